@@ -1,0 +1,33 @@
+"""The errors that memtrader raises. Each message names the cause and, where there is one, the fix."""
+
+
+class MemtraderError(Exception):
+    """Base of every error that memtrader raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(MemtraderError):
+    """Something that the user gave cannot be used."""
+
+    exit_status = 2
+
+
+class ConfigError(InputError):
+    """A setting, an argument or a prompt template is wrong."""
+
+
+class DataError(InputError):
+    """A dataset or a decisions file is missing, unreadable or does not cover the request."""
+
+
+class RunFolderError(InputError):
+    """A run folder is missing, already exists, is in use or was written by a later version."""
+
+
+class ModelError(MemtraderError):
+    """A model could not be loaded or reached, or refused a request."""
+
+
+class RunStoppedError(MemtraderError):
+    """A run stopped before its last day. The days so far are kept, and it can be resumed."""

@@ -1,0 +1,52 @@
+"""Protocols, actions and positions: the rules that the agent and the broker must agree on."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Protocol(StrEnum):
+    REALISTIC = "realistic"
+    FINLLM = "finllm"
+
+    @property
+    def moment(self) -> "Moment":
+        return Moment.BEFORE_OPEN if self is Protocol.REALISTIC else Moment.CLOSE
+
+
+class Moment(StrEnum):
+    """When in its day a decision is made."""
+
+    BEFORE_OPEN = "before-open"
+    CLOSE = "close"
+
+
+class Action(StrEnum):
+    BUY = "buy"
+    SELL = "sell"
+    HOLD = "hold"
+
+    @property
+    def direction(self) -> int:
+        return {Action.BUY: 1, Action.SELL: -1, Action.HOLD: 0}[self]
+
+
+@dataclass(frozen=True)
+class Rules:
+    protocol: Protocol = Protocol.REALISTIC
+    allow_short: bool = False
+
+    def position_after(self, position: int, action: Action | None) -> int:
+        """The position (1 long, 0 flat, -1 short) that follows an action. None is a failed or missing decision."""
+        if self.protocol is Protocol.FINLLM:
+            return action.direction if action else 0
+        if action is Action.BUY:
+            return 1
+        if action is Action.SELL:
+            return -1 if self.allow_short else 0
+        return position
+
+    def fills_at_open(self, open_price: float | None) -> bool:
+        return self.protocol is Protocol.REALISTIC and open_price is not None
+
+    def fill_price(self, open_price: float | None, close: float) -> float:
+        return open_price if open_price is not None and self.fills_at_open(open_price) else close
