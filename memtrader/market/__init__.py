@@ -1,0 +1,1 @@
+"""Datasets, the rules of time, and the view through which an agent sees the market."""

@@ -1,0 +1,65 @@
+"""Trading days and their hours."""
+
+from bisect import bisect_left
+from collections.abc import Collection
+from datetime import UTC, date, datetime, time, timedelta
+
+from memtrader.errors import DataError
+from memtrader.market.documents import Document
+from memtrader.rules import Moment
+
+SEVEN_DAY = "24/7"
+LEAD = timedelta(minutes=30)
+
+
+class Calendar:
+    """An exchange's sessions from `first` to `last`, together with any other day that has a bar."""
+
+    def __init__(self, name: str, first: date, last: date, bar_days: Collection[date] = ()) -> None:
+        import exchange_calendars
+
+        try:
+            # Whole years, because the library keeps the calendar that it last built.
+            exchange = exchange_calendars.get_calendar(
+                name, start=date(first.year - 1, 12, 1), end=date(last.year, 12, 31)
+            )
+        except exchange_calendars.errors.InvalidCalendarName as error:
+            raise DataError(
+                f'There is no calendar {name!r}. In dataset.toml, give an exchange such as "XNYS" or "XLON", or "24/7".'
+            ) from error
+        except ValueError as error:
+            raise DataError(f"The calendar {name} does not cover {first} to {last}: {error}") from error
+        self._zone = exchange.tz
+        self._hours: dict[date, tuple[datetime, datetime]] = {
+            session.date(): (opening.to_pydatetime(), closing.to_pydatetime())
+            for session, opening, closing in zip(exchange.sessions, exchange.opens, exchange.closes, strict=True)
+        }
+        self.extra_days = sorted(set(bar_days) - self._hours.keys())
+        for day in self.extra_days:
+            self._hours[day] = (self._at(day, exchange.open_times[-1][1]), self._at(day, exchange.close_times[-1][1]))
+        self.days = sorted(self._hours)
+
+    def number(self, day: date) -> int:
+        """Counts trading days. Only differences mean anything."""
+        return bisect_left(self.days, day)
+
+    def hours(self, day: date) -> tuple[datetime, datetime]:
+        return self._hours[day]
+
+    def decision_time(self, day: date, moment: Moment) -> datetime:
+        opening, closing = self._hours[day]
+        if moment is Moment.CLOSE:
+            return closing
+        # Where the market never closes, yesterday's bar is complete only at today's open.
+        number = self.number(day)
+        return max(opening - LEAD, self._hours[self.days[number - 1]][1]) if number else opening - LEAD
+
+    def visible_from(self, document: Document, moment: Moment) -> datetime:
+        if isinstance(document.published, datetime):
+            return document.published.astimezone(UTC)
+        if moment is Moment.CLOSE and document.published in self._hours:
+            return self._hours[document.published][1]
+        return self._at(document.published + timedelta(days=1), time())
+
+    def _at(self, day: date, clock_time: time) -> datetime:
+        return datetime.combine(day, clock_time, self._zone).astimezone(UTC)

@@ -1,0 +1,142 @@
+"""A seeded fictional market, with effects that only an agent who remembers can find."""
+
+import json
+import math
+import random
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+import tomli_w
+
+from memtrader.errors import ConfigError, DataError
+from memtrader.market import synth_texts as texts
+from memtrader.market.calendar import Calendar
+from memtrader.market.dataset import SETTINGS_FILE
+from memtrader.market.documents import Kind
+
+FIRST_DAY = date(2024, 1, 2)
+MAX_DAYS = 10_000
+EVENT_CHANCE = 0.6
+EVENT_EFFECT = 0.025
+NEWS_CHANCE = 0.4
+NEWS_EFFECT = 0.008
+QUARTER = 63
+
+
+@dataclass
+class _Series:
+    close: float
+    rows: list[str] = field(default_factory=lambda: ["date,open,high,low,close,volume"])
+
+    def add(self, day: date, gap: float, session: float, rng: random.Random) -> None:
+        opening = self.close * math.exp(gap)
+        self.close = opening * math.exp(session)
+        high = max(opening, self.close) * (1 + rng.uniform(0, 0.005))
+        low = min(opening, self.close) * (1 - rng.uniform(0, 0.005))
+        prices = ",".join(f"{price:.7g}" for price in (opening, high, low, self.close))
+        self.rows.append(f"{day},{prices},{rng.randrange(200_000, 900_000)}")
+
+
+class _Company:
+    def __init__(self, ticker: str, seed: int) -> None:
+        self._rng = random.Random(f"{seed} {ticker}")
+        self._name, self._product = texts.COMPANIES[ticker]
+        signs = self._rng.sample([1, -1] * (len(texts.EVENTS) // 2), len(texts.EVENTS))
+        self.effects = {event: sign * EVENT_EFFECT for event, sign in zip(texts.EVENTS, signs, strict=True)}
+        self.planted: list[dict[str, str | float]] = []
+        self.documents: list[dict[str, str]] = []
+        self.series = _Series(self._rng.uniform(30, 150))
+        self._revenue = self._rng.randrange(200, 900)
+        self._last_event: str | None = None
+
+    def report(self, published: datetime, kind: Kind) -> None:
+        change = self._rng.choice((1, -1)) * self._rng.uniform(0.02, 0.14)
+        direction, is_annual = "up" if change > 0 else "down", kind is Kind.ANNUAL_REPORT
+        text = texts.REPORT.format(
+            name=self._name,
+            revenue=round(self._revenue * (1 + change) * (4 if is_annual else 1)),
+            period="year" if is_annual else "quarter",
+            direction=direction,
+            change=abs(change),
+            margin=self._rng.uniform(0.06, 0.22),
+            outlook=self._word(texts.OUTLOOKS[direction]),
+        )
+        self._publish(published, kind, text=text)
+
+    def trade(self, day: date, opening: datetime, market_gap: float, market_session: float) -> None:
+        rng = self._rng
+        gap, session = market_gap + rng.gauss(0, 0.003), market_session + rng.gauss(0, 0.009)
+        for template in rng.sample(texts.FILLER, rng.choice((0, 1, 1, 2))):
+            self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=self._word((template,)))
+        # Plainly good or bad news comes overnight and is in the price by the open, as in a real market.
+        if rng.random() < NEWS_CHANCE:
+            sign = rng.choice((1, -1))
+            title = self._word(texts.GOOD_NEWS if sign > 0 else texts.BAD_NEWS)
+            self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=title)
+            gap += sign * NEWS_EFFECT
+        if self._last_event:
+            session += self.effects[self._last_event]
+            self.planted.append({"date": str(day), "event": self._last_event, "effect": self.effects[self._last_event]})
+        # An event comes during one session and moves the next, which is the next decision's outcome in both protocols.
+        self._last_event = rng.choice(list(texts.EVENTS)) if rng.random() < EVENT_CHANCE else None
+        if self._last_event:
+            title = self._word(texts.EVENTS[self._last_event])
+            self._publish(opening + timedelta(minutes=rng.randrange(10, 180)), title=title)
+        self.series.add(day, gap, session, rng)
+
+    def _word(self, templates: tuple[str, ...]) -> str:
+        rng = self._rng
+        numbers = {"amount": rng.randrange(12, 95), "percent": rng.randrange(3, 15), "count": rng.randrange(3, 10)}
+        return rng.choice(templates).format(
+            name=self._name, product=self._product, region=rng.choice(texts.REGIONS), **numbers
+        )
+
+    def _publish(self, published: datetime, kind: Kind = Kind.NEWS, **content: str) -> None:
+        stamp = published.strftime("%Y-%m-%dT%H:%M:%SZ")
+        self.documents.append({"published_at": stamp, "kind": kind, **content, "source": "fictional"})
+
+
+def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250) -> list[str]:
+    """Write the dataset, and return its companies' tickers. A longer or wider market extends a smaller one."""
+    if not 1 <= companies <= len(texts.COMPANIES):
+        raise ConfigError(f"The fictional market has from 1 to {len(texts.COMPANIES)} companies, not {companies}.")
+    if not 2 <= days <= MAX_DAYS:
+        raise ConfigError(f"The fictional market has from 2 to {MAX_DAYS} trading days, not {days}.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise DataError(f"{folder} already exists and is never overwritten. Choose another --out.")
+    calendar = Calendar("XNYS", FIRST_DAY, FIRST_DAY + timedelta(days=days * 1.5 + 10))
+    members = {ticker: _Company(ticker, seed) for ticker in list(texts.COMPANIES)[:companies]}
+    rng, index = random.Random(f"{seed} market"), _Series(1000.0)
+    for company in members.values():
+        company.report(calendar.hours(FIRST_DAY)[1] - timedelta(days=110), Kind.ANNUAL_REPORT)
+        company.report(calendar.hours(FIRST_DAY)[1] - timedelta(days=20), Kind.QUARTERLY_REPORT)
+    for n, day in enumerate(calendar.days[calendar.number(FIRST_DAY) :][:days]):
+        opening, closing = calendar.hours(day)
+        gap, session = rng.gauss(0, 0.002), rng.gauss(0, 0.005)
+        index.add(day, gap, session, rng)
+        for company in members.values():
+            company.trade(day, opening, gap, session)
+            if n % QUARTER == 50:
+                kind = Kind.ANNUAL_REPORT if n // QUARTER % 4 == 2 else Kind.QUARTERLY_REPORT
+                company.report(closing + timedelta(minutes=15), kind)
+    _write(folder, seed, members, index)
+    return list(members)
+
+
+def _write(folder: Path, seed: int, members: dict[str, _Company], index: _Series) -> None:
+    names = {ticker: texts.COMPANIES[ticker][0] for ticker in members}
+    settings = {"format": 1, "calendar": "XNYS", "benchmark": texts.BENCHMARK, "fictional": True, "names": names}
+    truth = {ticker: {"effects": company.effects, "planted": company.planted} for ticker, company in members.items()}
+    files = {
+        SETTINGS_FILE: [tomli_w.dumps(settings).rstrip()],
+        "truth.json": [json.dumps({"format": 1, "seed": seed, "tickers": truth}, indent=1)],
+        f"prices/{texts.BENCHMARK}.csv": index.rows,
+    }
+    for ticker, company in members.items():
+        files[f"prices/{ticker}.csv"] = company.series.rows
+        in_order = sorted(company.documents, key=lambda document: document["published_at"])
+        files[f"documents/{ticker}.jsonl"] = [json.dumps(document) for document in in_order]
+    for name, lines in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,0 +1,79 @@
+"""The market as an agent may see it. No method takes a date, so no caller can ask for the future."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from memtrader.market.dataset import History
+from memtrader.market.documents import Document, Kind
+from memtrader.market.prices import Bar
+from memtrader.rules import Moment
+
+
+@dataclass
+class Clock:
+    """The day being decided. The run moves it; views only read it."""
+
+    moment: Moment
+    first_day: date
+    today: date
+
+
+@dataclass(frozen=True)
+class Arrival:
+    document: Document
+    visible_from: datetime
+    age: int
+    """Trading days since the first decision that could have seen it."""
+
+
+class MarketView:
+    def __init__(self, history: History, clock: Clock) -> None:
+        self.ticker = history.ticker
+        self.name = history.name
+        self._clock = clock
+        self._calendar = history.calendar
+        self._bars = history.bars
+        self._bar_days = [bar.day for bar in history.bars]
+        timed = [(history.calendar.visible_from(document, clock.moment), document) for document in history.documents]
+        # Ties go by content, so that the order of a file's lines changes nothing.
+        timed.sort(key=lambda pair: (pair[0], pair[1].title, pair[1].text, pair[1].kind, pair[1].sentiment or ""))
+        self._times = [time for time, _ in timed]
+        self._documents = [document for _, document in timed]
+        self._decision_times = [self._calendar.decision_time(day, clock.moment) for day in self._calendar.days]
+
+    @property
+    def today(self) -> date:
+        return self._clock.today
+
+    @property
+    def day_number(self) -> int:
+        """Trading days since the run's first day."""
+        return self._calendar.number(self.today) - self._calendar.number(self._clock.first_day)
+
+    @property
+    def now(self) -> datetime:
+        return self._decision_times[self._calendar.number(self.today)]
+
+    def recent_bars(self, count: int) -> list[Bar]:
+        """Up to `count` of the latest complete bars, oldest first."""
+        end = (bisect_right if self._clock.moment is Moment.CLOSE else bisect_left)(self._bar_days, self.today)
+        return self._bars[max(0, end - count) : end]
+
+    def recent_return(self, days: int) -> float | None:
+        bars = self.recent_bars(days + 1)
+        return bars[-1].close / bars[0].close - 1 if len(bars) > days else None
+
+    def new_documents(self) -> list[Arrival]:
+        """What appeared since this ticker's last decision. Its first decision also gets all earlier reports."""
+        earlier = bisect_left(self._bar_days, self.today)
+        is_first = earlier == 0 or self._bar_days[earlier - 1] < self._clock.first_day
+        start = 0
+        if not is_first:
+            start = bisect_right(self._times, self._decision_times[self._calendar.number(self._bar_days[earlier - 1])])
+        today = self._calendar.number(self.today)
+        arrivals = (
+            Arrival(self._documents[n], self._times[n], today - bisect_left(self._decision_times, self._times[n]))
+            for n in range(start, bisect_right(self._times, self.now))
+        )
+        return [a for a in arrivals if not (is_first and a.age > 0 and a.document.kind is Kind.NEWS)]

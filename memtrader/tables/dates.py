@@ -1,0 +1,84 @@
+"""Reads dates and times whose day and month order is decided by the file as a whole."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, timezone
+from enum import StrEnum
+from zoneinfo import ZoneInfo
+
+from dateutil import parser
+
+from memtrader.tables.table import Cell
+
+
+class DateOrder(StrEnum):
+    MDY = "mdy"
+    DMY = "dmy"
+
+
+_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})(?!\d)")
+_EPOCH = re.compile(r"(\d{9,10})(\d{3})?(\.\d+)?")
+_ZONES = {"ET": ZoneInfo("America/New_York")} | {
+    name: timezone(timedelta(hours=hours))
+    for name, hours in {"UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}.items()
+}
+# dateutil fills in what a text leaves out. Parsing against two defaults shows what it filled in.
+_DEFAULTS = (datetime.fromisoformat("2000-01-01T00:00"), datetime.fromisoformat("2004-03-02T01:00"))
+
+
+def date_order(cells: Iterable[Cell], given: DateOrder | None, fix: str) -> DateOrder:
+    """The order given, or the one that a day above 12 shows. `fix` tells the user how to give it."""
+    if given:
+        return given
+    doubtful = None
+    for cell in cells:
+        if found := _DAY_AND_MONTH.search(cell.text):
+            first, second = int(found[1]), int(found[2])
+            if (first > 12) != (second > 12):
+                return DateOrder.DMY if first > 12 else DateOrder.MDY
+            if first != second and first <= 12:
+                doubtful = doubtful or cell
+    if doubtful:
+        raise doubtful.error(f"{doubtful.text} could have the month or the day first. {fix}")
+    return DateOrder.MDY
+
+
+def read_moment(text: str, order: DateOrder) -> date | datetime | None:
+    """A date, or a datetime (with a zone only if the text has one), or None if the text is neither."""
+    moment = None
+    with suppress(ValueError, OverflowError):
+        moment = _parse(text.strip(), order)
+    return moment if moment and 1900 <= moment.year <= 2200 else None
+
+
+def read_date(cell: Cell, order: DateOrder) -> date:
+    """The date as written, whatever time or zone follows it."""
+    moment = read_moment(cell.text, order)
+    if moment is None:
+        like = " in the order of the file's other dates" if _DAY_AND_MONTH.search(cell.text) else ""
+        raise cell.error(f"{cell.text[:40]!r} is not a date{like}. Write dates as 2025-03-04.")
+    return moment.date() if isinstance(moment, datetime) else moment
+
+
+def _parse(text: str, order: DateOrder) -> date | datetime | None:
+    if epoch := _EPOCH.fullmatch(text):
+        return datetime.fromtimestamp(int(epoch[1]), UTC)
+    if re.match(r"\d{4}-?\d\d-?\d\d", text):
+        with suppress(ValueError):
+            return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+    numeric = _DAY_AND_MONTH.search(text)
+    day_first = bool(numeric) and order is DateOrder.DMY
+    # dateutil reads GMT+2 the POSIX way, as two hours behind.
+    text = re.sub(r"(?:GMT|UTC) ?(?=[+-]\d)", "", text)
+    with warnings.catch_warnings(action="ignore"):
+        one, other = (parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone) for default in _DEFAULTS)
+    if one.date() != other.date() or (numeric and one.day != int(numeric[1 if day_first else 2])):
+        return None
+    return one if one.hour == other.hour else one.date()
+
+
+def _zone(name: str | None, offset: int | None) -> timezone | ZoneInfo | None:
+    """Left to itself, dateutil takes the names of this machine's zone for local time."""
+    return _ZONES.get(name or "") if offset is None else timezone(timedelta(seconds=offset))
