@@ -1,0 +1,1 @@
+"""The model client, its backends, the embedder and their cache."""

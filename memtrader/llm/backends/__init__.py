@@ -1,0 +1,11 @@
+"""One backend per provider. Making one is cheap: heavy libraries and weights load at the first request."""
+
+from memtrader.llm.backend import Backend
+from memtrader.llm.backends.openai import OpenAIBackend
+from memtrader.llm.backends.transformers import TransformersBackend
+from memtrader.llm.config import LlmConfig, split_model
+
+
+def open_backend(config: LlmConfig) -> Backend:
+    provider, name = split_model(config.model)
+    return TransformersBackend(name, config) if provider == "transformers" else OpenAIBackend(name, config)

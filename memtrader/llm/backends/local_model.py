@@ -1,0 +1,174 @@
+"""Scores continuations and decodes under a grammar, with torch."""
+
+import copy
+import json
+import re
+import zlib
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import llguidance
+import llguidance.hf
+import numpy as np
+import torch
+from jinja2 import TemplateError
+
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Generation, Reply, Scoring
+from memtrader.llm.backends.local_weights import load
+from memtrader.llm.config import LlmConfig
+from memtrader.prompts import Message, Prompt
+
+KEPT_STATES = 8
+# With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
+JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+@dataclass
+class _State:
+    """The model after reading some tokens: its key-value cache, and its logits for the next token."""
+
+    cache: Any = None
+    logits: Any = None
+
+
+class LocalModel:
+    def __init__(self, name: str, config: LlmConfig) -> None:
+        self._name = name
+        self._config = config
+        self._tokenizer, self._model = load(name, config)
+        self._states: OrderedDict[tuple[tuple[int, ...], ...], _State] = OrderedDict()
+        stops = self._model.generation_config.eos_token_id
+        self._stops = {self._tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
+        special = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+
+    @torch.inference_mode()
+    def score(self, request: Scoring) -> Reply:
+        endings = [self._encode(self._as_text(request.prefix + text)) for text in request.continuations]
+        shared = _shared_length(self._encode(self._as_text(request.prefix)), *(ending[:-1] for ending in endings))
+        state, read = self._read(request.prompt, max(map(len, endings)), lead=endings[0][:shared])
+        scores = []
+        for ending in (ending[shared:] for ending in endings):
+            logits = state.logits
+            if len(ending) > 1:
+                logits = torch.cat([logits, self._advance(copy.deepcopy(state), ending[:-1], keep=len(ending) - 1)])
+            scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
+        scored = sum(len(ending) - shared for ending in endings)
+        return Reply(log_probabilities=tuple(scores), prompt_tokens=read + shared, output_tokens=scored)
+
+    @torch.inference_mode()
+    def generate(self, request: Generation) -> Reply:
+        limit = min(self._config.max_output_tokens, request.brief_tokens or self._config.max_output_tokens)
+        state, read = self._read(request.prompt, limit)
+        matcher = self._matcher(request.schema) if request.schema else None
+        # Seeded by the prompt, so that a sampled reply does not depend on what was asked before it.
+        random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode()))
+        written: list[int] = []
+        fed, finished = 0, False
+        while not finished and len(written) < limit:
+            tokens = matcher.compute_ff_tokens() if matcher else []
+            if not tokens:
+                if written[fed:]:
+                    self._advance(state, written[fed:])
+                    fed = len(written)
+                tokens = [self._pick(state.logits[-1], matcher, random)]
+            if tokens[0] in self._stops:
+                finished = True
+            else:
+                written += tokens
+                finished = matcher is not None and (not matcher.consume_tokens(tokens) or matcher.is_stopped())
+        text = self._tokenizer.decode(written, skip_special_tokens=True)
+        return Reply(text=text, truncated=not finished, prompt_tokens=read, output_tokens=len(written))
+
+    def _pick(self, logits: torch.Tensor, matcher: llguidance.LLMatcher | None, random: torch.Generator) -> int:
+        if matcher:
+            bits = np.unpackbits(np.frombuffer(matcher.compute_bitmask(), dtype=np.uint8), bitorder="little")
+            logits = logits.masked_fill(torch.from_numpy(bits[: len(logits)] == 0), -torch.inf)
+        if self._config.temperature == 0:
+            return int(logits.argmax())
+        return int(torch.multinomial((logits / self._config.temperature).softmax(-1), 1, generator=random))
+
+    def _matcher(self, schema: Mapping[str, Any]) -> llguidance.LLMatcher:
+        grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), defaults=JSON_STYLE)
+        matcher = llguidance.LLMatcher(self._grammar_tokenizer, grammar, log_level=0)
+        if matcher.is_error():
+            raise ModelError(f"The reply's schema cannot be enforced: {matcher.get_error()}")
+        return matcher
+
+    @cached_property
+    def _grammar_tokenizer(self) -> llguidance.LLTokenizer:
+        vocabulary = max(self._model.config.get_text_config().vocab_size, len(self._tokenizer))
+        return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=vocabulary)
+
+    def _read(self, prompt: Prompt, room: int, lead: Sequence[int] = ()) -> tuple[_State, int]:
+        """The state after the prompt and the `lead` of its reply, and the prompt's length.
+
+        A prompt is always read turn by turn, so picking up from a kept turn gives bit for bit the same result.
+        """
+        turns = self._turns(prompt)
+        length = sum(map(len, turns))
+        context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
+        if context and length + room > context:
+            raise ModelError(
+                f"{self._name} reads at most {context} tokens, but the prompt has {length} and the reply may have "
+                f"{room}. Lower agent.prompt_tokens, intake.chunk_tokens or llm.max_output_tokens."
+            )
+        kept = next((n for n in range(len(turns), 0, -1) if turns[:n] in self._states), 0)
+        state = _State()
+        if kept:
+            self._states.move_to_end(turns[:kept])
+            state = copy.deepcopy(self._states[turns[:kept]])
+        for n in range(kept + 1, len(turns) + 1):
+            self._advance(state, turns[n - 1])
+            # The last turn serves follow-up questions, and the one before it serves prompts with the same examples.
+            if n >= len(turns) - 1:
+                self._states[turns[:n]] = copy.deepcopy(state)
+        while len(self._states) > KEPT_STATES:
+            self._states.popitem(last=False)
+        if lead:
+            self._advance(state, lead)
+        return state, length
+
+    def _turns(self, prompt: Prompt) -> tuple[tuple[int, ...], ...]:
+        """The prompt's tokens, cut where each reply of the model starts."""
+        if not prompt:
+            start = self._tokenizer.bos_token_id
+            return ((self._tokenizer.eos_token_id if start is None else start,),)
+        tokens = self._chat_tokens(prompt)
+        earlier = (prompt[: n + 1] for n, message in enumerate(prompt[:-1]) if message.role == "user")
+        cuts = sorted({0, len(tokens), *(_shared_length(tokens, self._chat_tokens(part)) for part in earlier)})
+        return tuple(tuple(tokens[start:end]) for start, end in pairwise(cuts))
+
+    def _chat_tokens(self, prompt: Sequence[Message]) -> list[int]:
+        messages = [{"role": message.role, "content": self._as_text(message.content)} for message in prompt]
+        try:
+            text = self._tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
+            )
+        except (ValueError, TemplateError) as error:
+            raise ModelError(f"{self._name} cannot read a chat prompt; choose an instruct model. ({error})") from error
+        return self._encode(text)
+
+    def _as_text(self, text: str) -> str:
+        """Break up control tokens, so that a document which spells one cannot end its message."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _advance(self, state: _State, tokens: Sequence[int], keep: int = 1) -> Any:
+        ids = torch.tensor([list(tokens)], device=self._model.device)
+        output = self._model(input_ids=ids, cache=state.cache, use_cache=True, logits_to_keep=keep)
+        logits = output.logits[0, -keep:].float().cpu()
+        state.cache, state.logits = output.cache, logits[-1:]
+        return logits
+
+
+def _shared_length(*sequences: Sequence[int]) -> int:
+    differences = (n for n, tokens in enumerate(zip(*sequences, strict=False)) if len(set(tokens)) > 1)
+    return next(differences, min(map(len, sequences)))

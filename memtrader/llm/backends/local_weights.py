@@ -1,0 +1,54 @@
+"""Loads a model's weights onto the best device at hand."""
+
+import platform
+from typing import Any
+
+import torch
+import transformers
+
+from memtrader.errors import ModelError
+from memtrader.llm.config import LlmConfig
+
+
+def pick_device(wanted: str) -> str:
+    if wanted != "auto":
+        return wanted
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
+    """The tokenizer and the model."""
+    device = pick_device(config.device)
+    dtype = "float32" if config.dtype == "auto" and not device.startswith("cuda") else config.dtype
+    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+        model.to(device).eval()
+    except (OSError, ValueError, RuntimeError, AssertionError) as error:
+        raise ModelError(f"{name} could not be loaded on {device}: {str(error).strip().splitlines()[0]}") from error
+    if device == "cpu" and dtype == "float32" and _has_onednn():
+        for parent in list(model.modules()):
+            for child_name, child in parent.named_children():
+                if type(child) is torch.nn.Linear:
+                    setattr(parent, child_name, _PackedLinear(child))
+    return tokenizer, model
+
+
+def _has_onednn() -> bool:
+    operators = ("_reorder_linear_weight", "_linear_pointwise")
+    return platform.machine() in ("x86_64", "AMD64") and all(hasattr(torch.ops.mkldnn, name) for name in operators)
+
+
+class _PackedLinear(torch.nn.Module):
+    """The same float32 product through oneDNN. On AMD processors it takes about half the time of torch's default."""
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
+        self.bias = linear.bias
+
+    def forward(self, inputs: torch.Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")

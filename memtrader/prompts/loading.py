@@ -1,0 +1,107 @@
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from jinja2 import DictLoader, StrictUndefined, TemplateError, TemplateSyntaxError
+from jinja2.sandbox import SandboxedEnvironment
+
+from memtrader.errors import ConfigError
+from memtrader.settings import Section
+
+BUILT_IN = Path(__file__).with_name("templates")
+SUFFIX = ".j2"
+Role = Literal["system", "user", "assistant"]
+
+
+class PromptsConfig(Section):
+    folder: Path | None = None
+    """A folder of templates that replace the built-in ones of the same name."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    content: str
+
+
+Prompt = tuple[Message, ...]
+
+
+def as_text(prompt: Prompt) -> str:
+    return "\n\n".join(f"[{message.role}]\n{message.content}" for message in prompt)
+
+
+def quoted(text: str) -> str:
+    """One line in double quotes, which no text can close or break out of."""
+    return json.dumps(" ".join(text.split()).replace('"', "'"), ensure_ascii=False)
+
+
+def ago(days: int) -> str:
+    return "today" if days == 0 else f"{days} day{'' if days == 1 else 's'} ago"
+
+
+def moved(change: float) -> str:
+    return "was unchanged" if abs(change) < 0.0005 else f"{'rose' if change > 0 else 'fell'} {abs(change):.1%}"
+
+
+class Templates:
+    def __init__(self, folder: Path | None = None) -> None:
+        self._sources = _read_folder(BUILT_IN)
+        overrides = _read_folder(folder) if folder else {}
+        if unknown := sorted(overrides.keys() - self._sources.keys()):
+            raise ConfigError(
+                f"{folder}: no template is called {unknown[0]}{SUFFIX}. The names are {', '.join(self._sources)}."
+            )
+        self._sources |= overrides
+        # A run folder carries its templates and may come from somebody else, hence the sandbox.
+        self._jinja = SandboxedEnvironment(
+            loader=DictLoader(self._sources), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        self._jinja.filters.update(quoted=quoted, ago=ago, moved=moved)
+        for name in overrides:
+            try:
+                self._jinja.get_template(name)
+            except TemplateSyntaxError as error:
+                raise ConfigError(f"{folder}/{name}{SUFFIX}, line {error.lineno}: {error.message}") from error
+
+    def text(self, name: str, /, **values: object) -> str:
+        try:
+            return self._jinja.get_template(name).render(values).strip()
+        except (TemplateError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            known = ", ".join(sorted(values.keys() - {"message"}))
+            raise ConfigError(f"The template {name}{SUFFIX} fails: {error}. Its variables are {known}.") from error
+
+    def prompt(self, name: str, /, **values: object) -> Prompt:
+        """The template's `{% call message(role) %}` blocks, then any text outside them as a user message."""
+        messages = []
+
+        def message(role: Role, caller: Callable[[], str]) -> str:
+            if role not in get_args(Role):
+                raise ValueError(f"a message's role is system, user or assistant, not {role!r}")
+            messages.append(Message(role, caller().strip()))
+            return ""
+
+        if rest := self.text(name, **values, message=message):
+            messages.append(Message("user", rest))
+        if not messages:
+            raise ConfigError(f"The template {name}{SUFFIX} is empty.")
+        return tuple(messages)
+
+    def files(self) -> dict[str, str]:
+        """Each template's text, by its file name."""
+        return {f"{name}{SUFFIX}": source for name, source in self._sources.items()}
+
+
+def _read_folder(folder: Path) -> dict[str, str]:
+    paths = sorted(folder.glob(f"*{SUFFIX}"))
+    if not paths:
+        raise ConfigError(f"prompts.folder: {folder} is not a folder with {SUFFIX} templates in it.")
+    sources = {}
+    for path in paths:
+        try:
+            sources[path.stem] = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    return sources
