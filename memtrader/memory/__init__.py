@@ -1,0 +1,1 @@
+"""Four layers of memory: scoring, recall, feedback, forgetting and their store."""

@@ -1,0 +1,122 @@
+"""One agent's live memories."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from memtrader.llm.embeddings import Vector
+from memtrader.memory.layers import DEEPER, MAX_IMPORTANCE, Layer, Memory, MemoryConfig, MovingLayerConfig
+
+Change = Literal["born", "rewarded", "penalized", "moved", "forgotten"]
+
+
+@dataclass(frozen=True)
+class MemoryEvent:
+    change: Change
+    memory: Memory
+    """As the change left it."""
+
+
+@dataclass(frozen=True)
+class Recalled:
+    memory: Memory
+    age: int
+    relevance: float
+    recency: float
+    importance: float
+    score: float
+    reserved: bool
+
+
+class MemoryBank:
+    def __init__(self, config: MemoryConfig, live: Iterable[Memory] = (), next_id: int = 1) -> None:
+        self._config = config
+        self._live = {memory.id: memory for memory in sorted(live, key=lambda memory: memory.id)}
+        self._next_id = next_id
+        self._today = 0
+        self._events: list[MemoryEvent] = []
+
+    @property
+    def live(self) -> list[Memory]:
+        return list(self._live.values())
+
+    def advance(self, today: int) -> None:
+        """Move on to a day, forgetting what has faded by then."""
+        self._today = today
+        for memory in self.live:
+            self._forget_if_faded(memory)
+
+    def would_last(self, layer: Layer, age: int) -> bool:
+        settings = self._config.layer(layer)
+        return settings.importance * settings.decay**age >= self._config.forget_below
+
+    def remember(
+        self, layer: Layer, kind: str, text: str, vector: Vector, sentiment: str | None = None, age: int = 0
+    ) -> Memory:
+        born = self._today - age
+        importance = self._config.layer(layer).importance
+        memory = Memory(self._next_id, layer, kind, text, sentiment, born, importance, born, vector)
+        self._next_id += 1
+        return self._record("born", memory)
+
+    def give_feedback(self, cited: Iterable[int], right: bool) -> None:
+        step = self._config.feedback if right else -self._config.feedback
+        for memory in [self._live[id_] for id_ in cited if id_ in self._live]:
+            importance = min(MAX_IMPORTANCE, max(0.0, self.importance(memory) + step))
+            memory = replace(memory, importance=importance, since=self._today)
+            self._record("rewarded" if right else "penalized", memory)
+            settings = self._config.layer(memory.layer)
+            if right and isinstance(settings, MovingLayerConfig) and importance >= settings.move_at:
+                memory = self._record("moved", replace(memory, layer=DEEPER[memory.layer]))
+            self._forget_if_faded(memory)
+
+    def recall(self, queries: Sequence[Vector], reserved: Collection[int] = ()) -> list[Recalled]:
+        """The reserved memories and the exact top k of each layer's others, best first, ties to the lower id."""
+        live = self.live
+        if not live:
+            return []
+        cosines = np.array([m.vector for m in live], dtype=np.float64) @ np.array(queries, dtype=np.float64).T
+        # Rounding keeps equal vectors tied, wherever their rows fall in the matrix product.
+        relevances = cosines.max(axis=1).clip(-1, 1).round(9).tolist()
+        scored = [self._score(m, relevance, m.id in reserved) for m, relevance in zip(live, relevances, strict=True)]
+        room = {layer: self._config.layer(layer).top_k for layer in Layer}
+        recalled = []
+        for candidate in sorted(scored, key=lambda candidate: (-candidate.score, candidate.memory.id)):
+            if candidate.reserved or room[candidate.memory.layer] > 0:
+                room[candidate.memory.layer] -= not candidate.reserved
+                recalled.append(candidate)
+        return recalled
+
+    def importance(self, memory: Memory) -> float:
+        return memory.importance * self._config.layer(memory.layer).decay ** (self._today - memory.since)
+
+    def take_events(self) -> list[MemoryEvent]:
+        """The changes since the last call."""
+        events, self._events = self._events, []
+        return events
+
+    def _score(self, memory: Memory, relevance: float, reserved: bool) -> Recalled:
+        config, age = self._config, self._today - memory.born
+        recency = math.exp(-age / config.layer(memory.layer).recency_days)
+        importance = self.importance(memory) / MAX_IMPORTANCE
+        score = (
+            config.relevance_weight * relevance
+            + config.recency_weight * recency
+            + config.importance_weight * importance
+        )
+        return Recalled(memory, age, relevance, recency, importance, score, reserved)
+
+    def _forget_if_faded(self, memory: Memory) -> None:
+        if self.importance(memory) < self._config.forget_below:
+            self._record("forgotten", replace(memory, alive=False))
+
+    def _record(self, change: Change, memory: Memory) -> Memory:
+        self._events.append(MemoryEvent(change, memory))
+        if memory.alive:
+            self._live[memory.id] = memory
+        else:
+            del self._live[memory.id]
+        return memory

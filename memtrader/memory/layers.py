@@ -1,0 +1,85 @@
+"""The layers, their settings and a memory."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from memtrader.llm.embeddings import Vector
+from memtrader.settings import Section
+
+MAX_IMPORTANCE = 100.0
+
+
+class Layer(StrEnum):
+    SHORT = "short"
+    MIDDLE = "middle"
+    LONG = "long"
+    REFLECTION = "reflection"
+
+
+DEEPER = {Layer.SHORT: Layer.MIDDLE, Layer.MIDDLE: Layer.LONG}
+
+
+class LayerConfig(Section):
+    top_k: int = Field(ge=0)
+    """How many memories are recalled from this layer."""
+    recency_days: float = Field(gt=0)
+    """Recency is `exp(-age / recency_days)`."""
+    importance: float = Field(gt=0, le=MAX_IMPORTANCE)
+    """A new memory's importance."""
+    decay: float = Field(gt=0, le=1)
+    """The share of its importance that a memory keeps each trading day."""
+
+
+class MovingLayerConfig(LayerConfig):
+    move_at: float = Field(gt=0)
+    """A memory that feedback lifts to this importance moves one layer deeper."""
+
+
+class MemoryConfig(Section):
+    relevance_weight: float = Field(1.0, ge=0)
+    """The weight of relevance in a memory's score."""
+    recency_weight: float = Field(1.0, ge=0)
+    """The weight of recency in a memory's score."""
+    importance_weight: float = Field(1.0, ge=0)
+    """The weight of importance in a memory's score."""
+    feedback: float = Field(15.0, ge=0)
+    """The importance that a cited memory gains when the decision was right, and loses when it was wrong."""
+    forget_below: float = Field(5.0, gt=0)
+    """A memory whose importance falls below this is forgotten."""
+    short: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=14, importance=50, decay=0.9, move_at=65)
+    middle: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=90, importance=50, decay=0.967, move_at=80)
+    long: LayerConfig = LayerConfig(top_k=2, recency_days=365, importance=80, decay=0.99)
+    reflection: LayerConfig = LayerConfig(top_k=3, recency_days=365, importance=50, decay=0.99)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_layers(cls, given: Any) -> Any:
+        """A layer that is set in part keeps its other defaults."""
+        if not isinstance(given, dict):
+            return given
+        partial = [layer.value for layer in Layer if isinstance(given.get(layer), dict)]
+        return given | {name: cls.model_fields[name].default.model_dump() | given[name] for name in partial}
+
+    def layer(self, layer: Layer) -> LayerConfig:
+        settings: LayerConfig = getattr(self, layer)
+        return settings
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Days are counted in trading days from the run's first day."""
+
+    id: int
+    layer: Layer
+    kind: str
+    text: str
+    sentiment: str | None
+    born: int
+    importance: float
+    """As it stood on the day `since`. Decay from then on is computed, never stored."""
+    since: int
+    vector: Vector = field(compare=False, repr=False)
+    alive: bool = True

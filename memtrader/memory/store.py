@@ -1,0 +1,118 @@
+"""The run's vector store: embedded Chroma, holding every memory, forgotten ones too.
+
+Chroma is unsafe with two processes, so only the holder of the run's lock opens it.
+"""
+
+import logging
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from memtrader.memory.layers import Layer, Memory
+
+BATCH = 500
+log = logging.getLogger(__name__)
+
+
+class MemoryStore:
+    def __init__(self, folder: Path, truth: Mapping[str, Sequence[Memory]]) -> None:
+        """Open the store, and restore whatever it lacks of `truth`, which holds each ticker's memories."""
+        self._folder = folder
+        self._client: Any = None
+        self._waiting: dict[tuple[str, int], Memory] = {}
+        try:
+            self._open(truth)
+        except BaseException as error:
+            # Chroma's Rust core reports some damage as a panic, which is no Exception.
+            if isinstance(error, KeyboardInterrupt | SystemExit) or not folder.exists():
+                raise
+            log.warning("The memory store %s is damaged, so it is rebuilt from the journal.", folder)
+            self._waiting.clear()
+            self.close()
+            shutil.rmtree(folder)
+            self._open(truth)
+
+    def memories(self, ticker: str, only_alive: bool = False) -> list[Memory]:
+        where = {"$and": [{"ticker": ticker}, {"alive": True}]} if only_alive else {"ticker": ticker}
+        memories: list[Memory] = []
+        while True:
+            page = self._collection.get(
+                where=where, include=["metadatas", "documents", "embeddings"], limit=10 * BATCH, offset=len(memories)
+            )
+            if not page["ids"]:
+                return sorted(memories, key=lambda memory: memory.id)
+            memories += map(_memory, page["metadatas"], page["documents"], page["embeddings"])
+
+    def put(self, ticker: str, memories: Iterable[Memory]) -> None:
+        self._waiting |= {(ticker, memory.id): memory for memory in memories}
+        if len(self._waiting) >= BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        waiting = list(self._waiting.items())
+        for start in range(0, len(waiting), BATCH):
+            batch = waiting[start : start + BATCH]
+            self._collection.upsert(
+                ids=[f"{ticker}:{id_}" for (ticker, id_), _ in batch],
+                embeddings=[memory.vector for _, memory in batch],
+                documents=[memory.text for _, memory in batch],
+                metadatas=[_metadata(ticker, memory) for (ticker, _), memory in batch],
+            )
+        self._waiting.clear()
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            if self._client:
+                self._client.close()
+            self._client = None
+
+    def _open(self, truth: Mapping[str, Sequence[Memory]]) -> None:
+        import chromadb
+        from chromadb.config import Settings
+
+        self._client = chromadb.PersistentClient(self._folder, Settings(anonymized_telemetry=False))
+        # The vectors have length 1, so their inner product is the cosine, and they come back bit for bit.
+        self._collection = self._client.get_or_create_collection(
+            "memories", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
+        )
+        for ticker, memories in truth.items():
+            stored = {memory.id: memory for memory in self.memories(ticker)}
+            self.put(ticker, [memory for memory in memories if stored.pop(memory.id, None) != memory])
+            if stored:
+                self._collection.delete(ids=[f"{ticker}:{id_}" for id_ in stored])
+        self.flush()
+
+
+def _metadata(ticker: str, memory: Memory) -> dict[str, str | int | bool]:
+    return {
+        "ticker": ticker,
+        "id": memory.id,
+        "layer": memory.layer.value,
+        "kind": memory.kind,
+        "sentiment": memory.sentiment or "",
+        "born": memory.born,
+        # As text, because a float can lose its last digit in Chroma's log, and a resumed run must not differ.
+        "importance": repr(float(memory.importance)),
+        "since": memory.since,
+        "alive": memory.alive,
+    }
+
+
+def _memory(fields: Mapping[str, Any], text: str, vector: Any) -> Memory:
+    return Memory(
+        id=fields["id"],
+        layer=Layer(fields["layer"]),
+        kind=fields["kind"],
+        text=text,
+        sentiment=fields["sentiment"] or None,
+        born=fields["born"],
+        importance=float(fields["importance"]),
+        since=fields["since"],
+        vector=np.asarray(vector, dtype=np.float32),
+        alive=fields["alive"],
+    )
