@@ -1,0 +1,1 @@
+"""Scores decisions with Backtrader, beside buy-and-hold and the benchmark."""

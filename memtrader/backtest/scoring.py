@@ -1,0 +1,126 @@
+"""Turns decisions into positions, and those into results beside the baselines."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
+
+from memtrader.backtest.config import BacktestConfig
+from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
+from memtrader.backtest.results import Results
+from memtrader.backtest.sleeve import Sleeve, Terms, trade
+from memtrader.market.prices import Bar
+from memtrader.rules import Action, Moment, Protocol, Rules
+
+Actions = Mapping[date, Action | None]
+"""By the day for which each was made. None is a failed decision."""
+DEGENERATE_SHARE = 0.9
+DEGENERATE_AFTER = 10
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that scoring needs, cut to the window. It comes from a journal, or from a file and a dataset."""
+
+    actions: Mapping[str, Actions]
+    made_at: Moment
+    bars: Mapping[str, Sequence[Bar]]
+    """Of the traded tickers and the benchmark."""
+    benchmark: str | None
+    periods_per_year: int
+    fictional: bool
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Book:
+    """One strategy on one ticker."""
+
+    sleeve: Sleeve
+    log_returns: dict[date, float]
+
+
+def targets(actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules) -> dict[date, int]:
+    """The position after each day's fill. No fill precedes its decision."""
+    days = [bar.day for bar in bars]
+    if rules.protocol is Protocol.FINLLM:
+        fills = {day: day for day in days[:-1]}  # The last close has no day after it to hold for.
+    elif made_at is Moment.CLOSE:
+        fills = dict(pairwise(days))
+    else:
+        fills = {day: day for day in days}
+    position, wanted = 0, {}
+    for decided, filled in fills.items():
+        position = wanted[filled] = rules.position_after(position, actions.get(decided))
+    return wanted
+
+
+def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Results:
+    tickers, periods = list(evidence.actions), evidence.periods_per_year
+    days = sorted({bar.day for ticker in tickers for bar in evidence.bars[ticker]})
+    rules = Rules(protocol, config.allow_short)
+    terms = Terms(rules, config.fee(protocol), config.borrow(protocol), config.risk_free_rate / periods)
+
+    def book(ticker: str, actions: Actions | None, cash: float) -> _Book:
+        known = set(days)
+        bars = [bar for bar in evidence.bars[ticker] if bar.day in known]
+        always_buy = dict.fromkeys((bar.day for bar in bars), Action.BUY)
+        wanted = targets(always_buy if actions is None else actions, bars, evidence.made_at, rules)
+        log_returns = {b.day: wanted.get(a.day, 0) * math.log(b.close / a.close) for a, b in pairwise(bars)}
+        return _Book(trade(days, bars, wanted, cash, terms), log_returns)
+
+    def account(books: Sequence[_Book]) -> Metrics:
+        return from_equity([book.sleeve for book in books], periods, terms.interest)
+
+    def measure(books: Sequence[_Book]) -> Metrics:
+        if protocol is Protocol.REALISTIC:
+            return account(books)
+        mean_returns = [sum(book.log_returns.get(day, 0.0) for book in books) / len(books) for day in days[1:]]
+        return by_finllm_formulas(account(books), mean_returns, periods)
+
+    share = config.cash / len(tickers)
+    agent = {ticker: book(ticker, evidence.actions[ticker], share) for ticker in tickers}
+    held = {ticker: book(ticker, None, share) for ticker in tickers}
+    strategies = {"agent": list(agent.values()), "buy_and_hold": list(held.values())}
+    warnings = [*evidence.warnings, *(w for t in tickers for w in _warnings(t, evidence, agent[t].sleeve, days[-1]))]
+    benchmark = evidence.benchmark
+    if benchmark:
+        covered = len({bar.day for bar in evidence.bars.get(benchmark, ())} & set(days))
+        if covered < len(days):
+            warnings.append(f"The benchmark {benchmark} has prices on {covered} of the {len(days)} days.")
+        if covered:
+            strategies["benchmark"] = [book(benchmark, None, config.cash)]
+    counts = Counter(action for actions in evidence.actions.values() for action in actions.values())
+    return Results(
+        protocol=protocol,
+        start=days[0],
+        end=days[-1],
+        days=len(days),
+        decisions={action.value: counts[action] for action in Action} | {"failed": counts[None]},
+        metrics_basis="backtrader" if protocol is Protocol.REALISTIC else "finllm",
+        metrics={name: measure(books) for name, books in strategies.items()},
+        backtrader_metrics={name: account(books) for name, books in strategies.items()},
+        tickers={t: {"agent": measure([agent[t]]), "buy_and_hold": measure([held[t]])} for t in tickers},
+        benchmark=benchmark if "benchmark" in strategies else None,
+        fictional=evidence.fictional,
+        warnings=warnings,
+    )
+
+
+def _warnings(ticker: str, evidence: Evidence, sleeve: Sleeve, last_day: date) -> list[str]:
+    counts, bars = Counter(evidence.actions[ticker].values()), evidence.bars[ticker]
+    warnings = []
+    if counts[None]:
+        warnings.append(f"{ticker}: {counts[None]} of {counts.total()} decisions failed.")
+    for action in Action:
+        if counts.total() >= DEGENERATE_AFTER and counts[action] >= DEGENERATE_SHARE * counts.total():
+            warnings.append(
+                f"{ticker}: the policy is degenerate. It says {action} on {counts[action]} of {counts.total()} days."
+            )
+    if bars and bars[-1].day < last_day:
+        warnings.append(f"{ticker}: its prices end on {bars[-1].day}, so its sleeve closes out then.")
+    if sleeve.ruined_on:
+        warnings.append(f"{ticker}: a short lost the whole sleeve by {sleeve.ruined_on}, and it trades no more.")
+    return warnings
