@@ -1,0 +1,1 @@
+"""One day of one agent: intake, character, the decision and reflection."""

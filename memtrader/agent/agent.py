@@ -1,0 +1,157 @@
+"""One ticker's agent: it observes a day, is asked a question, and acts on the answer."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from memtrader.agent import character
+from memtrader.agent.character import Holding
+from memtrader.agent.config import AgentConfig
+from memtrader.agent.deciding import Verdict
+from memtrader.agent.intake import Delivery, Digest, Intake
+from memtrader.agent.question import Prompter, Question
+from memtrader.agent.reflection import Outcome, Pending, gist, settle
+from memtrader.llm.backend import Generation
+from memtrader.llm.client import Answer, Client
+from memtrader.llm.embeddings import Embedder
+from memtrader.market.documents import Kind
+from memtrader.market.view import MarketView
+from memtrader.memory.bank import MemoryBank
+from memtrader.memory.layers import Layer, Memory
+from memtrader.prompts import Templates
+from memtrader.rules import Rules
+from memtrader.text.calibration import Prior
+from memtrader.text.sentences import excerpt
+from memtrader.text.summarize import SUMMARY_TOKENS, finished_sentences
+
+LAYER_OF = {
+    Kind.NEWS: Layer.SHORT,
+    Kind.ANNOUNCEMENT: Layer.MIDDLE,
+    Kind.QUARTERLY_REPORT: Layer.MIDDLE,
+    Kind.CALL: Layer.MIDDLE,
+    Kind.ANNUAL_REPORT: Layer.LONG,
+}
+RETURN_DAYS = (1, 5, 20)
+SITUATION_HEADLINES = 2
+HEADLINE_CHARACTERS = 110
+
+
+class AgentState(BaseModel):
+    """All that an agent carries from one day to the next, apart from its memories."""
+
+    position: int = 0
+    holdings: list[Holding] = []
+    pending: list[Pending] = []
+    lessons: list[str] = []
+    """The reflections that no extended reflection has covered yet."""
+    prior: Prior | None = None
+    failures_in_a_row: int = 0
+
+
+@dataclass(frozen=True)
+class Faculties:
+    """What the agents of a run share. None of it holds anything about a ticker."""
+
+    config: AgentConfig
+    rules: Rules
+    templates: Templates
+    prompter: Prompter
+    intake: Intake
+    client: Client
+    embedder: Embedder
+
+
+@dataclass(frozen=True)
+class Observation:
+    question: Question
+    situation: str
+    dropped: int
+    """Recalled memories that the prompt had no room for."""
+    delivery: Delivery
+    settled: list[tuple[Outcome, Memory]]
+    extended_reflection: Answer[str] | None
+
+
+class Agent:
+    def __init__(self, faculties: Faculties, market: MarketView, memory: MemoryBank, state: AgentState) -> None:
+        self._with = faculties
+        self.market = market
+        self.memory = memory
+        self.state = state
+
+    def observe(self) -> Observation:
+        market = self.market
+        self.memory.advance(market.day_number)
+        settled = [(outcome, self._reflect_on(outcome)) for outcome in self._settled_decisions()]
+        extended_reflection = self._reflect_at_length()
+
+        arrivals = [a for a in market.new_documents() if self.memory.would_last(LAYER_OF[a.document.kind], a.age)]
+        delivery = self._with.intake.take(arrivals, market.ticker, market.name)
+        today = self._remember(delivery.digests)
+
+        returns = {days: change for days in RETURN_DAYS if (change := market.recent_return(days)) is not None}
+        situation = self._situation([digest for digest, _ in today], returns)
+        queries = [memory.vector for _, memory in today] or self._with.embedder.embed([situation])
+        leading = [memory.id for _, memory in today[: self._with.config.leading_documents]]
+        recalled = tuple(self.memory.recall(queries, reserved=leading))
+
+        stance = character.stance(
+            self._with.config, character.own_return(self.state.holdings, market, self._with.rules)
+        )
+        question = Question(market.ticker, market.name, stance, self.state.position, returns, recalled)
+        question = self._with.prompter.fit(question)
+        dropped = len(recalled) - len(question.recalled)
+        return Observation(question, situation, dropped, delivery, settled, extended_reflection)
+
+    def act(self, observation: Observation, verdict: Verdict) -> None:
+        """Take the position that follows. A failed decision is never remembered."""
+        state, today, decision = self.state, self.market.today, verdict.answer.value
+        state.prior = verdict.next_prior
+        position = self._with.rules.position_after(state.position, decision.action if decision else None)
+        state.holdings = [*state.holdings[-character.DAYS :], Holding(today, state.position, position)]
+        state.position = position
+        state.failures_in_a_row = 0 if decision else state.failures_in_a_row + 1
+        if decision:
+            cited = tuple(decision.cited.values())
+            state.pending.append(Pending(today, decision.action, decision.reason, cited, observation.situation))
+
+    def _settled_decisions(self) -> list[Outcome]:
+        pending, rules, horizon = self.state.pending, self._with.rules, self._with.config.horizon
+        outcomes = [settle(decision, self.market, rules, horizon) for decision in pending]
+        self.state.pending = [decision for decision, outcome in zip(pending, outcomes, strict=True) if not outcome]
+        return [outcome for outcome in outcomes if outcome]
+
+    def _reflect_on(self, outcome: Outcome) -> Memory:
+        if outcome.right is not None:
+            self.memory.give_feedback(outcome.decision.cited, outcome.right)
+        lesson = outcome.lesson(self._with.templates)
+        # A lesson is found again by the situation that it was learned in, not by its own words.
+        (vector,) = self._with.embedder.embed([outcome.decision.situation])
+        reflection = self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector)
+        if self._with.config.extended_reflection_every:
+            self.state.lessons.append(gist(reflection))
+        return reflection
+
+    def _reflect_at_length(self) -> Answer[str] | None:
+        if not 0 < self._with.config.extended_reflection_every <= len(self.state.lessons):
+            return None
+        prompt = self._with.templates.prompt("extended_reflection", name=self.market.name, lessons=self.state.lessons)
+        (answer,) = self._with.client.write("extended reflection", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
+        self.state.lessons = []
+        if answer.value:
+            text = finished_sentences(answer)
+            self.memory.remember(Layer.LONG, "extended_reflection", text, self._with.embedder.embed([text])[0])
+        return answer
+
+    def _remember(self, digests: list[Digest]) -> list[tuple[Digest, Memory]]:
+        """Remember them all, and return those that are new today, leading ones first."""
+        vectors = self._with.embedder.embed([digest.text for digest in digests])
+        made = [
+            (d, self.memory.remember(LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age))
+            for d, vector in zip(digests, vectors, strict=True)
+        ]
+        return sorted((pair for pair in made if pair[0].age == 0), key=lambda pair: pair[0].rank)
+
+    def _situation(self, today: list[Digest], returns: dict[int, float]) -> str:
+        headlines = [excerpt(digest.headline, HEADLINE_CHARACTERS) for digest in today[:SITUATION_HEADLINES]]
+        return self._with.templates.text("situation", name=self.market.name, headlines=headlines, returns=returns)

@@ -1,0 +1,42 @@
+"""Strips markup, control characters and legal boilerplate from a document."""
+
+import html
+import re
+
+from bs4 import BeautifulSoup
+
+from memtrader.text.sentences import sentences
+
+_TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", re.IGNORECASE)
+_BLOCKS = ["p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6"]
+_NOISE = re.compile(r"##table_(?:start|end)|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]", re.I)
+_BOILERPLATE = re.compile(
+    r"forward[- ]looking statements?|safe harbou?r (?:statement|provision)|securities litigation reform act"
+    r"|all rights reserved|(?:assumes?|undertakes?) no (?:obligation|duty) to|actual results (?:\w+ ){1,4}differ"
+    r"|(?:not|constitutes?|provide) (?:\w+ )?investment advice|for informational purposes only"
+    r"|should be read in conjunction with|not as a substitute for|^(?:click here|subscribe to|sign up for)\b",
+    re.IGNORECASE,
+)
+
+
+def plain(text: str) -> str:
+    """The text without HTML, entities or control characters. Line breaks stay, as ends of sentences."""
+    if _TAG.search(text):
+        page = BeautifulSoup(text, "html.parser")
+        for hidden in page(["script", "style"]):
+            hidden.decompose()
+        for element in page([*_BLOCKS, "td", "th"]):
+            element.insert_before("\n" if element.name in _BLOCKS else " ")
+            element.insert_after("\n" if element.name in _BLOCKS else " ")
+        text = page.get_text()
+    return _NOISE.sub(" ", html.unescape(text))
+
+
+def clean(title: str, text: str) -> tuple[str, str]:
+    """The document's headline, and its whole content on one line."""
+    title = " ".join(plain(title).split())
+    body = [" ".join(sentence.split()) for sentence in sentences(plain(text)) if not _BOILERPLATE.search(sentence)]
+    content = " ".join(body)
+    if title and not content.startswith(title):
+        content = f"{title}{'.' if content and title[-1] not in '.!?' else ''} {content}".rstrip()
+    return title or next(iter(body), ""), content

@@ -1,0 +1,50 @@
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from memtrader.llm.config import split_model
+from memtrader.settings import Section
+
+Mode = Literal["calibrated", "generate"]
+Stance = Literal["seeking", "averse"]
+
+
+class AgentConfig(Section):
+    mode: Mode | None = None
+    """`calibrated` or `generate`. Unset means `calibrated` if the model gives probabilities."""
+    persona: str = "You are a careful trader who weighs the evidence before acting."
+    """Opens the decision prompt."""
+    risk: Stance | Literal["adaptive"] = "adaptive"
+    """`seeking`, `averse`, or `adaptive`: averse while the agent's own return over three days is negative."""
+    prior_days: int = Field(20, ge=1)
+    """`calibrated`: the prior is a moving mean over about this many of the ticker's earlier days."""
+    horizon: int = Field(1, ge=1)
+    """A decision's outcome runs from its fill to this many closes later."""
+    leading_documents: int = Field(3, ge=0)
+    """How many of today's documents have a reserved place in the prompt."""
+    prompt_tokens: int = Field(1400, ge=1)
+    """The decision prompt's budget. The lowest-scored memories are dropped to meet it."""
+    extended_reflection_every: int = Field(10, ge=0)
+    """The model writes an extended reflection after this many reflections. 0 means never."""
+
+
+class IntakeConfig(Section):
+    model: str | None = None
+    """Another `provider:name` for sentiment and summaries. It shares the other `[llm]` settings."""
+    sentiment: bool = True
+    """Label the news that came without a sentiment."""
+    summarize: bool = True
+    """Summarize long documents. If false, only their opening is remembered, and the results say so."""
+    max_news: int = Field(8, ge=0)
+    """The most news items remembered per ticker and day."""
+    long_tokens: int = Field(200, ge=20)
+    """A document with more tokens than this is long."""
+    chunk_tokens: int = Field(1200, ge=300)
+    """How much of a long document one request holds."""
+
+    @field_validator("model")
+    @classmethod
+    def _names_a_provider(cls, model: str | None) -> str | None:
+        if model is not None:
+            split_model(model)
+        return model

@@ -1,0 +1,74 @@
+"""What the model is asked on one day, and how it fits into a prompt."""
+
+from dataclasses import dataclass, replace
+
+from memtrader.agent.config import AgentConfig, Mode, Stance
+from memtrader.agent.decision import Shown
+from memtrader.errors import ConfigError
+from memtrader.memory.bank import Recalled
+from memtrader.memory.layers import Layer
+from memtrader.prompts import Prompt, Templates, as_text, estimate_tokens
+from memtrader.rules import Rules
+
+
+@dataclass(frozen=True)
+class Question:
+    ticker: str
+    name: str
+    stance: Stance
+    position: int
+    returns: dict[int, float]
+    """The stock's return over so many days. Prompts never show a price: adjusted prices give away later splits."""
+    recalled: tuple[Recalled, ...]
+
+    @property
+    def shown(self) -> Shown:
+        return {layer: [r.memory.id for r in self.recalled if r.memory.layer is layer] for layer in Layer}
+
+
+class Prompter:
+    def __init__(self, config: AgentConfig, mode: Mode, rules: Rules, templates: Templates) -> None:
+        self._config = config
+        self._mode = mode
+        self._rules = rules
+        self._templates = templates
+
+    def prompt(self, question: Question) -> Prompt:
+        return self._templates.prompt(
+            "decision",
+            ticker=question.ticker,
+            name=question.name,
+            persona=self._config.persona,
+            stance=question.stance,
+            position=question.position,
+            returns=question.returns,
+            memories=[template_view(recalled) for recalled in question.recalled],
+            protocol=self._rules.protocol.value,
+            allow_short=self._rules.allow_short,
+            mode=self._mode,
+        )
+
+    def fit(self, question: Question) -> Question:
+        """The question without its lowest-scored memories, as far as the budget demands. Reserved ones go last."""
+        while (size := estimate_tokens(as_text(self.prompt(question)))) > self._config.prompt_tokens:
+            if not question.recalled:
+                raise ConfigError(
+                    f"agent.prompt_tokens is {self._config.prompt_tokens}, but the prompt takes {size} with no "
+                    "memories at all. Raise it."
+                )
+            weakest = min(question.recalled, key=lambda r: (r.reserved, r.score, -r.memory.id))
+            question = replace(question, recalled=tuple(r for r in question.recalled if r is not weakest))
+        return question
+
+
+def template_view(recalled: Recalled) -> dict[str, object]:
+    memory = recalled.memory
+    return {
+        "id": memory.id,
+        "layer": memory.layer.value,
+        "kind": memory.kind,
+        "text": memory.text,
+        "sentiment": memory.sentiment,
+        "age": recalled.age,
+        "reserved": recalled.reserved,
+    }

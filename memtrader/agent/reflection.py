@@ -1,0 +1,70 @@
+"""Settles decisions, and writes their lessons from the facts alone."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from memtrader.market.view import MarketView
+from memtrader.memory.layers import Layer, Memory
+from memtrader.prompts import Templates
+from memtrader.rules import Action, Rules
+from memtrader.text.sentences import excerpt
+
+REASON_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A decision whose outcome is not known yet."""
+
+    day: date
+    action: Action
+    reason: str
+    cited: tuple[int, ...]
+    situation: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    decision: Pending
+    change: float
+    """The stock's gross return from the fill."""
+    gap: float | None
+    """The overnight move into the day of the fill."""
+
+    @property
+    def right(self) -> bool | None:
+        """None for a hold, or where the price did not move."""
+        gain = self.decision.action.direction * self.change
+        return gain > 0 if gain else None
+
+    def lesson(self, templates: Templates) -> str:
+        decision = self.decision
+        text = templates.text(
+            "reflection",
+            situation=decision.situation,
+            gap=self.gap,
+            action=decision.action.value,
+            reason=excerpt(decision.reason, REASON_CHARACTERS),
+            outcome=self.change,
+            right=self.right,
+        )
+        return " ".join(text.split())
+
+
+def gist(memory: Memory) -> str:
+    """A memory's text. A lesson's stops before the old decision, whose reason a small model takes for a fact."""
+    return memory.text.partition(" I chose ")[0] if memory.layer is Layer.REFLECTION else memory.text
+
+
+def settle(decision: Pending, market: MarketView, rules: Rules, horizon: int) -> Outcome | None:
+    """The outcome, once its last bar is visible. Asked every day, so that bar is never far back."""
+    bars = market.recent_bars(horizon + 3)
+    filled = next((n for n, bar in enumerate(bars) if bar.day == decision.day), None)
+    if filled is None:
+        return None
+    bar = bars[filled]
+    last = filled + horizon - rules.fills_at_open(bar.open)
+    if last >= len(bars):
+        return None
+    gap = bar.open / bars[filled - 1].close - 1 if bar.open and filled else None
+    return Outcome(decision, bars[last].close / rules.fill_price(bar.open, bar.close) - 1, gap)

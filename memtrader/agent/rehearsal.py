@@ -1,0 +1,51 @@
+"""Fixed questions: neutral ones that start the prior, and a trial of every template before a model loads."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from memtrader.agent.question import Prompter, Question, template_view
+from memtrader.memory.bank import Recalled
+from memtrader.memory.layers import Layer, Memory
+from memtrader.prompts import Templates
+
+BACKGROUND = (
+    (Layer.LONG, "annual_report", "Revenue and profit for the year were about the same as the year before.", 60),
+    (Layer.MIDDLE, "quarterly_report", "Results for the quarter were in line with expectations.", 20),
+    (Layer.SHORT, "news", "{name} confirms the date of its annual meeting", 2),
+)
+NEUTRAL_NEWS = (
+    "{name} will publish its next results on the usual date",
+    "{name} files a routine form with the regulator",
+    "An executive of {name} will speak at a conference",
+)
+
+
+def neutral_questions(ticker: str, name: str) -> list[Question]:
+    """Days on which nothing speaks for or against the stock. They hold nothing from the market but its name."""
+    questions = []
+    for news in NEUTRAL_NEWS:
+        recalled = []
+        for id_, (layer, kind, text, age) in enumerate((*BACKGROUND, (Layer.SHORT, "news", news, 0)), start=1):
+            sentiment = "neutral" if kind == "news" else None
+            memory = Memory(
+                id_, layer, kind, text.format(name=name), sentiment, -age, 50, -age, np.zeros(0, np.float32)
+            )
+            recalled.append(Recalled(memory, age, 0, 0, 0, 0, reserved=age == 0))
+        questions.append(Question(ticker, name, "seeking", 0, {1: 0.0, 5: 0.0}, tuple(recalled)))
+    return questions
+
+
+def rehearse(prompter: Prompter, templates: Templates) -> None:
+    """Raise now the ConfigError that a broken template or too small a budget would raise in the middle of a run."""
+    question = neutral_questions("ACME", "Acme")[0]
+    prompter.fit(question)
+    prompter.fit(replace(question, returns={}, recalled=()))
+    templates.prompt("reason", name="Acme", action="buy", memories=[template_view(question.recalled[0])])
+    templates.prompt("repair", problem="it is empty", schema="{}")
+    templates.prompt("sentiment", text="News.")
+    templates.prompt("summary", text="Report.", subject="annual report on Acme")
+    templates.prompt("extended_reflection", name="Acme", lessons=["Lesson."])
+    templates.text("situation", name="Acme", headlines=["News"], returns={1: 0.01})
+    templates.text("situation", name="Acme", headlines=[], returns={})
+    templates.text("reflection", situation="News", gap=None, action="hold", reason="None.", outcome=0.01, right=None)

@@ -1,0 +1,1 @@
+"""Classifying and summarizing text, and calibrating a model's labels."""

@@ -1,0 +1,44 @@
+"""Splits and shortens text at its natural joints."""
+
+import re
+from collections.abc import Iterator
+
+from memtrader.prompts import estimate_tokens
+
+_BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.)(?<!\b(?:vs|Co|Mr|Ms)\.)\s+|\n+")
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence.strip() for sentence in _BOUNDARY.split(text) if sentence.strip()]
+
+
+def chunks(text: str, tokens: int) -> list[str]:
+    """The whole text, in pieces of at most `tokens` that end with a sentence where they can."""
+    pieces: list[list[str]] = []
+    room = 0
+    for part in _parts(text, tokens):
+        size = estimate_tokens(" " + part)
+        if size > room:
+            pieces.append([])
+            room = tokens
+        pieces[-1].append(part)
+        room -= size
+    return [" ".join(piece) for piece in pieces]
+
+
+def excerpt(text: str, characters: int) -> str:
+    """The text's start, marked as cut if it is."""
+    if len(text) <= characters:
+        return text
+    return text[:characters].rsplit(" ", 1)[0].rstrip(",;:. ") + "..."
+
+
+def _parts(text: str, tokens: int) -> Iterator[str]:
+    """Sentences; the words of a sentence that is too long; slices of a word that is."""
+    step = max(1, tokens // 4)
+    for sentence in sentences(text):
+        if estimate_tokens(sentence) < tokens:
+            yield sentence
+            continue
+        for word in sentence.split():
+            yield from (word[start : start + step] for start in range(0, len(word), step))
