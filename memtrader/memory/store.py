@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class MemoryStore:
     def __init__(self, folder: Path, truth: Mapping[str, Sequence[Memory]]) -> None:
         """Open the store, and restore whatever it lacks of `truth`, which holds each ticker's memories."""
-        self._folder = folder
+        self._folder = folder.resolve()
         self._client: Any = None
         self._waiting: dict[tuple[str, int], Memory] = {}
         try:
@@ -30,9 +30,7 @@ class MemoryStore:
             if isinstance(error, KeyboardInterrupt | SystemExit) or not folder.exists():
                 raise
             log.warning("The memory store %s is damaged, so it is rebuilt from the journal.", folder)
-            self._waiting.clear()
-            self.close()
-            shutil.rmtree(folder)
+            self._discard()
             self._open(truth)
 
     def memories(self, ticker: str, only_alive: bool = False) -> list[Memory]:
@@ -70,6 +68,15 @@ class MemoryStore:
             if self._client:
                 self._client.close()
             self._client = None
+
+    def _discard(self) -> None:
+        from chromadb.api.shared_system_client import SharedSystemClient
+
+        self._waiting.clear()
+        self.close()
+        # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
+        SharedSystemClient.clear_system_cache()
+        shutil.rmtree(self._folder)
 
     def _open(self, truth: Mapping[str, Sequence[Memory]]) -> None:
         import chromadb

@@ -1,0 +1,3 @@
+from memtrader.cli import main
+
+main()

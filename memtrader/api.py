@@ -1,0 +1,105 @@
+"""Run, resume and score in one call each: what the command line and Python programs both use."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from memtrader.errors import ConfigError
+from memtrader.llm.backend import Backend
+from memtrader.market.dataset import Dataset
+from memtrader.market.synth import synthesize
+from memtrader.rules import Moment
+from memtrader.runs.config import Config, Settings
+from memtrader.runs.folder import RunFolder
+from memtrader.runs.loop import Progress
+from memtrader.runs.run import Run
+from memtrader.runs.writing import Writer
+from memtrader.tables.dates import DateOrder
+
+if TYPE_CHECKING:
+    from memtrader.backtest.results import Results
+
+DEMO_DAYS = 40
+DEMO_WARMUP = 5
+
+
+def run_backtest(
+    tickers: str | Sequence[str] | None = None,
+    *,
+    data: str | Path | None = None,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    warmup: int | None = None,
+    protocol: str | None = None,
+    model: str | None = None,
+    config: Config | str | Path | None = None,
+    settings: Settings | None = None,
+    out: str | Path | None = None,
+    backend: Backend | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """Run the agent over a dataset. Named arguments beat `settings`, which beat `config`, which beats the defaults."""
+    named = given(
+        {
+            "run.tickers": tickers or None,
+            "run.data": data,
+            "run.start": start,
+            "run.end": end,
+            "run.warmup": warmup,
+            "run.protocol": protocol,
+            "llm.model": model,
+        }
+    )
+    base = config if isinstance(config, Config) else Config.load(config) if config else Config()
+    chosen = base.with_settings({**(settings or {}), **named})
+    folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
+    return Writer(folder, backend, progress).start(chosen)
+
+
+def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress], None] | None = None) -> Run:
+    """A short run on the fictional market, which is kept inside the run folder."""
+    folder = RunFolder.unused(out, "demo")
+    with TemporaryDirectory() as data:
+        tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
+        demo = {"run.tickers": tickers, "run.warmup": DEMO_WARMUP, **settings, "run.data": data}
+        return Writer(folder, report=progress).start(Config().with_settings(demo), keep_data=True)
+
+
+def resume_run(
+    path: str | Path,
+    *,
+    settings: Settings | None = None,
+    backend: Backend | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """Continue a run from its last whole day."""
+    return Writer(RunFolder(Path(path)), backend, progress).resume(settings or {})
+
+
+def open_run(path: str | Path) -> Run:
+    """Read a run. It may still be in progress, and its dataset may be gone."""
+    return Run(path)
+
+
+def score_file(path: Path, settings: Settings, made_at: str | None = None, date_order: str | None = None) -> "Results":
+    """Score another tool's decisions against the prices in `run.data`."""
+    from memtrader.backtest.decisions_file import DecisionsFile
+    from memtrader.backtest.scoring import score
+
+    config = Config().for_scoring(settings, also=("run.data",))
+    if config.run.data is None:
+        raise ConfigError(f"{path} is a decisions file, which needs prices to be scored. Pass --data DIR.")
+    for flag, value, choices in (("--made-at", made_at, Moment), ("--date-order", date_order, DateOrder)):
+        if value not in (None, *choices):
+            raise ConfigError(f"{flag} is {' or '.join(choices)}, not {value!r}.")
+    order = DateOrder(date_order) if date_order else None
+    file = DecisionsFile(path, config.run.tickers, Moment(made_at or Moment.CLOSE), order)
+    evidence = file.evidence(Dataset(config.run.data), config.run.start, config.run.end, config.run.protocol)
+    return score(evidence, config.run.protocol, config.backtest)
+
+
+def given(settings: Settings) -> Settings:
+    """Without the arguments that were left out."""
+    return {key: value for key, value in settings.items() if value is not None}

@@ -1,0 +1,41 @@
+"""The command line. Commands parse, call and print; they import what is heavy only when they run."""
+
+import io
+import logging
+import sys
+
+import typer
+
+from memtrader.cli import data, reviewing, running
+from memtrader.cli.output import Notices, say
+from memtrader.errors import MemtraderError
+
+app = typer.Typer(
+    name="memtrader",
+    help="Backtest an LLM trading agent with layered memory.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (running.demo, running.backtest, running.resume, reviewing.score, reviewing.log, reviewing.show):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # News has characters that some terminals lack.
+    logger, notices = logging.getLogger("memtrader"), Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
+    try:
+        app(arguments, prog_name="memtrader")
+    except MemtraderError as error:
+        say(f"Error: {error}", "red")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        say(f"Error: {error.filename or 'a file'} cannot be used: {error.strerror or error}.", "red")
+        sys.exit(1)
+    finally:
+        logger.removeHandler(notices)

@@ -1,0 +1,34 @@
+"""The options that several commands share."""
+
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from memtrader.errors import ConfigError
+
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The new run folder. Default: a dated one under runs/.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="The dataset folder.")]
+Start = Annotated[str | None, Option(metavar="DATE", help="The first scored day, as 2025-03-04.")]
+End = Annotated[str | None, Option(metavar="DATE", help="The last scored day.")]
+Protocol = Annotated[str | None, Option(metavar="NAME", help="The rules of time and trading: realistic or finllm.")]
+Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, as in openai:gpt-4.1-mini.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key. Repeatable.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Values stay text, which the config converts, unless they are TOML lists or strings. An empty one unsets."""
+    settings: dict[str, Any] = {}
+    for pair in pairs or []:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not key or not equals:
+            raise ConfigError(f"--set {pair} has no value. Write KEY=VALUE, as in --set agent.risk=averse.")
+        settings[key] = value or None
+        if value.startswith(("[", '"', "'")):
+            with suppress(tomllib.TOMLDecodeError):
+                settings[key] = tomllib.loads(f"value = {value}")["value"]
+    return settings

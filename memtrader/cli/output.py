@@ -1,0 +1,87 @@
+"""Results go to stdout; progress, warnings and errors go to stderr."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from memtrader.report.results_table import results_view
+from memtrader.report.terminal_text import plain_console, printable
+
+if TYPE_CHECKING:
+    from memtrader.backtest.results import Results
+    from memtrader.runs.loop import Progress
+
+stderr = plain_console(stderr=True)
+logger = logging.getLogger(__name__)
+
+
+def say(message: str, style: str = "") -> None:
+    stderr.print(printable(message), style=style, soft_wrap=True)
+
+
+class Notices(logging.Handler):
+    """Prints each of the package's log messages once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message, is_warning = record.getMessage(), record.levelno >= logging.WARNING
+        if message not in self._said:
+            self._said.add(message)
+            say(f"Warning: {message}" if is_warning else message, "yellow" if is_warning else "")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_view(parts: Iterable[RenderableType]) -> None:
+    console = plain_console()
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, str))
+
+
+def print_results(results: "Results", as_json: bool, **extra: str) -> None:
+    if as_json:
+        print_json(results.to_dict() | extra)
+    else:
+        print_view(results_view(results))
+    for warning in results.warnings:
+        logger.warning(warning)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[["Progress"], None]]:
+    """A live bar in a terminal, and a line a day in a log file."""
+    text = TextColumn("{task.description}", markup=False)
+    bar = Bar(BarColumn(20), MofNCompleteColumn(), text, console=stderr, transient=True, disable=not stderr.is_terminal)
+    task = bar.add_task("", visible=False)
+    times: list[float] = []
+
+    def report(progress: "Progress") -> None:
+        times.append(time.monotonic())
+        actions = ", ".join(f"{ticker} {action}" for ticker, action in progress.actions.items()) or "starting"
+        line = f"{progress.day}{' (warm-up)' if progress.warming_up else ''}  {printable(actions)}"
+        # The first day also loads the model and reads the earlier reports, so it says little about the pace.
+        if len(times) > 2:
+            pace = (times[-1] - times[1]) / (len(times) - 2)
+            line += f"  {timedelta(seconds=round(pace * (progress.total - progress.done)))} left"
+        bar.update(task, completed=progress.done, total=progress.total, description=line, visible=True)
+        if bar.disable:
+            say(f"{progress.done}/{progress.total}  {line}")
+
+    if bar.disable:
+        yield report
+    else:
+        with bar:
+            yield report

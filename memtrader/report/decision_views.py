@@ -1,0 +1,94 @@
+"""Decisions in the terminal: a list of them, and one in full."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.rule import Rule
+from rich.table import Column, Table
+from rich.text import Text
+
+from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY
+from memtrader.report.terminal_text import printable
+
+Line = dict[str, Any]
+STYLES = {"buy": "green", "sell": "red", "hold": "", "failed": "bold reverse red"}
+POSITIONS = {1: "long", 0: "flat", -1: "short"}
+
+
+def log_view(lines: Sequence[Line]) -> RenderableType:
+    if not lines:
+        return "There is no scored decision yet."
+    fixed = (Column(heading, no_wrap=True) for heading in ("Date", "Ticker", "Action", "Outcome"))
+    table = Table(*fixed, "Cites", Column("Reason", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False)
+    for line in lines:
+        cited = [line["decision"][key] for key in INDEX_KEYS.values()] if line["decision"] else []
+        cites = " ".join(str(index) for index in cited if index != NONE)
+        table.add_row(line["date"], printable(line["ticker"]), _action(line), _outcome(line), cites, _reason(line))
+    return table
+
+
+def show_view(day: Line) -> Iterator[RenderableType]:
+    title = f"{printable(day['ticker'])}, {day['date']}{' (warm-up)' if day['warmup'] else ''}: "
+    yield Text.assemble(title, _action(day), style="bold")
+    probabilities = ", ".join(f"{action} {p:.0%}" for action, p in (day["probabilities"] or {}).items())
+    facts = {
+        "Reason" if day["decision"] else "Problem": _reason(day),
+        "Probabilities": probabilities and f"{probabilities} (calibrated)",
+        "Made at": f"{day['made_at']}, while {POSITIONS[day['position']]} and risk-{day['stance']}",
+        "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
+        "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),
+        "Reflection": printable(day["reflection"] or ""),
+    }
+    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, value in facts.items():
+        if value:
+            grid.add_row(name, value)
+    yield grid
+    yield Rule("Recalled (* is cited; score = relevance + recency + importance, weighted)", align="left")
+    yield _recalled(day["recalled"])
+    yield Rule("Prompt", align="left")
+    yield printable(day["prompt"])
+    yield Rule("Reply", align="left")
+    yield printable(day["reply"])
+
+
+def _recalled(memories: Sequence[Line]) -> RenderableType:
+    if not memories:
+        return "Nothing."
+    numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("Age", "Rel", "Rec", "Imp"))
+    table = Table(
+        *(Column(heading, no_wrap=True) for heading in ("Id", "Layer")),
+        *numbers,
+        Column("Text", overflow="fold"),
+        box=None,
+        pad_edge=False,
+    )
+    for memory in memories:
+        parts = (f"{memory[part]:.2f}" for part in ("relevance", "recency", "importance"))
+        table.add_row(
+            f"{memory['id']}{'*' if memory['cited'] else ''}",
+            memory["layer"],
+            str(memory["age"]),
+            *parts,
+            printable(memory["text"]),
+            style="bold" if memory["cited"] else "",
+        )
+    return table
+
+
+def _action(line: Line) -> Text:
+    action = line["decision"][ACTION_KEY] if line["decision"] else "failed"
+    return Text(action, style=STYLES[action])
+
+
+def _reason(line: Line) -> str:
+    return printable(line["decision"][REASON_KEY] if line["decision"] else line["problem"])
+
+
+def _outcome(line: Line) -> str:
+    outcome = line["outcome"]
+    if outcome is None:
+        return ""
+    return f"{outcome['return']:+.1%}" + {True: " right", False: " wrong", None: ""}[outcome["right"]]

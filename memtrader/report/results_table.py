@@ -1,0 +1,59 @@
+"""The results of a run, as tables."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from memtrader.report.terminal_text import printable
+
+if TYPE_CHECKING:
+    from memtrader.backtest.results import Comparison, Results
+
+ROWS = {
+    "cumulative_return": ("Cumulative return", "{:+.2%}"),
+    "annual_return": ("Annual return", "{:+,.2%}"),
+    "sharpe_ratio": ("Sharpe ratio", "{:.2f}"),
+    "daily_volatility": ("Daily volatility", "{:.2%}"),
+    "annualized_volatility": ("Annualized volatility", "{:.2%}"),
+    "max_drawdown": ("Maximum drawdown", "{:.2%}"),
+    "exposure": ("Exposure", "{:.0%}"),
+    "turnover": ("Turnover", "{:.1f}x"),
+    "trades": ("Trades", "{:d}"),
+    "costs_paid": ("Costs paid", "{:,.2f}"),
+}
+
+
+def results_view(results: "Results") -> Iterator[RenderableType]:
+    tickers = printable(", ".join(results.tickers))
+    days = f"{results.days} trading day{'' if results.days == 1 else 's'}"
+    yield Text(f"{tickers}, {results.start} to {results.end} ({days}, {results.protocol} protocol)", style="bold")
+    if results.fictional:
+        yield Text("This market is fictional. The results say nothing about real stocks.", style="yellow")
+    if results.metrics_basis == "finllm":
+        yield _table("By the FinLLM formulas", results.metrics, results.benchmark)
+        yield _table("In Backtrader", results.backtrader_metrics, results.benchmark)
+    else:
+        yield _table("Portfolio" if len(results.tickers) > 1 else "", results.metrics, results.benchmark)
+    if len(results.tickers) > 1:
+        for ticker, comparison in results.tickers.items():
+            yield _table(printable(ticker), comparison, None)
+    counts = ", ".join(f"{count} {name}" for name, count in results.decisions.items())
+    yield Text(f"Decisions: {counts}.", style="bold red" if results.decisions["failed"] else "")
+    usage = results.usage
+    if usage.calls or usage.cached_calls:
+        yield f"The run took {usage.calls} model calls, and {usage.cached_calls} replies from the cache."
+
+
+def _table(title: str, comparison: "Comparison", benchmark: str | None) -> Table:
+    headings = {"agent": "Agent", "buy_and_hold": "Buy and hold", "benchmark": f"Benchmark ({benchmark})"}
+    table = Table(title, box=box.SIMPLE_HEAD)
+    for strategy in comparison:
+        table.add_column(printable(headings[strategy]), justify="right", overflow="fold")
+    for name, (label, form) in ROWS.items():
+        values = (getattr(metrics, name) for metrics in comparison.values())
+        table.add_row(label, *("n/a" if value is None else form.format(value) for value in values))
+    return table

@@ -1,0 +1,82 @@
+"""Checks a config against its dataset, and works out which days a run covers."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from memtrader.errors import ConfigError, DataError
+from memtrader.market.dataset import Dataset, History
+from memtrader.market.documents import Kind
+from memtrader.market.prices import Bar, price_warnings
+from memtrader.rules import Protocol
+from memtrader.runs.config import RunConfig
+
+
+@dataclass(frozen=True)
+class Plan:
+    histories: dict[str, History]
+    days: list[date]
+    """Warm-up included."""
+    start: date
+    benchmark: str | None
+    bars: dict[str, dict[date, Bar]]
+    """Of the tickers and the benchmark."""
+    periods_per_year: int
+    fictional: bool
+    warnings: list[str]
+
+
+def make_plan(run: RunConfig) -> Plan:
+    if not run.tickers:
+        raise ConfigError("No ticker was given. Name one, as in: memtrader backtest NFLX --data DIR")
+    if run.data is None:
+        raise ConfigError("No dataset was given. Pass --data DIR, or try the fictional market: memtrader demo")
+    dataset = Dataset(run.data)
+    histories = {ticker: dataset.history(ticker) for ticker in run.tickers}
+    known = sorted({bar.day for history in histories.values() for bar in history.bars})
+    days = [day for day in known if day <= (run.end or date.max)]
+    first_scored = bisect_left(days, run.start) if run.start else run.warmup
+    if days and not run.start and first_scored >= len(days):
+        raise DataError(f"A warm-up of {run.warmup} days leaves none of the {len(days)} to score. Lower --warmup.")
+    scored = days[first_scored:]
+    for history in histories.values():
+        if not scored or not any(scored[0] <= bar.day <= scored[-1] for bar in history.bars):
+            raise DataError(
+                f"{history.ticker} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
+                f"Its prices run from {history.bars[0].day} to {history.bars[-1].day}."
+            )
+    days = days[max(0, first_scored - run.warmup) :]
+    benchmark = dataset.benchmark()
+    bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*run.tickers, benchmark) if ticker}
+    warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known, first_scored)]
+    for ticker, by_day in bars.items():
+        warnings += price_warnings(ticker, [by_day[day] for day in days if day in by_day])
+    for history in histories.values():
+        warnings += _documents(history, run.protocol, days[0], days[-1])
+    periods = dataset.periods_per_year(list(run.tickers))
+    return Plan(histories, days, scored[0], benchmark, bars, periods, dataset.settings.fictional, warnings)
+
+
+def _coverage(run: RunConfig, history: History, known: list[date], first_scored: int) -> list[str]:
+    sessions, warnings = history.calendar.days, []
+    if run.start and any(run.start <= day < known[0] for day in sessions):
+        warnings.append(f"The prices begin on {known[0]}, so the run starts then and not on {run.start}.")
+    elif first_scored < run.warmup:
+        warnings.append(f"The prices allow {first_scored} of the {run.warmup} warm-up days.")
+    if run.end and (any(known[-1] < day <= run.end for day in sessions) or (run.end - known[-1]).days > 10):
+        warnings.append(f"The prices end on {known[-1]}, so the run ends then and not on {run.end}.")
+    return warnings
+
+
+def _documents(history: History, protocol: Protocol, first: date, last: date) -> list[str]:
+    within = [document for document in history.documents if first <= document.day <= last]
+    warnings = []
+    if not any(document.kind is Kind.NEWS for document in within):
+        warnings.append(f"{history.ticker} has no news from {first} to {last}.")
+    untimed = sum(not isinstance(document.published, datetime) for document in within)
+    if untimed and protocol is Protocol.FINLLM:
+        warnings.append(
+            f"{history.ticker}: {untimed} document(s) have a date but no time. The finllm protocol shows them at that "
+            "day's close, though they may be after-hours news."
+        )
+    return warnings
