@@ -1,0 +1,75 @@
+import itertools
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from memtrader import run_backtest
+from memtrader.cli import main
+from memtrader.llm.cache import Cache
+from memtrader.llm.client import Client
+from memtrader.market.synth import synthesize
+from memtrader.prompts import Templates
+from tests.models import Scripted, Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache_and_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def market(tmp_path_factory):
+    """Thirty fictional days of VELQ and ORBZ, from 2024-01-02 to 2024-02-13."""
+    folder = tmp_path_factory.mktemp("market")
+    synthesize(folder, seed=1, companies=2, days=30)
+    return folder
+
+
+@pytest.fixture
+def backtest(tmp_path, monkeypatch):
+    """Runs with a scripted model, each with an empty cache unless it names one to share."""
+    numbers = itertools.count()
+
+    def run(tickers, data, cache=None, **arguments):
+        number = next(numbers)
+        monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / f"cache-{cache or number}"))
+        defaults = {"backend": Scripted(), "warmup": 0, "out": tmp_path / f"run-{number}"}
+        return run_backtest(tickers, data=data, **(defaults | arguments))
+
+    return run
+
+
+@pytest.fixture
+def client_for():
+    with closing(Cache()) as cache:
+        yield lambda backend: Client(backend, cache, Templates())
+
+
+@pytest.fixture
+def server():
+    with closing(Server()) as running:
+        yield running
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        return Finished(exit_.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,35 @@
+"""Small datasets, written as a user would write them."""
+
+import json
+import random
+from datetime import date
+
+from memtrader.market.calendar import Calendar
+
+DAYS = [day for day in Calendar("XNYS", date(2025, 1, 1), date(2025, 12, 31)).days if day >= date(2025, 3, 3)]
+
+
+def walk(days, seed=0):
+    """Rows of (day, open, close), at levels that no return or id could be mistaken for."""
+    rng, close, rows = random.Random(seed), 7300.0, []
+    for day in days:
+        opening = round(close * rng.uniform(0.99, 1.01), 2)
+        close = round(opening * rng.uniform(0.97, 1.03), 2)
+        rows.append((day, opening, close))
+    return rows
+
+
+def news(published_at, title, **more):
+    return {"published_at": str(published_at), "title": title, **more}
+
+
+def write_dataset(folder, prices, documents=None, settings=""):
+    (folder / "prices").mkdir(parents=True)
+    (folder / "documents").mkdir()
+    (folder / "dataset.toml").write_text(settings)
+    for ticker, rows in prices.items():
+        lines = [f"{day},{opening or ''},{close}" for day, opening, close in rows]
+        (folder / "prices" / f"{ticker}.csv").write_text("\n".join(["date,open,close", *lines]) + "\n")
+    for ticker, records in (documents or {}).items():
+        (folder / "documents" / f"{ticker}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    return folder

@@ -1,0 +1,21 @@
+"""Reads a run's files without the code under test."""
+
+import sqlite3
+from contextlib import closing
+
+TABLES = ("bars", "days", "memories", "memory_events", "recalled", "outcomes")
+
+
+def query(run_path, sql, *values):
+    with closing(sqlite3.connect(run_path / "journal.sqlite", timeout=30)) as db:
+        return db.execute(sql, values).fetchall()
+
+
+def contents(run_path):
+    """Everything that a run did, except whether a reply came from the cache."""
+    found = {table: query(run_path, f"SELECT * FROM {table} ORDER BY 1, 2, 3") for table in TABLES}
+    return found | {"exchanges": query(run_path, "SELECT date, ticker, purpose, request, reply FROM exchanges")}
+
+
+def prompts(run_path, ticker):
+    return dict(query(run_path, "SELECT date, prompt FROM days WHERE ticker = ?", ticker))
