@@ -10,7 +10,7 @@ from memtrader.agent.config import AgentConfig
 from memtrader.agent.deciding import Verdict
 from memtrader.agent.intake import Delivery, Digest, Intake
 from memtrader.agent.question import Prompter, Question
-from memtrader.agent.reflection import Outcome, Pending, gist, settle
+from memtrader.agent.reflection import Outcome, Pending, settle
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
 from memtrader.llm.embeddings import Embedder
@@ -42,8 +42,8 @@ class AgentState(BaseModel):
     position: int = 0
     holdings: list[Holding] = []
     pending: list[Pending] = []
-    lessons: list[str] = []
-    """The reflections that no extended reflection has covered yet."""
+    unreviewed: list[Outcome] = []
+    """The outcomes that no extended reflection has covered yet."""
     prior: Prior | None = None
     failures_in_a_row: int = 0
 
@@ -124,20 +124,20 @@ class Agent:
     def _reflect_on(self, outcome: Outcome) -> Memory:
         if outcome.right is not None:
             self.memory.give_feedback(outcome.decision.cited, outcome.right)
-        lesson = outcome.lesson(self._with.templates)
+        if self._with.config.extended_reflection_every:
+            self.state.unreviewed.append(outcome)
+        lesson = " ".join(self._with.templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
         (vector,) = self._with.embedder.embed([outcome.decision.situation])
-        reflection = self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector)
-        if self._with.config.extended_reflection_every:
-            self.state.lessons.append(gist(reflection))
-        return reflection
+        return self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector)
 
     def _reflect_at_length(self) -> Answer[str] | None:
-        if not 0 < self._with.config.extended_reflection_every <= len(self.state.lessons):
+        if not 0 < self._with.config.extended_reflection_every <= len(self.state.unreviewed):
             return None
-        prompt = self._with.templates.prompt("extended_reflection", name=self.market.name, lessons=self.state.lessons)
+        lessons = [outcome.facts() for outcome in self.state.unreviewed]
+        prompt = self._with.templates.prompt("extended_reflection", name=self.market.name, lessons=lessons)
         (answer,) = self._with.client.write("extended reflection", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
-        self.state.lessons = []
+        self.state.unreviewed = []
         if answer.value:
             text = finished_sentences(answer)
             self.memory.remember(Layer.LONG, "extended_reflection", text, self._with.embedder.embed([text])[0])

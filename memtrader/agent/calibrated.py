@@ -21,8 +21,8 @@ from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Templates
 from memtrader.rules import Action
-from memtrader.text.calibration import Prior
-from memtrader.text.classify import SENTIMENT, label_probabilities
+from memtrader.text.calibration import Prior, likeliest
+from memtrader.text.classify import SENTIMENT, read_labels
 
 OPENING = f'{{"{ACTION_KEY}": "'
 SUPPORTED_BY = {Action.BUY: "positive", Action.SELL: "negative", Action.HOLD: "neutral"}
@@ -76,7 +76,7 @@ class CalibratedDecider:
             neutral = self.score_actions("prior", neutral_questions(question.ticker, question.name))
             prior = Prior.from_scores([exchange.reply.log_probabilities for exchange in neutral])
         probabilities = dict(zip(Action, prior.correct(scored.reply.log_probabilities), strict=True))
-        action = max(probabilities, key=probabilities.__getitem__)
+        action = likeliest(probabilities)
         evidence, readings = self._evidence(question, action)
         cited = replace(question, recalled=tuple(evidence)).shown
         memories = [template_view(recalled) | {"text": gist(recalled.memory)} for recalled in evidence]
@@ -87,17 +87,17 @@ class CalibratedDecider:
     def _evidence(self, question: Question, action: Action) -> tuple[list[Recalled], list[Exchange]]:
         """The memories that best support the action, one a layer at most: by the model's reading, times relevance."""
         texts = [gist(recalled.memory) for recalled in question.recalled]
-        readings, exchanges = label_probabilities(self._client, self._templates, SENTIMENT, texts, "evidence")
+        readings = read_labels(self._client, self._templates, SENTIMENT, texts, "evidence")
         label = SUPPORTED_BY[action]
         support = [
-            (reading[label] * recalled.relevance, recalled)
+            (reading.probabilities[label] * recalled.relevance, recalled)
             for recalled, reading in zip(question.recalled, readings, strict=True)
-            if max(reading, key=reading.__getitem__) == label
+            if likeliest(reading.probabilities) == label
         ]
         best: dict[Layer, Recalled] = {}
         for _, recalled in sorted(support, key=lambda pair: (-pair[0], pair[1].memory.id)):
             best.setdefault(recalled.memory.layer, recalled)
-        return list(best.values())[:MOST_CITED], exchanges
+        return list(best.values())[:MOST_CITED], [exchange for reading in readings for exchange in reading.exchanges]
 
 
 def _schema(action: Action, cited: Shown) -> dict[str, Any]:

@@ -9,7 +9,11 @@ from memtrader.text.sentences import sentences
 
 _TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", re.IGNORECASE)
 _BLOCKS = ["p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6"]
-_NOISE = re.compile(r"##table_(?:start|end)|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]", re.I)
+_NOISE = re.compile(
+    r"##table_(?:start|end)"  # Left in filings by a common extractor.
+    r"|\x1b\[[\d;]*[a-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]",
+    re.IGNORECASE,
+)
 _BOILERPLATE = re.compile(
     r"forward[- ]looking statements?|safe harbou?r (?:statement|provision)|securities litigation reform act"
     r"|all rights reserved|(?:assumes?|undertakes?) no (?:obligation|duty) to|actual results (?:\w+ ){1,4}differ"

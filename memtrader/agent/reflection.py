@@ -5,7 +5,6 @@ from datetime import date
 
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Layer, Memory
-from memtrader.prompts import Templates
 from memtrader.rules import Action, Rules
 from memtrader.text.sentences import excerpt
 
@@ -37,18 +36,16 @@ class Outcome:
         gain = self.decision.action.direction * self.change
         return gain > 0 if gain else None
 
-    def lesson(self, templates: Templates) -> str:
-        decision = self.decision
-        text = templates.text(
-            "reflection",
-            situation=decision.situation,
-            gap=self.gap,
-            action=decision.action.value,
-            reason=excerpt(decision.reason, REASON_CHARACTERS),
-            outcome=self.change,
-            right=self.right,
-        )
-        return " ".join(text.split())
+    def facts(self) -> dict[str, object]:
+        """What the templates of reflections may use."""
+        return {
+            "situation": self.decision.situation,
+            "gap": self.gap,
+            "action": self.decision.action.value,
+            "reason": excerpt(self.decision.reason, REASON_CHARACTERS),
+            "outcome": self.change,
+            "right": self.right,
+        }
 
 
 def gist(memory: Memory) -> str:

@@ -1,13 +1,16 @@
 """Fixed questions: neutral ones that start the prior, and a trial of every template before a model loads."""
 
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 
 from memtrader.agent.question import Prompter, Question, template_view
+from memtrader.agent.reflection import Outcome, Pending
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer, Memory
 from memtrader.prompts import Templates
+from memtrader.rules import Action
 
 BACKGROUND = (
     (Layer.LONG, "annual_report", "Revenue and profit for the year were about the same as the year before.", 60),
@@ -45,7 +48,8 @@ def rehearse(prompter: Prompter, templates: Templates) -> None:
     templates.prompt("repair", problem="it is empty", schema="{}")
     templates.prompt("sentiment", text="News.")
     templates.prompt("summary", text="Report.", subject="annual report on Acme")
-    templates.prompt("extended_reflection", name="Acme", lessons=["Lesson."])
     templates.text("situation", name="Acme", headlines=["News"], returns={1: 0.01})
     templates.text("situation", name="Acme", headlines=[], returns={})
-    templates.text("reflection", situation="News", gap=None, action="hold", reason="None.", outcome=0.01, right=None)
+    facts = Outcome(Pending(date.min, Action.HOLD, "Reason.", (), "News"), change=0.01, gap=None).facts()
+    templates.text("reflection", **facts)
+    templates.prompt("extended_reflection", name="Acme", lessons=[facts])

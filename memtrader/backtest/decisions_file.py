@@ -1,5 +1,6 @@
 """Reads the decisions of another tool."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -20,7 +21,7 @@ COLUMNS = {
 }
 ACTIONS: dict[str, Action | None] = {
     **{action.value: action for action in Action},
-    **{str(action.direction): action for action in Action},
+    **{str(float(action.direction)): action for action in Action},
     "failed": None,
 }
 
@@ -103,8 +104,9 @@ class DecisionsFile:
 
 
 def _action(cell: Cell) -> Action | None:
-    word = cell.text.casefold().replace("\u2212", "-").replace(",", ".").removeprefix("+")
-    word = word.rstrip("0").removesuffix(".") if "." in word else word
+    word = cell.text.casefold()
+    with suppress(ValueError):
+        word = str(float(word.replace("\u2212", "-").replace(",", ".")) + 0)  # Adding 0 turns -0.0 into 0.0.
     if word not in ACTIONS:
         raise cell.error(f"{cell.text[:40]!r} is not a decision. Write buy, sell or hold, or 1, -1 or 0.")
     return ACTIONS[word]

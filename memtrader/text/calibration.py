@@ -1,15 +1,18 @@
 """Removes a model's standing lean by subtracting each label's mean log-probability."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+
+Label = TypeVar("Label")
 
 
 @dataclass(frozen=True)
 class Prior:
     means: tuple[float, ...]
-    weight: float
+    weight: int
     """How many observations the means rest on."""
 
     @classmethod
@@ -25,6 +28,10 @@ class Prior:
     def correct(self, scores: Sequence[float]) -> list[float]:
         """Probabilities that are equal where the scores are the usual ones."""
         return list(np.exp(_normalized(np.subtract(scores, self.means).tolist())).tolist())
+
+
+def likeliest(probabilities: Mapping[Label, float]) -> Label:
+    return max(probabilities, key=probabilities.__getitem__)
 
 
 def _normalized(scores: Sequence[float]) -> list[float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from memtrader.llm.backend import Scoring
 from memtrader.llm.client import Answer, Client, Exchange
 from memtrader.prompts import Templates
-from memtrader.text.calibration import Prior
+from memtrader.text.calibration import Prior, likeliest
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,13 @@ class Task:
     labels: tuple[str, ...]
     anchors: tuple[str, ...]
     """Fixed texts, equally many for each label, which show the model's lean. No text's label depends on another's."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    probabilities: dict[str, float]
+    """Calibrated, by label."""
+    exchanges: tuple[Exchange, ...]
 
 
 SENTIMENT = Task(
@@ -35,22 +42,26 @@ SENTIMENT = Task(
 def classify(client: Client, templates: Templates, task: Task, texts: Sequence[str]) -> list[Answer[str]]:
     if not client.has_probabilities:
         return client.choose(task.name, [templates.prompt(task.name, text=text) for text in texts], task.labels)
-    readings, exchanges = label_probabilities(client, templates, task, texts, task.name)
     return [
-        Answer(max(reading, key=reading.__getitem__), (exchange,))
-        for reading, exchange in zip(readings, exchanges, strict=True)
+        Answer(likeliest(reading.probabilities), reading.exchanges)
+        for reading in read_labels(client, templates, task, texts, task.name)
     ]
 
 
-def label_probabilities(
-    client: Client, templates: Templates, task: Task, texts: Sequence[str], purpose: str
-) -> tuple[list[dict[str, float]], list[Exchange]]:
-    """Each text's calibrated probabilities, and its exchange."""
+def read_labels(client: Client, templates: Templates, task: Task, texts: Sequence[str], purpose: str) -> list[Reading]:
+    """The first reading also carries the anchors' exchanges, so that a journal holds all that the labels rest on."""
+
+    def score(purpose: str, texts: Sequence[str]) -> list[Exchange]:
+        return client.score(purpose, [Scoring(templates.prompt(task.name, text=text), task.labels) for text in texts])
+
     if not texts:
-        return [], []
-    requests = [Scoring(templates.prompt(task.name, text=text), task.labels) for text in (*texts, *task.anchors)]
-    exchanges = client.score(purpose, requests)
-    scores = [exchange.reply.log_probabilities for exchange in exchanges]
-    prior = Prior.from_scores(scores[len(texts) :])
-    readings = [dict(zip(task.labels, prior.correct(row), strict=True)) for row in scores[: len(texts)]]
-    return readings, exchanges[: len(texts)]
+        return []
+    anchors = score(f"{purpose} anchor", task.anchors)
+    prior = Prior.from_scores([exchange.reply.log_probabilities for exchange in anchors])
+    return [
+        Reading(
+            dict(zip(task.labels, prior.correct(exchange.reply.log_probabilities), strict=True)),
+            (exchange,) if n else (*anchors, exchange),
+        )
+        for n, exchange in enumerate(score(purpose, texts))
+    ]
