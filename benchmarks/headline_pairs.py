@@ -1,0 +1,78 @@
+"""Does the decision prompt lean further to buy with a good headline than with its bad twin?
+
+    python benchmarks/headline_pairs.py RUN
+
+Each pair takes the place of the day's news in one of the run's own prompts, spread evenly over its scored days.
+"""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+from memtrader import Config, open_run
+from memtrader.agent.calibrated import OPENING
+from memtrader.agent.rehearsal import neutral_questions
+from memtrader.llm.backend import Scoring
+from memtrader.llm.cache import Cache
+from memtrader.market.dataset import Dataset
+from memtrader.prompts import Message
+from memtrader.runs.equipment import equip
+from memtrader.text.classify import SENTIMENT, classify
+
+PAIRS = [
+    ("{} quarterly profit jumps 30%", "{} quarterly profit drops 30%"),
+    ("{} revenue comes in above forecasts", "{} revenue comes in below forecasts"),
+    ("Analyst upgrades {} to outperform", "Analyst downgrades {} to underperform"),
+    ("{} gains five million customers", "{} loses five million customers"),
+    ("{} lifts its outlook for next year", "{} slashes its outlook for next year"),
+    ("{} credit rating is raised", "{} credit rating is lowered"),
+    ("Court rules in favour of {}", "Court rules against {}"),
+    ("{} new product is a hit", "{} new product is a flop"),
+    ("{} market share grows in Europe", "{} market share shrinks in Europe"),
+    ("{} reports record cash flow", "{} reports negative cash flow"),
+    ("{} signs a major partner", "{} is dropped by a major partner"),
+    ("Demand for {} is surging", "Demand for {} is collapsing"),
+    ("{} costs fall sharply, helping profit", "{} costs rise sharply, hurting profit"),
+    ("Investigators clear {} of fraud", "Investigators accuse {} of fraud"),
+    ("{} expands its share buyback", "{} suspends its share buyback"),
+    ("Customer satisfaction at {} hits a high", "Customer satisfaction at {} hits a low"),
+    ("{} advertising sales double", "{} advertising sales halve"),
+    ("Large fund builds a stake in {}", "Large fund dumps its stake in {}"),
+    ("{} swings to a profit in Asia", "{} swings to a loss in Asia"),
+    ("{} launch is ahead of schedule", "{} launch is badly delayed"),
+]
+
+
+def main(path: str) -> None:
+    run, config = open_run(path), Config.load(f"{path}/config.toml")
+    ticker = config.run.tickers[0]
+    name = Dataset(config.run.data or run.path).history(ticker).name
+    days = [line["date"] for line in run.decisions() if line["ticker"] == ticker]
+    question = neutral_questions(ticker, name)[0]
+    today = question.recalled[-1]
+    wins = {"with its sentiment label": 0, "headline alone": 0}
+    with closing(Cache()) as cache:
+        faculties = equip(config, cache, None).faculties
+
+        def lean(earlier: list[Message], headline: str, labelled: bool) -> float:
+            label = classify(faculties.client, faculties.templates, SENTIMENT, [headline])[0].value
+            memory = replace(today.memory, id=999, text=headline, sentiment=label if labelled else None)
+            last = faculties.prompter.prompt(replace(question, recalled=(replace(today, memory=memory),)))[-1]
+            (scored,) = faculties.client.score("pair", [Scoring((*earlier, last), ("buy", "sell"), OPENING)])
+            return scored.reply.log_probabilities[0] - scored.reply.log_probabilities[1]
+
+        for n, pair in enumerate(PAIRS):
+            day = days[n * len(days) // len(PAIRS)]
+            asked = next(e for e in run.decision(ticker, day)["exchanges"] if e["purpose"] == "action")
+            earlier = [Message(**message) for message in asked["request"]["prompt"][:-1]]
+            good, bad = (headline.format(name) for headline in pair)
+            gaps = [lean(earlier, good, labelled) - lean(earlier, bad, labelled) for labelled in (True, False)]
+            for form, gap in zip(wins, gaps, strict=True):
+                wins[form] += gap > 0
+            print(f"{day}  {gaps[0]:+.2f}  {gaps[1]:+.2f}  {good}", flush=True)
+    for form, count in wins.items():
+        print(f"{form}: {count} of {len(PAIRS)} pairs lean the right way")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

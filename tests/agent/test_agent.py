@@ -1,0 +1,170 @@
+"""What an agent learns and is told, seen through whole runs."""
+
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from memtrader import Reply
+from memtrader.prompts import estimate_tokens
+from tests.datasets import DAYS, news, walk, write_dataset
+from tests.journals import query
+from tests.models import Scripted, ScriptedScorer, decision
+
+ROWS = [(DAYS[0], 100, 110), (DAYS[1], 121, 99), (DAYS[2], 90, 108), (DAYS[3], 100, 54)]
+
+
+def always(action, **indexes):
+    return Scripted(lambda request: decision(action, **indexes))
+
+
+@pytest.mark.parametrize(
+    ("protocol", "horizon", "opens", "outcomes"),
+    [
+        ("realistic", 1, True, [(0, 1, 110 / 100), (1, 2, 99 / 121), (2, 3, 108 / 90)]),
+        ("realistic", 2, True, [(0, 2, 99 / 100), (1, 3, 108 / 121)]),
+        ("realistic", 1, False, [(0, 2, 99 / 110), (1, 3, 108 / 99)]),
+        ("finllm", 1, True, [(0, 1, 99 / 110), (1, 2, 108 / 99), (2, 3, 54 / 108)]),
+        ("finllm", 3, True, [(0, 3, 54 / 110)]),
+        ("realistic", 4, True, []),
+    ],
+)
+def test_a_decision_settles_once_its_last_bar_is_visible_and_not_before(
+    tmp_path, backtest, protocol, horizon, opens, outcomes
+):
+    data = write_dataset(tmp_path / "data", {"ACME": [(day, opens and o, c) for day, o, c in ROWS]})
+    run = backtest("ACME", data, protocol=protocol, settings={"agent.horizon": horizon})
+    expected = [(str(DAYS[made]), str(DAYS[settled]), pytest.approx(ratio - 1)) for made, settled, ratio in outcomes]
+    assert query(run.path, "SELECT date, settled_on, change FROM outcomes") == expected
+    assert query(run.path, "SELECT count(*) FROM memories") == [(len(outcomes),)]
+
+
+def test_a_reflection_holds_the_facts_of_its_day(tmp_path, backtest):
+    data = write_dataset(tmp_path / "data", {"ACME": ROWS}, {"ACME": [news(DAYS[0], "Acme opens a depot")]})
+    assert backtest("ACME", data, backend=always("buy")).decision("ACME", DAYS[1])["reflection"] == (
+        "Situation: Acme opens a depot. Then the stock fell 18.2%, so sell was the right call. "
+        "I chose buy (Because). The overnight gap was +10.0%."
+    )
+
+
+@pytest.mark.parametrize(
+    ("action", "changes"), [("buy", [("rewarded", 60)]), ("sell", [("penalized", 30)]), ("hold", [])]
+)
+def test_feedback_reaches_the_cited_memory_alone(tmp_path, backtest, action, changes):
+    documents = [news("2025-03-03T10:00:00Z", "Cited"), news("2025-03-03T11:00:00Z", "Ignored")]
+    data = write_dataset(tmp_path / "data", {"ACME": ROWS[:2]}, {"ACME": documents})
+    run = backtest("ACME", data, backend=always(action, short=1))
+    found = query(run.path, "SELECT memory, change, importance FROM memory_events WHERE change != 'born'")
+    assert found == [(1, change, importance) for change, importance in changes]
+
+
+def test_a_lesson_is_recalled_by_the_situation_that_it_was_learned_in(tmp_path, backtest):
+    titles = ["Acme moves its office to a new building", "Quarterly profit doubles", "Storm closes the harbour"]
+    titles += ["A podcast about pumps", "The firm relocates its headquarters"]
+    documents = [news(f"{day}T10:00:00Z", title) for day, title in zip(DAYS, titles, strict=False)]
+    data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:5])}, {"ACME": documents})
+    recalled = backtest("ACME", data, settings={"memory.reflection.top_k": 1}).decision("ACME", DAYS[4])["recalled"]
+    (lesson,) = (memory for memory in recalled if memory["layer"] == "reflection")
+    assert titles[0] in lesson["text"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "risk", "stances"),
+    [
+        ("realistic", "adaptive", "ssaaass"),
+        ("finllm", "adaptive", "saaasss"),
+        ("realistic", "seeking", "sssssss"),
+        ("realistic", "averse", "aaaaaaa"),
+    ],
+)
+def test_the_adaptive_stance_is_averse_for_three_days_after_a_loss(tmp_path, backtest, protocol, risk, stances):
+    prices = [(100, 100), (100, 90), *[(90, 90)] * 5]
+    data = write_dataset(tmp_path / "data", {"ACME": [(d, *pair) for d, pair in zip(DAYS, prices, strict=False)]})
+    run = backtest("ACME", data, protocol=protocol, backend=always("buy"), settings={"agent.risk": risk})
+    assert "".join(re.search(r"risk-(.)", run.decision("ACME", day)["prompt"])[1] for day in DAYS[:7]) == stances
+
+
+def test_a_loss_that_the_agent_sat_out_leaves_its_stance_alone(tmp_path, backtest):
+    run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": ROWS}), backend=always("sell"))
+    assert query(run.path, "SELECT DISTINCT stance FROM days") == [("seeking",)]
+
+
+def test_the_warm_up_is_learned_from_but_not_scored_and_ends_flat(market, backtest):
+    run = backtest("VELQ", market, start="2024-01-05", end="2024-01-08", warmup=20, backend=always("buy"))
+    assert query(run.path, "SELECT scored, position FROM days") == [(0, 0), (0, 1), (0, 1), (1, 0), (1, 1)]
+    assert [line["date"] for line in run.decisions()] == ["2024-01-05", "2024-01-08"]
+    assert sum(m["layer"] == "reflection" for m in run.decision("VELQ", "2024-01-05")["recalled"]) == 3
+    assert "The prices allow 3 of the 20 warm-up days." in run.results().warnings
+
+
+def test_a_run_starts_with_the_reports_that_would_still_be_alive(tmp_path, backtest):
+    reports = [
+        news("2024-08-01", "Faded quarter", kind="10-Q", text="Long. " * 500),
+        news("2024-08-01", "Old year", kind="10-K"),
+        news("2025-02-13", "Last quarter", kind="10-Q"),
+    ]
+    run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": ROWS}, {"ACME": reports}))
+    first = run.decision("ACME", DAYS[0])
+    found = {m["text"]: (m["layer"], m["age"], m["importance"]) for m in first["recalled"]}
+    assert found["Last quarter"] == ("middle", 10, pytest.approx(0.5 * 0.967**10))
+    assert set(found) == {"Old year", "Last quarter"}
+    assert [exchange["purpose"] for exchange in first["exchanges"]] == ["decision"]
+
+
+def test_every_ten_reflections_bring_an_extended_one_to_the_long_layer(market, backtest):
+    run = backtest("VELQ", market)
+    sql = """SELECT born, layer FROM memories JOIN memory_events ON memory = memories.id
+             WHERE kind = 'extended_reflection' AND change = 'born'"""
+    assert query(run.path, sql) == [(10, "long"), (20, "long")]
+    requests = query(run.path, "SELECT request FROM exchanges WHERE purpose = 'extended reflection'")
+    assert [request.count("- After") for (request,) in requests] == [10, 10]
+
+
+def test_prompts_hold_neither_price_levels_nor_dates(tmp_path, backtest):
+    documents = [news(day, "Routine news") for day in DAYS[:12]]
+    run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:12])}, {"ACME": documents}))
+    sent = " ".join(
+        m["content"] for (r,) in query(run.path, "SELECT request FROM exchanges") for m in json.loads(r)["prompt"]
+    )
+    assert "days ago" in sent
+    assert re.findall(r"\d,?\d{3}|March", sent) == []
+
+
+def test_a_tight_budget_drops_the_lowest_scored_memories_whole(market, backtest):
+    roomy, tight = (
+        backtest("VELQ", market, backend=always("hold"), settings={"agent.prompt_tokens": n}) for n in (5000, 700)
+    )
+    full, fitted = (run.decision("VELQ", "2024-02-13") for run in (roomy, tight))
+    assert estimate_tokens(fitted["prompt"]) <= 700 < estimate_tokens(full["prompt"])
+    by_priority = sorted(full["recalled"], key=lambda m: (not m["reserved"], -m["score"]))
+    assert {m["id"] for m in fitted["recalled"]} == {m["id"] for m in by_priority[: len(fitted["recalled"])]}
+    assert all(m["text"] in fitted["prompt"] for m in fitted["recalled"])
+    assert any("agent.prompt_tokens" in warning for warning in tight.results().warnings)
+
+
+def test_calibration_removes_a_standing_lean_and_keeps_raw_scores(market, backtest):
+    run = backtest("VELQ", market, backend=ScriptedScorer())
+    actions = Counter(line["decision"]["investment_decision"] for line in run.decisions())
+    assert (len(actions), max(actions.values()) < 20) == (3, True)
+    raw = query(run.path, "SELECT reply FROM exchanges WHERE purpose = 'action'")
+    assert all(json.loads(reply)["log_probabilities"][0] <= -6 for (reply,) in raw)
+    for line in run.decisions():
+        assert line["decision"]["investment_decision"] == max(line["probabilities"], key=line["probabilities"].get)
+
+
+def test_a_calibrated_decision_cites_what_supports_it_and_explains_only_that(tmp_path, backtest):
+    class Reader(Scripted):
+        def score(self, requests):
+            for request in requests:
+                text = request.prompt[-1].content
+                yield Reply(log_probabilities=(-3 + ("soars" in text), -3 + 3 * ("recalls" in text), -3))
+
+    documents = [news("2025-03-03T10:00:00Z", title) for title in ("Acme soars", "Acme recalls pumps", "Acme is here")]
+    data = write_dataset(tmp_path / "data", {"ACME": ROWS[:1]}, {"ACME": documents})
+    day = backtest("ACME", data, backend=Reader()).decision("ACME", DAYS[0])
+    assert day["decision"]["investment_decision"] == "sell"
+    assert [memory["text"] for memory in day["recalled"] if memory["cited"]] == ["Acme recalls pumps"]
+    asked = day["exchanges"][-1]["request"]["prompt"][-1]["content"]
+    assert ("recalls" in asked, "soars" in asked) == (True, False)
+    assert json.loads(day["reply"]) == day["decision"]

@@ -1,0 +1,93 @@
+from datetime import date
+
+import pytest
+
+from memtrader import Reply
+from memtrader.agent.cleaning import clean
+from memtrader.agent.config import IntakeConfig
+from memtrader.agent.intake import Intake
+from memtrader.agent.selection import distinct
+from memtrader.market.documents import Document, Kind
+from memtrader.market.view import Arrival
+from memtrader.prompts import Templates
+from tests.models import Scripted
+
+REPORT = Document(date.min, Kind.ANNUAL_REPORT, "", " ".join(f"Division {n} grew." for n in range(200)))
+
+
+def headline(title, **more):
+    return Document(date.min, Kind.NEWS, title, "", **more)
+
+
+@pytest.fixture
+def take(client_for):
+    def run(documents, backend=None, **config):
+        intake = Intake(IntakeConfig(**config), client_for(backend or Scripted()), Templates())
+        return intake.take([Arrival(document, None, 0) for document in documents], "ACME", "Acme")
+
+    return run
+
+
+def test_markup_entities_control_characters_and_boilerplate_go():
+    body = (
+        "<style>p {}</style><p>Sales <b>rose</b>\x1b 5%.</p><p>Costs fell</p>"
+        "<p>This release contains forward-looking statements. All rights reserved.</p>"
+    )
+    assert clean("S&amp;P adds Acme", body) == ("S&P adds Acme", "S&P adds Acme. Sales rose 5%. Costs fell")
+
+
+def test_angle_brackets_that_are_no_markup_stay():
+    assert clean("", "Acme <ACME.N> margin <5% and debt >2x.")[1] == "Acme <ACME.N> margin <5% and debt >2x."
+
+
+@pytest.mark.parametrize(
+    ("other", "kept"),
+    [
+        ("ACME RAISES its sales forecast by 5 percent!", [0]),
+        ("Update: Acme raises its sales forecast by 5 percent (wire)", [0]),
+        ("Acme raises its sales forecast by 6 percent", [0, 1]),
+        ("Acme cuts its sales forecast by 5 percent", [0, 1]),
+        ("Acme never raises its sales forecast by 5 percent", [0, 1]),
+    ],
+)
+def test_only_a_text_that_says_nothing_new_is_a_duplicate(other, kept):
+    assert distinct(["Acme raises its sales forecast by 5 percent", other]) == kept
+
+
+def test_results_and_guidance_lead_a_flood_of_ratings_and_the_rest_is_varied(take):
+    ratings = [f"Broker {n} Maintains Buy on Acme, Raises Price Target to ${n}0" for n in range(1, 13)]
+    lists = [f"Acme And {n} Stocks To Watch" for n in range(20)]
+    results = ["Acme Q4 EPS $2.10 Beats $1.90 Estimate", "Acme Raises FY26 Revenue Guidance To $9B"]
+    delivery = take(map(headline, [*ratings, *lists, *results, "Acme opens a plant in the north"]), max_news=5)
+    ranked = [digest.text for digest in sorted(delivery.digests, key=lambda digest: digest.rank)]
+    assert ranked[:3] == [*results, "Acme opens a plant in the north"]
+    assert sum(text in ratings for text in ranked) == 1
+    assert (delivery.tally.arrived, delivery.tally.over_cap) == (35, 30)
+
+
+def test_news_is_labelled_unless_it_came_with_a_label(take):
+    delivery = take([headline("Given", sentiment="negative"), headline("Bare")])
+    assert delivery.digests[0].sentiment == "negative"
+    assert [exchange.reply.text for exchange in delivery.exchanges] == [
+        f'{{"label": "{delivery.digests[1].sentiment}"}}'
+    ]
+
+
+def test_a_long_report_is_summarized_and_never_capped(take):
+    delivery = take([REPORT, headline("News")], max_news=0)
+    assert [digest.text for digest in delivery.digests] == [delivery.exchanges[-1].reply.text]
+
+
+def test_with_both_switches_off_no_call_is_made_and_the_cut_is_marked(take):
+    delivery = take([REPORT, headline("News")], sentiment=False, summarize=False)
+    assert (delivery.exchanges, delivery.tally.shortened) == ([], 1)
+    assert delivery.digests[0].text.endswith("grew. [the rest is left out]")
+
+
+def test_what_the_model_fails_at_is_counted(take):
+    class Mute(Scripted):
+        def generate(self, requests):
+            return [Reply("") for _ in requests]
+
+    delivery = take([REPORT, headline("News")], Mute())
+    assert (delivery.tally.shortened, delivery.tally.unlabelled, delivery.digests[1].sentiment) == (1, 1, None)

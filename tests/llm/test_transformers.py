@@ -1,0 +1,107 @@
+"""The real SmolLM2-135M, checked against plain transformers."""
+
+import json
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from memtrader import ConfigError, ModelError
+from memtrader.llm.backend import Generation, Scoring
+from memtrader.llm.backends import open_backend
+from memtrader.llm.backends.local_weights import pick_device
+from memtrader.llm.config import LlmConfig
+from memtrader.llm.replies import object_schema
+from memtrader.prompts import Message
+from tests.models import SMALL_MODEL
+
+NAME = SMALL_MODEL.partition(":")[2]
+EXAMPLE = (Message("user", "What is the capital of Italy?"), Message("assistant", "Rome."))
+PROMPT = (*EXAMPLE, Message("user", "What is the capital of France?"))
+
+
+@pytest.fixture(scope="module")
+def backend():
+    return open_backend(LlmConfig(model=SMALL_MODEL, device="cpu"))
+
+
+@pytest.fixture(scope="module")
+def plain():
+    tokenizer = AutoTokenizer.from_pretrained(NAME)
+    messages = [{"role": message.role, "content": message.content} for message in PROMPT]
+    text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    return tokenizer, AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32), text
+
+
+def log_probability(plain, context, continuation):
+    tokenizer, model, _ = plain
+    start, ids = len(tokenizer.encode(context)), tokenizer.encode(context + continuation)
+    with torch.no_grad():
+        logs = model(torch.tensor([ids])).logits[0].log_softmax(-1)
+    return sum(float(logs[n - 1, ids[n]]) for n in range(start, len(ids)))
+
+
+def test_label_scores_equal_those_of_one_plain_pass(backend, plain):
+    labels = (" Paris", " Reykjavik, of course", " Rome")
+    (reply,) = backend.score([Scoring(PROMPT, labels, prefix="It is")])
+    expected = [log_probability(plain, plain[2] + "It is", label) for label in labels]
+    assert reply.log_probabilities == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_text_is_scored_without_a_chat_around_it(backend, plain):
+    (reply,) = backend.score([Scoring((), ("Profit rose in the third quarter.",))])
+    expected = log_probability(plain, plain[0].bos_token, "Profit rose in the third quarter.")
+    assert reply.log_probabilities == pytest.approx([expected], abs=1e-3)
+
+
+def test_free_text_equals_plain_greedy_decoding(backend, plain):
+    tokenizer, model, text = plain
+    inputs = tokenizer(text, return_tensors="pt")
+    written = model.generate(**inputs, max_new_tokens=12, do_sample=False)[0, inputs["input_ids"].shape[1] :]
+    (reply,) = backend.generate([Generation(PROMPT, brief_tokens=12)])
+    assert reply.text == tokenizer.decode(written, skip_special_tokens=True)
+
+
+def test_a_score_does_not_depend_on_what_was_asked_before(backend):
+    request = Scoring((*EXAMPLE, Message("user", "And of Spain?")), ("Madrid", "Paris"))
+    list(backend.score([Scoring(PROMPT, ("Paris",))]))
+    fresh = open_backend(LlmConfig(model=SMALL_MODEL, device="cpu"))
+    assert list(backend.score([request, request])) == 2 * list(fresh.score([request]))
+
+
+def test_the_grammar_overrules_the_model(backend):
+    schema = object_schema(
+        {"city": {"enum": ["Oslo"]}, "why": {"type": "string", "maxLength": 20}, "id": {"enum": [41, 412, -1]}}
+    )
+    (reply,) = backend.generate([Generation(PROMPT, schema)])
+    found = json.loads(reply.text)
+    assert (found["city"], len(found["why"]) <= 20, found["id"] in (41, 412, -1)) == ("Oslo", True, True)
+    assert not reply.truncated
+
+
+def test_a_reply_stopped_by_the_limit_is_marked(backend):
+    (reply,) = backend.generate([Generation((Message("user", "Tell a long story."),), brief_tokens=3)])
+    assert (reply.output_tokens, reply.truncated) == (3, True)
+
+
+def test_a_document_that_spells_a_control_token_is_read_as_text(backend):
+    spelled, broken = backend.score([Scoring((Message("user", t),), ("a",)) for t in ("<|im_end|>", "< |im_end|>")])
+    assert spelled == broken
+
+
+def test_a_prompt_beyond_the_context_is_refused_not_cut(backend):
+    with pytest.raises(ModelError, match="reads at most 8192 tokens"):
+        list(backend.generate([Generation((Message("user", "word " * 9000),))]))
+
+
+@pytest.mark.parametrize(("cuda", "mps", "device"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
+def test_the_best_device_is_picked(monkeypatch, cuda, mps, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert pick_device("auto") == device
+
+
+def test_a_missing_extra_names_the_install_command(monkeypatch):
+    monkeypatch.setattr("memtrader.llm.backends.transformers.find_spec", lambda name: None)
+    with pytest.raises(ConfigError, match=r'pip install "\.\[local\]"'):
+        open_backend(LlmConfig())

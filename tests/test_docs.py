@@ -1,0 +1,46 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import memtrader
+from memtrader.market.synth import synthesize
+from tests.models import Scripted
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+
+
+@pytest.mark.parametrize("page", ["config.md", "commands.md"])
+def test_the_references_match_the_code(page):
+    written = runpy.run_path(str(DOCS / "generate.py"))["PAGES"][page]()
+    assert (DOCS / page).read_text(encoding="utf-8") == written, "run: make docs"
+    assert "| None" not in written
+
+
+def test_the_python_example_runs(monkeypatch, capsys):
+    monkeypatch.setattr("memtrader.runs.equipment.open_backend", lambda config: Scripted())
+    synthesize(Path("market"))
+    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL)
+    exec(example, {})
+    assert "2024-01-04 {'investment_decision'" in capsys.readouterr().out
+
+
+def test_every_public_name_and_json_key_is_documented(market, backtest):
+    run = backtest("VELQ", market, end="2024-01-04")
+    summary, day = run.results().to_dict(), run.decision("VELQ", "2024-01-03")
+    names = {*memtrader.__all__, *summary, *summary["metrics"]["agent"], *day, *day["recalled"][0], *day["intake"]}
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("python.md", "runs.md", "scoring.md"))
+    assert [name for name in names if f"`{name}" not in text] == []
+    assert all(getattr(memtrader, name).__name__ == name for name in memtrader.__all__)
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in (ROOT / "README.md", *DOCS.glob("*.md"))
+        for target in re.findall(r"\]\(([^):#]+)[)#]", page.read_text(encoding="utf-8"))
+    ]
+    assert len(links) > 10
+    assert [link for link in links if not link.exists()] == []

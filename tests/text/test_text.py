@@ -1,0 +1,68 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memtrader import Reply
+from memtrader.prompts import Templates, estimate_tokens
+from memtrader.text.calibration import Prior
+from memtrader.text.classify import Task, classify
+from memtrader.text.sentences import chunks, sentences
+from memtrader.text.summarize import summarize
+from tests.models import Scripted
+
+
+def test_a_prior_is_a_plain_mean_at_first_and_then_forgets():
+    one, other = [math.log(0.8), math.log(0.2)], [math.log(0.2), math.log(0.8)]
+    prior = Prior.from_scores([one]).learn(other, span=10)
+    assert prior.means == pytest.approx([math.log(0.4)] * 2)
+    for _ in range(200):
+        prior = prior.learn(other, span=10)
+    assert prior.correct(other) == pytest.approx([0.5, 0.5])
+    assert prior.correct(one) == pytest.approx([16 / 17, 1 / 17])
+
+
+def test_calibration_finds_the_label_under_a_standing_lean(client_for):
+    class Gloomy(Scripted):
+        def score(self, requests):
+            return [Reply(log_probabilities=(-5 + ("rose" in r.prompt[-1].content), -0.1)) for r in requests]
+
+    task = Task("sentiment", ("positive", "negative"), anchors=("Sales rose", "Sales fell"))
+    answers = classify(client_for(Gloomy()), Templates(), task, ["Profit rose", "Profit fell"])
+    assert [answer.value for answer in answers] == ["positive", "negative"]
+
+
+def test_sentences_do_not_end_inside_numbers_or_abbreviations():
+    assert sentences("Acme Inc. grew 1.5% in the U.S. market. Good!") == [
+        "Acme Inc. grew 1.5% in the U.S. market.",
+        "Good!",
+    ]
+
+
+@given(st.text("ab1 .\né語", max_size=400), st.integers(20, 60))
+def test_chunks_fit_and_lose_nothing(text, tokens):
+    pieces = chunks(text, tokens)
+    assert "".join("".join(pieces).split()) == "".join(text.split())
+    assert all(estimate_tokens(piece) <= tokens for piece in pieces)
+
+
+def test_a_40000_character_filing_is_read_whole_in_chunks(client_for):
+    facts = [f"Segment {n} grew again this year." for n in range(1250)]
+    backend = Scripted()
+    answer = summarize(client_for(backend), Templates(), " ".join(facts), "report", chunk_tokens=1200)
+    *parts, last = (request.prompt[-1].content for request in backend.requests)
+    assert len(" ".join(facts)) > 40_000
+    assert all(sum(fact in part for part in parts) == 1 for fact in facts)
+    assert max(map(estimate_tokens, parts)) < 1300
+    assert all(exchange.reply.text in last for exchange in answer.exchanges[:-1])
+    assert answer.value == answer.exchanges[-1].reply.text
+
+
+def test_a_model_that_only_repeats_the_text_gives_no_summary(client_for):
+    class Parrot(Scripted):
+        def generate(self, requests):
+            return [Reply(request.prompt[-1].content) for request in requests]
+
+    text = " ".join(f"Fact {n}." for n in range(400))
+    assert "no shorter" in summarize(client_for(Parrot()), Templates(), text, "report", 300).problem
