@@ -28,6 +28,7 @@ def summarize(client: Client, templates: Templates, text: str, subject: str, chu
 def finished_sentences(answer: Answer[str]) -> str:
     """A written answer without repeated sentences, and without the one that the output limit broke off."""
     written = sentences(answer.value or "")
-    if answer.exchanges[-1].reply.truncated and len(written) > 1 and not written[-1].endswith((".", "!", "?")):
-        written.pop()
+    if answer.exchanges[-1].reply.truncated:
+        # A lone sentence stays, marked, but its last word may be half a number.
+        written = written[:-1] or [written[0].rsplit(" ", 1)[0] + "..."]
     return " ".join(dict.fromkeys(written))

@@ -66,3 +66,14 @@ def test_a_model_that_only_repeats_the_text_gives_no_summary(client_for):
 
     text = " ".join(f"Fact {n}." for n in range(400))
     assert "no shorter" in summarize(client_for(Parrot()), Templates(), text, "report", 300).problem
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"), [("Sales rose. Sales rose. EPS was $4.", "Sales rose."), ("EPS was $4.", "EPS was...")]
+)
+def test_a_summary_that_hits_the_limit_never_ends_in_half_a_fact(client_for, written, kept):
+    class Rambler(Scripted):
+        def generate(self, requests):
+            return [Reply(written, truncated=True) for _ in requests]
+
+    assert summarize(client_for(Rambler()), Templates(), "Text.", "report", 300).value == kept
