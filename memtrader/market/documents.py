@@ -44,7 +44,6 @@ class Document:
     kind: Kind
     title: str
     text: str
-    source: str = ""
     sentiment: str | None = None
 
     @property
@@ -81,7 +80,7 @@ def read_documents(
         if sentiment and sentiment not in SENTIMENTS:
             lines[MISLABELLED].append(cell.line)
         label = sentiment if sentiment in SENTIMENTS else None
-        documents.append(Document(published, kind, title, text, _text(record, "source"), label))
+        documents.append(Document(published, kind, title, text, label))
     warnings = [f"{path.name}: {len(at)} document(s), first on line {at[0]}, {what}." for what, at in lines.items()]
     at_midnight = sum(isinstance(d.published, datetime) and d.published.time() == time() for d in documents)
     if at_midnight > max(1, len(documents) / 10):

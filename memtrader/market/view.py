@@ -15,7 +15,6 @@ class Clock:
     """The day being decided. The run moves it; views only read it."""
 
     moment: Moment
-    first_day: date
     today: date
 
 
@@ -28,7 +27,8 @@ class Arrival:
 
 
 class MarketView:
-    def __init__(self, history: History, clock: Clock) -> None:
+    def __init__(self, history: History, clock: Clock, first_day: date) -> None:
+        self.first_day = first_day
         self.ticker = history.ticker
         self.name = history.name
         self._clock = clock
@@ -48,8 +48,8 @@ class MarketView:
 
     @property
     def day_number(self) -> int:
-        """Trading days since the run's first day."""
-        return self._calendar.number(self.today) - self._calendar.number(self._clock.first_day)
+        """Trading days since this ticker's first day in the run."""
+        return self._calendar.number(self.today) - self._calendar.number(self.first_day)
 
     @property
     def now(self) -> datetime:
@@ -67,7 +67,7 @@ class MarketView:
     def new_documents(self) -> list[Arrival]:
         """What appeared since this ticker's last decision. Its first decision also gets all earlier reports."""
         earlier = bisect_left(self._bar_days, self.today)
-        is_first = earlier == 0 or self._bar_days[earlier - 1] < self._clock.first_day
+        is_first = earlier == 0 or self._bar_days[earlier - 1] < self.first_day
         start = 0
         if not is_first:
             start = bisect_right(self._times, self._decision_times[self._calendar.number(self._bar_days[earlier - 1])])

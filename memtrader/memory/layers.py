@@ -70,7 +70,7 @@ class MemoryConfig(Section):
 
 @dataclass(frozen=True)
 class Memory:
-    """Days are counted in trading days from the run's first day."""
+    """Days are counted in trading days from its agent's first day."""
 
     id: int
     layer: Layer

@@ -32,7 +32,7 @@ class Manifest(BaseModel):
 
     version: str
     config: Config
-    """Resolved: the start, the end, the warm-up and the mode are those that the run really has."""
+    """Resolved: the start, the end and the mode are those that the run really has."""
     templates: dict[str, str]
     models: dict[str, dict[str, str]]
     benchmark: str | None

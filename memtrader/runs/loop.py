@@ -1,7 +1,7 @@
 """The loop over a run's days."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import date
 
 from memtrader.agent.agent import Agent
@@ -35,12 +35,12 @@ class DayLoop:
         self._decider = equipment.decider
         self._journal = journal
         self._store = store
-        self._clock = Clock(config.run.protocol.moment, first_day=plan.days[0], today=plan.days[0])
+        self._clock = Clock(config.run.protocol.moment, today=plan.days[0])
         self._agents = {}
         for ticker, history in plan.histories.items():
             (made,) = journal.rows("SELECT count(*) FROM memories WHERE ticker = ?", ticker)[0]
             memory = MemoryBank(config.memory, store.memories(ticker, only_alive=True), next_id=made + 1)
-            market = MarketView(history, self._clock)
+            market = MarketView(history, self._clock, plan.first_days[ticker])
             self._agents[ticker] = Agent(equipment.faculties, market, memory, journal.state(ticker))
 
     def check_the_past(self) -> None:
@@ -98,19 +98,9 @@ class DayLoop:
 
     def _wake(self, day: date) -> list[Agent]:
         self._clock.today = day
-        return [agent for ticker, agent in self._agents.items() if day in self._plan.bars[ticker]]
+        return [a for t, a in self._agents.items() if day >= a.market.first_day and day in self._plan.bars[t]]
 
     def _inputs(self, market: MarketView) -> str:
         bar = self._plan.bars[market.ticker][market.today]
-        documents = [
-            (
-                a.visible_from.timestamp(),
-                a.age,
-                a.document.kind,
-                a.document.title,
-                a.document.text,
-                a.document.sentiment,
-            )
-            for a in market.new_documents()
-        ]
+        documents = [(a.age, str(a.document.published), *astuple(a.document)[1:]) for a in market.new_documents()]
         return content_key(market.name, market.day_number, bar.open, bar.close, documents)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.market.dataset import Dataset, History
@@ -17,6 +17,8 @@ class Plan:
     histories: dict[str, History]
     days: list[date]
     """Warm-up included."""
+    first_days: dict[str, date]
+    """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
     start: date
     benchmark: str | None
     bars: dict[str, dict[date, Bar]]
@@ -39,31 +41,39 @@ def make_plan(run: RunConfig) -> Plan:
     if days and not run.start and first_scored >= len(days):
         raise DataError(f"A warm-up of {run.warmup} days leaves none of the {len(days)} to score. Lower --warmup.")
     scored = days[first_scored:]
-    for history in histories.values():
+    first_days, short_warmups = {}, []
+    for ticker, history in histories.items():
         if not scored or not any(scored[0] <= bar.day <= scored[-1] for bar in history.bars):
             raise DataError(
-                f"{history.ticker} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
+                f"{ticker} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
                 f"Its prices run from {history.bars[0].day} to {history.bars[-1].day}."
             )
-    days = days[max(0, first_scored - run.warmup) :]
+        earlier = sum(bar.day < scored[0] for bar in history.bars)
+        first_days[ticker] = history.bars[max(0, earlier - run.warmup)].day
+        if earlier < run.warmup:
+            short_warmups.append(f"{ticker}: the prices allow {earlier} of the {run.warmup} warm-up days.")
+    own_bars = {t: [b for b in h.bars if first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
+    days = sorted({bar.day for bars in own_bars.values() for bar in bars})
     benchmark = dataset.benchmark()
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*run.tickers, benchmark) if ticker}
-    warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known, first_scored)]
+    warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known), *short_warmups]
     for ticker, by_day in bars.items():
-        warnings += price_warnings(ticker, [by_day[day] for day in days if day in by_day])
-    for history in histories.values():
-        warnings += _documents(history, run.protocol, days[0], days[-1])
-    periods = dataset.periods_per_year(list(run.tickers))
-    return Plan(histories, days, scored[0], benchmark, bars, periods, dataset.settings.fictional, warnings)
+        warnings += price_warnings(ticker, own_bars.get(ticker) or [by_day[day] for day in scored if day in by_day])
+    for ticker, history in histories.items():
+        warnings += _documents(history, run.protocol, first_days[ticker], days[-1])
+    periods, fictional = dataset.periods_per_year(list(run.tickers)), dataset.settings.fictional
+    return Plan(histories, days, first_days, scored[0], benchmark, bars, periods, fictional, warnings)
 
 
-def _coverage(run: RunConfig, history: History, known: list[date], first_scored: int) -> list[str]:
-    sessions, warnings = history.calendar.days, []
-    if run.start and any(run.start <= day < known[0] for day in sessions):
+def _coverage(run: RunConfig, history: History, known: list[date]) -> list[str]:
+    def has_trading(after: date, before: date) -> bool:
+        # The calendar reaches only a little beyond the prices.
+        return (before - after).days > 10 or any(after <= day <= before for day in history.calendar.days)
+
+    warnings = []
+    if run.start and has_trading(run.start, known[0] - timedelta(days=1)):
         warnings.append(f"The prices begin on {known[0]}, so the run starts then and not on {run.start}.")
-    elif first_scored < run.warmup:
-        warnings.append(f"The prices allow {first_scored} of the {run.warmup} warm-up days.")
-    if run.end and (any(known[-1] < day <= run.end for day in sessions) or (run.end - known[-1]).days > 10):
+    if run.end and has_trading(known[-1] + timedelta(days=1), run.end):
         warnings.append(f"The prices end on {known[-1]}, so the run ends then and not on {run.end}.")
     return warnings
 

@@ -1,4 +1,4 @@
--- Format 1. Dates are ISO text. Day numbers (number, born, since) count trading days from the run's first day.
+-- Format 1. Dates are ISO text. Day numbers (number, born, since) count trading days from the ticker's first day.
 
 CREATE TABLE manifest (json TEXT NOT NULL);
 

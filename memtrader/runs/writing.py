@@ -48,7 +48,6 @@ class Writer:
                 "run.data": OWN_DATA if keep_data else Path(config.run.data or "").resolve(),
                 "run.start": plan.start,
                 "run.end": plan.days[-1],
-                "run.warmup": plan.days.index(plan.start),
                 "agent.mode": equipment.mode,
                 "prompts.folder": OWN_PROMPTS,
             }
@@ -121,7 +120,7 @@ class Writer:
             before[key] = str((self.folder.path / before[key]).resolve())
             after[key] = after[key] and str(Path(after[key]).resolve())
         changes = {key: value for key, value in after.items() if value != before[key]}
-        for key in changes.keys() - MAY_CHANGE:
+        if key := next((key for key in changes if key not in MAY_CHANGE), ""):
             raise ConfigError(
                 f"{key} cannot change within a run (it was {before[key]!r}, and is now {after[key]!r}). "
                 f"Start a new run. These may change: {', '.join(MAY_CHANGE)}."

@@ -95,7 +95,7 @@ def test_the_warm_up_is_learned_from_but_not_scored_and_ends_flat(market, backte
     assert query(run.path, "SELECT scored, position FROM days") == [(0, 0), (0, 1), (0, 1), (1, 0), (1, 1)]
     assert [line["date"] for line in run.decisions()] == ["2024-01-05", "2024-01-08"]
     assert sum(m["layer"] == "reflection" for m in run.decision("VELQ", "2024-01-05")["recalled"]) == 3
-    assert "The prices allow 3 of the 20 warm-up days." in run.results().warnings
+    assert "VELQ: the prices allow 3 of the 20 warm-up days." in run.results().warnings
 
 
 def test_a_run_starts_with_the_reports_that_would_still_be_alive(tmp_path, backtest):

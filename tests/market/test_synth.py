@@ -28,8 +28,8 @@ def test_an_event_moves_the_outcome_of_the_next_decision(tmp_path, moment):
     dataset = Dataset(tmp_path / "data")
     history = dataset.history("VELQ")
     effects = json.loads((tmp_path / "data/truth.json").read_text())["tickers"]["VELQ"]["effects"]
-    clock = Clock(moment, history.bars[0].day, date.min)
-    market, outcomes = MarketView(history, clock), {event: [] for event in EVENTS}
+    clock = Clock(moment, date.min)
+    market, outcomes = MarketView(history, clock, history.bars[0].day), {event: [] for event in EVENTS}
     for bar, following in zip(history.bars[:-1], history.bars[1:], strict=True):
         clock.today = bar.day
         titles = " ".join(arrival.document.title for arrival in market.new_documents())

@@ -12,8 +12,8 @@ from tests.datasets import DAYS, news, walk, write_dataset
 
 def view(folder, documents=(), moment=Moment.BEFORE_OPEN, days=DAYS, settings=""):
     dataset = Dataset(write_dataset(folder / "data", {"ACME": walk(days)}, {"ACME": documents}, settings))
-    clock = Clock(moment, days[0], days[0])
-    return MarketView(dataset.history("ACME"), clock), clock, dataset.warnings
+    clock = Clock(moment, days[0])
+    return MarketView(dataset.history("ACME"), clock, days[0]), clock, dataset.warnings
 
 
 def arrival_days(folder, published_at, days=DAYS, **arguments):

@@ -101,6 +101,13 @@ def test_adding_a_ticker_changes_no_other_tickers_prompts(market, backtest):
     assert prompts(alone.path, "VELQ") == prompts(together.path, "VELQ")
 
 
+def test_a_ticker_with_gaps_warms_up_alike_with_or_without_others(tmp_path, backtest):
+    data = write_dataset(tmp_path / "data", {"A": walk(DAYS[:12:2]), "B": walk(DAYS[:12])})
+    alone, together = (backtest(tickers, data, start=DAYS[8], warmup=3).path for tickers in ("A", "A,B"))
+    assert prompts(alone, "A") == prompts(together, "A")
+    assert (min(prompts(together, "A")), min(prompts(together, "B"))) == (str(DAYS[2]), str(DAYS[5]))
+
+
 def test_the_machines_time_zone_changes_nothing(tmp_path, server):
     stamps = ["2025-03-04", "2025-03-04 08:00", "2025-03-04 22:30 JST", "1741095000", "2025-03-05T08:00:00-05:00"]
     documents = [news(stamp, f"Item {n}") for n, stamp in enumerate(stamps)]
