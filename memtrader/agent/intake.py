@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
-from memtrader.agent.selection import distinct, leading
+from memtrader.agent.selection import essence, leading
 from memtrader.llm.client import Client, Exchange
 from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
@@ -70,7 +70,10 @@ class Intake:
         ]
         digests = [digest for digest in cleaned if digest.text]
         # The kind is part of what is compared, so that news never displaces the filing that it copies.
-        unique = [digests[n] for n in distinct([f"{list(Kind).index(d.kind)} {d.text}" for d in digests])]
+        firsts: dict[tuple[Kind, tuple[str, ...]], Digest] = {}
+        for digest in digests:
+            firsts.setdefault((digest.kind, essence(digest.text)), digest)
+        unique = list(firsts.values())
         news = [n for n, digest in enumerate(unique) if digest.kind is Kind.NEWS]
         best = leading([unique[n].headline for n in news], names, self._config.max_news)
         order = [n for n, digest in enumerate(unique) if digest.kind is not Kind.NEWS] + [news[n] for n in best]

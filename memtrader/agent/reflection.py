@@ -8,7 +8,7 @@ from memtrader.memory.layers import Layer, Memory
 from memtrader.rules import Action, Rules
 from memtrader.text.sentences import excerpt
 
-REASON_CHARACTERS = 80
+QUOTED_REASON_CHARACTERS = 80
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Outcome:
     decision: Pending
     change: float
     """The stock's gross return from the fill."""
+    at_open: bool
+    """Whether the fill was at the open, or at the close."""
     gap: float | None
     """The overnight move into the day of the fill."""
 
@@ -40,9 +42,10 @@ class Outcome:
         """What the templates of reflections may use."""
         return {
             "situation": self.decision.situation,
+            "fill": "open" if self.at_open else "close",
             "gap": self.gap,
             "action": self.decision.action.value,
-            "reason": excerpt(self.decision.reason, REASON_CHARACTERS),
+            "reason": excerpt(self.decision.reason, QUOTED_REASON_CHARACTERS),
             "outcome": self.change,
             "right": self.right,
         }
@@ -60,8 +63,9 @@ def settle(decision: Pending, market: MarketView, rules: Rules, horizon: int) ->
     if filled is None:
         return None
     bar = bars[filled]
-    last = filled + horizon - rules.fills_at_open(bar.open)
+    at_open = rules.fills_at_open(bar.open)
+    last = filled + horizon - at_open
     if last >= len(bars):
         return None
     gap = bar.open / bars[filled - 1].close - 1 if bar.open and filled else None
-    return Outcome(decision, bars[last].close / rules.fill_price(bar.open, bar.close) - 1, gap)
+    return Outcome(decision, bars[last].close / rules.fill_price(bar.open, bar.close) - 1, at_open, gap)

@@ -50,6 +50,6 @@ def rehearse(prompter: Prompter, templates: Templates) -> None:
     templates.prompt("summary", text="Report.", subject="annual report on Acme")
     templates.text("situation", name="Acme", headlines=["News"], returns={1: 0.01})
     templates.text("situation", name="Acme", headlines=[], returns={})
-    facts = Outcome(Pending(date.min, Action.HOLD, "Reason.", (), "News"), change=0.01, gap=None).facts()
+    facts = Outcome(Pending(date.min, Action.HOLD, "Reason.", (), "News"), change=0.01, at_open=True, gap=None).facts()
     templates.text("reflection", **facts)
     templates.prompt("extended_reflection", name="Acme", lessons=[facts])

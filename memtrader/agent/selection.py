@@ -3,8 +3,14 @@
 import re
 from collections.abc import Sequence
 
-_WORD = re.compile(r"[+-]?\d+(?:[.,]\d+)*|\w+")
-_NEGATIONS = {"no", "not", "never", "t", "without", "denies", "denied", "fails", "failed", "false"}
+_WORD = re.compile(r"(?:(?<!\w)[+-])?\d+(?:[.,]\d+)*|\w+")
+_WIRES = r"(?:reuters|bloomberg(?: news)?|ap|afp|cnbc|wsj|benzinga|marketwatch|yahoo finance|business wire|pr newswire)"
+_LABELS = r"(?:updated?(?: \d)?|breaking(?: news)?|exclusive|brief|just in|alert)"
+_WRAPPING = re.compile(
+    rf"^{_LABELS}\s*[:-]|\((?:{_WIRES}|{_LABELS}|(?:nasdaq|nyse): ?\w+)\)|[-|\u2013\u2014] ?{_WIRES}\b|['\u2019]s\b",
+    re.I,
+)
+_FILLER = {"a", "an", "the", "its", "that", "inc", "corp", "ltd", "plc"}
 _RESULTS = re.compile(
     r"\b(?:eps|earnings|revenues?|sales|profits?|net (?:income|loss)|margins?|results|guidance|outlook|q[1-4]|fy\d*)\b",
     re.I,
@@ -14,20 +20,12 @@ _RATING = re.compile(r"\b(?:price target|maintains|reiterates|analysts?)\b", re.
 _LISTING = re.compile(r"\b(?:stocks|here are|to watch|final trades|invested in|briefing|podcast|quiz|guide to)\b", re.I)
 
 
-def distinct(texts: Sequence[str]) -> list[int]:
-    """The positions of the texts that repeat no earlier one.
+def essence(text: str) -> tuple[str, ...]:
+    """What repeats of one story share: its words, apart from case, punctuation, articles and wire labels.
 
-    A repeat differs only in case, punctuation or a few added words. One with other numbers, a swapped word or an
-    added negation may say something new, so it stays.
+    Any other difference may be news, since one added word can turn a story around.
     """
-    kept: dict[tuple[str, ...], list[list[str]]] = {}
-    positions = []
-    for position, words in enumerate(map(_words, texts)):
-        alike = kept.setdefault(tuple(w for w in words if w[-1].isdigit() or w in _NEGATIONS), [])
-        if not any(_extends(*sorted((words, other), key=len)) for other in alike):
-            alike.append(words)
-            positions.append(position)
-    return positions
+    return tuple(word for word in _words(_WRAPPING.sub(" ", text).replace("%", " percent")) if word not in _FILLER)
 
 
 def leading(headlines: Sequence[str], names: Sequence[str], count: int) -> list[int]:
@@ -62,8 +60,3 @@ def _worth(headline: str, company: re.Pattern[str]) -> float:
 
 def _words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
-
-
-def _extends(shorter: list[str], longer: list[str]) -> bool:
-    rest = iter(longer)
-    return len(shorter) >= 0.7 * len(longer) and all(word in rest for word in shorter)

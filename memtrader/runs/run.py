@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from memtrader.backtest.results import Results
 
 LOSSES = {
+    "empty": "document(s) held only markup or legal boilerplate and were dropped",
     "over_cap": "news item(s) were over the day's cap (intake.max_news) and were dropped",
     "shortened": "long document(s) have no summary, so only their opening is remembered",
     "unlabelled": "news item(s) got no readable sentiment label from the model",

@@ -43,8 +43,8 @@ def test_a_decision_settles_once_its_last_bar_is_visible_and_not_before(
 def test_a_reflection_holds_the_facts_of_its_day(tmp_path, backtest):
     data = write_dataset(tmp_path / "data", {"ACME": ROWS}, {"ACME": [news(DAYS[0], "Acme opens a depot")]})
     assert backtest("ACME", data, backend=always("buy")).decision("ACME", DAYS[1])["reflection"] == (
-        "Situation: Acme opens a depot. Then the stock fell 18.2%, so sell was the right call. "
-        "I chose buy (Because). The overnight gap was +10.0%."
+        "Situation: Acme opens a depot. Then the stock fell 18.2% from the open, so sell was the right call. "
+        "I chose buy (Because). The overnight gap before that was +10.0%."
     )
 
 

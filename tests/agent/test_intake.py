@@ -6,7 +6,6 @@ from memtrader import Reply
 from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.intake import Intake
-from memtrader.agent.selection import distinct
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates
@@ -40,18 +39,25 @@ def test_angle_brackets_that_are_no_markup_stay():
     assert clean("", "Acme <ACME.N> margin <5% and debt >2x.")[1] == "Acme <ACME.N> margin <5% and debt >2x."
 
 
+def test_a_warning_that_sounds_like_boilerplate_stays():
+    warning = "The company said that actual results will sharply differ from guidance."
+    assert clean("", warning)[1] == warning
+
+
 @pytest.mark.parametrize(
-    ("other", "kept"),
+    ("other", "duplicates"),
     [
-        ("ACME RAISES its sales forecast by 5 percent!", [0]),
-        ("Update: Acme raises its sales forecast by 5 percent (wire)", [0]),
-        ("Acme raises its sales forecast by 6 percent", [0, 1]),
-        ("Acme cuts its sales forecast by 5 percent", [0, 1]),
-        ("Acme never raises its sales forecast by 5 percent", [0, 1]),
+        ("ACME TO RAISE its sales forecast by 5 percent!", 1),
+        ("UPDATE 2-Acme Inc. (NYSE:ACME) to raise sales forecast by 5% - Reuters", 1),
+        ("Acme to raise its sales forecast by 6 percent", 0),
+        ("Acme to raise its sales forecast by -5 percent", 0),
+        ("Acme to cut its sales forecast by 5 percent", 0),
+        ("Acme declines to raise its sales forecast by 5 percent", 0),
     ],
 )
-def test_only_a_text_that_says_nothing_new_is_a_duplicate(other, kept):
-    assert distinct(["Acme raises its sales forecast by 5 percent", other]) == kept
+def test_only_a_text_that_says_nothing_new_is_a_duplicate(take, other, duplicates):
+    delivery = take([headline("Acme to raise its sales forecast by 5 percent"), headline(other)])
+    assert (delivery.tally.duplicates, len(delivery.digests)) == (duplicates, 2 - duplicates)
 
 
 def test_results_and_guidance_lead_a_flood_of_ratings_and_the_rest_is_varied(take):
