@@ -1,13 +1,14 @@
 """Run, resume and score in one call each: what the command line and Python programs both use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from memtrader.errors import ConfigError
+from memtrader.errors import ConfigError, DataError
 from memtrader.llm.backend import Backend
+from memtrader.llm.config import OWN_BACKEND
 from memtrader.market.dataset import Dataset
 from memtrader.market.synth import synthesize
 from memtrader.rules import Moment
@@ -26,7 +27,7 @@ DEMO_WARMUP = 5
 
 
 def run_backtest(
-    tickers: str | Sequence[str] | None = None,
+    tickers: str | Iterable[str] | None = None,
     *,
     data: str | Path | None = None,
     start: str | date | None = None,
@@ -43,15 +44,17 @@ def run_backtest(
     """Run the agent over a dataset. Named arguments beat `settings`, which beat `config`, which beats the defaults."""
     named = given(
         {
-            "run.tickers": tickers or None,
+            "run.tickers": tickers,
             "run.data": data,
             "run.start": start,
             "run.end": end,
             "run.warmup": warmup,
             "run.protocol": protocol,
-            "llm.model": model,
+            "llm.model": f"{OWN_BACKEND}:{type(backend).__name__}" if backend else model,
         }
     )
+    if not isinstance(config, Config | str | Path | None):
+        raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
     base = config if isinstance(config, Config) else Config.load(config) if config else Config()
     chosen = base.with_settings({**(settings or {}), **named})
     folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
@@ -85,7 +88,8 @@ def open_run(path: str | Path) -> Run:
 
 def score_file(path: Path, settings: Settings, made_at: str | None = None, date_order: str | None = None) -> "Results":
     """Score another tool's decisions against the prices in `run.data`."""
-    from memtrader.backtest.decisions_file import DecisionsFile
+    from memtrader.backtest.decisions_file import read_signals
+    from memtrader.backtest.outside import OutsideDecisions
     from memtrader.backtest.scoring import score
 
     config = Config().for_scoring(settings, also=("run.data",))
@@ -94,10 +98,13 @@ def score_file(path: Path, settings: Settings, made_at: str | None = None, date_
     for flag, value, choices in (("--made-at", made_at, Moment), ("--date-order", date_order, DateOrder)):
         if value not in (None, *choices):
             raise ConfigError(f"{flag} is {' or '.join(choices)}, not {value!r}.")
-    order = DateOrder(date_order) if date_order else None
-    file = DecisionsFile(path, config.run.tickers, Moment(made_at or Moment.CLOSE), order)
-    evidence = file.evidence(Dataset(config.run.data), config.run.start, config.run.end, config.run.protocol)
-    return score(evidence, config.run.protocol, config.backtest)
+    dataset, wanted = Dataset(config.run.data), config.run.tickers
+    signals = read_signals(path, wanted or dataset.companies, DateOrder(date_order) if date_order else None)
+    if absent := [ticker for ticker in wanted if ticker not in signals]:
+        raise DataError(f"{path} has no decision for {absent[0]}, only for {', '.join(signals)}.")
+    signals = {ticker: signals[ticker] for ticker in wanted or signals}
+    decisions = OutsideDecisions(signals, dataset, config.run.protocol, Moment(made_at or Moment.CLOSE))
+    return score(decisions.evidence(config.run.start, config.run.end), config.run.protocol, config.backtest)
 
 
 def given(settings: Settings) -> Settings:

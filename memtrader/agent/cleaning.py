@@ -16,7 +16,8 @@ _NOISE = re.compile(
 )
 _BOILERPLATE = re.compile(
     r"forward[- ]looking statements?|safe harbou?r (?:statement|provision)|securities litigation reform act"
-    r"|all rights reserved|(?:assumes?|undertakes?) no (?:obligation|duty) to|actual results (?:\w+ ){0,3}(?:may|could|to) differ"
+    r"|all rights reserved|(?:assumes?|undertakes?) no (?:obligation|duty) to"
+    r"|actual results (?:\w+ ){0,3}(?:may|could|to) differ"
     r"|(?:not|constitutes?|provide) (?:\w+ )?investment advice|for informational purposes only"
     r"|should be read in conjunction with|not as a substitute for|^(?:click here|subscribe to|sign up for)\b",
     re.IGNORECASE,

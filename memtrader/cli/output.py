@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def say(message: str, style: str = "") -> None:
-    stderr.print(printable(message), style=style, soft_wrap=True)
+    stderr.print(printable(message), style=style, soft_wrap=not stderr.is_terminal)
 
 
 class Notices(logging.Handler):
@@ -48,7 +48,7 @@ def print_json(value: object) -> None:
 def print_view(parts: Iterable[RenderableType]) -> None:
     console = plain_console()
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, str))
+        console.print(part, soft_wrap=isinstance(part, str) and not console.is_terminal)
 
 
 def print_results(results: "Results", as_json: bool, **extra: str) -> None:

@@ -44,7 +44,7 @@ def backtest(
 
     _run(
         lambda progress: run_backtest(
-            tickers,
+            tickers or None,
             data=data,
             start=start,
             end=end,

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import zip_longest
 from typing import Generic, TypeVar
 
 from memtrader.errors import ModelError
@@ -42,7 +43,7 @@ class Client:
         self._backend = backend
         self._cache = cache
         self._templates = templates
-        self.identity = dict(sorted(backend.identity().items()))
+        self.identity = {key: str(value) for key, value in sorted(backend.identity().items())}
         self.has_probabilities = isinstance(backend, ScoringBackend)
 
     def write(self, purpose: str, requests: Sequence[Generation]) -> list[Answer[str]]:
@@ -110,7 +111,12 @@ class Client:
             if i not in exchanges:
                 missing.setdefault(self._key(request), []).append(i)
         replies = call([requests[same[0]] for same in missing.values()]) if missing else ()
-        for same, reply in zip(missing.values(), replies, strict=True):
+        for same, reply in zip_longest(missing.values(), replies):
+            if same is None or not _is_reply_to(requests[same[0]], reply):
+                raise ModelError(
+                    "The backend must give one memtrader.Reply for each request, with text, or with a log-probability "
+                    f"for each continuation. It gave {reply!r:.80}."
+                )
             if is_good(same[0], reply):
                 self._keep(requests[same[0]], reply)
             for i in same:
@@ -132,6 +138,11 @@ def _prose(text: str) -> str:
     if prose := " ".join(without_thinking(text).split()):
         return prose
     raise InvalidReplyError("the reply is empty")
+
+
+def _is_reply_to(request: Generation | Scoring, reply: object) -> bool:
+    scores = len(request.continuations) if isinstance(request, Scoring) else 0
+    return isinstance(reply, Reply) and isinstance(reply.text, str) and len(reply.log_probabilities) == scores
 
 
 def _is_finite(reply: Reply) -> bool:

@@ -6,11 +6,13 @@ from pydantic import Field, field_validator
 from memtrader.settings import Section
 
 PROVIDERS = ("transformers", "openai")
+OWN_BACKEND = "python"
+"""Stands in a run's config for a backend that was passed as an object."""
 
 
 def split_model(model: str) -> tuple[str, str]:
     provider, _, name = model.partition(":")
-    if provider not in PROVIDERS or not name.strip():
+    if provider not in (*PROVIDERS, OWN_BACKEND) or not name.strip():
         raise ValueError(f"write the model as provider:name, where the provider is {' or '.join(PROVIDERS)}")
     return provider, name
 

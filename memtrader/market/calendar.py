@@ -5,7 +5,6 @@ from collections.abc import Collection
 from datetime import UTC, date, datetime, time, timedelta
 
 from memtrader.errors import DataError
-from memtrader.market.documents import Document
 from memtrader.rules import Moment
 
 SEVEN_DAY = "24/7"
@@ -54,12 +53,16 @@ class Calendar:
         number = self.number(day)
         return max(opening - LEAD, self._hours[self.days[number - 1]][1]) if number else opening - LEAD
 
-    def visible_from(self, document: Document, moment: Moment) -> datetime:
-        if isinstance(document.published, datetime):
-            return document.published.astimezone(UTC)
-        if moment is Moment.CLOSE and document.published in self._hours:
-            return self._hours[document.published][1]
-        return self._at(document.published + timedelta(days=1), time())
+    def known_by(self, published: date | datetime, moment: Moment) -> datetime:
+        """A date alone counts from that day's end or, where decisions are made at the close, from its close."""
+        if isinstance(published, datetime):
+            return published.astimezone(UTC)
+        if moment is Moment.CLOSE and published in self._hours:
+            return self._hours[published][1]
+        return self.midnight(published + timedelta(days=1))
+
+    def midnight(self, day: date) -> datetime:
+        return self._at(day, time())
 
     def _at(self, day: date, clock_time: time) -> datetime:
         return datetime.combine(day, clock_time, self._zone).astimezone(UTC)

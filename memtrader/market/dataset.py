@@ -1,7 +1,7 @@
 """A dataset folder: its settings, and each ticker's bars and documents."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -60,6 +60,10 @@ class Dataset:
     def tickers(self) -> list[str]:
         return list(self._price_files)
 
+    @property
+    def companies(self) -> list[str]:
+        return [ticker for ticker in self.tickers if ticker != (self.settings.benchmark or "").upper()]
+
     def bars(self, ticker: str) -> list[Bar]:
         if ticker not in self._price_files:
             known = ", ".join(self.tickers[:12]) + (" and more" if len(self.tickers) > 12 else "")
@@ -85,16 +89,22 @@ class Dataset:
     def periods_per_year(self, tickers: list[str]) -> int:
         return 365 if SEVEN_DAY in map(self.calendar_name, tickers) else 252
 
+    def calendar(self, ticker: str, since: date = date.max) -> Calendar:
+        """It covers the ticker's bars, and reaches back to `since`, by ten years at most."""
+        days = [bar.day for bar in self.bars(ticker)]
+        first = max(min(days[0], since), days[0] - timedelta(days=10 * 365))
+        return Calendar(self.calendar_name(ticker), first, days[-1], days)
+
     def history(self, ticker: str) -> History:
         bars, name = self.bars(ticker), self.calendar_name(ticker)
         documents: list[Document] = []
         if path := self._files("documents", ".jsonl").get(ticker):
             documents, warnings = read_documents(path, self.settings.timezone, self.settings.date_order)
             self.warnings += warnings
+        elif others := [path for path in self.folder.glob("documents/*") if path.stem.upper() == ticker]:
+            self.warnings.append(f"documents/{others[0].name} is not read: documents belong in {ticker}.jsonl.")
         # Reports from before the first bar need the calendar too, for their true age.
-        reports = [document.day for document in documents if document.kind is not Kind.NEWS]
-        first = max(min([bars[0].day, *reports]), bars[0].day - timedelta(days=10 * 365))
-        calendar = Calendar(name, first, bars[-1].day, [bar.day for bar in bars])
+        calendar = self.calendar(ticker, min((d.day for d in documents if d.kind is not Kind.NEWS), default=date.max))
         if name == SEVEN_DAY and not self.settings.calendar:
             self.warnings.append(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.")
         if extra := calendar.extra_days:

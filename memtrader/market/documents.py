@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import date, datetime, time, tzinfo
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from memtrader.market.prices import DATE_ORDER_FIX
-from memtrader.tables.dates import DateOrder, date_order, read_moment
+from memtrader.tables.dates import DateOrder, date_order, read_moment, with_zone
 from memtrader.tables.files import plain_name, read_records
 from memtrader.tables.table import Cell
 
@@ -28,8 +28,6 @@ KINDS = {plain_name(kind): kind for kind in Kind} | {
     "10k": Kind.ANNUAL_REPORT,
 }
 SENTIMENTS = ("positive", "negative", "neutral")
-# A clock time is reached last here, so this reading can never make a document earlier than it was.
-LATEST_ZONE = timezone(timedelta(hours=-12))
 
 UNDATED = "have no readable published_at and are left out"
 EMPTY = "have no title or text and are left out"
@@ -73,8 +71,7 @@ def read_documents(
             if published.time() == time():  # How pandas and spreadsheets save a plain date.
                 published = published.date()
             else:
-                readings = (published.replace(tzinfo=zone or LATEST_ZONE, fold=fold) for fold in (0, 1))
-                published = max(readings, key=datetime.timestamp)  # The hour in which clocks change has two.
+                published = with_zone(published, zone)
                 if zone is None:
                     lines[ZONELESS].append(cell.line)
         if sentiment and sentiment not in SENTIMENTS:

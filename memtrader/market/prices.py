@@ -60,7 +60,7 @@ def read_prices(path: Path, order: DateOrder | None = None) -> tuple[list[Bar], 
     return [bars[day] for day in sorted(bars)], warnings
 
 
-def price_warnings(ticker: str, bars: Sequence[Bar]) -> list[str]:
+def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date] = ()) -> list[str]:
     """What looks wrong in the bars that a result will rest on."""
     prices = [(bar.day, price) for bar in bars for price in (bar.open, bar.close) if price]
     jumps = [(day, a, b) for (_, a), (day, b) in pairwise(prices) if max(a / b, b / a) > SUSPECT_RATIO]
@@ -70,6 +70,12 @@ def price_warnings(ticker: str, bars: Sequence[Bar]) -> list[str]:
         warnings.append(
             f"{ticker}: the price jumps from {before:.7g} to {after:.7g} on {day} ({len(jumps)} such jump(s) in all). "
             "Check for a typing error or an unadjusted split."
+        )
+    priced = {bar.day for bar in bars}
+    if missing := [day for day in trading_days if bars and bars[0].day < day < bars[-1].day and day not in priced]:
+        warnings.append(
+            f"{ticker}: {len(missing)} trading day(s) have no bar, first {missing[0]}. The move across a gap counts as "
+            "one day's, in prompts and in the daily and annual figures."
         )
     if without_open := sum(bar.open is None for bar in bars):
         warnings.append(f"{ticker}: {without_open} of {len(bars)} bars have no open; orders fill at their close.")

@@ -120,7 +120,10 @@ def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250)
             if n % QUARTER == 50:
                 kind = Kind.ANNUAL_REPORT if n // QUARTER % 4 == 2 else Kind.QUARTERLY_REPORT
                 company.report(closing + timedelta(minutes=15), kind)
-    _write(folder, seed, members, index)
+    try:
+        _write(folder, seed, members, index)
+    except OSError as error:
+        raise DataError(f"The dataset {folder} cannot be written: {error.strerror}.") from error
     return list(members)
 
 

@@ -21,7 +21,6 @@ class Clock:
 @dataclass(frozen=True)
 class Arrival:
     document: Document
-    visible_from: datetime
     age: int
     """Trading days since the first decision that could have seen it."""
 
@@ -35,7 +34,7 @@ class MarketView:
         self._calendar = history.calendar
         self._bars = history.bars
         self._bar_days = [bar.day for bar in history.bars]
-        timed = [(history.calendar.visible_from(document, clock.moment), document) for document in history.documents]
+        timed = [(history.calendar.known_by(d.published, clock.moment), d) for d in history.documents]
         # Ties go by content, so that the order of a file's lines changes nothing.
         timed.sort(key=lambda pair: (pair[0], pair[1].title, pair[1].text, pair[1].kind, pair[1].sentiment or ""))
         self._times = [time for time, _ in timed]
@@ -73,7 +72,7 @@ class MarketView:
             start = bisect_right(self._times, self._decision_times[self._calendar.number(self._bar_days[earlier - 1])])
         today = self._calendar.number(self.today)
         arrivals = (
-            Arrival(self._documents[n], self._times[n], today - bisect_left(self._decision_times, self._times[n]))
+            Arrival(self._documents[n], today - bisect_left(self._decision_times, self._times[n]))
             for n in range(start, bisect_right(self._times, self.now))
         )
         return [a for a in arrivals if not (is_first and a.age > 0 and a.document.kind is Kind.NEWS)]

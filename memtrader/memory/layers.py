@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -62,6 +62,14 @@ class MemoryConfig(Section):
             return given
         partial = [layer.value for layer in Layer if isinstance(given.get(layer), dict)]
         return given | {name: cls.model_fields[name].default.model_dump() | given[name] for name in partial}
+
+    @model_validator(mode="after")
+    def _new_memories_live(self) -> Self:
+        if weak := [layer for layer in Layer if self.layer(layer).importance < self.forget_below]:
+            raise ValueError(
+                f"memory.forget_below is above memory.{weak[0]}.importance, so nothing would be remembered"
+            )
+        return self
 
     def layer(self, layer: Layer) -> LayerConfig:
         settings: LayerConfig = getattr(self, layer)

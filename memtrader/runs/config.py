@@ -1,7 +1,7 @@
 """The whole config: defaults, under a file, under single settings."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, Self
@@ -42,7 +42,7 @@ class RunConfig(Section):
     @classmethod
     def _one_spelling_each(cls, given: Any) -> Any:
         names = [given] if isinstance(given, str) else given
-        if not isinstance(names, list | tuple):
+        if not isinstance(names, Iterable):
             return given
         return tuple(dict.fromkeys(t for name in names for t in str(name).upper().replace(",", " ").split()))
 

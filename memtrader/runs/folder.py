@@ -25,6 +25,7 @@ class RunFolder:
         self.path = path
         self.config = path / "config.toml"
         self.memory = path / "memory"
+        self.decisions = path / "decisions.jsonl"
         self._journal = path / "journal.sqlite"
 
     @classmethod
@@ -80,7 +81,7 @@ class RunFolder:
         _replace(self.config, tomli_w.dumps(config.model_dump(mode="json", exclude_none=True)))
 
     def save_decisions(self, lines: Iterable[object]) -> None:
-        _replace(self.path / "decisions.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+        _replace(self.decisions, "".join(json.dumps(line) + "\n" for line in lines))
 
 
 def _replace(path: Path, text: str) -> None:

@@ -57,9 +57,10 @@ def make_plan(run: RunConfig) -> Plan:
     benchmark = dataset.benchmark()
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*run.tickers, benchmark) if ticker}
     warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known), *short_warmups]
-    for ticker, by_day in bars.items():
-        warnings += price_warnings(ticker, own_bars.get(ticker) or [by_day[day] for day in scored if day in by_day])
+    if benchmark and benchmark not in histories:
+        warnings += price_warnings(benchmark, [bars[benchmark][day] for day in scored if day in bars[benchmark]])
     for ticker, history in histories.items():
+        warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
         warnings += _documents(history, run.protocol, first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(list(run.tickers)), dataset.settings.fictional
     return Plan(histories, days, first_days, scored[0], benchmark, bars, periods, fictional, warnings)

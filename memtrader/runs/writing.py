@@ -95,10 +95,12 @@ class Writer:
             if amended:
                 journal.amend(amended)
                 self.folder.save_config(amended.config)
+            self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
                 loop.run(self.report or (lambda _: None))
             except (ModelError, RunStoppedError) as error:
-                raise RunStoppedError(f"{error} {to_continue}") from error
+                afresh = "" if journal.last_day() else "No day is done, so to change the model, delete the run. "
+                raise RunStoppedError(f"{error} {afresh}{to_continue}") from error
             except KeyboardInterrupt as interrupt:
                 interrupt.add_note(to_continue)
                 raise

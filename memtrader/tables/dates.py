@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
@@ -24,6 +24,7 @@ _ZONES = {"ET": ZoneInfo("America/New_York")} | {
     name: timezone(timedelta(hours=hours))
     for name, hours in {"UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}.items()
 }
+_LATEST_ZONE = timezone(timedelta(hours=-12))
 # dateutil fills in what a text leaves out. Parsing against two defaults shows what it filled in.
 _DEFAULTS = (datetime.fromisoformat("2000-01-01T00:00"), datetime.fromisoformat("2004-03-02T01:00"))
 
@@ -60,6 +61,14 @@ def read_date(cell: Cell, order: DateOrder) -> date:
         like = " in the order of the file's other dates" if _DAY_AND_MONTH.search(cell.text) else ""
         raise cell.error(f"{cell.text[:40]!r} is not a date{like}. Write dates as 2025-03-04.")
     return moment.date() if isinstance(moment, datetime) else moment
+
+
+def with_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    """The latest instant that a time can mean, given its own zone, or else `zone`, or else none."""
+    if moment.tzinfo:
+        return moment
+    # The hour in which the clocks change has two readings.
+    return max((moment.replace(tzinfo=zone or _LATEST_ZONE, fold=fold) for fold in (0, 1)), key=datetime.timestamp)
 
 
 def _parse(text: str, order: DateOrder) -> date | datetime | None:

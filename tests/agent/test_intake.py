@@ -22,7 +22,7 @@ def headline(title, **more):
 def take(client_for):
     def run(documents, backend=None, **config):
         intake = Intake(IntakeConfig(**config), client_for(backend or Scripted()), Templates())
-        return intake.take([Arrival(document, None, 0) for document in documents], "ACME", "Acme")
+        return intake.take([Arrival(document, 0) for document in documents], "ACME", "Acme")
 
     return run
 

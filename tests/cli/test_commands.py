@@ -25,7 +25,7 @@ def test_a_backtest_is_run_scored_listed_and_shown_as_json(cli, server, monkeypa
 
     assert json.loads(cli("resume", "run", "--json").out) == summary
     assert json.loads(cli("score", "run", "--json").out) | {"run": "run"} == summary
-    as_file = cli("score", "run/decisions.jsonl", "--data", "data", "--made-at", "before-open", "--json")
+    as_file = cli("score", "run/decisions.jsonl", "--data", "data", "--json")
     assert json.loads(as_file.out)["tickers"] == summary["tickers"]
     part = json.loads(cli("score", "run", "--ticker", "ORBZ", "--start", "2024-01-10", "--json").out)
     assert (list(part["tickers"]), part["days"]) == (["ORBZ"], 2)
@@ -67,6 +67,7 @@ def test_the_demo_runs_a_real_model_and_says_that_the_market_is_fictional(cli):
         (["VELQ", "--set", "agent.rsik=averse"], "Did you mean agent.risk?"),
         (["VELQ", "--set", "allow_short=true"], "Did you mean backtest.allow_short?"),
         (["VELQ", "--set", "agnet.mode=generate"], "Did you mean agent.mode?"),
+        (["VELQ", "--set", "memory.forget_below=60"], "nothing would be remembered"),
         (["VELQ", "--set", "agent.risk"], "Write KEY=VALUE"),
         (["VELQ", "--set", "backtest.cash=nan"], "backtest.cash"),
         (["VELQ", "--set", "agent.mode=calibrated"], "needs probabilities"),

@@ -44,10 +44,38 @@ def test_decisions_of_another_tool_fill_by_the_protocol(score, text, flags, expe
 
 
 def test_gaps_in_a_file_and_the_meaning_of_zero_are_reported(score):
-    ran = score("ticker,date,action\nACME,2025-03-02,1\nACME,2025-03-03,1\nACME,2025-03-05,0\n")
-    assert "left out 1 decision(s) on days with no price, first on 2025-03-02" in ran.err
-    assert "1 day(s) have no decision, first 2025-03-04" in ran.err
+    ran = score("ticker,date,action\nACME,2025-02-02,1\nACME,2025-03-03,1\nACME,2025-03-05,0\n")
+    assert "1 decision(s) lie outside the prices and are left out, first on 2025-02-02" in ran.err
+    assert "1 day(s) have no decision and hold, first on 2025-03-04" in ran.err
     assert "0 is read as hold" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "filled_at"),
+    [
+        ("2025-03-03T20:30:00-05:00,", ["--protocol", "finllm"], 15),
+        ("2025-03-03T16:00:00-05:00,", ["--protocol", "finllm"], 10),
+        ("2025-03-03T10:00:00-05:00,", ["--made-at", "before-open"], 12),
+        ("2025-03-03 00:00:00-05:00,", ["--made-at", "before-open"], 8),
+        ("2025-03-03T05:00:00Z,", [], 12),
+        ("2025-03-03,2025-03-03T14:00:00Z", [], 8),
+        ("2025-03-03,2025-03-03T21:00:00Z", ["--made-at", "before-open"], 12),
+    ],
+)
+def test_no_fill_precedes_the_time_that_a_file_states(score, row, flags, filled_at):
+    window = ["--start", "2025-03-03", "--end", "2025-03-05", "--set", "backtest.cost_bps=0"]
+    summary = json.loads(
+        score(f"date,made_at,action\n{row},buy\n2025-03-04,,buy\n", "--ticker", "ACME", *window, *flags).out
+    )
+    assert summary["backtrader_metrics"]["agent"]["cumulative_return"] == pytest.approx(12 / filled_at - 1)
+
+
+def test_a_weekend_decision_fills_at_mondays_open(cli, tmp_path):
+    write_dataset(tmp_path / "data", {"ACME": [(DAYS[4], 1, 1), (DAYS[5], 10, 11)]})
+    (tmp_path / "file").write_text("date,action\n2025-03-07,sell\n2025-03-08,buy\n2025-03-09,hold\n2025-03-10,sell\n")
+    ran = cli("score", "file", "--data", "data", "--json")
+    assert json.loads(ran.out)["metrics"]["agent"]["cumulative_return"] == pytest.approx(1.1 / 1.0005 - 1)
+    assert "2 decision(s) were made after their day's fill or on a day with no bar" in ran.err
 
 
 @pytest.mark.parametrize(
@@ -60,6 +88,7 @@ def test_gaps_in_a_file_and_the_meaning_of_zero_are_reported(score):
         ("date,action\n03/04/2025,buy\n", ["--ticker", "ACME"], "Pass --date-order mdy or dmy"),
         ("date,action\n2025-03-03,0.5\n", ["--ticker", "ACME"], "line 2: '0.5' is not a decision"),
         ("date,action\n2025-03-03,\n", ["--ticker", "ACME"], "line 2: '' is not a decision"),
+        ("date,stock,action\n2025-03-03,OTHER,buy\n", ["--ticker", "ACME"], "no decision for ACME, only for OTHER"),
         (WORDS + "2025-03-03,sell\n", ["--ticker", "ACME"], "line 6: ACME has two different decisions"),
     ],
 )

@@ -4,9 +4,10 @@ import itertools
 import math
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 
-from memtrader import Config, Reply, RunStoppedError, open_run, resume_run, run_backtest
+from memtrader import Config, ConfigError, Reply, RunStoppedError, open_run, resume_run, run_backtest
 from tests.datasets import DAYS, walk, write_dataset
 from tests.journals import contents, query
 from tests.models import Scripted, decision
@@ -52,6 +53,7 @@ def test_others_trade_on_while_a_ticker_starts_late_or_misses_a_day(tmp_path, ba
     data = write_dataset(tmp_path / "data", {"A": walk(DAYS[:5]), "B": walk([DAYS[2], DAYS[4]])})
     run = backtest(["B", "A"], data)
     assert "".join(line["ticker"] for line in run.decisions()) == "AAABAAB"
+    assert any("B: 1 trading day(s) have no bar, first 2025-03-06" in w for w in run.results().warnings)
     assert run.results().tickers["A"]["agent"].cumulative_return == pytest.approx(
         backtest("A", data).results().metrics["agent"].cumulative_return
     )
@@ -97,3 +99,18 @@ def test_arguments_beat_settings_which_beat_the_file(tmp_path, market, backtest)
     config = backtest("VELQ", market, config=tmp_path / "config.toml", settings=settings, warmup=2).config
     assert (config.run.warmup, config.run.end, config.memory.short.top_k) == (2, date(2024, 1, 4), 8)
     assert (config.memory.short.decay, config.memory.long) == (0.5, Config().memory.long)
+
+
+def test_a_run_on_ones_own_backend_is_never_repeated_on_another_by_accident(market, backtest):
+    run = backtest(np.array(["VELQ", "ORBZ"]), market, end="2024-01-02")
+    assert (run.config.llm.model, run.config.run.tickers) == ("python:Scripted", ("VELQ", "ORBZ"))
+    with pytest.raises(ConfigError, match="Scripted is a backend of your own"):
+        run_backtest(config=run.path / "config.toml")
+
+
+@pytest.mark.parametrize("replies", [["text"], [Reply(None)], [], [Reply("a")] * 99])
+def test_a_backend_that_breaks_its_contract_is_told_so(market, backtest, replies):
+    backend = Scripted()
+    backend.generate = lambda requests: replies
+    with pytest.raises(RunStoppedError, match=r"must give one memtrader.Reply for each request.*No day is done"):
+        backtest("VELQ", market, backend=backend)

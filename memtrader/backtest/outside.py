@@ -1,0 +1,104 @@
+"""Lines up another tool's decisions with a dataset's bars, so that none fills before it was made."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+from memtrader.backtest.decisions_file import Signal
+from memtrader.backtest.scoring import Evidence
+from memtrader.errors import DataError
+from memtrader.market.calendar import Calendar
+from memtrader.market.dataset import Dataset
+from memtrader.market.prices import price_warnings
+from memtrader.rules import Action, Moment, Protocol
+from memtrader.tables.dates import with_zone
+
+
+@dataclass(frozen=True)
+class OutsideDecisions:
+    signals: Mapping[str, Sequence[Signal]]
+    dataset: Dataset
+    protocol: Protocol
+    assumed: Moment
+    """When in its day a decision counts as made, unless its row says otherwise."""
+
+    def evidence(self, start: date | None, end: date | None) -> Evidence:
+        """The window defaults to the first and last decisions."""
+        dataset = self.dataset
+        placed = {ticker: self._place(ticker) for ticker in self.signals}
+        days = [day for pairs in placed.values() for day, _ in pairs if day]
+        if not days:
+            raise DataError(f"{dataset.folder} has no prices for the dates of these decisions.")
+        first, last = start or min(days), end or max(days)
+        if not any(first <= day <= last for day in days):
+            raise DataError(f"The file has no decision in that window. Its own run from {min(days)} to {max(days)}.")
+        benchmark = dataset.benchmark()
+        bars = {t: [bar for bar in dataset.bars(t) if first <= bar.day <= last] for t in [*placed, benchmark] if t}
+        actions, warnings = {}, []
+        for ticker, pairs in placed.items():
+            within = [(day, signal) for day, signal in pairs if first <= (day or signal.day) <= last]
+            actions[ticker] = self._last_words(within)
+            problems = {
+                "decision(s) lie outside the prices and are left out": [s.day for day, s in pairs if not day],
+                "decision(s) were made after their day's fill or on a day with no bar, and take the next fill": [
+                    signal.day for day, signal in within if day and day != signal.day
+                ],
+                "day(s) have no decision and hold": [b.day for b in bars[ticker] if b.day not in actions[ticker]],
+            }
+            warnings += [f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at]
+            warnings += price_warnings(ticker, bars[ticker], dataset.calendar(ticker).days)
+        periods, fictional = dataset.periods_per_year(list(actions)), dataset.settings.fictional
+        warnings = [*dataset.warnings, *warnings, *self._caveats()]
+        return Evidence(actions, self._moment, bars, benchmark, periods, fictional, warnings)
+
+    @property
+    def _all(self) -> list[Signal]:
+        return [signal for signals in self.signals.values() for signal in signals]
+
+    @property
+    def _moment(self) -> Moment:
+        """Decisions that say when they were made are filed under the day of their fill."""
+        return self.protocol.moment if any(signal.made_at for signal in self._all) else self.assumed
+
+    def _place(self, ticker: str) -> list[tuple[date | None, Signal]]:
+        """Each decision, in order of time, with the first day whose fill it is in time for."""
+        calendar, days = self.dataset.calendar(ticker), [bar.day for bar in self.dataset.bars(ticker)]
+        opens, closes = zip(*map(calendar.hours, days), strict=True)
+        fills = closes if self.protocol is Protocol.FINLLM else opens
+        if self.protocol is Protocol.REALISTIC and self._moment is Moment.CLOSE:
+            fills = (*opens[1:], datetime.max.replace(tzinfo=UTC))
+        timed = sorted(((self._made(s, calendar), s) for s in self.signals[ticker]), key=lambda pair: pair[0])
+        slots = [*days, None]
+        return [(slots[bisect_left(fills, made)] if days[0] <= s.day <= days[-1] else None, s) for made, s in timed]
+
+    def _made(self, signal: Signal, calendar: Calendar) -> datetime:
+        zone = self.dataset.settings.timezone
+        if signal.made_at:
+            return with_zone(signal.made_at, zone)
+        assumed = calendar.midnight(signal.day)
+        if self.assumed is Moment.CLOSE:
+            assumed = calendar.known_by(signal.day, Moment.CLOSE)
+        # Daily rows often carry the time at which their bar began, so a stamp can delay a decision but not hasten it.
+        return max(assumed, with_zone(signal.stamp, zone)) if signal.stamp else assumed
+
+    def _last_words(self, placed: Sequence[tuple[date | None, Signal]]) -> dict[date, Action | None]:
+        """Of several decisions for one fill the last counts, except that under `realistic` a hold undoes nothing."""
+        actions: dict[date, Action | None] = {}
+        for day, signal in placed:
+            keeps = self.protocol is Protocol.REALISTIC and signal.action in (Action.HOLD, None)
+            if day and not (keeps and day in actions):
+                actions[day] = signal.action
+        return actions
+
+    def _caveats(self) -> list[str]:
+        caveats = []
+        if self.protocol is Protocol.REALISTIC and any(signal.is_zero for signal in self._all):
+            caveats.append(
+                "0 is read as hold, which keeps the position under the realistic protocol. If it means no position, "
+                "use --protocol finllm."
+            )
+        times = [moment for signal in self._all if (moment := signal.made_at or signal.stamp)]
+        if not self.dataset.settings.timezone and any(moment.tzinfo is None for moment in times):
+            caveats.append("Times with no zone are read as UTC-12, the latest there is; set timezone in dataset.toml.")
+        return caveats
