@@ -12,13 +12,14 @@ from typing import Any
 from memtrader.agent.deciding import Verdict
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Shown, parse_decision
 from memtrader.agent.question import Prompter, Question, template_view
+from memtrader.agent.reason_grammar import reason_pattern
 from memtrader.agent.reflection import gist
 from memtrader.agent.rehearsal import neutral_questions
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.client import Client, Exchange
 from memtrader.llm.replies import object_schema
 from memtrader.memory.bank import Recalled
-from memtrader.memory.layers import Layer
+from memtrader.memory.layers import Layer, Memory
 from memtrader.prompts import Templates
 from memtrader.rules import Action
 from memtrader.text.calibration import Prior, likeliest
@@ -26,9 +27,8 @@ from memtrader.text.classify import SENTIMENT, read_labels
 
 OPENING = f'{{"{ACTION_KEY}": "'
 SUPPORTED_BY = {Action.BUY: "positive", Action.SELL: "negative", Action.HOLD: "neutral"}
-# One sentence can speak of two memories, and a citation that the reason ignores would earn feedback for nothing.
+# The reason speaks of each cited memory, so that none earns feedback for a part that nobody can read.
 MOST_CITED = 2
-ONE_SENTENCE = r'^([^."\\\n]|\.[^ "\\\n]|[A-Z]\. ){15,300}\.$'
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,12 @@ class CalibratedDecider:
         cited = replace(question, recalled=tuple(evidence)).shown
         memories = [template_view(recalled) | {"text": gist(recalled.memory)} for recalled in evidence]
         prompt = self._templates.prompt("reason", name=question.name, action=action.value, memories=memories)
-        request = Generation(prompt, _schema(action, cited))
+        request = Generation(prompt, _schema(action, cited, reason_pattern(action, [r.memory for r in evidence])))
         return _Choice(prior, probabilities, action, cited, request, (*neutral, scored, *readings))
 
     def _evidence(self, question: Question, action: Action) -> tuple[list[Recalled], list[Exchange]]:
         """The memories that best support the action, one a layer at most: by the model's reading, times relevance."""
-        texts = [gist(recalled.memory) for recalled in question.recalled]
+        texts = [_to_read(recalled.memory) for recalled in question.recalled]
         readings = read_labels(self._client, self._templates, SENTIMENT, texts, "evidence")
         label = SUPPORTED_BY[action]
         support = [
@@ -100,8 +100,13 @@ class CalibratedDecider:
         return list(best.values())[:MOST_CITED], [exchange for reading in readings for exchange in reading.exchanges]
 
 
-def _schema(action: Action, cited: Shown) -> dict[str, Any]:
+def _to_read(memory: Memory) -> str:
+    """Relevance already weighs a lesson's situation, so only its outcome is read."""
+    return gist(memory).rpartition(". Then ")[2] if memory.layer is Layer.REFLECTION else memory.text
+
+
+def _schema(action: Action, cited: Shown, pattern: str) -> dict[str, Any]:
     """The six keys, with only the reason left open."""
     indexes = {key: {"type": "integer", "enum": list(cited[layer]) or [NONE]} for layer, key in INDEX_KEYS.items()}
-    reason = {"type": "string", "pattern": ONE_SENTENCE}
+    reason = {"type": "string", "pattern": pattern}
     return object_schema({ACTION_KEY: {"type": "string", "enum": [action.value]}, REASON_KEY: reason, **indexes})

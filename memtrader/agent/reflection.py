@@ -1,5 +1,6 @@
 """Settles decisions, and writes their lessons from the facts alone."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 
@@ -52,8 +53,10 @@ class Outcome:
 
 
 def gist(memory: Memory) -> str:
-    """A memory's text. A lesson's stops before the old decision, whose reason a small model takes for a fact."""
-    return memory.text.partition(" I chose ")[0] if memory.layer is Layer.REFLECTION else memory.text
+    """A memory's text. Of a lesson, just what happened: a small model takes the old decision for today's."""
+    if memory.layer is not Layer.REFLECTION:
+        return memory.text
+    return re.split(r", so \w+ was the right call| I chose ", memory.text)[0].removeprefix("Situation: ")
 
 
 def settle(decision: Pending, market: MarketView, rules: Rules, horizon: int) -> Outcome | None:

@@ -1,0 +1,46 @@
+"""The form of a calibrated decision's reason: a sentence for each cited memory, in that memory's own words.
+
+Left free, a small model invents figures and events. Held to a memory's words it can still garble them, but it cannot
+bring in a number or a name from anywhere else.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from memtrader.agent.reflection import gist
+from memtrader.memory.layers import Memory
+from memtrader.rules import Action
+
+LEADS = {
+    "news": "the news says",
+    "reflection": "on an earlier day the stock",
+    "extended_reflection": "my review found that",
+}
+REPORT_LEAD = "the company said that"
+GLUE = frozenset(re.findall(r"\w+", "a after an as at by for from has in is it its of on that the to was will with"))
+FEWEST_WORDS, MOST_WORDS = 3, 24
+_WORD = re.compile(r"[$€£]?\w+(?:[.,'\u2019&/-]\w+)*%?")
+
+
+def reason_pattern(action: Action, cited: Sequence[Memory]) -> str:
+    opening = action.value.capitalize()
+    if not cited:
+        return rf"^{opening}, although no single memory speaks for it\.$"
+    return f"^{opening}, because " + r"\. Also, ".join(map(_sentence, cited)) + r"\.$"
+
+
+def _sentence(memory: Memory) -> str:
+    words = _WORD.findall(gist(memory))
+    # With a free "and" or comma, a small model chains one clause on after another until it is cut off.
+    pairs = {f"and {after}" for word, after in pairwise(words) if word.lower() == "and" and after.lower() not in GLUE}
+    spellings = {form for word in words for form in (word, word.lower(), word.capitalize())}
+    content = pairs | {form for form in spellings if form.lower() not in (*GLUE, "and", "then")}
+    # A sentence much longer than its memory can only repeat itself.
+    most = min(MOST_WORDS, len(words) + FEWEST_WORDS)
+    opening = f"{LEADS.get(memory.kind, REPORT_LEAD)}{_one_of({*content, *GLUE})}{{{FEWEST_WORDS - 1},{most - 1}}}"
+    return opening + _one_of(content or GLUE)
+
+
+def _one_of(words: Iterable[str]) -> str:
+    return "( ({}))".format("|".join(re.sub(r"[$.]", r"\\\g<0>", word) for word in sorted(words)))
