@@ -18,8 +18,8 @@ LEADS = {
     "extended_reflection": "my review found that",
 }
 REPORT_LEAD = "the company said that"
-GLUE = frozenset(re.findall(r"\w+", "a after an as at by for from has in is it its of on that the to was will with"))
-FEWEST_WORDS, MOST_WORDS = 3, 24
+GLUE = frozenset(re.findall(r"\w+", "a an as at by for from has in is it its of on that the to was will with"))
+MOST_WORDS = 20
 _WORD = re.compile(r"[$€£]?\w+(?:[.,'\u2019&/-]\w+)*%?")
 
 
@@ -32,14 +32,15 @@ def reason_pattern(action: Action, cited: Sequence[Memory]) -> str:
 
 def _sentence(memory: Memory) -> str:
     words = _WORD.findall(gist(memory))
-    # With a free "and" or comma, a small model chains one clause on after another until it is cut off.
-    pairs = {f"and {after}" for word, after in pairwise(words) if word.lower() == "and" and after.lower() not in GLUE}
+    # Given commas and joining words freely, a small model chains one clause on after another until it is cut off.
+    # So "and" joins only what it joins in the memory, and a sentence has at most two clauses.
+    pairs = {f"and {then}" for word, then in pairwise(words) if word.lower() == "and" and then.lower() not in GLUE}
     spellings = {form for word in words for form in (word, word.lower(), word.capitalize())}
-    content = pairs | {form for form in spellings if form.lower() not in (*GLUE, "and", "then")}
-    # A sentence much longer than its memory can only repeat itself.
-    most = min(MOST_WORDS, len(words) + FEWEST_WORDS)
-    opening = f"{LEADS.get(memory.kind, REPORT_LEAD)}{_one_of({*content, *GLUE})}{{{FEWEST_WORDS - 1},{most - 1}}}"
-    return opening + _one_of(content or GLUE)
+    content = pairs | {form for form in spellings if form.lower() not in (*GLUE, "and", "then", "after")}
+    # A clause much longer than its memory can only repeat itself.
+    most = min(MOST_WORDS, len(words) + 2)
+    word, last = _one_of({*content, *GLUE}), _one_of(content or GLUE)
+    return f"{LEADS.get(memory.kind, REPORT_LEAD)}{word}{{1,{most}}}{last}( after{word}{{0,{most}}}{last})?"
 
 
 def _one_of(words: Iterable[str]) -> str:

@@ -40,7 +40,7 @@ def test_a_reason_may_reword_its_memories():
         ("a storm", "oil"),
         ("Sell", "Buy"),
         (ALSO, ""),
-        ("storm", "storm and fell"),
+        ("storm", "storm after a storm"),
         (" storm", ""),
     ],
 )
