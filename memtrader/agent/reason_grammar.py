@@ -20,7 +20,8 @@ LEADS = {
 REPORT_LEAD = "the company said that"
 GLUE = frozenset(re.findall(r"\w+", "a an as at by for from has in is it its of on that the to was will with"))
 MOST_WORDS = 20
-_WORD = re.compile(r"[$€£]?\w+(?:[.,'\u2019&/-]\w+)*%?")
+# Bounded, because in a script without spaces a whole sentence would be one word.
+_WORD = re.compile(r"[$€£]?\w{1,20}(?:[.,'\u2019&/-]\w{1,20}){0,4}%?")
 
 
 def reason_pattern(action: Action, cited: Sequence[Memory]) -> str:
