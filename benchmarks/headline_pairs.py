@@ -10,13 +10,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from memtrader import Config, open_run
-from memtrader.agent.calibrated import OPENING
+from memtrader.agent.decision import ACTION_KEY
 from memtrader.agent.rehearsal import neutral_questions
-from memtrader.llm.backend import Scoring
 from memtrader.llm.cache import Cache
 from memtrader.market.dataset import Dataset
 from memtrader.prompts import Message
-from memtrader.runs.equipment import equip
+from memtrader.runs.equipment import equip, open_models
 from memtrader.text.classify import SENTIMENT, classify
 
 PAIRS = [
@@ -52,14 +51,16 @@ def main(path: str) -> None:
     today = question.recalled[-1]
     wins = {"with its sentiment label": 0, "headline alone": 0}
     with closing(Cache()) as cache:
-        faculties = equip(config, cache, None).faculties
+        faculties = equip(config, open_models(config), cache).faculties
 
         def lean(earlier: list[Message], headline: str, labelled: bool) -> float:
             label = classify(faculties.client, faculties.templates, SENTIMENT, [headline])[0].value
             memory = replace(today.memory, id=999, text=headline, sentiment=label if labelled else None)
             last = faculties.prompter.prompt(replace(question, recalled=(replace(today, memory=memory),)))[-1]
-            (scored,) = faculties.client.score("pair", [Scoring((*earlier, last), ("buy", "sell"), OPENING)])
-            return scored.reply.log_probabilities[0] - scored.reply.log_probabilities[1]
+            (answer,) = faculties.client.choose(
+                "pair", [(*earlier, last)], ("buy", "sell"), ACTION_KEY, need_scores=True
+            )
+            return answer.value.scores[0] - answer.value.scores[1]
 
         for n, pair in enumerate(PAIRS):
             day = days[n * len(days) // len(PAIRS)]

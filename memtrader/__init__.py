@@ -17,7 +17,7 @@ from memtrader.errors import (
 )
 
 if TYPE_CHECKING:
-    from memtrader.api import open_run, resume_run, run_backtest
+    from memtrader.api import check_models, estimate_backtest, open_run, resume_run, run_backtest
     from memtrader.llm.backend import Backend, Reply
     from memtrader.runs.config import Config
 
@@ -32,6 +32,8 @@ __all__ = [
     "Reply",
     "RunFolderError",
     "RunStoppedError",
+    "check_models",
+    "estimate_backtest",
     "open_run",
     "resume_run",
     "run_backtest",

@@ -12,7 +12,9 @@ from memtrader.llm.config import OWN_BACKEND
 from memtrader.market.dataset import Dataset
 from memtrader.market.synth import synthesize
 from memtrader.rules import Moment
+from memtrader.runs.checkup import Checkup, checkup
 from memtrader.runs.config import Config, Settings
+from memtrader.runs.estimate import Estimate, estimate
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.loop import Progress
 from memtrader.runs.run import Run
@@ -37,28 +39,31 @@ def run_backtest(
     model: str | None = None,
     config: Config | str | Path | None = None,
     settings: Settings | None = None,
+    memory_from: str | Path | None = None,
     out: str | Path | None = None,
     backend: Backend | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Run:
     """Run the agent over a dataset. Named arguments beat `settings`, which beat `config`, which beats the defaults."""
-    named = given(
-        {
-            "run.tickers": tickers,
-            "run.data": data,
-            "run.start": start,
-            "run.end": end,
-            "run.warmup": warmup,
-            "run.protocol": protocol,
-            "llm.model": f"{OWN_BACKEND}:{type(backend).__name__}" if backend else model,
-        }
-    )
-    if not isinstance(config, Config | str | Path | None):
-        raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
-    base = config if isinstance(config, Config) else Config.load(config) if config else Config()
-    chosen = base.with_settings({**(settings or {}), **named})
+    window = {"run.tickers": tickers, "run.data": data, "run.start": start, "run.end": end, "run.warmup": warmup}
+    named = given({**window, "run.protocol": protocol, "run.memory_from": memory_from, "llm.model": model})
+    chosen = _chosen(config, {**(settings or {}), **named}, backend)
     folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
     return Writer(folder, backend, progress).start(chosen)
+
+
+def estimate_backtest(
+    config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
+) -> Estimate:
+    """The calls, tokens and cost that a run would take. No model is called, and nothing is written."""
+    return estimate(_chosen(config, settings or {}, backend), backend)
+
+
+def check_models(
+    config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
+) -> Checkup:
+    """Try the models with a few requests."""
+    return checkup(_chosen(config, settings or {}, backend), backend)
 
 
 def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress], None] | None = None) -> Run:
@@ -73,12 +78,13 @@ def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress]
 def resume_run(
     path: str | Path,
     *,
+    end: str | date | None = None,
     settings: Settings | None = None,
     backend: Backend | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Run:
-    """Continue a run from its last whole day."""
-    return Writer(RunFolder(Path(path)), backend, progress).resume(settings or {})
+    """Continue a run from its last whole day. A later `end` extends it, up to the day after its last bar."""
+    return Writer(RunFolder(Path(path)), backend, progress).resume({**(settings or {}), **given({"run.end": end})})
 
 
 def open_run(path: str | Path) -> Run:
@@ -110,3 +116,11 @@ def score_file(path: Path, settings: Settings, made_at: str | None = None, date_
 def given(settings: Settings) -> Settings:
     """Without the arguments that were left out."""
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def _chosen(config: Config | str | Path | None, settings: Settings, backend: Backend | None) -> Config:
+    if not isinstance(config, Config | str | Path | None):
+        raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
+    own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
+    base = config if isinstance(config, Config) else Config.load(config) if config else Config()
+    return base.with_settings({**settings, **own})

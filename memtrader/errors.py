@@ -1,5 +1,7 @@
 """The errors that memtrader raises. Each message names the cause and, where there is one, the fix."""
 
+from pathlib import Path
+
 
 class MemtraderError(Exception):
     """Base of every error that memtrader raises on purpose."""
@@ -31,3 +33,16 @@ class ModelError(MemtraderError):
 
 class RunStoppedError(MemtraderError):
     """A run stopped before its last day. The days so far are kept, and it can be resumed."""
+
+    def __init__(self, message: str, path: Path | None = None) -> None:
+        super().__init__(message)
+        self.path = path
+        """The run's folder."""
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run. It is no MemtraderError, so that a loop which catches those still ends."""
+
+    def __init__(self, message: str, path: Path | None = None) -> None:
+        super().__init__(message)
+        self.path = path

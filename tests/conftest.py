@@ -1,6 +1,8 @@
 import itertools
+import os
 from contextlib import closing
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -11,7 +13,8 @@ from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
 from memtrader.market.synth import synthesize
 from memtrader.prompts import Templates
-from tests.models import Scripted, Server
+from tests.models import Scripted
+from tests.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -20,8 +23,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _own_cache_and_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    for provider in ("OPENAI", "ANTHROPIC", "OLLAMA", "AZURE_OPENAI"):
+        monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
+    monkeypatch.setattr("memtrader.llm.dispatch.FIRST_PAUSE", 0.01)
     monkeypatch.chdir(tmp_path)
+    with patch.dict(os.environ):  # A run adds the keys of .env.
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-TABLES = ("bars", "days", "memories", "memory_events", "recalled", "outcomes")
+TABLES = ("bars", "days", "memories", "memory_events", "recalled", "outcomes", "documents")
 
 
 def query(run_path, sql, *values):

@@ -2,8 +2,6 @@
 
 import json
 import random
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from memtrader import Reply
 
@@ -60,47 +58,3 @@ class ScriptedScorer(Scripted):
             rng = random.Random(repr(request))
             lean = [0 if n == 1 else -6 for n in range(len(request.continuations))]
             yield Reply(log_probabilities=tuple(bias - rng.random() for bias in lean))
-
-
-class Server:
-    """An OpenAI-compatible server on loopback. `intercept` may answer a body with (status, JSON) instead."""
-
-    def __init__(self):
-        self.requests = []
-        self.headers = []
-        self.intercept = lambda body: None
-        server = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                server.requests.append(body)
-                server.headers.append(self.headers)
-                schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
-                usual = completion(answer([message["content"] for message in body["messages"]], schema))
-                status, reply = server.intercept(body) or usual
-                payload = json.dumps(reply).encode()
-                self.send_response(status)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(payload)))
-                self.end_headers()
-                self.wfile.write(payload)
-
-            def log_message(self, *_):
-                pass
-
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._http.handle_error = lambda *_: None  # A killed client leaves a broken pipe.
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
-        self.flags = ["--model", "openai:scripted", "--set", f"llm.base_url={self.url}"]
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-
-    def close(self):
-        self._http.shutdown()
-        self._http.server_close()
-
-
-def completion(content, finish_reason="stop"):
-    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
-    usage = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
-    return 200, {"id": "1", "object": "chat.completion", "model": "scripted", "choices": [choice], "usage": usage}

@@ -20,7 +20,7 @@ def test_the_references_match_the_code(page):
 
 
 def test_the_python_example_runs(monkeypatch, capsys):
-    monkeypatch.setattr("memtrader.runs.equipment.open_backend", lambda config: Scripted())
+    monkeypatch.setattr("memtrader.runs.equipment.open_backend", lambda *_: Scripted())
     synthesize(Path("market"))
     (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL)
     exec(example, {})

@@ -8,7 +8,7 @@ from memtrader.agent import character
 from memtrader.agent.character import Holding
 from memtrader.agent.config import AgentConfig
 from memtrader.agent.deciding import Verdict
-from memtrader.agent.intake import Delivery, Digest, Intake
+from memtrader.agent.intake import Delivery, Digest, Intake, Post
 from memtrader.agent.question import Prompter, Question
 from memtrader.agent.reflection import Outcome, Pending, settle
 from memtrader.llm.backend import Generation
@@ -62,6 +62,14 @@ class Faculties:
 
 
 @dataclass(frozen=True)
+class Review:
+    settled: list[tuple[Outcome, Memory]]
+    """The decisions whose outcomes became known today, with their reflections."""
+    request: Generation | None
+    """For an extended reflection, when one is due."""
+
+
+@dataclass(frozen=True)
 class Observation:
     question: Question
     situation: str
@@ -79,14 +87,23 @@ class Agent:
         self.memory = memory
         self.state = state
 
-    def observe(self) -> Observation:
+    def post(self) -> Post:
+        """The day's documents for intake, without those too old to be remembered at all."""
         market = self.market
-        self.memory.advance(market.day_number)
-        settled = [(outcome, self._reflect_on(outcome)) for outcome in self._settled_decisions()]
-        extended_reflection = self._reflect_at_length()
-
         arrivals = [a for a in market.new_documents() if self.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-        delivery = self._with.intake.take(arrivals, market.ticker, market.name)
+        return Post(market.ticker, market.name, arrivals)
+
+    def review(self) -> Review:
+        """Begin the day by learning from the decisions that have settled."""
+        self.memory.advance(self.market.day_number)
+        settled = [(outcome, self._reflect_on(outcome)) for outcome in self._settled_decisions()]
+        return Review(settled, self._extended_reflection_request())
+
+    def observe(self, review: Review, extended_reflection: Answer[str] | None, delivery: Delivery) -> Observation:
+        market = self.market
+        if extended_reflection and extended_reflection.value:
+            text = finished_sentences(extended_reflection)
+            self.memory.remember(Layer.LONG, "extended_reflection", text, self._with.embedder.embed([text])[0])
         today = self._remember(delivery.digests)
 
         returns = {days: change for days in RETURN_DAYS if (change := market.recent_return(days)) is not None}
@@ -101,7 +118,7 @@ class Agent:
         question = Question(market.ticker, market.name, stance, self.state.position, returns, recalled)
         question = self._with.prompter.fit(question)
         dropped = len(recalled) - len(question.recalled)
-        return Observation(question, situation, dropped, delivery, settled, extended_reflection)
+        return Observation(question, situation, dropped, delivery, review.settled, extended_reflection)
 
     def act(self, observation: Observation, verdict: Verdict) -> None:
         """Take the position that follows. A failed decision is never remembered."""
@@ -131,17 +148,12 @@ class Agent:
         (vector,) = self._with.embedder.embed([outcome.decision.situation])
         return self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector)
 
-    def _reflect_at_length(self) -> Answer[str] | None:
+    def _extended_reflection_request(self) -> Generation | None:
         if not 0 < self._with.config.extended_reflection_every <= len(self.state.unreviewed):
             return None
-        lessons = [outcome.facts() for outcome in self.state.unreviewed]
+        lessons, self.state.unreviewed = [outcome.facts() for outcome in self.state.unreviewed], []
         prompt = self._with.templates.prompt("extended_reflection", name=self.market.name, lessons=lessons)
-        (answer,) = self._with.client.write("extended reflection", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
-        self.state.unreviewed = []
-        if answer.value:
-            text = finished_sentences(answer)
-            self.memory.remember(Layer.LONG, "extended_reflection", text, self._with.embedder.embed([text])[0])
-        return answer
+        return Generation(prompt, brief_tokens=SUMMARY_TOKENS)
 
     def _remember(self, digests: list[Digest]) -> list[tuple[Digest, Memory]]:
         """Remember them all, and return those that are new today, leading ones first."""
@@ -150,7 +162,7 @@ class Agent:
             (d, self.memory.remember(LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age))
             for d, vector in zip(digests, vectors, strict=True)
         ]
-        return sorted((pair for pair in made if pair[0].age == 0), key=lambda pair: pair[0].rank)
+        return sorted((pair for pair in made if pair[0].is_new), key=lambda pair: pair[0].rank)
 
     def _situation(self, today: list[Digest], returns: dict[int, float]) -> str:
         headlines = [excerpt(digest.headline, HEADLINE_CHARACTERS) for digest in today[:SITUATION_HEADLINES]]

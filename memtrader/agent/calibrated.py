@@ -4,10 +4,11 @@ Such a model names the same action nearly every day, and cites whichever memory 
 three narrow questions instead: how likely each action is, how each memory reads, and why the cited ones matter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from memtrader.agent.deciding import Verdict
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Shown, parse_decision
@@ -15,8 +16,9 @@ from memtrader.agent.question import Prompter, Question, template_view
 from memtrader.agent.reason_grammar import reason_pattern
 from memtrader.agent.reflection import gist
 from memtrader.agent.rehearsal import neutral_questions
-from memtrader.llm.backend import Generation, Scoring
-from memtrader.llm.client import Client, Exchange
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Generation
+from memtrader.llm.client import Answer, Client, Exchange, Pick
 from memtrader.llm.replies import object_schema
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer, Memory
@@ -25,7 +27,9 @@ from memtrader.rules import Action
 from memtrader.text.calibration import Prior, likeliest
 from memtrader.text.classify import SENTIMENT, read_labels
 
-OPENING = f'{{"{ACTION_KEY}": "'
+T = TypeVar("T")
+U = TypeVar("U")
+Reading = Answer[dict[str, float]]
 SUPPORTED_BY = {Action.BUY: "positive", Action.SELL: "negative", Action.HOLD: "neutral"}
 # The reason speaks of each cited memory, so that none earns feedback for a part that nobody can read.
 MOST_CITED = 2
@@ -36,6 +40,7 @@ class _Choice:
     """A decision that lacks only its reason."""
 
     prior: Prior
+    scores: tuple[float, ...]
     probabilities: dict[Action, float]
     action: Action
     cited: Shown
@@ -52,52 +57,91 @@ class CalibratedDecider:
 
     def decide(self, questions: Sequence[Question], priors: Sequence[Prior | None]) -> list[Verdict]:
         scored = self.score_actions("action", questions)
-        choices = [self._choose(*each) for each in zip(questions, priors, scored, strict=True)]
+        starts = self._priors(questions, priors)
+        # A server's model may fail even to name an action.
+        answered = [n for n, answer in enumerate(scored) if answer.value]
+        readings = self._readings([questions[n] for n in answered])
+        choices = [
+            self._choose(questions[n], *starts[n], scored[n], r) for n, r in zip(answered, readings, strict=True)
+        ]
         parsers = [partial(parse_decision, shown=choice.cited, actions=[choice.action]) for choice in choices]
         answers = self._client.write_json("reason", [choice.reason_request for choice in choices], parsers)
-        return [
-            Verdict(
-                exchange.request.prompt,
-                replace(answer, exchanges=(*choice.exchanges, *answer.exchanges)),
-                choice.probabilities,
-                choice.prior,
-                next_prior=choice.prior.learn(exchange.reply.log_probabilities, self._prior_days),
-            )
-            for exchange, choice, answer in zip(scored, choices, answers, strict=True)
+        verdicts = [
+            Verdict(a.exchanges[0].request.prompt, Answer(None, (*neutral, *a.exchanges), a.problem), next_prior=prior)
+            for a, (prior, neutral) in zip(scored, starts, strict=True)
         ]
+        for n, choice, answer in zip(answered, choices, answers, strict=True):
+            answer = replace(answer, exchanges=(*choice.exchanges, *answer.exchanges))
+            learned = choice.prior.learn(choice.scores, self._prior_days)
+            verdicts[n] = Verdict(verdicts[n].prompt, answer, choice.probabilities, choice.prior, learned)
+        return verdicts
 
-    def score_actions(self, purpose: str, questions: Sequence[Question]) -> list[Exchange]:
-        actions = tuple(action.value for action in Action)
-        return self._client.score(purpose, [Scoring(self._prompter.prompt(q), actions, OPENING) for q in questions])
+    def score_actions(self, purpose: str, questions: Sequence[Question]) -> list[Answer[Pick]]:
+        prompts, actions = [self._prompter.prompt(q) for q in questions], [action.value for action in Action]
+        return self._client.choose(purpose, prompts, actions, ACTION_KEY, need_scores=True)
 
-    def _choose(self, question: Question, prior: Prior | None, scored: Exchange) -> _Choice:
-        neutral = []
-        if prior is None:
-            neutral = self.score_actions("prior", neutral_questions(question.ticker, question.name))
-            prior = Prior.from_scores([exchange.reply.log_probabilities for exchange in neutral])
-        probabilities = dict(zip(Action, prior.correct(scored.reply.log_probabilities), strict=True))
+    def _priors(
+        self, questions: Sequence[Question], priors: Sequence[Prior | None]
+    ) -> list[tuple[Prior, tuple[Exchange, ...]]]:
+        """Each ticker's prior. On its first day that comes from neutral questions, whose exchanges come with it."""
+        groups = [
+            [] if prior else neutral_questions(q.ticker, q.name) for q, prior in zip(questions, priors, strict=True)
+        ]
+        found = []
+        for prior, answers in zip(priors, _by_group(partial(self.score_actions, "prior"), groups), strict=True):
+            if problem := next((answer.problem for answer in answers if answer.problem), None):
+                raise ModelError(f"The model named no action for a neutral day, so it cannot be calibrated: {problem}.")
+            prior = prior or Prior.from_scores([answer.value.scores for answer in answers if answer.value])
+            found.append((prior, _exchanges(answers)))
+        return found
+
+    def _readings(self, questions: Sequence[Question]) -> list[list[Reading]]:
+        """How the model reads each memory that each question shows."""
+        groups = [[_to_read(recalled.memory) for recalled in question.recalled] for question in questions]
+        return _by_group(lambda texts: read_labels(self._client, self._templates, SENTIMENT, texts, "evidence"), groups)
+
+    def _choose(
+        self,
+        question: Question,
+        prior: Prior,
+        neutral: tuple[Exchange, ...],
+        scored: Answer[Pick],
+        readings: Sequence[Reading],
+    ) -> _Choice:
+        scores = scored.value.scores if scored.value else ()
+        probabilities = dict(zip(Action, prior.correct(scores), strict=True))
         action = likeliest(probabilities)
-        evidence, readings = self._evidence(question, action)
+        evidence = _evidence(question, action, readings)
         cited = replace(question, recalled=tuple(evidence)).shown
         memories = [template_view(recalled) | {"text": gist(recalled.memory)} for recalled in evidence]
         prompt = self._templates.prompt("reason", name=question.name, action=action.value, memories=memories)
         request = Generation(prompt, _schema(action, cited, reason_pattern(action, [r.memory for r in evidence])))
-        return _Choice(prior, probabilities, action, cited, request, (*neutral, scored, *readings))
+        exchanges = (*neutral, *scored.exchanges, *_exchanges(readings))
+        return _Choice(prior, scores, probabilities, action, cited, request, exchanges)
 
-    def _evidence(self, question: Question, action: Action) -> tuple[list[Recalled], list[Exchange]]:
-        """The memories that best support the action, one a layer at most: by the model's reading, times relevance."""
-        texts = [_to_read(recalled.memory) for recalled in question.recalled]
-        readings = read_labels(self._client, self._templates, SENTIMENT, texts, "evidence")
-        label = SUPPORTED_BY[action]
-        support = [
-            (reading.probabilities[label] * recalled.relevance, recalled)
-            for recalled, reading in zip(question.recalled, readings, strict=True)
-            if likeliest(reading.probabilities) == label
-        ]
-        best: dict[Layer, Recalled] = {}
-        for _, recalled in sorted(support, key=lambda pair: (-pair[0], pair[1].memory.id)):
-            best.setdefault(recalled.memory.layer, recalled)
-        return list(best.values())[:MOST_CITED], [exchange for reading in readings for exchange in reading.exchanges]
+
+def _evidence(question: Question, action: Action, readings: Sequence[Reading]) -> list[Recalled]:
+    """The memories that best support the action, one a layer at most: by the model's reading, times relevance."""
+    label = SUPPORTED_BY[action]
+    support = [
+        (reading.value[label] * recalled.relevance, recalled)
+        for recalled, reading in zip(question.recalled, readings, strict=True)
+        if reading.value and likeliest(reading.value) == label
+    ]
+    best: dict[Layer, Recalled] = {}
+    for _, recalled in sorted(support, key=lambda pair: (-pair[0], pair[1].memory.id)):
+        best.setdefault(recalled.memory.layer, recalled)
+    return list(best.values())[:MOST_CITED]
+
+
+def _by_group(ask: Callable[[list[T]], Sequence[U]], groups: Sequence[Sequence[T]]) -> list[list[U]]:
+    """Ask about all the groups in one batch."""
+    answers = iter(ask([item for group in groups for item in group]))
+    return [list(islice(answers, len(group))) for group in groups]
+
+
+def _exchanges(answers: Sequence[Answer[T]]) -> tuple[Exchange, ...]:
+    return tuple(exchange for answer in answers for exchange in answer.exchanges)
 
 
 def _to_read(memory: Memory) -> str:

@@ -1,8 +1,8 @@
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from memtrader.llm.config import split_model
+from memtrader.llm.config import Address, KeyName, ModelName, Money, Options
 from memtrader.settings import Section
 
 Mode = Literal["calibrated", "generate"]
@@ -11,7 +11,7 @@ Stance = Literal["seeking", "averse"]
 
 class AgentConfig(Section):
     mode: Mode | None = None
-    """`calibrated` or `generate`. Unset means `calibrated` if the model gives probabilities."""
+    """`calibrated` or `generate`. Unset means `calibrated` for `transformers`, and `generate` for the others."""
     persona: str = "You are a careful trader who weighs the evidence before acting."
     """Opens the decision prompt."""
     risk: Stance | Literal["adaptive"] = "adaptive"
@@ -29,8 +29,18 @@ class AgentConfig(Section):
 
 
 class IntakeConfig(Section):
-    model: str | None = None
-    """Another `provider:name` for sentiment and summaries. It shares the other `[llm]` settings."""
+    model: ModelName | None = None
+    """Another `provider:name` for sentiment and summaries. It shares the limits of `[llm]`."""
+    base_url: Address | None = None
+    """That model's address. Unset means `llm.base_url` if the provider is the same, or else the provider's own."""
+    api_key_env: KeyName | None = None
+    """The variable that holds its key. Unset means `llm.api_key_env` if the server is the same."""
+    options: Options = Field(default_factory=dict)
+    """As `llm.options`, for that model."""
+    prompt_price: Money | None = None
+    """Its price for a million prompt tokens."""
+    output_price: Money | None = None
+    """Its price for a million output tokens."""
     sentiment: bool = True
     """Label the news that came without a sentiment."""
     summarize: bool = True
@@ -41,10 +51,3 @@ class IntakeConfig(Section):
     """A document with more tokens than this is long."""
     chunk_tokens: int = Field(1200, ge=300)
     """How much of a long document one request holds."""
-
-    @field_validator("model")
-    @classmethod
-    def _names_a_provider(cls, model: str | None) -> str | None:
-        if model is not None:
-            split_model(model)
-        return model

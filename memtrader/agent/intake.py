@@ -6,13 +6,22 @@ from dataclasses import dataclass, field, replace
 from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.selection import essence, leading
-from memtrader.llm.client import Client, Exchange
+from memtrader.llm.client import Answer, Client, Exchange
 from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.classify import SENTIMENT, classify
 from memtrader.text.sentences import chunks
 from memtrader.text.summarize import summarize
+
+
+@dataclass(frozen=True)
+class Post:
+    """One ticker's documents of a day."""
+
+    ticker: str
+    name: str
+    arrivals: Sequence[Arrival]
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Digest:
     text: str
     sentiment: str | None
     age: int
+    is_new: bool
     rank: int = 0
     """Its place among the day's documents: reports first, then the news by worth."""
 
@@ -33,6 +43,7 @@ class Tally:
     """What became of a day's documents."""
 
     arrived: int = 0
+    late: int = 0
     empty: int = 0
     duplicates: int = 0
     over_cap: int = 0
@@ -52,20 +63,22 @@ class Delivery:
 class Intake:
     def __init__(self, config: IntakeConfig, client: Client, templates: Templates) -> None:
         self._config = config
-        self._client = client
+        self.client = client
         self._templates = templates
 
-    def take(self, arrivals: Sequence[Arrival], ticker: str, name: str) -> Delivery:
-        delivery = Delivery()
-        chosen = self._choose(arrivals, [ticker, name], delivery.tally)
-        delivery.digests = [self._condense(digest, name, delivery) for digest in chosen]
+    def take(self, posts: Sequence[Post]) -> list[Delivery]:
+        """The posts of one day. Their requests go out together, and each holds a single document."""
+        deliveries = [Delivery() for _ in posts]
+        for post, delivery in zip(posts, deliveries, strict=True):
+            delivery.digests = self._choose(post.arrivals, [post.ticker, post.name], delivery.tally)
+        self._condense(posts, deliveries)
         if self._config.sentiment:
-            self._label(delivery)
-        return delivery
+            self._label(deliveries)
+        return deliveries
 
     def _choose(self, arrivals: Sequence[Arrival], names: list[str], tally: Tally) -> list[Digest]:
         cleaned = [
-            Digest(a.document.kind, *clean(a.document.title, a.document.text), a.document.sentiment, a.age)
+            Digest(a.document.kind, *clean(a.document.title, a.document.text), a.document.sentiment, a.age, a.is_new)
             for a in arrivals
         ]
         digests = [digest for digest in cleaned if digest.text]
@@ -78,28 +91,42 @@ class Intake:
         best = leading([unique[n].headline for n in news], names, self._config.max_news)
         order = [n for n, digest in enumerate(unique) if digest.kind is not Kind.NEWS] + [news[n] for n in best]
         tally.arrived, tally.empty = len(cleaned), len(cleaned) - len(digests)
+        tally.late = sum(arrival.is_late for arrival in arrivals)
         tally.duplicates, tally.over_cap = len(digests) - len(unique), len(unique) - len(order)
         return [replace(unique[n], rank=order.index(n)) for n in sorted(order)]
 
-    def _condense(self, digest: Digest, name: str, delivery: Delivery) -> Digest:
-        if estimate_tokens(digest.text) <= self._config.long_tokens:
-            return digest
+    def _condense(self, posts: Sequence[Post], deliveries: Sequence[Delivery]) -> None:
+        long = [
+            (delivery, n, (digest.text, f"{digest.kind.replace('_', ' ')} on {post.name}"))
+            for post, delivery in zip(posts, deliveries, strict=True)
+            for n, digest in enumerate(delivery.digests)
+            if estimate_tokens(digest.text) > self._config.long_tokens
+        ]
+        answers: list[Answer[str]] = [Answer(None, ())] * len(long)
         if self._config.summarize:
-            subject = f"{digest.kind.replace('_', ' ')} on {name}"
-            answer = summarize(self._client, self._templates, digest.text, subject, self._config.chunk_tokens)
+            documents = [document for _, _, document in long]
+            answers = summarize(self.client, self._templates, documents, self._config.chunk_tokens)
+        for (delivery, n, _), answer in zip(long, answers, strict=True):
+            digest = delivery.digests[n]
             delivery.exchanges += answer.exchanges
             if answer.value:
                 delivery.tally.summarized += 1
                 headline = digest.headline if digest.kind is Kind.NEWS else answer.value
-                return replace(digest, headline=headline, text=answer.value)
-        delivery.tally.shortened += 1
-        return replace(digest, text=chunks(digest.text, self._config.long_tokens)[0] + " [the rest is left out]")
+                delivery.digests[n] = replace(digest, headline=headline, text=answer.value)
+            else:
+                delivery.tally.shortened += 1
+                opening = chunks(digest.text, self._config.long_tokens)[0]
+                delivery.digests[n] = replace(digest, text=f"{opening} [the rest is left out]")
 
-    def _label(self, delivery: Delivery) -> None:
-        digests = delivery.digests
-        bare = [n for n, digest in enumerate(digests) if digest.kind is Kind.NEWS and digest.sentiment is None]
-        answers = classify(self._client, self._templates, SENTIMENT, [digests[n].text for n in bare])
-        for n, answer in zip(bare, answers, strict=True):
-            digests[n] = replace(digests[n], sentiment=answer.value)
+    def _label(self, deliveries: Sequence[Delivery]) -> None:
+        bare = [
+            (delivery, n, digest)
+            for delivery in deliveries
+            for n, digest in enumerate(delivery.digests)
+            if digest.kind is Kind.NEWS and digest.sentiment is None
+        ]
+        answers = classify(self.client, self._templates, SENTIMENT, [digest.text for _, _, digest in bare])
+        for (delivery, n, digest), answer in zip(bare, answers, strict=True):
+            delivery.digests[n] = replace(digest, sentiment=answer.value)
             delivery.exchanges += answer.exchanges
             delivery.tally.unlabelled += answer.value is None

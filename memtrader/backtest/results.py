@@ -5,18 +5,11 @@ from datetime import date
 from typing import Any
 
 from memtrader.backtest.metrics import Metrics
+from memtrader.llm.meter import Usage
 from memtrader.rules import Protocol
 
 Comparison = dict[str, Metrics]
 """By strategy: `agent`, `buy_and_hold` and, for a portfolio whose dataset names one, `benchmark`."""
-
-
-@dataclass(frozen=True)
-class Usage:
-    calls: int = 0
-    """Requests that a model answered."""
-    cached_calls: int = 0
-    """Requests that the cache answered."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,8 @@ class Results:
     fictional: bool
     warnings: list[str]
     usage: Usage = field(default_factory=Usage)
+    unfilled: list[dict[str, Any]] = field(default_factory=list)
+    """The decisions that wait for a bar, as `log` has them."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -1,6 +1,7 @@
 """Turns decisions into positions, and those into results beside the baselines."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -50,10 +51,12 @@ def targets(actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules
     elif made_at is Moment.CLOSE:
         fills = dict(pairwise(days))
     else:
-        fills = {day: day for day in days}
+        # A decision made ahead of a day that then had no bar takes the next one.
+        decided = sorted(day for day in {*days, *actions} if days and day <= days[-1])
+        fills = {day: days[bisect_left(days, day)] for day in decided}
     position, wanted = 0, {}
-    for decided, filled in fills.items():
-        position = wanted[filled] = rules.position_after(position, actions.get(decided))
+    for day, filled in fills.items():
+        position = wanted[filled] = rules.position_after(position, actions.get(day))
     return wanted
 
 

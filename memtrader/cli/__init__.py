@@ -2,11 +2,12 @@
 
 import io
 import logging
+import signal
 import sys
 
 import typer
 
-from memtrader.cli import data, reviewing, running
+from memtrader.cli import data, models, reviewing, running
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
 
@@ -20,6 +21,8 @@ app = typer.Typer(
 )
 for command in (running.demo, running.backtest, running.resume, reviewing.score, reviewing.log, reviewing.show):
     app.command()(command)
+app.command()(models.init)
+app.add_typer(models.app, name="models")
 app.add_typer(data.app, name="data")
 
 
@@ -29,6 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger, notices = logging.getLogger("memtrader"), Notices()
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it stops a run as Ctrl-C does.
     try:
         app(arguments, prog_name="memtrader")
     except MemtraderError as error:
@@ -38,4 +42,5 @@ def main(arguments: list[str] | None = None) -> None:
         say(f"Error: {error.filename or 'a file'} cannot be used: {error.strerror or error}.", "red")
         sys.exit(1)
     finally:
+        signal.signal(signal.SIGTERM, usual)
         logger.removeHandler(notices)

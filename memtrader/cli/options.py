@@ -16,19 +16,23 @@ Start = Annotated[str | None, Option(metavar="DATE", help="The first scored day,
 End = Annotated[str | None, Option(metavar="DATE", help="The last scored day.")]
 Protocol = Annotated[str | None, Option(metavar="NAME", help="The rules of time and trading: realistic or finllm.")]
 Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, as in openai:gpt-4.1-mini.")]
+ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML config. Flags beat it.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key. Repeatable.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
-    """Values stay text, which the config converts, unless they are TOML lists or strings. An empty one unsets."""
+    """Values stay text, which the config converts, unless they are TOML lists or strings. An empty one unsets.
+
+    A provider's option has no type in the config, so its value is read as TOML wherever it can be.
+    """
     settings: dict[str, Any] = {}
     for pair in pairs or []:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not key or not equals:
             raise ConfigError(f"--set {pair} has no value. Write KEY=VALUE, as in --set agent.risk=averse.")
         settings[key] = value or None
-        if value.startswith(("[", '"', "'")):
+        if value.startswith(("[", '"', "'")) or "options" in key.split("."):
             with suppress(tomllib.TOMLDecodeError):
                 settings[key] = tomllib.loads(f"value = {value}")["value"]
     return settings

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
@@ -51,13 +51,18 @@ def print_view(parts: Iterable[RenderableType]) -> None:
         console.print(part, soft_wrap=isinstance(part, str) and not console.is_terminal)
 
 
-def print_results(results: "Results", as_json: bool, **extra: str) -> None:
-    if as_json:
-        print_json(results.to_dict() | extra)
+def print_findings(findings: dict[str, Any] | Iterable[RenderableType], warnings: Iterable[str]) -> None:
+    """As JSON or as a view, with the warnings last, where they are seen."""
+    if isinstance(findings, dict):
+        print_json(findings)
     else:
-        print_view(results_view(results))
-    for warning in results.warnings:
-        logger.warning(warning)
+        print_view(findings)
+    for warning in warnings:
+        logger.warning("%s", warning)
+
+
+def print_results(results: "Results", as_json: bool, **extra: str | None) -> None:
+    print_findings(results.to_dict() | extra if as_json else results_view(results), results.warnings)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The commands that run the agent."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,8 +9,8 @@ from typer import Argument, Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_results, progress_bar, say
-from memtrader.errors import MemtraderError, RunStoppedError
+from memtrader.cli.output import print_findings, print_results, progress_bar, say
+from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 
 if TYPE_CHECKING:
     from memtrader.runs.loop import Progress
@@ -34,47 +35,62 @@ def backtest(
     warmup: Annotated[int | None, Option(metavar="N", help="Unscored days before the start. Default: 20.")] = None,
     protocol: options.Protocol = None,
     model: options.Model = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="A TOML config. Flags beat it.")] = None,
+    config: options.ConfigFile = None,
     settings: options.Set = None,
+    memory_from: Annotated[
+        Path | None, Option(metavar="RUN", help="Start with the memories of an earlier run, and by default no warm-up.")
+    ] = None,
     out: options.Out = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Estimate the calls, tokens and cost, and call nothing.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Let the agent decide each day of a window, and score it."""
-    from memtrader.api import run_backtest
+    from memtrader.api import estimate_backtest, given, run_backtest
+    from memtrader.report.model_views import estimate_view
 
-    _run(
-        lambda progress: run_backtest(
-            tickers or None,
-            data=data,
-            start=start,
-            end=end,
-            warmup=warmup,
-            protocol=protocol,
-            model=model,
-            config=config,
-            settings=parse_settings(settings),
-            out=out,
-            progress=progress,
-        ),
-        as_json,
-    )
+    window = {"run.tickers": tickers or None, "run.data": data, "run.start": start, "run.end": end}
+    flags = {**window, "run.warmup": warmup, "run.protocol": protocol, "run.memory_from": memory_from}
+    chosen = {**parse_settings(settings), **given({**flags, "llm.model": model})}
+    if dry_run:
+        estimate = estimate_backtest(config, settings=chosen)
+        print_findings(estimate.to_dict() if as_json else estimate_view(estimate), estimate.warnings)
+    else:
+        _run(lambda progress: run_backtest(config=config, settings=chosen, out=out, progress=progress), as_json)
 
 
-def resume(run: options.RunPath, settings: options.Set = None, as_json: options.Json = False) -> None:
-    """Continue a stopped run from its last whole day."""
+def resume(
+    run: options.RunPath,
+    end: Annotated[
+        str | None, Option(metavar="DATE", help="A new last day. It may be the trading day after the last bar.")
+    ] = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Continue a stopped run from its last whole day, or extend a finished one as data arrives."""
     from memtrader.api import resume_run
 
-    _run(lambda progress: resume_run(run, settings=parse_settings(settings), progress=progress), as_json)
+    _run(lambda progress: resume_run(run, end=end, settings=parse_settings(settings), progress=progress), as_json)
 
 
 def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool) -> None:
+    from memtrader.api import open_run
+
     try:
         with progress_bar() as progress:
             run = write(progress)
-    except KeyboardInterrupt as interrupt:
-        raise RunStoppedError(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])])) from None
+    except (RunStoppedError, RunInterrupted) as stop:
+        # It may have no scored day yet, and then the reason for the stop is all there is to say.
+        with suppress(MemtraderError):
+            if stop.path:
+                print_results(open_run(stop.path).results(), as_json, run=str(stop.path), stopped=str(stop))
+        raise RunStoppedError(str(stop)) from None
+    except KeyboardInterrupt:
+        raise RunStoppedError("Interrupted before any day was run.") from None
     results = run.results()
-    print_results(results, as_json, run=str(run.path))
+    print_results(results, as_json, run=str(run.path), stopped=None)
     if results.decisions["failed"] == sum(results.decisions.values()):
-        raise MemtraderError(f"Every decision failed. To see why: memtrader log {run.path}")
+        problem = run.decisions()[-1]["problem"]
+        raise MemtraderError(f"Every decision failed, the last because {problem}. See: memtrader log {run.path}")
     say(f"To read the decisions: memtrader log {run.path}")

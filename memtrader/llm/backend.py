@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from memtrader.prompts import Prompt
+from memtrader.prompts import Prompt, as_text
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,12 @@ class Generation:
     schema: Mapping[str, Any] | None = None
     brief_tokens: int | None = None
     """Where a model that rambles may be stopped. A backend whose model thinks before it answers ignores this."""
+    labels: tuple[str, ...] = ()
+    """The values that the schema's one key may take. The reply gives their log-probabilities too, if it can."""
+
+    @property
+    def text(self) -> str:
+        return as_text(self.prompt)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,10 @@ class Scoring:
     continuations: tuple[str, ...]
     prefix: str = ""
 
+    @property
+    def text(self) -> str:
+        return as_text(self.prompt) + self.prefix
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -36,6 +46,8 @@ class Reply:
     truncated: bool = False
     prompt_tokens: int = 0
     output_tokens: int = 0
+    notes: tuple[str, ...] = ()
+    """Warnings about how it came about. They stay with it in the cache and the journal, so a replay gives them too."""
 
 
 class Backend(Protocol):

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import logging
 import os
 import sqlite3
+import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +18,7 @@ from memtrader.errors import MemtraderError
 
 # The format's version is in the name, so that two versions of memtrader can share the folder.
 FILE_NAME = "cache-1.sqlite"
+log = logging.getLogger(__name__)
 
 
 def content_key(*parts: object) -> str:
@@ -22,36 +26,71 @@ def content_key(*parts: object) -> str:
 
 
 class Cache:
+    """Safe in threads, and in several processes."""
+
     def __init__(self, folder: Path | None = None) -> None:
         folder = folder or Path(os.environ.get("MEMTRADER_CACHE_DIR") or user_cache_path("memtrader"))
         self._path = folder / FILE_NAME
-        with self._explained():
+        self._turn = threading.RLock()
+        with self._in_use():
             folder.mkdir(parents=True, exist_ok=True)
             # SQLite does not wait its turn when two processes switch a new file to WAL at once.
             with FileLock(folder / "setup.lock"):
-                self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None)
+                self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.execute("PRAGMA synchronous = NORMAL")
                 self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
 
     def get(self, key: str) -> bytes | None:
-        with self._explained():
-            row = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-        return bytes(row[0]) if row else None
+        with self._in_use():
+            row = self._db.execute("SELECT CAST(value AS BLOB) FROM entries WHERE key = ?", (key,)).fetchone()
+            if row and row[0] != _sealed(key, row[0][4:]):
+                log.warning("The cache %s has damaged entries. They are dropped, and asked for again.", self._path)
+                self._db.execute("DELETE FROM entries WHERE key = ?", (key,))
+                return None
+        return bytes(row[0][4:]) if row else None
 
-    def put(self, key: str, value: bytes) -> None:
-        with self._explained():
-            self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, value))
+    def put(self, key: str, value: bytes) -> bytes:
+        """Returns what the cache holds, which a replay will get: another value, if another run asked at once."""
+        with self._in_use():
+            added = self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, _sealed(key, value)))
+            return value if added.rowcount else self.get(key) or value
 
     def close(self) -> None:
-        self._db.close()
+        with self._turn:
+            self._db.close()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _in_use(self) -> Iterator[None]:
         try:
-            yield
+            with self._turn:
+                yield
         except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise MemtraderError(
+                    f"The cache {self._path} is damaged ({error}). Delete it: runs keep their own replies, so only "
+                    "repeating a run would call the model again."
+                ) from error
             raise MemtraderError(
                 f"The cache {self._path} cannot be used ({error}). "
-                "Delete it if it is damaged, or set MEMTRADER_CACHE_DIR to another folder."
+                "Check that its disk has room, or set MEMTRADER_CACHE_DIR to another folder."
             ) from error
+
+
+class TrialCache(Cache):
+    """Reads the cache, but keeps what it is given to itself."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._own: dict[str, bytes] = {}
+
+    def get(self, key: str) -> bytes | None:
+        return self._own.get(key) or super().get(key)
+
+    def put(self, key: str, value: bytes) -> bytes:
+        return self._own.setdefault(key, value)
+
+
+def _sealed(key: str, value: bytes) -> bytes:
+    """After a checksum, because SQLite does not notice a changed byte, and one could change a decision."""
+    return zlib.crc32(key.encode() + value).to_bytes(4) + value

@@ -1,20 +1,23 @@
 """The one interface through which everything talks to a model."""
 
 import json
+import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import zip_longest
 from typing import Generic, TypeVar
 
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.cache import Cache, content_key
-from memtrader.llm.replies import InvalidReplyError, json_object, object_schema, without_thinking
+from memtrader.llm.line import Line
+from memtrader.llm.replies import InvalidReplyError, label_in, object_schema, without_thinking
 from memtrader.prompts import Message, Prompt, Templates
 
 T = TypeVar("T")
 Request = TypeVar("Request", Generation, Scoring)
+Reader = Callable[[Reply], T]
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,135 +39,173 @@ class Answer(Generic[T]):
     problem: str | None = None
 
 
+@dataclass(frozen=True)
+class Pick:
+    label: str
+    """The model's own choice, uncalibrated."""
+    scores: tuple[float, ...]
+    """Each label's raw log-probability. Empty where the model gives none."""
+
+
 class Client:
     """Every method takes a batch and answers in its order. `purpose` labels the exchanges."""
 
-    def __init__(self, backend: Backend, cache: Cache, templates: Templates) -> None:
+    def __init__(self, backend: Backend, cache: Cache, templates: Templates, line: Line | None = None) -> None:
         self._backend = backend
         self._cache = cache
         self._templates = templates
+        self._line = line or Line()
+        self._noted: set[str] = set()
         self.identity = {key: str(value) for key, value in sorted(backend.identity().items())}
-        self.has_probabilities = isinstance(backend, ScoringBackend)
+
+    @property
+    def is_concurrent(self) -> bool:
+        """Whether its model is a server that has been answering, and so can take another thread's requests too."""
+        return self._line.dispatcher is not None and self._line.dispatcher.has_answered
 
     def write(self, purpose: str, requests: Sequence[Generation]) -> list[Answer[str]]:
         """Free text. An empty reply is a problem, not a value."""
-        exchanges = self._send(purpose, requests, self._backend.generate, lambda _, reply: _reads(_prose, reply))
-        return [_answer(_prose, (exchange,)) for exchange in exchanges]
+        exchanges = self._send(purpose, requests, self._backend.generate, [_prose] * len(requests))
+        return [_answer(_prose, exchange) for exchange in exchanges]
 
     def write_json(
         self, purpose: str, requests: Sequence[Generation], parsers: Sequence[Callable[[str], T]]
     ) -> list[Answer[T]]:
         """Replies that their parsers accept, after at most one repair request each. No failure is cached."""
-        first = self._send(purpose, requests, self._backend.generate, lambda i, reply: _reads(parsers[i], reply))
-        answers = [_answer(parse, (exchange,)) for parse, exchange in zip(parsers, first, strict=True)]
-        broken = [i for i, answer in enumerate(answers) if answer.problem]
-        repairs = [self._repair(requests[i], first[i].reply, parsers[i]) for i in broken]
-        second = self._send(
-            f"{purpose} repair", repairs, self._backend.generate, lambda n, reply: _reads(parsers[broken[n]], reply)
-        )
-        for i, exchange in zip(broken, second, strict=True):
-            answers[i] = _answer(parsers[i], (first[i], exchange))
-            if not answers[i].problem:
-                # A repeated run needs the faulty reply too, to arrive at the same repair request.
-                self._keep(requests[i], first[i].reply)
-        return answers
+        return self._with_repairs(purpose, requests, [_of_text(parse) for parse in parsers])
 
-    def choose(self, purpose: str, prompts: Sequence[Prompt], labels: Sequence[str]) -> list[Answer[str]]:
-        """The model's own pick among the labels, for backends without probabilities."""
-        schema = object_schema({"label": {"type": "string", "enum": list(labels)}})
+    def choose(
+        self, purpose: str, prompts: Sequence[Prompt], labels: Sequence[str], key: str = "", need_scores: bool = False
+    ) -> list[Answer[Pick]]:
+        """A label for each prompt. With a `key`, the prompt asks for JSON that opens with that key."""
+        labels = tuple(labels)
+        if isinstance(self._backend, ScoringBackend):
+            scored = self.score(purpose, [Scoring(prompt, labels, key and f'{{"{key}": "') for prompt in prompts])
+            every = [exchange.reply.log_probabilities for exchange in scored]
+            return [Answer(Pick(labels[s.index(max(s))], s), (e,)) for s, e in zip(every, scored, strict=True)]
 
-        def parse(text: str) -> str:
-            bare = without_thinking(text).strip(" .\"'*").casefold()
-            given = bare if "{" not in bare else str(json_object(text).get("label")).strip().casefold()
-            for label in labels:
-                if label.casefold() == given:
-                    return label
-            raise InvalidReplyError(f'"label" must be one of {", ".join(labels)}')
+        def read(reply: Reply) -> Pick:
+            label, scores = label_in(reply.text, labels, key or "label"), reply.log_probabilities
+            if len(scores) == len(labels) and all(map(math.isfinite, scores)):
+                return Pick(label, scores)
+            if need_scores:
+                raise ModelError(
+                    f"The model sent no log-probabilities for the {purpose} step, which agent.mode = calibrated "
+                    "needs. Switch them on at the server, or start a new run with agent.mode = generate."
+                )
+            return Pick(label, ())
 
-        return self.write_json(purpose, [Generation(prompt, schema) for prompt in prompts], [parse] * len(prompts))
+        schema = object_schema({key or "label": {"type": "string", "enum": list(labels)}})
+        requests = [Generation(prompt, schema, labels=labels) for prompt in prompts]
+        return self._with_repairs(purpose, requests, [read] * len(requests))
 
     def score(self, purpose: str, requests: Sequence[Scoring]) -> list[Exchange]:
-        """Raw log-probabilities: of labels after a prompt, or of plain texts where the prompt is empty."""
+        """Exact log-probabilities: of continuations after a prompt, or of plain texts where the prompt is empty."""
         if not isinstance(self._backend, ScoringBackend):
-            raise ModelError(f"This model gives no probabilities, which the {purpose} step needs.")
-        exchanges = self._send(purpose, requests, self._backend.score, lambda _, reply: _is_finite(reply))
-        if not all(_is_finite(exchange.reply) for exchange in exchanges):
-            raise ModelError("The model's probabilities are not numbers. Try llm.dtype = float32.")
-        return exchanges
+            raise ModelError(f"This model gives no exact probabilities, which the {purpose} step needs.")
+        return self._send(purpose, requests, self._backend.score, [_scores_of(request) for request in requests])
+
+    def _with_repairs(
+        self, purpose: str, requests: Sequence[Generation], readers: Sequence[Reader[T]]
+    ) -> list[Answer[T]]:
+        first = self._send(purpose, requests, self._backend.generate, readers)
+        answers = [_answer(read, exchange) for read, exchange in zip(readers, first, strict=True)]
+        broken = [i for i, answer in enumerate(answers) if answer.problem]
+
+        def read_repair(i: int) -> Reader[T]:
+            def read(reply: Reply) -> T:
+                value = readers[i](reply)
+                # A repeated run needs the faulty reply too, to arrive at the same repair request.
+                self._keep(requests[i], first[i].reply)
+                return value
+
+            return read
+
+        repairs = [self._repair(requests[i], first[i].reply, readers[i]) for i in broken]
+        second = self._send(f"{purpose} repair", repairs, self._backend.generate, [read_repair(i) for i in broken])
+        for i, exchange in zip(broken, second, strict=True):
+            answers[i] = _answer(read_repair(i), first[i], exchange)
+        return answers
 
     def _send(
         self,
         purpose: str,
         requests: Sequence[Request],
         call: Callable[[Sequence[Request]], Iterable[Reply]],
-        is_good: Callable[[int, Reply], bool],
+        readers: Sequence[Reader[object]],
     ) -> list[Exchange]:
-        exchanges: dict[int, Exchange] = {}
-        for i, request in enumerate(requests):
-            if stored := self._cache.get(self._key(request)):
-                fields = json.loads(stored)
-                reply = Reply(**{**fields, "log_probabilities": tuple(fields["log_probabilities"])})
-                exchanges[i] = Exchange(purpose, request, reply, cached=True)
+        """A reply is cached as it arrives, if its reader accepts it."""
+        keys = [self._key(request) for request in requests]
+        replies = {key: _loaded(stored) for key in set(keys) if (stored := self._cache.get(key))}
         # Equal requests go out once: a sampling model would answer them differently, and the cache keeps one reply.
-        missing: dict[str, list[int]] = {}
-        for i, request in enumerate(requests):
-            if i not in exchanges:
-                missing.setdefault(self._key(request), []).append(i)
-        replies = call([requests[same[0]] for same in missing.values()]) if missing else ()
-        for same, reply in zip_longest(missing.values(), replies):
-            if same is None or not _is_reply_to(requests[same[0]], reply):
-                raise ModelError(
-                    "The backend must give one memtrader.Reply for each request, with text, or with a log-probability "
-                    f"for each continuation. It gave {reply!r:.80}."
-                )
-            if is_good(same[0], reply):
-                self._keep(requests[same[0]], reply)
-            for i in same:
-                exchanges[i] = Exchange(purpose, requests[i], reply, cached=i != same[0])
-        return [exchanges[i] for i in range(len(requests))]
+        firsts: dict[str, int] = {}
+        for i, key in enumerate(keys):
+            if key not in replies:
+                firsts.setdefault(key, i)
+        asked = list(firsts.values())
+
+        def receive(place: int, reply: Reply) -> None:
+            i = asked[place]
+            replies[keys[i]] = reply if _problem(readers[i], reply) else self._keep(requests[i], reply)
+
+        self._line.send(purpose, [requests[i] for i in asked], call, receive)
+        for note in dict.fromkeys(note for key in keys for note in replies[key].notes):
+            if note not in self._noted:
+                self._noted.add(note)
+                log.warning("%s", note)
+        return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
     def _key(self, request: Generation | Scoring) -> str:
-        return content_key(self.identity, type(request).__name__, asdict(request))
+        # Without the unused fields, so that a field which a later version adds leaves the keys as they are.
+        used = {name: value for name, value in asdict(request).items() if value}
+        return content_key(self.identity, type(request).__name__, used)
 
-    def _keep(self, request: Generation | Scoring, reply: Reply) -> None:
-        self._cache.put(self._key(request), json.dumps(asdict(reply)).encode())
+    def _keep(self, request: Generation | Scoring, reply: Reply) -> Reply:
+        return _loaded(self._cache.put(self._key(request), json.dumps(asdict(reply)).encode()))
 
-    def _repair(self, request: Generation, reply: Reply, parse: Callable[[str], object]) -> Generation:
-        follow_up = self._templates.prompt("repair", problem=_problem(parse, reply), schema=json.dumps(request.schema))
-        return replace(request, prompt=(*request.prompt, Message("assistant", reply.text or "(nothing)"), *follow_up))
+    def _repair(self, request: Generation, reply: Reply, read: Reader[object]) -> Generation:
+        follow_up = self._templates.prompt("repair", problem=_problem(read, reply), schema=json.dumps(request.schema))
+        said = reply.text if reply.text.strip() else "(nothing)"  # Some servers refuse a blank message.
+        return replace(request, prompt=(*request.prompt, Message("assistant", said), *follow_up))
 
 
-def _prose(text: str) -> str:
-    if prose := " ".join(without_thinking(text).split()):
+def _loaded(stored: bytes) -> Reply:
+    reply = Reply(**json.loads(stored))
+    return replace(reply, log_probabilities=tuple(reply.log_probabilities), notes=tuple(reply.notes))
+
+
+def _prose(reply: Reply) -> str:
+    if prose := " ".join(without_thinking(reply.text).split()):
         return prose
     raise InvalidReplyError("the reply is empty")
 
 
-def _is_reply_to(request: Generation | Scoring, reply: object) -> bool:
-    scores = len(request.continuations) if isinstance(request, Scoring) else 0
-    return isinstance(reply, Reply) and isinstance(reply.text, str) and len(reply.log_probabilities) == scores
+def _of_text(parse: Callable[[str], T]) -> Reader[T]:
+    return lambda reply: parse(reply.text)
 
 
-def _is_finite(reply: Reply) -> bool:
-    return all(map(math.isfinite, reply.log_probabilities))
+def _scores_of(request: Scoring) -> Reader[None]:
+    def check(reply: Reply) -> None:
+        if len(reply.log_probabilities) != len(request.continuations):
+            raise ModelError(f"The backend must give a log-probability for each continuation. It gave {reply!r:.80}.")
+        if not all(map(math.isfinite, reply.log_probabilities)):
+            raise ModelError("The model's probabilities are not numbers. Try llm.dtype = float32.")
+
+    return check
 
 
-def _problem(parse: Callable[[str], object], reply: Reply) -> str | None:
+def _problem(read: Reader[object], reply: Reply) -> str | None:
     try:
-        parse(reply.text)
+        read(reply)
     except InvalidReplyError as error:
         return str(error)
     return None
 
 
-def _reads(parse: Callable[[str], object], reply: Reply) -> bool:
-    return _problem(parse, reply) is None
-
-
-def _answer(parse: Callable[[str], T], exchanges: tuple[Exchange, ...]) -> Answer[T]:
+def _answer(read: Reader[T], *exchanges: Exchange) -> Answer[T]:
     reply = exchanges[-1].reply
     try:
-        return Answer(parse(reply.text), exchanges)
+        return Answer(read(reply), exchanges)
     except InvalidReplyError as error:
         advice = "; it reached the output limit, so raise llm.max_output_tokens" if reply.truncated else ""
         return Answer(None, exchanges, f"{error}{advice}")

@@ -1,63 +1,125 @@
-from typing import Literal
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, JsonValue
 
 from memtrader.settings import Section
 
-PROVIDERS = ("transformers", "openai")
+IN_PROCESS = ("transformers", "vllm")
 OWN_BACKEND = "python"
 """Stands in a run's config for a backend that was passed as an object."""
+_MODEL = re.compile(r"([a-z_]{2,}):(\S.*)")
+_SECRET = re.compile(r"(?:api_?|[_-]|^)key$|(?:^|[_-])token$|secret|password|authorization|credentials", re.IGNORECASE)
 
 
 def split_model(model: str) -> tuple[str, str]:
-    provider, _, name = model.partition(":")
-    if provider not in (*PROVIDERS, OWN_BACKEND) or not name.strip():
-        raise ValueError(f"write the model as provider:name, where the provider is {' or '.join(PROVIDERS)}")
-    return provider, name
+    if not (found := _MODEL.fullmatch(model)):
+        raise ValueError(
+            "write the model as provider:name, where the provider is transformers, openai, vllm, ollama, anthropic "
+            "or another of LangChain's"
+        )
+    return found[1], found[2]
+
+
+def is_served(model: str) -> bool:
+    """Whether a server runs the model, and not this process."""
+    found = _MODEL.fullmatch(model)
+    return found is not None and found[1] not in (*IN_PROCESS, OWN_BACKEND)
+
+
+def _with_provider(model: str) -> str:
+    split_model(model)
+    return model
+
+
+def _plain_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        raise ValueError("the address is saved with the run, so keep secrets out of it and use api_key_env")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write the address in full, such as http://127.0.0.1:8000/v1")
+    return url
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("it is the name of an environment variable, such as MY_API_KEY, and never the key itself")
+    return name
+
+
+def _plain_options(options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if name := next(filter(_SECRET.search, _names(options)), None):
+        raise ValueError(f"options are saved with the run, so keep {name} out of them and use api_key_env")
+    return _without_unset(options)
+
+
+def _names(value: JsonValue) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _names(inner)
+
+
+def _without_unset(options: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    """TOML can hold neither a null nor, once it is read by dotted keys, an empty table."""
+    kept = {key: _without_unset(value) if isinstance(value, dict) else value for key, value in options.items()}
+    return {key: value for key, value in kept.items() if value not in (None, {})}
+
+
+ModelName = Annotated[str, AfterValidator(_with_provider)]
+Address = Annotated[str, AfterValidator(_plain_address)]
+KeyName = Annotated[str, AfterValidator(_variable_name)]
+Options = Annotated[dict[str, JsonValue], AfterValidator(_plain_options)]
+Money = Annotated[float, Field(ge=0)]
 
 
 class LlmConfig(Section):
-    model: str = "transformers:HuggingFaceTB/SmolLM2-360M-Instruct"
-    """`provider:name`. The providers are `transformers` and `openai`."""
+    model: ModelName = "transformers:HuggingFaceTB/SmolLM2-360M-Instruct"
+    """`provider:name`. The provider is `transformers`, `openai`, `vllm`, `ollama`, `anthropic` or LangChain's."""
+    base_url: Address | None = None
+    """The server's address. Unset means the provider's own."""
+    api_key_env: KeyName | None = None
+    """The variable that holds the key, in the environment or `.env`. Unset means the usual one, as `OPENAI_API_KEY`."""
     temperature: float = Field(0.0, ge=0, le=2)
     """Sampling temperature for written text. 0 always takes the likeliest token."""
     max_output_tokens: int = Field(400, ge=1)
     """The most tokens in one reply. Reasoning models need several thousand."""
-    base_url: str | None = None
-    """`openai`: the address of a compatible server. Unset means OpenAI itself."""
-    api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
-    """`openai`: the name of the environment variable that holds the key."""
-    timeout: float = Field(120.0, gt=0)
-    """`openai`: seconds to wait for one reply."""
-    retries: int = Field(4, ge=0)
-    """`openai`: further tries after a time-out, a dropped connection, a 429 or a 5xx."""
+    options: Options = Field(default_factory=dict)
+    """The provider's own settings, such as `reasoning_effort`, passed on as they are."""
+    timeout: float = Field(120.0, gt=0, le=86400)
+    """Seconds to wait for one reply from a server."""
+    retries: int = Field(6, ge=0, le=1000)
+    """Further tries after a time-out, a dropped connection, a 429 or a 5xx."""
+    concurrency: int = Field(8, ge=1, le=256)
+    """The most requests that servers have in hand at once."""
+    requests_per_minute: float | None = Field(None, ge=0.01)
+    """Spaces requests to servers evenly, retries included."""
+    prompt_price: Money | None = None
+    """The price of a million prompt (input) tokens, in any currency."""
+    output_price: Money | None = None
+    """The price of a million output tokens."""
+    max_cost: Money | None = None
+    """The run stops before its whole cost can pass this. It needs the prices."""
+    max_calls: int | None = Field(None, ge=0)
+    """The run stops before its calls pass this. Replies from the cache do not count."""
+    offline: bool = False
+    """Answer only from the cache, and stop at the first request that it lacks."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """`transformers`: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes CUDA, then MPS, then the CPU."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """`transformers`: the precision. `auto` is the checkpoint's own on CUDA, and float32 elsewhere."""
-
-    @field_validator("model")
-    @classmethod
-    def _names_a_provider(cls, model: str) -> str:
-        split_model(model)
-        return model
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_plain_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("write the address in full, such as http://127.0.0.1:8000/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("the address is saved with the run, so keep secrets out of it and use llm.api_key_env")
-        return url
+    """`transformers` and `vllm`: the precision. `auto` is the checkpoint's own on CUDA, and float32 elsewhere."""
 
 
 class EmbeddingsConfig(Section):
-    model: str = "Xenova/all-MiniLM-L6-v2"
-    """A Hugging Face name or a folder with `onnx/model.onnx` and `tokenizer.json`. Tokens are mean-pooled."""
+    model: str = Field("Xenova/all-MiniLM-L6-v2", min_length=1)
+    """A Hugging Face name or folder with `onnx/model.onnx`, or a hosted model, as `openai:text-embedding-3-small`."""
     max_tokens: int = Field(256, ge=8)
     """How much of a text the embedder reads."""
+    base_url: Address | None = None
+    """A hosted model's address. Unset means the provider's own, and never `llm.base_url`."""
+    api_key_env: KeyName | None = None
+    """The variable that holds a hosted model's key. Unset means the provider's usual one."""
+    prompt_price: Money | None = None
+    """A hosted model's price for a million tokens."""

@@ -1,60 +1,70 @@
-"""Sentence embeddings through the ONNX runtime, so that the core install needs no torch."""
+"""Texts as unit vectors, from the cache where it has them."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Reply
 from memtrader.llm.cache import Cache, content_key
-from memtrader.llm.config import EmbeddingsConfig
-from memtrader.llm.hub import model_file, revision
+from memtrader.llm.line import Line
 
 Vector = NDArray[np.float32]
-WEIGHTS = "onnx/model.onnx"
+BATCH = 64
+
+
+class Encoder(Protocol):
+    def identity(self) -> Mapping[str, str]: ...
+
+    def encode(self, texts: Sequence[str]) -> Sequence[Vector]:
+        """A vector for each text, of any length but zero."""
+
+
+@dataclass(frozen=True)
+class _Batch:
+    texts: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.texts)
 
 
 class Embedder:
-    def __init__(self, config: EmbeddingsConfig, cache: Cache) -> None:
-        self._config = config
+    def __init__(self, encoder: Encoder, cache: Cache, line: Line | None = None) -> None:
+        """A hosted encoder has a line. A local one costs nothing, so it is not counted, and it works offline."""
+        self._encoder = encoder
         self._cache = cache
-        self.identity = {
-            "model": config.model,
-            "revision": revision(config.model, WEIGHTS),
-            "max_tokens": str(config.max_tokens),
-        }
+        self._line = line
+        self.identity = dict(encoder.identity())
+        self.is_hosted = line is not None
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """Unit vectors. Each text is run alone, because padding in a batch moves a vector's last digits."""
-        vectors = []
-        for text in texts:
-            key = content_key(self.identity, "embedding", text)
-            if (stored := self._cache.get(key)) is None:
-                stored = self._compute(text).tobytes()
-                self._cache.put(key, stored)
-            vectors.append(np.frombuffer(stored, dtype=np.float32))
-        return vectors
+        stored = {text: self._cache.get(self._key(text)) for text in texts}
+        missing = [text for text, value in stored.items() if value is None]
+        batches = [_Batch(missing[start : start + BATCH]) for start in range(0, len(missing), BATCH)]
 
-    def _compute(self, text: str) -> Vector:
-        tokenizer, session = self._model
-        encoded = tokenizer.encode(text)
-        given = {"input_ids": encoded.ids, "attention_mask": encoded.attention_mask, "token_type_ids": encoded.type_ids}
-        inputs = {wanted.name: np.array([given[wanted.name]], dtype=np.int64) for wanted in session.get_inputs()}
-        mean = session.run(None, inputs)[0][0].mean(axis=0)
-        return np.asarray(mean / np.linalg.norm(mean), dtype=np.float32)
+        def encode(batches: Sequence[_Batch]) -> Iterator[Reply]:
+            for batch in batches:
+                vectors = self._encoder.encode(batch.texts)
+                lengths = [np.linalg.norm(vector) for vector in vectors]
+                if len(vectors) != len(batch.texts) or not all(0 < length < np.inf for length in lengths):
+                    raise ModelError(f"The embedder {self.identity['model']} gave no usable vector for some text.")
+                for text, vector, length in zip(batch.texts, vectors, lengths, strict=True):
+                    stored[text] = self._cache.put(self._key(text), (vector / length).astype(np.float32).tobytes())
+                self._cache.put(content_key(self.identity, "dimensions"), str(len(vectors[0])).encode())
+                yield Reply()
 
-    @cached_property
-    def _model(self) -> tuple[Any, Any]:
-        import onnxruntime
-        from tokenizers import Tokenizer
+        (self._line or Line()).send("embedding", batches, encode, lambda *_: None)
+        return [np.frombuffer(stored[text] or b"", dtype=np.float32) for text in texts]
 
-        onnxruntime.disable_telemetry_events()
-        tokenizer = Tokenizer.from_file(str(model_file(self._config.model, "tokenizer.json")))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(self._config.max_tokens)
-        options = onnxruntime.SessionOptions()
-        # Idle threads that spin would take the cores from a local language model.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        weights = str(model_file(self._config.model, WEIGHTS))
-        return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    def _key(self, text: str) -> str:
+        return content_key(self.identity, "embedding", text)
+
+
+def known_dimensions(encoder: Encoder, cache: Cache) -> int | None:
+    """The length of the encoder's vectors, if the cache has any."""
+    stored = cache.get(content_key(dict(encoder.identity()), "dimensions"))
+    return int(stored) if stored else None

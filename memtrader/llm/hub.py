@@ -1,31 +1,35 @@
 """Finds a model's files: in a folder, or on the Hugging Face hub."""
 
+import os
 from pathlib import Path
 
 from memtrader.errors import ModelError
 from memtrader.llm.cache import content_key
 
 
-def model_file(model: str, file_name: str) -> Path:
+def model_file(model: str, file_name: str, offline: bool = False) -> Path:
     if Path(model).is_dir():
         path = Path(model) / file_name
         if not path.is_file():
             raise ModelError(f"The model folder {model} has no {file_name}.")
         return path
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # The library reads it once, when it is imported.
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(model, file_name))
+        return Path(hf_hub_download(model, file_name, local_files_only=offline))
     except Exception as error:  # The hub raises its own errors, its HTTP library's and OSError.
+        if offline:
+            raise ModelError(f"llm.offline is on, and the {file_name} of {model} has not been downloaded.") from error
         raise ModelError(
             f"{model} is not a folder, and its {file_name} could not be downloaded from the Hugging Face hub "
             f"({type(error).__name__}). Check the name, the connection and, for a gated model, HF_TOKEN."
         ) from error
 
 
-def revision(model: str, file_name: str) -> str:
+def revision(model: str, file_name: str, offline: bool = False) -> str:
     """What changes when the model does: the hub's commit, or the sizes and times of a folder's files."""
-    folder = model_file(model, file_name).parents[file_name.count("/")]
+    folder = model_file(model, file_name, offline).parent
     if not Path(model).is_dir():
         return folder.name
     files = sorted(path for path in folder.rglob("*") if path.is_file())

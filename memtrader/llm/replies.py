@@ -1,7 +1,12 @@
 """Finds the answer in what a model wrote around it."""
 
 import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
+
+_MARK = re.compile(r"\{|</?think>")
 
 
 class InvalidReplyError(ValueError):
@@ -15,27 +20,45 @@ def without_thinking(text: str) -> str:
 
 def json_object(text: str) -> dict[str, Any]:
     """The one JSON object in a reply, which may stand in a code fence or among prose."""
-    decoder = json.JSONDecoder(strict=False)
-    # Thinking tags inside a string of a bare object are that string's text.
-    for candidate in (text.strip(), without_thinking(text)):
-        try:
-            whole = decoder.decode(candidate)
-        except (ValueError, RecursionError):
-            continue
-        if isinstance(whole, dict):
-            return whole
-    text, found, position = without_thinking(text), [], 0
-    while (start := text.find("{", position)) >= 0:
-        try:
-            value, position = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            position = start + 1
+    decoder, position, is_thinking = json.JSONDecoder(strict=False), 0, False
+    found: list[dict[str, Any]] = []
+    # An object is passed over whole, so a thinking tag in one of its strings is just that string's text.
+    while mark := _MARK.search(text, position):
+        position = mark.end()
+        if mark[0] == "</think>":
+            found, is_thinking = [], False
+        elif mark[0] == "<think>":
+            is_thinking = True
         else:
-            if value not in found:
-                found.append(value)
+            with suppress(ValueError, RecursionError):
+                value, position = decoder.raw_decode(text, mark.start())
+                if value not in found and not is_thinking:
+                    found.append(value)
     if len(found) != 1:
         raise InvalidReplyError("the reply holds " + ("several different JSON objects" if found else "no JSON object"))
-    return dict(found[0])
+    return found[0]
+
+
+def label_in(text: str, labels: Sequence[str], key: str) -> str:
+    """The label that a reply gives, bare or as the value of `key`."""
+    bare = without_thinking(text).strip(" .\"'*").casefold()
+    given = bare if "{" not in bare else str(json_object(text).get(key)).strip().casefold()
+    for label in labels:
+        if label.casefold() == given:
+            return label
+    raise InvalidReplyError(f'"{key}" must be one of {", ".join(labels)}')
+
+
+def has_form_of(text: str, schema: Mapping[str, Any]) -> bool:
+    """Whether a reply has the keys and enum values of a flat schema, which is the least that a server enforces."""
+    try:
+        found = json.loads(without_thinking(text) if text.lstrip().startswith("<think>") else text, strict=False)
+    except (ValueError, RecursionError):
+        return False
+    parts = schema["properties"]
+    if not isinstance(found, dict) or found.keys() != parts.keys():
+        return False
+    return all(found[key] in part["enum"] for key, part in parts.items() if "enum" in part)
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:

@@ -1,27 +1,31 @@
 """Trading days and their hours."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 
 from memtrader.errors import DataError
 from memtrader.rules import Moment
 
 SEVEN_DAY = "24/7"
 LEAD = timedelta(minutes=30)
+LONGEST_CLOSURE = timedelta(days=14)
 
 
 class Calendar:
-    """An exchange's sessions from `first` to `last`, together with any other day that has a bar."""
+    """An exchange's sessions from `first` to the one after `last`, together with any other day that has a bar."""
 
     def __init__(self, name: str, first: date, last: date, bar_days: Collection[date] = ()) -> None:
         import exchange_calendars
 
+        # Whole years, because the library keeps the calendar that it last built.
+        build = partial(exchange_calendars.get_calendar, name, start=date(first.year - 1, 12, 1))
         try:
-            # Whole years, because the library keeps the calendar that it last built.
-            exchange = exchange_calendars.get_calendar(
-                name, start=date(first.year - 1, 12, 1), end=date(last.year, 12, 31)
-            )
+            try:
+                exchange = build(end=date((last + LONGEST_CLOSURE).year, 12, 31))
+            except ValueError:  # Some exchanges' holidays are known only up to the end of a year.
+                exchange = build(end=date(last.year, 12, 31))
         except exchange_calendars.errors.InvalidCalendarName as error:
             raise DataError(
                 f'There is no calendar {name!r}. In dataset.toml, give an exchange such as "XNYS" or "XLON", or "24/7".'
@@ -41,6 +45,9 @@ class Calendar:
     def number(self, day: date) -> int:
         """Counts trading days. Only differences mean anything."""
         return bisect_left(self.days, day)
+
+    def day_after(self, day: date) -> date | None:
+        return next(iter(self.days[bisect_right(self.days, day) :]), None)
 
     def hours(self, day: date) -> tuple[datetime, datetime]:
         return self._hours[day]

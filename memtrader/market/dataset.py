@@ -1,7 +1,7 @@
 """A dataset folder: its settings, and each ticker's bars and documents."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -71,6 +71,9 @@ class Dataset:
         if ticker not in self._bars:
             self._bars[ticker], warnings = read_prices(self._price_files[ticker], self.settings.date_order)
             self.warnings += warnings
+            if len(self._bars[ticker]) > 1 and self._is_still_trading(ticker):
+                day = self._bars[ticker].pop().day
+                self.warnings.append(f"{ticker}: the market has not closed on {day}, so that day's bar is left out.")
         return self._bars[ticker]
 
     def benchmark(self) -> str | None:
@@ -114,6 +117,13 @@ class Dataset:
             )
         names = {key.upper(): value for key, value in self.settings.names.items()}
         return History(ticker, names.get(ticker, ticker), bars, documents, calendar)
+
+    def _is_still_trading(self, ticker: str) -> bool:
+        """Vendors give a bar for the day in progress, whose close is only the latest price."""
+        now, last = datetime.now(UTC), self._bars[ticker][-1].day
+        if abs((last - now.date()).days) > 1 or self.settings.fictional:
+            return False
+        return now < self.calendar(ticker).hours(last)[1]
 
     def _files(self, subfolder: str, suffix: str) -> dict[str, Path]:
         paths = sorted((self.folder / subfolder).glob("[!.]*"))

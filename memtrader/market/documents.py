@@ -1,8 +1,10 @@
 """Reads a ticker's news, announcements, reports and calls."""
 
+import hashlib
+import json
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, tzinfo
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -48,6 +50,13 @@ class Document:
     def day(self) -> date:
         """The date as written."""
         return self.published.date() if isinstance(self.published, datetime) else self.published
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells a document from others, whatever its line, zone or spacing, and whether or not it has a sentiment."""
+        moment = self.published.astimezone(UTC) if isinstance(self.published, datetime) else self.published
+        parts = [moment.isoformat(), self.kind.value, self.title.split(), self.text.split()]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
 
 def read_documents(

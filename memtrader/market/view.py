@@ -23,10 +23,24 @@ class Arrival:
     document: Document
     age: int
     """Trading days since the first decision that could have seen it."""
+    is_new: bool = True
+    """False for a report from before the run."""
+    is_late: bool = False
+    """It reached the dataset after the decision that should have seen it."""
+
+
+@dataclass(frozen=True)
+class Past:
+    """How far an agent had come when its run was taken up."""
+
+    last_day: date | None = None
+    read: frozenset[str] = frozenset()
+    """The fingerprints of the documents that have reached it."""
 
 
 class MarketView:
-    def __init__(self, history: History, clock: Clock, first_day: date) -> None:
+    def __init__(self, history: History, clock: Clock, first_day: date, past: Past | None = None) -> None:
+        self._past = past or Past()
         self.first_day = first_day
         self.ticker = history.ticker
         self.name = history.name
@@ -52,7 +66,7 @@ class MarketView:
 
     @property
     def now(self) -> datetime:
-        return self._decision_times[self._calendar.number(self.today)]
+        return self._decided_at(self.today)
 
     def recent_bars(self, count: int) -> list[Bar]:
         """Up to `count` of the latest complete bars, oldest first."""
@@ -64,15 +78,19 @@ class MarketView:
         return bars[-1].close / bars[0].close - 1 if len(bars) > days else None
 
     def new_documents(self) -> list[Arrival]:
-        """What appeared since this ticker's last decision. Its first decision also gets all earlier reports."""
-        earlier = bisect_left(self._bar_days, self.today)
-        is_first = earlier == 0 or self._bar_days[earlier - 1] < self.first_day
-        start = 0
-        if not is_first:
-            start = bisect_right(self._times, self._decision_times[self._calendar.number(self._bar_days[earlier - 1])])
-        today = self._calendar.number(self.today)
-        arrivals = (
-            Arrival(self._documents[n], today - bisect_left(self._decision_times, self._times[n]))
-            for n in range(start, bisect_right(self._times, self.now))
-        )
-        return [a for a in arrivals if not (is_first and a.age > 0 and a.document.kind is Kind.NEWS)]
+        """What has appeared and not yet reached this ticker's agent. News from before its first day never does."""
+        earlier, end = bisect_left(self._bar_days, self.today), bisect_right(self._times, self.now)
+        previous = self._bar_days[earlier - 1] if earlier else date.min
+        if previous >= self.first_day and previous > (self._past.last_day or date.min):
+            return [self._arrival(n) for n in range(bisect_right(self._times, self._decided_at(previous)), end)]
+        # The first decision since the dataset was read. Documents may have been added anywhere in its past.
+        arrivals = (a for a in map(self._arrival, range(end)) if a.is_new or a.document.kind is not Kind.NEWS)
+        return [arrival for arrival in arrivals if arrival.document.fingerprint not in self._past.read]
+
+    def _arrival(self, n: int) -> Arrival:
+        age = self._calendar.number(self.today) - bisect_left(self._decision_times, self._times[n])
+        is_late = self._past.last_day is not None and self._times[n] <= self._decided_at(self._past.last_day)
+        return Arrival(self._documents[n], age, is_new=age <= self.day_number, is_late=is_late)
+
+    def _decided_at(self, day: date) -> datetime:
+        return self._decision_times[self._calendar.number(day)]

@@ -10,7 +10,7 @@ import numpy as np
 from memtrader.llm.embeddings import Vector
 from memtrader.memory.layers import DEEPER, MAX_IMPORTANCE, Layer, Memory, MemoryConfig, MovingLayerConfig
 
-Change = Literal["born", "rewarded", "penalized", "moved", "forgotten"]
+Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten"]
 
 
 @dataclass(frozen=True)

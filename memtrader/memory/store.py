@@ -5,12 +5,15 @@ Chroma is unsafe with two processes, so only the holder of the run's lock opens 
 
 import logging
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from memtrader.errors import MemtraderError
 from memtrader.memory.layers import Layer, Memory
 
 BATCH = 500
@@ -23,15 +26,14 @@ class MemoryStore:
         self._folder = folder.resolve()
         self._client: Any = None
         self._waiting: dict[tuple[str, int], Memory] = {}
-        try:
-            self._open(truth)
-        except BaseException as error:
-            # Chroma's Rust core reports some damage as a panic, which is no Exception.
-            if isinstance(error, KeyboardInterrupt | SystemExit) or not folder.exists():
-                raise
+        self._is_behind = False
+        is_damaged = folder.exists() and _failure_of(partial(self._open, truth)) is not None
+        if is_damaged:
             log.warning("The memory store %s is damaged, so it is rebuilt from the journal.", folder)
             self._discard()
-            self._open(truth)
+        if self._client is None and (failure := _failure_of(partial(self._open, truth))):
+            self._discard()
+            raise MemtraderError(f"The memory store {folder} cannot be made ({failure}). Check that its disk has room.")
 
     def memories(self, ticker: str, only_alive: bool = False) -> list[Memory]:
         where = {"$and": [{"ticker": ticker}, {"alive": True}]} if only_alive else {"ticker": ticker}
@@ -50,6 +52,21 @@ class MemoryStore:
             self.flush()
 
     def flush(self) -> None:
+        """A run does not read its store again, and the journal has every memory, so a failure here stops nothing."""
+        if not self._is_behind and (_failure_of(self._write) or not self._folder.exists()):
+            self._is_behind = True
+            log.warning(
+                "The memory store %s could not be written. The journal has every memory, and memtrader resume "
+                "rebuilds the store from it.",
+                self._folder,
+            )
+        self._waiting.clear()
+
+    def close(self) -> None:
+        self.flush()
+        self._disconnect()
+
+    def _write(self) -> None:
         waiting = list(self._waiting.items())
         for start in range(0, len(waiting), BATCH):
             batch = waiting[start : start + BATCH]
@@ -61,38 +78,49 @@ class MemoryStore:
             )
         self._waiting.clear()
 
-    def close(self) -> None:
-        try:
-            self.flush()
-        finally:
-            if self._client:
-                self._client.close()
-            self._client = None
+    def _disconnect(self) -> None:
+        if self._client:
+            _failure_of(self._client.close)
+        self._client = None
 
     def _discard(self) -> None:
         from chromadb.api.shared_system_client import SharedSystemClient
 
         self._waiting.clear()
-        self.close()
+        self._disconnect()
         # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
         SharedSystemClient.clear_system_cache()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _open(self, truth: Mapping[str, Sequence[Memory]]) -> None:
-        import chromadb
-        from chromadb.config import Settings
+        # Chroma reads .env as it is imported, and fails on one that is not UTF-8, as PowerShell saves it.
+        with chdir(Path(__file__).parent):
+            import chromadb
+            from chromadb.config import Settings
 
-        self._client = chromadb.PersistentClient(self._folder, Settings(anonymized_telemetry=False))
+        # It would take settings from the user's .env, and send traces to any collector that the environment names.
+        quiet = Settings(_env_file=None, anonymized_telemetry=False, chroma_otel_collection_endpoint="")
+        self._client = chromadb.PersistentClient(self._folder, quiet)
         # The vectors have length 1, so their inner product is the cosine, and they come back bit for bit.
         self._collection = self._client.get_or_create_collection(
             "memories", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
         )
         for ticker, memories in truth.items():
             stored = {memory.id: memory for memory in self.memories(ticker)}
-            self.put(ticker, [memory for memory in memories if stored.pop(memory.id, None) != memory])
+            self._waiting |= {(ticker, m.id): m for m in memories if stored.pop(m.id, None) != m}
             if stored:
                 self._collection.delete(ids=[f"{ticker}:{id_}" for id_ in stored])
-        self.flush()
+        self._write()
+
+
+def _failure_of(action: Callable[[], object]) -> BaseException | None:
+    try:
+        action()
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # Chroma's Rust core reports some faults as a panic, which is no Exception.
+        return error
+    return None
 
 
 def _metadata(ticker: str, memory: Memory) -> dict[str, str | int | bool]:

@@ -29,6 +29,12 @@ def log_view(lines: Sequence[Line]) -> RenderableType:
     return table
 
 
+def unfilled_view(line: Line) -> RenderableType:
+    title = Text.assemble(f"{printable(line['ticker'])}, {line['date']}, which has no bar yet: ", _action(line))
+    title.stylize("bold")
+    return Text.assemble(title, f". {_reason(line)} (Final; recorded at {line['recorded_at']}.)")
+
+
 def show_view(day: Line) -> Iterator[RenderableType]:
     title = f"{printable(day['ticker'])}, {day['date']}{' (warm-up)' if day['warmup'] else ''}: "
     yield Text.assemble(title, _action(day), style="bold")
@@ -37,6 +43,7 @@ def show_view(day: Line) -> Iterator[RenderableType]:
         "Reason" if day["decision"] else "Problem": _reason(day),
         "Probabilities": probabilities and f"{probabilities} (calibrated)",
         "Made at": f"{day['made_at']}, while {POSITIONS[day['position']]} and risk-{day['stance']}",
+        "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
         "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),
         "Reflection": printable(day["reflection"] or ""),

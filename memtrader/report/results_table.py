@@ -8,6 +8,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from memtrader.report.decision_views import unfilled_view
+from memtrader.report.model_views import usage_in_words
 from memtrader.report.terminal_text import printable
 
 if TYPE_CHECKING:
@@ -45,7 +47,9 @@ def results_view(results: "Results") -> Iterator[RenderableType]:
     yield Text(f"Decisions: {counts}.", style="bold red" if results.decisions["failed"] else "")
     usage = results.usage
     if usage.calls or usage.cached_calls:
-        yield f"The run took {usage.calls} model calls, and {usage.cached_calls} replies from the cache."
+        yield f"The run took {usage_in_words(usage)}. The cache answered {usage.cached_calls:,} more."
+    for line in results.unfilled:
+        yield unfilled_view(line)
 
 
 def _table(title: str, comparison: "Comparison", benchmark: str | None) -> Table:

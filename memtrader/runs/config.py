@@ -11,7 +11,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from memtrader.agent.config import AgentConfig, IntakeConfig
 from memtrader.backtest.config import BacktestConfig
 from memtrader.errors import ConfigError, DataError
-from memtrader.llm.config import EmbeddingsConfig, LlmConfig
+from memtrader.llm.config import EmbeddingsConfig, LlmConfig, is_served, split_model
+from memtrader.llm.meter import Price
 from memtrader.memory.layers import MemoryConfig
 from memtrader.prompts import PromptsConfig
 from memtrader.rules import Protocol, Rules
@@ -20,7 +21,8 @@ from memtrader.tables.files import read_toml
 
 Settings = Mapping[str, Any]
 """Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
-PATH_KEYS = ("run.data", "prompts.folder")
+PATH_KEYS = ("run.data", "run.memory_from", "prompts.folder")
+USUAL_WARMUP = 20
 SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "backtest.")
 
 
@@ -33,10 +35,18 @@ class RunConfig(Section):
     """The first scored day. Unset means the first day after the warm-up."""
     end: date | None = None
     """The last scored day. Unset means the last day with a price."""
-    warmup: int = Field(20, ge=0)
-    """Trading days before the start on which the agent learns but is not scored."""
+    warmup: int | None = Field(None, ge=0)
+    """Trading days before the start on which the agent learns but is not scored. Unset: 20, or 0 with `memory_from`."""
     protocol: Protocol = Protocol.REALISTIC
     """`realistic` or `finllm`: the rules of time and trading."""
+    memory_from: Path | None = None
+    """Another run, whose memories the agents start with."""
+
+    @property
+    def warmup_days(self) -> int:
+        if self.warmup is not None:
+            return self.warmup
+        return 0 if self.memory_from else USUAL_WARMUP
 
     @field_validator("tickers", mode="before")
     @classmethod
@@ -71,6 +81,47 @@ class Config(Section):
     backtest: BacktestConfig = BacktestConfig()
     prompts: PromptsConfig = PromptsConfig()
 
+    @model_validator(mode="after")
+    def _costs_are_whole(self) -> Self:
+        """A cost that left a paid model out would pass for the whole."""
+        for name, section in (("llm", self.llm), ("intake", self.intake)):
+            if (section.prompt_price is None) != (section.output_price is None):
+                raise ValueError(f"a cost needs both {name}.prompt_price and {name}.output_price")
+        if self.llm.max_cost is not None and not self.prices:
+            raise ValueError("llm.max_cost needs llm.prompt_price and llm.output_price")
+        models = {"decisions": self.llm.model, "intake": self.intake_llm.model, "embeddings": self.embeddings.model}
+        for job, model in models.items():
+            if self.prices and is_served(model) and job not in self.prices:
+                name = "llm" if job == "decisions" else job
+                raise ValueError(f"{model} has no price while another model has. Set {name}.prompt_price, 0 if free")
+        return self
+
+    @property
+    def intake_llm(self) -> LlmConfig:
+        """`[llm]` as it holds for intake. An address or a key is never passed on to another provider's model."""
+        llm, intake = self.llm, self.intake
+        model = intake.model or llm.model
+        same_server = split_model(model)[0] == split_model(llm.model)[0] and intake.base_url in (None, llm.base_url)
+        own = {
+            "model": model,
+            "base_url": llm.base_url if same_server else intake.base_url,
+            "api_key_env": intake.api_key_env or (llm.api_key_env if same_server else None),
+            "options": intake.options or (llm.options if model == llm.model else {}),
+        }
+        return llm.model_copy(update=own)
+
+    @property
+    def prices(self) -> dict[str, Price]:
+        """By job."""
+        llm, intake = self.llm, self.intake
+        given = {"decisions": llm, "intake": llm if intake.prompt_price is None and self.intake_llm == llm else intake}
+        prices = {
+            job: Price(s.prompt_price, s.output_price or 0) for job, s in given.items() if s.prompt_price is not None
+        }
+        if self.embeddings.prompt_price is not None:
+            prices["embeddings"] = Price(self.embeddings.prompt_price, 0)
+        return prices
+
     @classmethod
     def load(cls, path: str | Path) -> "Config":
         """Read a TOML file. Relative paths in it start from its folder."""
@@ -95,7 +146,7 @@ class Config(Section):
                 if not isinstance(branch.get(section), dict):
                     branch[section] = {}
                 branch = branch[section]
-            branch[name] = value
+            branch[name] = {} if value is None and name == "options" else value
         try:
             return Config.model_validate(tree)
         except ValidationError as error:

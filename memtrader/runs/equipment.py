@@ -1,5 +1,6 @@
 """Builds what a config describes for the agents: clients, embedder, templates. No weights load here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memtrader.agent.agent import Faculties
@@ -10,13 +11,29 @@ from memtrader.agent.intake import Intake
 from memtrader.agent.question import Prompter
 from memtrader.agent.rehearsal import rehearse
 from memtrader.errors import ConfigError
-from memtrader.llm.backend import Backend
+from memtrader.llm.backend import Backend, ScoringBackend
 from memtrader.llm.backends import open_backend
+from memtrader.llm.backends.in_process import InProcessBackend, VllmBackend
+from memtrader.llm.backends.served import ServedBackend
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
-from memtrader.llm.embeddings import Embedder
+from memtrader.llm.config import is_served
+from memtrader.llm.dispatch import Dispatcher
+from memtrader.llm.embeddings import Embedder, Encoder
+from memtrader.llm.encoders import HostedEncoder, open_encoder
+from memtrader.llm.keys import load_keys
+from memtrader.llm.line import Line
+from memtrader.llm.meter import Meter, Spending
 from memtrader.prompts import Templates
 from memtrader.runs.config import Config
+
+
+@dataclass(frozen=True)
+class Models:
+    decisions: Backend
+    intake: Backend
+    encoder: Encoder
+    mode: Mode
 
 
 @dataclass(frozen=True)
@@ -24,30 +41,56 @@ class Equipment:
     faculties: Faculties
     decider: Decider
     mode: Mode
-    models: dict[str, dict[str, str]]
-    """The identity of each model, by its job."""
+    identities: dict[str, dict[str, str]]
+    """Of each model, by its job."""
+    meter: Meter
+    dispatcher: Dispatcher
 
 
-def equip(config: Config, cache: Cache, backend: Backend | None) -> Equipment:
-    """`backend` stands in for `llm.model`."""
-    templates = Templates(config.prompts.folder)
-    client = intake_client = Client(backend or open_backend(config.llm), cache, templates)
-    if config.intake.model not in (None, config.llm.model):
-        intake_backend = open_backend(config.llm.model_copy(update={"model": config.intake.model}))
-        intake_client = Client(intake_backend, cache, templates)
-    mode = config.agent.mode or ("calibrated" if client.has_probabilities else "generate")
-    if mode == "calibrated" and not client.has_probabilities:
-        raise ConfigError("agent.mode = calibrated needs probabilities, which this model does not give. Use generate.")
-    prompter = Prompter(config.agent, mode, config.rules, templates)
+def open_models(config: Config, backend: Backend | None = None, will_call: bool = True) -> Models:
+    """`backend` stands in for `llm.model`. Models that will not be called need neither keys nor packages."""
+    decisions = intake = backend or open_backend(config.llm)
+    if config.intake_llm != config.llm:
+        intake = open_backend(config.intake_llm, "intake")
+    encoder, mode = open_encoder(config.embeddings, config.llm), _mode(config, decisions)
+    if will_call and not config.llm.offline:
+        load_keys([config.llm.api_key_env, config.intake.api_key_env, config.embeddings.api_key_env])
+        for model in (decisions, intake):
+            if isinstance(model, ServedBackend | InProcessBackend):
+                model.prepare()
+        encoder.prepare()
+    return Models(decisions, intake, encoder, mode)
+
+
+def equip(config: Config, models: Models, cache: Cache, spent: Iterable[Spending] = ()) -> Equipment:
+    llm, templates = config.llm, Templates(config.prompts.folder)
+    meter, dispatcher = Meter(config.prices, llm.max_calls, llm.max_cost, spent), Dispatcher(llm)
+
+    def line(job: str, model: object, max_output_tokens: int) -> Line:
+        is_remote = isinstance(model, ServedBackend | HostedEncoder)
+        return Line(job, meter, dispatcher if is_remote else None, max_output_tokens, llm.offline)
+
+    client = Client(models.decisions, cache, templates, line("decisions", models.decisions, llm.max_output_tokens))
+    intake_client = Client(models.intake, cache, templates, line("intake", models.intake, llm.max_output_tokens))
+    prompter = Prompter(config.agent, models.mode, config.rules, templates)
     rehearse(prompter, templates)
     decider: Decider = GeneratingDecider(client, prompter)
-    if mode == "calibrated":
+    if models.mode == "calibrated":
         decider = CalibratedDecider(client, prompter, templates, config.agent.prior_days)
-    embedder = Embedder(config.embeddings, cache)
+    hosted = line("embeddings", models.encoder, 0) if is_served(config.embeddings.model) else None
+    embedder = Embedder(models.encoder, cache, hosted)
     intake = Intake(config.intake, intake_client, templates)
-    return Equipment(
-        Faculties(config.agent, config.rules, templates, prompter, intake, client, embedder),
-        decider,
-        mode,
-        {"decisions": client.identity, "intake": intake_client.identity, "embeddings": embedder.identity},
-    )
+    faculties = Faculties(config.agent, config.rules, templates, prompter, intake, client, embedder)
+    identities = {"decisions": client.identity, "intake": intake_client.identity, "embeddings": embedder.identity}
+    return Equipment(faculties, decider, models.mode, identities, meter, dispatcher)
+
+
+def _mode(config: Config, backend: Backend) -> Mode:
+    is_exact = isinstance(backend, ScoringBackend)
+    if config.agent.mode is None:
+        # Calibration is for small models, and whoever runs vLLM has room for one that can be asked outright.
+        return "calibrated" if is_exact and not isinstance(backend, VllmBackend) else "generate"
+    has_probabilities = is_exact or (isinstance(backend, ServedBackend) and backend.most_top_tokens)
+    if config.agent.mode == "calibrated" and not has_probabilities:
+        raise ConfigError("agent.mode = calibrated needs probabilities, which this model does not give. Use generate.")
+    return config.agent.mode

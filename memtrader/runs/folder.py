@@ -2,8 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
@@ -14,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from memtrader.errors import RunFolderError
 from memtrader.runs.config import Config
+from memtrader.runs.desk import Standing
 from memtrader.runs.journal import Journal, Manifest
 
 OWN_DATA = Path("data")
@@ -41,7 +43,7 @@ class RunFolder:
             raise RunFolderError(f"{path} already exists and is never overwritten. Choose another --out{resume}")
         return folder
 
-    def create(self, manifest: Manifest, data: Path | None = None) -> None:
+    def create(self, manifest: Manifest, inherited: Mapping[str, Standing], data: Path | None = None) -> None:
         """The folder appears whole or not at all. `data` is a dataset to keep inside it."""
         target = self.path.resolve()
         draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))
@@ -53,11 +55,15 @@ class RunFolder:
                 shutil.copytree(data, draft.path / OWN_DATA)
             draft.save_config(manifest.config)
             Journal.create(draft._journal, manifest)
+            with draft.journal() as journal, journal.transaction():
+                for ticker, standing in inherited.items():
+                    journal.add_inheritance(manifest.origin.first_days[ticker], ticker, standing)
             if target.exists():
                 target.rmdir()
             draft.path.rename(target)
-        except OSError as error:
-            raise RunFolderError(f"The run folder {self.path} cannot be made: {error.strerror}.") from error
+        except (OSError, sqlite3.Error) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise RunFolderError(f"The run folder {self.path} cannot be made: {cause}.") from error
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
 
@@ -86,5 +92,8 @@ class RunFolder:
 
 def _replace(path: Path, text: str) -> None:
     draft = path.with_suffix(".part")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -5,23 +5,26 @@ It keeps SQLite's rollback journal rather than WAL, so it is a single file that 
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from datetime import date, datetime
+from dataclasses import asdict, astuple
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
 
-from memtrader.agent.agent import AgentState, Observation
-from memtrader.agent.deciding import Verdict
+from memtrader.agent.agent import AgentState
 from memtrader.errors import MemtraderError, RunFolderError
+from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
+from memtrader.market.view import Past
 from memtrader.memory.bank import MemoryEvent
 from memtrader.memory.layers import Layer, Memory
 from memtrader.runs.config import Config
+from memtrader.runs.desk import AgentDay, Standing
+from memtrader.runs.plan import Origin
 
 FORMAT = 1
 SCHEMA = Path(__file__).with_name("schema.sql")
@@ -35,21 +38,13 @@ class Manifest(BaseModel):
     """Resolved: the start, the end and the mode are those that the run really has."""
     templates: dict[str, str]
     models: dict[str, dict[str, str]]
-    benchmark: str | None
+    origin: Origin
     periods_per_year: int
     fictional: bool
     warnings: list[str]
-
-
-@dataclass(frozen=True)
-class AgentDay:
-    number: int
-    made_at: datetime
-    inputs: str
-    observation: Observation
-    verdict: Verdict
-    events: list[MemoryEvent]
-    state: AgentState
+    """About the dataset, as it was last read."""
+    is_forward: bool = False
+    """Its end has been moved, so it may decide ahead of the last bar."""
 
 
 class Journal:
@@ -91,7 +86,9 @@ class Journal:
                 self._db.execute("BEGIN")
                 yield
         except sqlite3.Error as error:
-            raise MemtraderError(f"The journal {self._path} cannot be used ({error}).") from error
+            is_disk = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+            advice = " Check that its disk has room. The days so far are kept." if is_disk else ""
+            raise MemtraderError(f"The journal {self._path} cannot be used ({error}).{advice}") from error
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         try:
@@ -102,17 +99,26 @@ class Journal:
     def manifest(self) -> Manifest:
         return Manifest.model_validate_json(self.rows("SELECT json FROM manifest")[0]["json"])
 
-    def amend(self, manifest: Manifest) -> None:
-        with self.transaction():
-            self._db.execute("UPDATE manifest SET json = ?", (manifest.model_dump_json(),))
-
     def last_day(self) -> date | None:
         (last,) = self.rows("SELECT max(date) FROM days")[0]
         return date.fromisoformat(last) if last else None
 
-    def state(self, ticker: str) -> AgentState:
-        rows = self.rows("SELECT state FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1", ticker)
-        return AgentState.model_validate_json(rows[0]["state"]) if rows else AgentState()
+    def standing(self, ticker: str, live: Sequence[Memory]) -> Standing:
+        read = frozenset(row[0] for row in self.rows("SELECT fingerprint FROM documents WHERE ticker = ?", ticker))
+        (last_id,) = self.rows("SELECT coalesce(max(id), 0) FROM memories WHERE ticker = ?", ticker)[0]
+        for day, state in self.rows("SELECT date, state FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1", ticker):
+            return Standing(
+                live, last_id + 1, Past(date.fromisoformat(day), read), AgentState.model_validate_json(state)
+            )
+        return Standing(live, last_id + 1, Past(None, read))
+
+    def bars(self, ticker: str) -> list[tuple[Bar, float]]:
+        """Each as it was read, with its scale."""
+        rows = self.rows("SELECT date, open, close, scale FROM bars WHERE ticker = ? ORDER BY date", ticker)
+        return [(Bar(date.fromisoformat(day), opening, close), scale) for day, opening, close, scale in rows]
+
+    def spending(self) -> list[Spending]:
+        return [Spending(*row) for row in self.rows("SELECT * FROM spending ORDER BY job, purpose")]
 
     def memories(self, ticker: str) -> list[Memory]:
         """Every memory, as its last change left it."""
@@ -133,20 +139,52 @@ class Journal:
             for row in rows
         ]
 
-    def commit_day(self, day: date, scored: bool, bars: dict[str, Bar], agents: dict[str, AgentDay]) -> None:
-        with self.transaction():
-            self._insert("bars", [(ticker, str(day), bar.open, bar.close) for ticker, bar in bars.items()])
-            for ticker, agent in agents.items():
-                self._write_decision((str(day), ticker), scored, agent)
-                self._write_exchanges((str(day), ticker), agent)
-                self._write_memory(str(day), ticker, agent)
+    # What follows writes, and is called within a transaction.
+
+    def set_manifest(self, manifest: Manifest) -> None:
+        self._db.execute("UPDATE manifest SET json = ?", (manifest.model_dump_json(),))
+
+    def set_spending(self, spending: Iterable[Spending]) -> None:
+        self._insert("spending", map(astuple, spending), "OR REPLACE")
+
+    def add_bars(self, bars: Iterable[tuple[str, Bar]], scales: Mapping[str, float]) -> None:
+        # The benchmark's may be there already, from when another ticker lived the day.
+        self._insert("bars", [(t, str(bar.day), bar.open, bar.close, scales[t]) for t, bar in bars], "OR IGNORE")
+
+    def add_inheritance(self, day: date, ticker: str, standing: Standing) -> None:
+        self._write_memories(str(day), ticker, [MemoryEvent("inherited", memory) for memory in standing.memories])
+        self._insert("documents", [(ticker, fingerprint, None) for fingerprint in sorted(standing.past.read)])
+
+    def add_day(self, day: date, scored: bool, agents: Mapping[str, AgentDay]) -> None:
+        for ticker, agent in agents.items():
+            key, settled = (str(day), ticker), agent.observation.settled
+            self._write_decision(key, scored, agent)
+            self._write_memories(*key, agent.events)
+            self._insert("documents", [(ticker, fingerprint, str(day)) for fingerprint in agent.documents], "OR IGNORE")
+            self._insert(
+                "exchanges",
+                [
+                    (None, *key, e.purpose, e.cached, _json(asdict(e.request)), _json(asdict(e.reply)))
+                    for e in agent.exchanges
+                ],
+            )
+            self._insert(
+                "outcomes",
+                [(str(o.decision.day), ticker, str(day), o.change, o.gap, o.right, m.id) for o, m in settled],
+            )
 
     def _write_decision(self, key: tuple[str, str], scored: bool, agent: AgentDay) -> None:
         seen, verdict = agent.observation, agent.verdict
         answer = verdict.answer
         row = (
-            *(*key, agent.number, scored, agent.made_at.isoformat(), agent.inputs, _json(asdict(seen.delivery.tally))),
-            *(seen.question.stance, seen.question.position, seen.dropped),
+            *(
+                *key,
+                agent.number,
+                scored,
+                agent.made_at.isoformat(),
+                agent.recorded_at and agent.recorded_at.isoformat(),
+            ),
+            *(_json(asdict(seen.delivery.tally)), seen.question.stance, seen.question.position, seen.dropped),
             *(_json([asdict(message) for message in verdict.prompt]), answer.exchanges[-1].reply.text),
             *(_json(answer.value.to_dict() if answer.value else None), answer.problem),
             *(_json(verdict.probabilities), _json(asdict(verdict.prior) if verdict.prior else None)),
@@ -159,35 +197,21 @@ class Journal:
         ]
         self._insert("recalled", recalled)
 
-    def _write_exchanges(self, key: tuple[str, str], agent: AgentDay) -> None:
-        extended = agent.observation.extended_reflection
-        exchanges = (
-            *(extended.exchanges if extended else ()),
-            *agent.observation.delivery.exchanges,
-            *agent.verdict.answer.exchanges,
-        )
-        rows = [(None, *key, e.purpose, e.cached, _json(asdict(e.request)), _json(asdict(e.reply))) for e in exchanges]
-        self._insert("exchanges", rows)
-
-    def _write_memory(self, day: str, ticker: str, agent: AgentDay) -> None:
-        born = [event.memory for event in agent.events if event.change == "born"]
+    def _write_memories(self, day: str, ticker: str, events: Sequence[MemoryEvent]) -> None:
+        born = [event.memory for event in events if event.change in ("born", "inherited")]
         self._insert(
             "memories",
             [(ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.vector.astype("<f4").tobytes()) for m in born],
         )
-        changes = [(event.change, event.memory) for event in agent.events]
+        changes = [(event.change, event.memory) for event in events]
         self._insert(
             "memory_events",
             [(None, day, ticker, m.id, change, m.layer.value, m.importance, m.since) for change, m in changes],
         )
-        settled = agent.observation.settled
-        self._insert(
-            "outcomes", [(str(o.decision.day), ticker, day, o.change, o.gap, o.right, m.id) for o, m in settled]
-        )
 
-    def _insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+    def _insert(self, table: str, rows: Iterable[Sequence[object]], if_present: str = "") -> None:
         for row in rows:
-            self._db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+            self._db.execute(f"INSERT {if_present} INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
 
 def _json(value: Any) -> str | None:

@@ -1,34 +1,50 @@
 """Checks a config against its dataset, and works out which days a run covers."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+
+from pydantic import BaseModel
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
 from memtrader.market.prices import Bar, price_warnings
-from memtrader.rules import Protocol
+from memtrader.rules import Moment, Protocol
 from memtrader.runs.config import RunConfig
+
+
+class Origin(BaseModel):
+    """What a run took from its dataset when it began, and keeps however the dataset grows."""
+
+    first_days: dict[str, date]
+    """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
+    names: dict[str, str]
+    benchmark: str | None
 
 
 @dataclass(frozen=True)
 class Plan:
+    origin: Origin
     histories: dict[str, History]
+    days_of: dict[str, list[date]]
+    """The days on which each ticker decides, warm-up included."""
     days: list[date]
-    """Warm-up included."""
-    first_days: dict[str, date]
-    """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
+    """Of all tickers."""
     start: date
-    benchmark: str | None
     bars: dict[str, dict[date, Bar]]
     """Of the tickers and the benchmark."""
     periods_per_year: int
     fictional: bool
     warnings: list[str]
 
+    @property
+    def first_days(self) -> dict[str, date]:
+        return self.origin.first_days
 
-def make_plan(run: RunConfig) -> Plan:
+
+def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = None, decide_ahead: bool = False) -> Plan:
+    """Without a start, the run begins `after` that day. With `decide_ahead`, it may end a day past the last bar."""
     if not run.tickers:
         raise ConfigError("No ticker was given. Name one, as in: memtrader backtest NFLX --data DIR")
     if run.data is None:
@@ -36,11 +52,7 @@ def make_plan(run: RunConfig) -> Plan:
     dataset = Dataset(run.data)
     histories = {ticker: dataset.history(ticker) for ticker in run.tickers}
     known = sorted({bar.day for history in histories.values() for bar in history.bars})
-    days = [day for day in known if day <= (run.end or date.max)]
-    first_scored = bisect_left(days, run.start) if run.start else run.warmup
-    if days and not run.start and first_scored >= len(days):
-        raise DataError(f"A warm-up of {run.warmup} days leaves none of the {len(days)} to score. Lower --warmup.")
-    scored = days[first_scored:]
+    scored = _scored_days(run, known, after)
     first_days, short_warmups = {}, []
     for ticker, history in histories.items():
         if not scored or not any(scored[0] <= bar.day <= scored[-1] for bar in history.bars):
@@ -48,25 +60,48 @@ def make_plan(run: RunConfig) -> Plan:
                 f"{ticker} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
                 f"Its prices run from {history.bars[0].day} to {history.bars[-1].day}."
             )
-        earlier = sum(bar.day < scored[0] for bar in history.bars)
-        first_days[ticker] = history.bars[max(0, earlier - run.warmup)].day
-        if earlier < run.warmup:
-            short_warmups.append(f"{ticker}: the prices allow {earlier} of the {run.warmup} warm-up days.")
-    own_bars = {t: [b for b in h.bars if first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
-    days = sorted({bar.day for bars in own_bars.values() for bar in bars})
-    benchmark = dataset.benchmark()
+        earlier = [bar.day for bar in history.bars if bar.day < scored[0]]
+        first_days[ticker] = history.bars[max(0, len(earlier) - run.warmup_days)].day
+        if (
+            had := sum(day >= (origin.first_days if origin else first_days)[ticker] for day in earlier)
+        ) < run.warmup_days:
+            short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
+    names = {ticker: history.name for ticker, history in histories.items()}
+    origin = origin or Origin(first_days=first_days, names=names, benchmark=dataset.benchmark())
+    histories = {ticker: replace(history, name=origin.names[ticker]) for ticker, history in histories.items()}
+    own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
+    days_of = {ticker: [bar.day for bar in bars] for ticker, bars in own_bars.items()}
+    # A decision at the close needs the day's bar, so only one before the open can be made ahead of it.
+    if decide_ahead and run.end and run.protocol.moment is Moment.BEFORE_OPEN:
+        for ticker, history in histories.items():
+            if (coming := history.calendar.day_after(history.bars[-1].day)) and known[-1] < coming <= run.end:
+                days_of[ticker].append(coming)
+    days = sorted({day for own in days_of.values() for day in own})
+    benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*run.tickers, benchmark) if ticker}
-    warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known), *short_warmups]
+    warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known, days[-1]), *short_warmups]
     if benchmark and benchmark not in histories:
         warnings += price_warnings(benchmark, [bars[benchmark][day] for day in scored if day in bars[benchmark]])
     for ticker, history in histories.items():
         warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
-        warnings += _documents(history, run.protocol, first_days[ticker], days[-1])
+        warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(list(run.tickers)), dataset.settings.fictional
-    return Plan(histories, days, first_days, scored[0], benchmark, bars, periods, fictional, warnings)
+    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings)
 
 
-def _coverage(run: RunConfig, history: History, known: list[date]) -> list[str]:
+def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:
+    days = [day for day in known if day <= (run.end or date.max)]
+    if run.start:
+        return days[bisect_left(days, run.start) :]
+    free = [day for day in days if day > after]
+    if days and not free:
+        raise DataError(f"The memory to start from reaches {after}, which leaves no day up to {days[-1]} to run on.")
+    if days and run.warmup_days >= len(free):
+        raise DataError(f"A warm-up of {run.warmup_days} days leaves none of the {len(free)} to score. Lower --warmup.")
+    return free[run.warmup_days :]
+
+
+def _coverage(run: RunConfig, history: History, known: list[date], last: date) -> list[str]:
     def has_trading(after: date, before: date) -> bool:
         # The calendar reaches only a little beyond the prices.
         return (before - after).days > 10 or any(after <= day <= before for day in history.calendar.days)
@@ -74,8 +109,9 @@ def _coverage(run: RunConfig, history: History, known: list[date]) -> list[str]:
     warnings = []
     if run.start and has_trading(run.start, known[0] - timedelta(days=1)):
         warnings.append(f"The prices begin on {known[0]}, so the run starts then and not on {run.start}.")
-    if run.end and has_trading(known[-1] + timedelta(days=1), run.end):
-        warnings.append(f"The prices end on {known[-1]}, so the run ends then and not on {run.end}.")
+    if run.end and has_trading(max(known[-1], last) + timedelta(days=1), run.end):
+        ending = f"on {last}" if last > known[-1] else "then"
+        warnings.append(f"The prices end on {known[-1]}, so the run ends {ending} and not on {run.end}.")
     return warnings
 
 

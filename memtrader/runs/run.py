@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-from collections import Counter
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -10,25 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS
 from memtrader.errors import ConfigError, RunFolderError
+from memtrader.llm.meter import Usage
 from memtrader.market.prices import Bar
 from memtrader.prompts import Message, as_text
 from memtrader.rules import Action
+from memtrader.runs.caveats import caveats
 from memtrader.runs.config import Config, Settings
 from memtrader.runs.folder import RunFolder
-from memtrader.runs.journal import Journal, Manifest
 
 if TYPE_CHECKING:
     from memtrader.backtest.results import Results
 
-LOSSES = {
-    "empty": "document(s) held only markup or legal boilerplate and were dropped",
-    "over_cap": "news item(s) were over the day's cap (intake.max_news) and were dropped",
-    "shortened": "long document(s) have no summary, so only their opening is remembered",
-    "unlabelled": "news item(s) got no readable sentiment label from the model",
-    "dropped": "day(s) had more recalled memories than fit the prompt (agent.prompt_tokens)",
-    "failed_warmup": "warm-up decision(s) failed",
-    "failed_extended": "extended reflection(s) came back empty",
-}
+LINES = """SELECT date, ticker, made_at, recorded_at, decision, problem, probabilities, change, was_right
+           FROM days LEFT JOIN outcomes USING (date, ticker) WHERE scored"""
 
 
 class Run:
@@ -44,10 +37,7 @@ class Run:
     def decisions(self) -> list[dict[str, Any]]:
         """The scored decisions, by date and then ticker, as `log --json` prints them."""
         with self._folder.journal() as journal:
-            rows = journal.rows(
-                """SELECT date, ticker, made_at, decision, problem, probabilities, change, was_right
-                   FROM days LEFT JOIN outcomes USING (date, ticker) WHERE scored ORDER BY date, ticker"""
-            )
+            rows = journal.rows(f"{LINES} ORDER BY date, ticker")
         return [_line(row) for row in rows]
 
     def decision(self, ticker: str, day: str | date) -> dict[str, Any]:
@@ -95,7 +85,6 @@ class Run:
 
     def results(self, settings: Settings | None = None) -> "Results":
         """Score the days so far, with no model call. `settings` may change the window, protocol or account."""
-        from memtrader.backtest.results import Usage
         from memtrader.backtest.scoring import Evidence, score
 
         config = self.config.for_scoring(settings or {})
@@ -108,13 +97,19 @@ class Run:
             for row in journal.rows("SELECT date, ticker, decision FROM days WHERE date BETWEEN ? AND ?", *window):
                 action = Action(json.loads(row["decision"])[ACTION_KEY]) if row["decision"] else None
                 actions.get(row["ticker"], {})[date.fromisoformat(row["date"])] = action
-            for row in journal.rows("SELECT * FROM bars WHERE date BETWEEN ? AND ? ORDER BY date", *window):
-                bars.setdefault(row["ticker"], []).append(
-                    Bar(date.fromisoformat(row["date"]), row["open"], row["close"])
-                )
-            cached, total = journal.rows("SELECT total(cached), count(*) FROM exchanges")[0]
-            warnings = [*manifest.warnings, *_losses(journal, tickers), *_unfinished(journal, manifest)]
-        if not any(actions.values()):
+            spliced = "SELECT ticker, date, open * scale, close * scale FROM bars WHERE date BETWEEN ? AND ?"
+            for ticker, day, opening, close in journal.rows(f"{spliced} ORDER BY date", *window):
+                bars.setdefault(ticker, []).append(Bar(date.fromisoformat(day), opening, close))
+            (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
+            usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
+            warnings = caveats(journal, manifest, tickers)
+            unfilled = journal.rows(
+                f"""{LINES} AND date BETWEEN ? AND ? AND date > (
+                        SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker
+                    ) ORDER BY date, ticker""",
+                *window,
+            )
+        if not any(actions[ticker] and bars[ticker] for ticker in tickers):
             raise RunFolderError(
                 f"{self.path} has no scored decision{' in that window' if settings else ' yet'}. "
                 f"It is to score {self.config.run.start} to {self.config.run.end}."
@@ -123,10 +118,10 @@ class Run:
             warnings.append("The agent decided under other rules than those scored here.")
         made_at = self.config.run.protocol.moment
         evidence = Evidence(
-            actions, made_at, bars, manifest.benchmark, manifest.periods_per_year, manifest.fictional, warnings
+            actions, made_at, bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional, warnings
         )
         results = score(evidence, config.run.protocol, config.backtest)
-        return replace(results, usage=Usage(calls=total - int(cached), cached_calls=int(cached)))
+        return replace(results, usage=usage, unfilled=[_line(row) for row in unfilled if row["ticker"] in tickers])
 
     def _ticker(self, ticker: str) -> str:
         if ticker.upper() not in self.config.run.tickers:
@@ -149,27 +144,7 @@ def _line(row: sqlite3.Row) -> dict[str, Any]:
         "decision": json.loads(row["decision"] or "null"),
         "problem": row["problem"],
         "made_at": row["made_at"],
+        "recorded_at": row["recorded_at"],
         "probabilities": json.loads(row["probabilities"] or "null"),
         "outcome": None if row["change"] is None else {"return": row["change"], "right": right},
     }
-
-
-def _losses(journal: Journal, tickers: list[str]) -> list[str]:
-    """What the agent should have had, and did not get."""
-    counts: dict[str, Counter[str]] = {ticker: Counter() for ticker in tickers}
-    for row in journal.rows("SELECT ticker, intake, dropped, scored, problem FROM days"):
-        tally = counts.get(row["ticker"], Counter())
-        tally.update(json.loads(row["intake"]))
-        tally.update(dropped=row["dropped"] > 0, failed_warmup=bool(row["problem"]) and not row["scored"])
-    for ticker, tally in counts.items():
-        (tally["failed_extended"],) = journal.rows(
-            """SELECT (SELECT count(*) FROM exchanges WHERE ticker = ?1 AND purpose = 'extended reflection')
-                    - (SELECT count(*) FROM memories WHERE ticker = ?1 AND kind = 'extended_reflection')""",
-            ticker,
-        )[0]
-    return [f"{t}: {counts[t][key]:d} {what}." for t in tickers for key, what in LOSSES.items() if counts[t][key]]
-
-
-def _unfinished(journal: Journal, manifest: Manifest) -> list[str]:
-    last, end = journal.last_day(), manifest.config.run.end
-    return [] if last == end else [f"The run is not finished: it has reached {last} and ends on {end}."]

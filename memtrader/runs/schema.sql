@@ -2,8 +2,9 @@
 
 CREATE TABLE manifest (json TEXT NOT NULL);
 
+-- Prices as they were read. Times the scale they form one series, though the dataset was rescaled in between.
 CREATE TABLE bars (
-    ticker TEXT NOT NULL, date TEXT NOT NULL, open REAL, close REAL NOT NULL,
+    ticker TEXT NOT NULL, date TEXT NOT NULL, open REAL, close REAL NOT NULL, scale REAL NOT NULL,
     PRIMARY KEY (ticker, date)
 );
 
@@ -11,7 +12,7 @@ CREATE TABLE bars (
 CREATE TABLE days (
     date TEXT NOT NULL, ticker TEXT NOT NULL, number INTEGER NOT NULL, scored INTEGER NOT NULL,
     made_at TEXT NOT NULL,
-    inputs TEXT NOT NULL,       -- a hash of the bars and documents that the agent saw
+    recorded_at TEXT,           -- the real time, if the day had no bar yet
     intake TEXT NOT NULL,       -- JSON: what became of the documents
     stance TEXT NOT NULL,
     position INTEGER NOT NULL,  -- before the decision
@@ -24,6 +25,19 @@ CREATE TABLE days (
     prior TEXT,                 -- JSON
     state TEXT NOT NULL,        -- JSON: what the agent carries into its next day
     PRIMARY KEY (date, ticker)
+);
+
+-- The documents that have reached an agent. Those with no date reached the run whose memory it inherited.
+CREATE TABLE documents (
+    ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
+    PRIMARY KEY (ticker, fingerprint)
+) WITHOUT ROWID;
+
+-- Every call that a model answered, also for days that were not kept.
+CREATE TABLE spending (
+    job TEXT NOT NULL, purpose TEXT NOT NULL, calls INTEGER NOT NULL,
+    prompt_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL,
+    PRIMARY KEY (job, purpose)
 );
 
 CREATE TABLE exchanges (

@@ -2,34 +2,31 @@
 
 import logging
 import shlex
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from memtrader.errors import ConfigError, ModelError, RunStoppedError
+from memtrader.errors import ConfigError, InputError, MemtraderError, RunInterrupted, RunStoppedError
 from memtrader.llm.backend import Backend
 from memtrader.llm.cache import Cache
+from memtrader.llm.meter import CapReachedError
 from memtrader.memory.store import MemoryStore
-from memtrader.runs.config import PATH_KEYS, Config, Settings
-from memtrader.runs.equipment import Equipment, equip
+from memtrader.runs.changes import allowed_changes, check_equipment
+from memtrader.runs.config import Config, Settings
+from memtrader.runs.desk import Desk
+from memtrader.runs.equipment import Equipment, equip, open_models
 from memtrader.runs.folder import OWN_DATA, OWN_PROMPTS, RunFolder
+from memtrader.runs.inheritance import begin
 from memtrader.runs.journal import Journal, Manifest
 from memtrader.runs.loop import DayLoop, Progress
 from memtrader.runs.plan import Plan, make_plan
 from memtrader.runs.run import Run
+from memtrader.runs.splice import splice
 
-MAY_CHANGE = (
-    "run.data",
-    "llm.base_url",
-    "llm.api_key_env",
-    "llm.timeout",
-    "llm.retries",
-    "llm.max_output_tokens",
-    "llm.device",
-)
-MAY_CHANGE_IN_MODEL = ("address", "max_output_tokens")
+# Seconds that an interrupted run waits for replies. Docker, the hastiest of supervisors, kills ten after its SIGTERM.
+PATIENCE = 5.0
 log = logging.getLogger(__name__)
 
 
@@ -41,13 +38,18 @@ class Writer:
 
     def start(self, config: Config, keep_data: bool = False) -> Run:
         """`keep_data` copies the dataset into the run folder."""
-        plan = make_plan(config.run)
+        run = config.run
+        plan, inheritance = begin(run)
+        data = Path(run.data or "").resolve()
         with closing(Cache()) as cache:
-            equipment = equip(config, cache, self.backend)
+            equipment = equip(config, open_models(config, self.backend), cache)
+            inherited = inheritance.standings(plan, data, equipment.identities["embeddings"]) if inheritance else {}
             resolved = {
-                "run.data": OWN_DATA if keep_data else Path(config.run.data or "").resolve(),
+                "run.data": OWN_DATA if keep_data else data,
                 "run.start": plan.start,
                 "run.end": plan.days[-1],
+                "run.warmup": run.warmup_days,
+                "run.memory_from": run.memory_from and run.memory_from.resolve(),
                 "agent.mode": equipment.mode,
                 "prompts.folder": OWN_PROMPTS,
             }
@@ -55,92 +57,95 @@ class Writer:
                 version=version("memtrader"),
                 config=config.with_settings(resolved),
                 templates=equipment.faculties.templates.files(),
-                models=equipment.models,
-                benchmark=plan.benchmark,
+                models=equipment.identities,
+                origin=plan.origin,
                 periods_per_year=plan.periods_per_year,
                 fictional=plan.fictional,
                 warnings=plan.warnings,
             )
-            self.folder.create(manifest, config.run.data if keep_data else None)
-            with self.folder.journal() as journal, self.folder.lock():
-                return self._write(config, plan, equipment, journal)
+            self.folder.create(manifest, inherited, data if keep_data else None)
+            with self.folder.journal() as journal, self.folder.lock(), self._explaining_stops(journal):
+                return self._write(config, plan, equipment, journal, manifest)
 
     def resume(self, settings: Settings) -> Run:
-        with self.folder.journal() as journal, self.folder.lock(), closing(Cache()) as cache:
-            manifest = journal.manifest()
+        with self.folder.journal() as journal, self.folder.lock():
+            manifest, last_day = journal.manifest(), journal.last_day()
             config = Config.load(self.folder.config).with_settings(settings)
-            changes = self._allowed_changes(manifest.config, config)
-            if journal.last_day() == manifest.config.run.end:
+            changes = allowed_changes(self.folder.path, manifest.config, config)
+            if last_day and config.run.end and config.run.end < last_day:
+                raise ConfigError(
+                    f"{self.folder.path} has decided up to {last_day}, and decisions are final. To score a shorter "
+                    f"window: memtrader score {self._quoted_path} --end {config.run.end}"
+                )
+            is_forward = manifest.is_forward or "run.end" in changes
+            if last_day == manifest.config.run.end and not is_forward:
                 with closing(self._open_store(config, journal)):
-                    return self._finish()
-            plan = make_plan(config.run)
-            equipment = equip(config, cache, self.backend)
-            _check_equipment(manifest, equipment)
-            warnings = list(dict.fromkeys([*manifest.warnings, *plan.warnings]))
-            stored = manifest.config.with_settings(changes)
-            return self._write(
-                config, plan, equipment, journal, manifest.model_copy(update={"config": stored, "warnings": warnings})
-            )
+                    return self._export()
+            plan = make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
+            stored = manifest.config.with_settings({**changes, "run.end": max(plan.days[-1], last_day or plan.start)})
+            amended = manifest.model_copy(update={"config": stored, "is_forward": is_forward})
+            with closing(Cache()) as cache:
+                equipment = equip(config, open_models(config, self.backend), cache, journal.spending())
+                check_equipment(manifest, equipment)
+                with self._explaining_stops(journal):
+                    return self._write(config, plan, equipment, journal, amended)
 
-    def _write(
-        self, config: Config, plan: Plan, equipment: Equipment, journal: Journal, amended: Manifest | None = None
-    ) -> Run:
+    def _write(self, config: Config, plan: Plan, equipment: Equipment, journal: Journal, manifest: Manifest) -> Run:
+        joined = splice(plan, journal, config.run.protocol.moment)
+        warnings = [*plan.warnings, *joined.warnings]
+        with journal.transaction():
+            journal.set_manifest(manifest.model_copy(update={"warnings": warnings}))
+            journal.add_bars(joined.late_bars, joined.scales)
+        self.folder.save_config(manifest.config)
         log.info("Writing the run to %s", self.folder.path)
-        to_continue = f"To continue: memtrader resume {shlex.quote(str(self.folder.path))}"
-        for warning in plan.warnings:
-            log.warning(warning)
+        for warning in warnings:
+            log.warning("%s", warning)
         with closing(self._open_store(config, journal)) as store:
-            loop = DayLoop(config, plan, equipment, journal, store)
-            loop.check_the_past()
-            if amended:
-                journal.amend(amended)
-                self.folder.save_config(amended.config)
+            standings = {t: journal.standing(t, store.memories(t, only_alive=True)) for t in config.run.tickers}
+            desk = Desk(config, plan, equipment, standings)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
-                loop.run(self.report or (lambda _: None))
-            except (ModelError, RunStoppedError) as error:
-                afresh = "" if journal.last_day() else "No day is done, so to change the model, delete the run. "
-                raise RunStoppedError(f"{error} {afresh}{to_continue}") from error
-            except KeyboardInterrupt as interrupt:
-                interrupt.add_note(to_continue)
+                DayLoop(plan, joined.scales, equipment.meter, journal, store).run(desk, self.report or (lambda _: None))
+            except BaseException as stop:
+                with suppress(KeyboardInterrupt):
+                    equipment.dispatcher.stop(PATIENCE if isinstance(stop, KeyboardInterrupt) else None)
+                # What stopped the run, such as a full disk, may stop this too, and is the error to report.
+                with suppress(MemtraderError, OSError):
+                    self._finish(equipment, journal)
                 raise
-            finally:
-                run = self._finish()
-        return run
+            return self._finish(equipment, journal)
+
+    @contextmanager
+    def _explaining_stops(self, journal: Journal) -> Iterator[None]:
+        to_continue = f"To continue: memtrader resume {self._quoted_path}"
+        try:
+            yield
+        except InputError:
+            raise
+        except CapReachedError as error:
+            raise RunStoppedError(f"{error} {to_continue} --set {error.key}=MORE", self.folder.path) from error
+        except MemtraderError as error:
+            afresh = "" if journal.last_day() else "No day is done, so to change the model, delete the run. "
+            raise RunStoppedError(f"{error} {afresh}{to_continue}", self.folder.path) from error
+        except OSError as error:
+            cause = f"{error.filename or self.folder.path} cannot be written: {error.strerror or error}."
+            raise RunStoppedError(f"{cause} {to_continue}", self.folder.path) from error
+        except KeyboardInterrupt:
+            raise RunInterrupted(f"Interrupted. {to_continue}", self.folder.path) from None
+
+    @property
+    def _quoted_path(self) -> str:
+        return shlex.quote(str(self.folder.path))
 
     def _open_store(self, config: Config, journal: Journal) -> MemoryStore:
         return MemoryStore(self.folder.memory, {ticker: journal.memories(ticker) for ticker in config.run.tickers})
 
-    def _finish(self) -> Run:
+    def _finish(self, equipment: Equipment, journal: Journal) -> Run:
+        with journal.transaction():
+            journal.set_spending(equipment.meter.spending())
+        return self._export()
+
+    def _export(self) -> Run:
         run = Run(self.folder.path)
         self.folder.save_decisions(run.decisions())
         return run
-
-    def _allowed_changes(self, stored: Config, wanted: Config) -> Settings:
-        before, after = stored.settings(), wanted.settings()
-        for key in PATH_KEYS:
-            before[key] = str((self.folder.path / before[key]).resolve())
-            after[key] = after[key] and str(Path(after[key]).resolve())
-        changes = {key: value for key, value in after.items() if value != before[key]}
-        if key := next((key for key in changes if key not in MAY_CHANGE), ""):
-            raise ConfigError(
-                f"{key} cannot change within a run (it was {before[key]!r}, and is now {after[key]!r}). "
-                f"Start a new run. These may change: {', '.join(MAY_CHANGE)}."
-            )
-        return changes
-
-
-def _check_equipment(manifest: Manifest, equipment: Equipment) -> None:
-    for file_name, source in equipment.faculties.templates.files().items():
-        if source != manifest.templates.get(file_name, source):
-            raise ConfigError(
-                f"The template {file_name} has changed since the run began. Restore it, or start a new run."
-            )
-    for job, then in manifest.models.items():
-        now = equipment.models[job]
-        for key in sorted((then.keys() | now.keys()) - set(MAY_CHANGE_IN_MODEL)):
-            if then.get(key) != now.get(key):
-                raise ConfigError(
-                    f"The model for {job} is not the one that the run began with: its {key} was {then.get(key)}, "
-                    f"and is now {now.get(key)}. Start a new run."
-                )

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memtrader.llm.backend import Scoring
-from memtrader.llm.client import Answer, Client, Exchange
+from memtrader.llm.client import Answer, Client, Pick
 from memtrader.prompts import Templates
 from memtrader.text.calibration import Prior, likeliest
 
@@ -16,13 +15,6 @@ class Task:
     labels: tuple[str, ...]
     anchors: tuple[str, ...]
     """Fixed texts, equally many for each label, which show the model's lean. No text's label depends on another's."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    probabilities: dict[str, float]
-    """Calibrated, by label."""
-    exchanges: tuple[Exchange, ...]
 
 
 SENTIMENT = Task(
@@ -40,28 +32,38 @@ SENTIMENT = Task(
 
 
 def classify(client: Client, templates: Templates, task: Task, texts: Sequence[str]) -> list[Answer[str]]:
-    if not client.has_probabilities:
-        return client.choose(task.name, [templates.prompt(task.name, text=text) for text in texts], task.labels)
     return [
-        Answer(likeliest(reading.probabilities), reading.exchanges)
+        Answer(likeliest(reading.value) if reading.value else None, reading.exchanges, reading.problem)
         for reading in read_labels(client, templates, task, texts, task.name)
     ]
 
 
-def read_labels(client: Client, templates: Templates, task: Task, texts: Sequence[str], purpose: str) -> list[Reading]:
-    """The first reading also carries the anchors' exchanges, so that a journal holds all that the labels rest on."""
+def read_labels(
+    client: Client, templates: Templates, task: Task, texts: Sequence[str], purpose: str
+) -> list[Answer[dict[str, float]]]:
+    """Each label's calibrated probability. Where the model gives none, its own pick has 1 and the others 0.
 
-    def score(purpose: str, texts: Sequence[str]) -> list[Exchange]:
-        return client.score(purpose, [Scoring(templates.prompt(task.name, text=text), task.labels) for text in texts])
+    The first reading also carries the anchors' exchanges, so that a journal holds all that the labels rest on.
+    """
 
-    if not texts:
-        return []
-    anchors = score(f"{purpose} anchor", task.anchors)
-    prior = Prior.from_scores([exchange.reply.log_probabilities for exchange in anchors])
+    def choose(purpose: str, texts: Sequence[str]) -> list[Answer[Pick]]:
+        return client.choose(purpose, [templates.prompt(task.name, text=text) for text in texts], task.labels)
+
+    answers = choose(purpose, texts)
+    anchors = choose(f"{purpose} anchor", task.anchors) if any(map(_scores, answers)) else []
+    prior = Prior.from_scores(list(map(_scores, anchors))) if anchors and all(map(_scores, anchors)) else None
+
+    def probabilities(pick: Pick) -> dict[str, float]:
+        if prior and pick.scores:
+            return dict(zip(task.labels, prior.correct(pick.scores), strict=True))
+        return {label: float(label == pick.label) for label in task.labels}
+
+    shared = tuple(exchange for anchor in anchors for exchange in anchor.exchanges)
     return [
-        Reading(
-            dict(zip(task.labels, prior.correct(exchange.reply.log_probabilities), strict=True)),
-            (exchange,) if n else (*anchors, exchange),
-        )
-        for n, exchange in enumerate(score(purpose, texts))
+        Answer(probabilities(a.value) if a.value else None, a.exchanges if n else (*shared, *a.exchanges), a.problem)
+        for n, a in enumerate(answers)
     ]
+
+
+def _scores(answer: Answer[Pick]) -> tuple[float, ...]:
+    return answer.value.scores if answer.value else ()

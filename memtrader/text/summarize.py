@@ -1,5 +1,7 @@
 """Summarizes a text of any length: each chunk first, then the chunks' summaries."""
 
+from collections.abc import Sequence
+
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client, Exchange
 from memtrader.prompts import Templates, estimate_tokens
@@ -8,21 +10,36 @@ from memtrader.text.sentences import chunks, sentences
 SUMMARY_TOKENS = 80
 
 
-def summarize(client: Client, templates: Templates, text: str, subject: str, chunk_tokens: int) -> Answer[str]:
-    """`subject` says what the text is, such as "an annual report of Acme"."""
-    exchanges: list[Exchange] = []
-    while True:
-        prompts = [templates.prompt("summary", text=chunk, subject=subject) for chunk in chunks(text, chunk_tokens)]
-        answers = client.write("summary", [Generation(prompt, brief_tokens=SUMMARY_TOKENS) for prompt in prompts])
-        exchanges += [exchange for answer in answers for exchange in answer.exchanges]
-        if problem := next((answer.problem for answer in answers if answer.problem), None):
-            return Answer(None, tuple(exchanges), problem)
-        summary = "\n".join(dict.fromkeys(map(finished_sentences, answers)))
-        if estimate_tokens(summary) > 0.9 * estimate_tokens(text) and len(answers) > 1:
-            return Answer(None, tuple(exchanges), "the summaries are no shorter than the text")
-        if len(answers) == 1:
-            return Answer(summary, tuple(exchanges))
-        text = summary
+def summarize(
+    client: Client, templates: Templates, documents: Sequence[tuple[str, str]], chunk_tokens: int
+) -> list[Answer[str]]:
+    """Each document is a text and what it is, such as "annual report on Acme". All their chunks go out as one batch."""
+    texts = {n: text for n, (text, _) in enumerate(documents)}
+    exchanges: dict[int, tuple[Exchange, ...]] = dict.fromkeys(texts, ())
+    done: dict[int, Answer[str]] = {}
+    while texts:
+        pieces = [(n, chunk) for n, text in texts.items() for chunk in chunks(text, chunk_tokens)]
+        prompts = [templates.prompt("summary", text=chunk, subject=documents[n][1]) for n, chunk in pieces]
+        written = client.write("summary", [Generation(prompt, brief_tokens=SUMMARY_TOKENS) for prompt in prompts])
+        for n in list(texts):
+            answers = [answer for (owner, _), answer in zip(pieces, written, strict=True) if owner == n]
+            exchanges[n] += tuple(exchange for answer in answers for exchange in answer.exchanges)
+            summary, problem = _joined(answers, texts.pop(n))
+            if problem or len(answers) == 1:
+                done[n] = Answer(None if problem else summary, exchanges[n], problem)
+            else:
+                texts[n] = summary
+    return [done[n] for n in sorted(done)]
+
+
+def _joined(answers: Sequence[Answer[str]], text: str) -> tuple[str, str | None]:
+    """The summaries of a text's chunks as one text, or the problem with them."""
+    if problem := next((answer.problem for answer in answers if answer.problem), None):
+        return "", problem
+    summary = "\n".join(dict.fromkeys(map(finished_sentences, answers)))
+    if len(answers) != 1 and estimate_tokens(summary) >= 0.9 * estimate_tokens(text):
+        return "", "the summaries are no shorter than the text"
+    return summary, None
 
 
 def finished_sentences(answer: Answer[str]) -> str:

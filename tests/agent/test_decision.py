@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from memtrader.agent.decision import decision_schema, parse_decision
 from memtrader.llm.replies import InvalidReplyError
@@ -60,3 +62,51 @@ def test_the_schema_lists_the_legal_ids():
         [2, -1],
         [-1],
     ]
+
+
+PROSE = st.text(st.characters(exclude_characters="{<", exclude_categories=["Cs"]), max_size=40)
+REASONS = st.lists(
+    st.sampled_from(['"buy"', "{", "}", "```", "\\", "\n", decision("sell"), "<think>", "</think>"]) | PROSE
+).map(lambda parts: f"So {''.join(parts)}.")
+
+
+@st.composite
+def dressed_decisions(draw):
+    """A decision in its strict form, and one of the many ways in which a model may write it."""
+    indexes = {layer.value: draw(st.sampled_from([*ids, -1])) for layer, ids in SHOWN.items()}
+    strict = json.loads(decision(draw(st.sampled_from(["buy", "sell", "hold"])), draw(REASONS), **indexes))
+    loose = {key: strict[key] for key in draw(st.permutations(list(strict)))}
+    loose["investment_decision"] = draw(st.sampled_from([str, str.upper, str.title]))(strict["investment_decision"])
+    for layer, index in indexes.items():
+        loose[f"{layer}_memory_index"] = draw(st.sampled_from([index, str(index), [index], float(index)]))
+    text = json.dumps(loose, indent=draw(st.sampled_from([None, 2])), ensure_ascii=draw(st.booleans()))
+    text = draw(st.sampled_from(["{}", "```json\n{}\n```", "```\n{}\n```"])).replace("{}", text)
+    thought = f"{draw(PROSE)}{decision(draw(st.sampled_from(['buy', 'sell'])), 'A draft.')}{draw(PROSE)}"
+    thinking = draw(st.sampled_from(["", f"<think>{thought}</think>", f"{thought}</think>"]))
+    return strict, f"{thinking}{draw(PROSE)}{text}{draw(PROSE)}"
+
+
+@given(dressed_decisions())
+def test_however_a_decision_is_dressed_it_is_the_same_decision(pair):
+    strict, reply = pair
+    assert parse_decision(reply, SHOWN).to_dict() == strict
+
+
+@given(dressed_decisions(), st.data())
+def test_a_damaged_reply_is_refused_or_legal_and_never_a_crash(pair, data):
+    _, reply = pair
+    start = data.draw(st.integers(0, len(reply)))
+    damaged = reply[:start] + data.draw(st.text(max_size=3)) + reply[data.draw(st.integers(start, len(reply))) :]
+    try:
+        parsed = parse_decision(damaged, SHOWN)
+    except InvalidReplyError:
+        return
+    assert all(index in SHOWN[layer] for layer, index in parsed.cited.items())
+    assert parsed.action in damaged.lower()
+
+
+@given(st.sampled_from(["buy", "sell", "hold"]), REASONS, st.data())
+def test_a_reply_cut_off_anywhere_is_never_a_decision(action, reason, data):
+    reply = f"<think>{decision('sell', 'A draft.')}</think>{decision(action, reason)}"
+    with pytest.raises(InvalidReplyError):
+        parse_decision(reply[: data.draw(st.integers(0, len(reply) - 1))], SHOWN)

@@ -5,7 +5,7 @@ import pytest
 from memtrader import Reply
 from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
-from memtrader.agent.intake import Intake
+from memtrader.agent.intake import Intake, Post
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates
@@ -22,7 +22,7 @@ def headline(title, **more):
 def take(client_for):
     def run(documents, backend=None, **config):
         intake = Intake(IntakeConfig(**config), client_for(backend or Scripted()), Templates())
-        return intake.take([Arrival(document, 0) for document in documents], "ACME", "Acme")
+        return intake.take([Post("ACME", "Acme", [Arrival(document, 0) for document in documents])])[0]
 
     return run
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.datasets import DAYS, news, walk, write_dataset
-from tests.models import SMALL_MODEL, Scripted, completion, decision, is_decision
+from tests.models import SMALL_MODEL, Scripted, decision
 
 METRICS = {"cumulative_return", "sharpe_ratio", "daily_volatility", "annualized_volatility", "max_drawdown"}
 
@@ -24,7 +24,7 @@ def test_a_backtest_is_run_scored_listed_and_shown_as_json(cli, server, monkeypa
     assert "8/8  2024-01-11  VELQ" in ran.err
 
     assert json.loads(cli("resume", "run", "--json").out) == summary
-    assert json.loads(cli("score", "run", "--json").out) | {"run": "run"} == summary
+    assert json.loads(cli("score", "run", "--json").out) | {"run": "run", "stopped": None} == summary
     as_file = cli("score", "run/decisions.jsonl", "--data", "data", "--json")
     assert json.loads(as_file.out)["tickers"] == summary["tickers"]
     part = json.loads(cli("score", "run", "--ticker", "ORBZ", "--start", "2024-01-10", "--json").out)
@@ -70,7 +70,7 @@ def test_the_demo_runs_a_real_model_and_says_that_the_market_is_fictional(cli):
         (["VELQ", "--set", "memory.forget_below=60"], "nothing would be remembered"),
         (["VELQ", "--set", "agent.risk"], "Write KEY=VALUE"),
         (["VELQ", "--set", "backtest.cash=nan"], "backtest.cash"),
-        (["VELQ", "--set", "agent.mode=calibrated"], "needs probabilities"),
+        (["VELQ", "--model", "anthropic:any", "--set", "agent.mode=calibrated"], "needs probabilities"),
         (["VELQ", "--set", "agent.prompt_tokens=20"], "with no memories at all"),
         (["VELQ", "--set", "prompts.folder=nowhere"], "nowhere is not a folder"),
         (["VELQ", "--set", "llm.base_url=http://me:secret@127.0.0.1/v1"], "llm.base_url cannot be used"),
@@ -115,10 +115,10 @@ def test_an_existing_folder_is_never_overwritten(cli, server, market, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reply", "message"), [((404, {}), "To continue: memtrader resume run"), (completion("?"), "Every decision failed")]
+    ("reply", "message"), [((404, {}), "To continue: memtrader resume run"), ("?", "Every decision failed")]
 )
 def test_a_run_that_cannot_decide_exits_with_status_1(cli, server, market, reply, message):
-    server.intercept = lambda body: reply if is_decision(body["response_format"]["json_schema"]["schema"]) else None
+    server.on_decisions(reply)
     ran = cli("backtest", "VELQ", "--data", market, "--warmup", 0, "--end", "2024-01-03", "--out", "run", *server.flags)
     assert (ran.status, message in ran.err) == (1, True)
 

@@ -8,6 +8,7 @@ from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.cache import FILE_NAME, Cache
 from memtrader.llm.config import EmbeddingsConfig
 from memtrader.llm.embeddings import Embedder
+from memtrader.llm.encoders import OnnxEncoder
 from memtrader.llm.replies import json_object
 from memtrader.prompts import Message
 
@@ -71,23 +72,23 @@ def test_a_failure_gets_one_repair_and_is_never_cached(client_for):
 
 @pytest.mark.parametrize("reply", [json.dumps({"label": "Up"}), "up.", "<think>down?</think>UP"])
 def test_a_label_is_read_from_an_object_or_a_bare_word(client_for, reply):
-    assert client_for(Replies(reply)).choose("test", [ask("q").prompt], ["up", "down"])[0].value == "up"
+    assert client_for(Replies(reply)).choose("test", [ask("q").prompt], ["up", "down"])[0].value.label == "up"
 
 
 def test_scoring_needs_a_backend_with_probabilities(client_for):
-    with pytest.raises(ModelError, match="no probabilities"):
+    with pytest.raises(ModelError, match="no exact probabilities"):
         client_for(Replies()).score("test", [Scoring((), ("text",))])
 
 
 def test_a_damaged_cache_is_named(tmp_path):
     (tmp_path / FILE_NAME).write_bytes(b"garbage" * 1000)
-    with pytest.raises(MemtraderError, match="Delete it if it is damaged"):
+    with pytest.raises(MemtraderError, match=r"is damaged.*Delete it"):
         Cache(tmp_path)
 
 
 def test_embeddings_are_unit_vectors_that_follow_meaning_and_ignore_their_batch(tmp_path):
     texts = ["The firm moves its office", "The company relocates its headquarters", "Quarterly profit doubled"]
-    move, relocate, profit = Embedder(EmbeddingsConfig(), Cache(tmp_path / "a")).embed(texts)
+    move, relocate, profit = Embedder(OnnxEncoder(EmbeddingsConfig()), Cache(tmp_path / "a")).embed(texts)
     assert np.linalg.norm(move) == pytest.approx(1)
     assert move @ relocate > 0.5 > 0.3 > move @ profit
-    assert np.array_equal(move, Embedder(EmbeddingsConfig(), Cache(tmp_path / "b")).embed(texts[:1])[0])
+    assert np.array_equal(move, Embedder(OnnxEncoder(EmbeddingsConfig()), Cache(tmp_path / "b")).embed(texts[:1])[0])

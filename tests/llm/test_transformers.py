@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from memtrader import ConfigError, ModelError
+from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.local_weights import pick_device
@@ -99,9 +99,3 @@ def test_the_best_device_is_picked(monkeypatch, cuda, mps, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert pick_device("auto") == device
-
-
-def test_a_missing_extra_names_the_install_command(monkeypatch):
-    monkeypatch.setattr("memtrader.llm.backends.transformers.find_spec", lambda name: None)
-    with pytest.raises(ConfigError, match=r'pip install "\.\[local\]"'):
-        open_backend(LlmConfig())

@@ -96,10 +96,15 @@ def test_a_transport_error_commits_nothing_of_its_day_and_the_rest_can_be_scored
 @pytest.mark.parametrize(
     ("file", "old", "new", "error", "message"),
     [
-        ("stopped/config.toml", "feedback = 15.0", "feedback = 1.0", ConfigError, "memory.feedback cannot change"),
+        (
+            "stopped/config.toml",
+            "feedback = 15.0",
+            "feedback = 1.0",
+            ConfigError,
+            "memory.feedback was 15.0, and is now 1.0",
+        ),
         ("stopped/prompts/decision.j2", "Should you", "Would you", ConfigError, "decision.j2 has changed"),
-        ("data/prices/ORBZ.csv", "2024-01-05,", "2024-01-06,", DataError, "first for ORBZ on 2024-01-05"),
-        ("data/documents/VELQ.jsonl", "reports revenue", "hides revenue", DataError, "first for VELQ on 2024-01-02"),
+        ("data/prices/ORBZ.csv", "2024-01-05,", "2024-01-06,", DataError, "ORBZ.*bar of 2024-01-05 is gone"),
     ],
 )
 def test_resuming_refuses_what_has_changed(tmp_path, stopped, file, old, new, error, message):

@@ -87,7 +87,7 @@ def test_a_runs_own_config_repeats_it_with_its_own_templates(tmp_path, market, b
 
 
 def test_intake_may_use_another_model(market, backtest, server):
-    settings = {"intake.model": "openai:small", "llm.base_url": server.url}
+    settings = {"intake.model": "openai:small", "intake.base_url": server.url}
     run = backtest("VELQ", market, end="2024-01-09", settings=settings)
     labelled = query(run.path, "SELECT count(*) FROM exchanges WHERE purpose = 'sentiment' AND NOT cached")[0][0]
     assert len(server.requests) == labelled > 0

@@ -50,7 +50,7 @@ def test_chunks_fit_and_lose_nothing(text, tokens):
 def test_a_40000_character_filing_is_read_whole_in_chunks(client_for):
     facts = [f"Segment {n} grew again this year." for n in range(1250)]
     backend = Scripted()
-    answer = summarize(client_for(backend), Templates(), " ".join(facts), "report", chunk_tokens=1200)
+    (answer,) = summarize(client_for(backend), Templates(), [(" ".join(facts), "report")], chunk_tokens=1200)
     *parts, last = (request.prompt[-1].content for request in backend.requests)
     assert len(" ".join(facts)) > 40_000
     assert all(sum(fact in part for part in parts) == 1 for fact in facts)
@@ -65,7 +65,7 @@ def test_a_model_that_only_repeats_the_text_gives_no_summary(client_for):
             return [Reply(request.prompt[-1].content) for request in requests]
 
     text = " ".join(f"Fact {n}." for n in range(400))
-    assert "no shorter" in summarize(client_for(Parrot()), Templates(), text, "report", 300).problem
+    assert "no shorter" in summarize(client_for(Parrot()), Templates(), [(text, "report")], 300)[0].problem
 
 
 @pytest.mark.parametrize(
@@ -76,4 +76,4 @@ def test_a_summary_that_hits_the_limit_never_ends_in_half_a_fact(client_for, wri
         def generate(self, requests):
             return [Reply(written, truncated=True) for _ in requests]
 
-    assert summarize(client_for(Rambler()), Templates(), "Text.", "report", 300).value == kept
+    assert summarize(client_for(Rambler()), Templates(), [("Text.", "report")], 300)[0].value == kept

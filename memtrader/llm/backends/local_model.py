@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 import zlib
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -15,13 +14,13 @@ import llguidance
 import llguidance.hf
 import numpy as np
 import torch
-from jinja2 import TemplateError
 
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation, Reply, Scoring
+from memtrader.llm.backends.chat_tokens import ChatTokens, shared_length
 from memtrader.llm.backends.local_weights import load
 from memtrader.llm.config import LlmConfig
-from memtrader.prompts import Message, Prompt
+from memtrader.prompts import Prompt
 
 KEPT_STATES = 8
 # With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
@@ -44,22 +43,20 @@ class LocalModel:
         self._states: OrderedDict[tuple[tuple[int, ...], ...], _State] = OrderedDict()
         stops = self._model.generation_config.eos_token_id
         self._stops = {self._tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
-        special = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
-        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        self._tokens = ChatTokens(name, self._tokenizer)
 
     @torch.inference_mode()
     def score(self, request: Scoring) -> Reply:
-        endings = [self._encode(self._as_text(request.prefix + text)) for text in request.continuations]
-        shared = _shared_length(self._encode(self._as_text(request.prefix)), *(ending[:-1] for ending in endings))
-        state, read = self._read(request.prompt, max(map(len, endings)), lead=endings[0][:shared])
+        lead, endings = self._tokens.of_continuations(request)
+        state, read = self._read(request.prompt, len(lead) + max(map(len, endings)), lead)
         scores = []
-        for ending in (ending[shared:] for ending in endings):
+        for ending in endings:
             logits = state.logits
             if len(ending) > 1:
                 logits = torch.cat([logits, self._advance(copy.deepcopy(state), ending[:-1], keep=len(ending) - 1)])
             scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
-        scored = sum(len(ending) - shared for ending in endings)
-        return Reply(log_probabilities=tuple(scores), prompt_tokens=read + shared, output_tokens=scored)
+        scored = sum(map(len, endings))
+        return Reply(log_probabilities=tuple(scores), prompt_tokens=read + len(lead), output_tokens=scored)
 
     @torch.inference_mode()
     def generate(self, request: Generation) -> Reply:
@@ -136,30 +133,10 @@ class LocalModel:
 
     def _turns(self, prompt: Prompt) -> tuple[tuple[int, ...], ...]:
         """The prompt's tokens, cut where each reply of the model starts."""
-        if not prompt:
-            start = self._tokenizer.bos_token_id
-            return ((self._tokenizer.eos_token_id if start is None else start,),)
-        tokens = self._chat_tokens(prompt)
+        tokens = self._tokens.of_prompt(prompt)
         earlier = (prompt[: n + 1] for n, message in enumerate(prompt[:-1]) if message.role == "user")
-        cuts = sorted({0, len(tokens), *(_shared_length(tokens, self._chat_tokens(part)) for part in earlier)})
+        cuts = sorted({0, len(tokens), *(shared_length(tokens, self._tokens.of_prompt(part)) for part in earlier)})
         return tuple(tuple(tokens[start:end]) for start, end in pairwise(cuts))
-
-    def _chat_tokens(self, prompt: Sequence[Message]) -> list[int]:
-        messages = [{"role": message.role, "content": self._as_text(message.content)} for message in prompt]
-        try:
-            text = self._tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
-            )
-        except (ValueError, TemplateError) as error:
-            raise ModelError(f"{self._name} cannot read a chat prompt; choose an instruct model. ({error})") from error
-        return self._encode(text)
-
-    def _as_text(self, text: str) -> str:
-        """Break up control tokens, so that a document which spells one cannot end its message."""
-        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
-
-    def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _advance(self, state: _State, tokens: Sequence[int], keep: int = 1) -> Any:
         ids = torch.tensor([list(tokens)], device=self._model.device)
@@ -167,8 +144,3 @@ class LocalModel:
         logits = output.logits[0, -keep:].float().cpu()
         state.cache, state.logits = output.cache, logits[-1:]
         return logits
-
-
-def _shared_length(*sequences: Sequence[int]) -> int:
-    differences = (n for n, tokens in enumerate(zip(*sequences, strict=False)) if len(set(tokens)) > 1)
-    return next(differences, min(map(len, sequences)))

@@ -1,95 +1,57 @@
-"""OpenAI, and any server that speaks its chat protocol, through LangChain."""
+"""OpenAI, and any server that speaks its chat protocol: vLLM, llama.cpp and others."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
-from memtrader.errors import ConfigError, ModelError
-from memtrader.llm.backend import Generation, Reply
-from memtrader.llm.config import LlmConfig
+from memtrader.llm.backend import Generation
+from memtrader.llm.backends.served import ServedBackend, Terms, as_messages
 
 if TYPE_CHECKING:
+    from langchain_core.messages import AIMessage
     from langchain_openai import ChatOpenAI
 
-OPENAI_URL = "https://api.openai.com/v1"
-ADVICE = {
-    401: "Check the key in {key}.",
-    403: "Check that the key in {key} may use this model.",
-    404: "Check the model's name and llm.base_url, which usually ends in /v1.",
-    429: "Wait, or check the account's quota.",
-}
 
+class OpenAIBackend(ServedBackend):
+    most_top_tokens = 20
 
-class OpenAIBackend:
-    def __init__(self, name: str, config: LlmConfig) -> None:
-        self._name = name
-        self._config = config
-        # The address is always explicit, or variables in the environment could reroute calls behind the cache's back.
-        self._url = (config.base_url or OPENAI_URL).rstrip("/")
-        self._key = os.environ.get(config.api_key_env, "").strip()
-        if not self._key and self._url == OPENAI_URL:
-            raise ConfigError(f"openai:{name} needs a key in {config.api_key_env}, or your own server in llm.base_url.")
-
-    def identity(self) -> Mapping[str, str]:
-        return {
-            "provider": "openai",
-            "address": self._url,
-            "model": self._name,
-            "temperature": str(self._config.temperature),
-            "max_output_tokens": str(self._config.max_output_tokens),
-        }
-
-    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
-        return map(self._generate, requests)
-
-    def _generate(self, request: Generation) -> Reply:
-        import openai
-
-        # LangChain raises on a truncated reply if it knows of the schema, so the schema goes past it.
-        body: dict[str, Any] = {}
-        if request.schema:
-            json_schema = {"name": "answer", "strict": True, "schema": request.schema}
+    def _ask(self, request: Generation, terms: Terms) -> "AIMessage":
+        # All of it goes past LangChain, which would rename the limit, drop the temperature in silence, and raise on a
+        # truncated reply to a schema.
+        limit_name = "max_tokens" if terms.old_limit_name else "max_completion_tokens"
+        body: dict[str, Any] = {limit_name: self._config.max_output_tokens}
+        if terms.temperature is not None:
+            body["temperature"] = terms.temperature
+        if terms.top_tokens:
+            body |= {"logprobs": True, "top_logprobs": terms.top_tokens}
+        if terms.schema:
+            json_schema = {"name": "answer", "strict": True, "schema": terms.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
-        try:
-            message = self._chat.invoke([(m.role, m.content) for m in request.prompt], extra_body=body)
-        except openai.APIStatusError as error:
-            advice = ADVICE.get(error.status_code, "").format(key=self._config.api_key_env)
-            raise self._error(f"answered {error.status_code}", error, advice) from None
-        except openai.APITimeoutError as error:
-            raise self._error("did not answer in time", error, "Raise llm.timeout if it is just slow.") from None
-        except openai.APIConnectionError as error:
-            raise self._error("could not be reached", error, "Check that it is running.") from None
-        except (openai.OpenAIError, ValueError, TypeError, LookupError, AttributeError) as error:
-            raise self._error("did not send a chat completion", error, "Check llm.base_url.") from None
-        usage = message.usage_metadata
-        return Reply(
-            # JSON can carry half of a surrogate pair, which no file or terminal accepts.
-            text=str(message.text).encode(errors="replace").decode(),
-            truncated=message.response_metadata.get("finish_reason") == "length",
-            prompt_tokens=usage["input_tokens"] if usage else 0,
-            output_tokens=usage["output_tokens"] if usage else 0,
-        )
+        return self._chat.invoke(as_messages(request), extra_body=body | self._config.options)
 
-    def _error(self, what: str, cause: Exception, advice: str) -> ModelError:
-        detail = " ".join(str(cause).split())
-        if self._key:
-            detail = detail.replace(self._key, "[key]")
-        return ModelError(f"The server at {self._url} {what} for {self._name} ({detail[:300]}). {advice}".strip())
+    def _tokens(self, message: "AIMessage") -> Sequence[Mapping[str, Any]]:
+        return (message.response_metadata.get("logprobs") or {}).get("content") or ()
+
+    def _notes(self, message: "AIMessage") -> Iterator[str]:
+        # llama.cpp answers to any name, so a user may swap its model and keep the config.
+        served, asked = str(message.response_metadata.get("model_name") or ""), self.server.name
+        if served and asked.casefold() not in served.casefold():
+            yield (
+                f"The server answers as {served[:200]}, not as {asked}. The cache and resume know a model by the name "
+                "in the config, so change that name whenever the server's model changes."
+            )
 
     @cached_property
     def _chat(self) -> "ChatOpenAI":
         from langchain_openai import ChatOpenAI
 
         return ChatOpenAI(
-            model=self._name,
-            base_url=self._url,
-            api_key=SecretStr(self._key or "none"),
-            temperature=self._config.temperature,
-            max_completion_tokens=self._config.max_output_tokens,
-            timeout=self._config.timeout,
-            max_retries=self._config.retries,
+            model=self.server.name,
+            base_url=self.server.address,
+            api_key=SecretStr(self.server.key or "none"),
+            timeout=self.server.timeout,
+            max_retries=0,
             use_responses_api=False,
         )

@@ -1,0 +1,55 @@
+"""The commands that set a model up."""
+
+import logging
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Typer
+
+from memtrader.cli import options
+from memtrader.cli.options import parse_settings
+from memtrader.cli.output import print_findings, print_view, say
+from memtrader.errors import ModelError
+from memtrader.report.terminal_text import printable
+
+app = Typer(help="Try models.", no_args_is_help=True, rich_markup_mode=None)
+
+
+def init(
+    file: Annotated[Path, Argument(metavar="FILE", help="The new file. Default: memtrader.toml.")] = Path(
+        "memtrader.toml"
+    ),
+    model: options.Model = None,
+) -> None:
+    """Write a config with every setting explained."""
+    from memtrader.runs.starter import write_starter
+
+    write_starter(file, model)
+    command = f"memtrader models check --config {shlex.quote(str(file))}"
+    print_view([printable(f"Wrote {file}. To try its model: {command}")])
+
+
+@app.command()
+def check(
+    model: options.Model = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Try the configured models: whether they answer, obey schemas, give probabilities and read a whole prompt."""
+    from memtrader.api import check_models, given
+    from memtrader.report.model_views import checkup_view
+
+    say("Trying the models with a few requests. Nothing is taken from the cache.")
+    # The checks provoke the warnings that a run would give, and the table reports them.
+    client_log = logging.getLogger("memtrader.llm.client")
+    client_log.disabled = True
+    try:
+        checkup = check_models(config, settings={**parse_settings(settings), **given({"llm.model": model})})
+    finally:
+        client_log.disabled = False
+    warnings = [warning for each in checkup.models for warning in each.warnings]
+    print_findings(checkup.to_dict() if as_json else checkup_view(checkup), warnings)
+    if failed := next((each for each in checkup.models if not each.passed), None):
+        raise ModelError(f"{failed.model} is not fit for a run. {failed.problem or 'It does not read a whole prompt.'}")

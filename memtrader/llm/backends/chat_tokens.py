@@ -1,0 +1,51 @@
+"""Turns prompts and continuations into a Hugging Face tokenizer's tokens."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Scoring
+from memtrader.prompts import Message
+
+
+class ChatTokens:
+    def __init__(self, name: str, tokenizer: Any) -> None:
+        self._name = name
+        self._tokenizer = tokenizer
+        special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+
+    def of_prompt(self, prompt: Sequence[Message]) -> list[int]:
+        """Up to where the reply starts. An empty prompt starts a plain text."""
+        if not prompt:
+            start = self._tokenizer.bos_token_id
+            return [self._tokenizer.eos_token_id if start is None else start]
+        messages = [{"role": message.role, "content": self._as_text(message.content)} for message in prompt]
+        try:
+            text = self._tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
+            )
+        except (ValueError, TemplateError) as error:
+            raise ModelError(f"{self._name} cannot read a chat prompt; choose an instruct model. ({error})") from error
+        return self._encode(text)
+
+    def of_continuations(self, request: Scoring) -> tuple[list[int], list[list[int]]]:
+        """The tokens of the prefix that all continuations share, and the rest of each, which is what gets scored."""
+        wholes = [self._encode(self._as_text(request.prefix + text)) for text in request.continuations]
+        shared = shared_length(self._encode(self._as_text(request.prefix)), *(whole[:-1] for whole in wholes))
+        return wholes[0][:shared], [whole[shared:] for whole in wholes]
+
+    def _as_text(self, text: str) -> str:
+        """Break up control tokens, so that a document which spells one cannot end its message."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+
+def shared_length(*sequences: Sequence[int]) -> int:
+    differences = (n for n, tokens in enumerate(zip(*sequences, strict=False)) if len(set(tokens)) > 1)
+    return next(differences, min(map(len, sequences)))

@@ -1,0 +1,77 @@
+"""Hugging Face causal language models in this process. Their libraries and weights load at the first request."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from memtrader.llm.backend import Generation, Reply, Scoring
+from memtrader.llm.config import LlmConfig, split_model
+from memtrader.llm.extras import require
+from memtrader.llm.hub import revision
+
+if TYPE_CHECKING:
+    from memtrader.llm.backends.local_model import LocalModel
+    from memtrader.llm.backends.vllm_engine import VllmEngine
+
+
+class InProcessBackend(ABC):
+    def __init__(self, config: LlmConfig) -> None:
+        self._config = config
+        self._provider, self._name = split_model(config.model)
+
+    def identity(self) -> Mapping[str, str]:
+        return {
+            "provider": self._provider,
+            "model": self._name,
+            "revision": self._revision,
+            "dtype": self._config.dtype,
+            "temperature": str(self._config.temperature),
+            "max_output_tokens": str(self._config.max_output_tokens),
+        }
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Raise now what a missing package would raise at the first request."""
+
+    @cached_property
+    def _revision(self) -> str:
+        return revision(self._name, "config.json", self._config.offline)
+
+
+class TransformersBackend(InProcessBackend):
+    def prepare(self) -> None:
+        require("local", "torch", "transformers", "llguidance")
+
+    def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
+        return map(self._model.generate, requests)
+
+    def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]:
+        return map(self._model.score, requests)
+
+    @cached_property
+    def _model(self) -> "LocalModel":
+        from memtrader.llm.backends.local_model import LocalModel
+
+        return LocalModel(self._name, self._config)
+
+
+class VllmBackend(InProcessBackend):
+    def identity(self) -> Mapping[str, str]:
+        return {**super().identity(), "options": json.dumps(self._config.options, sort_keys=True)}
+
+    def prepare(self) -> None:
+        require("vllm", "vllm")
+
+    def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
+        return self._engine.generate(requests)
+
+    def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]:
+        return self._engine.score(requests)
+
+    @cached_property
+    def _engine(self) -> "VllmEngine":
+        from memtrader.llm.backends.vllm_engine import VllmEngine
+
+        return VllmEngine(self._name, self._config)

@@ -1,0 +1,50 @@
+"""Ollama's own API. Its OpenAI-compatible one cannot set the context size, and cuts long prompts in silence."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from memtrader.llm.backend import Generation
+from memtrader.llm.backends.served import ServedBackend, Terms, as_messages
+from memtrader.llm.extras import check_options, require
+from memtrader.prompts import estimate_tokens
+
+if TYPE_CHECKING:
+    from langchain_core.messages import AIMessage
+    from langchain_ollama import ChatOllama
+
+
+class OllamaBackend(ServedBackend):
+    most_top_tokens = 20
+    _context = 4096
+
+    def _ask(self, request: Generation, terms: Terms) -> "AIMessage":
+        # It only grows, because Ollama loads the model again for each new size.
+        while self._context < 1.25 * estimate_tokens(request.text) + self._config.max_output_tokens:
+            self._context *= 2
+        settings = {
+            "num_ctx": self._chat.num_ctx or self._context,
+            "temperature": terms.temperature,
+            "format": terms.schema,
+            "logprobs": bool(terms.top_tokens) or None,
+            "top_logprobs": terms.top_tokens or None,
+        }
+        # As a stream, which LangChain would ask for, a reply that broke off would pass for a whole one.
+        return self._chat.model_copy(update=settings).invoke(as_messages(request), stream=False)
+
+    def _tokens(self, message: "AIMessage") -> Sequence[Mapping[str, Any]]:
+        return message.response_metadata.get("logprobs") or ()
+
+    @cached_property
+    def _chat(self) -> "ChatOllama":
+        require("ollama", "langchain_ollama")
+        from langchain_ollama import ChatOllama
+
+        check_options(self._config.options, ChatOllama)
+        settings: dict[str, Any] = {
+            "model": self.server.name,
+            "base_url": self.server.address,
+            "num_predict": self._config.max_output_tokens,
+            "client_kwargs": self.server.http_arguments(),
+        }
+        return ChatOllama(**self._config.options | settings)

@@ -1,0 +1,82 @@
+"""vLLM's offline engine, which takes a whole batch in one call."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Generation, Reply, Scoring
+from memtrader.llm.backends.chat_tokens import ChatTokens
+from memtrader.llm.config import LlmConfig
+
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",  # It logs to stdout, where the results go.
+    "VLLM_HOST_IP": "127.0.0.1",  # Or it opens a socket towards a public address, to learn its own.
+}
+
+
+class VllmEngine:
+    def __init__(self, name: str, config: LlmConfig) -> None:
+        self._name = name
+        self._config = config
+        for variable, value in ENVIRONMENT.items():
+            os.environ.setdefault(variable, value)
+        try:
+            from vllm import LLM
+
+            self._llm = LLM(**{"model": name, "dtype": config.dtype} | config.options)
+        except Exception as error:  # A missing driver, too little memory and a wrong option each raise another kind.
+            raise ModelError(f"vLLM could not load {name}: {_first_line(error)}") from error
+        self._tokens = ChatTokens(name, self._llm.get_tokenizer())
+
+    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
+        prompts = [self._tokens.of_prompt(request.prompt) for request in requests]
+        for prompt, output in zip(prompts, self._run(prompts, list(map(self._sampling, requests))), strict=True):
+            (written,) = output.outputs
+            yield Reply(
+                text=written.text,
+                truncated=written.finish_reason == "length",
+                prompt_tokens=len(prompt),
+                output_tokens=len(written.token_ids),
+            )
+
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
+        """Each continuation is read as the end of a prompt: those log-probabilities are exact, and never masked."""
+        from vllm import SamplingParams
+
+        parts = []
+        for request in requests:
+            lead, endings = self._tokens.of_continuations(request)
+            parts.append(([*self._tokens.of_prompt(request.prompt), *lead], endings))
+        prompts = [start + ending for start, endings in parts for ending in endings]
+        outputs = iter(self._run(prompts, SamplingParams(max_tokens=1, temperature=0, prompt_logprobs=0)))
+        for start, endings in parts:
+            scores = [
+                sum(output.prompt_logprobs[place][token].logprob for place, token in enumerate(ending, len(start)))
+                for ending, output in zip(endings, outputs, strict=False)
+            ]
+            yield Reply(log_probabilities=tuple(scores), prompt_tokens=len(start), output_tokens=sum(map(len, endings)))
+
+    def _sampling(self, request: Generation) -> Any:
+        from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+
+        limit = self._config.max_output_tokens
+        return SamplingParams(
+            temperature=self._config.temperature,
+            max_tokens=min(limit, request.brief_tokens or limit),
+            # Seeded by the prompt, so that a sampled reply does not depend on the rest of its batch.
+            seed=zlib.crc32(repr(request.prompt).encode()),
+            structured_outputs=StructuredOutputsParams(json=dict(request.schema)) if request.schema else None,
+        )
+
+    def _run(self, prompts: Sequence[list[int]], sampling: Any) -> list[Any]:
+        try:
+            return list(self._llm.generate([{"prompt_token_ids": ids} for ids in prompts], sampling, use_tqdm=False))
+        except Exception as error:
+            raise ModelError(f"vLLM could not run {self._name}: {_first_line(error)}") from error
+
+
+def _first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -1,0 +1,125 @@
+"""Sends requests to servers: several at once, at a bounded rate, and again after a passing fault."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, wait
+from typing import TypeVar
+
+from memtrader.errors import ModelError
+from memtrader.llm.config import LlmConfig
+
+T = TypeVar("T")
+FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 30.0
+LONGEST_RETRY_AFTER = 600.0
+log = logging.getLogger(__name__)
+
+
+class PassingError(ModelError):
+    """A fault that may be gone at the next try."""
+
+    def __init__(self, fault: str, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault
+        """In a few words, which are the same each time that it happens."""
+        self.retry_after = retry_after
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Python waits at exit for an executor's threads, so a server that hangs would hold up Ctrl-C. Not for these."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+class Dispatcher:
+    """One serves a whole run, so its limits hold across batches that overlap."""
+
+    def __init__(self, config: LlmConfig) -> None:
+        self._config = config
+        self._changed = threading.Condition()
+        self._busy = 0
+        self.has_answered = False
+        """Until then requests go one at a time, so that a wrong key or address costs one request and not a batch."""
+        self._not_before = 0.0
+        self._stopped = False
+
+    def run(self, tasks: Sequence[Callable[[], None]]) -> None:
+        """Each task makes one request. After a failure no other starts, but those under way finish: they are paid."""
+        waiting = list(reversed(tasks))
+        errors: list[BaseException] = []
+
+        def work() -> None:
+            while task := self._take(waiting, errors):
+                try:
+                    self._persist(task, errors)
+                except BaseException as error:
+                    errors.append(error)
+                with self._changed:
+                    self._busy -= 1
+                    self._changed.notify_all()
+
+        wait([in_background(work) for _ in tasks[: self._config.concurrency]])
+        if errors or waiting:
+            raise errors[0] if errors else CancelledError()
+
+    def stop(self, patience: float | None = None) -> None:
+        """Start nothing more, and wait up to so many seconds for the replies that are on their way."""
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+            if not self._changed.wait_for(lambda: not self._busy, 0.2):
+                log.info("Waiting for the replies that are on their way. Press Ctrl-C to give them up.")
+                self._changed.wait_for(lambda: not self._busy, patience)
+
+    def _take(self, waiting: list[T], errors: list[BaseException]) -> T | None:
+        with self._changed:
+            while waiting and not errors and not self._stopped:
+                if self._busy < (self._config.concurrency if self.has_answered else 1):
+                    self._busy += 1
+                    return waiting.pop()
+                self._changed.wait()
+        return None
+
+    def _persist(self, task: Callable[[], None], errors: list[BaseException]) -> None:
+        pause = 0.0
+        for tries in range(1, self._config.retries + 2):
+            self._await_turn(pause, errors)
+            try:
+                task()
+            except PassingError as error:
+                pause = self._pause_after(error, tries)
+            else:
+                self.has_answered = True
+                return
+
+    def _pause_after(self, error: PassingError, tries: int) -> float:
+        if error.retry_after and error.retry_after > LONGEST_RETRY_AFTER:
+            raise ModelError(f"{error} It asks for a wait of {error.retry_after / 60:.0f} minutes.") from None
+        if tries > self._config.retries:
+            raise ModelError(f"{error} It was tried {'once' if tries == 1 else f'{tries} times'}.") from None
+        log.warning("%s Such a request is tried up to %d more time(s).", error.fault, self._config.retries)
+        if error.retry_after:
+            with self._changed:  # The server means every request, and not just this one.
+                self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
+        return min(FIRST_PAUSE * 2.0 ** (tries - 1), LONGEST_PAUSE) * random.uniform(0.75, 1)
+
+    def _await_turn(self, pause: float, errors: list[BaseException]) -> None:
+        earliest, rate = time.monotonic() + pause, self._config.requests_per_minute
+        with self._changed:
+            while not errors and not self._stopped:
+                if (left := max(earliest, self._not_before) - time.monotonic()) <= 0:
+                    self._not_before = time.monotonic() + (60 / rate if rate else 0)
+                    return
+                self._changed.wait(left)
+        raise CancelledError

@@ -1,0 +1,111 @@
+"""The embedding models: ONNX in this process, so that the core install needs no torch, or a hosted one."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from memtrader.errors import ConfigError
+from memtrader.llm.config import EmbeddingsConfig, LlmConfig, is_served
+from memtrader.llm.embeddings import Vector
+from memtrader.llm.extras import require
+from memtrader.llm.hub import model_file, revision
+from memtrader.llm.server import Server
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+WEIGHTS = "onnx/model.onnx"
+TOKENIZER = "tokenizer.json"
+CHARACTERS_PER_TOKEN = 4
+
+
+def open_encoder(config: EmbeddingsConfig, llm: LlmConfig) -> "OnnxEncoder | HostedEncoder":
+    if is_served(config.model):
+        return HostedEncoder(config, llm.timeout)
+    if config.base_url:
+        raise ConfigError("embeddings.base_url needs a hosted model: write embeddings.model as openai:NAME.")
+    return OnnxEncoder(config, llm.offline)
+
+
+class OnnxEncoder:
+    def __init__(self, config: EmbeddingsConfig, offline: bool = False) -> None:
+        self._config = config
+        self._offline = offline
+
+    def identity(self) -> Mapping[str, str]:
+        return {
+            "model": self._config.model,
+            "revision": revision(self._config.model, TOKENIZER, self._offline),
+            "max_tokens": str(self._config.max_tokens),
+        }
+
+    def prepare(self) -> None:
+        model_file(self._config.model, WEIGHTS, self._offline)
+
+    def encode(self, texts: Sequence[str]) -> list[Vector]:
+        """Each text is run alone, because padding in a batch moves a vector's last digits."""
+        return [self._mean_of_tokens(text) for text in texts]
+
+    def _mean_of_tokens(self, text: str) -> Vector:
+        tokenizer, session = self._model
+        encoded = tokenizer.encode(text)
+        given = {"input_ids": encoded.ids, "attention_mask": encoded.attention_mask, "token_type_ids": encoded.type_ids}
+        inputs = {wanted.name: np.array([given[wanted.name]], dtype=np.int64) for wanted in session.get_inputs()}
+        return np.asarray(session.run(None, inputs)[0][0].mean(axis=0), dtype=np.float32)
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        onnxruntime.disable_telemetry_events()
+        tokenizer = Tokenizer.from_file(str(model_file(self._config.model, TOKENIZER, self._offline)))
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self._config.max_tokens)
+        options = onnxruntime.SessionOptions()
+        # Idle threads that spin would take the cores from a local language model.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        weights = str(model_file(self._config.model, WEIGHTS, self._offline))
+        return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+
+class HostedEncoder:
+    def __init__(self, config: EmbeddingsConfig, timeout: float) -> None:
+        self._max_tokens = config.max_tokens
+        self._server = Server(config, "embeddings", timeout)
+
+    def identity(self) -> Mapping[str, str]:
+        server = self._server
+        return {
+            "model": f"{server.provider}:{server.name}",
+            "address": server.address,
+            "max_tokens": str(self._max_tokens),
+        }
+
+    def prepare(self) -> None:
+        self._server.prepare(lambda: self._model)
+
+    def encode(self, texts: Sequence[str]) -> list[Vector]:
+        model, openings = self._model, [text[: CHARACTERS_PER_TOKEN * self._max_tokens] for text in texts]
+        try:
+            vectors = self._server.request(lambda: model.embed_documents(openings))
+            return [np.asarray(vector, dtype=np.float32) for vector in vectors]
+        except Exception as error:  # Each provider's library has errors of its own.
+            raise self._server.fault(error) from None
+
+    @cached_property
+    def _model(self) -> "Embeddings":
+        from langchain.embeddings import init_embeddings
+
+        server = self._server
+        settings = server.whereabouts()
+        if server.provider in ("openai", "azure_openai"):
+            # With the check on, LangChain downloads a vocabulary and sends tokens that only OpenAI can read.
+            settings |= {"check_embedding_ctx_length": False, "timeout": server.timeout, "max_retries": 0}
+            settings.setdefault("api_key", "none")
+        elif server.provider == "ollama":
+            require("ollama", "langchain_ollama")
+            settings = {"base_url": server.address, "client_kwargs": server.http_arguments()}
+        return init_embeddings(server.name, provider=server.provider, **settings)

@@ -1,0 +1,67 @@
+"""The one way by which a request that the cache lacks reaches a model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import zip_longest
+from typing import Protocol, TypeVar
+
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Reply
+from memtrader.llm.dispatch import Dispatcher
+from memtrader.llm.meter import Meter, Tokens
+from memtrader.prompts import estimate_tokens
+
+
+class Sized(Protocol):
+    @property
+    def text(self) -> str:
+        """All that the model reads."""
+
+
+Request = TypeVar("Request", bound=Sized)
+
+
+@dataclass(frozen=True)
+class Line:
+    job: str = "decisions"
+    meter: Meter = field(default_factory=Meter)
+    dispatcher: Dispatcher | None = None
+    """For a server. A model in this process gets whole batches instead, in the caller's thread."""
+    max_output_tokens: int = 0
+    offline: bool = False
+
+    def send(
+        self,
+        purpose: str,
+        requests: Sequence[Request],
+        call: Callable[[Sequence[Request]], Iterable[Reply]],
+        receive: Callable[[int, Reply], None],
+    ) -> None:
+        """`receive` gets each reply as it arrives, with its request's place, so that a later fault loses none."""
+        if requests and self.offline:
+            raise ModelError(
+                f"llm.offline is on, and the cache has no reply to a request for the {purpose} step. It has only what "
+                "ran with the same model, address, settings and data, and never a reply that failed."
+            )
+        sizes = [Tokens(estimate_tokens(request.text), self.max_output_tokens) for request in requests]
+
+        def ask(places: Sequence[int]) -> None:
+            while places:
+                with self.meter.allow(self.job, [sizes[n] for n in places]) as count:
+                    for n, reply in zip_longest(places[:count], call([requests[n] for n in places[:count]])):
+                        if n is None or not isinstance(reply, Reply) or not isinstance(reply.text, str):
+                            raise ModelError(
+                                f"The backend must give one memtrader.Reply for each request. It gave {reply!r:.80}."
+                            )
+                        # Where a model reports no tokens they are estimated, or a cap on money would never be reached.
+                        estimate = Tokens(sizes[n].prompt, reply.output_tokens or estimate_tokens(reply.text))
+                        reported = Tokens(reply.prompt_tokens, reply.output_tokens)
+                        self.meter.record(self.job, purpose, reported if reply.prompt_tokens else estimate)
+                        receive(n, reply)
+                places = places[count:]
+
+        if self.dispatcher:
+            self.dispatcher.run([partial(ask, [n]) for n in range(len(requests))])
+        else:
+            ask(range(len(requests)))

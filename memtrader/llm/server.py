@@ -1,0 +1,185 @@
+"""A model's server: its address and key, and what its faults mean, whichever library reports them."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from memtrader.errors import ConfigError, ModelError
+from memtrader.llm.config import IN_PROCESS, EmbeddingsConfig, LlmConfig, split_model
+from memtrader.llm.dispatch import PassingError, in_background
+from memtrader.llm.keys import SHORTEST_KEY, read_key, without_keys
+
+T = TypeVar("T")
+# The address is always passed on, or variables in the environment could reroute calls behind the cache's back.
+OWN_ADDRESSES = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "ollama": "http://127.0.0.1:11434",
+}
+_TOO_LONG = re.compile(r"context[ _](?:size|length|window)|prompt is too long", re.IGNORECASE)
+
+
+class Server:
+    def __init__(self, config: LlmConfig | EmbeddingsConfig, section: str, timeout: float) -> None:
+        """`section` is where the config has the address, for advice that names the right key."""
+        self.provider, self.name = split_model(config.model)
+        self.address = (config.base_url or OWN_ADDRESSES.get(self.provider, "")).rstrip("/")
+        if self.provider in ("anthropic", "ollama"):  # Their clients add the path, and users paste it all the same.
+            self.address = self.address.removesuffix("/v1")
+        self.key_name = config.api_key_env or f"{self.provider.upper()}_API_KEY"
+        self.timeout = timeout
+        self._key_was_named = config.api_key_env is not None
+        self._section = section
+        self._was_reached = False
+
+    @property
+    def key(self) -> str:
+        return read_key(self.key_name)
+
+    @property
+    def is_providers_own(self) -> bool:
+        return self.address == OWN_ADDRESSES.get(self.provider, "")
+
+    def whereabouts(self) -> dict[str, Any]:
+        """The address and the key, by the names that most of LangChain's models have for them."""
+        return {name: value for name, value in (("base_url", self.address), ("api_key", self.key)) if value}
+
+    def http_arguments(self) -> dict[str, Any]:
+        """For a library that takes the arguments of an httpx client."""
+        return {"timeout": self.timeout, "headers": {"Authorization": f"Bearer {self.key}"} if self.key else {}}
+
+    def prepare(self, connect: Callable[[], object]) -> None:
+        """Raise now what a missing key or package, or a wrong option, would raise at the first request."""
+        is_needed = self._key_was_named or (self.is_providers_own and self.provider in ("openai", "anthropic"))
+        if not self.key and is_needed:
+            own = "" if self._key_was_named else f" A server of your own goes in {self._section}.base_url."
+            raise ConfigError(
+                f"{self.provider}:{self.name} needs a key in {self.key_name}. Set it in the environment, or in a file "
+                f".env in the folder where you run memtrader.{own}"
+            )
+        try:
+            connect()
+        except ConfigError:
+            raise
+        except Exception as error:  # Each provider's library has errors of its own.
+            raise ConfigError(f"{self.provider}:{self.name} cannot be set up: {self._unready(error)}") from None
+
+    def request(self, send: Callable[[], T]) -> T:
+        """Raises what the provider's library raises, for `fault` to explain."""
+        from langsmith import tracing_context
+
+        def untraced() -> T:
+            with tracing_context(enabled=False):
+                return send()
+
+        # The libraries' time-outs are for one read, so a server that trickles would never meet them.
+        future = in_background(untraced)
+        if not wait([future], self.timeout + 1).done:
+            raise TimeoutError("no whole reply")
+        self._was_reached = self._was_reached or not _is(future.exception(), "ConnectError")
+        return future.result()
+
+    def clean(self, text: str) -> str:
+        """What a server sent, fit to be stored: without keys, or the half surrogate pairs that JSON can carry."""
+        own = [self.key] if len(self.key) >= SHORTEST_KEY else []
+        return without_keys(text, *own).encode(errors="replace").decode()
+
+    def fault(self, error: Exception) -> ModelError:
+        status, said = status_of(error), self._said(str(error))
+        what, advice, passes = self._diagnosis(error, status)
+        fault = f"The server {f'at {self.address}' if self.address else f'of {self.provider}'} {what}"
+        message = f"{fault} for {self.name} ({said or type(error).__name__}). {advice}".strip()
+        return PassingError(f"{fault}.", message, _retry_after(error)) if passes else ModelError(message)
+
+    def _unready(self, error: Exception) -> str:
+        if isinstance(error, ValidationError):  # Its text quotes the arguments, the key among them.
+            problem = error.errors()[0]
+            return self._said(" ".join([*map(str, problem["loc"]), problem["msg"]]))
+        if re.search(r"Unsupported provider|Provider .* is not supported", str(error)):
+            near = get_close_matches(self.provider, [*OWN_ADDRESSES, *IN_PROCESS], n=1)
+            listed = " ".join(str(error).partition(":")[2].split())
+            return f"there is no such provider. {f'Did you mean {near[0]}?' if near else f'LangChain has: {listed}'}"
+        return self._said(str(error))
+
+    def _said(self, text: str) -> str:
+        return " ".join(without_keys(text, self.key).encode(errors="replace").decode().split())[:300]
+
+    def _diagnosis(self, error: Exception, status: int | None) -> tuple[str, str, bool]:
+        """What happened, what to do about it, and whether another try may help."""
+        address = f"{self._section}.base_url"
+        if status:
+            if "insufficient_quota" in str(error):
+                return f"answered {status}", "Check the account's credit.", False
+            if is_too_long(error):
+                advice = "Give the model a longer context, or lower agent.prompt_tokens and intake.chunk_tokens."
+                return f"answered {status}", advice, False
+            finding = {
+                "openai": f"Check the model's name and {address}, which usually ends in /v1.",
+                "ollama": f"Check the model's name and {address}, or run: ollama pull {self.name}",
+            }
+            advices = {
+                401: f"Check the key in {self.key_name}{'' if self.key else ', which is not set'}.",
+                403: f"Check that the key in {self.key_name} may use this model.",
+                404: finding.get(self.provider, f"Check the model's name and {address}."),
+                429: "Lower llm.concurrency, or set llm.requests_per_minute.",
+            }
+            passes = status in (408, 409, 429) or (status >= 500 and status != 501)
+            return f"answered {status}", advices.get(status, ""), passes
+        if _is(error, "TimeoutError", "TimeoutException", "Timeout", "ModelTimeoutError"):
+            advice = "If it is just slow, raise llm.timeout or lower llm.concurrency."
+            return f"did not answer within {self.timeout:g} s", advice, True
+        if _is(error, "ConnectError"):
+            # One that was there may be restarting. One that never was has more likely been mistyped.
+            return "could not be reached", f"Check that it is running, and {address}.", self._was_reached
+        if _is(error, "TransportError", "ConnectionError", "ModelConnectionError"):
+            return "dropped the connection", "", True
+        return "sent no usable reply", f"Check {address}.", bool(getattr(error, "is_retryable", False))
+
+
+def status_of(error: BaseException) -> int | None:
+    for cause in _causes(error):
+        for status in (getattr(cause, "status_code", None), getattr(_response(cause), "status_code", None)):
+            if isinstance(status, int) and status >= 300:
+                return status
+    return None
+
+
+def is_too_long(error: BaseException) -> bool:
+    return _TOO_LONG.search(str(error)) is not None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is(error: BaseException | None, *names: str) -> bool:
+    """By name, because each provider brings its own HTTP library, and most of them are not installed."""
+    return any(kind.__name__ in names for cause in _causes(error) for kind in type(cause).__mro__)
+
+
+def _response(error: BaseException) -> Any:
+    return getattr(error, "response", None)
+
+
+def _retry_after(error: BaseException) -> float | None:
+    """The header, which holds seconds or a date."""
+    every = (getattr(_response(cause), "headers", None) for cause in _causes(error))
+    given = next((headers["retry-after"] for headers in every if headers and "retry-after" in headers), "")
+    try:
+        seconds = float(given)
+    except ValueError:
+        try:
+            moment = parsedate_to_datetime(given)
+        except ValueError:
+            return None
+        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    return max(seconds, 0) if math.isfinite(seconds) else None

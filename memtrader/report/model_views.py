@@ -1,0 +1,82 @@
+"""What models can do and what they cost, in the terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from memtrader.report.terminal_text import printable
+
+if TYPE_CHECKING:
+    from memtrader.llm.meter import Usage
+    from memtrader.runs.checkup import Checkup, ModelCheck
+    from memtrader.runs.estimate import Estimate
+
+TIMED = {"decisions": "a full-size decision", "intake": "a full-size summary", "embeddings": "one text"}
+
+
+def usage_in_words(usage: "Usage") -> str:
+    words = f"{usage.calls:,} model call{'' if usage.calls == 1 else 's'}"
+    if usage.calls:
+        words += f" ({usage.prompt_tokens:,} prompt and {usage.output_tokens:,} output tokens)"
+    return words if usage.cost is None else f"{words}, costing {_money(usage.cost)}"
+
+
+def estimate_view(estimate: "Estimate") -> Iterator[RenderableType]:
+    days = f"{estimate.days} trading day(s), after {estimate.warmup_days} of warm-up"
+    yield Text(f"{printable(', '.join(estimate.tickers))}, {estimate.start} to {estimate.end} ({days})", style="bold")
+    usage = estimate.usage
+    if estimate.steps:
+        numbers = ["Calls", "Prompt tokens", "Output tokens", *([] if usage.cost is None else ["Cost"])]
+        table = Table("Step", *(Column(heading, justify="right") for heading in numbers), box=box.SIMPLE_HEAD)
+        for step in estimate.steps:
+            counts = (f"{n:,}" for n in (step.calls, step.prompt_tokens, step.output_tokens))
+            table.add_row(step.purpose, *counts, *([] if step.cost is None else [_money(step.cost)]))
+        yield table
+    yield f"The run would take about {usage_in_words(usage)}. The cache would answer {usage.cached_calls:,} more."
+    if estimate.cost_at_limit is None:
+        yield "For the cost, set llm.prompt_price and llm.output_price."
+    elif usage.calls:
+        yield f"If every reply ran to llm.max_output_tokens, it would cost {_money(estimate.cost_at_limit)}."
+    yield "Nothing was called or written. Repairs are not counted."
+
+
+def checkup_view(checkup: "Checkup") -> Iterator[RenderableType]:
+    for check in checkup.models:
+        yield Text(f"{check.job.capitalize()}: {printable(check.model)}", style="bold")
+        grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        for name, finding in _findings(check, checkup.mode):
+            grid.add_row(f"  {name}", finding)
+        yield grid
+    yield f"The check took {usage_in_words(checkup.usage)}."
+
+
+def _findings(check: "ModelCheck", mode: str) -> Iterator[tuple[str, Text]]:
+    def finding(found: bool | None, if_yes: str = "", if_no: str = "", is_vital: bool = True) -> Text:
+        if found is None:
+            return Text("unknown", style="yellow")
+        word, style, why = ("yes", "green", if_yes) if found else ("no", "red" if is_vital else "yellow", if_no)
+        return Text.assemble((word, style), f": {why}" if why else "")
+
+    yield "Reachable", finding(check.reachable)
+    if check.reachable and check.job != "embeddings":
+        asked = "JSON is asked for in the prompt, and each reply is checked"
+        yield "Obeys schemas", finding(check.obeys_schemas, if_no=asked, is_vital=False)
+        picks = "labels are its own picks, and calibrated mode is not available"
+        yield "Gives probabilities", finding(check.gives_probabilities, "labels are calibrated", picks, is_vital=False)
+        size = f"a prompt of about {check.prompt_tokens_tried} tokens"
+        cut = f"it cuts {size}. Give it a longer context, or lower agent.prompt_tokens and intake.chunk_tokens"
+        yield "Reads the whole prompt", finding(check.reads_whole_prompt, f"tried with {size}", cut)
+    if check.decides is not None:
+        yield "Gives a valid decision", finding(check.decides, f"in {mode} mode", f"in {mode} mode")
+    if check.seconds is not None:
+        yield "Speed", Text(f"{check.seconds:.3g} s for {TIMED[check.job]}")
+    if check.problem:
+        yield "Problem", Text(printable(check.problem), style="red")
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.6f}".rstrip("0").ljust(4, "0")

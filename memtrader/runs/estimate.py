@@ -1,0 +1,123 @@
+"""What a run would take: its own loop on its own data, with stand-ins for the models and nothing written."""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
+from memtrader.llm.cache import TrialCache
+from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
+from memtrader.llm.meter import Meter, Spending, Usage
+from memtrader.runs.config import Config
+from memtrader.runs.desk import Desk
+from memtrader.runs.equipment import Models, equip, open_models
+from memtrader.runs.inheritance import begin
+
+WORDS_IN_A_REASON = 40
+WORDS_IN_A_SUMMARY = 50
+
+
+@dataclass(frozen=True)
+class Estimate:
+    tickers: tuple[str, ...]
+    start: date
+    end: date
+    days: int
+    warmup_days: int
+    usage: Usage
+    cost_at_limit: float | None
+    """If every reply ran to `llm.max_output_tokens`, as a reasoning model's may."""
+    steps: list[Spending]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--dry-run --json` prints."""
+        return asdict(self) | {"start": str(self.start), "end": str(self.end)}
+
+
+def estimate(config: Config, backend: Backend | None = None) -> Estimate:
+    plan, inheritance = begin(config.run)
+    real = open_models(config, backend, will_call=False)
+    unbounded = config.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
+    with closing(TrialCache()) as cache:
+        encoder = _StandInEncoder(real.encoder, known_dimensions(real.encoder, cache) or 64)
+        equipment = equip(
+            unbounded, Models(_stand_in(real.decisions), _stand_in(real.intake), encoder, real.mode), cache
+        )
+        data, embedder = Path(config.run.data or ""), equipment.identities["embeddings"]
+        standings = inheritance.standings(plan, data, embedder) if inheritance else {}
+        for memory in (memory for standing in standings.values() for memory in standing.memories):
+            encoder.dimensions = len(memory.vector)
+        days = Desk(config, plan, equipment, standings).live()
+        cached = sum(e.cached for _, records in days for record in records.values() for e in record.exchanges)
+    steps = equipment.meter.spending()
+    usage, scored = Usage.of(steps, cached, bool(config.prices)), sum(day >= plan.start for day in plan.days)
+    limit = config.llm.max_output_tokens
+    longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
+    at_limit = Usage.of(Meter(config.prices, earlier=longest).spending(), cached, bool(config.prices)).cost
+    warnings = [*plan.warnings, *_caps_in_the_way(config, usage)]
+    return Estimate(
+        config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored, usage, at_limit, steps, warnings
+    )
+
+
+def _caps_in_the_way(config: Config, usage: Usage) -> Iterator[str]:
+    for name, cap, needed in (("calls", config.llm.max_calls, usage.calls), ("cost", config.llm.max_cost, usage.cost)):
+        if cap is not None and needed and needed > cap:
+            yield f"llm.max_{name} is {cap:g}, so the run will probably stop before its end."
+    if config.llm.offline and usage.calls:
+        yield "llm.offline is on and the cache lacks replies, so the run will stop before its end."
+
+
+class _StandIn:
+    """It has the model's identity, so whatever the cache holds for the model is found, and not counted."""
+
+    def __init__(self, model: Backend) -> None:
+        self._model = model
+
+    def identity(self) -> Mapping[str, str]:
+        return self._model.identity()
+
+    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
+        for request in requests:
+            # The prompt's own words, so that replies differ as real ones do, and take as many tokens.
+            words = max((message.content for message in request.prompt), key=len).split()
+            text = " ".join(words[:WORDS_IN_A_SUMMARY])
+            if request.schema:
+                parts, reason = request.schema["properties"].items(), " ".join(words[:WORDS_IN_A_REASON])
+                text = json.dumps({key: part.get("enum", [reason])[0] for key, part in parts})
+            yield Reply(text, log_probabilities=(0.0,) * len(request.labels))
+
+
+class _ScoringStandIn(_StandIn):
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
+        for request in requests:
+            scores = -_noise(request.text).random(len(request.continuations))
+            yield Reply(log_probabilities=tuple(scores.tolist()), output_tokens=len(scores))
+
+
+@dataclass
+class _StandInEncoder:
+    model: Encoder
+    dimensions: int
+
+    def identity(self) -> Mapping[str, str]:
+        return self.model.identity()
+
+    def encode(self, texts: Sequence[str]) -> list[Vector]:
+        return [_noise(text).standard_normal(self.dimensions, dtype=np.float32) for text in texts]
+
+
+def _stand_in(model: Backend) -> Backend:
+    return _ScoringStandIn(model) if isinstance(model, ScoringBackend) else _StandIn(model)
+
+
+def _noise(text: str) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(text.encode()))

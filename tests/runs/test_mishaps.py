@@ -1,0 +1,141 @@
+"""What may befall a run on its own machine."""
+
+import json
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import pytest
+
+from memtrader import resume_run
+from tests.journals import contents, query
+from tests.models import Scripted
+
+
+@pytest.fixture
+def arguments(server, market):
+    return ["backtest", "VELQ", "ORBZ", "--data", market, "--warmup", 0, "--json", *server.flags, "--out"]
+
+
+@pytest.fixture
+def calm(cli, server, arguments, tmp_path, monkeypatch):
+    with monkeypatch.context() as own:
+        own.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / "cache-calm"))
+        cli(*arguments, "calm")
+    server.requests.clear()
+    return contents(tmp_path / "calm")
+
+
+def start(*arguments, largest_file=resource.RLIM_INFINITY):
+    def prepare():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell has its background jobs ignore it.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
+    command = [sys.executable, "-m", "memtrader", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=prepare)
+
+
+def hold_decisions_from(server, count):
+    reached, release = threading.Event(), threading.Event()
+
+    def hold(_):
+        if len(server.decisions) >= count:
+            reached.set()
+            release.wait(120)
+
+    server.on_decisions(hold)
+    return reached, release
+
+
+@pytest.mark.parametrize(("stop", "server_answers"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
+def test_a_signal_stops_cleanly_scores_the_days_so_far_and_says_how_to_go_on(
+    cli, server, arguments, calm, tmp_path, stop, server_answers
+):
+    reached, release = hold_decisions_from(server, 9)
+    process = start(*arguments, "my run")
+    assert reached.wait(120)
+    process.send_signal(stop)
+    assert any("Waiting for the replies" in line for line in process.stderr)
+    if server_answers:
+        release.set()
+    out, err = process.communicate(timeout=60)
+    release.set()
+    assert (process.returncode, json.loads(out)["days"], "Traceback" in err) == (1, 4, False)
+    assert err.endswith("Interrupted. To continue: memtrader resume 'my run'\n")
+    assert len((tmp_path / "my run/decisions.jsonl").read_text().splitlines()) == 8
+    usage = json.loads(cli("resume", "my run", "--json").out)["usage"]
+    assert contents(tmp_path / "my run") == calm
+    if server_answers:
+        assert usage["calls"] == len(server.requests) == len({json.dumps(body) for body in server.requests})
+
+
+def test_a_second_writer_is_turned_away_and_the_first_ends_undisturbed(cli, server, arguments, calm, tmp_path):
+    reached, release = hold_decisions_from(server, 9)
+    process = start(*arguments, "run")
+    assert reached.wait(120)
+    second, again = cli("resume", "run"), cli(*arguments, "run")
+    assert (second.status, "being written by another process" in second.err) == (2, True)
+    assert (again.status, "never overwritten" in again.err) == (2, True)
+    assert len(cli("log", "run", "--json").out.splitlines()) == 8
+    release.set()
+    process.communicate(timeout=120)
+    assert (process.returncode, contents(tmp_path / "run")) == (0, calm)
+
+
+@pytest.mark.parametrize(
+    ("cache", "largest_file", "named"), [("cache-calm", 400_000, "journal"), ("cache", 400_000, "cache")]
+)
+def test_a_disk_that_takes_no_more_stops_the_run_with_whole_days(
+    cli, arguments, calm, tmp_path, monkeypatch, cache, largest_file, named
+):
+    """A limit on the size of files stands in for a full disk. With a warm cache, the journal meets it first."""
+    monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / cache))
+    process = start(*arguments, "run", largest_file=largest_file)
+    _, err = process.communicate(timeout=120)
+    error = err.splitlines()[-1]
+    assert (process.returncode, "Traceback" in err, error.startswith(f"Error: The {named}")) == (1, False, True)
+    assert "disk has room" in error
+    assert error.endswith("To continue: memtrader resume run")
+    assert query(tmp_path / "run", "PRAGMA integrity_check") == [("ok",)]
+    assert 0 < len(query(tmp_path / "run", "SELECT * FROM days")) < len(calm["days"])
+    assert (cli("resume", "run").status, contents(tmp_path / "run")) == (0, calm)
+
+
+def test_a_corrupt_cache_file_is_named_and_the_run_goes_on_without_it(cli, arguments, calm, tmp_path):
+    cli(*arguments, "run", "--set", "llm.max_calls=40")
+    before, cache = contents(tmp_path / "run"), tmp_path / "cache/cache-1.sqlite"
+    whole = cache.read_bytes()
+    for damaged in (b"nonsense" * 999, whole[:4096] + b"\xff" * (len(whole) - 4096)):
+        cache.write_bytes(damaged)
+        ran = cli("resume", "run", "--set", "llm.max_calls=")
+        assert (ran.status, f"{cache} is damaged" in ran.err, contents(tmp_path / "run")) == (1, True, before)
+    cache.unlink()
+    assert (cli("resume", "run", "--set", "llm.max_calls=").status, contents(tmp_path / "run")) == (0, calm)
+
+
+def test_a_changed_byte_in_the_cache_never_becomes_a_trade(cli, arguments, calm, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / "cache-calm"))
+    with closing(sqlite3.connect(tmp_path / "cache-calm/cache-1.sqlite")) as db, db:
+        for key, value in db.execute("SELECT * FROM entries").fetchall():
+            db.execute("UPDATE entries SET value = ? WHERE key = ?", (value.replace(b"hold", b"sell"), key))
+    ran = cli(*arguments, "run")
+    assert (ran.err.count("damaged entries"), contents(tmp_path / "run")) == (1, calm)
+
+
+def test_a_memory_folder_deleted_during_a_run_stops_nothing_and_is_rebuilt(market, backtest, tmp_path, caplog):
+    def delete(progress):
+        if progress.done == 9:
+            shutil.rmtree(tmp_path / "run/memory")
+
+    run = backtest("VELQ", market, out=tmp_path / "run", progress=delete)
+    assert (contents(run.path), "resume rebuilds" in caplog.text) == (contents(backtest("VELQ", market).path), True)
+    resume_run(run.path, backend=Scripted())
+    with closing(sqlite3.connect(run.path / "memory/chroma.sqlite3")) as db:
+        assert db.execute("SELECT count(*) FROM embeddings").fetchall() == query(
+            run.path, "SELECT count(*) FROM memories"
+        )

@@ -1,0 +1,163 @@
+"""A server on loopback that speaks OpenAI's, Ollama's and Anthropic's protocols, and fails on demand."""
+
+import json
+import random
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.models import answer, is_decision
+
+DROP = object()
+"""For `intercept` to return: close the connection without a word."""
+
+
+class Server:
+    """`intercept` may answer a body with (status, JSON), (status, JSON, headers), DROP or just the reply's text."""
+
+    def __init__(self):
+        self.requests = []
+        self.headers = []
+        self.paths = []
+        self.intercept = lambda body: None
+        self.most_at_once = 0
+        self.connections = 0
+        self.closing = threading.Event()
+        self._at_once = 0
+        self._counting = threading.Lock()
+        server = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                outcome = server._handle(self.path, self.headers, body)
+                if outcome is DROP:
+                    return
+                status, reply, *more = outcome
+                payload = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+                self.send_response(status)
+                for name, value in {"Content-Type": "application/json", **(more[0] if more else {})}.items():
+                    self.send_header(name, value)
+                self.send_header("Content-Length", str(len(payload)))
+                self.end_headers()
+                self.wfile.write(payload)
+
+            def log_message(self, *_):
+                pass
+
+        class Http(ThreadingHTTPServer):
+            request_queue_size = 64
+
+            def verify_request(self, *_):
+                server.connections += 1
+                return True
+
+            def handle_error(self, *_):  # A killed client leaves a broken pipe.
+                pass
+
+        self._http = Http(("127.0.0.1", 0), Handler)
+        self.root = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"{self.root}/v1"
+        self.flags = ["--model", "openai:scripted", "--set", f"llm.base_url={self.url}"]
+        self.settings = {"llm.model": "openai:scripted", "llm.base_url": self.url}
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    @property
+    def decisions(self):
+        return [body for body in self.requests if asks_for_decision(body)]
+
+    def on_decisions(self, reply):
+        """`reply` is what `intercept` would return for a decision's request, or a function that gives it."""
+        self.intercept = lambda body: (reply(body) if callable(reply) else reply) if asks_for_decision(body) else None
+
+    def hang(self):
+        self.closing.wait()
+        return DROP
+
+    def close(self):
+        self.closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def _handle(self, path, headers, body):
+        with self._counting:
+            self.requests.append(body)
+            self.headers.append(headers)
+            self.paths.append(path)
+            self._at_once += 1
+            self.most_at_once = max(self.most_at_once, self._at_once)
+        try:
+            outcome = self.intercept(body)
+        finally:
+            with self._counting:
+                self._at_once -= 1
+        if outcome is not None and not isinstance(outcome, str):
+            return outcome
+        if "input" in body:
+            vectors = [[random.Random(f"{text}{n}").gauss(0, 3) for n in range(8)] for text in body["input"]]
+            data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
+            return 200, {"embeddings": vectors} if path == "/api/embed" else {"object": "list", "data": data}
+        text = answer(contents(body), schema_of(body)) if outcome is None else outcome
+        if path == "/api/chat":
+            return ollama_reply(body, text)
+        return anthropic_reply(body, text) if path == "/v1/messages" else completion(body, text)
+
+
+def contents(body):
+    return [*([body["system"]] if "system" in body else []), *(message["content"] for message in body["messages"])]
+
+
+def schema_of(body):
+    wrapper = body.get("response_format", {}).get("json_schema") or body.get("output_config", {}).get("format")
+    return wrapper["schema"] if wrapper else body.get("format")
+
+
+def asks_for_decision(body):
+    return "messages" in body and (is_decision(schema_of(body)) or "Should you buy" in str(contents(body)))
+
+
+def prompt_tokens(body):
+    return len("".join(contents(body))) // 4
+
+
+def completion(body, content, finish_reason="stop", tokens=None, **usage):
+    """`tokens` are the log-probabilities to send, if the request asks for any."""
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
+    if tokens and body.get("logprobs"):
+        choice["logprobs"] = {"content": tokens}
+    usage = {"prompt_tokens": prompt_tokens(body), "completion_tokens": 7} | usage
+    usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
+    return 200, {"id": "1", "object": "chat.completion", "model": body["model"], "choices": [choice], "usage": usage}
+
+
+def ollama_reply(body, content, done_reason="stop", tokens=None):
+    message = {"role": "assistant", "content": content}
+    counts = {"prompt_eval_count": prompt_tokens(body), "eval_count": 7, "logprobs": tokens}
+    return 200, {"model": body["model"], "message": message, "done": True, "done_reason": done_reason, **counts}
+
+
+def anthropic_reply(body, content, stop_reason="end_turn"):
+    blocks = [{"type": "thinking", "thinking": "{}", "signature": "s"}, {"type": "text", "text": content}]
+    usage = {"input_tokens": prompt_tokens(body), "output_tokens": 7}
+    message = {"id": "1", "type": "message", "role": "assistant", "model": body["model"], "content": blocks}
+    return 200, message | {"stop_reason": stop_reason, "usage": usage}
+
+
+def refusal(status, message, **headers):
+    return status, {"error": {"message": message}}, {name.replace("_", "-"): value for name, value in headers.items()}
+
+
+def token(text, tops=None):
+    """`tops` has the listed tokens with their log-probabilities."""
+    tops = {text: 0.0} if tops is None else tops
+    listed = [{"token": top, "logprob": score} for top, score in tops.items()]
+    return {"token": text, "logprob": tops.get(text, -12.0), "top_logprobs": listed}
+
+
+def weighed(body, scores):
+    """A reply to a request for one label, with these log-probabilities."""
+    (key,) = schema_of(body)["properties"]
+    best = max(scores, key=scores.get)
+    text = json.dumps({key: best})
+    tokens = [token(part, scores if part == best else None) for part in re.split(f"({best})", text)]
+    return ollama_reply(body, text, tokens=tokens) if "format" in body else completion(body, text, tokens=tokens)
