@@ -6,6 +6,7 @@ import pytest
 
 import memtrader
 from memtrader.market.synth import synthesize
+from memtrader.runs.changes import MAY_CHANGE
 from tests.models import Scripted
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +35,16 @@ def test_every_public_name_and_json_key_is_documented(market, backtest):
     text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("python.md", "runs.md", "scoring.md"))
     assert [name for name in names if f"`{name}" not in text] == []
     assert all(getattr(memtrader, name).__name__ == name for name in memtrader.__all__)
+
+
+def test_every_key_of_a_dry_run_and_a_model_check_and_each_that_may_change_is_documented(market):
+    estimate = memtrader.estimate_backtest(settings={"run.tickers": "VELQ", "run.data": market}, backend=Scripted())
+    checkup = memtrader.check_models(backend=Scripted()).to_dict()
+    names = {*estimate.to_dict(), *estimate.to_dict()["usage"], *checkup, *checkup["models"][0]}
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("costs.md", "models.md", "runs.md"))
+    assert [name for name in names if f"`{name}`" not in text] == []
+    faults = (DOCS / "faults.md").read_text(encoding="utf-8")
+    assert [key for key in MAY_CHANGE if f"{key.partition('.')[2]}`" not in faults] == []
 
 
 def test_links_between_pages_lead_somewhere():

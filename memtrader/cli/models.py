@@ -1,6 +1,5 @@
 """The commands that set a model up."""
 
-import logging
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -42,13 +41,7 @@ def check(
     from memtrader.report.model_views import checkup_view
 
     say("Trying the models with a few requests. Nothing is taken from the cache.")
-    # The checks provoke the warnings that a run would give, and the table reports them.
-    client_log = logging.getLogger("memtrader.llm.client")
-    client_log.disabled = True
-    try:
-        checkup = check_models(config, settings={**parse_settings(settings), **given({"llm.model": model})})
-    finally:
-        client_log.disabled = False
+    checkup = check_models(config, settings={**parse_settings(settings), **given({"llm.model": model})})
     warnings = [warning for each in checkup.models for warning in each.warnings]
     print_findings(checkup.to_dict() if as_json else checkup_view(checkup), warnings)
     if failed := next((each for each in checkup.models if not each.passed), None):

@@ -1,7 +1,6 @@
 """The one interface through which everything talks to a model."""
 
 import json
-import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -17,7 +16,6 @@ from memtrader.prompts import Message, Prompt, Templates
 T = TypeVar("T")
 Request = TypeVar("Request", Generation, Scoring)
 Reader = Callable[[Reply], T]
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,6 @@ class Client:
         self._cache = cache
         self._templates = templates
         self._line = line or Line()
-        self._noted: set[str] = set()
         self.identity = {key: str(value) for key, value in sorted(backend.identity().items())}
 
     @property
@@ -149,10 +146,7 @@ class Client:
             replies[keys[i]] = reply if _problem(readers[i], reply) else self._keep(requests[i], reply)
 
         self._line.send(purpose, [requests[i] for i in asked], call, receive)
-        for note in dict.fromkeys(note for key in keys for note in replies[key].notes):
-            if note not in self._noted:
-                self._noted.add(note)
-                log.warning("%s", note)
+        self._line.warn_once(note for key in keys for note in replies[key].notes)
         return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
     def _key(self, request: Generation | Scoring) -> str:

@@ -1,5 +1,6 @@
 """The one way by which a request that the cache lacks reaches a model."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +12,8 @@ from memtrader.llm.backend import Reply
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.meter import Meter, Tokens
 from memtrader.prompts import estimate_tokens
+
+log = logging.getLogger(__name__)
 
 
 class Sized(Protocol):
@@ -30,6 +33,14 @@ class Line:
     """For a server. A model in this process gets whole batches instead, in the caller's thread."""
     max_output_tokens: int = 0
     offline: bool = False
+    said: set[str] = field(default_factory=set)
+    """The warnings so far. The lines of a run share them."""
+
+    def warn_once(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            if note not in self.said:
+                self.said.add(note)
+                log.warning("%s", note)
 
     def send(
         self,

@@ -124,9 +124,12 @@ class Server:
                 "openai": f"Check the model's name and {address}, which usually ends in /v1.",
                 "ollama": f"Check the model's name and {address}, or run: ollama pull {self.name}",
             }
+            # Some of LangChain's providers look for their key under another name than their own.
+            is_known = self.key or self.provider in OWN_ADDRESSES
+            key = f"the key in {self.key_name}" if is_known else "the provider's key"
             advices = {
-                401: f"Check the key in {self.key_name}{'' if self.key else ', which is not set'}.",
-                403: f"Check that the key in {self.key_name} may use this model.",
+                401: f"Check {key}{', which is not set' if is_known and not self.key else ''}.",
+                403: f"Check that {key} may use this model.",
                 404: finding.get(self.provider, f"Check the model's name and {address}."),
                 429: "Lower llm.concurrency, or set llm.requests_per_minute.",
             }

@@ -25,6 +25,8 @@ from memtrader.text.summarize import SUMMARY_TOKENS
 
 # No prompt mentions these keys or values, so only a model that is held to the schema can write them.
 UNGUESSABLE = object_schema({"q7": {"type": "string", "enum": ["zv-41"]}, "k2": {"type": "integer", "enum": [7301]}})
+FINDINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED)
+"""The warnings of a run that the check provokes, and reports in its own way."""
 PASSWORD = "walnut"
 FILLER = (
     "The company held its meeting as planned and changed none of its forecasts.",
@@ -75,7 +77,7 @@ def checkup(config: Config, backend: Backend | None = None) -> Checkup:
     limits = {"llm.retries": min(config.llm.retries, 1), "llm.max_calls": None, "llm.max_cost": None}
     config = config.with_settings({**limits, "llm.offline": False})
     with TemporaryDirectory() as folder, closing(Cache(Path(folder))) as cache:
-        equipment = equip(config, open_models(config, backend), cache)
+        equipment = equip(config, open_models(config, backend), cache, unsaid=FINDINGS)
         trial = _Trial(config, equipment)
         checks = [_checked(ModelCheck("decisions", config.llm.model), trial.decisions)]
         if config.intake_llm != config.llm:
@@ -131,8 +133,7 @@ class _Trial:
     def _abilities(self, check: ModelCheck, client: Client, size: int) -> None:
         def ask(prompt: Prompt, schema: dict[str, Any] | None = None, brief: int | None = None) -> Reply:
             reply = client.write("check", [Generation(prompt, schema, brief)])[0].exchanges[0].reply
-            said_otherwise = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, *check.warnings)
-            check.warnings += [note for note in reply.notes if note not in said_otherwise]
+            check.warnings += [note for note in reply.notes if note not in (*FINDINGS, *check.warnings)]
             return reply
 
         reply = ask((Message("user", "Write a small JSON object."),), UNGUESSABLE)

@@ -62,13 +62,17 @@ def open_models(config: Config, backend: Backend | None = None, will_call: bool 
     return Models(decisions, intake, encoder, mode)
 
 
-def equip(config: Config, models: Models, cache: Cache, spent: Iterable[Spending] = ()) -> Equipment:
+def equip(
+    config: Config, models: Models, cache: Cache, spent: Iterable[Spending] = (), unsaid: Iterable[str] = ()
+) -> Equipment:
+    """`unsaid` are notes on replies that are not to be logged."""
     llm, templates = config.llm, Templates(config.prompts.folder)
     meter, dispatcher = Meter(config.prices, llm.max_calls, llm.max_cost, spent), Dispatcher(llm)
+    said = set(unsaid)
 
     def line(job: str, model: object, max_output_tokens: int) -> Line:
         is_remote = isinstance(model, ServedBackend | HostedEncoder)
-        return Line(job, meter, dispatcher if is_remote else None, max_output_tokens, llm.offline)
+        return Line(job, meter, dispatcher if is_remote else None, max_output_tokens, llm.offline, said)
 
     client = Client(models.decisions, cache, templates, line("decisions", models.decisions, llm.max_output_tokens))
     intake_client = Client(models.intake, cache, templates, line("intake", models.intake, llm.max_output_tokens))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from memtrader.errors import ConfigError, InputError, MemtraderError, RunInterrupted, RunStoppedError
+from memtrader.errors import ConfigError, InputError, MemtraderError, ModelError, RunInterrupted, RunStoppedError
 from memtrader.llm.backend import Backend
 from memtrader.llm.cache import Cache
 from memtrader.llm.meter import CapReachedError
@@ -125,7 +125,8 @@ class Writer:
         except CapReachedError as error:
             raise RunStoppedError(f"{error} {to_continue} --set {error.key}=MORE", self.folder.path) from error
         except MemtraderError as error:
-            afresh = "" if journal.last_day() else "No day is done, so to change the model, delete the run. "
+            never_worked = isinstance(error, ModelError) and not journal.last_day()
+            afresh = "No day is done, so to change the model, delete the run. " if never_worked else ""
             raise RunStoppedError(f"{error} {afresh}{to_continue}", self.folder.path) from error
         except OSError as error:
             cause = f"{error.filename or self.folder.path} cannot be written: {error.strerror or error}."

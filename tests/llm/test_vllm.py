@@ -42,7 +42,7 @@ def batches(monkeypatch):
     seen = []
 
     class LLM:
-        def __init__(self, model, *, dtype, max_model_len=None):
+        def __init__(self, model, *, dtype, tokenizer_mode, max_model_len=None):
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
             self.model = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="float32")
 

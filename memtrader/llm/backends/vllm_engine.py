@@ -26,10 +26,10 @@ class VllmEngine:
         try:
             from vllm import LLM
 
-            self._llm = LLM(**{"model": name, "dtype": config.dtype} | config.options)
+            self._llm = LLM(**{"model": name, "dtype": config.dtype, "tokenizer_mode": "hf"} | config.options)
+            self._tokens = ChatTokens(name, self._llm.get_tokenizer())
         except Exception as error:  # A missing driver, too little memory and a wrong option each raise another kind.
             raise ModelError(f"vLLM could not load {name}: {_first_line(error)}") from error
-        self._tokens = ChatTokens(name, self._llm.get_tokenizer())
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         prompts = [self._tokens.of_prompt(request.prompt) for request in requests]
