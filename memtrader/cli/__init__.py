@@ -32,7 +32,14 @@ def main(arguments: list[str] | None = None) -> None:
     logger, notices = logging.getLogger("memtrader"), Notices()
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it stops a run as Ctrl-C does.
+    # These then stop a run as Ctrl-C does, unless they are being ignored, as under nohup.
+    stops = [
+        stop
+        for stop in signal.Signals
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL
+    ]
+    for stop in stops:
+        signal.signal(stop, signal.default_int_handler)
     try:
         app(arguments, prog_name="memtrader")
     except MemtraderError as error:
@@ -42,5 +49,6 @@ def main(arguments: list[str] | None = None) -> None:
         say(f"Error: {error.filename or 'a file'} cannot be used: {error.strerror or error}.", "red")
         sys.exit(1)
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
         logger.removeHandler(notices)

@@ -10,7 +10,7 @@ from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.line import Line
-from memtrader.llm.replies import InvalidReplyError, label_in, object_schema, without_thinking
+from memtrader.llm.replies import InvalidReplyError, bare_object, label_in, object_schema, without_thinking
 from memtrader.prompts import Message, Prompt, Templates
 
 T = TypeVar("T")
@@ -105,6 +105,7 @@ class Client:
     def _with_repairs(
         self, purpose: str, requests: Sequence[Generation], readers: Sequence[Reader[T]]
     ) -> list[Answer[T]]:
+        readers = [_if_finished(read) for read in readers]
         first = self._send(purpose, requests, self._backend.generate, readers)
         answers = [_answer(read, exchange) for read, exchange in zip(readers, first, strict=True)]
         broken = [i for i, answer in enumerate(answers) if answer.problem]
@@ -176,6 +177,17 @@ def _prose(reply: Reply) -> str:
 
 def _of_text(parse: Callable[[str], T]) -> Reader[T]:
     return lambda reply: parse(reply.text)
+
+
+def _if_finished(read: Reader[T]) -> Reader[T]:
+    """An object amid text that was cut off may be a draft in the model's thinking, whose opening tag some omit."""
+
+    def read_finished(reply: Reply) -> T:
+        if reply.truncated and bare_object(reply.text) is None:
+            raise InvalidReplyError("the reply broke off")
+        return read(reply)
+
+    return read_finished
 
 
 def _scores_of(request: Scoring) -> Reader[None]:

@@ -11,7 +11,8 @@ IN_PROCESS = ("transformers", "vllm")
 OWN_BACKEND = "python"
 """Stands in a run's config for a backend that was passed as an object."""
 _MODEL = re.compile(r"([a-z_]{2,}):(\S.*)")
-_SECRET = re.compile(r"(?:api_?|[_-]|^)key$|(?:^|[_-])token$|secret|password|authorization|credentials", re.IGNORECASE)
+_LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens|num_predict|n_predict|n|best_of")
+_SECRET = re.compile(r"(?:api_?|[_-]|^)key$|(?:^|[_-])token$|secret|password|auth|credentials", re.IGNORECASE)
 
 
 def split_model(model: str) -> tuple[str, str]:
@@ -52,6 +53,9 @@ def _variable_name(name: str) -> str:
 def _plain_options(options: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if name := next(filter(_SECRET.search, _names(options)), None):
         raise ValueError(f"options are saved with the run, so keep {name} out of them and use api_key_env")
+    # The caps count on one reply a call, no longer than the limit.
+    if name := next((name for name in _names(options) if _LENGTH.fullmatch(name)), None):
+        raise ValueError(f"{name} would get round the caps. A call has one reply, of up to llm.max_output_tokens")
     return _without_unset(options)
 
 

@@ -53,7 +53,8 @@ class Line:
         if requests and self.offline:
             raise ModelError(
                 f"llm.offline is on, and the cache has no reply to a request for the {purpose} step. It has only what "
-                "ran with the same model, address, settings and data, and never a reply that failed."
+                "ran with the same model, address, settings and data, and never a reply that failed. To call the "
+                "model, add --set llm.offline=false."
             )
         sizes = [Tokens(estimate_tokens(request.text), self.max_output_tokens) for request in requests]
 

@@ -136,6 +136,7 @@ class Meter:
         if self._max_cost is not None and next_cost:
             cost = sum(entry.cost or 0 for entry in self.spending())
             if cost + sum(self._held) + next_cost > self._max_cost:
-                message = f"The run has cost {cost:.4g}, and one more call could pass llm.max_cost, {self._max_cost:g}."
+                passing = "which is over" if cost > self._max_cost else "and one more call could pass"
+                message = f"The run has cost {cost:.4g}, {passing} llm.max_cost, {self._max_cost:g}."
                 return CapReachedError(message, "llm.max_cost")
         return None

@@ -49,14 +49,19 @@ def label_in(text: str, labels: Sequence[str], key: str) -> str:
     raise InvalidReplyError(f'"{key}" must be one of {", ".join(labels)}')
 
 
+def bare_object(text: str) -> dict[str, Any] | None:
+    """The object, if the reply is one with nothing around it but finished thinking and spaces."""
+    for candidate in (text, without_thinking(text)):
+        with suppress(ValueError, RecursionError):
+            if isinstance(found := json.loads(candidate, strict=False), dict):
+                return found
+    return None
+
+
 def has_form_of(text: str, schema: Mapping[str, Any]) -> bool:
     """Whether a reply has the keys and enum values of a flat schema, which is the least that a server enforces."""
-    try:
-        found = json.loads(without_thinking(text) if text.lstrip().startswith("<think>") else text, strict=False)
-    except (ValueError, RecursionError):
-        return False
-    parts = schema["properties"]
-    if not isinstance(found, dict) or found.keys() != parts.keys():
+    found, parts = bare_object(text), schema["properties"]
+    if found is None or found.keys() != parts.keys():
         return False
     return all(found[key] in part["enum"] for key, part in parts.items() if "enum" in part)
 

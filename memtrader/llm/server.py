@@ -38,6 +38,7 @@ class Server:
         self._key_was_named = config.api_key_env is not None
         self._section = section
         self._was_reached = False
+        self._has_replied = False
 
     @property
     def key(self) -> str:
@@ -84,6 +85,7 @@ class Server:
         if not wait([future], self.timeout + 1).done:
             raise TimeoutError("no whole reply")
         self._was_reached = self._was_reached or not _is(future.exception(), "ConnectError")
+        self._has_replied = self._has_replied or future.exception() is None
         return future.result()
 
     def clean(self, text: str) -> str:
@@ -143,7 +145,10 @@ class Server:
             return "could not be reached", f"Check that it is running, and {address}.", self._was_reached
         if _is(error, "TransportError", "ConnectionError", "ModelConnectionError"):
             return "dropped the connection", "", True
-        return "sent no usable reply", f"Check {address}.", bool(getattr(error, "is_retryable", False))
+        # Gateways report their own faults with status 200, but so does any web page at a wrong address.
+        if self._has_replied or getattr(error, "is_retryable", False):
+            return "sent no usable reply", "", True
+        return "sent no usable reply", f"Check {address}.", False
 
 
 def status_of(error: BaseException) -> int | None:

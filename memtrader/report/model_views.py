@@ -36,7 +36,7 @@ def estimate_view(estimate: "Estimate") -> Iterator[RenderableType]:
             counts = (f"{n:,}" for n in (step.calls, step.prompt_tokens, step.output_tokens))
             table.add_row(step.purpose, *counts, *([] if step.cost is None else [_money(step.cost)]))
         yield table
-    yield f"The run would take about {usage_in_words(usage)}. The cache would answer {usage.cached_calls:,} more."
+    yield f"The run would take about {usage_in_words(usage)}. Another {usage.cached_calls:,} are cached, or repeats."
     if estimate.cost_at_limit is None:
         yield "For the cost, set llm.prompt_price and llm.output_price."
     elif usage.calls:

@@ -67,5 +67,11 @@ def _decided_ahead(journal: Journal, ticker: str) -> Iterator[str]:
             f"{ticker}: {len(late)} decision(s) ahead of a bar were really made after that day's open, first for "
             f"{late[0]}. They saw nothing later than a backtest does, but nobody could have traded on them."
         )
+    since = "SELECT date FROM days WHERE ticker = ? AND date > ? AND recorded_at IS NULL ORDER BY date"
+    if rows and (missed := journal.rows(since, ticker, rows[0]["date"])):
+        yield (
+            f"{ticker}: since {rows[0]['date']}, {len(rows)} decision(s) were made ahead of their bar, and "
+            f"{len(missed)} only afterwards, first for {missed[0]['date']}. Those are a backtest, not a forward test."
+        )
     if moved := [day for day, _, _, filled in rows if filled not in (day, None)]:
         yield f"{ticker}: {len(moved)} decided day(s) got no bar, first {moved[0]}, so their orders fill on the next."

@@ -12,7 +12,7 @@ from typing import Any
 from memtrader.agent.rehearsal import neutral_questions
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply
-from memtrader.llm.backends.served import SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED
+from memtrader.llm.backends.served import CUT_OFF, SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
 from memtrader.llm.meter import Usage
@@ -25,7 +25,7 @@ from memtrader.text.summarize import SUMMARY_TOKENS
 
 # No prompt mentions these keys or values, so only a model that is held to the schema can write them.
 UNGUESSABLE = object_schema({"q7": {"type": "string", "enum": ["zv-41"]}, "k2": {"type": "integer", "enum": [7301]}})
-FINDINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED)
+FINDINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED, CUT_OFF)
 """The warnings of a run that the check provokes, and reports in its own way."""
 PASSWORD = "walnut"
 FILLER = (

@@ -21,7 +21,7 @@ from memtrader.llm.config import is_served
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Encoder
 from memtrader.llm.encoders import HostedEncoder, open_encoder
-from memtrader.llm.keys import load_keys
+from memtrader.llm.keys import load_keys, without_keys
 from memtrader.llm.line import Line
 from memtrader.llm.meter import Meter, Spending
 from memtrader.prompts import Templates
@@ -53,8 +53,11 @@ def open_models(config: Config, backend: Backend | None = None, will_call: bool 
     if config.intake_llm != config.llm:
         intake = open_backend(config.intake_llm, "intake")
     encoder, mode = open_encoder(config.embeddings, config.llm), _mode(config, decisions)
+    load_keys([config.llm.api_key_env, config.intake.api_key_env, config.embeddings.api_key_env])
+    for key, value in config.settings().items():
+        if ".options." in key and without_keys(str(value)) != str(value):
+            raise ConfigError(f"{key} holds one of your keys, and the config is saved with the run. Use api_key_env.")
     if will_call and not config.llm.offline:
-        load_keys([config.llm.api_key_env, config.intake.api_key_env, config.embeddings.api_key_env])
         for model in (decisions, intake):
             if isinstance(model, ServedBackend | InProcessBackend):
                 model.prepare()

@@ -77,5 +77,5 @@ def _lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
 def _refusal(ticker: str, change: str) -> DataError:
     return DataError(
         f"The past prices of {ticker} have changed since the run read them: {change}. Only a rescaling, as after a "
-        "dividend or a split, is accepted. Restore them, or start a new run."
+        "dividend or a split, is accepted. Restore them, or go on in a new run with --memory-from."
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from memtrader.errors import ConfigError, InputError, MemtraderError, ModelError, RunInterrupted, RunStoppedError
 from memtrader.llm.backend import Backend
 from memtrader.llm.cache import Cache
-from memtrader.llm.meter import CapReachedError
+from memtrader.llm.meter import CapReachedError, Meter
 from memtrader.memory.store import MemoryStore
 from memtrader.runs.changes import allowed_changes, check_equipment
 from memtrader.runs.config import Config, Settings
@@ -79,6 +79,12 @@ class Writer:
                 )
             is_forward = manifest.is_forward or "run.end" in changes
             if last_day == manifest.config.run.end and not is_forward:
+                if changes:
+                    stored = manifest.config.with_settings(changes)
+                    with journal.transaction():
+                        journal.set_manifest(manifest.model_copy(update={"config": stored}))
+                        journal.set_spending(Meter(config.prices, earlier=journal.spending()).spending())
+                    self.folder.save_config(stored)
                 with closing(self._open_store(config, journal)):
                     return self._export()
             plan = make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
@@ -107,7 +113,7 @@ class Writer:
             try:
                 DayLoop(plan, joined.scales, equipment.meter, journal, store).run(desk, self.report or (lambda _: None))
             except BaseException as stop:
-                with suppress(KeyboardInterrupt):
+                with suppress(KeyboardInterrupt, OSError):  # A second Ctrl-C, or a terminal that is gone.
                     equipment.dispatcher.stop(PATIENCE if isinstance(stop, KeyboardInterrupt) else None)
                 # What stopped the run, such as a full disk, may stop this too, and is the error to report.
                 with suppress(MemtraderError, OSError):

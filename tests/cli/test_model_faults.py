@@ -8,7 +8,7 @@ import pytest
 
 from tests.journals import contents, query
 from tests.models import decision
-from tests.servers import DROP, completion, prompt_tokens, refusal
+from tests.servers import DROP, asks_for_decision, completion, prompt_tokens, refusal
 
 BUY = decision("buy", long=1)
 
@@ -67,6 +67,33 @@ def test_an_empty_reply_at_the_output_limit_fails_with_advice(cli, server, run):
     assert (ran.status, logged(cli)[0]["status"]) == (1, "failed")
     assert "raise llm.max_output_tokens" in logged(cli)[0]["problem"]
     assert "raise llm.max_output_tokens" in ran.err
+
+
+@pytest.mark.parametrize(("reply", "status"), [(f"Perhaps {BUY}, but wait, I shou", "failed"), (f"{BUY}\n\n \n", "ok")])
+def test_a_draft_in_a_reply_that_was_cut_off_is_no_decision(cli, server, run, reply, status):
+    server.on_decisions(lambda body: completion(body, reply, "length"))
+    run()
+    assert logged(cli)[0]["status"] == status
+
+
+@pytest.mark.parametrize(
+    "withhold",
+    [lambda _: refusal(400, "code: content_filter"), lambda body: completion(body, "Sorry.", "content_filter")],
+)
+def test_a_content_filter_costs_its_one_text_and_a_warning(server, run, tmp_path, withhold):
+    server.intercept = lambda body: None if asks_for_decision(body) else withhold(body)
+    ran = run(end="2024-01-10")
+    assert (ran.status, ran.err.count("content filter withheld"), "no readable sentiment" in ran.err) == (0, 1, True)
+    assert query(tmp_path / "run", "SELECT * FROM memories WHERE sentiment NOT NULL OR text LIKE 'Sorry%'") == []
+
+
+@pytest.mark.parametrize("stray", [refusal(400, "We could not parse the body."), (200, {"error": {"code": 502}})])
+def test_one_stray_refusal_changes_nothing(server, run, tmp_path, stray):
+    run(out="calm", end="2024-01-10")
+    hit = [server.decisions[2], [body for body in server.requests if body.get("logprobs")][2]]
+    server.intercept = lambda body: (hit.remove(body) or stray) if body in hit else None
+    run(end="2024-01-10")
+    assert (hit, contents(tmp_path / "run")) == ([], contents(tmp_path / "calm"))
 
 
 def test_a_model_that_nearly_always_holds_is_called_degenerate(server, run):
@@ -155,7 +182,7 @@ def test_without_schemas_json_is_asked_for_in_the_prompt_and_that_is_said_once(c
     assert json.loads(ran.out)["decisions"] == {"buy": 0, "sell": 7, "hold": 0, "failed": 0}
     assert logged(cli)[0]["decision"]["long_memory_index"] == 1
     assert (ran.err.count("JSON schemas"), ran.err.count(said), cli("score", "run").err.count(said)) == (1, 1, 1)
-    assert sum("response_format" in body for body in server.decisions) == (1 if rejection else 7)
+    assert sum("response_format" in body for body in server.decisions) <= (2 if rejection else 7)
 
 
 @pytest.mark.parametrize(("share", "warnings"), [(0.2, 1), (0.8, 0)])

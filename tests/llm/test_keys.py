@@ -50,6 +50,12 @@ def test_a_badly_pasted_key_is_refused_without_being_shown(monkeypatch):
     assert KEY not in str(raised.value)
 
 
+def test_a_key_among_the_options_is_refused_without_being_shown(cli, server, market):
+    Path(".env").write_text(f"OPENAI_API_KEY={KEY}")
+    ran = cli("backtest", "VELQ", "--data", market, *server.flags, "--set", f"llm.options.user={KEY}")
+    assert (ran.status, "holds one of your keys" in ran.err, KEY in ran.err) == (2, True, False)
+
+
 def test_a_key_reaches_only_its_server_and_no_library_reports_home(server, market, tmp_path):
     def echo(_):
         said = f"You sent {server.headers[-1]['Authorization']}."

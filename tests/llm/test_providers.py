@@ -156,7 +156,13 @@ def test_a_reasoning_model_is_asked_without_what_it_refuses_and_only_once_in_vai
     server.intercept = lambda body: next((reply for key, reply in complaints.items() if key in body), None)
     first, second = open_backend(LlmConfig(**settings_for("openai", server))).generate([PICK, PICK])
     assert (len(server.requests), first, first.log_probabilities) == (3 + 2, second, ())
+    assert ["log-probabilities" in first.notes[0], "temperature" in first.notes[1]] == [True, True]
     assert (server.requests[-1]["max_completion_tokens"], "response_format" in server.requests[-1]) == (400, True)
+
+
+def test_prose_that_was_cut_off_brings_a_warning(server, ask):
+    server.intercept = lambda body: completion(body, "Okay, let me think", "length")
+    assert "may be its thinking" in ask("openai", Generation(REQUEST.prompt)).notes[0]
 
 
 def test_a_shorter_top_list_is_asked_for_where_twenty_are_refused(server, ask):
@@ -239,6 +245,7 @@ def test_hosted_embeddings_are_batched_normalized_and_counted(server, market, ba
         ({"llm.model": "ollama:any", "llm.options.numctx": 1}, "Did you mean num_ctx?"),
         ({"llm.model": "vllm:any", "llm.base_url": "http://127.0.0.1:1/v1"}, "write the model as openai:any"),
         ({"llm.options.extra_headers.Authorization": "x"}, "keep Authorization out"),
+        ({"llm.options.max_completion_tokens": 8000}, "would get round the caps"),
         ({"embeddings.model": "nobody:any", "llm.model": "ollama:any"}, "no such provider"),
     ],
 )

@@ -172,3 +172,13 @@ def test_the_command_prints_the_coming_day_s_decision(cli, server, data):
     )
     assert json.loads(cli("resume", "run", "--json").out)["unfilled"][0]["date"] == "2025-03-10"
     assert "Really made" in cli("show", "run", "ACME", DAYS[5]).out
+
+
+def test_a_failed_coming_decision_and_days_decided_only_afterwards_are_pointed_out(cli, server, data):
+    cli("backtest", "ACME", "--data", data(5), "--warmup", 0, "--out", "run", *server.flags)
+    cli("resume", "run", "--end", DAYS[5])
+    data(8)
+    server.on_decisions(lambda body: "No." if "number 8" in str(body) else None)
+    ran = cli("resume", "run", "--end", DAYS[8])
+    assert (ran.status, f"ACME on {DAYS[8]} failed, and that is final" in ran.err) == (1, True)
+    assert f"2 decision(s) were made ahead of their bar, and 2 only afterwards, first for {DAYS[6]}" in ran.err

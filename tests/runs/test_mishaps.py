@@ -33,7 +33,8 @@ def calm(cli, server, arguments, tmp_path, monkeypatch):
 
 def start(*arguments, largest_file=resource.RLIM_INFINITY):
     def prepare():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell has its background jobs ignore it.
+        for stop in (signal.SIGINT, signal.SIGHUP):  # A shell or nohup may have its jobs ignore them.
+            signal.signal(stop, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
 
     command = [sys.executable, "-m", "memtrader", *map(str, arguments)]
@@ -52,7 +53,9 @@ def hold_decisions_from(server, count):
     return reached, release
 
 
-@pytest.mark.parametrize(("stop", "server_answers"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
+@pytest.mark.parametrize(
+    ("stop", "server_answers"), [(signal.SIGINT, True), (signal.SIGTERM, False), (signal.SIGHUP, True)]
+)
 def test_a_signal_stops_cleanly_scores_the_days_so_far_and_says_how_to_go_on(
     cli, server, arguments, calm, tmp_path, stop, server_answers
 ):

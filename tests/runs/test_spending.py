@@ -63,6 +63,15 @@ def test_a_cost_that_would_leave_something_out_is_refused(settings, message):
         Config().with_settings(settings)
 
 
+def test_prices_set_after_a_run_has_finished_cover_it(market, backtest):
+    run = backtest("VELQ", market, end="2024-01-05")
+    before, after = run.results().usage, resume_run(run.path, settings=PRICES).results().usage
+    assert (before.cost, after.cost) == (
+        None,
+        pytest.approx((2 * before.prompt_tokens + 10 * before.output_tokens) / 1e6),
+    )
+
+
 def test_a_dry_run_calls_and_writes_nothing_and_comes_close(cli, server, market):
     flags = ["--set", "llm.prompt_price=2", "--set", "llm.output_price=0", "--json", *server.flags]
     backtest = ["backtest", *TICKERS, "--data", market, "--warmup", 5, "--out", "run", *flags]

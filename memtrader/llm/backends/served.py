@@ -31,6 +31,14 @@ TRUNCATED = (
     "The server reports far fewer prompt tokens than were sent, so it probably truncates prompts and the model does "
     "not read them whole. Give it a longer context, or lower agent.prompt_tokens and intake.chunk_tokens."
 )
+UNWEIGHED = "A request for log-probabilities was refused, so labels are the model's own picks, and not calibrated."
+CUT_OFF = (
+    "A summary or extended reflection ran into llm.max_output_tokens, and only its beginning is remembered. If the "
+    "model thinks before it answers, that may be its thinking: raise the limit."
+)
+FILTERED = "The provider's content filter withheld a reply. That counts as an empty one: no summary, label or decision."
+_FILTER = re.compile(r"content[_ ]?(?:filter|policy|management)", re.IGNORECASE)
+WITHHELD = ("content_filter", "refusal", "safety")
 OUT_OF_ROOM = ("length", "max_tokens", "model_context_window_exceeded")
 
 
@@ -53,6 +61,9 @@ class Concession:
     terms: Mapping[str, Any]
     is_worth_a_guess: bool = False
     """Whether to try it after a refusal that names nothing."""
+
+    def is_named_by(self, error: Exception) -> bool:
+        return re.search(self.named_by, str(error), re.IGNORECASE) is not None
 
 
 CONCESSIONS = (
@@ -111,6 +122,7 @@ class ServedBackend(ABC):
         top_tokens = self.most_top_tokens if request.labels else 0
         wanted = Terms(request.schema, self._config.temperature, top_tokens, not self.server.is_providers_own)
         conceded = dict(self._conceded.get(kind, {}))
+        is_confirmed = False
         while True:
             terms = replace(wanted, **conceded)
             try:
@@ -118,9 +130,15 @@ class ServedBackend(ABC):
             except MemtraderError:
                 raise
             except Exception as error:  # Each provider's library has errors of its own.
+                # It would refuse this one text at every resume, so stopping would end the run for good.
+                if status_of(error) == 400 and _FILTER.search(str(error)):
+                    return Reply(notes=(FILTERED,))
                 if not (concession := _concession_for(error, terms)):
                     raise self.server.fault(error) from None
-                conceded |= concession.terms
+                # A refusal that names nothing may be a stray one, so it must come twice before anything is given up.
+                if is_confirmed or concession.is_named_by(error):
+                    conceded |= concession.terms
+                is_confirmed = True
             else:
                 self._conceded[kind] = conceded
                 return self._reply(request, terms, message)
@@ -135,11 +153,17 @@ class ServedBackend(ABC):
             prompt_tokens=usage["input_tokens"] if usage else 0,
             output_tokens=usage["output_tokens"] if usage else 0,
         )
+        if str(ending).lower() in WITHHELD:
+            return replace(reply, text="", log_probabilities=(), notes=(FILTERED,))
         notes = [self.server.clean(note) for note in self._notes(message)]
         if request.schema and not terms.schema:
             notes.append(SCHEMA_REFUSED)
         elif request.schema and reply.text and not reply.truncated and not has_form_of(reply.text, request.schema):
             notes.append(SCHEMA_IGNORED)
+        if reply.truncated and reply.text and not request.schema:
+            notes.append(CUT_OFF)
+        if request.labels and self.most_top_tokens and not terms.top_tokens:
+            notes.append(UNWEIGHED)
         if terms.temperature is None:
             notes.append(TEMPERATURE_REFUSED)
         # Tokenizers differ, most of all outside ASCII, but not by half.
@@ -173,7 +197,7 @@ def _concession_for(error: Exception, terms: Terms) -> Concession | None:
     if not is_refusal or is_too_long(error):
         return None
     left = [c for c in CONCESSIONS if any(_asks_more(getattr(terms, name), less) for name, less in c.terms.items())]
-    named = (c for c in left if re.search(c.named_by, str(error), re.IGNORECASE))
+    named = (c for c in left if c.is_named_by(error))
     guessed = (c for c in left if c.is_worth_a_guess and status in (400, 422, 501))
     return next(named, None) or next(guessed, None)
 
