@@ -17,7 +17,15 @@ from memtrader.errors import (
 )
 
 if TYPE_CHECKING:
-    from memtrader.api import check_models, estimate_backtest, open_run, resume_run, run_backtest
+    from memtrader.api import (
+        check_models,
+        compare_runs,
+        estimate_backtest,
+        open_run,
+        resume_run,
+        run_backtest,
+        write_report,
+    )
     from memtrader.llm.backend import Backend, Reply
     from memtrader.runs.config import Config
 
@@ -33,10 +41,12 @@ __all__ = [
     "RunFolderError",
     "RunStoppedError",
     "check_models",
+    "compare_runs",
     "estimate_backtest",
     "open_run",
     "resume_run",
     "run_backtest",
+    "write_report",
 ]
 _HOMES = {"Backend": "llm.backend", "Reply": "llm.backend", "Config": "runs.config"}
 

@@ -1,18 +1,21 @@
 """Run, resume and score in one call each: what the command line and Python programs both use."""
 
+import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from memtrader.errors import ConfigError, DataError
+from memtrader.errors import ConfigError, DataError, MemtraderError, RunInterrupted, RunStoppedError
 from memtrader.llm.backend import Backend
 from memtrader.llm.config import OWN_BACKEND
 from memtrader.market.dataset import Dataset
 from memtrader.market.synth import synthesize
 from memtrader.rules import Moment
 from memtrader.runs.checkup import Checkup, checkup
+from memtrader.runs.comparison import RunComparison, compare
 from memtrader.runs.config import Config, Settings
 from memtrader.runs.estimate import Estimate, estimate
 from memtrader.runs.folder import RunFolder
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 
 DEMO_DAYS = 40
 DEMO_WARMUP = 5
+log = logging.getLogger(__name__)
 
 
 def run_backtest(
@@ -49,7 +53,7 @@ def run_backtest(
     named = given({**window, "run.protocol": protocol, "run.memory_from": memory_from, "llm.model": model})
     chosen = _chosen(config, {**(settings or {}), **named}, backend)
     folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
-    return Writer(folder, backend, progress).start(chosen)
+    return _reported(lambda: Writer(folder, backend, progress).start(chosen))
 
 
 def estimate_backtest(
@@ -72,7 +76,7 @@ def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress]
     with TemporaryDirectory() as data:
         tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
         demo = {"run.tickers": tickers, "run.warmup": DEMO_WARMUP, **settings, "run.data": data}
-        return Writer(folder, report=progress).start(Config().with_settings(demo), keep_data=True)
+        return _reported(lambda: Writer(folder, report=progress).start(Config().with_settings(demo), keep_data=True))
 
 
 def resume_run(
@@ -84,12 +88,25 @@ def resume_run(
     progress: Callable[[Progress], None] | None = None,
 ) -> Run:
     """Continue a run from its last whole day. A later `end` extends it, up to the day after its last bar."""
-    return Writer(RunFolder(Path(path)), backend, progress).resume({**(settings or {}), **given({"run.end": end})})
+    changes = {**(settings or {}), **given({"run.end": end})}
+    return _reported(lambda: Writer(RunFolder(Path(path)), backend, progress).resume(changes))
 
 
 def open_run(path: str | Path) -> Run:
     """Read a run. It may still be in progress, and its dataset may be gone."""
     return Run(path)
+
+
+def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[Path]:
+    """Write report.html and the CSV files, by default into the run's folder. Returns their paths, the report first."""
+    from memtrader.report.files import write_files
+
+    run = _opened(run)
+    return write_files(run, Path(out) if out else run.path)
+
+
+def compare_runs(*runs: Run | str | Path) -> RunComparison:
+    return compare([_opened(run) for run in runs])
 
 
 def score_file(path: Path, settings: Settings, made_at: str | None = None, date_order: str | None = None) -> "Results":
@@ -124,3 +141,30 @@ def _chosen(config: Config | str | Path | None, settings: Settings, backend: Bac
     own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
     base = config if isinstance(config, Config) else Config.load(config) if config else Config()
     return base.with_settings({**settings, **own})
+
+
+def _opened(run: Run | str | Path) -> Run:
+    return run if isinstance(run, Run) else Run(run)
+
+
+def _reported(write: Callable[[], Run]) -> Run:
+    """A run that stops gets its report too. One that cannot be written is no reason to withhold the results."""
+
+    def report(path: Path) -> None:
+        try:
+            write_report(path)
+        except MemtraderError as error:
+            log.warning("%s", error)
+
+    try:
+        run = write()
+    except (RunStoppedError, RunInterrupted) as stop:
+        with suppress(KeyboardInterrupt):
+            if stop.path:
+                report(stop.path)
+        raise
+    try:
+        report(run.path)
+    except KeyboardInterrupt:
+        raise RunInterrupted(f"The run is done. For its report: memtrader report {run.path}", run.path) from None
+    return run

@@ -27,6 +27,10 @@ class RunFolderError(InputError):
     """A run folder is missing, already exists, is in use or was written by a later version."""
 
 
+class NothingScoredError(RunFolderError):
+    """A run has no scored day yet, or none in the window asked for."""
+
+
 class ModelError(MemtraderError):
     """A model could not be loaded or reached, or refused a request."""
 

@@ -1,10 +1,11 @@
 """What scoring yields."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from memtrader.backtest.metrics import Metrics
+from memtrader.backtest.sleeve import Sleeve
 from memtrader.llm.meter import Usage
 from memtrader.rules import Protocol
 
@@ -27,10 +28,13 @@ class Results:
     benchmark: str | None
     fictional: bool
     warnings: list[str]
+    sleeves: dict[str, dict[str, Sleeve]] = field(compare=False, repr=False)
+    """By strategy and ticker. They are not in the JSON."""
     usage: Usage = field(default_factory=Usage)
     unfilled: list[dict[str, Any]] = field(default_factory=list)
     """The decisions that wait for a bar, as `log` has them."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return asdict(self) | {"protocol": self.protocol.value, "start": str(self.start), "end": str(self.end)}
+        found = {key: value for key, value in asdict(replace(self, sleeves={})).items() if key != "sleeves"}
+        return found | {"protocol": self.protocol.value, "start": str(self.start), "end": str(self.end)}

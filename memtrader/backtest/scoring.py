@@ -86,7 +86,7 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
     share = config.cash / len(tickers)
     agent = {ticker: book(ticker, evidence.actions[ticker], share) for ticker in tickers}
     held = {ticker: book(ticker, None, share) for ticker in tickers}
-    strategies = {"agent": list(agent.values()), "buy_and_hold": list(held.values())}
+    strategies = {"agent": agent, "buy_and_hold": held}
     warnings = [*evidence.warnings, *(w for t in tickers for w in _warnings(t, evidence, agent[t].sleeve, days[-1]))]
     benchmark = evidence.benchmark
     if benchmark:
@@ -94,7 +94,7 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
         if covered < len(days):
             warnings.append(f"The benchmark {benchmark} has prices on {covered} of the {len(days)} days.")
         if covered:
-            strategies["benchmark"] = [book(benchmark, None, config.cash)]
+            strategies["benchmark"] = {benchmark: book(benchmark, None, config.cash)}
     counts = Counter(action for actions in evidence.actions.values() for action in actions.values())
     return Results(
         protocol=protocol,
@@ -103,12 +103,13 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
         days=len(days),
         decisions={action.value: counts[action] for action in Action} | {"failed": counts[None]},
         metrics_basis="backtrader" if protocol is Protocol.REALISTIC else "finllm",
-        metrics={name: measure(books) for name, books in strategies.items()},
-        backtrader_metrics={name: account(books) for name, books in strategies.items()},
+        metrics={name: measure(list(books.values())) for name, books in strategies.items()},
+        backtrader_metrics={name: account(list(books.values())) for name, books in strategies.items()},
         tickers={t: {"agent": measure([agent[t]]), "buy_and_hold": measure([held[t]])} for t in tickers},
         benchmark=benchmark if "benchmark" in strategies else None,
         fictional=evidence.fictional,
         warnings=warnings,
+        sleeves={name: {ticker: book.sleeve for ticker, book in books.items()} for name, books in strategies.items()},
     )
 
 

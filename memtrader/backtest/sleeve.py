@@ -33,6 +33,8 @@ class Trade:
     shares: float
     price: float
     fee: float
+    position: int
+    """After it: 1, 0 or -1."""
 
 
 @dataclass
@@ -137,7 +139,8 @@ class _FollowTargets(bt.Strategy):  # type: ignore[misc]
         # A remainder of 1e-16 shares makes about one fractional order in a hundred report as partial.
         if order.status in (order.Completed, order.Partial) and order.ref != self._last_filled:
             self._last_filled = order.ref
-            self.p.sleeve.trades.append(Trade(day, order.executed.size, order.executed.price, order.executed.comm))
+            filled = order.executed
+            self.p.sleeve.trades.append(Trade(day, filled.size, filled.price, filled.comm, self._target))
 
     def _accrue(self, previous: _Step, step: _Step) -> None:
         """Backtrader pays nothing on cash, and books its own borrowing fee only after an order is sized."""

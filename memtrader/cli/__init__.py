@@ -19,9 +19,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (running.demo, running.backtest, running.resume, reviewing.score, reviewing.log, reviewing.show):
+for command in (
+    *(running.demo, running.backtest, running.resume),
+    *(reviewing.score, reviewing.log, reviewing.show, reviewing.memory, reviewing.report, reviewing.compare),
+    models.init,
+):
     app.command()(command)
-app.command()(models.init)
 app.add_typer(models.app, name="models")
 app.add_typer(data.app, name="data")
 

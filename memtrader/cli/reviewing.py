@@ -1,4 +1,4 @@
-"""The commands that read a run. They call no model."""
+"""The commands that read a run. They call no language model."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_json, print_results, print_view
+from memtrader.cli.output import print_findings, print_json, print_results, print_view
 from memtrader.errors import ConfigError, DataError
+from memtrader.report.terminal_text import printable
 
 
 def score(
@@ -43,12 +44,21 @@ def score(
     print_results(results, as_json)
 
 
-def log(run: options.RunPath, as_json: options.Json = False) -> None:
+def log(
+    run: options.RunPath,
+    ticker: Annotated[str | None, Option(metavar="T", help="Only this ticker.")] = None,
+    start: Annotated[str | None, Option(metavar="DATE", help="Only from this day, as 2025-03-04.")] = None,
+    end: Annotated[str | None, Option(metavar="DATE", help="Only up to this day.")] = None,
+    action: Annotated[str | None, Option(metavar="NAME", help="Only buy, sell or hold.")] = None,
+    wrong: Annotated[bool, Option("--wrong", help="Only the buys and sells that turned out wrong.")] = False,
+    failed: Annotated[bool, Option("--failed", help="Only the failed decisions.")] = False,
+    as_json: options.Json = False,
+) -> None:
     """List a run's scored decisions."""
     from memtrader.api import open_run
     from memtrader.report.decision_views import log_view
 
-    lines = open_run(run).decisions()
+    lines = open_run(run).decisions(ticker, start=start, end=end, action=action, wrong=wrong, failed=failed)
     if as_json:
         for line in lines:
             print_json(line)
@@ -71,3 +81,62 @@ def show(
         print_json(day)
     else:
         print_view(show_view(day))
+
+
+def memory(
+    run: options.RunPath,
+    ticker: Annotated[str | None, Argument(metavar="[TICKER]", help="Only this ticker's memories.")] = None,
+    id_: Annotated[int | None, Argument(metavar="[ID]", help="One memory, with its life.")] = None,
+    as_of: Annotated[
+        str | None, Option("--as-of", "--date", metavar="DATE", help="As they stood after that day's decision.")
+    ] = None,
+    layer: Annotated[str | None, Option(metavar="NAME", help="Only short, middle, long or reflection.")] = None,
+    forgotten: Annotated[bool, Option("--forgotten", help="Include the forgotten ones.")] = False,
+    search: Annotated[
+        str | None, Option(metavar="TEXT", help="The nearest in meaning, forgotten ones included.")
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="At most so many. Default: all, or 10 of a search.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List or search a run's memories, or show one with its life."""
+    from memtrader.api import open_run
+    from memtrader.report.memory_views import life_view, memories_view
+
+    if ticker and id_ is not None:
+        if layer or search is not None or limit:
+            raise ConfigError("An id names one memory, so --layer, --search and --limit have no use with it.")
+        one = open_run(run).memory(ticker, id_, as_of=as_of)
+        print_findings(one if as_json else life_view(one), [])
+        return
+    found = open_run(run).memories(ticker, as_of=as_of, layer=layer, forgotten=forgotten, search=search, limit=limit)
+    if as_json:
+        for each in found:
+            print_json(each)
+    else:
+        print_view(memories_view(found))
+
+
+def report(
+    run: options.RunPath,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the files. Default: the run's.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write report.html, and the decisions, trades and daily equity as CSV."""
+    from memtrader.api import write_report
+
+    page, *tables = map(str, write_report(run, out))
+    lines = [printable(f"Wrote {path}") for path in (page, *tables)]
+    print_findings({"report": page, "tables": tables} if as_json else lines, [])
+
+
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Two or more run folders.")],
+    limit: Annotated[int, Option(metavar="N", min=0, help="How many disagreements to list. JSON has all.")] = 20,
+    as_json: options.Json = False,
+) -> None:
+    """Set runs side by side: their figures, their settings and the days on which they disagree."""
+    from memtrader.api import compare_runs
+    from memtrader.report.comparison_view import comparison_view
+
+    comparison = compare_runs(*runs)
+    print_findings(comparison.to_dict() if as_json else comparison_view(comparison, limit), comparison.warnings)

@@ -95,4 +95,4 @@ def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool) 
         raise MemtraderError(f"Every decision failed, the last because {problem}. See: memtrader log {run.path}")
     if failed := next((line for line in results.unfilled if line["decision"] is None), None):
         raise MemtraderError(f"The decision for {failed['ticker']} on {failed['date']} failed, and that is final.")
-    say(f"To read the decisions: memtrader log {run.path}")
+    say(f"To read the decisions, open {run.path / 'report.html'} or run: memtrader log {run.path}")

@@ -5,7 +5,7 @@ Chroma is unsafe with two processes, so only the holder of the run's lock opens 
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from memtrader.errors import MemtraderError
+from memtrader.llm.embeddings import Vector
 from memtrader.memory.layers import Layer, Memory
 
 BATCH = 500
@@ -45,6 +46,15 @@ class MemoryStore:
             if not page["ids"]:
                 return sorted(memories, key=lambda memory: memory.id)
             memories += map(_memory, page["metadatas"], page["documents"], page["embeddings"])
+
+    def nearest(self, query: Vector, among: Collection[tuple[str, int]], count: int) -> list[tuple[str, int]]:
+        """Tickers and ids: up to `count` from each batch of the candidates, since a query takes only so many."""
+        ids, found = [f"{ticker}:{id_}" for ticker, id_ in among], []
+        for start in range(0, len(ids), 10 * BATCH):
+            batch = ids[start : start + 10 * BATCH]
+            answer = self._collection.query(query, ids=batch, n_results=min(count, len(batch)), include=["metadatas"])
+            found += [(fields["ticker"], fields["id"]) for fields in answer["metadatas"][0]]
+        return found
 
     def put(self, ticker: str, memories: Iterable[Memory]) -> None:
         self._waiting |= {(ticker, memory.id): memory for memory in memories}

@@ -1,7 +1,6 @@
 """Decisions in the terminal: a list of them, and one in full."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rich import box
 from rich.console import RenderableType
@@ -9,22 +8,21 @@ from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
-from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY
+from memtrader.agent.decision import REASON_KEY
 from memtrader.report.terminal_text import printable
+from memtrader.runs.days import Line, action, cited
 
-Line = dict[str, Any]
 STYLES = {"buy": "green", "sell": "red", "hold": "", "failed": "bold reverse red"}
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
 
 
 def log_view(lines: Sequence[Line]) -> RenderableType:
     if not lines:
-        return "There is no scored decision yet."
+        return "No scored decision matches."
     fixed = (Column(heading, no_wrap=True) for heading in ("Date", "Ticker", "Action", "Outcome"))
     table = Table(*fixed, "Cites", Column("Reason", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False)
     for line in lines:
-        cited = [line["decision"][key] for key in INDEX_KEYS.values()] if line["decision"] else []
-        cites = " ".join(str(index) for index in cited if index != NONE)
+        cites = " ".join(map(str, cited(line)))
         table.add_row(line["date"], printable(line["ticker"]), _action(line), _outcome(line), cites, _reason(line))
     return table
 
@@ -38,7 +36,7 @@ def unfilled_view(line: Line) -> RenderableType:
 def show_view(day: Line) -> Iterator[RenderableType]:
     title = f"{printable(day['ticker'])}, {day['date']}{' (warm-up)' if day['warmup'] else ''}: "
     yield Text.assemble(title, _action(day), style="bold")
-    probabilities = ", ".join(f"{action} {p:.0%}" for action, p in (day["probabilities"] or {}).items())
+    probabilities = ", ".join(f"{name} {p:.0%}" for name, p in (day["probabilities"] or {}).items())
     facts = {
         "Reason" if day["decision"] else "Problem": _reason(day),
         "Probabilities": probabilities and f"{probabilities} (calibrated)",
@@ -86,8 +84,7 @@ def _recalled(memories: Sequence[Line]) -> RenderableType:
 
 
 def _action(line: Line) -> Text:
-    action = line["decision"][ACTION_KEY] if line["decision"] else "failed"
-    return Text(action, style=STYLES[action])
+    return Text(action(line), style=STYLES[action(line)])
 
 
 def _reason(line: Line) -> str:

@@ -22,7 +22,7 @@ def usage_in_words(usage: "Usage") -> str:
     words = f"{usage.calls:,} model call{'' if usage.calls == 1 else 's'}"
     if usage.calls:
         words += f" ({usage.prompt_tokens:,} prompt and {usage.output_tokens:,} output tokens)"
-    return words if usage.cost is None else f"{words}, costing {_money(usage.cost)}"
+    return words if usage.cost is None else f"{words}, costing {money(usage.cost)}"
 
 
 def estimate_view(estimate: "Estimate") -> Iterator[RenderableType]:
@@ -34,13 +34,13 @@ def estimate_view(estimate: "Estimate") -> Iterator[RenderableType]:
         table = Table("Step", *(Column(heading, justify="right") for heading in numbers), box=box.SIMPLE_HEAD)
         for step in estimate.steps:
             counts = (f"{n:,}" for n in (step.calls, step.prompt_tokens, step.output_tokens))
-            table.add_row(step.purpose, *counts, *([] if step.cost is None else [_money(step.cost)]))
+            table.add_row(step.purpose, *counts, *([] if step.cost is None else [money(step.cost)]))
         yield table
     yield f"The run would take about {usage_in_words(usage)}. Another {usage.cached_calls:,} are cached, or repeats."
     if estimate.cost_at_limit is None:
         yield "For the cost, set llm.prompt_price and llm.output_price."
     elif usage.calls:
-        yield f"If every reply ran to llm.max_output_tokens, it would cost {_money(estimate.cost_at_limit)}."
+        yield f"If every reply ran to llm.max_output_tokens, it would cost {money(estimate.cost_at_limit)}."
     yield "Nothing was called or written. Repairs are not counted."
 
 
@@ -78,5 +78,5 @@ def _findings(check: "ModelCheck", mode: str) -> Iterator[tuple[str, Text]]:
         yield "Problem", Text(printable(check.problem), style="red")
 
 
-def _money(amount: float) -> str:
+def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.6f}".rstrip("0").ljust(4, "0")

@@ -8,11 +8,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from memtrader.report.decision_views import unfilled_view
 from memtrader.report.model_views import usage_in_words
 from memtrader.report.terminal_text import printable
 
 if TYPE_CHECKING:
+    from memtrader.backtest.metrics import Metrics
     from memtrader.backtest.results import Comparison, Results
 
 ROWS = {
@@ -30,6 +30,8 @@ ROWS = {
 
 
 def results_view(results: "Results") -> Iterator[RenderableType]:
+    from memtrader.report.decision_views import unfilled_view
+
     tickers = printable(", ".join(results.tickers))
     days = f"{results.days} trading day{'' if results.days == 1 else 's'}"
     yield Text(f"{tickers}, {results.start} to {results.end} ({days}, {results.protocol} protocol)", style="bold")
@@ -52,12 +54,19 @@ def results_view(results: "Results") -> Iterator[RenderableType]:
         yield unfilled_view(line)
 
 
+def figure(metrics: "Metrics", name: str) -> str:
+    value = getattr(metrics, name)
+    return "n/a" if value is None else ROWS[name][1].format(value)
+
+
+def strategy_name(strategy: str, benchmark: str | None) -> str:
+    return {"agent": "Agent", "buy_and_hold": "Buy and hold", "benchmark": f"Benchmark ({benchmark})"}[strategy]
+
+
 def _table(title: str, comparison: "Comparison", benchmark: str | None) -> Table:
-    headings = {"agent": "Agent", "buy_and_hold": "Buy and hold", "benchmark": f"Benchmark ({benchmark})"}
     table = Table(title, box=box.SIMPLE_HEAD)
     for strategy in comparison:
-        table.add_column(printable(headings[strategy]), justify="right", overflow="fold")
-    for name, (label, form) in ROWS.items():
-        values = (getattr(metrics, name) for metrics in comparison.values())
-        table.add_row(label, *("n/a" if value is None else form.format(value) for value in values))
+        table.add_column(printable(strategy_name(strategy, benchmark)), justify="right", overflow="fold")
+    for name, (label, _) in ROWS.items():
+        table.add_row(label, *(figure(metrics, name) for metrics in comparison.values()))
     return table

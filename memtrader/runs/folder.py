@@ -84,14 +84,15 @@ class RunFolder:
             yield
 
     def save_config(self, config: Config) -> None:
-        _replace(self.config, tomli_w.dumps(config.model_dump(mode="json", exclude_none=True)))
+        replace_file(self.config, tomli_w.dumps(config.model_dump(mode="json", exclude_none=True)))
 
     def save_decisions(self, lines: Iterable[object]) -> None:
-        _replace(self.decisions, "".join(json.dumps(line) + "\n" for line in lines))
+        replace_file(self.decisions, "".join(json.dumps(line) + "\n" for line in lines))
 
 
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_suffix(".part")
+def replace_file(path: Path, text: str) -> None:
+    """A reader sees the old file or the new one, never half of one."""
+    draft = path.with_name(f".{path.name}-{uuid.uuid4().hex[:8]}")
     try:
         draft.write_text(text, encoding="utf-8")
         draft.replace(path)

@@ -1,27 +1,30 @@
 """Reads a run from its journal alone, finished or not, with or without its dataset."""
 
 import json
-import sqlite3
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS
-from memtrader.errors import ConfigError, RunFolderError
+from memtrader.agent.decision import ACTION_KEY
+from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
 from memtrader.llm.meter import Usage
 from memtrader.market.prices import Bar
-from memtrader.prompts import Message, as_text
+from memtrader.memory.layers import Layer
 from memtrader.rules import Action
+from memtrader.runs import days
 from memtrader.runs.caveats import caveats
 from memtrader.runs.config import Config, Settings
+from memtrader.runs.days import Line
 from memtrader.runs.folder import RunFolder
+from memtrader.runs.lives import Life, lives
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from memtrader.backtest.results import Results
 
-LINES = """SELECT date, ticker, made_at, recorded_at, decision, problem, probabilities, change, was_right
-           FROM days LEFT JOIN outcomes USING (date, ticker) WHERE scored"""
+SEARCH_RESULTS = 10
 
 
 class Run:
@@ -34,54 +37,92 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
-    def decisions(self) -> list[dict[str, Any]]:
-        """The scored decisions, by date and then ticker, as `log --json` prints them."""
+    def decisions(
+        self,
+        ticker: str | None = None,
+        *,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        action: str | None = None,
+        wrong: bool = False,
+        failed: bool = False,
+    ) -> list[Line]:
+        """The scored decisions that pass every filter, by date and then ticker, as `log --json` prints them."""
+        window = (self._date(start or date.min), self._date(end or date.max))
+        if window[0] > window[1]:
+            raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
+        tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, days.FAILED])
         with self._folder.journal() as journal:
-            rows = journal.rows(f"{LINES} ORDER BY date, ticker")
-        return [_line(row) for row in rows]
+            lines = days.lines(journal, "date BETWEEN ? AND ?", *map(str, window))
+        return [
+            line
+            for line in lines
+            if line["ticker"] in tickers and action in (None, days.action(line))
+            if not wrong or (line["outcome"] and line["outcome"]["right"] is False)
+            if not failed or line["decision"] is None
+        ]
 
-    def decision(self, ticker: str, day: str | date) -> dict[str, Any]:
+    def decision(self, ticker: str, day: str | date) -> Line:
         """All about one decision, warm-up or scored, as `show --json` prints it."""
-        key = (self._date(day), self._ticker(ticker))
+        ticker, day = self._ticker(ticker), str(self._date(day))
         with self._folder.journal() as journal, journal.transaction():
-            rows = journal.rows(
-                """SELECT days.*, change, was_right, memories.text AS reflection FROM days
-                   LEFT JOIN outcomes USING (date, ticker)
-                   LEFT JOIN memories ON memories.ticker = days.ticker AND memories.id = outcomes.reflection
-                   WHERE date = ? AND days.ticker = ?""",
-                *key,
-            )
-            if not rows:
-                near = journal.rows(
-                    "SELECT date FROM days WHERE ticker = ?2 ORDER BY abs(julianday(date) - julianday(?1)) LIMIT 1",
-                    *key,
-                )
-                hint = f"The nearest is on {near[0]['date']}." if near else "It has none yet."
-                raise RunFolderError(f"{self.path} has no decision for {key[1]} on {key[0]}. {hint}")
-            recalled = journal.rows(
-                """SELECT id, layer, kind, text, sentiment, age, relevance, recency, importance, score, reserved
-                   FROM recalled JOIN memories ON memories.ticker = recalled.ticker AND id = memory
-                   WHERE date = ? AND recalled.ticker = ? ORDER BY score DESC, id""",
-                *key,
-            )
-            exchanges = journal.rows("SELECT * FROM exchanges WHERE date = ? AND ticker = ? ORDER BY id", *key)
-        (row,) = rows
-        line = _line(row)
-        cited = [line["decision"][key] for key in INDEX_KEYS.values()] if line["decision"] else []
-        return line | {
-            "warmup": not row["scored"],
-            "stance": row["stance"],
-            "position": row["position"],
-            "reflection": row["reflection"],
-            "prompt": as_text(tuple(Message(**message) for message in json.loads(row["prompt"]))),
-            "reply": row["reply"],
-            "recalled": [dict(r) | {"reserved": bool(r["reserved"]), "cited": r["id"] in cited} for r in recalled],
-            "intake": json.loads(row["intake"]),
-            "exchanges": [
-                {"purpose": e["purpose"], "request": json.loads(e["request"]), "reply": json.loads(e["reply"])}
-                for e in exchanges
-            ],
+            for found in days.days_of(journal, ticker, "date = ?", day):
+                return days.in_full(journal, found)
+            nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
+            near = journal.rows(nearest, ticker, day)
+        hint = f"The nearest is on {near[0]['date']}." if near else "It has none yet."
+        raise RunFolderError(f"{self.path} has no decision for {ticker} on {day}. {hint}")
+
+    def memories(
+        self,
+        ticker: str | None = None,
+        *,
+        as_of: str | date | None = None,
+        layer: str | None = None,
+        forgotten: bool = False,
+        search: str | None = None,
+        limit: int | None = None,
+    ) -> list[Life]:
+        """The live memories, newest first. A search covers forgotten ones too, and gives the nearest first."""
+        if limit is not None and limit < 1:
+            raise ConfigError(f"The limit is {limit}, but should be at least 1.")
+        layer = layer and _one_of("layer", layer, list(Layer))
+        found = {
+            (memory["ticker"], memory["id"]): {key: value for key, value in memory.items() if key != "life"}
+            for each in self._tickers(ticker)
+            for memory in reversed(self._lives(each, as_of))
+            if layer in (None, memory["layer"]) and (memory["alive"] or forgotten or search is not None)
         }
+        if search is None:
+            return sorted(found.values(), key=lambda memory: memory["date"], reverse=True)[:limit]
+        from memtrader.runs.search import nearest
+
+        cosines = nearest(self._folder, search, found.keys(), limit or SEARCH_RESULTS)
+        return [found[key] | {"relevance": cosine} for key, cosine in cosines.items()]
+
+    def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> Life:
+        """One memory with its life, as `memory RUN TICKER ID --json` prints it."""
+        every = self._lives(self._ticker(ticker), as_of)
+        if found := next((memory for memory in every if memory["id"] == id), None):
+            return found
+        known = f"Its ids run from {every[0]['id']} to {every[-1]['id']}." if every else "It has none."
+        when = f" as of {as_of}" if as_of else ""
+        raise RunFolderError(f"{self.path} has no memory {id} of {self._ticker(ticker)}{when}. {known}")
+
+    def decisions_frame(self) -> "pd.DataFrame":
+        from memtrader.runs.frames import decisions_frame
+
+        return decisions_frame(self.decisions())
+
+    def trades_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        from memtrader.runs.frames import trades_frame
+
+        return trades_frame(self.results(settings))
+
+    def equity_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        from memtrader.runs.frames import equity_frame
+
+        return equity_frame(self.results(settings))
 
     def results(self, settings: Settings | None = None) -> "Results":
         """Score the days so far, with no model call. `settings` may change the window, protocol or account."""
@@ -103,14 +144,10 @@ class Run:
             (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
             warnings = caveats(journal, manifest, tickers)
-            unfilled = journal.rows(
-                f"""{LINES} AND date BETWEEN ? AND ? AND date > (
-                        SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker
-                    ) ORDER BY date, ticker""",
-                *window,
-            )
+            last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
+            unfilled = days.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
         if not any(actions[ticker] and bars[ticker] for ticker in tickers):
-            raise RunFolderError(
+            raise NothingScoredError(
                 f"{self.path} has no scored decision{' in that window' if settings else ' yet'}. "
                 f"It is to score {self.config.run.start} to {self.config.run.end}."
             )
@@ -121,30 +158,28 @@ class Run:
             actions, made_at, bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional, warnings
         )
         results = score(evidence, config.run.protocol, config.backtest)
-        return replace(results, usage=usage, unfilled=[_line(row) for row in unfilled if row["ticker"] in tickers])
+        return replace(results, usage=usage, unfilled=[line for line in unfilled if line["ticker"] in tickers])
+
+    def _lives(self, ticker: str, as_of: str | date | None) -> list[Life]:
+        with self._folder.journal() as journal:
+            return lives(journal, self.config.memory, ticker, self._date(as_of or date.max))
+
+    def _tickers(self, ticker: str | None) -> tuple[str, ...]:
+        return self.config.run.tickers if ticker is None else (self._ticker(ticker),)
 
     def _ticker(self, ticker: str) -> str:
         if ticker.upper() not in self.config.run.tickers:
             raise RunFolderError(f"{self.path} has no ticker {ticker}, only {', '.join(self.config.run.tickers)}.")
         return ticker.upper()
 
-    def _date(self, day: str | date) -> str:
+    def _date(self, day: str | date) -> date:
         try:
-            return str(date.fromisoformat(day if isinstance(day, str) else f"{day:%Y-%m-%d}"))
+            return date.fromisoformat(day) if isinstance(day, str) else date(day.year, day.month, day.day)
         except ValueError:
             raise ConfigError(f"{day!r} is not a date. Write it like 2025-03-04.") from None
 
 
-def _line(row: sqlite3.Row) -> dict[str, Any]:
-    right = None if row["was_right"] is None else bool(row["was_right"])
-    return {
-        "date": row["date"],
-        "ticker": row["ticker"],
-        "status": "ok" if row["decision"] else "failed",
-        "decision": json.loads(row["decision"] or "null"),
-        "problem": row["problem"],
-        "made_at": row["made_at"],
-        "recorded_at": row["recorded_at"],
-        "probabilities": json.loads(row["probabilities"] or "null"),
-        "outcome": None if row["change"] is None else {"return": row["change"], "right": right},
-    }
+def _one_of(what: str, given: str, choices: list[str]) -> str:
+    if given.lower() not in choices:
+        raise ConfigError(f"There is no {what} {given!r}. It is one of {', '.join(choices)}.")
+    return given.lower()

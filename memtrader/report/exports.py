@@ -1,0 +1,25 @@
+"""A run's tables as CSV, in which no text can act as a formula or a terminal escape."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memtrader.report.terminal_text import printable
+from memtrader.runs.folder import replace_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def write_csv(frame: "pd.DataFrame", path: Path) -> None:
+    inert = frame.apply(lambda column: column.map(_inert) if column.dtype.kind == "O" else column)
+    replace_file(path, inert.to_csv(index=False, lineterminator="\n"))
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    # On one line, since a spreadsheet that splits at semicolons would start a new row inside the quotes.
+    text = printable(" ".join(cell.split()))
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text

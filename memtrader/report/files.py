@@ -1,0 +1,35 @@
+"""Writes the files for reading a run: the report, and the tables as CSV."""
+
+from pathlib import Path
+
+from memtrader.errors import NothingScoredError, RunFolderError
+from memtrader.report.exports import write_csv
+from memtrader.report.page.render import render
+from memtrader.runs import frames
+from memtrader.runs.folder import replace_file
+from memtrader.runs.run import Run
+
+REPORT = "report.html"
+
+
+def write_files(run: Run, folder: Path) -> list[Path]:
+    """The report comes first. A run with no scored day has no trades or equity yet."""
+    try:
+        results = run.results()
+    except NothingScoredError:
+        results = None
+    tables = {"decisions.csv": frames.decisions_frame(run.decisions())}
+    if results:
+        tables |= {"trades.csv": frames.trades_frame(results), "equity.csv": frames.equity_frame(results).reset_index()}
+    page = render(run, results)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        replace_file(folder / REPORT, page)
+        for name, frame in tables.items():
+            write_csv(frame, folder / name)
+    except OSError as error:
+        raise RunFolderError(
+            f"The report cannot be written to {folder}: {error.strerror or error}. "
+            f"For another folder: memtrader report {run.path} --out DIR"
+        ) from error
+    return [folder / name for name in (REPORT, *tables)]

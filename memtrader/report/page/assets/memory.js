@@ -1,0 +1,58 @@
+// One memory in the panel, with its life.
+
+function memoryKind(memory) {
+  return [memory.kind === "reflection" ? "" : spaced(memory.kind), memory.sentiment].filter(Boolean).join(", ");
+}
+
+async function memoryPanel(ticker, id) {
+  const memories = await memoriesOf(ticker);
+  const memory = memories.get(Number(id));
+  const title = `${ticker}, memory ${id}`;
+  if (!memory) return [panelHeader(title), elsewhere("This page holds no such memory.", "memory", ticker, id)];
+  const neighbours = [memory.id - 1, memory.id + 1].map((other) => memories.has(other) && memoryLink(ticker, other));
+  const end = memory.alive ? `At the run's end it is alive, at importance ${memory.importance.toFixed(2)} out of 1.` : "It is forgotten.";
+  return [
+    panelHeader(title, ...neighbours),
+    el("p.about", [`${memory.layer} layer`, memoryKind(memory)].filter(Boolean).join(" · ")),
+    el("p.lead", memory.text),
+    el("p.quiet", `Recalled on ${plural(memory.times_recalled, "day")}, and cited on ${memory.times_cited} of them. ${end}`),
+    el("h3", "Its life"),
+    el("ol.timeline.life", stretches(memory.life).map((events) => lifeRow(ticker, events))),
+  ];
+}
+
+/** Each event alone, except that recalls with nothing between them go together. */
+function stretches(life) {
+  const found = [];
+  for (const [date, event, layer, importance, decision] of life) {
+    const entry = { date, event, layer, importance, decision };
+    if (event === "recalled" && found.at(-1)?.[0].event === "recalled") found.at(-1).push(entry);
+    else found.push([entry]);
+  }
+  return found;
+}
+
+function lifeRow(ticker, events) {
+  const { date, event, layer, importance, decision } = events[0];
+  const link = (day) => el("a", { href: dayLink(ticker, day) }, day);
+  if (event === "recalled") {
+    const days = events.map((each, n) => [n ? ", " : " ", link(each.date)]).flat();
+    return el("li.minor", el("span.quiet", "Recalled, not cited:"), days);
+  }
+  const day = decision && dayOf(ticker, decision);
+  const call = day ? [actionMark(day.action), " on ", link(day.date), " ", outcomeMark(day.outcome)] : [];
+  const words = {
+    born: [`in the ${layer} layer`, day && ", as the lesson of ", ...call],
+    inherited: [`from another run, in the ${layer} layer`],
+    cited: ["for ", ...call],
+    rewarded: ["for ", ...call],
+    penalized: ["for ", ...call],
+    moved: [`to the ${layer} layer`],
+    forgotten: [],
+  };
+  const name = el(`b.${event}`, event[0].toUpperCase() + event.slice(1));
+  return el(
+    `li.${event === "moved" ? "major" : ""}`,
+    el("div.about", `${date} · importance ${importance.toFixed(2)}`), name, " ", words[event],
+  );
+}

@@ -1,0 +1,117 @@
+"""What the page's script is given about each ticker, within bounds that keep the page quick to open."""
+
+import base64
+import gzip
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memtrader.agent.decision import REASON_KEY
+from memtrader.backtest.sleeve import Sleeve
+from memtrader.report.terminal_text import printable
+from memtrader.runs import days
+from memtrader.runs.days import Line
+from memtrader.runs.journal import Journal, Manifest
+from memtrader.runs.lives import Life, lives
+
+# For the whole run: about twice what five tickers make in a year.
+MOST_DETAILED_DAYS = 2_500
+MOST_MEMORIES = 25_000
+OF_THE_DECISION = "purpose IN ('decision', 'decision repair', 'action', 'action repair', 'reason', 'reason repair')"
+
+
+@dataclass(frozen=True)
+class TickerContents:
+    days: list[Line]
+    outline: dict[str, Any]
+    """Its days, prices and trades, which the page reads as it opens."""
+    memories: str
+    details: str
+    """These two are packed, and the page unpacks them when they are wanted."""
+    detailed_days: int
+    kept_memories: int
+    all_memories: int
+
+
+def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve | None) -> TickerContents:
+    share = len(manifest.config.run.tickers)
+    decided = days.days_of(journal, ticker)
+    # Failures first, then the latest.
+    wanted = sorted(decided, key=lambda day: (day["decision"] is None, day["date"]), reverse=True)
+    details = {day["date"]: _details(journal, day) for day in wanted[: max(1, MOST_DETAILED_DAYS // share)]}
+    every = lives(journal, manifest.config.memory, ticker)
+    shown = {memory["id"] for detail in details.values() for memory in detail["recalled"]}
+    shown |= {day["reflection_id"] for day in decided if day["date"] in details}
+    by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
+    kept = sorted(by_worth[: max(len(shown), MOST_MEMORIES // share)], key=lambda memory: memory["id"])
+    outline = {
+        "name": printable(manifest.origin.names[ticker]),
+        "days": [_day(day) for day in decided],
+        **_market(journal, ticker, sleeve),
+    }
+    memories = _packed([_memory(memory) for memory in kept])
+    return TickerContents(decided, outline, memories, _packed(details), len(details), len(kept), len(every))
+
+
+def rounded(values: Sequence[float] | Any, digits: int = 5) -> list[float | None]:
+    return [round(float(value), digits) if value == value else None for value in values]
+
+
+def _day(day: Line) -> Line:
+    chances, outcome = day["probabilities"], day["outcome"]
+    found = {
+        **{key: day[key] for key in ("date", "warmup", "made_at", "recorded_at", "stance", "reflection_id")},
+        "action": days.action(day),
+        "reason": printable(day["decision"][REASON_KEY] if day["decision"] else day["problem"]),
+        "cited": days.cited(day),
+        "position": day["position"],
+        "probabilities": chances and dict(zip(chances, rounded(chances.values(), 3), strict=True)),
+        "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in ("return", "gap")},
+    }
+    return {key: value for key, value in found.items() if value is not None and value is not False}
+
+
+def _details(journal: Journal, day: Line) -> Line:
+    parts = ("relevance", "recency", "importance", "score")
+    recalled = [
+        {key: memory[key] for key in ("id", "layer", "age", "reserved")} | {key: round(memory[key], 3) for key in parts}
+        for memory in days.recalled(journal, day)
+    ]
+    exchanges = [
+        {
+            "purpose": exchange["purpose"],
+            "prompt": [message | {"content": printable(message["content"])} for message in request["prompt"]],
+            "text": printable(reply["text"]),
+            "truncated": reply["truncated"],
+            "scores": dict(
+                zip(request.get("continuations") or request["labels"], reply["log_probabilities"], strict=False)
+            ),
+        }
+        for exchange in days.exchanges(journal, day, OF_THE_DECISION)
+        for request, reply in [(exchange["request"], exchange["reply"])]
+    ]
+    return {"recalled": recalled, "exchanges": exchanges, "intake": day["intake"]}
+
+
+def _memory(memory: Life) -> Life:
+    life = [[e["date"], e["event"], e["layer"], round(e["importance"], 2), e["decision"]] for e in memory["life"]]
+    return memory | {"text": printable(memory["text"]), "importance": round(memory["importance"], 2), "life": life}
+
+
+def _market(journal: Journal, ticker: str, sleeve: Sleeve | None) -> dict[str, Any]:
+    if sleeve is None:
+        return {"prices": [], "trades": []}
+    closes = {bar.day: bar.close * scale for bar, scale in journal.bars(ticker)}
+    prices = [[str(day), float(f"{closes[day]:.7g}"), held] for day, held in sleeve.positions.items() if day in closes]
+    trades = [
+        {"date": str(trade.day), "side": "buy" if trade.shares > 0 else "sell", "position": trade.position}
+        | {"price": float(f"{trade.price:.7g}"), "value": round(abs(trade.shares) * trade.price)}
+        for trade in sleeve.trades
+    ]
+    return {"prices": prices, "trades": trades}
+
+
+def _packed(value: object) -> str:
+    """A day's prompt mostly repeats the last one's, so this is about a tenth of the size."""
+    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 5, mtime=0)).decode()

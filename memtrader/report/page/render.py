@@ -1,0 +1,129 @@
+"""Puts the page together: one file, with its styles, scripts and data inside."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from markupsafe import Markup
+
+from memtrader.backtest.results import Results
+from memtrader.report.model_views import money, usage_in_words
+from memtrader.report.page.contents import TickerContents, contents, rounded
+from memtrader.report.results_table import ROWS, figure, strategy_name
+from memtrader.report.terminal_text import printable
+from memtrader.report.verdict import verdict
+from memtrader.runs.caveats import caveats
+from memtrader.runs.folder import RunFolder
+from memtrader.runs.frames import equity_frame
+from memtrader.runs.run import Run
+
+ASSETS = Path(__file__).with_name("assets")
+SCRIPTS = ("elements.js", "data.js", "day.js", "memory.js", "lists.js", "charts.js", "page.js")
+DOCUMENT_COLUMNS = {
+    "arrived": "Arrived",
+    "remembered": "Remembered",
+    "duplicates": "Repeats",
+    "over_cap": "Over the cap",
+    "empty": "Empty",
+    "summarized": "Summarized",
+    "shortened": "Cut short",
+    "unlabelled": "Unlabelled",
+    "late": "Late",
+}
+
+
+def render(run: Run, results: Results | None) -> str:
+    sleeves = results.sleeves["agent"] if results else {}
+    with RunFolder(run.path).journal() as journal:
+        manifest, spending = journal.manifest(), journal.spending()
+        config = manifest.config
+        tickers = {ticker: contents(journal, manifest, ticker, sleeves.get(ticker)) for ticker in config.run.tickers}
+        warnings = results.warnings if results else caveats(journal, manifest, list(tickers))
+        last_day = journal.last_day()
+    equity = equity_frame(results) if results else pd.DataFrame()
+    names = {name: strategy_name(name, results.benchmark) for name in results.sleeves} if results else {}
+    scored = [day for each in tickers.values() for day in each.days if not day["warmup"]]
+    data = {
+        "run": printable(str(run.path)),
+        "horizon": config.agent.horizon,
+        "protocol": config.run.protocol.value,
+        "calibrated": config.agent.mode == "calibrated",
+        "tickers": {ticker: each.outline for ticker, each in tickers.items()},
+        "dates": [f"{day:%Y-%m-%d}" for day in equity.index],
+        "curves": [_curve(name, label, equity[name] / config.backtest.cash) for name, label in names.items()],
+    }
+    return _template().render(
+        name=run.path.resolve().name,
+        manifest=manifest,
+        config=config,
+        last_day=last_day,
+        results=results,
+        verdict=verdict(results, scored) if results else [],
+        warnings=warnings,
+        names=names,
+        months=_monthly_returns(equity, names),
+        documents={ticker: _documents(each) for ticker, each in tickers.items()},
+        spending=spending,
+        tickers=tickers,
+        capped=_capped(tickers.values()),
+        data=data,
+    )
+
+
+def _template() -> Template:
+    jinja = Environment(
+        loader=FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+    )
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    jinja.filters.update(money=money, usage_in_words=usage_in_words)
+    jinja.globals.update(
+        ROWS=ROWS,
+        DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
+        figure=figure,
+        style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
+        script=Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
+        plotly=Markup(files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")),
+    )
+    return jinja.get_template("page.html.j2")
+
+
+def _curve(name: str, label: str, growth: "pd.Series[float]") -> dict[str, Any]:
+    peaks = np.maximum(growth.cummax(), 1)  # The starting cash is the first peak.
+    return {"key": name, "name": printable(label), "gain": rounded(growth - 1), "fall": rounded(growth / peaks - 1)}
+
+
+def _monthly_returns(equity: pd.DataFrame, names: Iterable[str]) -> dict[str, dict[str, float]]:
+    if equity.empty:
+        return {}
+    months = (1 + equity[[f"{name}_return" for name in names]]).groupby(pd.DatetimeIndex(equity.index).to_period("M"))
+    return {str(month): dict(zip(names, row - 1, strict=True)) for month, row in months.prod().iterrows()}
+
+
+def _documents(ticker: TickerContents) -> Mapping[str, Counter[str]]:
+    months: dict[str, Counter[str]] = {}
+    for day in ticker.days:
+        tally = day["intake"]
+        kept = tally["arrived"] - tally["duplicates"] - tally["over_cap"] - tally["empty"]
+        months.setdefault(day["date"][:7], Counter()).update(tally, remembered=kept)
+    return months
+
+
+def _capped(tickers: Iterable[TickerContents]) -> str | None:
+    counts = np.sum([(t.detailed_days, len(t.days), t.kept_memories, t.all_memories) for t in tickers], axis=0)
+    detailed, decided, kept, memories = map(int, counts)
+    parts = []
+    if detailed < decided:
+        parts.append(f"the prompts and recalled memories of {detailed:,} of its {decided:,} days (failed, then latest)")
+    if kept < memories:
+        parts.append(f"{kept:,} of its {memories:,} memories (those days', then cited, then latest)")
+    return " and ".join(parts) or None
