@@ -47,6 +47,15 @@ def test_every_key_of_a_dry_run_and_a_model_check_and_each_that_may_change_is_do
     assert [key for key in MAY_CHANGE if f"{key.partition('.')[2]}`" not in faults] == []
 
 
+def test_every_key_of_a_memory_a_comparison_and_the_tables_is_documented(market, backtest):
+    run = backtest("VELQ", market, end="2024-01-04")
+    memory, tables = run.memory("VELQ", 1), (run.decisions_frame(), run.trades_frame(), run.equity_frame())
+    names = {*memory, *memory["life"][0], *memtrader.compare_runs(run, run).to_dict()}
+    names |= {name for table in tables for name in table if not name.endswith(("_index", "_sell", "_hold"))}
+    text = (DOCS / "review.md").read_text(encoding="utf-8")
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
 def test_links_between_pages_lead_somewhere():
     links = [
         page.parent / target
