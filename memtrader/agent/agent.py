@@ -78,6 +78,8 @@ class Observation:
     delivery: Delivery
     settled: list[tuple[Outcome, Memory]]
     extended_reflection: Answer[str] | None
+    remembered: dict[str, int]
+    """The id of the memory that each document became, by its fingerprint."""
 
 
 class Agent:
@@ -104,7 +106,8 @@ class Agent:
         if extended_reflection and extended_reflection.value:
             text = finished_sentences(extended_reflection)
             self.memory.remember(Layer.LONG, "extended_reflection", text, self._with.embedder.embed([text])[0])
-        today = self._remember(delivery.digests)
+        made = self._remember(delivery.digests)
+        today = sorted((pair for pair in made if pair[0].is_new), key=lambda pair: pair[0].rank)
 
         returns = {days: change for days in RETURN_DAYS if (change := market.recent_return(days)) is not None}
         situation = self._situation([digest for digest, _ in today], returns)
@@ -118,7 +121,8 @@ class Agent:
         question = Question(market.ticker, market.name, stance, self.state.position, returns, recalled)
         question = self._with.prompter.fit(question)
         dropped = len(recalled) - len(question.recalled)
-        return Observation(question, situation, dropped, delivery, review.settled, extended_reflection)
+        remembered = {digest.fingerprint: memory.id for digest, memory in made}
+        return Observation(question, situation, dropped, delivery, review.settled, extended_reflection, remembered)
 
     def act(self, observation: Observation, verdict: Verdict) -> None:
         """Take the position that follows. A failed decision is never remembered."""
@@ -156,13 +160,11 @@ class Agent:
         return Generation(prompt, brief_tokens=SUMMARY_TOKENS)
 
     def _remember(self, digests: list[Digest]) -> list[tuple[Digest, Memory]]:
-        """Remember them all, and return those that are new today, leading ones first."""
         vectors = self._with.embedder.embed([digest.text for digest in digests])
-        made = [
+        return [
             (d, self.memory.remember(LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age))
             for d, vector in zip(digests, vectors, strict=True)
         ]
-        return sorted((pair for pair in made if pair[0].is_new), key=lambda pair: pair[0].rank)
 
     def _situation(self, today: list[Digest], returns: dict[int, float]) -> str:
         headlines = [excerpt(digest.headline, HEADLINE_CHARACTERS) for digest in today[:SITUATION_HEADLINES]]

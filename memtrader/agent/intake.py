@@ -34,6 +34,7 @@ class Digest:
     sentiment: str | None
     age: int
     is_new: bool
+    fingerprint: str
     rank: int = 0
     """Its place among the day's documents: reports first, then the news by worth."""
 
@@ -58,6 +59,8 @@ class Delivery:
     """In order of time."""
     tally: Tally = field(default_factory=Tally)
     exchanges: list[Exchange] = field(default_factory=list)
+    fates: dict[str, str] = field(default_factory=dict)
+    """By fingerprint: kept, summarized, shortened, empty, duplicate or over_cap."""
 
 
 class Intake:
@@ -70,16 +73,17 @@ class Intake:
         """The posts of one day. Their requests go out together, and each holds a single document."""
         deliveries = [Delivery() for _ in posts]
         for post, delivery in zip(posts, deliveries, strict=True):
-            delivery.digests = self._choose(post.arrivals, [post.ticker, post.name], delivery.tally)
+            delivery.digests = self._choose(post.arrivals, [post.ticker, post.name], delivery)
         self._condense(posts, deliveries)
         if self._config.sentiment:
             self._label(deliveries)
         return deliveries
 
-    def _choose(self, arrivals: Sequence[Arrival], names: list[str], tally: Tally) -> list[Digest]:
+    def _choose(self, arrivals: Sequence[Arrival], names: list[str], delivery: Delivery) -> list[Digest]:
+        tally, documents = delivery.tally, [arrival.document for arrival in arrivals]
         cleaned = [
-            Digest(a.document.kind, *clean(a.document.title, a.document.text), a.document.sentiment, a.age, a.is_new)
-            for a in arrivals
+            Digest(d.kind, *clean(d.title, d.text), d.sentiment, arrival.age, arrival.is_new, d.fingerprint)
+            for d, arrival in zip(documents, arrivals, strict=True)
         ]
         digests = [digest for digest in cleaned if digest.text]
         # The kind is part of what is compared, so that news never displaces the filing that it copies.
@@ -93,6 +97,9 @@ class Intake:
         tally.arrived, tally.empty = len(cleaned), len(cleaned) - len(digests)
         tally.late = sum(arrival.is_late for arrival in arrivals)
         tally.duplicates, tally.over_cap = len(digests) - len(unique), len(unique) - len(order)
+        # A document's fate is that of the last stage that it reached.
+        stages = {"empty": cleaned, "duplicate": digests, "over_cap": unique, "kept": [unique[n] for n in order]}
+        delivery.fates = {digest.fingerprint: fate for fate, reached in stages.items() for digest in reached}
         return [replace(unique[n], rank=order.index(n)) for n in sorted(order)]
 
     def _condense(self, posts: Sequence[Post], deliveries: Sequence[Delivery]) -> None:
@@ -109,6 +116,7 @@ class Intake:
         for (delivery, n, _), answer in zip(long, answers, strict=True):
             digest = delivery.digests[n]
             delivery.exchanges += answer.exchanges
+            delivery.fates[digest.fingerprint] = "summarized" if answer.value else "shortened"
             if answer.value:
                 delivery.tally.summarized += 1
                 headline = digest.headline if digest.kind is Kind.NEWS else answer.value

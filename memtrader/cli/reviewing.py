@@ -102,6 +102,9 @@ def memory(
     from memtrader.api import open_run
     from memtrader.report.memory_views import life_view, memories_view
 
+    if ticker and ticker.isdecimal() and id_ is None and len(own := open_run(run).config.run.tickers) == 1:
+        # Some exchanges' tickers are numbers.
+        ticker, id_ = (ticker, None) if ticker in own else (own[0], int(ticker))
     if ticker and id_ is not None:
         if layer or search is not None or limit:
             raise ConfigError("An id names one memory, so --layer, --search and --limit have no use with it.")

@@ -48,6 +48,10 @@ def comparison_view(comparison: "RunComparison", most_days: int) -> Iterator[Ren
     count, shared = len(comparison.disagreements), comparison.shared_decisions
     summary = f"They disagree on {count} of the {shared} decisions that they share."
     yield Text(summary if shared else "They share no decision.", style="bold")
+    if count:
+        for n, name in enumerate(names):
+            calls = [day["right"][n] for day in comparison.disagreements]
+            yield f"On those days {name} made {calls.count(True)} right call(s) and {calls.count(False)} wrong."
     if count and most_days:
         days = table("Date", "Ticker", after=("The stock then",))
         for day in comparison.disagreements[:most_days]:

@@ -20,10 +20,13 @@ def log_view(lines: Sequence[Line]) -> RenderableType:
     if not lines:
         return "No scored decision matches."
     fixed = (Column(heading, no_wrap=True) for heading in ("Date", "Ticker", "Action", "Outcome"))
-    table = Table(*fixed, "Cites", Column("Reason", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        *fixed, "Cites", Column("Reason", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left"
+    )
     for line in lines:
         cites = " ".join(map(str, cited(line)))
         table.add_row(line["date"], printable(line["ticker"]), _action(line), _outcome(line), cites, _reason(line))
+    table.caption = f"{len(lines)} decision(s). The outcome is the stock's return, and whether the call was right."
     return table
 
 
@@ -37,14 +40,16 @@ def show_view(day: Line) -> Iterator[RenderableType]:
     title = f"{printable(day['ticker'])}, {day['date']}{' (warm-up)' if day['warmup'] else ''}: "
     yield Text.assemble(title, _action(day), style="bold")
     probabilities = ", ".join(f"{name} {p:.0%}" for name, p in (day["probabilities"] or {}).items())
+    before, after = POSITIONS[day["position"]], POSITIONS[day["position_after"]]
     facts = {
         "Reason" if day["decision"] else "Problem": _reason(day),
         "Probabilities": probabilities and f"{probabilities} (calibrated)",
-        "Made at": f"{day['made_at']}, while {POSITIONS[day['position']]} and risk-{day['stance']}",
+        "Made at": f"{day['made_at']}, while risk-{day['stance']}",
+        "Position": f"stays {after}" if before == after else f"{before}, and trades to be {after}",
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
         "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),
-        "Reflection": printable(day["reflection"] or ""),
+        "Reflection": day["reflection"] and printable(f"[{day['reflection_id']}] {day['reflection']}"),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in facts.items():
@@ -53,6 +58,10 @@ def show_view(day: Line) -> Iterator[RenderableType]:
     yield grid
     yield Rule("Recalled (* is cited; score = relevance + recency + importance, weighted)", align="left")
     yield _recalled(day["recalled"])
+    if dropped := [document for document in day["documents"] if document["memory"] is None]:
+        yield Rule("Dropped documents", align="left")
+        for document in dropped:
+            yield printable(f"{document['fate'].replace('_', ' ')}: {' '.join(document['title'].split())}")
     yield Rule("Prompt", align="left")
     yield printable(day["prompt"])
     yield Rule("Reply", align="left")

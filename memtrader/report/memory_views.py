@@ -47,6 +47,9 @@ def life_view(memory: Life) -> Iterator[RenderableType]:
     kind = ", ".join(filter(None, (memory["kind"].replace("_", " "), memory["sentiment"])))
     yield Text(f"{printable(memory['ticker'])}, memory {memory['id']} ({kind})", style="bold")
     yield printable(memory["text"])
+    if memory["published_at"]:
+        origin = "A model's summary of a document" if memory["summarized"] else "From a document"
+        yield Text(f"{origin} published {memory['published_at']}.", style="dim")
     state = (
         f"in the {memory['layer']} layer at importance {memory['importance']:.2f}" if memory["alive"] else "forgotten"
     )

@@ -1,5 +1,6 @@
 """What models can do and what they cost, in the terminal."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,12 @@ def usage_in_words(usage: "Usage") -> str:
     if usage.calls:
         words += f" ({usage.prompt_tokens:,} prompt and {usage.output_tokens:,} output tokens)"
     return words if usage.cost is None else f"{words}, costing {money(usage.cost)}"
+
+
+def usage_in_a_sentence(usage: "Usage") -> str:
+    if not usage.calls:
+        return f"All {usage.cached_calls:,} of the run's replies came from the cache."
+    return f"The run took {usage_in_words(usage)}. The cache answered {usage.cached_calls:,} more."
 
 
 def estimate_view(estimate: "Estimate") -> Iterator[RenderableType]:
@@ -79,4 +86,5 @@ def _findings(check: "ModelCheck", mode: str) -> Iterator[tuple[str, Text]]:
 
 
 def money(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.6f}".rstrip("0").ljust(4, "0")
+    """With two digits that count, however small it is."""
+    return f"{amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount else 2}f}"

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from memtrader.report.model_views import usage_in_words
+from memtrader.report.model_views import usage_in_a_sentence
 from memtrader.report.terminal_text import printable
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def results_view(results: "Results") -> Iterator[RenderableType]:
     yield Text(f"Decisions: {counts}.", style="bold red" if results.decisions["failed"] else "")
     usage = results.usage
     if usage.calls or usage.cached_calls:
-        yield f"The run took {usage_in_words(usage)}. The cache answered {usage.cached_calls:,} more."
+        yield usage_in_a_sentence(usage)
     for line in results.unfilled:
         yield unfilled_view(line)
 

@@ -15,7 +15,15 @@ NOTABLE = 2.0
 
 def verdict(results: Results, lines: Sequence[Line]) -> list[str]:
     """The first sentence is the headline."""
-    return [_headline(results), _luck(results), _risk(results), *_calls(lines), *_failures(results)]
+    return [
+        _headline(results),
+        _luck(results),
+        *_tickers(results),
+        _risk(results),
+        *_calls(lines),
+        *_failures(results),
+        *_terms(results),
+    ]
 
 
 def _headline(results: Results) -> str:
@@ -30,7 +38,10 @@ def _headline(results: Results) -> str:
 
 def _luck(results: Results) -> str:
     if results.days < FEWEST_DAYS:
-        return f"{results.days} trading day{' is' if results.days == 1 else 's are'} too few to tell skill from luck."
+        days = "One trading day is" if results.days == 1 else f"{results.days} trading days are"
+        return (
+            f"{days} too few to tell skill from luck, or for the annual figures and the Sharpe ratio to mean anything."
+        )
     equity = equity_frame(results)
     gaps = (equity["agent_return"] - equity["buy_and_hold_return"]).dropna()
     error = float(gaps.std()) / math.sqrt(len(gaps))
@@ -41,8 +52,22 @@ def _luck(results: Results) -> str:
         return f"Over {results.days} trading days, luck alone can give such a gap ({size:.1f} standard errors)."
     return (
         f"The daily gap is {size:.1f} standard errors, which luck alone seldom gives. It is still one window, and it "
-        "means less if other settings were tried, or if the model was trained on these dates."
+        "means less if other settings were tried."
     )
+
+
+def _tickers(results: Results) -> Iterator[str]:
+    """A portfolio's result may be one ticker's."""
+    leads = {
+        t: 100 * (m["agent"].cumulative_return - m["buy_and_hold"].cumulative_return)
+        for t, m in results.tickers.items()
+    }
+    if len(leads) > 1:
+        worst, *_, best = sorted(leads, key=leads.__getitem__)
+        yield (
+            f"It beat holding on {sum(lead >= 0.05 for lead in leads.values())} of {len(leads)} tickers, and the gap "
+            f"ranges from {leads[best]:+.0f} points on {best} to {leads[worst]:+.0f} on {worst}."
+        )
 
 
 def _risk(results: Results) -> str:
@@ -54,16 +79,29 @@ def _risk(results: Results) -> str:
 
 
 def _calls(lines: Sequence[Line]) -> Iterator[str]:
-    if judged := [
-        line["outcome"]["right"] for line in lines if line["outcome"] and line["outcome"]["right"] is not None
-    ]:
-        spread = NOTABLE * 0.5 / math.sqrt(len(judged))
-        coin = f" A coin would usually get {0.5 - spread:.0%} to {0.5 + spread:.0%}." if len(judged) >= 10 else ""
-        right = f"{sum(judged)} came right ({sum(judged) / len(judged):.0%})"
-        yield f"Of its {len(judged)} settled buy and sell calls, {right}.{coin}"
+    judged = [line["outcome"] for line in lines if line["outcome"] and line["outcome"]["right"] is not None]
+    if count := len(judged):
+        right, rose = sum(outcome["right"] for outcome in judged), sum(outcome["return"] > 0 for outcome in judged)
+        spread = NOTABLE * 0.5 / math.sqrt(count)
+        coin = f", and a coin usually {0.5 - spread:.0%} to {0.5 + spread:.0%}" if count >= 10 else ""
+        yield (
+            f"Of its {count} settled buy and sell calls, {right} came right ({right / count:.0%}). Always saying buy "
+            f"would have got {rose / count:.0%}{coin}."
+        )
+
+
+def _terms(results: Results) -> Iterator[str]:
+    if results.protocol is Protocol.FINLLM:
+        account = results.backtrader_metrics["agent"].cumulative_return
+        yield (
+            "The FinLLM rules trade at the very close that the agent has just seen, and their formulas add up log "
+            f"returns with no costs. The account in the charts returned {account:+.1%}."
+        )
+    if not results.fictional:
+        yield "If the model was trained on text from these dates, it may have known what came next."
 
 
 def _failures(results: Results) -> Iterator[str]:
     if failed := results.decisions["failed"]:
         effect = "stayed out of the market" if results.protocol is Protocol.FINLLM else "kept its position"
-        yield f"{failed} of its {sum(results.decisions.values())} decisions failed. On those days it {effect}."
+        yield f"{failed} of its {sum(results.decisions.values())} decisions failed. Each time it {effect}."

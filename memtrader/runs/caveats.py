@@ -8,6 +8,7 @@ from datetime import datetime
 from memtrader.market.calendar import LEAD
 from memtrader.runs.journal import Journal, Manifest
 
+UNFINISHED = "The run is not finished"
 LOSSES = {
     "late": "document(s) reached the dataset late, and went to the next decision",
     "empty": "document(s) held only markup or legal boilerplate and were dropped",
@@ -26,8 +27,13 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[st
     for ticker in tickers:
         found += [*_losses(journal, ticker), *_splices(journal, ticker), *_decided_ahead(journal, ticker)]
     if (last := journal.last_day()) != (end := manifest.config.run.end):
-        found.append(f"The run is not finished: it has reached {last} and ends on {end}.")
+        found.append(f"{UNFINISHED}: it has {f'reached {last}' if last else 'no whole day yet'}, and ends on {end}.")
     return found
+
+
+def is_routine(warning: str) -> bool:
+    """Whether it only counts what the config's own limits left out."""
+    return any(LOSSES[key] in warning for key in ("over_cap", "dropped", "empty", "late"))
 
 
 def _losses(journal: Journal, ticker: str) -> list[str]:

@@ -47,16 +47,8 @@ def compare(runs: Sequence[Run]) -> RunComparison:
             seen.append({(day, ticker): sorted(documents.split(",")) for day, ticker, documents in read})
     decided = [{(line["date"], line["ticker"]): line for line in run.decisions()} for run in runs]
     shared = [key for key in decided[0] if all(key in lines for lines in decided)]
-    disagreements = [
-        {
-            "date": key[0],
-            "ticker": key[1],
-            "actions": actions,
-            "return": (decided[0][key]["outcome"] or {}).get("return"),
-        }
-        for key in shared
-        if len(set(actions := [days.action(lines[key]) for lines in decided])) > 1
-    ]
+    every = ([lines[key] for lines in decided] for key in shared)
+    disagreements = [_disagreement(lines) for lines in every if _differ([days.action(line) for line in lines])]
     settings = [_settings(manifest) for manifest in manifests]
     differences = {
         key: values
@@ -66,10 +58,24 @@ def compare(runs: Sequence[Run]) -> RunComparison:
     warnings = list(_unlike(manifests, results))
     # A run's first day also takes in the earlier reports, so it is no measure of the data.
     firsts = {(str(day), ticker) for manifest in manifests for ticker, day in manifest.origin.first_days.items()}
-    if other := [key for key in shared if key not in firsts and _differ([each.get(key) for each in seen])]:
+    other = [key for key in shared if key not in firsts and _differ([each.get(key) for each in seen])]
+    if other and "run.protocol" not in differences:
         warnings.append(f"The runs were given different documents on {len(other)} shared day(s), first {other[0][0]}.")
     warnings += [f"{run.path}: {warning}" for run, each in zip(runs, results, strict=True) for warning in each.warnings]
     return RunComparison([str(run.path) for run in runs], results, differences, len(shared), disagreements, warnings)
+
+
+def _disagreement(lines: Sequence[days.Line]) -> dict[str, Any]:
+    outcomes = [line["outcome"] or {} for line in lines]
+    returns = [outcome.get("return") for outcome in outcomes]
+    return {
+        "date": lines[0]["date"],
+        "ticker": lines[0]["ticker"],
+        "actions": [days.action(line) for line in lines],
+        "right": [outcome.get("right") for outcome in outcomes],
+        # Another protocol or horizon measures another return.
+        "return": None if _differ([change and round(change, 4) for change in returns]) else returns[0],
+    }
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:

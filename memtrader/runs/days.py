@@ -40,6 +40,7 @@ def in_full(journal: Journal, day: Line) -> Line:
         "prompt": as_text(tuple(Message(**message) for message in json.loads(prompt))),
         "reply": reply,
         "recalled": recalled(journal, day),
+        "documents": documents(journal, day),
         "exchanges": exchanges(journal, day),
     }
 
@@ -53,6 +54,11 @@ def recalled(journal: Journal, day: Line) -> list[Line]:
         day["ticker"],
     )
     return [dict(row) | {"reserved": bool(row["reserved"]), "cited": row["id"] in cited(day)} for row in rows]
+
+
+def documents(journal: Journal, day: Line) -> list[Line]:
+    query = "SELECT published_at, kind, title, fate, memory FROM documents WHERE date = ? AND ticker = ? ORDER BY 1, 3"
+    return [dict(row) for row in journal.rows(query, day["date"], day["ticker"])]
 
 
 def exchanges(journal: Journal, day: Line, condition: str = "true") -> list[Line]:

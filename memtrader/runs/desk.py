@@ -11,6 +11,7 @@ from memtrader.agent.deciding import Verdict
 from memtrader.agent.intake import Delivery, Post
 from memtrader.llm.client import Exchange
 from memtrader.llm.dispatch import in_background
+from memtrader.market.documents import Document
 from memtrader.market.view import Clock, MarketView, Past
 from memtrader.memory.bank import MemoryBank, MemoryEvent
 from memtrader.memory.layers import Memory
@@ -36,8 +37,8 @@ class AgentDay:
     made_at: datetime
     recorded_at: datetime | None
     """The real time, for a decision that was made before its day had a bar."""
-    documents: list[str]
-    """The fingerprints of those that arrived."""
+    documents: list[Document]
+    """Those that arrived."""
     observation: Observation
     verdict: Verdict
     events: list[MemoryEvent]
@@ -107,7 +108,7 @@ class Desk:
             agent.act(seen, verdict)
             market, events = agent.market, agent.memory.take_events()
             recorded_at = None if day in self._plan.bars[market.ticker] else datetime.now(UTC).replace(microsecond=0)
-            documents = [arrival.document.fingerprint for arrival in market.new_documents()]
+            documents = [arrival.document for arrival in market.new_documents()]
             records[market.ticker] = AgentDay(
                 market.day_number, market.now, recorded_at, documents, seen, verdict, events, agent.state
             )

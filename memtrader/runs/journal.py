@@ -27,6 +27,8 @@ from memtrader.runs.desk import AgentDay, Standing
 from memtrader.runs.plan import Origin
 
 FORMAT = 1
+TITLE = 200
+"""How many characters of each document's title are kept."""
 SCHEMA = Path(__file__).with_name("schema.sql")
 
 
@@ -153,14 +155,14 @@ class Journal:
 
     def add_inheritance(self, day: date, ticker: str, standing: Standing) -> None:
         self._write_memories(str(day), ticker, [MemoryEvent("inherited", memory) for memory in standing.memories])
-        self._insert("documents", [(ticker, fingerprint, None) for fingerprint in sorted(standing.past.read)])
+        self._insert("documents", [(ticker, fingerprint, *[None] * 6) for fingerprint in sorted(standing.past.read)])
 
     def add_day(self, day: date, scored: bool, agents: Mapping[str, AgentDay]) -> None:
         for ticker, agent in agents.items():
             key, settled = (str(day), ticker), agent.observation.settled
             self._write_decision(key, scored, agent)
             self._write_memories(*key, agent.events)
-            self._insert("documents", [(ticker, fingerprint, str(day)) for fingerprint in agent.documents], "OR IGNORE")
+            self._write_documents(*key, agent)
             self._insert(
                 "exchanges",
                 [
@@ -196,6 +198,12 @@ class Journal:
             for r in seen.question.recalled
         ]
         self._insert("recalled", recalled)
+
+    def _write_documents(self, day: str, ticker: str, agent: AgentDay) -> None:
+        fates, remembered = agent.observation.delivery.fates, agent.observation.remembered
+        for key, document in {document.fingerprint: document for document in agent.documents}.items():
+            about = (document.published.isoformat(), document.kind.value, (document.title or document.text)[:TITLE])
+            self._insert("documents", [(ticker, key, day, *about, fates.get(key, "too_old"), remembered.get(key))])
 
     def _write_memories(self, day: str, ticker: str, events: Sequence[MemoryEvent]) -> None:
         born = [event.memory for event in events if event.change in ("born", "inherited")]

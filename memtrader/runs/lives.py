@@ -20,6 +20,8 @@ def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = dat
         texts = journal.rows("SELECT id, kind, text, sentiment, born FROM memories WHERE ticker = ?", ticker)
         changes = journal.rows("SELECT * FROM memory_events WHERE ticker = ? AND date <= ? ORDER BY id", *key)
         recalls = journal.rows("SELECT * FROM recalled WHERE ticker = ? AND date <= ? ORDER BY date", *key)
+        origins = journal.rows("SELECT memory, published_at, fate FROM documents WHERE ticker = ?", ticker)
+    sources = {memory: {"published_at": moment, "summarized": fate == "summarized"} for memory, moment, fate in origins}
     today = max(numbers.values(), default=0)
     settled = {day["outcome"]["settled_on"]: day["date"] for day in decided.values() if day["outcome"]}
     lessons = {day["reflection_id"]: day["date"] for day in decided.values()}
@@ -48,6 +50,7 @@ def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = dat
         found.append(
             {"ticker": ticker, "id": id_, "layer": latest[id_]["layer"], "kind": kind, "text": text}
             | {"sentiment": sentiment, "date": life[0]["date"], "age": today - born, "alive": alive}
+            | sources.get(id_, {"published_at": None, "summarized": False})
             | {"importance": importance(latest[id_], today) if alive else life[-1]["importance"]}
             | {"times_recalled": happened.count("recalled") + happened.count("cited")}
             | {"times_cited": happened.count("cited"), "life": life}

@@ -67,7 +67,9 @@ class Run:
         ticker, day = self._ticker(ticker), str(self._date(day))
         with self._folder.journal() as journal, journal.transaction():
             for found in days.days_of(journal, ticker, "date = ?", day):
-                return days.in_full(journal, found)
+                action = Action(days.action(found)) if found["decision"] else None
+                after = self.config.rules.position_after(found["position"], action)
+                return days.in_full(journal, found) | {"position_after": after}
             nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
             near = journal.rows(nearest, ticker, day)
         hint = f"The nearest is on {near[0]['date']}." if near else "It has none yet."

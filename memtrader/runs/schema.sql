@@ -27,11 +27,16 @@ CREATE TABLE days (
     PRIMARY KEY (date, ticker)
 );
 
--- The documents that have reached an agent. Those with no date reached the run whose memory it inherited.
+-- The documents that have reached an agent. Those with only a fingerprint reached the run whose memory it inherited.
 CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
+    published_at TEXT, kind TEXT,
+    title TEXT,                 -- or the start of its text
+    fate TEXT,                  -- kept, summarized, shortened, empty, duplicate, over_cap or too_old
+    memory INTEGER,
     PRIMARY KEY (ticker, fingerprint)
 ) WITHOUT ROWID;
+CREATE INDEX documents_by_day ON documents (date, ticker);
 
 -- Every call that a model answered, also for days that were not kept.
 CREATE TABLE spending (

@@ -79,7 +79,14 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
 @pytest.mark.parametrize(
     ("cycle", "says"),
     [
-        (["buy", "sell"], ["points more than", "luck alone seldom gives", "29 came right (100%)"]),
+        (
+            ["buy", "sell"],
+            [
+                "points more than",
+                "luck alone seldom gives",
+                "29 came right (100%). Always saying buy would have got 52%",
+            ],
+        ),
         (["sell", "buy"], ["points less than", "luck alone seldom gives", "0 came right (0%)"]),
         (["buy", "hold", "sell"], ["luck alone can give"]),
         (["buy"], ["the same as", "just what buying and holding did"]),

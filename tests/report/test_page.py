@@ -87,6 +87,38 @@ def test_a_trade_leads_to_its_day_a_citation_to_its_memory_and_back(visit, event
     expect(panel).to_be_hidden()
 
 
+def test_a_zoom_outlasts_a_click_and_a_double_click_ends_it_without_opening_a_day(visit, eventful):
+    page = visit(eventful.path / "report.html", "#at/ACME/trades")
+    page.clock.install()
+    box, is_zoomed = page.locator("#price").bounding_box(), "() => !byId('price').layout.xaxis.autorange"
+    y = box["y"] + box["height"] / 3
+    page.mouse.move(400, y)
+    page.mouse.down()
+    page.mouse.move(700, y, steps=4)
+    page.mouse.up()
+    page.wait_for_function(is_zoomed)
+    page.mouse.dblclick(500, y)
+    page.wait_for_function(f"() => !({is_zoomed})()")
+    page.clock.run_for(1000)
+    expect(page.locator("#panel")).to_be_hidden()
+    page.evaluate(f"Plotly.relayout('price', {{'xaxis.range[0]': '{DAYS[5]}', 'xaxis.range[1]': '{DAYS[12]}'}}), 0")
+    page.evaluate(f"location.hash = '#day/ACME/{DAYS[9]}'")
+    page.wait_for_function("() => byId('price').layout.shapes?.length")
+    assert page.evaluate("byId('price').layout.xaxis.range") == [str(DAYS[5]), str(DAYS[12])]
+
+
+def test_an_opened_row_stays_in_place_and_the_arrows_follow_the_filter(visit, eventful):
+    page, wrong = visit(eventful.path / "report.html", "#at/ACME/decisions"), eventful.decisions("ACME", wrong=True)
+    page.select_option("#decision-filter", "wrong")
+    row = page.locator("#decision-list a.row").nth(3)
+    before = row.bounding_box()["y"]
+    row.click()
+    expect(row).to_have_attribute("aria-current", "true")
+    assert row.bounding_box()["y"] == pytest.approx(before, abs=2)
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#panel h2")).to_contain_text(wrong[4]["date"])
+
+
 def test_memories_are_searched_and_decisions_filtered_for_the_chosen_ticker(visit, eventful):
     page, every = visit(eventful.path / "report.html"), eventful.memories("ACME", forgotten=True)
     engines = [memory for memory in every if "engines" in memory["text"] and memory["kind"] == "news"]

@@ -57,6 +57,24 @@ def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, t
     assert [len(printed("memory", run.path, "--layer", "middle", *more)) for more in ([], ["--forgotten"])] == [0, 1]
 
 
+def test_each_document_s_fate_and_each_memory_s_source_can_be_read(cli, tmp_path, backtest):
+    titles = ["Acme EPS $2 beats", "UPDATE: Acme EPS $2 beats", "Ten stocks to watch", "<br>"]
+    documents = [news(f"{DAYS[0]}T0{n}:00:00+00:00", title) for n, title in enumerate(titles)]
+    documents += [news("2019-01-02", "Old", kind="10-K"), news("2025-02-03", "", kind="10-Q", text="Sales rose. " * 99)]
+    data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:1])}, {"ACME": documents})
+    run = backtest("ACME", data, settings={"intake.max_news": 1})
+    assert [(d["fate"], d["memory"]) for d in run.decision("ACME", DAYS[0])["documents"]] == [
+        *[("too_old", None), ("summarized", 1), ("kept", 2)],
+        *[("duplicate", None), ("over_cap", None), ("empty", None)],
+    ]
+    assert [(m["published_at"], m["summarized"]) for m in run.memories()] == [
+        (documents[0]["published_at"], False),
+        ("2025-02-03", True),
+    ]
+    assert "over cap: Ten stocks to watch" in cli("show", run.path, "ACME", DAYS[0]).out
+    assert "A model's summary of a document published 2025-02-03" in cli("memory", run.path, 1).out
+
+
 def test_memories_as_of_a_day_are_those_that_the_agent_had(eventful):
     for day in DAYS[2:32:5]:
         then = {memory["id"]: memory for memory in eventful.memories("ACME", as_of=day)}
@@ -91,7 +109,7 @@ def test_every_view_works_while_a_run_is_being_written(market, backtest, tmp_pat
 
     run = backtest("VELQ", market, out=tmp_path / "run", progress=look)
     assert seen["found"] == run.memories(search="a contract is won", as_of="2024-01-18") != []
-    assert "The run is not finished: it has reached 2024-01-18" in seen["page"]
+    assert "The run is not finished: it has reached 2024-01-18, and ends" in seen["page"]
     assert (seen["compared"].shared_decisions, "different days" in seen["compared"].warnings[0]) == (12, True)
 
 

@@ -3,8 +3,9 @@
 import base64
 import gzip
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from memtrader.agent.decision import REASON_KEY
@@ -46,6 +47,7 @@ def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve |
     by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
     kept = sorted(by_worth[: max(len(shown), MOST_MEMORIES // share)], key=lambda memory: memory["id"])
     outline = {
+        "is_capped": len(kept) < len(every),
         "name": printable(manifest.origin.names[ticker]),
         "days": [_day(day) for day in decided],
         **_market(journal, ticker, sleeve),
@@ -54,7 +56,7 @@ def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve |
     return TickerContents(decided, outline, memories, _packed(details), len(details), len(kept), len(every))
 
 
-def rounded(values: Sequence[float] | Any, digits: int = 5) -> list[float | None]:
+def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
     return [round(float(value), digits) if value == value else None for value in values]
 
 
@@ -66,7 +68,7 @@ def _day(day: Line) -> Line:
         "reason": printable(day["decision"][REASON_KEY] if day["decision"] else day["problem"]),
         "cited": days.cited(day),
         "position": day["position"],
-        "probabilities": chances and dict(zip(chances, rounded(chances.values(), 3), strict=True)),
+        "probabilities": chances and dict(zip(chances, rounded(chances.values()), strict=True)),
         "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in ("return", "gap")},
     }
     return {key: value for key, value in found.items() if value is not None and value is not False}
@@ -91,7 +93,8 @@ def _details(journal: Journal, day: Line) -> Line:
         for exchange in days.exchanges(journal, day, OF_THE_DECISION)
         for request, reply in [(exchange["request"], exchange["reply"])]
     ]
-    return {"recalled": recalled, "exchanges": exchanges, "intake": day["intake"]}
+    documents = [document | {"title": printable(document["title"])} for document in days.documents(journal, day)]
+    return {"recalled": recalled, "exchanges": exchanges, "documents": documents}
 
 
 def _memory(memory: Life) -> Life:
@@ -103,7 +106,14 @@ def _market(journal: Journal, ticker: str, sleeve: Sleeve | None) -> dict[str, A
     if sleeve is None:
         return {"prices": [], "trades": []}
     closes = {bar.day: bar.close * scale for bar, scale in journal.bars(ticker)}
-    prices = [[str(day), float(f"{closes[day]:.7g}"), held] for day, held in sleeve.positions.items() if day in closes]
+    gains = rounded(
+        [now / then - 1 if then > 0 else 0 for then, now in pairwise([sleeve.cash, *sleeve.equity.values()])]
+    )
+    prices = [
+        [str(day), float(f"{closes[day]:.7g}"), held, gain]
+        for (day, held), gain in zip(sleeve.positions.items(), gains, strict=True)
+        if day in closes
+    ]
     trades = [
         {"date": str(trade.day), "side": "buy" if trade.shares > 0 else "sell", "position": trade.position}
         | {"price": float(f"{trade.price:.7g}"), "value": round(abs(trade.shares) * trade.price)}

@@ -12,12 +12,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from memtrader.backtest.results import Results
-from memtrader.report.model_views import money, usage_in_words
+from memtrader.report.model_views import money, usage_in_a_sentence
 from memtrader.report.page.contents import TickerContents, contents, rounded
 from memtrader.report.results_table import ROWS, figure, strategy_name
 from memtrader.report.terminal_text import printable
 from memtrader.report.verdict import verdict
-from memtrader.runs.caveats import caveats
+from memtrader.runs.caveats import UNFINISHED, caveats, is_routine
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.frames import equity_frame
 from memtrader.runs.run import Run
@@ -44,7 +44,6 @@ def render(run: Run, results: Results | None) -> str:
         config = manifest.config
         tickers = {ticker: contents(journal, manifest, ticker, sleeves.get(ticker)) for ticker in config.run.tickers}
         warnings = results.warnings if results else caveats(journal, manifest, list(tickers))
-        last_day = journal.last_day()
     equity = equity_frame(results) if results else pd.DataFrame()
     names = {name: strategy_name(name, results.benchmark) for name in results.sleeves} if results else {}
     scored = [day for each in tickers.values() for day in each.days if not day["warmup"]]
@@ -61,10 +60,11 @@ def render(run: Run, results: Results | None) -> str:
         name=run.path.resolve().name,
         manifest=manifest,
         config=config,
-        last_day=last_day,
+        unfinished=next((warning for warning in warnings if warning.startswith(UNFINISHED)), None),
         results=results,
         verdict=verdict(results, scored) if results else [],
-        warnings=warnings,
+        warnings=[warning for warning in warnings if not is_routine(warning) and not warning.startswith(UNFINISHED)],
+        routine=list(filter(is_routine, warnings)),
         names=names,
         months=_monthly_returns(equity, names),
         documents={ticker: _documents(each) for ticker, each in tickers.items()},
@@ -85,7 +85,7 @@ def _template() -> Template:
         finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     )
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    jinja.filters.update(money=money, usage_in_words=usage_in_words)
+    jinja.filters.update(money=money, usage_in_a_sentence=usage_in_a_sentence)
     jinja.globals.update(
         ROWS=ROWS,
         DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
@@ -98,7 +98,7 @@ def _template() -> Template:
 
 
 def _curve(name: str, label: str, growth: "pd.Series[float]") -> dict[str, Any]:
-    peaks = np.maximum(growth.cummax(), 1)  # The starting cash is the first peak.
+    peaks = growth.cummax().clip(lower=1)  # The starting cash is the first peak.
     return {"key": name, "name": printable(label), "gain": rounded(growth - 1), "fall": rounded(growth / peaks - 1)}
 
 

@@ -1,11 +1,16 @@
 // The Plotly charts. Plotly loads after this file, and until then these functions do nothing.
 
 const SYMBOLS = { buy: "triangle-up", sell: "triangle-down", hold: "circle", failed: "x" };
+const DOUBLE_CLICK = 300;
+const zooms = {};
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 // Plotly reads some HTML tags in its labels.
 const inert = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
-function plot(id, traces, layout) {
+/** Those of the days that a chart's zoom has in view. */
+const inView = (id) => (date) => !zooms[id] || (zooms[id][0].slice(0, 10) <= date && date <= zooms[id][1]);
+
+function plot(id, redraw, traces, layout) {
   const axis = { gridcolor: colour("line"), zerolinecolor: colour("quiet"), automargin: true, fixedrange: true };
   // One label a day at most, so that a short run shows no hours.
   const dates = { ...axis, type: "date", fixedrange: false, anchor: "y2", hoverformat: "%a %Y-%m-%d" };
@@ -25,16 +30,23 @@ function plot(id, traces, layout) {
     // On a touch screen, dragging must scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     ...layout,
-    xaxis: { ...dates, spikethickness: 1, spikecolor: colour("quiet") },
+    xaxis: { ...dates, spikethickness: 1, spikecolor: colour("quiet"), range: zooms[id] && [...zooms[id]], autorange: !zooms[id] },
     yaxis: { ...axis, ...layout.yaxis },
     yaxis2: { ...axis, ...layout.yaxis2 },
-  }, { displaylogo: false, modeBarButtons: [["resetScale2d", "toImage"]], displayModeBar: "hover", showTips: false });
+  }, { displaylogo: false, modeBarButtons: [["toImage"]], doubleClick: "autosize", showTips: false });
   if (!isNew) return;
+  // A click waits, in case it is half of a double click.
+  let waiting;
   chart.on("plotly_click", ({ points, event }) => {
-    // The point under the pointer, since the nearest trade may be days away.
-    const x = event.clientX - chart.getBoundingClientRect().left;
-    const distance = (point) => Math.abs(point.xaxis._offset + point.xaxis.d2p(point.x) - x);
-    location.hash = dayLink(chosenTicker, points.toSorted((a, b) => distance(a) - distance(b))[0].x);
+    clearTimeout(waiting);
+    const address = dayLink(chosenTicker, points[0].x);
+    if (event.detail < 2) waiting = setTimeout(() => (location.hash = address), DOUBLE_CLICK);
+  });
+  chart.on("plotly_doubleclick", () => clearTimeout(waiting));
+  chart.on("plotly_relayout", (change) => {
+    if (!("xaxis.range[0]" in change || change["xaxis.autorange"])) return;
+    zooms[id] = change["xaxis.autorange"] ? undefined : [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+    redraw();
   });
   new ResizeObserver(() => Math.abs(chart.clientWidth - chart._fullLayout.width) > 1 && Plotly.Plots.resize(chart)).observe(chart);
 }
@@ -49,7 +61,7 @@ function drawEquity() {
       { ...common, ...fill, y: fall, yaxis: "y2", showlegend: false, hovertemplate: "%{y:.2%} from its peak" },
     ];
   });
-  plot("equity", traces, {
+  plot("equity", drawEquity, traces, {
     yaxis: { domain: [0.34, 1], tickformat: "~%", title: { text: "Gain", standoff: 8 } },
     yaxis2: { domain: [0, 0.27], tickformat: "~%", title: { text: "Drawdown", standoff: 8 } },
   });
@@ -60,9 +72,13 @@ function drawPrice() {
   const { prices, trades } = RUN.tickers[chosenTicker];
   const decided = new Map(daysOf(chosenTicker).filter((day) => !day.warmup).map((day) => [day.date, day.action]));
   const dates = prices.map(([date]) => date);
-  const isDense = byId("price").clientWidth / dates.length < 5;
+  const isShown = inView("price");
+  const isDense = byId("price").clientWidth / dates.filter(isShown).length < 5;
+  const levels = [...prices, ...trades.map(({ date, price }) => [date, price])].filter(([date]) => isShown(date)).map(([, price]) => price);
+  const [low, high] = [Math.min(...levels), Math.max(...levels)];
+  const margin = 0.06 * (high - low || high);
   const close = {
-    x: dates, y: prices.map(([, price]) => price), name: "Close", mode: "lines",
+    x: dates, y: prices.map(([, price]) => price), name: "Close", mode: dates.length > 1 ? "lines" : "markers",
     line: { color: colour("ink"), width: 1.3 },
     text: prices.map(([date, , held]) => `decision: ${decided.get(date) ?? "none"}, then ${POSITIONS[held]}`),
     hovertemplate: "%{y:,.5~r}<br>%{text}<extra></extra>",
@@ -84,8 +100,8 @@ function drawPrice() {
     mode: "lines", line: { width: 0, shape: "hv" }, fill: "tozeroy", fillcolor: `${colour(held > 0 ? "buy" : "sell")}22`,
     fillpattern: { shape: held > 0 ? "" : "/", fgcolor: `${colour("sell")}44`, fillmode: "overlay" }, hoverinfo: "skip",
   })).filter((trace) => trace.y.includes(1));
-  plot("price", [close, ...fills, ...shading, ...strip], {
-    yaxis: { domain: [0.23, 1], title: { text: "Adjusted price", standoff: 8 } },
+  plot("price", drawPrice, [close, ...fills, ...shading, ...strip], {
+    yaxis: { domain: [0.23, 1], range: levels.length ? [low - margin, high + margin] : undefined, title: { text: "Adjusted price", standoff: 8 } },
     yaxis2: { domain: [0, 0.18], type: "category", categoryarray: rows, range: [-0.6, rows.length - 0.4], showgrid: false },
     yaxis3: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: openDayLine(),

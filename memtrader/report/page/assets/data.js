@@ -21,7 +21,7 @@ const daysOf = (ticker) => RUN.tickers[ticker].days;
 const dayOf = (ticker, date) => daysOf(ticker).find((day) => day.date === date);
 const tradesOn = (ticker, date) => RUN.tickers[ticker].trades.filter((trade) => trade.date === date);
 
-function elsewhere(what, command, ...words) {
+function elsewhere(what, style, command, ...words) {
   const quoted = [RUN.run, ...words].map((word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
-  return el("p.banner", `${what} For it, run `, el("code", `memtrader ${command} ${quoted.join(" ")}`));
+  return el(`p.${style}`, `${what} See `, el("code", `memtrader ${command} ${quoted.join(" ")}`));
 }

@@ -8,28 +8,26 @@ const REQUESTS = {
 };
 
 async function dayPanel(ticker, date) {
-  const days = daysOf(ticker);
-  const place = days.findIndex((day) => day.date === date);
-  if (place < 0) return [panelHeader(`${ticker}, ${date}`), el("p", "This run has no decision on that day.")];
-  const day = days[place];
+  const day = dayOf(ticker, date);
+  if (!day) return [panelHeader(`${ticker}, ${date}`), el("p", "This run has no decision on that day.")];
   const [memories, details] = await Promise.all([memoriesOf(ticker), detailsOf(ticker)]);
-  const neighbours = [days[place - 1], days[place + 1]].map((other) => other && dayLink(ticker, other.date));
+  // The arrows follow the list's filter, so that they can step from one trade or wrong call to the next.
+  const listed = chosenDays(ticker);
+  const days = listed.includes(day) && isFiltered() ? listed : daysOf(ticker);
+  const neighbours = [-1, 1].map((step) => days[days.indexOf(day) + step]).map((other) => other && dayLink(ticker, other.date));
   const detail = details[date];
   return [
     panelHeader([`${ticker}, ${date} `, actionMark(day.action)], ...neighbours),
     day.warmup && el("p.banner", "A warm-up day: the agent learned from it, but it was neither traded nor scored."),
-    ...decisionPart(ticker, day, detail),
+    ...decisionPart(ticker, day),
     ...outcomePart(ticker, day, memories),
     ...(detail
-      ? [...recalledPart(ticker, day, detail, memories), ...requestsPart(detail)]
-      : [elsewhere("This page does not hold this day's memories and prompt.", "show", ticker, date)]),
+      ? [...recalledPart(ticker, day, detail, memories), ...documentsPart(ticker, detail), ...requestsPart(ticker, day, detail)]
+      : [elsewhere("This page does not hold this day's memories and prompt.", "banner", "show", ticker, date)]),
   ];
 }
 
-function decisionPart(ticker, day, detail) {
-  const time = (moment) => `${moment.slice(0, 16).replace("T", " ")} UTC`;
-  const counts = Object.entries(detail?.intake ?? {}).filter(([, count]) => count);
-  const documents = counts.map(([what, count]) => `${count} ${spaced(what)}`).join(", ") || "none new";
+function decisionPart(ticker, day) {
   const citations = day.cited.map((id) => [" ", el("a.citation", { href: memoryLink(ticker, id) }, `[${id}]`)]).flat();
   const chances = Object.entries(day.probabilities ?? {}).map(([action, chance]) => [
     actionMark(action), el("span", `${Math.round(100 * chance)}%`), el(`div.${action}`, meter(chance)),
@@ -40,9 +38,8 @@ function decisionPart(ticker, day, detail) {
     el(
       "p.quiet",
       chances.length > 0 && "The model's usual lean is taken out of these, so an ordinary day gives a third each. ",
-      `Decided at ${time(day.made_at)}, while ${POSITIONS[day.position]} and risk-${day.stance}. `,
-      day.recorded_at && `Really made at ${time(day.recorded_at)}, before its day had a bar. `,
-      detail && `Documents: ${documents}.`,
+      `Decided at ${utc(day.made_at)}, while ${POSITIONS[day.position]}. Its prompt told it to be risk-${day.stance}. `,
+      day.recorded_at && `Really made at ${utc(day.recorded_at)}, before its day had a bar. `,
     ),
   ];
 }
@@ -52,18 +49,26 @@ function outcomePart(ticker, day, memories) {
     (trade) => `${trade.side === "buy" ? "Bought" : "Sold"} ${trade.value.toLocaleString("en")} worth at ` +
       `${trade.price.toLocaleString("en", { maximumSignificantDigits: 5 })}, to be ${POSITIONS[trade.position]}. `,
   );
-  const isFilled = RUN.tickers[ticker].prices.some(([date]) => date === day.date);
-  const until = RUN.horizon > 1 ? `${RUN.horizon} closes later` : "the next close";
+  const [, , held, gain] = RUN.tickers[ticker].prices.find(([date]) => date === day.date) ?? [];
+  const isAtClose = RUN.protocol === "finllm";
+  const later = RUN.horizon - !isAtClose;
+  const span = `from this day's ${isAtClose ? "close" : "open"} to ${later ? `the close ${plural(later, "day")} later` : "its close"}`;
   const { outcome } = day;
   const lesson = memories.get(day.reflection_id);
   const unsettled = day.action === "failed" ? "A failed decision gets no outcome or lesson." : "Its outcome is not known yet.";
   return [
     el("h3", "What happened next"),
+    held !== undefined && el(
+      "p",
+      trades.length ? trades : `No trade: it stayed ${POSITIONS[held]}. `,
+      isAtClose && day.action === "hold" && trades.length > 0 && "Under the FinLLM rules, hold means no position. ",
+      `From the last close to this one, its ${ticker} account made ${percent(gain)}.`,
+    ),
     el(
       "p",
-      trades.length ? trades : isFilled && "No trade. ",
-      outcome ? [`The stock, from the day's ${RUN.protocol === "finllm" ? "close" : "fill price"} to ${until}: `, outcomeMark(outcome), ". "] : unsettled,
-      outcome?.gap ? `It had moved ${percent(outcome.gap)} in the night before.` : "",
+      outcome ? [`The call is judged ${span}: `, outcomeMark(outcome), ". "] : unsettled,
+      outcome && day.action === "hold" && "A hold is neither right nor wrong. ",
+      outcome?.gap ? `The stock had moved ${percent(outcome.gap)} in the night before.` : "",
     ),
     lesson && el("h3", "The lesson drawn"),
     lesson && el("p", lesson.text, " ", el("a", { href: memoryLink(ticker, lesson.id) }, `[${lesson.id}]`)),
@@ -95,10 +100,27 @@ function recalledPart(ticker, day, detail, memories) {
     el("h3", "Memories recalled"),
     el("p.quiet", citedFirst.length ? [day.cited.length ? "The cited ones first, then by score." : "By score. None was cited.", how] : "None."),
     el("ul.rows.recalled", citedFirst.map(row)),
+    citedFirst.length > 0 && el(
+      "p.quiet",
+      "A score is the weighted sum of three parts, each up to 1. Relevance is the likeness to the nearest of today's ",
+      "documents, so those have 1 themselves. The leading ones have a reserved place, whatever their score.",
+    ),
   ];
 }
 
-function requestsPart(detail) {
+function documentsPart(ticker, { documents }) {
+  const row = ({ published_at: published, kind, title, fate, memory }) => el("li", el(
+    memory ? "a.row" : "div.row",
+    memory ? { href: memoryLink(ticker, memory) } : {},
+    el("span.about", el("span.tag", memory ? fate : `dropped: ${spaced(fate)}`), `${spaced(kind)} · published ${utc(published)}`),
+    el("span", title),
+  ));
+  const dropped = documents.filter(({ memory }) => !memory).length;
+  const summary = el("summary", `${documents.length} arrived, ${dropped || "none"} dropped`);
+  return [el("h3", "The day's documents"), documents.length ? el("details.documents", summary, el("ul.rows", documents.map(row))) : el("p.quiet", "None.")];
+}
+
+function requestsPart(ticker, day, detail) {
   const request = (exchange) => {
     const scores = Object.entries(exchange.scores).map(([label, score]) => `${label}: ${score.toFixed(3)}`);
     return el(
@@ -114,5 +136,5 @@ function requestsPart(detail) {
   };
   const requests = detail.exchanges.map(request);
   requests[0].open = true;
-  return [el("h3", "The exact prompt and reply"), ...requests];
+  return [el("h3", "The exact prompt and reply"), ...requests, elsewhere("The day's other requests, such as those for summaries and labels, are in the journal.", "quiet", "show", ticker, day.date, "--json")];
 }

@@ -24,10 +24,12 @@ const memoryLink = (ticker, id) => `#memory/${encodeURIComponent(ticker)}/${id}`
 const actionMark = (action) => el(`span.action.${action}`, action);
 const meter = (share) => el("span.meter", el("i", { style: `width: ${100 * Math.min(1, Math.max(0, share))}%` }));
 
+const utc = (moment) => (moment.includes("T") ? `${new Date(moment).toISOString().slice(0, 16).replace("T", " ")} UTC` : moment);
+
 function outcomeMark(outcome) {
   if (!outcome) return el("span");
   const call = outcome.right === null ? "" : outcome.right ? "right" : "wrong";
-  return el(`span.${call || "quiet"}`, `${percent(outcome.return)} ${call}`.trim());
+  return el("span", el("span.quiet", `stock ${percent(outcome.return)}`), call && [" ", el(`span.${call}`, call)]);
 }
 
 /** A count, and a list that grows on request, so that a long one costs nothing until it is read. */

@@ -1,13 +1,18 @@
 // The chosen ticker's decisions, memories and reflections.
 
+/** Each word of the query must begin a word of the text, so that "ai" does not find "said". */
 function hasEveryWord(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  return (text) => words.every((word) => text.toLowerCase().includes(word));
+  const escaped = query.split(/\s+/).filter(Boolean).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
+  const patterns = escaped.map((word) => new RegExp(/^[a-z]/i.test(word) ? `(?<![a-z])${word}` : word, "i"));
+  return (text) => patterns.every((pattern) => pattern.test(text));
 }
 
-function listDecisions(ticker) {
-  const traded = new Set(RUN.tickers[ticker].trades.map((trade) => trade.date));
+const isFiltered = () => !["scored", "warmup"].includes(byId("decision-filter").value) || byId("decision-search").value !== "";
+const tradedDays = (ticker) => new Set(RUN.tickers[ticker].trades.map((trade) => trade.date));
+
+function chosenDays(ticker) {
   const choice = byId("decision-filter").value;
+  const traded = tradedDays(ticker);
   const tests = {
     scored: () => true,
     warmup: () => true,
@@ -17,12 +22,20 @@ function listDecisions(ticker) {
   };
   const isChosen = tests[choice] ?? ((day) => day.action === choice);
   const matches = hasEveryWord(byId("decision-search").value);
-  const all = daysOf(ticker).filter((day) => Boolean(day.warmup) === (choice === "warmup"));
-  const days = all.filter((day) => isChosen(day) && matches(`${day.date} ${day.reason}`));
-  const count = `${days.length < all.length ? `${days.length} of ` : ""}${plural(all.length, "decision")}, with the stock's return after each`;
-  showList(byId("decision-list"), days, count, "ul.rows", (day) => el("li", el(
+  return daysOf(ticker).filter(
+    (day) => Boolean(day.warmup) === (choice === "warmup") && isChosen(day) && matches(`${day.date} ${day.reason}`),
+  );
+}
+
+function listDecisions(ticker) {
+  const [days, traded] = [chosenDays(ticker), tradedDays(ticker)];
+  const others = TICKERS.filter((other) => other !== ticker && isFiltered()).map((other) => [other, chosenDays(other).length]);
+  const links = others.filter(([, count]) => count).map(([other, count], n) => [
+    n ? ", " : " Other tickers have more: ", el("a", { href: `#at/${encodeURIComponent(other)}` }, `${other} ${count}`),
+  ]);
+  showList(byId("decision-list"), days, [`${plural(days.length, "decision")}.`, ...links.flat()], "ul.rows", (day) => el("li", el(
     "a.row.decision",
-    { href: dayLink(ticker, day.date) },
+    { href: dayLink(ticker, day.date), "data-date": day.date, "aria-current": day.date === openDay },
     el("span", day.date),
     el("span", actionMark(day.action), traded.has(day.date) && [" ", el("span.tag.quiet", "trade")]),
     outcomeMark(day.outcome),

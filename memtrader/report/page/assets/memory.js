@@ -1,19 +1,21 @@
 // One memory in the panel, with its life.
 
 function memoryKind(memory) {
-  return [memory.kind === "reflection" ? "" : spaced(memory.kind), memory.sentiment].filter(Boolean).join(", ");
+  return [memory.kind === "reflection" ? "" : spaced(memory.kind), memory.summarized && "summarized by the model", memory.sentiment].filter(Boolean).join(", ");
 }
 
 async function memoryPanel(ticker, id) {
   const memories = await memoriesOf(ticker);
   const memory = memories.get(Number(id));
   const title = `${ticker}, memory ${id}`;
-  if (!memory) return [panelHeader(title), elsewhere("This page holds no such memory.", "memory", ticker, id)];
+  if (!memory && !RUN.tickers[ticker].is_capped) return [panelHeader(title), el("p", "This run has no such memory.")];
+  if (!memory) return [panelHeader(title), elsewhere("This page does not hold that memory.", "banner", "memory", ticker, id)];
+  const origin = memory.published_at && `published ${utc(memory.published_at)}`;
   const neighbours = [memory.id - 1, memory.id + 1].map((other) => memories.has(other) && memoryLink(ticker, other));
   const end = memory.alive ? `At the run's end it is alive, at importance ${memory.importance.toFixed(2)} out of 1.` : "It is forgotten.";
   return [
     panelHeader(title, ...neighbours),
-    el("p.about", [`${memory.layer} layer`, memoryKind(memory)].filter(Boolean).join(" · ")),
+    el("p.about", [`${memory.layer} layer`, memoryKind(memory), origin].filter(Boolean).join(" · ")),
     el("p.lead", memory.text),
     el("p.quiet", `Recalled on ${plural(memory.times_recalled, "day")}, and cited on ${memory.times_cited} of them. ${end}`),
     el("h3", "Its life"),

@@ -3,6 +3,8 @@
 const PANELS = { day: dayPanel, memory: memoryPanel };
 let chosenTicker = null;
 let openDay = null;
+let clicked = null;
+const panelPlaces = new Map();
 
 async function listAll() {
   const ticker = chosenTicker;
@@ -20,6 +22,7 @@ function choose(ticker) {
   for (const title of document.querySelectorAll("[data-name]")) title.textContent = name === ticker ? ticker : `${name} (${ticker})`;
   for (const table of document.querySelectorAll("[data-ticker]")) table.hidden = table.dataset.ticker !== ticker;
   for (const button of byId("tickers").children) button.setAttribute("aria-pressed", button.textContent === ticker);
+  for (const link of document.querySelectorAll("[data-section]")) link.href = `#at/${encodeURIComponent(ticker)}/${link.dataset.section}`;
   listAll();
 }
 
@@ -36,16 +39,32 @@ async function follow() {
   showPanel(parts);
   openDay = kind === "day" && ticker && dayOf(ticker, key) ? key : null;
   if (before !== [chosenTicker, openDay].join()) drawPrice();
-  if (kind === "ticker" && byId("agent").getBoundingClientRect().top > innerHeight / 2) byId("agent").scrollIntoView();
+  for (const row of document.querySelectorAll("[data-date]")) row.setAttribute("aria-current", row.dataset.date === openDay);
+  if (kind === "at") byId(key)?.scrollIntoView();
+  // A link from outside, or from the top of the page, should also bring its ticker's chart into view.
+  const isBelow = byId("agent").getBoundingClientRect().top > innerHeight / 2;
+  if (isBelow && (kind === "ticker" || (openDay && !clicked))) byId("agent").scrollIntoView();
 }
 
 function showPanel(parts) {
   const panel = byId("panel");
+  const wasOpen = !panel.hidden;
   panel.replaceChildren(...parts.filter(Boolean));
   panel.hidden = !parts.length;
-  document.body.classList.toggle("split", !panel.hidden);
-  panel.scrollTop = 0;
+  keepingInPlace(clicked, () => document.body.classList.toggle("split", !panel.hidden));
+  panel.scrollTop = panelPlaces.get(location.hash) ?? 0;
   if (!panel.hidden) panel.focus({ preventScroll: true });
+  else if (wasOpen) clicked?.focus({ preventScroll: true });
+}
+
+/** The page reflows to make room for the panel, and what was clicked must not move away. */
+function keepingInPlace(element, reflow) {
+  const list = element?.closest(".list");
+  const top = (node) => node?.getBoundingClientRect().top ?? 0;
+  const [inList, inWindow] = [top(element) - top(list), top(element)];
+  reflow();
+  list?.scrollBy(0, top(element) - top(list) - inList);
+  scrollBy(0, top(element) - inWindow);
 }
 
 function go(address) {
@@ -73,7 +92,13 @@ for (const button of document.querySelectorAll("[data-filter]")) {
     byId("decisions").scrollIntoView();
   };
 }
-byId("panel").addEventListener("click", ({ target }) => target.matches("[data-close]") && closePanel());
+document.querySelector("main").addEventListener("pointerdown", ({ target }) => (clicked = target.closest("a, .chart") ?? clicked), true);
+document.querySelector("main").addEventListener("focusin", ({ target }) => (clicked = target.closest("a") ?? clicked));
+byId("panel").addEventListener("click", ({ target }) => {
+  // Back returns to the place of the link that was followed.
+  if (target.closest("a:not([rel])")) panelPlaces.set(location.hash, byId("panel").scrollTop);
+  if (target.matches("[data-close]")) closePanel();
+});
 addEventListener("keydown", (event) => {
   if (byId("panel").hidden || event.target.matches("input, select") || event.altKey || event.metaKey) return;
   if (event.key === "Escape") closePanel();
