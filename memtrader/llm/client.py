@@ -75,14 +75,14 @@ class Client:
         self, purpose: str, prompts: Sequence[Prompt], labels: Sequence[str], key: str = "", need_scores: bool = False
     ) -> list[Answer[Pick]]:
         """A label for each prompt. With a `key`, the prompt asks for JSON that opens with that key."""
-        labels = tuple(labels)
+        labels, name = tuple(labels), key or "label"
         if isinstance(self._backend, ScoringBackend):
             scored = self.score(purpose, [Scoring(prompt, labels, key and f'{{"{key}": "') for prompt in prompts])
             every = [exchange.reply.log_probabilities for exchange in scored]
             return [Answer(Pick(labels[s.index(max(s))], s), (e,)) for s, e in zip(every, scored, strict=True)]
 
         def read(reply: Reply) -> Pick:
-            label, scores = label_in(reply.text, labels, key or "label"), reply.log_probabilities
+            label, scores = label_in(reply.text, labels, name), reply.log_probabilities
             if len(scores) == len(labels) and all(map(math.isfinite, scores)):
                 return Pick(label, scores)
             if need_scores:
@@ -92,8 +92,13 @@ class Client:
                 )
             return Pick(label, ())
 
-        schema = object_schema({key or "label": {"type": "string", "enum": list(labels)}})
-        requests = [Generation(prompt, schema, labels=labels) for prompt in prompts]
+        def in_json(message: Message) -> Message:
+            """A prompt's examples must answer in the form that the schema forces, or a small model loses them."""
+            is_example = message.role == "assistant" and message.content in labels
+            return replace(message, content=json.dumps({name: message.content})) if is_example else message
+
+        schema = object_schema({name: {"type": "string", "enum": list(labels)}})
+        requests = [Generation(tuple(map(in_json, prompt)), schema, labels=labels) for prompt in prompts]
         return self._with_repairs(purpose, requests, [read] * len(requests))
 
     def score(self, purpose: str, requests: Sequence[Scoring]) -> list[Exchange]:

@@ -75,6 +75,12 @@ def test_a_label_is_read_from_an_object_or_a_bare_word(client_for, reply):
     assert client_for(Replies(reply)).choose("test", [ask("q").prompt], ["up", "down"])[0].value.label == "up"
 
 
+def test_a_prompt_s_example_answers_take_the_form_that_the_schema_forces(client_for):
+    prompt = (Message("user", "up"), Message("assistant", "up"), Message("assistant", "Noted."), Message("user", "q"))
+    (answer,) = client_for(Replies("down")).choose("test", [prompt], ["up", "down"])
+    assert [m.content for m in answer.exchanges[0].request.prompt] == ["up", '{"label": "up"}', "Noted.", "q"]
+
+
 def test_scoring_needs_a_backend_with_probabilities(client_for):
     with pytest.raises(ModelError, match="no exact probabilities"):
         client_for(Replies()).score("test", [Scoring((), ("text",))])
