@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 from memtrader import open_run
 
 BY_TICKER = ("bars", "days", "documents", "exchanges", "memories", "memory_events", "recalled", "outcomes")
-REPEATS = 3
+REPEATS = 5
 
 
 def multiply(journal: Path, times: int) -> None:
@@ -45,18 +45,19 @@ def seconds_to_build(run: Path) -> float:
     return time.perf_counter() - began
 
 
-def seconds_to_open(report: Path) -> tuple[float, float]:
-    """Until the charts and lists are all there, and from a click on a day until its prompt is."""
+def seconds_to_open(report: Path) -> tuple[float, ...]:
+    """From opening the latest day's link until its prompt is there, and until the charts are too."""
+    last = open_run(report.parent).decisions()[-1]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        began = time.perf_counter()
-        page.goto(report.as_uri())
-        for part in ("#price .point", "#memory-list li", "#reflection-list li"):
-            page.wait_for_selector(part, state="attached")
-        opened = time.perf_counter()
-        page.evaluate("location.hash = dayLink(TICKERS[0], daysOf(TICKERS[0]).at(-1).date)")
-        page.wait_for_selector("#panel pre", state="attached")
-        return opened - began, time.perf_counter() - opened
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
+        time.sleep(2)  # The browser is still starting, which a user's has long finished.
+        began, times = time.perf_counter(), []
+        page.goto(f"{report.as_uri()}#day/{last['ticker']}/{last['date']}", wait_until="commit")
+        for parts in (["#panel pre", "#memory-list li"], ["#price .point"]):
+            page.wait_for_function("parts => parts.every(part => document.querySelector(part))", arg=parts)
+            times.append(time.perf_counter() - began)
+        return tuple(times)
 
 
 def main(path: str, times: str = "1") -> None:
@@ -64,10 +65,10 @@ def main(path: str, times: str = "1") -> None:
         run = Path(folder)
         multiply(shutil.copy(Path(path, "journal.sqlite"), run / "journal.sqlite"), int(times))
         built = median(seconds_to_build(run) for _ in range(REPEATS))
-        opened, clicked = map(median, zip(*(seconds_to_open(run / "report.html") for _ in range(REPEATS)), strict=True))
+        opened, drawn = map(median, zip(*(seconds_to_open(run / "report.html") for _ in range(REPEATS)), strict=True))
         size, decisions = (run / "report.html").stat().st_size, len(open_run(run).decisions())
-    print(f"{decisions} decisions: {size / 1e6:.1f} MB, built in {built:.1f} s, open in {opened:.1f} s, ", end="")
-    print(f"a day in {clicked:.2f} s more (medians of {REPEATS})")
+    print(f"{decisions} decisions: {size / 1e6:.1f} MB, built in {built:.1f} s (medians of {REPEATS})")
+    print(f"A day and the lists are there in {opened:.1f} s, and the charts in {drawn:.1f} s")
 
 
 if __name__ == "__main__":

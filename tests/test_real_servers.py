@@ -40,7 +40,7 @@ def serving(command, ready_at, env=None):
             time.sleep(0.2)
         yield
     finally:
-        process.kill()
+        process.terminate()  # So that Ollama ends its own child process.
         process.wait()
 
 
@@ -60,7 +60,6 @@ def ollama(tmp_path):
         Path("Modelfile").write_text(f"FROM {GGUF}\n")
         subprocess.run(["ollama", "create", "tested"], env=env, check=True, capture_output=True)
         yield "ollama.toml", "ollama:tested", f"http://{host}"
-        subprocess.run(["ollama", "stop", "tested"], env=env, check=True, capture_output=True)
 
 
 @pytest.mark.parametrize("mode", ["generate", "calibrated"])

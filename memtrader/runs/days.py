@@ -57,7 +57,8 @@ def recalled(journal: Journal, day: Line) -> list[Line]:
 
 
 def documents(journal: Journal, day: Line) -> list[Line]:
-    query = "SELECT published_at, kind, title, fate, memory FROM documents WHERE date = ? AND ticker = ? ORDER BY 1, 3"
+    query = """SELECT published_at, kind, title, fate, memory FROM documents INDEXED BY documents_by_day
+               WHERE date = ? AND ticker = ? ORDER BY published_at, title"""
     return [dict(row) for row in journal.rows(query, day["date"], day["ticker"])]
 
 

@@ -33,7 +33,9 @@ def visit(browser):
         pages.append(page := browser.new_page(viewport={"width": width, "height": 900}, **context))
         page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(report.as_uri()) or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith((report.as_uri(), "blob:")) or faults.append(request.url)
+        )
         page.goto(report.as_uri() + link)
         return page
 
@@ -89,6 +91,7 @@ def test_a_trade_leads_to_its_day_a_citation_to_its_memory_and_back(visit, event
 
 def test_a_zoom_outlasts_a_click_and_a_double_click_ends_it_without_opening_a_day(visit, eventful):
     page = visit(eventful.path / "report.html", "#at/ACME/trades")
+    page.wait_for_selector("#price .point")
     page.clock.install()
     box, is_zoomed = page.locator("#price").bounding_box(), "() => !byId('price').layout.xaxis.autorange"
     y = box["y"] + box["height"] / 3
@@ -161,6 +164,7 @@ def test_hostile_text_stays_text_and_nothing_overflows(visit, eventful, width, s
     expect(page.locator("#panel pre.reply")).to_have_text([SPELLED_OUT] * 2)
     page.evaluate("location.hash = '#memory/BOLT/<img src=x>'")
     expect(page.locator("#panel")).to_contain_text("no such memory")
+    page.wait_for_selector("#price .point", state="attached")
     expect(page.locator("#trades h2")).to_contain_text(SPELLED_OUT)
     assert page.evaluate("[window.owned, document.images.length]") == [None, 0]
     page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")

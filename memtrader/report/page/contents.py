@@ -50,10 +50,11 @@ def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve |
         "is_capped": len(kept) < len(every),
         "name": printable(manifest.origin.names[ticker]),
         "days": [_day(day) for day in decided],
+        "without_open": [str(bar.day) for bar, _ in journal.bars(ticker) if bar.open is None],
         **_market(journal, ticker, sleeve),
     }
-    memories = _packed([_memory(memory) for memory in kept])
-    return TickerContents(decided, outline, memories, _packed(details), len(details), len(kept), len(every))
+    memories = _packed_json([_memory(memory) for memory in kept])
+    return TickerContents(decided, outline, memories, _packed_json(details), len(details), len(kept), len(every))
 
 
 def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
@@ -122,6 +123,10 @@ def _market(journal: Journal, ticker: str, sleeve: Sleeve | None) -> dict[str, A
     return {"prices": prices, "trades": trades}
 
 
-def _packed(value: object) -> str:
+def packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, 3, mtime=0)).decode()
+
+
+def _packed_json(value: object) -> str:
     """A day's prompt mostly repeats the last one's, so this is about a tenth of the size."""
-    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 5, mtime=0)).decode()
+    return packed(json.dumps(value, separators=(",", ":")).encode())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from markupsafe import Markup
 
 from memtrader.backtest.results import Results
 from memtrader.report.model_views import money, usage_in_a_sentence
-from memtrader.report.page.contents import TickerContents, contents, rounded
+from memtrader.report.page.contents import TickerContents, contents, packed, rounded
 from memtrader.report.results_table import ROWS, figure, strategy_name
 from memtrader.report.terminal_text import printable
 from memtrader.report.verdict import verdict
@@ -92,9 +93,15 @@ def _template() -> Template:
         figure=figure,
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
         script=Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
-        plotly=Markup(files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")),
+        unpacking=Markup((ASSETS / "unpacking.js").read_text(encoding="utf-8")),
+        plotly=_plotly,
     )
     return jinja.get_template("page.html.j2")
+
+
+@cache
+def _plotly() -> str:
+    return packed(files("plotly").joinpath("package_data", "plotly.min.js").read_bytes())
 
 
 def _curve(name: str, label: str, growth: "pd.Series[float]") -> dict[str, Any]:

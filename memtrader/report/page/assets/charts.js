@@ -1,4 +1,4 @@
-// The Plotly charts. Plotly loads after this file, and until then these functions do nothing.
+// The Plotly charts. They are drawn once Plotly has loaded.
 
 const SYMBOLS = { buy: "triangle-up", sell: "triangle-down", hold: "circle", failed: "x" };
 const DOUBLE_CLICK = 300;

@@ -2,17 +2,12 @@
 
 const RUN = JSON.parse(byId("data").textContent);
 const TICKERS = [...document.querySelectorAll("[data-ticker]")].map((table) => table.dataset.ticker);
-const unpacked = new Map();
+const opened = new Map();
 
 function unpack(kind, ticker, shape) {
   const id = `${kind}-${TICKERS.indexOf(ticker)}`;
-  if (!unpacked.has(id)) {
-    const text = atob(byId(id).textContent);
-    const bytes = new Uint8Array(text.length).map((_, n) => text.charCodeAt(n));
-    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-    unpacked.set(id, new Response(stream).json().then(shape));
-  }
-  return unpacked.get(id);
+  if (!opened.has(id)) opened.set(id, unpacked(id).json().then(shape));
+  return opened.get(id);
 }
 
 const memoriesOf = (ticker) => unpack("memories", ticker, (all) => new Map(all.map((memory) => [memory.id, memory])));

@@ -50,7 +50,7 @@ function outcomePart(ticker, day, memories) {
       `${trade.price.toLocaleString("en", { maximumSignificantDigits: 5 })}, to be ${POSITIONS[trade.position]}. `,
   );
   const [, , held, gain] = RUN.tickers[ticker].prices.find(([date]) => date === day.date) ?? [];
-  const isAtClose = RUN.protocol === "finllm";
+  const isAtClose = RUN.protocol === "finllm" || RUN.tickers[ticker].without_open.includes(day.date);
   const later = RUN.horizon - !isAtClose;
   const span = `from this day's ${isAtClose ? "close" : "open"} to ${later ? `the close ${plural(later, "day")} later` : "its close"}`;
   const { outcome } = day;
@@ -61,7 +61,7 @@ function outcomePart(ticker, day, memories) {
     held !== undefined && el(
       "p",
       trades.length ? trades : `No trade: it stayed ${POSITIONS[held]}. `,
-      isAtClose && day.action === "hold" && trades.length > 0 && "Under the FinLLM rules, hold means no position. ",
+      RUN.protocol === "finllm" && day.action === "hold" && trades.length > 0 && "Under the FinLLM rules, hold means no position. ",
       `From the last close to this one, its ${ticker} account made ${percent(gain)}.`,
     ),
     el(

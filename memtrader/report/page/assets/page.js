@@ -108,3 +108,4 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", follow);
 matchMedia("(prefers-color-scheme: dark)").onchange = () => window.Plotly && drawCharts();
 follow();
+plotlyLoaded?.then(drawCharts);
