@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from memtrader.errors import (
     ConfigError,
     DataError,
+    FetchError,
     InputError,
     MemtraderError,
     ModelError,
@@ -34,6 +35,7 @@ __all__ = [
     "Config",
     "ConfigError",
     "DataError",
+    "FetchError",
     "InputError",
     "MemtraderError",
     "ModelError",

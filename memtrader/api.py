@@ -13,11 +13,13 @@ from memtrader.llm.backend import Backend
 from memtrader.llm.config import OWN_BACKEND
 from memtrader.market.dataset import Dataset
 from memtrader.market.synth import synthesize
+from memtrader.report.model_views import duration_in_words, usage_in_words
 from memtrader.rules import Moment
 from memtrader.runs.checkup import Checkup, checkup
 from memtrader.runs.comparison import RunComparison, compare
 from memtrader.runs.config import Config, Settings
 from memtrader.runs.estimate import Estimate, estimate
+from memtrader.runs.fetched import with_fetched_data
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.loop import Progress
 from memtrader.runs.run import Run
@@ -48,19 +50,30 @@ def run_backtest(
     backend: Backend | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Run:
-    """Run the agent over a dataset. Named arguments beat `settings`, which beat `config`, which beats the defaults."""
+    """Run the agent over a dataset, which is fetched if none is given.
+
+    Named arguments beat `settings`, which beat `config`, which beats the defaults.
+    """
     window = {"run.tickers": tickers, "run.data": data, "run.start": start, "run.end": end, "run.warmup": warmup}
     named = given({**window, "run.protocol": protocol, "run.memory_from": memory_from, "llm.model": model})
     chosen = _chosen(config, {**(settings or {}), **named}, backend)
     folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
+    if chosen.run.data is None and chosen.run.tickers:
+        chosen = with_fetched_data(chosen, backend)
+        ahead = estimate(chosen, backend)
+        days = f"{ahead.days} trading day(s) from {ahead.start} to {ahead.end}, after {ahead.warmup_days} of warm-up"
+        log.info("The run has %s, and about %s. %s", days, usage_in_words(ahead.usage), duration_in_words(ahead))
     return _reported(lambda: Writer(folder, backend, progress).start(chosen))
 
 
 def estimate_backtest(
     config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Estimate:
-    """The calls, tokens and cost that a run would take. No model is called, and nothing is written."""
-    return estimate(_chosen(config, settings or {}, backend), backend)
+    """The calls, tokens and cost that a run would take. No model is called, and no run is written."""
+    chosen = _chosen(config, settings or {}, backend)
+    if chosen.run.data is None and chosen.run.tickers:
+        chosen = with_fetched_data(chosen, backend, will_call=False)
+    return estimate(chosen, backend)
 
 
 def check_models(

@@ -23,6 +23,10 @@ class DataError(InputError):
     """A dataset or a decisions file is missing, unreadable or does not cover the request."""
 
 
+class FetchError(MemtraderError):
+    """A source of prices, filings or news could not be reached, refused a request or sent nothing."""
+
+
 class RunFolderError(InputError):
     """A run folder is missing, already exists, is in use or was written by a later version."""
 

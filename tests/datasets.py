@@ -3,6 +3,7 @@
 import json
 import random
 from datetime import date
+from pathlib import Path
 
 from memtrader.market.calendar import Calendar
 
@@ -33,3 +34,16 @@ def write_dataset(folder, prices, documents=None, settings=""):
     for ticker, records in (documents or {}).items():
         (folder / "documents" / f"{ticker}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     return folder
+
+
+def stored_prices(ticker="ACME", folder="data"):
+    return Path(folder, "prices", f"{ticker}.csv").read_text().splitlines()[1:]
+
+
+def stored_documents(ticker="ACME", folder="data"):
+    lines = Path(folder, "documents", f"{ticker}.jsonl").read_text(encoding="utf-8").splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def snapshot(folder="data"):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}

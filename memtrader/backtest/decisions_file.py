@@ -1,16 +1,18 @@
 """Reads the decisions of another tool."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from pathlib import Path
+from typing import Any
 
 from memtrader.errors import DataError
 from memtrader.rules import Action
+from memtrader.tables.cells import Cell
+from memtrader.tables.columns import Columns
 from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment
-from memtrader.tables.files import plain_name, read_records, read_text
-from memtrader.tables.table import Cell, read_table
+from memtrader.tables.table import Table
 
 COLUMNS = {
     "date": ("date", "day", "datetime", "timestamp", "time"),
@@ -43,7 +45,7 @@ def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) ->
     order = date_order(table["date"], order, "Pass --date-order mdy or dmy.")
     signals: dict[str, dict[object, Signal]] = {}
     for row, (when, what) in enumerate(zip(table["date"], table["action"], strict=True)):
-        ticker = table["ticker"][row].text.upper() if "ticker" in table else ""
+        ticker = table["ticker"][row].text.upper()
         if not ticker and len(tickers) != 1:
             raise when.error("the decision names no ticker. Pass --ticker.")
         ticker, stamp = ticker or tickers[0], read_moment(when.text, order)
@@ -51,7 +53,7 @@ def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) ->
             read_date(when, order),
             _action(what),
             stamp if isinstance(stamp, datetime) and stamp.time() != time() else None,
-            _made_at(table["made_at"][row], order) if "made_at" in table else None,
+            _made_at(table["made_at"][row], order),
             is_zero=what.text.startswith("0"),
         )
         key = (signal.day, signal.stamp, signal.made_at)
@@ -63,18 +65,21 @@ def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) ->
 
 
 def _table(path: Path) -> dict[str, list[Cell]]:
-    if not read_text(path).lstrip("[ \t\n").startswith("{"):
-        return read_table(path, COLUMNS, required=[["date"], ["action"]])
+    columns = Columns(COLUMNS, [[["date"], ["action"]]], "header with the columns date and action")
     table: dict[str, list[Cell]] = {name: [] for name in COLUMNS}
-    for line, record in read_records(path):
-        if isinstance(inner := record.get("decision"), dict):  # As in a run's own decisions.jsonl.
-            record = {plain_name(key): value for key, value in inner.items()} | record | {"decision": None}
-        if record.get("status") == "failed":
-            record["action"] = "failed"
-        for name, spellings in COLUMNS.items():
-            value = next((record[key] for key in spellings if record.get(key) is not None), "")
-            table[name].append(Cell(path, line, str(value).strip()))
+    for place, record in Table(path, columns, reshape=_unwrapped):
+        found = columns.find(tuple(record))
+        for name in COLUMNS:
+            values = (record[heading] for heading in found.get(name, ()) if record[heading] is not None)
+            table[name].append(Cell(place, next(values, "")))
     return table
+
+
+def _unwrapped(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A line of a run's own decisions.jsonl, as a plain row."""
+    if isinstance(inner := record.get("decision"), dict):
+        record = {**inner, **record, "decision": None}
+    return {**record, "action": "failed"} if record.get("status") == "failed" else record
 
 
 def _action(cell: Cell) -> Action | None:

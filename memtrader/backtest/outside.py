@@ -33,7 +33,7 @@ class OutsideDecisions:
         first, last = start or min(days), end or max(days)
         if not any(first <= day <= last for day in days):
             raise DataError(f"The file has no decision in that window. Its own run from {min(days)} to {max(days)}.")
-        benchmark = dataset.benchmark()
+        benchmark = dataset.benchmark(list(placed))
         bars = {t: [bar for bar in dataset.bars(t) if first <= bar.day <= last] for t in [*placed, benchmark] if t}
         actions, warnings = {}, []
         for ticker, pairs in placed.items():

@@ -1,15 +1,97 @@
-"""The commands that make datasets."""
+"""The commands that make and check datasets."""
 
 import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from memtrader.cli import options
-from memtrader.cli.output import print_json, print_view
+from memtrader.cli.output import print_findings, print_json, print_view
+from memtrader.report.data_views import changes_view, check_view
 
-app = Typer(help="Make datasets.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(help="Fetch, import, check and invent datasets.", no_args_is_help=True, rich_markup_mode=None)
+Out = Annotated[Path, Option(metavar="DIR", help="The dataset folder, new or to add to.")]
+Replace = Annotated[bool, Option("--replace", help="Drop the prices that the dataset has for these tickers.")]
+
+
+@app.command()
+def fetch(
+    tickers: Annotated[list[str], Argument(metavar="TICKER...", help="As Yahoo writes them: MSFT, 7203.T, BTC-USD.")],
+    out: Out,
+    start: Annotated[str | None, Option(metavar="DATE", help="Default: a year ago, or as last time.")] = None,
+    end: Annotated[str | None, Option(metavar="DATE", help="Default: today.")] = None,
+    news: Annotated[
+        str, Option(metavar="SOURCE", help="alpaca, finnhub, yahoo or none. auto takes the first that has its key.")
+    ] = "auto",
+    no_filings: Annotated[bool, Option("--no-filings", help="Ask the SEC for nothing.")] = False,
+    replace: Replace = False,
+    as_json: options.Json = False,
+) -> None:
+    """Download prices, filings and news, apart from what the dataset has."""
+    from memtrader.market.fetching.fetch import Order, fetch
+    from memtrader.runs.config import Config
+
+    run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run
+    changes = fetch(run.tickers, out, Order(run.start, run.end, not no_filings, news, replace))
+    print_findings(changes.to_dict() if as_json else changes_view(changes), changes.warnings)
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Prices, news or filings, in any usual form.")],
+    out: Out,
+    ticker: Annotated[
+        str | None, Option(metavar="T", help="The ticker of files that name none. Of others, the one to keep.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="FIELD=HEADING", help="Name a column, as in close=Schluss. Repeatable.")
+    ] = None,
+    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy or dmy, where dates could be either.")] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="point or comma, where numbers could have either.")
+    ] = None,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help="Of times that have none, as in Asia/Tokyo.")] = None,
+    calendar: Annotated[str | None, Option(metavar="NAME", help="Of the prices, as in XLON or 24/7.")] = None,
+    kind: Annotated[
+        str | None, Option("--kind", metavar="KIND", help="Of documents that name none. Default: news.")
+    ] = None,
+    published: Annotated[
+        str | None, Option(metavar="TIME", help="When a filing became public, by default in New York's time.")
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    replace: Replace = False,
+    as_json: options.Json = False,
+) -> None:
+    """Add files to a dataset. Their content tells what they are."""
+    from memtrader.market.importing import hints_from, import_files
+
+    hints = hints_from(
+        out,
+        ticker=ticker,
+        columns=column or [],
+        date_order=date_order,
+        decimal=decimal,
+        timezone=timezone,
+        kind=kind,
+        published=published,
+        sheet=sheet,
+        calendar=calendar,
+    )
+    changes = import_files(files, out, hints, calendar, replace)
+    print_findings(changes.to_dict() if as_json else changes_view(changes), changes.warnings)
+
+
+@app.command()
+def check(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The dataset folder.")], as_json: options.Json = False
+) -> None:
+    """Show a dataset's coverage, and what is wrong in it. Errors give exit status 1."""
+    from memtrader.market.checking import check_dataset
+
+    found = check_dataset(folder)
+    print_findings(found.to_dict() if as_json else check_view(found), [])
+    raise Exit(0 if found.passed else 1)
 
 
 @app.command()

@@ -29,7 +29,9 @@ def demo(
 
 def backtest(
     tickers: Annotated[list[str] | None, Argument(metavar="TICKER...", help="The tickers to trade.")] = None,
-    data: options.Data = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="The dataset folder. Without one, data is fetched into datasets/.")
+    ] = None,
     start: options.Start = None,
     end: options.End = None,
     warmup: Annotated[int | None, Option(metavar="N", help="Unscored days before the start. Default: 20.")] = None,

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import sqlite3
 import threading
 import zlib
@@ -12,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
+from memtrader.cache_folder import cache_folder
 from memtrader.errors import MemtraderError
 
 # The format's version is in the name, so that two versions of memtrader can share the folder.
@@ -29,7 +28,7 @@ class Cache:
     """Safe in threads, and in several processes."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        folder = folder or Path(os.environ.get("MEMTRADER_CACHE_DIR") or user_cache_path("memtrader"))
+        folder = folder or cache_folder()
         self._path = folder / FILE_NAME
         self._turn = threading.RLock()
         with self._in_use():

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from memtrader.errors import ConfigError, ModelError
+from memtrader.keys import SHORTEST_KEY, read_key, without_keys
 from memtrader.llm.config import IN_PROCESS, EmbeddingsConfig, LlmConfig, split_model
 from memtrader.llm.dispatch import PassingError, in_background
-from memtrader.llm.keys import SHORTEST_KEY, read_key, without_keys
 
 T = TypeVar("T")
 # The address is always passed on, or variables in the environment could reroute calls behind the cache's back.

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
-from datetime import UTC, date, datetime, time, timedelta
-from functools import partial
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache, partial
+from typing import Any
 
 from memtrader.errors import DataError
 from memtrader.rules import Moment
@@ -11,6 +12,8 @@ from memtrader.rules import Moment
 SEVEN_DAY = "24/7"
 LEAD = timedelta(minutes=30)
 LONGEST_CLOSURE = timedelta(days=14)
+_USUAL_PERIODS = {"XNYS": 252, SEVEN_DAY: 365}
+_COUNTED_YEARS = range(2022, 2026)
 
 
 class Calendar:
@@ -27,9 +30,7 @@ class Calendar:
             except ValueError:  # Some exchanges' holidays are known only up to the end of a year.
                 exchange = build(end=date(last.year, 12, 31))
         except exchange_calendars.errors.InvalidCalendarName as error:
-            raise DataError(
-                f'There is no calendar {name!r}. In dataset.toml, give an exchange such as "XNYS" or "XLON", or "24/7".'
-            ) from error
+            raise _unknown(name) from error
         except ValueError as error:
             raise DataError(f"The calendar {name} does not cover {first} to {last}: {error}") from error
         self._zone = exchange.tz
@@ -73,3 +74,30 @@ class Calendar:
 
     def _at(self, day: date, clock_time: time) -> datetime:
         return datetime.combine(day, clock_time, self._zone).astimezone(UTC)
+
+
+def periods_per_year(names: Collection[str]) -> int:
+    """The days in a year on which one of these markets trades. The years counted are fixed, so the figure is too."""
+    if len(names) == 1 and (usual := _USUAL_PERIODS.get(next(iter(names)))):
+        return usual
+    days = {session for name in names for session in _sample(name).sessions}
+    return round(len(days) / len(_COUNTED_YEARS))
+
+
+def zone_of(name: str) -> tzinfo:
+    zone: tzinfo = _sample(name).tz
+    return zone
+
+
+@cache
+def _sample(name: str) -> Any:
+    import exchange_calendars
+
+    try:
+        return exchange_calendars.get_calendar(name, date(_COUNTED_YEARS[0], 1, 1), date(_COUNTED_YEARS[-1], 12, 31))
+    except exchange_calendars.errors.InvalidCalendarName as error:
+        raise _unknown(name) from error
+
+
+def _unknown(name: str) -> DataError:
+    return DataError(f'There is no calendar {name!r}. Give an exchange such as "XNYS" or "XLON", or "24/7".')

@@ -1,32 +1,17 @@
 """A dataset folder: its settings, and each ticker's bars and documents."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Literal
-from zoneinfo import ZoneInfo
-
-from pydantic import Field, ValidationError
 
 from memtrader.errors import DataError
-from memtrader.market.calendar import SEVEN_DAY, Calendar
-from memtrader.market.documents import Document, Kind, read_documents
-from memtrader.market.prices import Bar, read_prices
-from memtrader.settings import Section, explain
-from memtrader.tables.dates import DateOrder
-from memtrader.tables.files import read_toml
-
-SETTINGS_FILE = "dataset.toml"
-
-
-class DatasetSettings(Section):
-    format: Literal[1] = 1
-    calendar: str | None = None
-    benchmark: str | None = None
-    timezone: ZoneInfo | None = None
-    date_order: DateOrder | None = None
-    fictional: bool = False
-    names: dict[str, str] = Field(default_factory=dict)
+from memtrader.market.calendar import SEVEN_DAY, Calendar, periods_per_year
+from memtrader.market.documents import Document, Entry, Kind, documents_of
+from memtrader.market.flaws import Flaws
+from memtrader.market.layout import Layout
+from memtrader.market.prices import Bar, Quote, one_a_day
+from memtrader.market.reading.source import Source
 
 
 @dataclass(frozen=True)
@@ -40,57 +25,72 @@ class History:
     calendar: Calendar
 
 
+def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
+    """As its price file has them, repeats and all."""
+    path, *others = layout.price_files[ticker]
+    if others:
+        raise DataError(
+            f"{ticker} has several price files: {path} and {others[0].name}. Keep one, and import the rest."
+        )
+    source = Source(path, layout.hints(ticker), flaws, documents=False)
+    if list(source.documents()) or not (quotes := source.quotes().get(ticker)):
+        raise DataError(f"{path} has no prices.")
+    return quotes
+
+
+def read_entries(layout: Layout, ticker: str, path: Path, flaws: Flaws) -> Iterator[Entry]:
+    if path.stat().st_size:  # An empty file is a fair way to say that there is no news.
+        yield from (entry for _, entry in Source(path, layout.hints(ticker), flaws, prices=False).documents())
+
+
 class Dataset:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise DataError(f"The dataset {folder} is not a folder. To make one to try: memtrader data synth --out DIR")
         self.folder = folder
+        self._layout = Layout(folder)
+        if not self._layout.price_files:
+            raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv.")
+        self.settings = self._layout.settings
         self.warnings: list[str] = []
         self._bars: dict[str, list[Bar]] = {}
-        self._price_files = self._files("prices", ".csv")
-        if not self._price_files:
-            raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv.")
-        path = folder / SETTINGS_FILE
-        try:
-            self.settings = DatasetSettings.model_validate(read_toml(path) if path.exists() else {})
-        except ValidationError as error:
-            raise DataError(f"{path}: {explain(error, DatasetSettings)}") from error
 
     @property
     def tickers(self) -> list[str]:
-        return list(self._price_files)
+        return list(self._layout.price_files)
 
     @property
     def companies(self) -> list[str]:
-        return [ticker for ticker in self.tickers if ticker != (self.settings.benchmark or "").upper()]
+        return self._layout.companies
 
     def bars(self, ticker: str) -> list[Bar]:
-        if ticker not in self._price_files:
+        if ticker not in self.tickers:
             known = ", ".join(self.tickers[:12]) + (" and more" if len(self.tickers) > 12 else "")
             raise DataError(f"{self.folder} has no prices/{ticker}.csv. Its tickers are {known}.")
         if ticker not in self._bars:
-            self._bars[ticker], warnings = read_prices(self._price_files[ticker], self.settings.date_order)
-            self.warnings += warnings
+            flaws = Flaws()
+            self._bars[ticker] = [quote.bar for quote in one_a_day(read_quotes(self._layout, ticker, flaws))]
+            self.warnings += flaws.warnings()
             if len(self._bars[ticker]) > 1 and self._is_still_trading(ticker):
                 day = self._bars[ticker].pop().day
                 self.warnings.append(f"{ticker}: the market has not closed on {day}, so that day's bar is left out.")
         return self._bars[ticker]
 
-    def benchmark(self) -> str | None:
-        """The benchmark's ticker, if the dataset names one and has its prices."""
-        ticker = (self.settings.benchmark or "").upper()
-        if ticker and ticker not in self._price_files:
+    def benchmark(self, tickers: Sequence[str]) -> str | None:
+        """The benchmark's ticker, if these tickers share one and the dataset has its prices."""
+        ticker, *others = dict.fromkeys(map(self.settings.benchmark_of, tickers))
+        if others:
+            self.warnings.append("These tickers have different benchmarks, so the results show none.")
+            return None
+        if ticker and ticker not in self.tickers:
             self.warnings.append(f"The benchmark {ticker} has no prices/{ticker}.csv, so it is left out.")
-        return ticker if ticker in self._price_files else None
+        return ticker if ticker in self.tickers else None
 
     def calendar_name(self, ticker: str) -> str:
-        if self.settings.calendar:
-            return self.settings.calendar.upper()
-        bars = self.bars(ticker)
-        return SEVEN_DAY if {5, 6} <= {bar.day.weekday() for bar in bars[:14]} else "XNYS"
+        return self.settings.calendar_of(ticker, [bar.day for bar in self.bars(ticker)])
 
     def periods_per_year(self, tickers: list[str]) -> int:
-        return 365 if SEVEN_DAY in map(self.calendar_name, tickers) else 252
+        return periods_per_year(set(map(self.calendar_name, tickers)))
 
     def calendar(self, ticker: str, since: date = date.max) -> Calendar:
         """It covers the ticker's bars, and reaches back to `since`, by ten years at most."""
@@ -101,30 +101,28 @@ class Dataset:
     def history(self, ticker: str) -> History:
         bars, name = self.bars(ticker), self.calendar_name(ticker)
         documents: list[Document] = []
-        if path := self._files("documents", ".jsonl").get(ticker):
-            documents, warnings = read_documents(path, self.settings.timezone, self.settings.date_order)
-            self.warnings += warnings
-        elif others := [path for path in self.folder.glob("documents/*") if path.stem.upper() == ticker]:
-            self.warnings.append(f"documents/{others[0].name} is not read: documents belong in {ticker}.jsonl.")
+        for path in self._layout.document_files.get(ticker, []):
+            flaws = Flaws()
+            documents += documents_of(read_entries(self._layout, ticker, path, flaws), self.settings.timezone, flaws)
+            self.warnings += flaws.warnings()
+        for path in (path for path in self._layout.unread if path.stem.upper() == ticker):
+            self.warnings.append(f"{path.parent.name}/{path.name} is not read. Try memtrader data import on it.")
         # Reports from before the first bar need the calendar too, for their true age.
         calendar = self.calendar(ticker, min((d.day for d in documents if d.kind is not Kind.NEWS), default=date.max))
-        if name == SEVEN_DAY and not self.settings.calendar:
+        if name == SEVEN_DAY != self.settings.calendar_of(ticker):
             self.warnings.append(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.")
         if extra := calendar.extra_days:
             self.warnings.append(
                 f"{ticker} has {len(extra)} bar(s) on days when {name} was closed, first on {extra[0]}. "
                 "They count as trading days; check the calendar in dataset.toml."
             )
-        names = {key.upper(): value for key, value in self.settings.names.items()}
-        return History(ticker, names.get(ticker, ticker), bars, documents, calendar)
+        return History(ticker, self.settings.names.get(ticker, ticker), bars, documents, calendar)
 
     def _is_still_trading(self, ticker: str) -> bool:
-        """Vendors give a bar for the day in progress, whose close is only the latest price."""
-        now, last = datetime.now(UTC), self._bars[ticker][-1].day
-        if abs((last - now.date()).days) > 1 or self.settings.fictional:
-            return False
-        return now < self.calendar(ticker).hours(last)[1]
+        return not self.settings.fictional and is_still_trading(self.calendar_name(ticker), self._bars[ticker][-1].day)
 
-    def _files(self, subfolder: str, suffix: str) -> dict[str, Path]:
-        paths = sorted((self.folder / subfolder).glob("[!.]*"))
-        return {path.stem.upper(): path for path in paths if path.suffix.lower() == suffix}
+
+def is_still_trading(calendar: str, day: date) -> bool:
+    """Vendors give a bar for the day in progress, whose close is only the latest price."""
+    now = datetime.now(UTC)
+    return abs((day - now.date()).days) <= 1 and now < Calendar(calendar, day, day, [day]).hours(day)[1]

@@ -1,18 +1,17 @@
-"""Reads a ticker's news, announcements, reports and calls."""
+"""A ticker's news, announcements, reports and calls."""
 
 import hashlib
 import json
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import StrEnum
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from memtrader.market.prices import DATE_ORDER_FIX
-from memtrader.tables.dates import DateOrder, date_order, read_moment, with_zone
-from memtrader.tables.files import plain_name, read_records
-from memtrader.tables.table import Cell
+from memtrader.market.flaws import Flaws
+from memtrader.tables.cells import Place
+from memtrader.tables.columns import plain_name
+from memtrader.tables.dates import with_zone
 
 
 class Kind(StrEnum):
@@ -31,13 +30,15 @@ KINDS = {plain_name(kind): kind for kind in Kind} | {
 }
 SENTIMENTS = ("positive", "negative", "neutral")
 
-UNDATED = "have no readable published_at and are left out"
-EMPTY = "have no title or text and are left out"
-ZONELESS = "have a time with no zone, which is read as UTC-12, the latest there is; set timezone in dataset.toml"
-MISLABELLED = f"have a sentiment that is none of {', '.join(SENTIMENTS)}, which is ignored"
+ZONELESS = "document(s) have a time with no zone, read as UTC-12, the latest there is; set timezone in dataset.toml"
+REVISED = "document(s) were revised more than a day after they were published, and are shown only from then"
+AT_MIDNIGHT = (
+    "document(s) are stamped at exactly midnight. If their real times are unknown, write the date alone, or the agent "
+    "reads them before they were published"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Document:
     published: date | datetime
     """A moment with a zone, or a date where the time is unknown."""
@@ -48,8 +49,7 @@ class Document:
 
     @property
     def day(self) -> date:
-        """The date as written."""
-        return self.published.date() if isinstance(self.published, datetime) else self.published
+        return _date_of(self.published)
 
     @property
     def fingerprint(self) -> str:
@@ -59,48 +59,66 @@ class Document:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
 
-def read_documents(
-    path: Path, zone: tzinfo | None = None, order: DateOrder | None = None
-) -> tuple[list[Document], list[str]]:
-    """The documents, and warnings about the file. `zone` is that of times written without one."""
-    records = [(Cell(path, line, _text(record, "publishedat")), record) for line, record in read_records(path)]
-    order = date_order((cell for cell, _ in records), order, DATE_ORDER_FIX)
-    documents = []
-    lines: dict[str, list[int]] = defaultdict(list)
-    for cell, record in records:
-        kind = KINDS.get(plain_name(_text(record, "kind")))
-        if kind is None:
-            raise cell.error(f"the kind {record['kind']!r} is none of {', '.join(Kind)}, 8-K, 10-Q and 10-K.")
-        title, text, sentiment = _text(record, "title"), _text(record, "text"), _text(record, "sentiment").lower()
-        published = read_moment(cell.text, order)
-        if published is None or not (title or text):
-            lines[UNDATED if published is None else EMPTY].append(cell.line)
-            continue
+class Entry(NamedTuple):
+    """A document as a file has it. Its times may lack a zone."""
+
+    place: Place
+    published: date | datetime
+    kind: Kind
+    title: str
+    text: str
+    updated: datetime | None = None
+    sentiment: str = ""
+    source: str = ""
+    url: str = ""
+
+    @property
+    def day(self) -> date:
+        return _date_of(self.published)
+
+    @property
+    def is_zoneless(self) -> bool:
+        return isinstance(self.published, datetime) and self.published.tzinfo is None
+
+    @property
+    def is_at_midnight(self) -> bool:
+        return isinstance(self.published, datetime) and self.published.time() == time()
+
+    def document(self, zone: tzinfo | None, flaws: Flaws) -> Document:
+        """`zone` is that of times written without one."""
+        published = self.published
         if isinstance(published, datetime) and published.tzinfo is None:
-            if published.time() == time():  # How pandas and spreadsheets save a plain date.
-                published = published.date()
-            else:
-                published = with_zone(published, zone)
-                if zone is None:
-                    lines[ZONELESS].append(cell.line)
-        if sentiment and sentiment not in SENTIMENTS:
-            lines[MISLABELLED].append(cell.line)
-        label = sentiment if sentiment in SENTIMENTS else None
-        documents.append(Document(published, kind, title, text, label))
-    warnings = [f"{path.name}: {len(at)} document(s), first on line {at[0]}, {what}." for what, at in lines.items()]
-    at_midnight = sum(isinstance(d.published, datetime) and d.published.time() == time() for d in documents)
-    if at_midnight > max(1, len(documents) / 10):
-        warnings.append(
-            f"{path.name}: {at_midnight} documents are stamped at exactly midnight. If their real times are unknown, "
-            "write the date alone, or the agent reads them before they were published."
-        )
-    return documents, warnings
+            published = with_zone(published, zone)
+            if zone is None:
+                flaws.add(ZONELESS, self.place)
+        if self.updated:
+            # The text is the revised one, which may tell of what happened in between.
+            updated = with_zone(self.updated, zone)
+            delay = updated - published if isinstance(published, datetime) else updated.date() - published
+            if delay > timedelta(days=1):
+                flaws.add(REVISED, self.place)
+            if delay > timedelta():
+                published = updated if isinstance(published, datetime) else updated.date()
+        return Document(published, self.kind, self.title, self.text, self.sentiment or None)
 
 
-def _text(record: dict[str, Any], key: str) -> str:
-    value = record.get(key)
-    if isinstance(value, list):
-        value = "\n".join(map(str, value))
-    # pandas writes a missing value as NaN, which is not equal to itself.
-    text = "" if value is None or value != value else str(value).strip()
-    return text.encode(errors="replace").decode()  # JSON can carry half of a surrogate pair.
+def stand_for_dates(at_midnight: int, total: int) -> bool:
+    """Whether a file has more times of exactly midnight than real news would."""
+    return at_midnight > max(1, total / 10)
+
+
+def documents_of(entries: Iterable[Entry], zone: tzinfo | None, flaws: Flaws) -> list[Document]:
+    documents, at_midnight = [], []
+    for entry in entries:
+        documents.append(entry.document(zone, flaws))
+        if entry.is_at_midnight:
+            at_midnight.append(entry.place)
+    if stand_for_dates(len(at_midnight), len(documents)):
+        for place in at_midnight:
+            flaws.add(AT_MIDNIGHT, place)
+    return documents
+
+
+def _date_of(moment: date | datetime) -> date:
+    """As written."""
+    return moment.date() if isinstance(moment, datetime) else moment

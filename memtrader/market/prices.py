@@ -1,25 +1,16 @@
-"""Reads a ticker's daily bars."""
+"""A ticker's daily bars, and what can be wrong with them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import pairwise
-from pathlib import Path
+from typing import NamedTuple
 
-from memtrader.errors import DataError
-from memtrader.tables.dates import DateOrder, date_order, read_date
-from memtrader.tables.numbers import decimal_mark, read_number
-from memtrader.tables.table import read_table
+from memtrader.tables.cells import Place
 
-COLUMNS = {
-    "date": ("date", "day", "datetime", "timestamp", "time"),
-    "open": ("open",),
-    "close": ("close", "closelast", "price"),
-    "adjusted": ("adjclose", "adjustedclose"),
-}
-DATE_ORDER_FIX = 'Put date_order = "mdy" or "dmy" in dataset.toml.'
 # Just under the smallest common split, two for one.
 SUSPECT_RATIO = 1.8
+NOT_ABOVE_ZERO = "a price must be above zero. Correct or remove the row."
 
 
 @dataclass(frozen=True)
@@ -29,46 +20,67 @@ class Bar:
     close: float
 
 
-def read_prices(path: Path, order: DateOrder | None = None) -> tuple[list[Bar], list[str]]:
-    """The bars in order of time, and warnings about the file."""
-    table = read_table(path, COLUMNS, required=[["date"], ["close", "adjusted"]])
-    days = table.pop("date")
-    order = date_order(days, order, DATE_ORDER_FIX)
-    mark = decimal_mark(cell for cells in table.values() for cell in cells)
-    bars: dict[date, Bar] = {}
-    unpriced = []
-    for row, cell in enumerate(days):
-        prices = {name: read_number(cells[row], mark) for name, cells in table.items()}
-        close = prices.get("adjusted", prices.get("close"))
-        if close is None:
-            unpriced.append(cell.line)
-            continue
-        # Some vendors write an open of 0 where they have none.
-        opening, unadjusted = prices.get("open") or None, prices.get("close", close)
-        if min(close, opening or close, unadjusted or close) <= 0:
-            raise cell.error("a price must be above zero. Correct or remove the row.")
-        bar = Bar(read_date(cell, order), opening * (close / unadjusted) if opening and unadjusted else None, close)
-        if bars.setdefault(bar.day, bar) != bar:
-            raise cell.error(f"{bar.day} appears twice with different prices. Keep one row a day.")
-    if not bars:
-        raise DataError(f"{path} has a header but no prices.")
-    warnings = []
-    if "adjusted" in table:
-        warnings.append(f"{path.name}: using the adjusted close, with any opens scaled to match.")
-    if unpriced:
-        warnings.append(f"{path.name}: left out {len(unpriced)} row(s) with no close, first on line {unpriced[0]}.")
-    return [bars[day] for day in sorted(bars)], warnings
+@dataclass(frozen=True)
+class Quote:
+    """A bar as a file has it, with the parts that no run uses."""
+
+    place: Place = field(compare=False)
+    day: date
+    open: float | None
+    high: float | None
+    low: float | None
+    close: float
+    volume: float | None
+
+    @property
+    def bar(self) -> Bar:
+        return Bar(self.day, self.open, self.close)
+
+    @property
+    def is_positive(self) -> bool:
+        return min(self.close, self.open or self.close) > 0
+
+    def scaled(self, ratio: float) -> "Quote":
+        opening, high, low = (price and price * ratio for price in (self.open, self.high, self.low))
+        return replace(self, open=opening, high=high, low=low, close=self.close * ratio)
+
+
+class Jump(NamedTuple):
+    day: date
+    before: float
+    after: float
+
+
+def one_a_day(quotes: Iterable[Quote]) -> list[Quote]:
+    """In order of time, without repeats. Raises for what no run could use."""
+    by_day: dict[date, Quote] = {}
+    for quote in quotes:
+        if not quote.is_positive:
+            raise quote.place.error(NOT_ABOVE_ZERO)
+        if (first := by_day.setdefault(quote.day, quote)).bar != quote.bar:
+            raise quote.place.error(conflict(first))
+    return [by_day[day] for day in sorted(by_day)]
+
+
+def conflict(first: Quote) -> str:
+    return (
+        f"{first.day} appears twice with different prices, first on {first.place.unit} {first.place.number}. "
+        "Keep one row a day: bars of an hour or a minute cannot be used."
+    )
+
+
+def jumps(bars: Sequence[Bar], ratio: float = SUSPECT_RATIO) -> Iterator[Jump]:
+    prices = [(bar.day, price) for bar in bars for price in (bar.open, bar.close) if price]
+    return (Jump(day, a, b) for (_, a), (day, b) in pairwise(prices) if max(a / b, b / a) > ratio)
 
 
 def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date] = ()) -> list[str]:
     """What looks wrong in the bars that a result will rest on."""
-    prices = [(bar.day, price) for bar in bars for price in (bar.open, bar.close) if price]
-    jumps = [(day, a, b) for (_, a), (day, b) in pairwise(prices) if max(a / b, b / a) > SUSPECT_RATIO]
     warnings = []
-    if jumps:
-        day, before, after = jumps[0]
+    if found := list(jumps(bars)):
+        day, before, after = found[0]
         warnings.append(
-            f"{ticker}: the price jumps from {before:.7g} to {after:.7g} on {day} ({len(jumps)} such jump(s) in all). "
+            f"{ticker}: the price jumps from {before:.7g} to {after:.7g} on {day} ({len(found)} such jump(s) in all). "
             "Check for a typing error or an unadjusted split."
         )
     priced = {bar.day for bar in bars}

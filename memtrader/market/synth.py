@@ -12,8 +12,8 @@ import tomli_w
 from memtrader.errors import ConfigError, DataError
 from memtrader.market import synth_texts as texts
 from memtrader.market.calendar import Calendar
-from memtrader.market.dataset import SETTINGS_FILE
 from memtrader.market.documents import Kind
+from memtrader.market.layout import SETTINGS_FILE
 
 FIRST_DAY = date(2024, 1, 2)
 MAX_DAYS = 10_000

@@ -48,7 +48,13 @@ def estimate_view(estimate: "Estimate") -> Iterator[RenderableType]:
         yield "For the cost, set llm.prompt_price and llm.output_price."
     elif usage.calls:
         yield f"If every reply ran to llm.max_output_tokens, it would cost {money(estimate.cost_at_limit)}."
-    yield "Nothing was called or written. Repairs are not counted."
+    yield f"{duration_in_words(estimate)} No model was called and no run was written. Repairs are not counted."
+
+
+def duration_in_words(estimate: "Estimate") -> str:
+    minutes = max(1, round(estimate.seconds / 60))
+    span = f"{minutes / 60:.1f} hours" if minutes > 100 else f"{minutes} minute{'' if minutes == 1 else 's'}"
+    return f"It should take roughly {span}, with a small model on two cores or a usual server."
 
 
 def checkup_view(checkup: "Checkup") -> Iterator[RenderableType]:

@@ -30,9 +30,9 @@ class RunConfig(Section):
     tickers: tuple[str, ...] = ()
     """The tickers to trade."""
     data: Path | None = None
-    """The dataset folder."""
+    """The dataset folder. Unset means that the data is fetched, into `datasets/`."""
     start: date | None = None
-    """The first scored day. Unset means the first day after the warm-up."""
+    """The first scored day. Unset means the first day after the warm-up or, without `data`, a month ago."""
     end: date | None = None
     """The last scored day. Unset means the last day with a price."""
     warmup: int | None = Field(None, ge=0)

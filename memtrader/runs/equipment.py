@@ -11,6 +11,7 @@ from memtrader.agent.intake import Intake
 from memtrader.agent.question import Prompter
 from memtrader.agent.rehearsal import rehearse
 from memtrader.errors import ConfigError
+from memtrader.keys import load_keys, without_keys
 from memtrader.llm.backend import Backend, ScoringBackend
 from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.in_process import InProcessBackend, VllmBackend
@@ -21,7 +22,6 @@ from memtrader.llm.config import is_served
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Encoder
 from memtrader.llm.encoders import HostedEncoder, open_encoder
-from memtrader.llm.keys import load_keys, without_keys
 from memtrader.llm.line import Line
 from memtrader.llm.meter import Meter, Spending
 from memtrader.prompts import Templates

@@ -13,6 +13,7 @@ import numpy as np
 
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.cache import TrialCache
+from memtrader.llm.config import is_served
 from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
 from memtrader.llm.meter import Meter, Spending, Usage
 from memtrader.runs.config import Config
@@ -22,6 +23,11 @@ from memtrader.runs.inheritance import begin
 
 WORDS_IN_A_REASON = 40
 WORDS_IN_A_SUMMARY = 50
+TOKENS_READ_A_SECOND = 300
+TOKENS_WRITTEN_A_SECOND = 30
+SECONDS_TO_LABEL = 0.3
+SECONDS_TO_ANSWER = 1.0
+SERVED_TOKENS_A_SECOND = 60
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Estimate:
     usage: Usage
     cost_at_limit: float | None
     """If every reply ran to `llm.max_output_tokens`, as a reasoning model's may."""
+    seconds: int
+    """A rough figure, from the usual speeds of a small model on two cores, or of a server."""
     steps: list[Spending]
     warnings: list[str]
 
@@ -63,9 +71,23 @@ def estimate(config: Config, backend: Backend | None = None) -> Estimate:
     longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
     at_limit = Usage.of(Meter(config.prices, earlier=longest).spending(), cached, bool(config.prices)).cost
     warnings = [*plan.warnings, *_caps_in_the_way(config, usage)]
-    return Estimate(
-        config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored, usage, at_limit, steps, warnings
-    )
+    window = (config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored)
+    return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, warnings)
+
+
+def _seconds(config: Config, steps: Sequence[Spending]) -> int:
+    total = 0.0
+    for step in (step for step in steps if step.job != "embeddings"):
+        is_label = step.purpose in ("sentiment", "evidence")
+        if is_served(config.intake_llm.model if step.job == "intake" else config.llm.model):
+            together = config.llm.concurrency if step.job == "intake" or is_label else len(config.run.tickers)
+            alone = step.calls * SECONDS_TO_ANSWER + step.output_tokens / SERVED_TOKENS_A_SECOND
+            total += alone / min(together, config.llm.concurrency)
+        elif is_label:  # Its examples, which are most of its prompt, are read only once.
+            total += step.calls * SECONDS_TO_LABEL
+        else:
+            total += step.prompt_tokens / TOKENS_READ_A_SECOND + step.output_tokens / TOKENS_WRITTEN_A_SECOND
+    return round(total)
 
 
 def _caps_in_the_way(config: Config, usage: Usage) -> Iterator[str]:

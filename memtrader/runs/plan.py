@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from itertools import pairwise
 
 from pydantic import BaseModel
 
@@ -12,6 +13,8 @@ from memtrader.market.documents import Kind
 from memtrader.market.prices import Bar, price_warnings
 from memtrader.rules import Moment, Protocol
 from memtrader.runs.config import RunConfig
+
+LONG_SILENCE = timedelta(days=21)
 
 
 class Origin(BaseModel):
@@ -48,7 +51,7 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     if not run.tickers:
         raise ConfigError("No ticker was given. Name one, as in: memtrader backtest NFLX --data DIR")
     if run.data is None:
-        raise ConfigError("No dataset was given. Pass --data DIR, or try the fictional market: memtrader demo")
+        raise ConfigError("No dataset was given. Pass --data DIR.")
     dataset = Dataset(run.data)
     histories = {ticker: dataset.history(ticker) for ticker in run.tickers}
     known = sorted({bar.day for history in histories.values() for bar in history.bars})
@@ -67,7 +70,7 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         ) < run.warmup_days:
             short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
     names = {ticker: history.name for ticker, history in histories.items()}
-    origin = origin or Origin(first_days=first_days, names=names, benchmark=dataset.benchmark())
+    origin = origin or Origin(first_days=first_days, names=names, benchmark=dataset.benchmark(run.tickers))
     histories = {ticker: replace(history, name=origin.names[ticker]) for ticker, history in histories.items()}
     own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
     days_of = {ticker: [bar.day for bar in bars] for ticker, bars in own_bars.items()}
@@ -118,8 +121,13 @@ def _coverage(run: RunConfig, history: History, known: list[date], last: date) -
 def _documents(history: History, protocol: Protocol, first: date, last: date) -> list[str]:
     within = [document for document in history.documents if first <= document.day <= last]
     warnings = []
-    if not any(document.kind is Kind.NEWS for document in within):
-        warnings.append(f"{history.ticker} has no news from {first} to {last}.")
+    if not (news := sorted(document.day for document in within if document.kind is Kind.NEWS)):
+        reads = "prices and filings" if history.documents else "prices"
+        warnings.append(f"{history.ticker} has no news from {first} to {last}, so the agent reads only {reads}.")
+    else:
+        before, after = max(pairwise([first, *news, last]), key=lambda pair: pair[1] - pair[0])
+        if after - before > LONG_SILENCE:
+            warnings.append(f"{history.ticker} has no news between {before} and {after}.")
     untimed = sum(not isinstance(document.published, datetime) for document in within)
     if untimed and protocol is Protocol.FINLLM:
         warnings.append(

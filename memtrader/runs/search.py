@@ -4,11 +4,11 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 
 from memtrader.errors import ConfigError, RunFolderError
+from memtrader.keys import load_keys
 from memtrader.llm.cache import Cache
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Vector
 from memtrader.llm.encoders import HostedEncoder, open_encoder
-from memtrader.llm.keys import load_keys
 from memtrader.llm.line import Line
 from memtrader.memory.store import MemoryStore
 from memtrader.runs.changes import difference

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from enum import StrEnum
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from memtrader.tables.table import Cell
+from memtrader.tables.cells import Cell
 
 
 class DateOrder(StrEnum):
@@ -19,10 +20,26 @@ class DateOrder(StrEnum):
 
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})(?!\d)")
-_EPOCH = re.compile(r"(\d{9,10})(\d{3})?(\.\d+)?")
+_EPOCH = re.compile(r"(\d{9,10})(?:\d{3}){0,3}(\.\d+)?")
+_PACKED = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(?:\.0|([0-2]\d[0-5]\d(?:[0-5]\d)?))")
+_SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
+_SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
+_ISO = re.compile(r"\d{4}-?\d\d-?\d\d(?!\d)")
+_CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?(?![\d:])(?: ?([ap])\.?m\b\.?)?", re.I)
 _ZONES = {"ET": ZoneInfo("America/New_York")} | {
     name: timezone(timedelta(hours=hours))
-    for name, hours in {"UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}.items()
+    for names, hours in {
+        "UTC GMT": 0,
+        "EST": -5,
+        "EDT": -4,
+        "PST": -8,
+        "PDT": -7,
+        "CET BST": 1,
+        "CEST": 2,
+        "HKT SGT": 8,
+        "JST KST": 9,
+    }.items()
+    for name in names.split()
 }
 _LATEST_ZONE = timezone(timedelta(hours=-12))
 # dateutil fills in what a text leaves out. Parsing against two defaults shows what it filled in.
@@ -46,11 +63,16 @@ def date_order(cells: Iterable[Cell], given: DateOrder | None, fix: str) -> Date
     return DateOrder.MDY
 
 
+def needs_order(text: str) -> bool:
+    return not _ISO.match(text) and bool(_DAY_AND_MONTH.search(text))
+
+
 def read_moment(text: str, order: DateOrder) -> date | datetime | None:
     """A date, or a datetime (with a zone only if the text has one), or None if the text is neither."""
-    moment = None
-    with suppress(ValueError, OverflowError):
+    try:
         moment = _parse(text.strip(), order)
+    except (ValueError, OverflowError):
+        return None
     return moment if moment and 1900 <= moment.year <= 2200 else None
 
 
@@ -72,17 +94,36 @@ def with_zone(moment: datetime, zone: tzinfo | None) -> datetime:
 
 
 def _parse(text: str, order: DateOrder) -> date | datetime | None:
-    if epoch := _EPOCH.fullmatch(text):
-        return datetime.fromtimestamp(int(epoch[1]), UTC)
-    if re.match(r"\d{4}-?\d\d-?\d\d", text):
+    if packed := _PACKED.fullmatch(text):
+        text = "T".join(filter(None, packed.groups()))
+    if _ISO.match(text):
         with suppress(ValueError):
             return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+    if epoch := _EPOCH.fullmatch(text):
+        return datetime.fromtimestamp(int(epoch[1]), UTC)
+    if _SERIAL.fullmatch(text):  # A spreadsheet's count of days.
+        return _SERIAL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+    if len(text) > 80:
+        return None
+    if not (clock := _CLOCK.search(text)):
+        return _parse_freely(text, order)
+    # dateutil is slow, so it is asked once for each day, and not once for each row.
+    day = _parse_freely(f"{text[: clock.start()]}03:00:00{text[clock.end() :]}", order)
+    hour = int(clock[1]) % 12 + 12 * (clock[4] in "pP") if clock[4] and int(clock[1]) <= 12 else int(clock[1])
+    return day.replace(hour=hour, minute=int(clock[2]), second=int(clock[3] or 0)) if isinstance(day, datetime) else day
+
+
+@lru_cache(maxsize=2**15)
+def _parse_freely(text: str, order: DateOrder) -> date | datetime | None:
     numeric = _DAY_AND_MONTH.search(text)
     day_first = bool(numeric) and order is DateOrder.DMY
     # dateutil reads GMT+2 the POSIX way, as two hours behind.
     text = re.sub(r"(?:GMT|UTC) ?(?=[+-]\d)", "", text)
-    with warnings.catch_warnings(action="ignore"):
-        one, other = (parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone) for default in _DEFAULTS)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            one, other = (parser.parse(text, default=d, dayfirst=day_first, tzinfos=_zone) for d in _DEFAULTS)
+    except (ValueError, OverflowError):
+        return None
     if one.date() != other.date() or (numeric and one.day != int(numeric[1 if day_first else 2])):
         return None
     return one if one.hour == other.hour else one.date()

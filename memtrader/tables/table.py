@@ -1,91 +1,136 @@
-"""Finds the header and the rows of a delimited file."""
+"""One reader for every file that holds rows. The content decides how it is read, never the name."""
 
-import csv
-import io
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from memtrader.errors import DataError
-from memtrader.tables.files import plain_name, read_text
-
-SEPARATORS = ",;\t|"
-HEADER_WITHIN = 30
-MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
-Row = tuple[int, list[str]]
-
-
-@dataclass(frozen=True)
-class Cell:
-    path: Path
-    line: int
-    text: str
-
-    @property
-    def missing(self) -> bool:
-        return self.text.casefold() in MISSING
-
-    def error(self, cause: str) -> DataError:
-        return DataError(f"{self.path}, line {self.line}: {cause}")
+from memtrader.tables.cells import Place, Record, Row
+from memtrader.tables.columns import PAIR, Columns
+from memtrader.tables.files import Form, form_of, read_text
+from memtrader.tables.grids import delimited_rows, separator_of, workbook_rows
+from memtrader.tables.json_files import json_values
+from memtrader.tables.nested import DEEPEST, TOO_DEEP, Reshape, Search
+from memtrader.tables.pickles import read_pickle
 
 
-def read_table(
-    path: Path, names: Mapping[str, Sequence[str]], required: Sequence[Collection[str]]
-) -> dict[str, list[Cell]]:
-    """The columns found, as cells. `names` gives each column's spellings, best first; one of each `required` set must
-    be there."""
-    text = read_text(path)
-    if not text.strip():
-        raise DataError(f"{path} is empty.")
-    for separator in SEPARATORS:
-        rows = _rows(path, text, separator)
-        top = _flatten_yfinance(list(islice(rows, HEADER_WITHIN)))
-        for n, (line, header) in enumerate(top):
-            plain = [plain_name(cell) for cell in header]
-            found = {name: [s for s in spellings if s in plain] for name, spellings in names.items()}
-            columns = {name: plain.index(spellings[0]) for name, spellings in found.items() if spellings}
-            if all(columns.keys() & set(choices) for choices in required):
-                if twice := [name for name, at in columns.items() if plain.count(plain[at]) > 1]:
-                    raise DataError(f"{path}, line {line}: there are several {twice[0]} columns. Keep one.")
-                return _cells(path, header, columns, [*top[n + 1 :], *rows])
-    wanted = " and ".join(next(iter(choices)) for choices in required)
-    raise DataError(
-        f"{path} has no header with the columns {wanted}. It starts with {text.strip().splitlines()[0][:80]!r}."
-    )
+class Table:
+    """Each pass over it reads the file afresh, so a large file is never in memory whole."""
+
+    def __init__(self, path: Path, columns: Columns, sheet: str | None = None, reshape: Reshape | None = None) -> None:
+        self.path = path
+        self.form = form_of(path)
+        self._columns = columns
+        self._sheet = sheet
+        self._search = Search(columns, reshape)
+
+    @cached_property
+    def separator(self) -> str | None:
+        return separator_of(self.path, self._columns) if self.form is Form.DELIMITED else None
+
+    def __iter__(self) -> Iterator[Row]:
+        rows = self._rows()
+        if (first := next(rows, None)) is None:
+            return
+        rows = chain([first], rows)
+        yield from _by_ticker(rows, self._columns) if any(map(PAIR.fullmatch, first[1])) else rows
+
+    def _rows(self) -> Iterator[Row]:
+        if self.separator:
+            return delimited_rows(self.path, self._columns, self.separator)
+        if self.form is Form.WORKBOOK:
+            return workbook_rows(self.path, self._columns, self._sheet)
+        if self.form is Form.PARQUET:
+            return self._parquet_rows()
+        if self.form is Form.JSON:
+            return self._json_rows()
+        return self._nested_rows(read_pickle(self.path) if self.form is Form.PICKLE else _read_xml(self.path))
+
+    def _nested_rows(self, value: object) -> Iterator[Row]:
+        number = 0
+        for number, record in enumerate(self._search.records(value), start=1):
+            yield Place(self.path, number, "item"), record
+        if not number:
+            raise self._misfit(value)
+
+    def _json_rows(self) -> Iterator[Row]:
+        values = json_values(self.path)
+        opening = list(islice(values, 2))
+        if len(opening) == 1 and not self._search.is_record(opening[0][1]):
+            yield from self._nested_rows(opening[0][1])
+            return
+        count, fitted, line = 0, False, 0
+        for place, written in chain(opening, values):
+            value = self._search.reshape(written)
+            is_record = self._search.is_record(value)
+            inner = [] if is_record and len(opening) > 1 else list(self._search.records(value))
+            fitted = fitted or is_record or bool(inner)
+            has_own_line, line = place.number > line and len(inner) <= 1, place.number
+            for record in inner or ([value] if isinstance(value, dict) else []):
+                count += 1
+                yield place if has_own_line else Place(self.path, count, "item"), record
+        if opening and not fitted:
+            raise self._misfit(opening[0][1])
+
+    def _parquet_rows(self) -> Iterator[Row]:
+        import pyarrow
+        import pyarrow.parquet
+
+        try:
+            with pyarrow.parquet.ParquetFile(self.path) as file:
+                headings = ["index" if name == "__index_level_0__" else name for name in file.schema_arrow.names]
+                if not self._columns.fits(tuple(headings)):
+                    raise self._misfit(dict.fromkeys(headings))
+                batches = (batch.rename_columns(headings).to_pylist() for batch in file.iter_batches(10_000))
+                for number, record in enumerate(chain.from_iterable(batches), start=1):
+                    yield Place(self.path, number, "row"), record
+        except (pyarrow.ArrowException, OSError, ValueError) as error:
+            raise DataError(f"{self.path} is a damaged Parquet file ({error}).") from error
+
+    def _misfit(self, value: object) -> DataError:
+        if not isinstance(value, dict):
+            return self._columns.misfit(self.path, f"It holds a {type(value).__name__}.")
+        shown = (f"{key}: {part!r}" if isinstance(part, str) else str(key) for key, part in islice(value.items(), 12))
+        return self._columns.misfit(self.path, f"It has {', '.join(part[:160] for part in shown)[:300] or 'no keys'}.")
 
 
-def _rows(path: Path, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _by_ticker(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
+    """Columns named by a field and a ticker become a row for each ticker."""
+    for place, record in rows:
+        pairs = {(pair[1], pair[2]): value for key, value in record.items() if (pair := PAIR.fullmatch(key))}
+        shared = {key: value for key, value in record.items() if not PAIR.fullmatch(key)}
+        shared |= {field: pairs.pop((field, ticker)) for field, ticker in list(pairs) if not ticker}
+        if not columns.fits((*shared, *(field for field, _ in pairs))):
+            pairs = {(field, ticker): value for (ticker, field), value in pairs.items()}
+        split: dict[str, dict[str, Any]] = {}
+        for (field, ticker), value in pairs.items():
+            split.setdefault(ticker, {**shared, "ticker": ticker})[field] = value
+        yield from ((place, own) for own in split.values())
+
+
+def _read_xml(path: Path) -> Record:
+    """A feed or other XML, as nested data."""
+    from defusedxml import DefusedXmlException, ElementTree
+
+    def plain(element: Any, depth: int) -> object:
+        if depth > DEEPEST:
+            raise DataError(f"{path} is {TOO_DEEP}.")
+        if not len(element) or element.get("type") == "xhtml":
+            return "".join(element.itertext()) or element.get("href", "")
+        children: dict[str, list[object]] = {}
+        for child in element:
+            # An extension's title or content, such as that of a picture, is not the item's.
+            if "/mrss" not in child.tag:
+                children.setdefault(child.tag.rpartition("}")[2], []).append(plain(child, depth + 1))
+        return {tag: parts if tag in ("item", "entry") or parts[1:] else parts[0] for tag, parts in children.items()}
+
+    text = read_text(path).lstrip()
+    if "<html" in text[:2000].lower():
+        raise DataError(f"{path} is a web page, not a file of data. A download that was refused often leaves one.")
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise DataError(f"{path}, line {reader.line_num}: {error}. Look for a quote that is never closed.") from error
-
-
-def _flatten_yfinance(rows: list[Row]) -> list[Row]:
-    """yfinance writes three header rows, which start with Price, Ticker and Date."""
-    starts = [plain_name(cells[0]) for _, cells in rows]
-    for n in range(len(rows) - 2):
-        if sorted(starts[n : n + 2]) == ["price", "ticker"] and starts[n + 2] == "date":
-            line, fields = rows[starts.index("price", n)]
-            return [(line, ["date", *fields[1:]]), *rows[n + 3 :]]
-    return rows
-
-
-def _cells(path: Path, header: list[str], columns: dict[str, int], rows: list[Row]) -> dict[str, list[Cell]]:
-    table: dict[str, list[Cell]] = {name: [] for name in columns}
-    for line, cells in rows:
-        if cells == header or cells[0].startswith("#"):
-            continue
-        if any(cells[len(header) :]):
-            raise DataError(
-                f"{path}, line {line}: {len(cells)} values under {len(header)} headings. "
-                "Put quotes around values that hold the separator."
-            )
-        for name, at in columns.items():
-            table[name].append(Cell(path, line, cells[at] if at < len(cells) else ""))
-    return table
+        root = ElementTree.fromstring(text)
+    except (ElementTree.ParseError, DefusedXmlException) as error:
+        raise DataError(f"{path} is not XML that can be read: {error}.") from error
+    return {root.tag.rpartition("}")[2]: plain(root, 1)}

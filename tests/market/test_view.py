@@ -86,9 +86,9 @@ def test_a_market_that_never_closes_decides_only_when_the_last_bar_is_complete(t
 def test_documents_that_cannot_be_used_as_they_are_get_counted_and_reported(tmp_path):
     documents = [{"title": "A"}, news("14 hours ago", "B"), news("2025-03-04", ""), news("2025-03-04 08:00", "C")]
     undated, empty, zoneless = view(tmp_path, documents)[2]
-    assert "2 document(s), first on line 1, have no readable published_at" in undated
-    assert "1 document(s), first on line 3, have no title or text" in empty
-    assert "1 document(s), first on line 4, have a time with no zone" in zoneless
+    assert undated == "ACME.jsonl: 2 document(s) have no readable date and are left out (first on line 1)."
+    assert "1 document(s) have no title or text and are left out (first on line 3)" in empty
+    assert "1 document(s) have a time with no zone" in zoneless
 
 
 def test_documents_all_stamped_at_midnight_are_flagged(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from memtrader import ConfigError
-from memtrader.llm.keys import load_keys, read_key
+from memtrader.keys import load_keys, read_key
 from tests.models import decision
 from tests.servers import Server, refusal
 

@@ -1,0 +1,213 @@
+"""Looks through a dataset for what would spoil a backtest, and says where each thing is."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from memtrader.errors import DataError
+from memtrader.market.calendar import Calendar
+from memtrader.market.dataset import read_entries, read_quotes
+from memtrader.market.documents import AT_MIDNIGHT, REVISED, ZONELESS, Entry, Kind, stand_for_dates
+from memtrader.market.flaws import Flaws
+from memtrader.market.layout import Layout
+from memtrader.market.prices import NOT_ABOVE_ZERO, SUSPECT_RATIO, Jump, Quote, conflict, jumps
+from memtrader.market.reading.quotes import UNPRICED, UNREADABLE
+from memtrader.market.reading.source import EMPTY, MISLABELLED, OF_OTHERS, UNDATED
+from memtrader.tables.cells import Place, PlacedError
+
+SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
+# The stock also moves on the day of its split.
+NEAR_A_SPLIT = 0.08
+# A fall of a third may be real, so a three-for-two split has to fit closely.
+NEAR_THREE_FOR_TWO = 0.025
+ROUNDING = 0.002
+ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike"}
+_OF_FLAWS = {
+    UNPRICED: ("no_close", "the row has no close, and is left out."),
+    UNREADABLE: ("bad_value", "the high, low or volume is not a number."),
+    UNDATED: ("no_date", "the document has no readable date, and is left out."),
+    EMPTY: ("no_text", "the document has no title or text, and is left out."),
+    MISLABELLED: ("bad_value", "the sentiment is not positive, negative or neutral, and is ignored."),
+    OF_OTHERS: ("other_ticker", "the row is about another ticker, and is left out."),
+    ZONELESS: ("no_zone", "the time has no zone, and is read as UTC-12. Set timezone in dataset.toml."),
+    REVISED: ("revised", "the document was revised over a day after it was published, and is shown only from then."),
+    AT_MIDNIGHT: ("no_time", "the time is exactly midnight. If it is unknown, write the date alone."),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    ticker: str
+    problem: str
+    path: Path
+    place: Place | None
+    message: str
+
+    @property
+    def is_error(self) -> bool:
+        return self.problem in ERRORS
+
+    def to_dict(self) -> dict[str, Any]:
+        where = {"file": str(self.path), "line": self.place and self.place.number}
+        severity = "error" if self.is_error else "warning"
+        return {"ticker": self.ticker, "problem": self.problem, "severity": severity, **where, "message": self.message}
+
+
+@dataclass
+class Coverage:
+    calendar: str | None = None
+    months: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """Counts of `trading_days`, `bars`, `news` and `filings`."""
+
+    def count(self, day: date, what: str) -> None:
+        self.months[day.isoformat()[:7]][what] += 1
+
+    def rows(self) -> list[dict[str, Any]]:
+        counted = ("trading_days", "bars", "news", "filings")
+        return [{"month": month} | {what: own[what] for what in counted} for month, own in sorted(self.months.items())]
+
+
+@dataclass(frozen=True)
+class Check:
+    folder: Path
+    coverage: dict[str, Coverage]
+    findings: list[Finding]
+
+    @property
+    def passed(self) -> bool:
+        return not any(finding.is_error for finding in self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        tickers = {ticker: {"calendar": own.calendar, "months": own.rows()} for ticker, own in self.coverage.items()}
+        findings = [finding.to_dict() for finding in self.findings]
+        return {"data": str(self.folder), "passed": self.passed, "tickers": tickers, "findings": findings}
+
+
+def check_dataset(folder: Path) -> Check:
+    layout = Layout(folder)
+    if not (tickers := sorted({*layout.price_files, *layout.document_files})):
+        raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv and no documents/TICKER.jsonl.")
+    checks = {ticker: _TickerCheck(layout, ticker) for ticker in tickers}
+    findings = [finding for check in checks.values() for finding in check.run()]
+    findings += [Finding("", "not_read", path, None, "this kind of file is not read.") for path in layout.unread]
+    return Check(folder, {ticker: check.coverage for ticker, check in checks.items()}, findings)
+
+
+class _TickerCheck:
+    def __init__(self, layout: Layout, ticker: str) -> None:
+        self._layout = layout
+        self._ticker = ticker
+        self._seen: dict[str, Place] = {}
+        self.coverage = Coverage()
+
+    def run(self) -> Iterator[Finding]:
+        layout, ticker = self._layout, self._ticker
+        prices, documents = layout.price_files.get(ticker, [])[:1], layout.document_files.get(ticker, [])
+        if not prices:
+            yield Finding(ticker, "no_prices", documents[0], None, f"there is no prices/{ticker}.csv to go with it.")
+        for path in (*prices, *documents):
+            flaws = Flaws(keep_all=True)
+            try:
+                if path in prices:
+                    yield from self._prices(read_quotes(layout, ticker, flaws))
+                else:
+                    yield from self._documents(read_entries(layout, ticker, path, flaws), flaws)
+            except DataError as error:
+                place = error.place if isinstance(error, PlacedError) else None
+                yield Finding(ticker, "unreadable", path, place, str(error).removeprefix(f"{place}: "))
+            for flaw, places in flaws.places.items():
+                yield from (self._found(place, *_OF_FLAWS[flaw]) for place in places)
+
+    def _prices(self, quotes: Sequence[Quote]) -> Iterator[Finding]:
+        by_day: dict[date, Quote] = {}
+        for quote in quotes:
+            if problem := _impossibility(quote):
+                yield self._found(quote.place, "impossible_bar", problem)
+            if (first := by_day.setdefault(quote.day, quote)).bar != quote.bar:
+                yield self._found(quote.place, "conflicting_bar", conflict(first))
+            elif first is not quote:
+                yield self._found(quote.place, "duplicate", f"it repeats {first.place.unit} {first.place.number}.")
+        days = sorted(by_day)
+        name = self.coverage.calendar = self._layout.settings.calendar_of(self._ticker, days)
+        sessions = Calendar(name, days[0], days[-1]).days
+        for day in sessions[bisect_left(sessions, days[0]) : bisect_right(sessions, days[-1])]:
+            self.coverage.count(day, "trading_days")
+        for day in days:
+            self.coverage.count(day, "bars")
+        for day in sorted(by_day.keys() - set(sessions)):
+            yield self._found(by_day[day].place, "closed_day", f"{name} was closed on {day}. Is the calendar right?")
+        for before, after in pairwise(days):
+            if missing := sessions[bisect_right(sessions, before) : bisect_left(sessions, after)]:
+                span = f"{missing[0]} to {missing[-1]} ({len(missing)} trading days)" if missing[1:] else missing[0]
+                yield self._found(by_day[after].place, "gap", f"there is no bar for {span}.")
+        for day, problem, message in _breaks([by_day[day] for day in days if by_day[day].is_positive]):
+            yield self._found(by_day[day].place, problem, message)
+
+    def _documents(self, entries: Iterator[Entry], flaws: Flaws) -> Iterator[Finding]:
+        today, total, at_midnight = datetime.now(UTC).date(), 0, []
+        for entry in entries:
+            document, total = entry.document(self._layout.settings.timezone, flaws), total + 1
+            self.coverage.count(document.day, "news" if document.kind is Kind.NEWS else "filings")
+            if (first := self._seen.setdefault(document.fingerprint, entry.place)) is not entry.place:
+                where = f"{first.unit} {first.number}" if first.path == entry.place.path else first
+                yield self._found(entry.place, "duplicate", f"it repeats {where}.")
+            if not isinstance(document.published, datetime):
+                yield self._found(entry.place, "no_time", "the document has a date but no time.")
+            if (document.day - today).days > 1 and not self._layout.settings.fictional:
+                yield self._found(entry.place, "future", f"the document is dated {document.day}, which is to come.")
+            if entry.is_at_midnight:
+                at_midnight.append(entry.place)
+        for place in at_midnight if stand_for_dates(len(at_midnight), total) else ():
+            flaws.add(AT_MIDNIGHT, place)
+
+    def _found(self, place: Place, problem: str, message: str) -> Finding:
+        return Finding(self._ticker, problem, place.path, place, message)
+
+
+def _impossibility(quote: Quote) -> str | None:
+    if not quote.is_positive or min(quote.high or 1, quote.low or 1) < 0:
+        return NOT_ABOVE_ZERO
+    if (quote.volume or 0) < 0:
+        return "the volume is negative."
+    prices = {"high": quote.high, "open": quote.open, "close": quote.close, "low": quote.low}
+    for upper, lower in (("high", "low"), ("high", "open"), ("high", "close"), ("open", "low"), ("close", "low")):
+        if (above := prices[upper]) and (below := prices[lower]) and below > above * (1 + ROUNDING):
+            return f"the {upper}, {above:.7g}, is below the {lower}, {below:.7g}."
+    return None
+
+
+def _breaks(quotes: Sequence[Quote]) -> Iterator[tuple[date, str, str]]:
+    """Prices that leave the series for a day, and those after which it goes on at another level."""
+    position = {quote.day: n for n, quote in enumerate(quotes)}
+    found = [
+        jump for jump in jumps([quote.bar for quote in quotes], 1.4) if _size(jump) > SUSPECT_RATIO or _split(jump)
+    ]
+    while found:
+        jump = found.pop(0)
+        moves = f"from {jump.before:.7g} to {jump.after:.7g} on {jump.day}"
+        is_next = found and position[found[0].day] - position[jump.day] <= 1
+        if is_next and _size(Jump(jump.day, jump.before, found[0].after)) < 1.3:
+            yield jump.day, "spike", f"the price jumps {moves}, and back to {found.pop(0).after:.7g}. A typing error?"
+        elif split := _split(jump):
+            yield jump.day, "split", f"the price goes {moves}, like a {split} split that has not been adjusted for."
+        else:
+            yield jump.day, "jump", f"the price jumps {moves}."
+
+
+def _size(jump: Jump) -> float:
+    return max(jump.before / jump.after, jump.after / jump.before)
+
+
+def _split(jump: Jump) -> str | None:
+    size, is_fall = _size(jump), jump.after < jump.before
+    if is_fall and abs(size / 1.5 - 1) <= NEAR_THREE_FOR_TWO:
+        return "3-for-2"
+    nearest = min(SPLITS, key=lambda shares: abs(size / shares - 1))
+    if abs(size / nearest - 1) > NEAR_A_SPLIT:
+        return None
+    return f"{nearest}-for-1" if is_fall else f"1-for-{nearest}"

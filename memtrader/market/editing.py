@@ -1,0 +1,287 @@
+"""Adds to a dataset. Nothing is written until every addition has been read and has passed, and no file is half so."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import compress, count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import orjson
+import tomlkit
+from filelock import FileLock, Timeout
+
+from memtrader.cache_folder import cache_folder
+from memtrader.errors import DataError, MemtraderError
+from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
+from memtrader.market.documents import Entry, Kind
+from memtrader.market.flaws import Flaws
+from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout
+from memtrader.market.merging import merge
+from memtrader.market.prices import Quote, one_a_day, price_warnings
+from memtrader.tables.files import read_text
+
+HEADER = "date,open,high,low,close,volume"
+REPLACED = "replaced"
+_KEYS = ("published_at", "updated_at", "kind", "title", "text", "sentiment", "source", "url")
+_AS_A_LINE = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
+_LINE_BREAK = re.compile(rb"\xe2\x80[\xa8\xa9]|\xc2\x85")
+
+
+@dataclass
+class Added:
+    """To one ticker."""
+
+    bars: int = 0
+    news: int = 0
+    filings: int = 0
+    """Every document that is not news."""
+    repeats: int = 0
+    """Bars and documents that were there already."""
+    first: date = date.max
+    last: date = date.min
+    """With `first`, the span of all that was offered, repeats included."""
+
+    def covers(self, day: date) -> None:
+        if not self.first <= day <= self.last:
+            self.first, self.last = min(self.first, day), max(self.last, day)
+
+
+@dataclass
+class Changes:
+    folder: Path
+    tickers: dict[str, Added] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, object]:
+        tickers = {t: vars(added) | {"first": str(added.first), "last": str(added.last)} for t, added in self.items()}
+        return {"data": str(self.folder), "tickers": tickers, "warnings": self.warnings}
+
+    def items(self) -> list[tuple[str, Added]]:
+        return sorted(self.tickers.items())
+
+
+@contextmanager
+def editing(folder: Path, changes: Changes) -> Iterator["Edit"]:
+    """Writes the edit if the block ends without an error."""
+    if folder.exists() and not folder.is_dir():
+        raise DataError(f"{folder} is a file. --out names the dataset's folder.")
+    # The lock lies outside, so that a refused edit leaves no trace in the folder.
+    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:20]
+    try:
+        with FileLock(cache_folder() / "locks" / name, blocking=False):
+            yield (edit := Edit(folder, changes))
+            edit.write()
+    except Timeout:
+        raise MemtraderError(f"Another import or fetch is writing to {folder}. Wait for it to end.") from None
+
+
+class Edit:
+    def __init__(self, folder: Path, changes: Changes) -> None:
+        self.layout = Layout(folder)
+        self.changes = changes
+        self._old: dict[str, list[Quote]] = {}
+        self._quotes: dict[str, list[Quote]] = {}
+        self._replacing: set[str] = set()
+        self._lines: dict[str, list[bytes]] = {}
+        self._seen: dict[str, set[int]] = {}
+        self._settings: dict[tuple[str, ...], str] = {}
+        self._files: dict[Path, Iterable[bytes]] = {}
+
+    def quotes(self, ticker: str) -> list[Quote]:
+        if ticker not in self._quotes:
+            is_there = ticker in self.layout.price_files
+            self._old[ticker] = one_a_day(read_quotes(self.layout, ticker, Flaws())) if is_there else []
+            self._quotes[ticker] = self._old[ticker]
+        return self._quotes[ticker]
+
+    def drop_quotes(self, ticker: str) -> None:
+        """Once, so that what this edit has added stays. The old file need not be readable."""
+        if ticker not in self._replacing:
+            self._replacing.add(ticker)
+            self._old[ticker] = []
+            with suppress(DataError):
+                self.quotes(ticker)
+            self._quotes[ticker] = []
+
+    def add_quotes(self, ticker: str, quotes: Iterable[Quote]) -> None:
+        old, new, warnings = self.quotes(ticker), one_a_day(quotes), self.changes.warnings
+        calendar = self._settings.get(("calendars", ticker)) or self.layout.settings.calendar_of(
+            ticker, [quote.day for quote in new]
+        )
+        if is_still_trading(calendar, new[-1].day):
+            warnings.append(f"{ticker}: the market has not closed on {new.pop().day}, so that day's bar is left out.")
+        if new:
+            merged = merge(ticker, old, new)
+            self._quotes[ticker] = merged.quotes
+            added = self.changes.tickers.setdefault(ticker, Added())
+            added.bars += (gained := len(merged.quotes) - len(old))
+            added.repeats += len(new) - gained
+            added.covers(new[0].day)
+            added.covers(new[-1].day)
+            if gained:
+                warnings += [*filter(None, [merged.note]), *price_warnings(ticker, [quote.bar for quote in new])]
+
+    def add_entry(self, ticker: str, entry: Entry) -> None:
+        if ticker not in self._seen:
+            files = self.layout.document_files.get(ticker, [])
+            stored = (old for path in files for old in read_entries(self.layout, ticker, path, Flaws()))
+            self._seen[ticker] = {mark for old in stored for mark in _marks(old)}
+            self.changes.tickers.setdefault(ticker, Added())
+        added, marks = self.changes.tickers[ticker], _marks(entry)
+        added.covers(entry.day)
+        if not self._seen[ticker].isdisjoint(marks):
+            added.repeats += 1
+            return
+        self._seen[ticker].update(marks)
+        self._lines.setdefault(ticker, []).append(_line(entry))
+        added.news += entry.kind is Kind.NEWS
+        added.filings += entry.kind is not Kind.NEWS
+
+    def set(self, table: str, ticker: str, value: str) -> None:
+        """A ticker's entry in a table of dataset.toml."""
+        if getattr(self.layout.settings, table).get(ticker) != value:
+            self._settings[table, ticker] = value
+
+    def set_default(self, table: str, ticker: str, value: str) -> None:
+        if ticker not in getattr(self.layout.settings, table):
+            self.set(table, ticker, value)
+
+    def warn(self, *warnings: str) -> None:
+        self.changes.warnings += warnings
+
+    def add_file(self, name: str, text: str) -> None:
+        """It is written last, so it can be a record of the rest."""
+        self._files[Path(name)] = [text.encode()]
+
+    def write(self) -> None:
+        folder, displaced = self.layout.folder, []
+        files: dict[Path, Iterable[bytes]] = {}
+        for ticker, quotes in self._quotes.items():
+            if quotes and quotes != self._old[ticker]:
+                files[Path(PRICES, f"{ticker}.csv")] = _price_lines(quotes)
+                displaced += [
+                    path for path in self.layout.price_files.get(ticker, []) if not self._may_go(path, ticker)
+                ]
+        for ticker, lines in self._lines.items():
+            name = self._documents_name(ticker)
+            files[name] = _appended(folder / name, lines)
+        if self._settings or (files and not (folder / SETTINGS_FILE).exists()):
+            files[Path(SETTINGS_FILE)] = [self._settings_text().encode()]
+        try:
+            self.changes.warnings += _replace_files(folder, files | self._files, displaced)
+        except OSError as error:
+            raise MemtraderError(f"The dataset {folder} cannot be written: {error.strerror or error}.") from error
+
+    def _may_go(self, path: Path, ticker: str) -> bool:
+        """Whether the new price file keeps all that this one holds."""
+        is_own = path.name == f"{ticker}.csv" and path.read_bytes() == b"".join(_price_lines(self._old[ticker]))
+        return is_own and ticker not in self._replacing
+
+    def _documents_name(self, ticker: str) -> Path:
+        """A file that a user wrote in some other form stays as it is, and is read beside the new one."""
+        for suffix in (".jsonl", ".ndjson"):
+            name = Path(DOCUMENTS, f"{ticker}{suffix}")
+            if _is_appendable(self.layout.folder / name):
+                return name
+        raise DataError(f"{self.layout.folder / name} is not JSON Lines in UTF-8. Move it away, and import it.")
+
+    def _settings_text(self) -> str:
+        path = self.layout.folder / SETTINGS_FILE
+        document = tomlkit.parse(read_text(path) if path.exists() else "format = 1\n")
+        for (table, ticker), value in self._settings.items():
+            entries = document.setdefault(table, tomlkit.table())
+            entries[next((key for key in entries if key.upper() == ticker), ticker)] = value
+        return tomlkit.dumps(document)
+
+
+def _marks(entry: Entry) -> tuple[int, ...]:
+    """A document is known again by its instant, or by its time as written, whether or not that has a zone."""
+    content, moment = f"{entry.kind}|{entry.title}|{entry.text}", entry.published
+    if "  " in content or "\n" in content:
+        content = " ".join(content.split())
+    if not isinstance(moment, datetime):
+        return (hash((content, moment)),)
+    written = hash((content, moment.date(), moment.time()))
+    return (written, hash((content, moment.timestamp()))) if moment.tzinfo else (written,)
+
+
+def _line(entry: Entry) -> bytes:
+    values = (
+        entry.published,
+        entry.updated,
+        entry.kind,
+        entry.title,
+        entry.text,
+        entry.sentiment,
+        entry.source,
+        entry.url,
+    )
+    line = orjson.dumps(dict(compress(zip(_KEYS, values, strict=True), values)), option=_AS_A_LINE)
+    # Other tools break lines at these.
+    return line if line.isascii() else _LINE_BREAK.sub(lambda found: json.dumps(found[0].decode())[1:-1].encode(), line)
+
+
+def _price_lines(quotes: Iterable[Quote]) -> Iterator[bytes]:
+    yield f"{HEADER}\n".encode()
+    for quote in quotes:
+        values = (quote.open, quote.high, quote.low, quote.close, quote.volume)
+        numbers = ("" if value is None else repr(value).removesuffix(".0") for value in values)
+        yield f"{quote.day},{','.join(numbers)}\n".encode()
+
+
+def _is_appendable(path: Path) -> bool:
+    if not path.exists():
+        return True
+    with path.open("rb") as file:
+        start = file.read(2)
+    return start in (b"", b'{"')
+
+
+def _appended(path: Path, lines: list[bytes]) -> Iterator[bytes]:
+    if path.exists():
+        with path.open("rb") as file:
+            last = b"\n"
+            for last in iter(lambda: file.read(2**20), b""):
+                yield last
+        yield b"" if last.endswith(b"\n") else b"\n"
+    lines.sort()
+    yield from lines
+
+
+def _replace_files(folder: Path, files: Mapping[Path, Iterable[bytes]], displaced: list[Path]) -> list[str]:
+    """All are written aside first, so a full disk changes nothing. Returns where the displaced files went."""
+    if not files:
+        return []
+    is_new, notes = not folder.exists(), []
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
+            for number, content in enumerate(files.values()):
+                with Path(aside, str(number)).open("wb") as file:
+                    file.writelines(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for path in displaced:
+                names = (folder / REPLACED / f"{path.stem}-{n}{path.suffix}" for n in count(1))
+                kept = next(name for name in names if not name.exists())
+                kept.parent.mkdir(exist_ok=True)
+                shutil.copy2(path, kept)
+                notes.append(f"{path} was rewritten. What it held is kept in {kept}.")
+            for number, name in enumerate(files):
+                (folder / name).parent.mkdir(exist_ok=True)
+                Path(aside, str(number)).replace(folder / name)
+    except BaseException:
+        if is_new:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    for path in displaced:
+        if not any(path.samefile(folder / name) for name in files):
+            path.unlink()
+    return notes

@@ -1,0 +1,70 @@
+"""What a ticker's suffix says about where it trades. The suffixes and the benchmarks' symbols are Yahoo's."""
+
+import re
+from typing import NamedTuple
+
+from memtrader.market.calendar import SEVEN_DAY
+
+
+class Exchange(NamedTuple):
+    calendar: str
+    benchmark: str | None
+
+
+NEW_YORK = Exchange("XNYS", "SPY")
+_BY_SUFFIX = {
+    "AS": Exchange("XAMS", "^AEX"),
+    "AX": Exchange("XASX", "^AXJO"),
+    "BO": Exchange("XBOM", "^BSESN"),
+    "BR": Exchange("XBRU", "^BFX"),
+    "CO": Exchange("XCSE", "^OMXC25"),
+    "DE": Exchange("XETR", "^GDAXI"),
+    "F": Exchange("XFRA", "^GDAXI"),
+    "HE": Exchange("XHEL", "^OMXH25"),
+    "HK": Exchange("XHKG", "^HSI"),
+    "JK": Exchange("XIDX", "^JKSE"),
+    "JO": Exchange("XJSE", None),
+    "KQ": Exchange("XKRX", "^KQ11"),
+    "KS": Exchange("XKRX", "^KS11"),
+    "L": Exchange("XLON", "^FTSE"),
+    "MC": Exchange("XMAD", "^IBEX"),
+    "MI": Exchange("XMIL", "FTSEMIB.MI"),
+    "MX": Exchange("XMEX", "^MXX"),
+    "NS": Exchange("XBOM", "^NSEI"),
+    "NZ": Exchange("XNZE", "^NZ50"),
+    "OL": Exchange("XOSL", None),
+    "PA": Exchange("XPAR", "^FCHI"),
+    "SA": Exchange("BVMF", "^BVSP"),
+    "SI": Exchange("XSES", "^STI"),
+    "SS": Exchange("XSHG", "000001.SS"),
+    "ST": Exchange("XSTO", "^OMX"),
+    "SW": Exchange("XSWX", "^SSMI"),
+    "SZ": Exchange("XSHG", "399001.SZ"),
+    "T": Exchange("XTKS", "^N225"),
+    "TO": Exchange("XTSE", "^GSPTSE"),
+    "TW": Exchange("XTAI", "^TWII"),
+    "VI": Exchange("XWBO", "^ATX"),
+}
+_TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
+
+
+def exchange_of(ticker: str) -> Exchange | None:
+    """None where the ticker does not tell, as with those of the United States."""
+    if re.fullmatch(r"\w+-(?:USD|USDT|EUR|GBP)", ticker):
+        return Exchange(SEVEN_DAY, "BTC-USD")
+    if ticker.endswith("=X"):
+        return Exchange("24/5", None)
+    _, dot, suffix = ticker.rpartition(".")
+    of_index = next((exchange for exchange in _BY_SUFFIX.values() if exchange.benchmark == ticker), None)
+    return of_index or (_BY_SUFFIX.get(suffix) if dot else None)
+
+
+def ticker_in(text: str) -> str | None:
+    """The ticker as files are named for it, or None if the text is not one. `NASDAQ:ACME` and `acme.us` are ACME."""
+    ticker = text.strip().upper().rpartition(":")[2].removeprefix("$").removesuffix(".US").replace("/", "-")
+    return ticker if _TICKER.fullmatch(ticker) else None
+
+
+def same_ticker(one: str, other: str) -> bool:
+    """Vendors write BRK.B or BRK-B, and BTCUSD or BTC-USD."""
+    return one == other or re.sub(r"[._-]", "", one) == re.sub(r"[._-]", "", other)

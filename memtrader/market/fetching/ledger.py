@@ -1,0 +1,48 @@
+"""The days that have been fetched, by ticker and source. A file of news cannot tell a quiet week from a missing one."""
+
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from memtrader.errors import DataError
+from memtrader.tables.files import read_text
+
+FILE_NAME = "fetched.json"
+DAY = timedelta(days=1)
+Span = tuple[date, date]
+
+
+class Ledger(BaseModel):
+    format: Literal[1] = 1
+    tickers: dict[str, dict[str, list[Span]]] = {}
+
+    @classmethod
+    def load(cls, folder: Path) -> "Ledger":
+        path = folder / FILE_NAME
+        try:
+            return cls.model_validate_json(read_text(path)) if path.exists() else cls()
+        except ValidationError as error:
+            raise DataError(
+                f"{path} is damaged, or from a later version. Delete it to fetch everything anew."
+            ) from error
+
+    def spans(self, ticker: str, source: str) -> list[Span]:
+        return self.tickers.get(ticker, {}).get(source, [])
+
+    def missing(self, ticker: str, source: str, first: date, last: date) -> list[Span]:
+        gaps = []
+        for start, end in self.spans(ticker, source):
+            gaps.append((first, min(last, start - DAY)))
+            first = max(first, end + DAY)
+        return [(start, end) for start, end in (*gaps, (first, last)) if start <= end]
+
+    def record(self, ticker: str, source: str, first: date, last: date) -> None:
+        joined: list[Span] = []
+        for start, end in sorted(span for span in (*self.spans(ticker, source), (first, last)) if span[0] <= span[1]):
+            if joined and start <= joined[-1][1] + DAY:
+                joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+            else:
+                joined.append((start, end))
+        self.tickers.setdefault(ticker, {})[source] = joined

@@ -1,0 +1,84 @@
+"""Asks a service politely: at its pace, and again after a failure that may pass."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import httpx
+
+from memtrader.errors import FetchError
+from memtrader.keys import without_keys
+
+T = TypeVar("T")
+ATTEMPTS = 5
+# Four pauses, each twice the last, outlast a limit by the minute.
+FIRST_PAUSE = 5.0
+LONGEST_PAUSE = 120.0
+log = logging.getLogger(__name__)
+
+
+class PassingError(Exception):
+    """A failure that may be over at the next attempt."""
+
+    def __init__(self, cause: str, wait: float | None = None) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+class Pace:
+    def __init__(self, service: str, per_minute: float) -> None:
+        self.service = service
+        self._gap = 60 / per_minute
+        self._next = 0.0
+
+    def ask(self, request: Callable[[], T]) -> T:
+        for attempt in range(ATTEMPTS):
+            pause(max(0.0, self._next - time.monotonic()))
+            self._next = time.monotonic() + self._gap
+            try:
+                return request()
+            except PassingError as error:
+                cause, wait = error, FIRST_PAUSE * 2**attempt if error.wait is None else error.wait
+            if wait > LONGEST_PAUSE:
+                raise FetchError(f"{self.service} {cause}. Try again in {wait / 60:.0f} minutes.")
+            if attempt + 1 < ATTEMPTS:
+                log.info("%s %s. Trying again in %.0f s.", self.service, cause, wait)
+                pause(wait)
+        raise FetchError(f"{self.service} {cause}, {ATTEMPTS} times in a row. Try again later.")
+
+
+class Service:
+    """A JSON service. Its keys go in headers, so that no address in an error holds one."""
+
+    def __init__(self, pace: Pace, url: str, headers: Mapping[str, str], key_names: str) -> None:
+        self._pace = pace
+        self._url = url
+        self._headers = headers
+        self._key_names = key_names
+
+    def get(self, **parameters: str | int) -> Any:
+        return self._pace.ask(lambda: self._get(parameters))
+
+    def _get(self, parameters: Mapping[str, str | int]) -> Any:
+        try:
+            reply = httpx.get(self._url, params=parameters, headers=self._headers, timeout=30)
+        except httpx.HTTPError as error:
+            raise PassingError(f"cannot be reached ({type(error).__name__})") from None
+        if reply.status_code == 429:
+            wait = reply.headers.get("Retry-After", "")
+            raise PassingError("says that its rate limit is reached", int(wait) if wait.isdecimal() else None)
+        if reply.is_server_error:
+            raise PassingError(f"answered {reply.status_code}")
+        said = without_keys(reply.text, *self._headers.values())[:200]
+        if not reply.is_success:
+            fix = f" Check {self._key_names}." if reply.status_code in (401, 403) else ""
+            raise FetchError(f"{self._pace.service} refused the request ({reply.status_code}: {said}).{fix}")
+        try:
+            return reply.json()
+        except ValueError:
+            raise PassingError(f"answered {said!r}, which is not JSON") from None
+
+
+def pause(seconds: float) -> None:
+    time.sleep(seconds)

@@ -1,0 +1,97 @@
+"""Prices and the latest news from Yahoo Finance, through yfinance."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, TypeVar
+
+from memtrader.cache_folder import cache_folder
+from memtrader.errors import DataError, FetchError
+from memtrader.market.calendar import SEVEN_DAY
+from memtrader.market.exchanges import NEW_YORK, Exchange, exchange_of
+from memtrader.market.fetching.web import Pace, PassingError
+from memtrader.tables.cells import Record
+
+T = TypeVar("T")
+NAME = "Yahoo Finance"
+MOST_NEWS = 200
+_LEGAL_FORM = re.compile(
+    r"(?:[,\s]+(?:inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$", re.I
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    bars: Sequence[Record]
+    name: str | None
+    exchange: Exchange | None
+    is_company: bool
+
+
+class Yahoo:
+    def __init__(self) -> None:
+        import yfinance
+
+        # Left to itself, it answers a failed connection with an empty table.
+        yfinance.config.debug.hide_exceptions = False
+        yfinance.set_tz_cache_location(str(cache_folder() / "yfinance"))
+        logging.getLogger("yfinance").setLevel(logging.CRITICAL)
+        self._library = yfinance
+        self._pace = Pace(NAME, per_minute=60)
+
+    def listing(self, ticker: str, first: date, last: date) -> Listing:
+        def ask() -> tuple[Any, Any]:
+            source = self._library.Ticker(ticker)
+            table = source.history(start=str(first), end=str(last + timedelta(days=1)), actions=False)
+            return table, source.get_history_metadata() if len(table) else {}
+
+        none = f"{NAME} has no prices for {ticker} from {first} to {last}"
+        hint = "Check the dates, and the ticker as Yahoo writes it, such as BRK-B, 7203.T or BTC-USD."
+        try:
+            table, about = self._ask(ask)
+        except LookupError as error:
+            raise DataError(f"{none}. {hint}") from error
+        if not len(table):
+            raise FetchError(f"{none}: its answer was empty. {hint}")
+        bars = [
+            {"date": moment.date(), **row} for moment, row in zip(table.index, table.to_dict("records"), strict=True)
+        ]
+        name, kind = about.get("longName") or about.get("shortName"), about.get("instrumentType")
+        exchange = exchange_of(ticker)
+        if not exchange and kind == "CRYPTOCURRENCY":
+            exchange = Exchange(SEVEN_DAY, None)
+        elif not exchange and about.get("exchangeTimezoneName") in ("America/New_York", "America/Chicago"):
+            exchange = NEW_YORK if "." not in ticker else None
+        return Listing(bars, name and _LEGAL_FORM.sub("", name), exchange, kind == "EQUITY")
+
+    def news(self, ticker: str) -> list[Record]:
+        try:
+            items: list[Any] = self._ask(lambda: self._library.Ticker(ticker).get_news(count=MOST_NEWS))
+        except LookupError:
+            return []
+        return [item["content"] for item in items]
+
+    def _ask(self, request: Callable[[], T]) -> T:
+        """Raises LookupError where Yahoo says that it has no such thing."""
+        from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
+
+        def attempt() -> T:
+            try:
+                return request()
+            except YFRateLimitError:
+                raise PassingError("says that its rate limit is reached") from None
+            except YFTickerMissingError as error:
+                raise LookupError from error
+            except Exception as error:  # yfinance passes on whatever its HTTP library and its parsing raise.
+                if getattr(getattr(error, "response", None), "status_code", None) == 404:
+                    raise LookupError from error
+                if isinstance(error, OSError) and not isinstance(error, ValueError):
+                    raise PassingError(f"cannot be reached ({type(error).__name__})") from error
+                raise FetchError(
+                    f"{NAME} gave an answer that yfinance cannot read ({error!r:.200}). Try again later, or upgrade "
+                    "yfinance."
+                ) from error
+
+        return self._pace.ask(attempt)

@@ -1,0 +1,148 @@
+"""Imports files into a dataset: all of them or, if one is refused, none."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from memtrader.errors import ConfigError, DataError
+from memtrader.market.calendar import zone_of
+from memtrader.market.documents import KINDS, Entry, Kind, stand_for_dates
+from memtrader.market.editing import Changes, Edit, editing
+from memtrader.market.exchanges import ticker_in
+from memtrader.market.flaws import Flaws
+from memtrader.market.layout import Layout
+from memtrader.market.reading.fields import MAPPABLE
+from memtrader.market.reading.hints import Hints
+from memtrader.market.reading.source import Source, TickerNeededError
+from memtrader.tables.columns import plain_name
+from memtrader.tables.dates import DateOrder, read_moment
+from memtrader.tables.files import Form, form_of
+from memtrader.tables.numbers import MARKS
+
+AS_DATES = "document(s) are stamped at exactly midnight, which is taken to mean that only their date is known"
+
+
+def import_files(
+    paths: Sequence[Path], out: Path, hints: Hints, calendar: str | None = None, replace_prices: bool = False
+) -> Changes:
+    changes = Changes(out)
+    with editing(out, changes) as edit:
+        for path in paths:
+            try:
+                _import(path, hints, edit, calendar, replace_prices)
+            except TickerNeededError:
+                if not (ticker := _ticker_in_name(path, edit.layout)):
+                    raise
+                _import(path, replace(hints, ticker=ticker), edit, calendar, replace_prices)
+        if unpriced := [t for t in changes.tickers if t not in edit.layout.price_files and not edit.quotes(t)]:
+            listed = ", ".join(unpriced[:8]) + (f" and {len(unpriced) - 8:,} more" if unpriced[8:] else "")
+            changes.warnings.append(f"The dataset has no prices for {listed}, which a backtest needs.")
+    return changes
+
+
+def hints_from(
+    out: Path,
+    *,
+    ticker: str | None,
+    columns: Sequence[str],
+    date_order: str | None,
+    decimal: str | None,
+    timezone: str | None,
+    kind: str | None,
+    published: str | None,
+    sheet: str | None,
+    calendar: str | None,
+) -> Hints:
+    """Checks the command's options. Where one is left out, the dataset's own setting holds."""
+    settings = Layout(out).settings
+    for flag, value, choices in (("--date-order", date_order, list(DateOrder)), ("--decimal", decimal, list(MARKS))):
+        if value not in (None, *choices):
+            raise ConfigError(f"{flag} is {' or '.join(choices)}, not {value!r}.")
+    if ticker is not None and not ticker_in(ticker):
+        raise ConfigError(f"--ticker {ticker!r} is not a ticker. Give one, such as MSFT or 7203.T.")
+    if kind and plain_name(kind) not in KINDS:
+        raise ConfigError(f"--kind is one of {', '.join(Kind)}, not {kind!r}.")
+    zone = zone_of(calendar.upper()) if calendar else None
+    mark = decimal or settings.decimal
+    return Hints(
+        exchange_zone=(lambda _: zone) if zone else settings.zone_of,
+        ticker=ticker and ticker_in(ticker),
+        columns=_columns(columns),
+        date_order=DateOrder(date_order) if date_order else settings.date_order,
+        decimal=mark and MARKS[mark],
+        timezone=_zone(timezone) if timezone else None,
+        kind=KINDS[plain_name(kind)] if kind else None,
+        published=_published(published) if published else None,
+        sheet=sheet,
+    )
+
+
+def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_prices: bool) -> None:
+    flaws = Flaws()
+    source, total, at_midnight = Source(path, hints, flaws), 0, []
+    for ticker, entry in source.documents():
+        total += 1
+        if entry.is_at_midnight:
+            at_midnight.append((ticker, entry))
+        else:
+            _add(edit, ticker, entry, flaws)
+    are_dates = stand_for_dates(len(at_midnight), total)
+    for ticker, entry in at_midnight:
+        if are_dates and isinstance(entry.published, datetime):
+            flaws.add(AS_DATES, entry.place)
+            entry = entry._replace(published=entry.published.date())
+        _add(edit, ticker, entry, flaws)
+    quotes = source.quotes()
+    if not total and not quotes:
+        raise DataError(" ".join([f"{path} has no prices or documents to import.", *flaws.warnings()]))
+    edit.changes.warnings += flaws.warnings()
+    for ticker, own in quotes.items():
+        if calendar:
+            edit.set("calendars", ticker, calendar.upper())
+        if replace_prices:
+            edit.drop_quotes(ticker)
+        edit.add_quotes(ticker, own)
+
+
+def _add(edit: Edit, ticker: str, entry: Entry, flaws: Flaws) -> None:
+    if entry.updated or entry.is_zoneless:
+        entry.document(edit.layout.settings.timezone, flaws)  # Says now what a run will say of its times.
+    edit.add_entry(ticker, entry)
+
+
+def _ticker_in_name(path: Path, layout: Layout) -> str | None:
+    """A name counts only if it is nothing but a ticker. `news.csv` is not, unless the dataset has a NEWS."""
+    ticker = ticker_in(path.stem)
+    if ticker in layout.price_files or (ticker == path.stem and re.fullmatch(r"\^?\w{1,6}([.=-][A-Z]{1,4})?", ticker)):
+        return ticker
+    # InvestorBench has a file for each symbol, named in small letters.
+    if ticker and ticker.isalpha() and len(ticker) <= 5 and form_of(path) is Form.JSON:
+        with path.open("rb") as file:
+            return ticker if re.match(rb'\W*"\d{4}-\d\d-\d\d"\s*:\s*\{\s*"prices"', file.read(200)) else None
+    return None
+
+
+def _columns(pairs: Sequence[str]) -> Mapping[str, str]:
+    fields, chosen = {plain_name(name): name for name in MAPPABLE}, {}
+    for pair in pairs:
+        name, equals, heading = pair.partition("=")
+        if not equals or plain_name(name) not in fields:
+            raise ConfigError(f"--column {pair} should be FIELD=HEADING, with one of {', '.join(MAPPABLE)}.")
+        chosen[fields[plain_name(name)]] = heading.strip()
+    return chosen
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ConfigError(f"--timezone {name!r} is not a zone. Give one such as America/New_York or UTC.") from None
+
+
+def _published(text: str) -> date | datetime:
+    if not re.match(r"\d{4}-\d\d-\d\d", text) or not (moment := read_moment(text, DateOrder.MDY)):
+        raise ConfigError(f"--published {text!r} is not a time. Write it like 2025-01-29T20:42 or 2025-01-30.")
+    return moment

@@ -1,0 +1,49 @@
+"""The headings under which files keep each part of a bar or a document, best first."""
+
+from collections.abc import Mapping
+
+from memtrader.tables.columns import Columns
+
+PRICES = ("open", "high", "low", "close", "adj_close", "volume")
+BUNDLES = ("news", "annual_report", "quarterly_report")
+"""Columns that hold a day's documents together, as those of FinMem, InvestorBench and the FinLLM challenge do."""
+_SPELLINGS = {
+    "date": "date tradedate day datetime timestamp time t index",
+    "open": "open openprice openingprice o",
+    "high": "high highprice h",
+    "low": "low lowprice l",
+    "close": "close closeprice closingprice closelast price prices last lastprice c",
+    "adj_close": "adjclose adjustedclose adjcloseprice adjustedcloseprice",
+    "volume": "volume vol v",
+    "ticker": "ticker tickers symbol symbols stock stocksymbol relatedtickers related tickersentiment envelopeticker",
+    "published_at": (
+        "publishedat publishedutc timepublished providerpublishtime pubdate published publisheddate publishedtime "
+        "publishdate publishtime publishedon publicationdate datepublished releasedate datetime timestamp date "
+        "createdat created time day filingdate updated index"
+    ),
+    "time": "time",
+    "updated_at": "updatedat updated displaytime",
+    "title": "title headline articletitle headlines newstitle",
+    "text": "text content body article encoded summary description snippet",
+    "kind": "kind",
+    "form": "form formtype type",
+    "sentiment": "sentiment",
+    "source": "source publisher provider",
+    "url": "url link articleurl canonicalurl",
+    "news": "news",
+    "annual_report": "filingk fillingk 10k",
+    "quarterly_report": "filingq fillingq 10q",
+}
+MAPPABLE = [name for name in _SPELLINGS if name not in (*BUNDLES, "form")]
+_OF_PRICES = (["date"], ["close", "adj_close"])
+_OF_DOCUMENTS = (["published_at"], ["title", "text", *BUNDLES])
+
+
+def market_columns(chosen: Mapping[str, str], prices: bool, documents: bool) -> Columns:
+    # A user need not know that bars and documents name their dates differently.
+    when = next((chosen[name] for name in ("date", "published_at") if name in chosen), None)
+    chosen = chosen if when is None else {"date": when, "published_at": when, **chosen}
+    needs = [need for need, wanted in ((_OF_PRICES, prices), (_OF_DOCUMENTS, documents)) if wanted]
+    content = " or ".join(words for words, wanted in (("a close", prices), ("a title or text", documents)) if wanted)
+    lacking = f"columns for a date and {content} (others can be named: memtrader data import --column date=HEADING)"
+    return Columns({name: spellings.split() for name, spellings in _SPELLINGS.items()}, needs, lacking, chosen)

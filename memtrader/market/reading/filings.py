@@ -1,0 +1,157 @@
+"""Reads a filing as EDGAR serves it: a whole submission, or one of its documents."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from memtrader.errors import DataError
+from memtrader.market.documents import Entry, Kind
+from memtrader.market.edgartools import edgartools
+from memtrader.market.exchanges import ticker_in
+from memtrader.market.flaws import Flaws
+from memtrader.market.reading.hints import Hints
+from memtrader.tables.cells import Place
+from memtrader.tables.dates import DateOrder, read_moment, with_zone
+from memtrader.tables.files import Form, open_text, read_text
+from memtrader.tables.table import Table
+
+EASTERN = ZoneInfo("America/New_York")
+FORMS = {"10-K": Kind.ANNUAL_REPORT, "10-Q": Kind.QUARTERLY_REPORT, "8-K": Kind.ANNOUNCEMENT}
+_DISCUSSION = {"10-K": ("7", "II"), "10-Q": ("2", "I")}
+# Anything shorter only points to an exhibit, or to other pages.
+SHORTEST_DISCUSSION = 1000
+SIGNED_WITHIN = timedelta(days=5)
+_LONG_DATE = r"(?:January|February|March|April|May|June|July|August|September|October|November|December) \d\d?, ?\d{4}"
+
+
+class NoTextError(DataError):
+    """The filing is sound, but has no part for the agent."""
+
+
+@dataclass(frozen=True)
+class Filing:
+    entries: list[Entry]
+    tickers: tuple[str, ...]
+
+
+def is_filing(table: Table) -> bool:
+    if table.form is not Form.MARKUP:
+        return False
+    with open_text(table.path) as file:
+        head = " ".join(re.sub(r"<[^>]*>|&\w+;|&#\d+;", " ", raw := file.read(200_000)).split()).upper()
+    if re.search(r"<(?:rss|feed|rdf:RDF)\b", raw[:2000]):
+        return False
+    is_marked = re.match(r"\s*<(?:SEC-DOCUMENT|SEC-HEADER|DOCUMENT)>", raw) or "xbrl.sec.gov/dei" in raw
+    return bool(is_marked) or "SECURITIES AND EXCHANGE COMMISSION WASHINGTON" in head
+
+
+def read_filing(path: Path, hints: Hints, flaws: Flaws) -> Filing:
+    content = read_text(path)
+    parts = _parts(path, content)
+    published = hints.published or acceptance_time(content) or _date_in_name(path, parts[0][1], flaws)
+    if isinstance(published, datetime):
+        published = with_zone(published, hints.timezone or EASTERN)
+    symbols = () if hints.columns.get("ticker") == "" else _facts("TradingSymbol", parts[0][1])[:1]
+    tickers = tuple(filter(None, map(ticker_in, symbols)))
+    return Filing(filing_entries(path, content, published), tickers)
+
+
+def acceptance_time(submission: str) -> datetime | None:
+    """From the header, which has New York's time. The time in EDGAR's lists claims to be UTC, and often is not."""
+    stamp = re.search(r"<ACCEPTANCE-DATETIME>(\d{14})", submission[:5000])
+    return datetime.strptime(stamp[1], "%Y%m%d%H%M%S").replace(tzinfo=EASTERN) if stamp else None
+
+
+def filing_entries(path: Path, content: str, published: date | datetime, url: str = "") -> list[Entry]:
+    """A report's discussion section. Of an 8-K, its press releases or, if it has none, its own items."""
+    (form, main), *exhibits = parts = _parts(path, content)
+    if form in _DISCUSSION:
+        texts = [_discussion(path, form, main, exhibits)]
+    else:
+        releases = [_text(html) for name, html in parts if name.startswith("EX-99")]
+        if form != "8-K" and not form.startswith("EX-99"):
+            raise DataError(f"{path} is a filing of type {form}. Only {', '.join(FORMS)} and press releases are read.")
+        if not (texts := list(filter(None, releases or [_items(main)]))):
+            raise NoTextError(f"{path} has no text: it may hold only pictures.")
+    kind = FORMS.get(form, Kind.ANNOUNCEMENT)
+    return [Entry(Place(path, 1), published, kind, "", text, source=f"SEC EDGAR, {form}", url=url) for text in texts]
+
+
+def _parts(path: Path, content: str) -> list[tuple[str, str]]:
+    """Each document's type and markup, the main one first."""
+    parts = []
+    for document in content.split("<DOCUMENT>")[1:]:
+        if name := re.match(r"\s*<TYPE>(\S+)", document):
+            body = document.partition("<TEXT>")[2].rpartition("</TEXT>")
+            parts.append((name[1].upper(), re.sub(r"^\s*<XBRL>\s*|</XBRL>\s*$", "", body[0] or body[2])))
+    if parts:
+        return parts
+    cover = re.search(r"FORM (\d+-[A-Z](?:/A)?)\b", " ".join(_text(content).split())[:20_000].upper())
+    if not (forms := _facts("DocumentType", content) or (cover and [cover[1]])):
+        raise DataError(f"{path} looks like a filing, but does not say of which form.")
+    return [(forms[0].upper(), content)]
+
+
+def _facts(name: str, html: str) -> list[str]:
+    return [fact.strip() for fact in re.findall(rf'name="dei:{name}"[^>]*>(?:<[^>]*>)*([^<]+)', html)]
+
+
+def _discussion(path: Path, form: str, html: str, exhibits: list[tuple[str, str]]) -> str:
+    with edgartools():
+        from edgar.documents import ParserConfig, parse_html
+
+        try:
+            sections: Any = parse_html(html, ParserConfig(form=form)).sections
+            section = sections.get_item(*_DISCUSSION[form]) or sections.get("mda")
+            text = str(section.text()).strip().removeprefix("Table of Contents").strip() if section else ""
+        except Exception as error:  # Filers' markup fails in every part of a parser.
+            raise NoTextError(f"{path} is a {form} whose sections cannot be told apart ({error}).") from error
+    if len(text) < SHORTEST_DISCUSSION:
+        where = "is in an exhibit" if any(name.startswith("EX-13") for name, _ in exhibits) else "was not found"
+        raise NoTextError(f"{path} is a {form} whose discussion section (item {_DISCUSSION[form][0]}) {where}.")
+    return text
+
+
+def _items(html: str) -> str:
+    """An 8-K without its cover and signature."""
+    text = _text(html)
+    start = re.search(r"(?im)^item\s+\d\.\d\d", text)
+    return re.split(r"(?im)^signatures?$", text[start.start() :])[0].strip() if start else ""
+
+
+def _text(html: str) -> str:
+    from bs4 import BeautifulSoup
+
+    with warnings.catch_warnings(action="ignore"):
+        page = BeautifulSoup(html, "lxml")
+    for hidden in page(["head", "script", "style", "ix:header"]):
+        hidden.decompose()
+    for element in page(["p", "div", "br", "tr", "li", "td", "th"]):
+        element.append(" " if element.name in ("td", "th") else "\0")
+    # Line breaks in markup mean nothing, but old filings are plain text.
+    lines = page.get_text().split("\0") if page(["p", "div"], limit=2)[1:] else page.get_text().splitlines()
+    return "\n".join(filter(None, (" ".join(line.replace("\0", " ").split()) for line in lines)))
+
+
+def _date_in_name(path: Path, html: str, flaws: Flaws) -> date:
+    """A name may as well give the end of the period, weeks earlier. So its date counts only if the signature agrees."""
+    ending = re.split(r"(?im)^signatures?$", _text(html))
+    dates = re.findall(_LONG_DATE, ending[-1]) if ending[1:] else []
+    signed = max(filter(None, (read_moment(text, DateOrder.MDY) for text in dates)), default=None)
+    written = re.search(r"\d{4}-\d\d-\d\d", path.name)
+    named = written and read_moment(written[0], DateOrder.MDY)
+    if not (signed and named and signed <= named <= signed + SIGNED_WITHIN):
+        raise DataError(
+            f"{path} is a filing that does not say when it became public"
+            f"{f', only that it was signed on {signed}' if signed else ''}. Import it with --published and the time "
+            "at which EDGAR accepted it, or its filing date."
+        )
+    flaws.notes.append(
+        f"{path.name}: dated {named}, from its name, as it was signed on {signed}. For the exact time, import it with "
+        "--published instead."
+    )
+    return named

@@ -1,0 +1,36 @@
+"""What a user can say about a file that the file does not say itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, tzinfo
+
+from memtrader.market.documents import Kind
+from memtrader.tables.dates import DateOrder
+
+
+@dataclass(frozen=True)
+class Hints:
+    exchange_zone: Callable[[str], tzinfo]
+    """By ticker."""
+    ticker: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By field, the file's heading for it, or "" for none."""
+    date_order: DateOrder | None = None
+    decimal: str | None = None
+    timezone: tzinfo | None = None
+    """Written into the times that have no zone."""
+    kind: Kind | None = None
+    published: date | datetime | None = None
+    """Of a filing."""
+    sheet: str | None = None
+    in_dataset: bool = False
+    """The file lies in a dataset folder, so there is no command line to take options."""
+
+    def fix(self, option: str, setting: str | None = None) -> str:
+        if not self.in_dataset:
+            return f"Pass {option}."
+        return f"Put {setting} in dataset.toml." if setting else f"Use memtrader data import with {option}."
+
+    @property
+    def order_fix(self) -> str:
+        return self.fix("--date-order mdy or dmy", 'date_order = "mdy" or "dmy"')

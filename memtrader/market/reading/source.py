@@ -1,0 +1,189 @@
+"""One file's bars and documents, by ticker."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+
+from memtrader.errors import DataError
+from memtrader.market.documents import KINDS, SENTIMENTS, Entry, Kind
+from memtrader.market.exchanges import same_ticker, ticker_in
+from memtrader.market.flaws import Flaws
+from memtrader.market.prices import Quote
+from memtrader.market.reading.fields import BUNDLES, PRICES, market_columns
+from memtrader.market.reading.filings import is_filing, read_filing
+from memtrader.market.reading.hints import Hints
+from memtrader.market.reading.quotes import PriceRow, quotes_of
+from memtrader.market.reading.shapes import reshape, unbundle
+from memtrader.tables.cells import MISSING, Cell, Place, Record, Row, text_of
+from memtrader.tables.columns import Found, plain_name
+from memtrader.tables.dates import DateOrder, date_order, needs_order, read_moment, with_zone
+from memtrader.tables.table import Table
+
+UNDATED = "document(s) have no readable date and are left out"
+EMPTY = "document(s) have no title or text and are left out"
+MISLABELLED = f"document(s) have a sentiment that is none of {', '.join(SENTIMENTS)}, which is ignored"
+OF_OTHERS = "row(s) are about other tickers and are left out"
+OF_NOBODY = "row(s) name no ticker and are left out"
+_OF_AN_ENTRY = {"title", "text", "kind", "form", "sentiment", "updated_at", "source", "url"}
+_CLOCK = re.compile(r"\d\d?:\d\d")
+
+
+class Source:
+    def __init__(
+        self,
+        path: Path,
+        hints: Hints,
+        flaws: Flaws,
+        prices: bool = True,
+        documents: bool = True,
+        rows: Iterable[Row] | None = None,
+    ) -> None:
+        """`rows` take the place of the file, and can be gone through more than once."""
+        self.path = path
+        self._hints = hints
+        self._flaws = flaws
+        self._wants_prices, self._wants_documents = prices, documents
+        self._columns = market_columns(hints.columns, prices, documents)
+        self._rows = Table(path, self._columns, hints.sheet, partial(reshape, path)) if rows is None else rows
+        self._price_rows: dict[str, list[PriceRow]] = {}
+        self._named: set[str] = set()
+        self._has_matched = False
+
+    def documents(self) -> Iterator[tuple[str, Entry]]:
+        """Reads the file, and keeps its prices for `quotes`."""
+        if isinstance(self._rows, Table) and is_filing(self._rows):
+            filing = read_filing(self.path, self._hints, self._flaws)
+            yield from ((t, entry) for entry in filing.entries for t in self._owners(entry.place, filing.tickers))
+        else:
+            for place, record, found in self._records():
+                is_bar = self._wants_prices and "date" in found and ("close" in found or "adj_close" in found)
+                # A table of prices may have a description too, which is no document.
+                is_document = self._wants_documents and (not is_bar or "title" in found)
+                owners = self._owners(place, _tickers(record[found["ticker"][0]]) if "ticker" in found else ())
+                if is_bar and owners:
+                    cells = {name: Cell(place, record[found[name][0]]) for name in ("date", *PRICES) if name in found}
+                    self._price_rows.setdefault(owners[0], []).append(cells)
+                if is_document and owners and (entry := self._entry(place, record, found)):
+                    for ticker in owners:
+                        yield ticker, entry
+        self._check_tickers()
+
+    def quotes(self) -> dict[str, list[Quote]]:
+        """In the file's order, once `documents` has been read to its end."""
+        # Where commas do not separate the values, they may well be the decimal mark.
+        doubt_points = isinstance(self._rows, Table) and self._rows.separator == ";"
+        return quotes_of(self._price_rows, self._hints, self._flaws, doubt_points)
+
+    def _records(self) -> Iterator[tuple[Place, Record, Found]]:
+        for number, (place, record) in enumerate(self._rows):
+            if not number and (absent := self._columns.absent(record)):
+                raise DataError(f"{self.path} has no column {absent[0]!r}, only {', '.join(record)[:200]}.")
+            found = self._columns.find(tuple(record))
+            if found.keys().isdisjoint(BUNDLES) or "title" in found:
+                yield place, record, found
+                continue
+            for part in unbundle(record, found):
+                if self._columns.fits(tuple(part)):
+                    yield place, part, self._columns.find(tuple(part))
+
+    def _owners(self, place: Place, named: tuple[str, ...]) -> tuple[str, ...]:
+        wanted = self._hints.ticker
+        if not wanted:
+            self._named.update(named)
+            if not named:
+                self._flaws.add(OF_NOBODY, place)
+            return named
+        if not named or any(same_ticker(wanted, ticker) for ticker in named):
+            self._has_matched = True
+            return (wanted,)
+        self._named.update(named)
+        self._flaws.add(OF_OTHERS, place)
+        return ()
+
+    def _check_tickers(self) -> None:
+        if self._hints.ticker and self._named and not self._has_matched:
+            raise DataError(
+                f"{self.path} is about {', '.join(sorted(self._named)[:8])}, and not {self._hints.ticker}. To take it "
+                f"for {self._hints.ticker} all the same, import it with --column ticker="
+            )
+        if not self._hints.ticker and not self._named and OF_NOBODY in self._flaws.places:
+            raise TickerNeededError(f"{self.path} does not say which ticker it is about. Pass --ticker.")
+
+    def _entry(self, place: Place, record: Record, found: Found) -> Entry | None:
+        fields = dict.fromkeys(_OF_AN_ENTRY, "")
+        for name in found.keys() & _OF_AN_ENTRY:
+            for heading in found[name]:
+                if words := _words(record[heading]):
+                    fields[name] = words
+                    break
+        published, title, text = self._moment(_when(record, found)), fields["title"], fields["text"]
+        if published is None or not (title or text):
+            self._flaws.add(UNDATED if published is None else EMPTY, place)
+            return None
+        written_kind = fields["kind"]
+        kind = _kind(written_kind) if written_kind else self._hints.kind or _kind(fields["form"]) or Kind.NEWS
+        if kind is None:
+            raise place.error(f"the kind {written_kind[:40]!r} is none of {', '.join(Kind)}, 8-K, 10-Q and 10-K.")
+        if (sentiment := fields["sentiment"].lower()) and sentiment not in SENTIMENTS:
+            self._flaws.add(MISLABELLED, place)
+            sentiment = ""
+        revised = self._moment(fields["updated_at"]) if "updated_at" in found else None
+        updated = revised if isinstance(revised, datetime) and revised != published else None
+        return Entry(place, published, kind, title, text, updated, sentiment, fields["source"], fields["url"])
+
+    def _moment(self, text: str) -> date | datetime | None:
+        moment = read_moment(text, self._order if needs_order(text) else DateOrder.MDY)
+        if not isinstance(moment, datetime) or moment.tzinfo:
+            return moment
+        if moment.time() == time():  # How pandas and spreadsheets save a plain date.
+            return moment.date()
+        return with_zone(moment, self._hints.timezone) if self._hints.timezone else moment
+
+    @cached_property
+    def _order(self) -> DateOrder:
+        """Takes a pass of its own over the file, which ends at the first date that tells."""
+        cells = (Cell(place, _when(record, found)) for place, record, found in self._records())
+        return date_order(cells, self._hints.date_order, self._hints.order_fix)
+
+
+class TickerNeededError(DataError):
+    pass
+
+
+def _when(record: Record, found: Found) -> str:
+    """The date, with its time if that has a column of its own."""
+    if "published_at" not in found:
+        return ""
+    when = text_of(record[found["published_at"][0]])
+    if "time" in found and ":" not in when.removesuffix(" 00:00:00"):
+        clock = text_of(record[found["time"][0]])
+        return f"{when.removesuffix(' 00:00:00')} {clock}" if _CLOCK.match(clock) else when
+    return when
+
+
+def _words(value: object) -> str:
+    if isinstance(value, dict):  # A publisher or a link, with its details.
+        value = next((value[key] for key in ("name", "displayName", "url", "rendered") if key in value), None)
+    text = text_of(value)
+    if len(text) < 5 and text.casefold() in MISSING:
+        return ""
+    return text if text.isascii() else text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair.
+
+
+@lru_cache(maxsize=256)
+def _kind(text: str) -> Kind | None:
+    return KINDS.get(plain_name(text))
+
+
+def _tickers(value: object) -> tuple[str, ...]:
+    if isinstance(value, list):
+        value = ",".join(text_of(item.get("ticker") if isinstance(item, dict) else item) for item in value)
+    return _tickers_in(text_of(value))
+
+
+@lru_cache(maxsize=2**16)
+def _tickers_in(text: str) -> tuple[str, ...]:
+    # NA and NAN are tickers, so only an empty cell names none.
+    return tuple(dict.fromkeys(filter(None, map(ticker_in, re.split(r"[,;|'\"\[\]]", text)))))

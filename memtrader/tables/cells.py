@@ -1,0 +1,57 @@
+"""A value in a file, and where it stands."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memtrader.errors import DataError
+
+MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
+
+
+class Place(NamedTuple):
+    path: Path
+    number: int
+    unit: str = "line"
+    """Or `row` in a workbook or a Parquet file, or `item` in nested data."""
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.unit} {self.number}"
+
+    def error(self, cause: str) -> DataError:
+        error = PlacedError(f"{self}: {cause}")
+        error.place = self
+        return error
+
+
+class PlacedError(DataError):
+    place: Place
+
+
+class Cell(NamedTuple):
+    place: Place
+    value: object
+
+    @property
+    def text(self) -> str:
+        return text_of(self.value)
+
+    @property
+    def missing(self) -> bool:
+        return self.text.casefold() in MISSING
+
+    def error(self, cause: str) -> DataError:
+        return self.place.error(cause)
+
+
+Record = Mapping[str, Any]
+Row = tuple[Place, Record]
+
+
+def text_of(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, list):
+        return "\n".join(map(text_of, value)).strip()
+    # pandas writes a missing value as NaN, which is not equal to itself.
+    return "" if value is None or value != value else str(value)

@@ -1,0 +1,67 @@
+"""Finds the columns that a reader wants among those that a file has."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from memtrader.errors import DataError
+
+Found = dict[str, tuple[str, ...]]
+"""For each field that is there, the file's headings for it, best first."""
+PAIR = re.compile(r"\('(.*)', '(.*)'\)")
+"""How pandas names a column under two header rows."""
+
+
+def plain_name(name: str) -> str:
+    """`Adj Close`, `adjClose` and `5. adj_close*` are one name, and a unit in brackets is no part of it."""
+    return re.sub(r"^\d[a-z]?\. |\(.*?\)|[\W_]+", "", name).casefold()
+
+
+class Columns:
+    def __init__(
+        self,
+        spellings: Mapping[str, Sequence[str]],
+        needs: Sequence[Sequence[Collection[str]]],
+        lacking: str,
+        chosen: Mapping[str, str] | None = None,
+    ) -> None:
+        """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
+        for a field, or "" for none. `lacking` says what a table that does not fit should have."""
+        self._chosen = chosen or {}
+        taken = {plain_name(heading) for heading in self._chosen.values()}
+        self._spellings = {field: [s for s in names if s not in taken] for field, names in spellings.items()}
+        self._needs = needs
+        self._lacking = lacking
+        self.find = lru_cache(maxsize=1024)(self._find)
+        self.fits = lru_cache(maxsize=1024)(self._fits)
+
+    def check_header(self, headings: Sequence[str]) -> str | None:
+        """What is wrong with headings that fit, if anything."""
+        for field, (best, *_) in self.find(tuple(headings)).items():
+            same = [heading for heading in headings if plain_name(heading) == plain_name(best)]
+            if headings.count(best) > 1 or (len(same) > 1 and field not in self._chosen):
+                return f"there are several {field} columns. Keep one."
+        return None
+
+    def absent(self, headings: Iterable[str]) -> list[str]:
+        """The headings that the user chose and that are not among these."""
+        found = self.find(tuple(headings))
+        return [heading for field, heading in self._chosen.items() if heading and field not in found]
+
+    def misfit(self, path: Path, has: str) -> DataError:
+        return DataError(f"{path} has no {self._lacking}. {has}")
+
+    def _find(self, headings: tuple[str, ...]) -> Found:
+        by_name = {plain_name(heading): heading for heading in reversed(headings)}
+        found = {f: tuple(by_name[s] for s in names if s in by_name) for f, names in self._spellings.items()}
+        for field, heading in self._chosen.items():
+            match = heading if heading in headings else by_name.get(plain_name(heading))
+            found[field] = (match,) if heading and match else ()
+        return {field: own for field, own in found.items() if own}
+
+    def _fits(self, headings: tuple[str, ...]) -> bool:
+        pairs = [pair.groups() for pair in map(PAIR.fullmatch, headings) if pair]
+        parts = (*headings, *(part for pair in pairs for part in pair))
+        fields = self.find(parts).keys()
+        return any(all(fields & set(choices) for choices in need) for need in self._needs)

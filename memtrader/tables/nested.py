@@ -1,0 +1,105 @@
+"""Finds the records in nested data, whatever envelope they came in."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+from memtrader.tables.cells import Record
+from memtrader.tables.columns import Columns
+from memtrader.tables.grids import INDEX
+
+DEEPEST = 100
+TOO_DEEP = f"nested more deeply than the limit of {DEEPEST} levels"
+Reshape = Callable[[Mapping[Any, Any]], Any]
+"""Rewrites an object whose shape only its vendor uses, and returns any other as it is."""
+_DATE_KEY = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|\d{9,13}")
+_NESTED = (dict, list, tuple)
+
+
+def weight(value: object, depth: int = 0, known: dict[int, int] | None = None) -> int:
+    """About how many bytes the value would take written out. Raises RecursionError if it is nested too deeply."""
+    if not isinstance(value, _NESTED):
+        return len(value) + 1 if isinstance(value, str | bytes) else 8
+    if depth >= DEEPEST:
+        raise RecursionError
+    # A pickle can name one list many times, at each of many levels.
+    known = {} if known is None else known
+    if id(value) not in known:
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+        known[id(value)] = 1 + sum(weight(part, depth + 1, known) for part in parts)
+    return known[id(value)]
+
+
+class Search:
+    def __init__(self, columns: Columns, reshape: Reshape | None = None) -> None:
+        self._columns = columns
+        self.reshape: Reshape = reshape or (lambda value: value)
+
+    def is_record(self, value: object) -> bool:
+        if not isinstance(value, dict) or set(map(type, value)) != {str} or not self._columns.fits(tuple(value)):
+            return False
+        return set(map(type, value.values())).isdisjoint(_NESTED) or not self._as_columns(value)
+
+    def records(self, value: Any, around: Record | None = None) -> Iterator[Record]:
+        """A record gets the ticker of the envelope `around` it, unless it has its own."""
+        around = around or {}
+        if isinstance(value, dict):
+            value = self.reshape(value)
+        if isinstance(value, list | tuple):
+            items = [self.reshape(item) if isinstance(item, dict) else item for item in value]
+            if any(map(self.is_record, items)):
+                yield from ({**around, **_with_text_keys(item)} for item in items if isinstance(item, dict))
+            else:
+                for item in items:
+                    yield from self.records(item, around)
+        elif isinstance(value, dict):
+            yield from self._in_object(value, around)
+
+    def _in_object(self, value: dict[Any, Any], around: Record) -> Iterator[Record]:
+        if value and all(isinstance(key, date) or _DATE_KEY.fullmatch(str(key)) for key in value):
+            dated = [{"date": day, **part} for day, entry in value.items() for part in _objects(entry)]
+            yield from self.records(dated, around)
+            return
+        value = _with_text_keys(value)
+        for heading in self._columns.find(tuple(value)).get("ticker", ()):
+            if isinstance(value[heading], str):
+                around = {**around, "envelope ticker": value[heading]}
+        if rows := self._as_columns(value):
+            yield from ({**around, **row} for row in rows)
+            return
+        # A feed has a title and a date too, so what is inside an object comes before the object.
+        inner = [
+            record for part in value.values() if isinstance(part, _NESTED) for record in self.records(part, around)
+        ]
+        yield from inner or ([{**around, **value}] if self.is_record(value) else [])
+
+    def _as_columns(self, value: dict[str, Any]) -> list[Record]:
+        """The rows of an object that holds columns, in any of the layouts that pandas writes."""
+        if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+            headings = [INDEX, *(str(tuple(h) if isinstance(h, list) else h) for h in value["columns"])]
+            index = value["index"] if isinstance(value.get("index"), list) else [None] * len(value["data"])
+            rows = ([at, *row] for at, row in zip(index, value["data"], strict=False) if isinstance(row, list))
+            fits = self._columns.fits(tuple(headings))
+            return [dict(zip(headings, row, strict=False)) for row in rows] if fits else []
+        lists = {key: part for key, part in value.items() if isinstance(part, list)}
+        if len(lists) > 1 and self._columns.fits(tuple(lists)):
+            longest = max(map(len, lists.values()))
+            lists = {key: part for key, part in lists.items() if len(part) == longest}
+            return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+        index = next(iter(value.values()), None)
+        is_indexed = isinstance(index, dict) and self._columns.fits((INDEX, *value))
+        if index and is_indexed and all(isinstance(p, dict) and p.keys() == index.keys() for p in value.values()):
+            return [{INDEX: at, **{key: part[at] for key, part in value.items()}} for at in index]
+        return []
+
+
+def _objects(entry: object) -> Sequence[Record]:
+    """What stands under a date. The parts of a tuple belong together, and the items of a list do not."""
+    if isinstance(entry, tuple):
+        return [{key: value for part in entry if isinstance(part, dict) for key, value in part.items()}]
+    return [part for part in (entry if isinstance(entry, list) else [entry]) if isinstance(part, dict)]
+
+
+def _with_text_keys(value: dict[Any, Any]) -> dict[str, Any]:
+    return {str(key): part for key, part in value.items()}

@@ -1,0 +1,173 @@
+"""What an import does to a dataset, whatever the file's form."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from memtrader.market.dataset import Dataset
+from tests.datasets import snapshot, stored_documents, stored_prices
+
+ACME = ("--ticker", "ACME")
+NEWS = "date,headline\n2025-03-03T15:00:00Z,Sales rise\n"
+
+
+def closes(first_day, *values):
+    return "date,close\n" + "".join(f"2025-03-{first_day + n:02},{value}\n" for n, value in enumerate(values))
+
+
+def stored_closes():
+    return [float(row.split(",")[4]) for row in stored_prices()]
+
+
+def test_importing_twice_adds_nothing(imported):
+    both = "date,close,headline\n2025-03-03,10,Sales rise\n2025-03-03,10,Costs fall\n"
+    imported(both, *ACME)
+    before = snapshot()
+    added = json.loads(imported(both, *ACME, "--json").out)["tickers"]["ACME"]
+    assert (added["bars"], added["news"], added["repeats"]) == (0, 0, 3)
+    assert snapshot() == before
+
+
+def test_a_document_is_known_again_in_another_zone_or_without_one(imported):
+    imported("date,title\n2025-03-03T10:00:00-05:00,Sales rise\n", *ACME)
+    imported("date,title\n2025-03-03T15:00:00Z,Sales  rise\n2025-03-03 10:00,Sales rise\n", *ACME)
+    assert len(stored_documents()) == 1
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (closes(4, 20, 30, 40, 50), [10, 20, 30, 40, 50]),
+        (closes(4, 10, 15, 20, 25), [5, 10, 15, 20, 25]),
+        (closes(2, 2, 20, 40, 60), [1, 10, 20, 30, 40]),
+    ],
+    ids=["same scale", "split since", "older scale"],
+)
+def test_prices_join_on_the_scale_of_the_side_that_ends_later(imported, later, expected):
+    imported(closes(3, 10, 20, 30, 40), *ACME)
+    assert imported(later, *ACME).status == 0
+    assert stored_closes() == expected
+
+
+def test_prices_that_disagree_are_refused_and_replace_keeps_the_old_file(imported):
+    imported(closes(3, 10, 20, 30), *ACME)
+    before = snapshot()
+    done = imported(closes(3, 10, 25, 30), *ACME)
+    assert (done.status, snapshot()) == (2, before)
+    assert "line 3: ACME closes at 25 on 2025-03-04, but at 20" in done.err
+    imported(closes(4, 25, 30), *ACME, "--replace")
+    assert stored_closes() == [25, 30]
+    assert Path("data/replaced/ACME-1.csv").read_bytes() == before["prices/ACME.csv"]
+
+
+def test_one_refused_file_keeps_all_out(cli, imported):
+    Path("ACME.csv").write_text(NEWS)
+    Path("BAD.csv").write_text(closes(3, 10, -1))
+    assert cli("data", "import", "ACME.csv", "BAD.csv", "--out", "data").status == 2
+    assert not Path("data").exists()
+    imported(closes(3, 10), *ACME)
+    before = snapshot()
+    assert cli("data", "import", "ACME.csv", "BAD.csv", "--out", "data").status == 2
+    assert snapshot() == before
+
+
+def test_a_full_disk_leaves_the_dataset_as_it_was(imported, monkeypatch):
+    imported(closes(3, 10), *ACME)
+    before, room = snapshot(), [1]
+
+    def fsync(_):
+        if not room:
+            raise OSError(28, "No space left on device")
+        room.pop()
+
+    monkeypatch.setattr("os.fsync", fsync)
+    done = imported("date,close,title\n2025-03-04,11,News\n", *ACME)
+    assert (done.status, snapshot()) == (1, before)
+    assert "No space left" in done.err
+
+
+def test_a_users_own_files_and_comments_survive(imported):
+    own = {
+        "prices/acme.tsv": "Date\tClose\tMy note\n2025-03-03\t10\tcheap\n",
+        "documents/ACME.jsonl": '[\n{"published_at": "2025-03-01", "title": "Mine", "stars": 5}\n]',
+        "dataset.toml": '# Mine.\n[names]\nACME = "Acme"\n',
+    }
+    for name, text in own.items():
+        Path("data", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("data", name).write_text(text)
+    imported("date,close,title\n2025-03-04,11,Theirs\n", *ACME, "--calendar", "xlon")
+    assert Path("data/replaced/acme-1.tsv").read_text() == own["prices/acme.tsv"]
+    assert Path("data/documents/ACME.jsonl").read_text() == own["documents/ACME.jsonl"]
+    assert Path("data/dataset.toml").read_text().startswith(own["dataset.toml"])
+    dataset = Dataset(Path("data"))
+    history = dataset.history("ACME")
+    assert ([bar.close for bar in history.bars], dataset.calendar_name("ACME")) == ([10, 11], "XLON")
+    assert sorted(document.title for document in history.documents) == ["Mine", "Theirs"]
+
+
+def test_columns_and_doubts_are_settled_by_options(imported):
+    table = "Datum;Erster;Schluss;Preis\n03.04.2025;1.100;1.234;7\n"
+    assert "--column date=HEADING" in imported(table, *ACME).err
+    mapped = (*ACME, "--column", "date=Datum", "--column", "close=schluss", "--column", "open=Erster")
+    assert "could have the month or the day first. Pass --date-order" in imported(table, *mapped).err
+    assert "could mark decimals or thousands. Pass --decimal" in imported(table, *mapped, "--date-order", "dmy").err
+    imported(table, *mapped, "--date-order", "dmy", "--decimal", "comma")
+    assert stored_prices() == ["2025-04-03,1100,,,1234,"]
+    assert "no column 'Hoch'" in imported(table, *mapped, "--column", "high=Hoch").err
+
+
+def test_a_ticker_comes_from_the_rows_the_option_or_a_name_that_is_nothing_else(imported):
+    mixed = 'date,title,symbols\n2025-03-03,Both,"ACME,BRK.B"\n2025-03-03,Other,BRK.B\n'
+    assert "1 row(s) are about other tickers" in imported(mixed, *ACME).err
+    assert [document["title"] for document in stored_documents()] == ["Both"]
+    imported(mixed, "--ticker", "BRK-B")
+    assert len(stored_documents("BRK-B")) == 2
+    assert "is about ACME, BRK.B, and not ZED" in imported(mixed, "--ticker", "ZED").err
+    assert "Pass --ticker" in imported(NEWS, name="news.csv").err
+    imported(NEWS, name="7203.T.csv")
+    assert len(stored_documents("7203.T")) == 1
+
+
+def test_a_ticker_in_a_file_cannot_name_a_path(imported):
+    imported("date,title,ticker\n2025-03-03,One,../../EVIL\n2025-03-03,Two,ACME\n")
+    assert sorted(str(path) for path in Path().rglob("*.jsonl")) == ["data/documents/ACME.jsonl"]
+
+
+def test_times_are_never_made_earlier_than_they_were(imported):
+    imported("date,time,title\n2025-03-03,16:30,Zoneless\n", *ACME)
+    imported("date,title\n2025-03-04 16:30,Zoned\n", *ACME, "--timezone", "Asia/Tokyo")
+    imported("date,title\n2025-03-05 00:00:00 UTC,Dated\n2025-03-06 00:00:00 UTC,Dated\n", *ACME)
+    imported([{"created_at": "2025-03-07T10:00Z", "updated_at": "2025-03-07T22:00Z", "title": "Revised"}], *ACME)
+    imported(closes(3, 10), *ACME)
+    assert [document.published.isoformat() for document in Dataset(Path("data")).history("ACME").documents] == [
+        "2025-03-03T16:30:00-12:00",
+        "2025-03-04T16:30:00+09:00",
+        "2025-03-05",
+        "2025-03-06",
+        "2025-03-07T22:00:00+00:00",
+    ]
+
+
+def test_a_bar_stamped_in_utc_keeps_its_exchanges_date(imported):
+    imported("date,close\n2025-03-03T15:00:00Z,10\n", "--ticker", "7203.T")
+    imported("date,close\n2025-03-03T21:00:00Z,10\n", *ACME)
+    assert (stored_prices("7203.T")[0][:10], stored_prices()[0][:10]) == ("2025-03-04", "2025-03-03")
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("--ticker", "a b"),
+        ("--column", "colour=red"),
+        ("--date-order", "ymd"),
+        ("--timezone", "Mars"),
+        ("--calendar", "MOON"),
+        ("--kind", "gossip"),
+        ("--published", "soon"),
+    ],
+)
+def test_a_wrong_option_is_named(imported, option, value):
+    done = imported(NEWS, *ACME, option, value)
+    assert done.status == 2
+    assert value in done.err

@@ -1,0 +1,230 @@
+"""Yahoo, EDGAR, Alpaca and Finnhub as one server on loopback, to which the real client libraries are led."""
+
+import json
+import socket
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+from zoneinfo import ZoneInfo
+
+import curl_cffi.requests
+import httpx
+import httpx2
+
+from memtrader.market.calendar import Calendar
+
+HOSTS = ("yahoo.com", "sec.gov", "alpaca.markets", "finnhub.io")
+LISTINGS = {
+    "AAPL": ("XNYS", "America/New_York", "EQUITY", "Acme Inc."),
+    "MSFT": ("XNYS", "America/New_York", "EQUITY", "Other Corporation"),
+    "SPY": ("XNYS", "America/New_York", "ETF", "Index Fund"),
+    "7203.T": ("XTKS", "Asia/Tokyo", "EQUITY", "Eastern Motor Co., Ltd."),
+    "^N225": ("XTKS", "Asia/Tokyo", "INDEX", "Index"),
+    "BTC-USD": ("24/7", "UTC", "CRYPTOCURRENCY", "Coin"),
+}
+PAGE = 3
+
+
+@dataclass
+class Request:
+    service: str
+    path: str
+    query: dict
+    headers: dict
+
+
+def close_on(day):
+    return 100.0 + day.toordinal() % 17
+
+
+class Publishers:
+    def __init__(self):
+        self.requests = []
+        self.faults = defaultdict(list)
+        """By a part of the path, the (status, body, headers) of the next answers."""
+        self.adjustment = 1.0
+        self.news = []
+        """(time, headline), the oldest first."""
+        self.filings = []
+        """(form, filing date, submission), the newest first. All but the first two are on a second page."""
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"site": self}))
+        threading.Thread(target=self._http.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+
+    def close(self):
+        self._http.shutdown()
+        self._http.server_close()
+
+    def receive(self, monkeypatch):
+        """Only the addresses change, at the last step before the socket."""
+        base, request = f"http://127.0.0.1:{self._http.server_port}", curl_cffi.requests.Session.request
+
+        def lead_here(library):
+            send = library.HTTPTransport.handle_request
+
+            def send_here(transport, asked):
+                if asked.url.host.endswith(HOSTS):
+                    url = f"{base}/{asked.url.host}{asked.url.raw_path.decode()}"
+                    asked = library.Request(asked.method, url, headers=asked.headers)
+                return send(transport, asked)
+
+            monkeypatch.setattr(library.HTTPTransport, "handle_request", send_here)
+
+        def request_here(session, method, url, *more, **options):
+            return request(session, method, f"{base}/{url.partition('://')[2]}", *more, **options)
+
+        def look_up(host, *more, **options):
+            assert not str(host).endswith(HOSTS), f"{host} is asked through a library that is not led here"
+            return resolve(host, *more, **options)
+
+        resolve = socket.getaddrinfo
+        monkeypatch.setattr(socket, "getaddrinfo", look_up)
+        monkeypatch.setattr(curl_cffi.requests.Session, "request", request_here)
+        lead_here(httpx)
+        lead_here(httpx2)
+
+    def asked(self, part):
+        return [request for request in self.requests if part in request.path]
+
+    def answer(self, request, body):
+        self.requests.append(request)
+        for part, faults in self.faults.items():
+            if part in request.path and faults:
+                return faults.pop(0)
+        return getattr(self, f"_{request.service}")(request, body)
+
+    def _yahoo(self, request, body):
+        if body:
+            start = int(json.loads(body)["variables"]["after"] or 0)
+            assets = [
+                {"__typename": "Story", "title": title, "contentAttributes": {"publishTime": moment}}
+                for moment, title in self.news[::-1][start : start + PAGE]
+            ]
+            more = {"hasNextPage": start + PAGE < len(self.news), "endCursor": str(start + PAGE)}
+            stream = {"edges": [{"node": {"asset": asset}} for asset in assets], "pageInfo": more}
+            return 200, {"data": {"lightyearList": {"main": stream}}}, {}
+        if request.path.endswith("/quote"):
+            return 200, {"quoteResponse": {"result": [], "error": None}}, {}
+        if "/chart/" not in request.path:
+            return 200, "crumb", {}
+        if (ticker := request.path.rpartition("/")[2]) not in LISTINGS:
+            return 404, {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data"}}}, {}
+        return 200, self.chart(ticker, request.query), {}
+
+    def chart(self, ticker, query):
+        name, zone, kind, company = LISTINGS[ticker]
+        now = datetime.now(UTC).timestamp()
+        first, last = int(query.get("period1", now - 9e5)), min(int(query.get("period2", now)), now)
+        calendar = Calendar(name, datetime.fromtimestamp(first, UTC).date(), datetime.fromtimestamp(last, UTC).date())
+        days = [day for day in calendar.days if first <= calendar.hours(day)[0].timestamp() < last]
+        closes = [close_on(day) for day in days]
+        quote = {
+            "open": [close - 1 for close in closes],
+            "high": [close + 2 for close in closes],
+            "low": [close - 2 for close in closes],
+            "close": closes,
+            "volume": [1000] * len(days),
+        }
+        opening = int(datetime.combine(date(2020, 1, 2), time(9), ZoneInfo(zone)).timestamp())
+        period = {"timezone": "X", "start": opening, "end": opening + 3600, "gmtoffset": 0}
+        meta = {
+            "symbol": ticker,
+            "currency": "USD",
+            "exchangeName": "X",
+            "exchangeTimezoneName": zone,
+            "instrumentType": kind,
+            "longName": company,
+            "priceHint": 2,
+            "regularMarketTime": int(now),
+            "currentTradingPeriod": dict.fromkeys(("pre", "regular", "post"), period),
+            "validRanges": ["1d", "5d", "max"],
+        }
+        indicators = {"quote": [quote], "adjclose": [{"adjclose": [close * self.adjustment for close in closes]}]}
+        stamps = [int(calendar.hours(day)[0].timestamp()) for day in days]
+        return {"chart": {"result": [{"meta": meta, "timestamp": stamps, "indicators": indicators}], "error": None}}
+
+    def _sec(self, request, _):
+        if request.path.endswith(".txt"):
+            return 200, self.filings[int(request.path[-10:-4])][2], {}
+        numbered = list(enumerate(self.filings))
+        if "submissions-001" in request.path:
+            return 200, _filing_list(numbered[2:]), {}
+        texts = "name sic sicDescription category fiscalYearEnd entityType phone flags ein description website "
+        texts += "investorWebsite stateOfIncorporation stateOfIncorporationDescription"
+        address = dict.fromkeys(
+            ("street1", "street2", "city", "stateOrCountry", "zipCode", "stateOrCountryDescription")
+        )
+        older = [{"name": "CIK0000000001-submissions-001.json"}] if numbered[2:] else []
+        company = dict.fromkeys(texts.split(), "") | {
+            "cik": "1",
+            "name": "Acme",
+            "tickers": ["AAPL"],
+            "exchanges": ["Nasdaq"],
+            "insiderTransactionForOwnerExists": 0,
+            "insiderTransactionForIssuerExists": 0,
+            "addresses": {"mailing": address, "business": address},
+            "filings": {"recent": _filing_list(numbered[:2]), "files": older},
+        }
+        return 200, company, {}
+
+    def _alpaca(self, request, _):
+        query, start = request.query, int(request.query.get("page_token", 0))
+        within = [item for item in self.news if query["start"] <= item[0] <= query["end"]]
+        items = [
+            {
+                "headline": title,
+                "created_at": moment,
+                "updated_at": moment,
+                "summary": "",
+                "symbols": [query["symbols"]],
+            }
+            for moment, title in within[start : start + PAGE]
+        ]
+        return 200, {"news": items, "next_page_token": str(start + PAGE) if within[start + PAGE :] else None}, {}
+
+    def _finnhub(self, request, _):
+        within = [item for item in self.news if request.query["from"] <= item[0][:10] <= request.query["to"]]
+        items = [{"datetime": int(datetime.fromisoformat(at).timestamp()), "headline": title} for at, title in within]
+        return 200, items[::-1][:250], {}
+
+
+def days_ago(days):
+    return datetime.now(UTC).date() - timedelta(days=days)
+
+
+def _filing_list(numbered):
+    columns = {
+        "accessionNumber": [f"0000000001-25-{number:06}" for number, _ in numbered],
+        "form": [form for _, (form, _, _) in numbered],
+        "filingDate": [str(day) for _, (_, day, _) in numbered],
+        # Wrong, as EDGAR's own often is.
+        "acceptanceDateTime": [f"{day}T01:00:00.000Z" for _, (_, day, _) in numbered],
+    }
+    texts = ("reportDate", "act", "fileNumber", "items", "primaryDocument", "primaryDocDescription")
+    return (
+        columns
+        | dict.fromkeys(texts, [""] * len(numbered))
+        | dict.fromkeys(("size", "isXBRL", "isInlineXBRL"), [0] * len(numbered))
+    )
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        parts = urlsplit(self.path)
+        host, _, path = parts.path[1:].partition("/")
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(host.split(".")[-2], f"/{unquote(path)}", dict(parse_qsl(parts.query)), headers)
+        status, body, extra = self.site.answer(request, self.rfile.read(int(headers.get("content-length", 0))))
+        content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(content), "Content-Type": "application/json", **extra}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
