@@ -42,7 +42,7 @@ class Signal:
 def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) -> dict[str, list[Signal]]:
     """By ticker. Rows that name none belong to the only one in `tickers`."""
     table = _table(path)
-    order = date_order(table["date"], order, "Pass --date-order mdy or dmy.")
+    order = date_order(table["date"], order, "Pass --date-order mdy, dmy or ymd.")
     signals: dict[str, dict[object, Signal]] = {}
     for row, (when, what) in enumerate(zip(table["date"], table["action"], strict=True)):
         ticker = table["ticker"][row].text.upper()

@@ -47,7 +47,7 @@ def import_(
     column: Annotated[
         list[str] | None, Option(metavar="FIELD=HEADING", help="Name a column, as in close=Schluss. Repeatable.")
     ] = None,
-    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy or dmy, where dates could be either.")] = None,
+    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy, dmy or ymd, where dates do not tell.")] = None,
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="point or comma, where numbers could have either.")
     ] = None,

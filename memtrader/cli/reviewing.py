@@ -23,7 +23,7 @@ def score(
         str | None, Option(metavar="WHEN", help="When a file's decisions were made: close (default) or before-open.")
     ] = None,
     date_order: Annotated[
-        str | None, Option(metavar="ORDER", help="How a file writes dates such as 03/04/2025: mdy or dmy.")
+        str | None, Option(metavar="ORDER", help="How a file writes dates such as 03/04/25: mdy, dmy or ymd.")
     ] = None,
     settings: options.Set = None,
     as_json: options.Json = False,

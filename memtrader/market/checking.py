@@ -15,9 +15,10 @@ from memtrader.market.dataset import read_entries, read_quotes
 from memtrader.market.documents import AT_MIDNIGHT, REVISED, ZONELESS, Entry, Kind, stand_for_dates
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout
-from memtrader.market.prices import NOT_ABOVE_ZERO, SUSPECT_RATIO, Jump, Quote, conflict, jumps
+from memtrader.market.prices import SUSPECT_RATIO, Jump, Quote, conflict, impossibility, jumps
+from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
 from memtrader.market.reading.quotes import UNPRICED, UNREADABLE
-from memtrader.market.reading.source import EMPTY, MISLABELLED, OF_OTHERS, UNDATED
+from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNTIMED
 from memtrader.tables.cells import Place, PlacedError
 
 SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
@@ -25,7 +26,6 @@ SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
 NEAR_A_SPLIT = 0.08
 # A fall of a third may be real, so a three-for-two split has to fit closely.
 NEAR_THREE_FOR_TWO = 0.025
-ROUNDING = 0.002
 ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike"}
 _OF_FLAWS = {
     UNPRICED: ("no_close", "the row has no close, and is left out."),
@@ -34,6 +34,8 @@ _OF_FLAWS = {
     EMPTY: ("no_text", "the document has no title or text, and is left out."),
     MISLABELLED: ("bad_value", "the sentiment is not positive, negative or neutral, and is ignored."),
     OF_OTHERS: ("other_ticker", "the row is about another ticker, and is left out."),
+    UNNAMED: ("other_ticker", "the row names no ticker, though the file has several. It is taken for this one's."),
+    UNTIMED: ("bad_value", "the time of day cannot be read, so only the date counts."),
     ZONELESS: ("no_zone", "the time has no zone, and is read as UTC-12. Set timezone in dataset.toml."),
     REVISED: ("revised", "the document was revised over a day after it was published, and is shown only from then."),
     AT_MIDNIGHT: ("no_time", "the time is exactly midnight. If it is unknown, write the date alone."),
@@ -126,7 +128,7 @@ class _TickerCheck:
     def _prices(self, quotes: Sequence[Quote]) -> Iterator[Finding]:
         by_day: dict[date, Quote] = {}
         for quote in quotes:
-            if problem := _impossibility(quote):
+            if problem := impossibility(quote):
                 yield self._found(quote.place, "impossible_bar", problem)
             if (first := by_day.setdefault(quote.day, quote)).bar != quote.bar:
                 yield self._found(quote.place, "conflicting_bar", conflict(first))
@@ -167,18 +169,6 @@ class _TickerCheck:
 
     def _found(self, place: Place, problem: str, message: str) -> Finding:
         return Finding(self._ticker, problem, place.path, place, message)
-
-
-def _impossibility(quote: Quote) -> str | None:
-    if not quote.is_positive or min(quote.high or 1, quote.low or 1) < 0:
-        return NOT_ABOVE_ZERO
-    if (quote.volume or 0) < 0:
-        return "the volume is negative."
-    prices = {"high": quote.high, "open": quote.open, "close": quote.close, "low": quote.low}
-    for upper, lower in (("high", "low"), ("high", "open"), ("high", "close"), ("open", "low"), ("close", "low")):
-        if (above := prices[upper]) and (below := prices[lower]) and below > above * (1 + ROUNDING):
-            return f"the {upper}, {above:.7g}, is below the {lower}, {below:.7g}."
-    return None
 
 
 def _breaks(quotes: Sequence[Quote]) -> Iterator[tuple[date, str, str]]:

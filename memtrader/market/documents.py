@@ -27,6 +27,11 @@ KINDS = {plain_name(kind): kind for kind in Kind} | {
     "8k": Kind.ANNOUNCEMENT,
     "10q": Kind.QUARTERLY_REPORT,
     "10k": Kind.ANNUAL_REPORT,
+    "8ka": Kind.ANNOUNCEMENT,
+    "10qa": Kind.QUARTERLY_REPORT,
+    "10ka": Kind.ANNUAL_REPORT,
+    "pressrelease": Kind.ANNOUNCEMENT,
+    "earningscall": Kind.CALL,
 }
 SENTIMENTS = ("positive", "negative", "neutral")
 

@@ -24,11 +24,15 @@ from memtrader.market.documents import Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout
 from memtrader.market.merging import merge
-from memtrader.market.prices import Quote, one_a_day, price_warnings
+from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings
 from memtrader.tables.files import read_text
 
 HEADER = "date,open,high,low,close,volume"
 REPLACED = "replaced"
+RETIMED = (
+    "document(s) are in the dataset with another zone or revision time, and stay so. To change that, delete their "
+    "lines there and import again"
+)
 _KEYS = ("published_at", "updated_at", "kind", "title", "text", "sentiment", "source", "url")
 _AS_A_LINE = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 _LINE_BREAK = re.compile(rb"\xe2\x80[\xa8\xa9]|\xc2\x85")
@@ -126,9 +130,11 @@ class Edit:
             added.covers(new[0].day)
             added.covers(new[-1].day)
             if gained:
+                odd = [f"{q.place}: {problem}" for q in new if (problem := impossibility(q))]
+                warnings += [f"{odd[0]} There are {len(odd)} such bar(s)."] if odd else []
                 warnings += [*filter(None, [merged.note]), *price_warnings(ticker, [quote.bar for quote in new])]
 
-    def add_entry(self, ticker: str, entry: Entry) -> None:
+    def add_entry(self, ticker: str, entry: Entry, flaws: Flaws) -> None:
         if ticker not in self._seen:
             files = self.layout.document_files.get(ticker, [])
             stored = (old for path in files for old in read_entries(self.layout, ticker, path, Flaws()))
@@ -138,7 +144,11 @@ class Edit:
         added.covers(entry.day)
         if not self._seen[ticker].isdisjoint(marks):
             added.repeats += 1
+            if marks[-1] not in self._seen[ticker]:
+                flaws.add(RETIMED, entry.place)
             return
+        if entry.updated or entry.is_zoneless:
+            entry.document(self.layout.settings.timezone, flaws)  # Says now what a run will say of its times.
         self._seen[ticker].update(marks)
         self._lines.setdefault(ticker, []).append(_line(entry))
         added.news += entry.kind is Kind.NEWS
@@ -202,14 +212,19 @@ class Edit:
 
 
 def _marks(entry: Entry) -> tuple[int, ...]:
-    """A document is known again by its instant, or by its time as written, whether or not that has a zone."""
+    """A document is known again by its instant, or by its time as written, whether or not that has a zone.
+
+    The last mark is that of all that it says about time.
+    """
     content, moment = f"{entry.kind}|{entry.title}|{entry.text}", entry.published
     if "  " in content or "\n" in content:
         content = " ".join(content.split())
     if not isinstance(moment, datetime):
-        return (hash((content, moment)),)
-    written = hash((content, moment.date(), moment.time()))
-    return (written, hash((content, moment.timestamp()))) if moment.tzinfo else (written,)
+        marks: tuple[int, ...] = (hash((content, moment)),)
+    else:
+        written = hash((content, moment.date(), moment.time()))
+        marks = (written, hash((content, moment.timestamp()))) if moment.tzinfo else (written,)
+    return (*marks, hash((marks[-1], entry.updated))) if entry.updated else marks
 
 
 def _line(entry: Entry) -> bytes:

@@ -45,6 +45,15 @@ _BY_SUFFIX = {
     "TW": Exchange("XTAI", "^TWII"),
     "VI": Exchange("XWBO", "^ATX"),
 }
+_BY_PREFIX = dict.fromkeys(("", "NASDAQ", "NYSE", "AMEX", "NYSEARCA", "OTC"), "") | {
+    "CRYPTO": "-USD",
+    "LON": ".L",
+    "LSE": ".L",
+    "TSX": ".TO",
+    "XETR": ".DE",
+}
+# As Stooq, Reuters and Bloomberg mark a listing in the United States.
+_US_SUFFIX = re.compile(r"\.(?:US|O|OQ|N)$| U[SNW](?: EQUITY)?$")
 _TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 
 
@@ -61,7 +70,8 @@ def exchange_of(ticker: str) -> Exchange | None:
 
 def ticker_in(text: str) -> str | None:
     """The ticker as files are named for it, or None if the text is not one. `NASDAQ:ACME` and `acme.us` are ACME."""
-    ticker = text.strip().upper().rpartition(":")[2].removeprefix("$").removesuffix(".US").replace("/", "-")
+    exchange, _, symbol = text.strip().upper().rpartition(":")
+    ticker = _US_SUFFIX.sub("", symbol.strip()).removeprefix("$").replace("/", "-") + _BY_PREFIX.get(exchange, ":")
     return ticker if _TICKER.fullmatch(ticker) else None
 
 

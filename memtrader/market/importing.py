@@ -9,19 +9,21 @@ from zoneinfo import ZoneInfo
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.market.calendar import zone_of
-from memtrader.market.documents import KINDS, Entry, Kind, stand_for_dates
+from memtrader.market.documents import KINDS, Kind, stand_for_dates
 from memtrader.market.editing import Changes, Edit, editing
-from memtrader.market.exchanges import ticker_in
+from memtrader.market.exchanges import same_ticker, ticker_in
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout
 from memtrader.market.reading.fields import MAPPABLE
 from memtrader.market.reading.hints import Hints
-from memtrader.market.reading.source import Source, TickerNeededError
+from memtrader.market.reading.owners import TickerNeededError
+from memtrader.market.reading.source import Source
 from memtrader.tables.columns import plain_name
 from memtrader.tables.dates import DateOrder, read_moment
 from memtrader.tables.files import Form, form_of
 from memtrader.tables.numbers import MARKS
 
+_WORDS = {"DATA", "NEWS", "PRICE", "PRICES", "DAILY", "EXPORT", "QUOTES", "STOCK", "STOCKS", "TEST", "TRAIN"}
 AS_DATES = "document(s) are stamped at exactly midnight, which is taken to mean that only their date is known"
 
 
@@ -88,17 +90,24 @@ def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_
         if entry.is_at_midnight:
             at_midnight.append((ticker, entry))
         else:
-            _add(edit, ticker, entry, flaws)
+            edit.add_entry(ticker, entry, flaws)
     are_dates = stand_for_dates(len(at_midnight), total)
     for ticker, entry in at_midnight:
         if are_dates and isinstance(entry.published, datetime):
             flaws.add(AS_DATES, entry.place)
             entry = entry._replace(published=entry.published.date())
-        _add(edit, ticker, entry, flaws)
+        edit.add_entry(ticker, entry, flaws)
     quotes = source.quotes()
     if not total and not quotes:
         raise DataError(" ".join([f"{path} has no prices or documents to import.", *flaws.warnings()]))
-    edit.changes.warnings += flaws.warnings()
+    edit.warn(*flaws.warnings())
+    if hints.timezone and total and not source.has_used_timezone and not hints.published:
+        edit.warn(
+            f"{path.name}: --timezone changed nothing, since no time lacks a zone. A Unix time, as pandas writes by "
+            "default in JSON, is always in UTC."
+        )
+    if hints.ticker and (named := _ticker_in_name(path, edit.layout)) and not same_ticker(named, hints.ticker):
+        edit.warn(f"{path.name} is imported as {hints.ticker}, though its name suggests {named}.")
     for ticker, own in quotes.items():
         if calendar:
             edit.set("calendars", ticker, calendar.upper())
@@ -107,16 +116,11 @@ def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_
         edit.add_quotes(ticker, own)
 
 
-def _add(edit: Edit, ticker: str, entry: Entry, flaws: Flaws) -> None:
-    if entry.updated or entry.is_zoneless:
-        entry.document(edit.layout.settings.timezone, flaws)  # Says now what a run will say of its times.
-    edit.add_entry(ticker, entry)
-
-
 def _ticker_in_name(path: Path, layout: Layout) -> str | None:
     """A name counts only if it is nothing but a ticker. `news.csv` is not, unless the dataset has a NEWS."""
     ticker = ticker_in(path.stem)
-    if ticker in layout.price_files or (ticker == path.stem and re.fullmatch(r"\^?\w{1,6}([.=-][A-Z]{1,4})?", ticker)):
+    is_plain = re.fullmatch(r"\^?[A-Z]{1,6}([.=-][A-Z]{1,4})?|\w{1,8}\.[A-Z]{1,2}", path.stem) and ticker not in _WORDS
+    if ticker in layout.price_files or is_plain:
         return ticker
     # InvestorBench has a file for each symbol, named in small letters.
     if ticker and ticker.isalpha() and len(ticker) <= 5 and form_of(path) is Form.JSON:

@@ -10,6 +10,7 @@ from memtrader.tables.cells import Place
 
 # Just under the smallest common split, two for one.
 SUSPECT_RATIO = 1.8
+ROUNDING = 0.002
 NOT_ABOVE_ZERO = "a price must be above zero. Correct or remove the row."
 
 
@@ -60,6 +61,18 @@ def one_a_day(quotes: Iterable[Quote]) -> list[Quote]:
         if (first := by_day.setdefault(quote.day, quote)).bar != quote.bar:
             raise quote.place.error(conflict(first))
     return [by_day[day] for day in sorted(by_day)]
+
+
+def impossibility(quote: Quote) -> str | None:
+    if not quote.is_positive or min(quote.high or 1, quote.low or 1) < 0:
+        return NOT_ABOVE_ZERO
+    if (quote.volume or 0) < 0:
+        return "the volume is negative."
+    prices = {"high": quote.high, "open": quote.open, "close": quote.close, "low": quote.low}
+    for upper, lower in (("high", "low"), ("high", "open"), ("high", "close"), ("open", "low"), ("close", "low")):
+        if (above := prices[upper]) and (below := prices[lower]) and below > above * (1 + ROUNDING):
+            return f"the {upper}, {above:.7g}, is below the {lower}, {below:.7g}."
+    return None
 
 
 def conflict(first: Quote) -> str:

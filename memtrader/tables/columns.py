@@ -15,7 +15,7 @@ PAIR = re.compile(r"\('(.*)', '(.*)'\)")
 
 def plain_name(name: str) -> str:
     """`Adj Close`, `adjClose` and `5. adj_close*` are one name, and a unit in brackets is no part of it."""
-    return re.sub(r"^\d[a-z]?\. |\(.*?\)|[\W_]+", "", name).casefold()
+    return re.sub(r"^\d[a-z]?\. |\(.*?\)|[\W_]", "", name).casefold()
 
 
 class Columns:

@@ -2,11 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from enum import StrEnum
 from functools import lru_cache
+from itertools import chain, islice
 from zoneinfo import ZoneInfo
 
 from dateutil import parser
@@ -17,9 +18,13 @@ from memtrader.tables.cells import Cell
 class DateOrder(StrEnum):
     MDY = "mdy"
     DMY = "dmy"
+    YMD = "ymd"
+    """Needed only where the year has two digits."""
 
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})(?!\d)")
+_SHORT_YEAR = re.compile(r"(?<![\d:/.-])(\d\d)([/.-]?)(\d\d)\2(\d\d)(?![\d:])")
+_DOTTED_CLOCK = re.compile(r"(\d{2}.*\d[ T]+)(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.:])")
 _EPOCH = re.compile(r"(\d{9,10})(?:\d{3}){0,3}(\.\d+)?")
 _PACKED = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(?:\.0|([0-2]\d[0-5]\d(?:[0-5]\d)?))")
 _SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
@@ -50,8 +55,11 @@ def date_order(cells: Iterable[Cell], given: DateOrder | None, fix: str) -> Date
     """The order given, or the one that a day above 12 shows. `fix` tells the user how to give it."""
     if given:
         return given
-    doubtful = None
-    for cell in cells:
+    doubtful, cells = None, iter(cells)
+    opening = list(islice(cells, 1000))
+    if _may_start_with_years(opening):
+        raise opening[0].error(f"{opening[0].text} could have the year first. {fix}")
+    for cell in chain(opening, cells):
         if found := _DAY_AND_MONTH.search(cell.text):
             first, second = int(found[1]), int(found[2])
             if (first > 12) != (second > 12):
@@ -64,7 +72,12 @@ def date_order(cells: Iterable[Cell], given: DateOrder | None, fix: str) -> Date
 
 
 def needs_order(text: str) -> bool:
-    return not _ISO.match(text) and bool(_DAY_AND_MONTH.search(text))
+    return not _ISO.match(text) and bool(_DAY_AND_MONTH.search(text) or _SHORT_YEAR.match(text))
+
+
+def contradicts(text: str, order: DateOrder) -> bool:
+    """Whether a text that is no date in this order is one in another."""
+    return needs_order(text) and any(read_moment(text, other) for other in DateOrder if other is not order)
 
 
 def read_moment(text: str, order: DateOrder) -> date | datetime | None:
@@ -93,9 +106,29 @@ def with_zone(moment: datetime, zone: tzinfo | None) -> datetime:
     return max((moment.replace(tzinfo=zone or _LATEST_ZONE, fold=fold) for fold in (0, 1)), key=datetime.timestamp)
 
 
+def _may_start_with_years(cells: Sequence[Cell]) -> bool:
+    """25/03/03 and 25/03/04 are more likely neighbours than a year apart."""
+    texts = [cell.text for cell in cells if _SHORT_YEAR.match(cell.text)]
+    spans = {}
+    for order in DateOrder if texts else ():
+        moments = [read_moment(text, order) for text in texts]
+        if all(moments):
+            days = [moment.toordinal() for moment in moments if moment]
+            spans[order] = max(days) - min(days)
+    as_years = spans.pop(DateOrder.YMD, None)
+    return as_years is not None and all(3 * as_years < span for span in spans.values())
+
+
 def _parse(text: str, order: DateOrder) -> date | datetime | None:
     if packed := _PACKED.fullmatch(text):
         text = "T".join(filter(None, packed.groups()))
+    if short := _SHORT_YEAR.match(text):
+        if order is DateOrder.YMD:
+            text = f"{'19' if short[1] >= '69' else '20'}{short[1]}-{short[3]}-{short[4]}{text[short.end() :]}"
+        elif not short[2]:
+            return None
+    if ":" not in text and (dotted := _DOTTED_CLOCK.match(text)):
+        text = f"{dotted[1]}{int(dotted[2]):02}:{dotted[3]}:{dotted[4] or '00'}{text[dotted.end() :]}"
     if _ISO.match(text):
         with suppress(ValueError):
             return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)

@@ -18,6 +18,7 @@ from memtrader.tables.files import LARGEST_PIECE, MB, open_text
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30
 LONGEST_LINE = 16 * MB
+UNCLOSED = "a quote opens here and is not closed in its row. Close it, or write it twice."
 INDEX = "index"
 """The heading of a first column that has none, as pandas saves its index."""
 Line = tuple[Place, Sequence[Any]]
@@ -107,11 +108,19 @@ def _split(path: Path, file: TextIO, separator: str) -> Iterator[Line]:
                 cells = next(csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True, strict=True))
             except csv.Error as error:
                 if count > place.number or "end of data" in str(error):
-                    raise place.error("a quote opens here and is never closed. Close it, or write it twice.") from error
+                    raise place.error(UNCLOSED) from error
                 cells = _with_stray_quotes(line, separator)
+            if count > place.number and _has_swallowed_rows(cells, separator):
+                raise place.error(UNCLOSED)
         cells = [cell.strip() for cell in cells]
         if any(cells):
             yield place, cells
+
+
+def _has_swallowed_rows(cells: Sequence[str], separator: str) -> bool:
+    """Whether a line inside a value starts as its row does, with a date of the same shape and the separator."""
+    shape = re.sub(r"\d+", r"\\d+", re.escape(cells[0] + separator))
+    return shape.count("\\d") >= 3 and any(re.search(rf"\n{shape}", cell) for cell in cells[1:])
 
 
 def _with_stray_quotes(line: str, separator: str) -> list[str]:

@@ -85,7 +85,7 @@ def test_a_weekend_decision_fills_at_mondays_open(cli, tmp_path):
         (WORDS, ["--ticker", "NOPE"], "has no prices/NOPE.csv"),
         (WORDS, ["--ticker", "ACME", "--start", "2026-01-01"], "no decision in that window"),
         (WORDS, ["--ticker", "ACME", "--made-at", "noon"], "--made-at is before-open or close"),
-        ("date,action\n03/04/2025,buy\n", ["--ticker", "ACME"], "Pass --date-order mdy or dmy"),
+        ("date,action\n03/04/2025,buy\n", ["--ticker", "ACME"], "Pass --date-order mdy, dmy or ymd"),
         ("date,action\n2025-03-03,0.5\n", ["--ticker", "ACME"], "line 2: '0.5' is not a decision"),
         ("date,action\n2025-03-03,\n", ["--ticker", "ACME"], "line 2: '' is not a decision"),
         ("date,stock,action\n2025-03-03,OTHER,buy\n", ["--ticker", "ACME"], "no decision for ACME, only for OTHER"),

@@ -262,3 +262,21 @@ def test_a_backtest_without_data_fetches_it_and_says_what_it_found_before_the_mo
     assert "It should take roughly" in said[0]
     assert any("has no news" in warning for warning in results["warnings"])
     assert cli("resume", "run").status == 0
+
+
+def test_what_was_dropped_or_deleted_is_fetched_again_and_replace_spares_the_benchmark(fetch, alpaca):
+    fetch("AAPL", *MARCH, "--no-filings")
+    whole = snapshot()
+    fetch("AAPL", "--start", "2025-03-12", "--end", "2025-03-14", "--replace", *ONLY_PRICES)
+    assert (len(stored_prices("AAPL")), len(stored_prices("SPY"))) == (3, 10)
+    Path("data/documents/AAPL.jsonl").unlink()
+    fetch("AAPL", *MARCH, "--no-filings")
+    assert whole.items() <= snapshot().items()
+
+
+def test_days_for_which_an_archive_sent_nothing_are_asked_for_again(fetch, alpaca, publishers):
+    fetch("AAPL", "--start", "2025-03-03", "--end", "2025-03-04", "--no-filings")
+    publishers.faults["/news"] = [(200, {"news": []}, {})]
+    assert "no news of AAPL from 2025-03-05 to 2025-03-14" in fetch("AAPL", *MARCH, "--no-filings").err
+    fetch("AAPL", *MARCH, "--no-filings")
+    assert len(stored_documents("AAPL")) == len(WEEK_OF_NEWS)

@@ -160,7 +160,7 @@ def test_a_bar_stamped_in_utc_keeps_its_exchanges_date(imported):
     [
         ("--ticker", "a b"),
         ("--column", "colour=red"),
-        ("--date-order", "ymd"),
+        ("--date-order", "ydm"),
         ("--timezone", "Mars"),
         ("--calendar", "MOON"),
         ("--kind", "gossip"),
@@ -171,3 +171,54 @@ def test_a_wrong_option_is_named(imported, option, value):
     done = imported(NEWS, *ACME, option, value)
     assert done.status == 2
     assert value in done.err
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "published"),
+    [
+        ("date,filing_date,form,text\n2024-12-28,2025-01-31,10-Q,Sales rose\n", (), "2025-01-31"),
+        ("date,title\n2025-03-05 15.59,A\n", (), "2025-03-05T15:59:00"),
+        ("date,title\n15.03.2025 9.05,A\n", (), "2025-03-15T09:05:00"),
+        ("date,time,title\n2025-03-05,930,A\n", (), "2025-03-05T09:30:00"),
+        ("date,Time (ET),title\n2025-03-05,0.6875,A\n", (), "2025-03-05T16:30:00"),
+        ("date,title\n24-03-04,A\n", ("--date-order", "ymd"), "2024-03-04"),
+        ("date,title\n240304,A\n", ("--date-order", "ymd"), "2024-03-04"),
+    ],
+)
+def test_the_time_of_publication_is_found_in(imported, content, options, published):
+    imported(content, *ACME, *options)
+    assert stored_documents()[0]["published_at"] == published
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("date,title\n24-03-04,A\n24-03-05,B\n", "line 2: 24-03-04 could have the year first"),
+        ("date,close\n250303,1\n", "could have the year first"),
+        ("date,title\n13/01/2025,A\n05/14/2025,B\n", "line 3: '05/14/2025' is not a date in the order"),
+        ('date,title\n2025-03-03,"Big day\n2025-03-20,A screen of 24"\n', "line 2: a quote opens here"),
+        ("date,ticker,close\n2025-03-03,ZED US Equity,390\n", "is about ZED US Equity, and not ACME"),
+        ("date,ticker,title\n2025-03-03,Zed Corp,A\n", "is about Zed Corp, and not ACME"),
+        ("date,title,Name\n2025-03-03,A,ACME\n2025-03-04,B,ZED\n", "--column ticker=Name"),
+        ("ticker,date,close\nACME,2025-03-03,1\nZED,2025-03-04,2\n,2025-03-05,3\n", "line 4: the row names no ticker"),
+    ],
+)
+def test_what_could_be_misread_is_refused(imported, content, cause):
+    done = imported(content, *ACME)
+    assert (done.status, Path("data").exists()) == (2, False)
+    assert cause in done.err
+
+
+def test_one_symbol_on_two_exchanges_is_two_tickers(imported):
+    imported("date,ticker,close\n2025-03-03,TSX:ACME,14\n2025-03-03,NYSE:ACME,10\n2025-03-04,ACME.O,11\n")
+    assert (stored_closes(), stored_prices("ACME.TO")) == ([10, 11], ["2025-03-03,,,,14,"])
+
+
+def test_an_option_that_changes_nothing_and_a_doubtful_bar_are_pointed_out(imported):
+    imported("date,title\n2025-03-03 16:30,A\n", *ACME, "--timezone", "UTC")
+    assert "with another zone" in imported("date,title\n2025-03-03 16:30,A\n", *ACME, "--timezone", "EST").err
+    assert (
+        "--timezone changed nothing"
+        in imported([{"date": 1741019400000, "title": "B"}], *ACME, "--timezone", "EST").err
+    )
+    assert "line 2: the close, 10, is below the low" in imported("date,low,close\n2025-03-03,90,10", *ACME).err

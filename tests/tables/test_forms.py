@@ -18,7 +18,7 @@ from memtrader.market.reading.hints import Hints
 from memtrader.tables import files, grids
 from tests.datasets import stored_documents, stored_prices
 
-SPELLINGS = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%d-%b-%Y", "%B %d, %Y", "serial"]
+SPELLINGS = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%b-%Y", "%B %d, %Y", "serial"]
 days = st.lists(st.dates(date(2015, 1, 1), date(2025, 6, 30)), min_size=1, max_size=5, unique=True).map(sorted)
 forms = st.fixed_dictionaries(
     {

@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from memtrader.errors import ConfigError, FetchError, MemtraderError
+from memtrader.market.calendar import Calendar
 from memtrader.market.documents import Entry
-from memtrader.market.editing import Changes, Edit, editing
+from memtrader.market.editing import RETIMED, Changes, Edit, editing
 from memtrader.market.exchanges import NEW_YORK, ticker_in
 from memtrader.market.fetching import ledger, sec, yahoo
 from memtrader.market.fetching.ledger import Ledger
@@ -80,6 +81,10 @@ class _Fetcher:
         done = deepcopy(before)
         earlier = [first for first, _ in done.spans(ticker, "prices") if first <= self._end]
         start = self._order.start or min(earlier, default=min(self._end, today()) - USUAL_SPAN)
+        if self._order.replace_prices:
+            edit.drop_quotes(ticker)
+        if ticker not in edit.layout.document_files:  # They may have been deleted, to be fetched anew.
+            done.tickers[ticker] = {"prices": done.spans(ticker, "prices")}
         listing = self._prices(ticker, start, edit, done)
         if listing.name:
             edit.set_default("names", ticker, listing.name)
@@ -107,14 +112,14 @@ class _Fetcher:
 
     def _prices(self, ticker: str, start: date, edit: Edit, done: Ledger) -> yahoo.Listing:
         log.info("Fetching the prices of %s", ticker)
-        if self._order.replace_prices and (ticker, start) not in self._priced:
-            edit.drop_quotes(ticker)
         first, last = start, self._end
         # What is asked for always overlaps what is there, so that the two can be joined.
         if known := edit.quotes(ticker):
-            gaps = done.missing(ticker, "prices", start, last)
-            first = min(gaps[0][0] if gaps else date.max, max(known[0].day, min(last, known[-1].day) - OVERLAP))
-            last = max(last, min(known[-1].day, known[0].day + OVERLAP))
+            days = [quote.day for quote in known]
+            sessions = Calendar(edit.layout.settings.calendar_of(ticker, days), start, min(last, today())).days
+            missing = {day for day in sessions if start <= day <= last} - set(days)
+            first = min(*missing, max(days[0], min(last, days[-1]) - OVERLAP), last)
+            last = max(last, min(days[-1], days[0] + OVERLAP))
         listing = self._yahoo.listing(ticker, first, last)
         if listing.exchange and listing.exchange.calendar != edit.layout.settings.calendar_of(ticker):
             edit.set_default("calendars", ticker, listing.exchange.calendar)
@@ -145,8 +150,7 @@ class _Fetcher:
                 entries, warnings = self._edgar.filings(company, forms, first, last)
                 found += len(entries)
                 edit.warn(*warnings)
-                for entry in entries:
-                    edit.add_entry(ticker, entry)
+                _add(ticker, entries, edit)
                 done.record(ticker, " ".join(forms), first, min(last, today() - UNSETTLED))
         if is_first and not found:
             edit.warn(f"{ticker} has no 10-K, 10-Q or 8-K for these dates. Foreign companies file other forms.")
@@ -161,8 +165,11 @@ class _Fetcher:
             none = f"{name} has no news of {ticker} from {first} to"
             if not days and not done.spans(ticker, name):
                 raise FetchError(f"{none} {last}. Check how far back your plan goes, or pass --news yahoo or none.")
-            # Silence may be the limit of a free plan, so it is not recorded as fetched.
-            if (earliest := min(days, default=last)) - first > QUIET:
+            # Silence may be a fault, or the limit of a free plan, so it is not recorded as fetched.
+            if not days:
+                edit.warn(f"{none} {last}. Those days will be asked for again.")
+                continue
+            if (earliest := min(days)) - first > QUIET:
                 edit.warn(f"{none} {earliest}. Your plan may not go back so far.")
                 first = earliest
             done.record(ticker, name, first, min(last, today() - UNSETTLED))
@@ -188,9 +195,17 @@ class _Fetcher:
 def _add_news(name: str, ticker: str, items: Iterable[Record], edit: Edit) -> list[date]:
     """Returns their dates."""
     entries = _read(name, ticker, items, edit)[1]
-    for entry in entries:
-        edit.add_entry(ticker, entry)
+    _add(ticker, entries, edit)
     return [entry.day for entry in entries]
+
+
+def _add(ticker: str, entries: Iterable[Entry], edit: Edit) -> None:
+    flaws = Flaws()
+    for entry in entries:
+        edit.add_entry(ticker, entry, flaws)
+    # A service's revision of an item that is there already changes nothing, and calls for nothing.
+    flaws.places.pop(RETIMED, None)
+    edit.warn(*flaws.warnings())
 
 
 def _read(name: str, ticker: str, records: Iterable[Record], edit: Edit) -> tuple[list[Quote], list[Entry]]:

@@ -32,7 +32,7 @@ def contact() -> str:
     if not given:
         raise ConfigError(
             f'{WHY_CONTACT} Put {CONTACT}="YOUR NAME YOUR-ADDRESS" in the environment or in .env. To do without '
-            "filings: memtrader data fetch TICKER --no-filings --out DIR"
+            "filings, use memtrader data fetch with --no-filings."
         )
     address = re.search(r"\S+@\S+\.\w+\S*", given)
     if not address or not re.search(r"\w", given.replace(address[0], "")) or not re.fullmatch(r"[ -~]+", given):

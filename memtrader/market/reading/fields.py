@@ -15,11 +15,17 @@ _SPELLINGS = {
     "close": "close closeprice closingprice closelast price prices last lastprice c",
     "adj_close": "adjclose adjustedclose adjcloseprice adjustedcloseprice",
     "volume": "volume vol v",
-    "ticker": "ticker tickers symbol symbols stock stocksymbol relatedtickers related tickersentiment envelopeticker",
+    "ticker": (
+        "ticker tickers symbol symbols stock stocksymbol ric relatedtickers relatedsymbols related tickersentiment "
+        "envelopeticker"
+    ),
+    "company": "company companyname name security instrument asset code",
     "published_at": (
         "publishedat publishedutc timepublished providerpublishtime pubdate published publisheddate publishedtime "
-        "publishdate publishtime publishedon publicationdate datepublished releasedate datetime timestamp date "
-        "createdat created time day filingdate updated index"
+        "publishdate publishtime publishedon publicationdate datepublished releasedate "
+        # Beside these, a plain date is often the end of the period reported on, weeks earlier.
+        "acceptedat accepteddate accepted filedat filingdate fillingdate datefiled filed "
+        "datetime timestamp date createdat created time day updated index"
     ),
     "time": "time",
     "updated_at": "updatedat updated displaytime",
@@ -34,7 +40,7 @@ _SPELLINGS = {
     "annual_report": "filingk fillingk 10k",
     "quarterly_report": "filingq fillingq 10q",
 }
-MAPPABLE = [name for name in _SPELLINGS if name not in (*BUNDLES, "form")]
+MAPPABLE = [name for name in _SPELLINGS if name not in (*BUNDLES, "form", "company")]
 _OF_PRICES = (["date"], ["close", "adj_close"])
 _OF_DOCUMENTS = (["published_at"], ["title", "text", *BUNDLES])
 
@@ -43,6 +49,7 @@ def market_columns(chosen: Mapping[str, str], prices: bool, documents: bool) -> 
     # A user need not know that bars and documents name their dates differently.
     when = next((chosen[name] for name in ("date", "published_at") if name in chosen), None)
     chosen = chosen if when is None else {"date": when, "published_at": when, **chosen}
+    chosen = {**chosen, "company": ""} if "ticker" in chosen else chosen
     needs = [need for need, wanted in ((_OF_PRICES, prices), (_OF_DOCUMENTS, documents)) if wanted]
     content = " or ".join(words for words, wanted in (("a close", prices), ("a title or text", documents)) if wanted)
     lacking = f"columns for a date and {content} (others can be named: memtrader data import --column date=HEADING)"

@@ -33,4 +33,4 @@ class Hints:
 
     @property
     def order_fix(self) -> str:
-        return self.fix("--date-order mdy or dmy", 'date_order = "mdy" or "dmy"')
+        return self.fix("--date-order mdy, dmy or ymd", 'date_order = "mdy", "dmy" or "ymd"')

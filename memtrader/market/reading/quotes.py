@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 
 from memtrader.errors import DataError
 from memtrader.market.flaws import Flaws
@@ -10,7 +10,7 @@ from memtrader.market.prices import Quote
 from memtrader.market.reading.fields import PRICES
 from memtrader.market.reading.hints import Hints
 from memtrader.tables.cells import Cell
-from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment
+from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment, with_zone
 from memtrader.tables.numbers import decimal_mark, read_number
 
 PriceRow = Mapping[str, Cell]
@@ -60,8 +60,8 @@ def _number(name: str, row: PriceRow, mark: str, flaws: Flaws) -> float | None:
 
 
 def _day(cell: Cell, order: DateOrder, ticker: str, hints: Hints) -> date:
-    """The date as written, unless it has been converted to UTC, in which Tokyo's midnight is on the day before."""
-    moment = read_moment(cell.text, order)
-    if isinstance(moment, datetime) and moment.utcoffset() == timedelta() and moment.time() != time():
-        return moment.astimezone(hints.exchange_zone(ticker)).date()
-    return read_date(cell, order)
+    """The date as written, or at the exchange if that is later: in UTC, Tokyo's midnight is on the day before."""
+    moment, written = read_moment(cell.text, order), read_date(cell, order)
+    if isinstance(moment, datetime) and moment.time() != time() and (moment.tzinfo or hints.timezone):
+        return max(written, with_zone(moment, hints.timezone).astimezone(hints.exchange_zone(ticker)).date())
+    return written

@@ -2,30 +2,29 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from memtrader.errors import DataError
 from memtrader.market.documents import KINDS, SENTIMENTS, Entry, Kind
-from memtrader.market.exchanges import same_ticker, ticker_in
 from memtrader.market.flaws import Flaws
 from memtrader.market.prices import Quote
 from memtrader.market.reading.fields import BUNDLES, PRICES, market_columns
 from memtrader.market.reading.filings import is_filing, read_filing
 from memtrader.market.reading.hints import Hints
+from memtrader.market.reading.owners import Owners
 from memtrader.market.reading.quotes import PriceRow, quotes_of
 from memtrader.market.reading.shapes import reshape, unbundle
 from memtrader.tables.cells import MISSING, Cell, Place, Record, Row, text_of
 from memtrader.tables.columns import Found, plain_name
-from memtrader.tables.dates import DateOrder, date_order, needs_order, read_moment, with_zone
+from memtrader.tables.dates import DateOrder, contradicts, date_order, needs_order, read_moment, with_zone
 from memtrader.tables.table import Table
 
 UNDATED = "document(s) have no readable date and are left out"
 EMPTY = "document(s) have no title or text and are left out"
 MISLABELLED = f"document(s) have a sentiment that is none of {', '.join(SENTIMENTS)}, which is ignored"
-OF_OTHERS = "row(s) are about other tickers and are left out"
-OF_NOBODY = "row(s) name no ticker and are left out"
+UNTIMED = "document(s) have a time of day that cannot be read, so only their date counts"
 _OF_AN_ENTRY = {"title", "text", "kind", "form", "sentiment", "updated_at", "source", "url"}
 _CLOCK = re.compile(r"\d\d?:\d\d")
 
@@ -48,27 +47,27 @@ class Source:
         self._columns = market_columns(hints.columns, prices, documents)
         self._rows = Table(path, self._columns, hints.sheet, partial(reshape, path)) if rows is None else rows
         self._price_rows: dict[str, list[PriceRow]] = {}
-        self._named: set[str] = set()
-        self._has_matched = False
+        self._owners = Owners(path, hints.ticker, flaws)
+        self.has_used_timezone = False
 
     def documents(self) -> Iterator[tuple[str, Entry]]:
         """Reads the file, and keeps its prices for `quotes`."""
         if isinstance(self._rows, Table) and is_filing(self._rows):
             filing = read_filing(self.path, self._hints, self._flaws)
-            yield from ((t, entry) for entry in filing.entries for t in self._owners(entry.place, filing.tickers))
+            yield from ((t, entry) for entry in filing.entries for t in self._owners.of(entry.place, filing.tickers))
         else:
             for place, record, found in self._records():
                 is_bar = self._wants_prices and "date" in found and ("close" in found or "adj_close" in found)
                 # A table of prices may have a description too, which is no document.
                 is_document = self._wants_documents and (not is_bar or "title" in found)
-                owners = self._owners(place, _tickers(record[found["ticker"][0]]) if "ticker" in found else ())
+                owners = self._owners.of_row(place, record, found, is_bar)
                 if is_bar and owners:
                     cells = {name: Cell(place, record[found[name][0]]) for name in ("date", *PRICES) if name in found}
                     self._price_rows.setdefault(owners[0], []).append(cells)
                 if is_document and owners and (entry := self._entry(place, record, found)):
                     for ticker in owners:
                         yield ticker, entry
-        self._check_tickers()
+        self._owners.check()
 
     def quotes(self) -> dict[str, list[Quote]]:
         """In the file's order, once `documents` has been read to its end."""
@@ -88,29 +87,6 @@ class Source:
                 if self._columns.fits(tuple(part)):
                     yield place, part, self._columns.find(tuple(part))
 
-    def _owners(self, place: Place, named: tuple[str, ...]) -> tuple[str, ...]:
-        wanted = self._hints.ticker
-        if not wanted:
-            self._named.update(named)
-            if not named:
-                self._flaws.add(OF_NOBODY, place)
-            return named
-        if not named or any(same_ticker(wanted, ticker) for ticker in named):
-            self._has_matched = True
-            return (wanted,)
-        self._named.update(named)
-        self._flaws.add(OF_OTHERS, place)
-        return ()
-
-    def _check_tickers(self) -> None:
-        if self._hints.ticker and self._named and not self._has_matched:
-            raise DataError(
-                f"{self.path} is about {', '.join(sorted(self._named)[:8])}, and not {self._hints.ticker}. To take it "
-                f"for {self._hints.ticker} all the same, import it with --column ticker="
-            )
-        if not self._hints.ticker and not self._named and OF_NOBODY in self._flaws.places:
-            raise TickerNeededError(f"{self.path} does not say which ticker it is about. Pass --ticker.")
-
     def _entry(self, place: Place, record: Record, found: Found) -> Entry | None:
         fields = dict.fromkeys(_OF_AN_ENTRY, "")
         for name in found.keys() & _OF_AN_ENTRY:
@@ -118,7 +94,11 @@ class Source:
                 if words := _words(record[heading]):
                     fields[name] = words
                     break
-        published, title, text = self._moment(_when(record, found)), fields["title"], fields["text"]
+        (when, is_untimed), title, text = _when(record, found), fields["title"], fields["text"]
+        if is_untimed:
+            self._flaws.add(UNTIMED, place)
+        if (published := self._moment(when)) is None and needs_order(when) and contradicts(when, self._order):
+            raise place.error(f"{when[:40]!r} is not a date in the order of the file's other dates, {self._order}.")
         if published is None or not (title or text):
             self._flaws.add(UNDATED if published is None else EMPTY, place)
             return None
@@ -139,28 +119,29 @@ class Source:
             return moment
         if moment.time() == time():  # How pandas and spreadsheets save a plain date.
             return moment.date()
+        self.has_used_timezone = True
         return with_zone(moment, self._hints.timezone) if self._hints.timezone else moment
 
     @cached_property
     def _order(self) -> DateOrder:
         """Takes a pass of its own over the file, which ends at the first date that tells."""
-        cells = (Cell(place, _when(record, found)) for place, record, found in self._records())
+        cells = (Cell(place, _when(record, found)[0]) for place, record, found in self._records())
         return date_order(cells, self._hints.date_order, self._hints.order_fix)
 
 
-class TickerNeededError(DataError):
-    pass
-
-
-def _when(record: Record, found: Found) -> str:
-    """The date, with its time if that has a column of its own."""
+def _when(record: Record, found: Found) -> tuple[str, bool]:
+    """The date, with its time if that has a column of its own, and whether such a time could not be read."""
     if "published_at" not in found:
-        return ""
+        return "", False
     when = text_of(record[found["published_at"][0]])
-    if "time" in found and ":" not in when.removesuffix(" 00:00:00"):
-        clock = text_of(record[found["time"][0]])
-        return f"{when.removesuffix(' 00:00:00')} {clock}" if _CLOCK.match(clock) else when
-    return when
+    if found.get("time", ())[:1] in ((), found["published_at"][:1]) or ":" in (day := when.removesuffix(" 00:00:00")):
+        return when, False
+    clock = _words(record[found["time"][0]])
+    if re.fullmatch(r"0[.,]\d{3,}", clock):  # A spreadsheet's share of a day.
+        clock = str(timedelta(seconds=min(86399, round(float(clock.replace(",", ".")) * 86400))))
+    elif packed := re.fullmatch(r"(\d\d?)[.h]?(\d\d)(?:\.?(\d\d))?", clock):
+        clock = ":".join(filter(None, packed.groups()))
+    return (f"{day} {clock}", False) if _CLOCK.match(clock) else (when, bool(clock))
 
 
 def _words(value: object) -> str:
@@ -175,15 +156,3 @@ def _words(value: object) -> str:
 @lru_cache(maxsize=256)
 def _kind(text: str) -> Kind | None:
     return KINDS.get(plain_name(text))
-
-
-def _tickers(value: object) -> tuple[str, ...]:
-    if isinstance(value, list):
-        value = ",".join(text_of(item.get("ticker") if isinstance(item, dict) else item) for item in value)
-    return _tickers_in(text_of(value))
-
-
-@lru_cache(maxsize=2**16)
-def _tickers_in(text: str) -> tuple[str, ...]:
-    # NA and NAN are tickers, so only an empty cell names none.
-    return tuple(dict.fromkeys(filter(None, map(ticker_in, re.split(r"[,;|'\"\[\]]", text)))))
