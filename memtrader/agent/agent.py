@@ -6,11 +6,12 @@ from pydantic import BaseModel
 
 from memtrader.agent import character
 from memtrader.agent.character import Holding
-from memtrader.agent.config import AgentConfig
+from memtrader.agent.config import AgentConfig, Stance
 from memtrader.agent.deciding import Verdict
 from memtrader.agent.intake import Delivery, Digest, Intake, Post
+from memtrader.agent.placebo import Placebo
 from memtrader.agent.question import Prompter, Question
-from memtrader.agent.reflection import Outcome, Pending, settle
+from memtrader.agent.reflection import Outcome, Pending, settle, situation_vector
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
 from memtrader.llm.embeddings import Embedder
@@ -33,6 +34,7 @@ LAYER_OF = {
 }
 RETURN_DAYS = (1, 5, 20)
 SITUATION_HEADLINES = 2
+SITUATION_DOCUMENTS = 3
 HEADLINE_CHARACTERS = 110
 
 
@@ -46,6 +48,7 @@ class AgentState(BaseModel):
     """The outcomes that no extended reflection has covered yet."""
     prior: Prior | None = None
     failures_in_a_row: int = 0
+    placebo: Placebo | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Review:
 class Observation:
     question: Question
     situation: str
+    leading: tuple[str, ...]
     dropped: int
     """Recalled memories that the prompt had no room for."""
     delivery: Delivery
@@ -111,18 +115,18 @@ class Agent:
 
         returns = {days: change for days in RETURN_DAYS if (change := market.recent_return(days)) is not None}
         situation = self._situation([digest for digest, _ in today], returns)
+        leading = tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
         queries = [memory.vector for _, memory in today] or self._with.embedder.embed([situation])
-        leading = [memory.id for _, memory in today[: self._with.config.leading_documents]]
-        recalled = tuple(self.memory.recall(queries, reserved=leading))
+        reserved = [memory.id for _, memory in today[: self._with.config.leading_documents]]
+        recalled = tuple(self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved))
 
-        stance = character.stance(
-            self._with.config, character.own_return(self.state.holdings, market, self._with.rules)
-        )
-        question = Question(market.ticker, market.name, stance, self.state.position, returns, recalled)
+        question = Question(market.ticker, market.name, self._stance(), self.state.position, returns, recalled)
         question = self._with.prompter.fit(question)
         dropped = len(recalled) - len(question.recalled)
         remembered = {digest.fingerprint: memory.id for digest, memory in made}
-        return Observation(question, situation, dropped, delivery, review.settled, extended_reflection, remembered)
+        return Observation(
+            question, situation, leading, dropped, delivery, review.settled, extended_reflection, remembered
+        )
 
     def act(self, observation: Observation, verdict: Verdict) -> None:
         """Take the position that follows. A failed decision is never remembered."""
@@ -134,7 +138,14 @@ class Agent:
         state.failures_in_a_row = 0 if decision else state.failures_in_a_row + 1
         if decision:
             cited = tuple(decision.cited.values())
-            state.pending.append(Pending(today, decision.action, decision.reason, cited, observation.situation))
+            seen = (observation.situation, observation.leading)
+            state.pending.append(Pending(today, decision.action, decision.reason, cited, *seen))
+
+    def _stance(self) -> Stance:
+        config, state = self._with.config, self.state
+        if config.placebo:
+            return character.stance(config, (state.placebo or Placebo()).own_return(state.holdings))
+        return character.stance(config, character.own_return(state.holdings, self.market, self._with.rules))
 
     def _settled_decisions(self) -> list[Outcome]:
         pending, rules, horizon = self.state.pending, self._with.rules, self._with.config.horizon
@@ -143,14 +154,17 @@ class Agent:
         return [outcome for outcome in outcomes if outcome]
 
     def _reflect_on(self, outcome: Outcome) -> Memory:
+        if self._with.config.placebo:
+            self.state.placebo = self.state.placebo or Placebo()
+            outcome = self.state.placebo.swap(self.market.ticker, outcome)
         if outcome.right is not None:
             self.memory.give_feedback(outcome.decision.cited, outcome.right)
         if self._with.config.extended_reflection_every:
             self.state.unreviewed.append(outcome)
         lesson = " ".join(self._with.templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
-        (vector,) = self._with.embedder.embed([outcome.decision.situation])
-        return self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector)
+        vector = situation_vector(self._with.embedder.embed(outcome.decision.leading))
+        return self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector, outcome=outcome.change)
 
     def _extended_reflection_request(self) -> Generation | None:
         if not 0 < self._with.config.extended_reflection_every <= len(self.state.unreviewed):

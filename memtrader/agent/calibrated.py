@@ -10,8 +10,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from memtrader.agent.config import AgentConfig
 from memtrader.agent.deciding import Verdict
-from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Shown, parse_decision
+from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Decision, Shown, parse_decision
 from memtrader.agent.question import Prompter, Question, template_view
 from memtrader.agent.reason_grammar import reason_pattern
 from memtrader.agent.reflection import gist
@@ -33,6 +34,7 @@ Reading = Answer[dict[str, float]]
 SUPPORTED_BY = {Action.BUY: "positive", Action.SELL: "negative", Action.HOLD: "neutral"}
 # The reason speaks of each cited memory, so that none earns feedback for a part that nobody can read.
 MOST_CITED = 2
+NO_REASON = "No reason was asked for."
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,11 @@ class _Choice:
 
 
 class CalibratedDecider:
-    def __init__(self, client: Client, prompter: Prompter, templates: Templates, prior_days: int) -> None:
+    def __init__(self, client: Client, prompter: Prompter, templates: Templates, config: AgentConfig) -> None:
         self._client = client
         self._prompter = prompter
         self._templates = templates
-        self._prior_days = prior_days
+        self._config = config
 
     def decide(self, questions: Sequence[Question], priors: Sequence[Prior | None]) -> list[Verdict]:
         scored = self.score_actions("action", questions)
@@ -64,21 +66,27 @@ class CalibratedDecider:
         choices = [
             self._choose(questions[n], *starts[n], scored[n], r) for n, r in zip(answered, readings, strict=True)
         ]
-        parsers = [partial(parse_decision, shown=choice.cited, actions=[choice.action]) for choice in choices]
-        answers = self._client.write_json("reason", [choice.reason_request for choice in choices], parsers)
+        answers = self._reasons(choices)
         verdicts = [
             Verdict(a.exchanges[0].request.prompt, Answer(None, (*neutral, *a.exchanges), a.problem), next_prior=prior)
             for a, (prior, neutral) in zip(scored, starts, strict=True)
         ]
         for n, choice, answer in zip(answered, choices, answers, strict=True):
             answer = replace(answer, exchanges=(*choice.exchanges, *answer.exchanges))
-            learned = choice.prior.learn(choice.scores, self._prior_days)
+            learned = choice.prior.learn(choice.scores, self._config.prior_days)
             verdicts[n] = Verdict(verdicts[n].prompt, answer, choice.probabilities, choice.prior, learned)
         return verdicts
 
     def score_actions(self, purpose: str, questions: Sequence[Question]) -> list[Answer[Pick]]:
         prompts, actions = [self._prompter.prompt(q) for q in questions], [action.value for action in Action]
         return self._client.choose(purpose, prompts, actions, ACTION_KEY, need_scores=True)
+
+    def _reasons(self, choices: Sequence[_Choice]) -> list[Answer[Decision]]:
+        if not self._config.write_reason:
+            cited = [{layer: ids[0] for layer, ids in choice.cited.items() if ids} for choice in choices]
+            return [Answer(Decision(c.action, NO_REASON, own), ()) for c, own in zip(choices, cited, strict=True)]
+        parsers = [partial(parse_decision, shown=choice.cited, actions=[choice.action]) for choice in choices]
+        return self._client.write_json("reason", [choice.reason_request for choice in choices], parsers)
 
     def _priors(
         self, questions: Sequence[Question], priors: Sequence[Prior | None]

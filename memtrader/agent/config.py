@@ -18,6 +18,10 @@ class AgentConfig(Section):
     """`seeking`, `averse`, or `adaptive`: averse while the agent's own return over three days is negative."""
     prior_days: int = Field(20, ge=1)
     """`calibrated`: the prior is a moving mean over about this many of the ticker's earlier days."""
+    write_reason: bool = True
+    """`calibrated`: have the model word its reason. False is faster, and changes no action and no citation."""
+    placebo: bool = False
+    """A control: the agent learns from a random earlier outcome in place of each true one."""
     horizon: int = Field(1, ge=1)
     """A decision's outcome runs from its fill to this many closes later."""
     leading_documents: int = Field(3, ge=0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from memtrader.agent.config import AgentConfig, Mode, Stance
 from memtrader.agent.decision import Shown
+from memtrader.agent.reflection import moral
 from memtrader.errors import ConfigError
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer
@@ -68,6 +69,8 @@ def template_view(recalled: Recalled) -> dict[str, object]:
         "layer": memory.layer.value,
         "kind": memory.kind,
         "text": memory.text,
+        "moral": moral(memory),
+        "outcome": memory.outcome,
         "sentiment": memory.sentiment,
         "age": recalled.age,
         "reserved": recalled.reserved,

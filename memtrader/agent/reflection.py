@@ -1,9 +1,13 @@
 """Settles decisions, and writes their lessons from the facts alone."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+
+from memtrader.llm.embeddings import Vector
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Layer, Memory
 from memtrader.rules import Action, Rules
@@ -21,6 +25,8 @@ class Pending:
     reason: str
     cited: tuple[int, ...]
     situation: str
+    leading: tuple[str, ...] = ()
+    """The day's leading documents or, without any, the situation."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,20 @@ class Outcome:
         }
 
 
+def situation_vector(leading: Sequence[Vector]) -> Vector:
+    """A day as one vector, in which each of its leading documents weighs half as much as the one before."""
+    total = np.sum([vector / 2**rank for rank, vector in enumerate(leading)], axis=0, dtype=np.float32)
+    unit: Vector = total / np.linalg.norm(total)
+    return unit
+
+
+def moral(memory: Memory) -> str:
+    """A lesson without the old decision, which a small model takes for today's."""
+    return memory.text.partition(" I chose ")[0] if memory.layer is Layer.REFLECTION else memory.text
+
+
 def gist(memory: Memory) -> str:
-    """A memory's text. Of a lesson, just what happened: a small model takes the old decision for today's."""
+    """A memory's text. Of a lesson, just what happened."""
     if memory.layer is not Layer.REFLECTION:
         return memory.text
     return re.split(r", so \w+ was the right call| I chose ", memory.text)[0].removeprefix("Situation: ")

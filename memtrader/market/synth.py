@@ -22,6 +22,8 @@ EVENT_EFFECT = 0.025
 NEWS_CHANCE = 0.4
 NEWS_EFFECT = 0.008
 QUARTER = 63
+TWINS = {None: 1, "mirrored": -1, "no-effect": 0}
+"""What each multiplies the hidden effects by. The news and the noise stay the same."""
 
 
 @dataclass
@@ -39,11 +41,13 @@ class _Series:
 
 
 class _Company:
-    def __init__(self, ticker: str, seed: int) -> None:
+    def __init__(self, ticker: str, seed: int, twin: str | None) -> None:
         self._rng = random.Random(f"{seed} {ticker}")
         self._name, self._product = texts.COMPANIES[ticker]
         signs = self._rng.sample([1, -1] * (len(texts.EVENTS) // 2), len(texts.EVENTS))
-        self.effects = {event: sign * EVENT_EFFECT for event, sign in zip(texts.EVENTS, signs, strict=True)}
+        self.effects = {
+            event: sign * TWINS[twin] * EVENT_EFFECT for event, sign in zip(texts.EVENTS, signs, strict=True)
+        }
         self.planted: list[dict[str, str | float]] = []
         self.documents: list[dict[str, str]] = []
         self.series = _Series(self._rng.uniform(30, 150))
@@ -75,7 +79,7 @@ class _Company:
             title = self._word(texts.GOOD_NEWS if sign > 0 else texts.BAD_NEWS)
             self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=title)
             gap += sign * NEWS_EFFECT
-        if self._last_event:
+        if self._last_event and self.effects[self._last_event]:
             session += self.effects[self._last_event]
             self.planted.append({"date": str(day), "event": self._last_event, "effect": self.effects[self._last_event]})
         # An event comes during one session and moves the next, which is the next decision's outcome in both protocols.
@@ -97,16 +101,18 @@ class _Company:
         self.documents.append({"published_at": stamp, "kind": kind, **content, "source": "fictional"})
 
 
-def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250) -> list[str]:
+def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250, twin: str | None = None) -> list[str]:
     """Write the dataset, and return its companies' tickers. A longer or wider market extends a smaller one."""
     if not 1 <= companies <= len(texts.COMPANIES):
         raise ConfigError(f"The fictional market has from 1 to {len(texts.COMPANIES)} companies, not {companies}.")
     if not 2 <= days <= MAX_DAYS:
         raise ConfigError(f"The fictional market has from 2 to {MAX_DAYS} trading days, not {days}.")
+    if twin not in TWINS:
+        raise ConfigError(f"A twin is {' or '.join(filter(None, TWINS))}, not {twin!r}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DataError(f"{folder} already exists and is never overwritten. Choose another --out.")
     calendar = Calendar("XNYS", FIRST_DAY, FIRST_DAY + timedelta(days=days * 1.5 + 10))
-    members = {ticker: _Company(ticker, seed) for ticker in list(texts.COMPANIES)[:companies]}
+    members = {ticker: _Company(ticker, seed, twin) for ticker in list(texts.COMPANIES)[:companies]}
     rng, index = random.Random(f"{seed} market"), _Series(1000.0)
     for company in members.values():
         company.report(calendar.hours(FIRST_DAY)[1] - timedelta(days=110), Kind.ANNUAL_REPORT)
@@ -121,19 +127,19 @@ def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250)
                 kind = Kind.ANNUAL_REPORT if n // QUARTER % 4 == 2 else Kind.QUARTERLY_REPORT
                 company.report(closing + timedelta(minutes=15), kind)
     try:
-        _write(folder, seed, members, index)
+        _write(folder, {"seed": seed, "twin": twin}, members, index)
     except OSError as error:
         raise DataError(f"The dataset {folder} cannot be written: {error.strerror}.") from error
     return list(members)
 
 
-def _write(folder: Path, seed: int, members: dict[str, _Company], index: _Series) -> None:
+def _write(folder: Path, origin: dict[str, object], members: dict[str, _Company], index: _Series) -> None:
     names = {ticker: texts.COMPANIES[ticker][0] for ticker in members}
     settings = {"format": 1, "calendar": "XNYS", "benchmark": texts.BENCHMARK, "fictional": True, "names": names}
     truth = {ticker: {"effects": company.effects, "planted": company.planted} for ticker, company in members.items()}
     files = {
         SETTINGS_FILE: [tomli_w.dumps(settings).rstrip()],
-        "truth.json": [json.dumps({"format": 1, "seed": seed, "tickers": truth}, indent=1)],
+        "truth.json": [json.dumps({"format": 1, **origin, "tickers": truth}, indent=1)],
         f"prices/{texts.BENCHMARK}.csv": index.rows,
     }
     for ticker, company in members.items():

@@ -54,11 +54,18 @@ class MemoryBank:
         return settings.importance * settings.decay**age >= self._config.forget_below
 
     def remember(
-        self, layer: Layer, kind: str, text: str, vector: Vector, sentiment: str | None = None, age: int = 0
+        self,
+        layer: Layer,
+        kind: str,
+        text: str,
+        vector: Vector,
+        sentiment: str | None = None,
+        age: int = 0,
+        outcome: float | None = None,
     ) -> Memory:
         born = self._today - age
         importance = self._config.layer(layer).importance
-        memory = Memory(self._next_id, layer, kind, text, sentiment, born, importance, born, vector)
+        memory = Memory(self._next_id, layer, kind, text, sentiment, born, importance, born, vector, outcome=outcome)
         self._next_id += 1
         return self._record("born", memory)
 
@@ -73,14 +80,19 @@ class MemoryBank:
                 memory = self._record("moved", replace(memory, layer=DEEPER[memory.layer]))
             self._forget_if_faded(memory)
 
-    def recall(self, queries: Sequence[Vector], reserved: Collection[int] = ()) -> list[Recalled]:
-        """The reserved memories and the exact top k of each layer's others, best first, ties to the lower id."""
+    def recall(self, queries: Sequence[Vector], situation: Vector, reserved: Collection[int] = ()) -> list[Recalled]:
+        """The reserved memories and the exact top k of each layer's others, best first, ties to the lower id.
+
+        A lesson's relevance is its likeness to the whole `situation`. Any other memory's is its best among `queries`.
+        """
         live = self.live
         if not live:
             return []
-        cosines = np.array([m.vector for m in live], dtype=np.float64) @ np.array(queries, dtype=np.float64).T
+        vectors = np.array([m.vector for m in live], dtype=np.float64)
+        cosines = vectors @ np.array([situation, *queries], dtype=np.float64).T
+        best = np.where([m.layer is Layer.REFLECTION for m in live], cosines[:, 0], cosines[:, 1:].max(axis=1))
         # Rounding keeps equal vectors tied, wherever their rows fall in the matrix product.
-        relevances = cosines.max(axis=1).clip(-1, 1).round(9).tolist()
+        relevances = best.clip(-1, 1).round(9).tolist()
         scored = [self._score(m, relevance, m.id in reserved) for m, relevance in zip(live, relevances, strict=True)]
         room = {layer: self._config.layer(layer).top_k for layer in Layer}
         recalled = []
@@ -102,11 +114,8 @@ class MemoryBank:
         config, age = self._config, self._today - memory.born
         recency = math.exp(-age / config.layer(memory.layer).recency_days)
         importance = self.importance(memory) / MAX_IMPORTANCE
-        score = (
-            config.relevance_weight * relevance
-            + config.recency_weight * recency
-            + config.importance_weight * importance
-        )
+        weight = (config.reflection if memory.layer is Layer.REFLECTION else config).relevance_weight
+        score = weight * relevance + config.recency_weight * recency + config.importance_weight * importance
         return Recalled(memory, age, relevance, recency, importance, score, reserved)
 
     def _forget_if_faded(self, memory: Memory) -> None:

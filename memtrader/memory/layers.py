@@ -29,13 +29,18 @@ class LayerConfig(Section):
     """Recency is `exp(-age / recency_days)`."""
     importance: float = Field(gt=0, le=MAX_IMPORTANCE)
     """A new memory's importance."""
-    decay: float = Field(gt=0, le=1)
-    """The share of its importance that a memory keeps each trading day."""
+    decay: float = Field(ge=0, le=1)
+    """The share of its importance that a memory keeps each trading day. At 0, nothing outlasts its day."""
 
 
 class MovingLayerConfig(LayerConfig):
     move_at: float = Field(gt=0)
     """A memory that feedback lifts to this importance moves one layer deeper."""
+
+
+class ReflectionLayerConfig(LayerConfig):
+    relevance_weight: float = Field(ge=0)
+    """Takes the place of `memory.relevance_weight`. A lesson from a day like today beats a newer one from another."""
 
 
 class MemoryConfig(Section):
@@ -52,7 +57,9 @@ class MemoryConfig(Section):
     short: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=14, importance=50, decay=0.9, move_at=65)
     middle: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=90, importance=50, decay=0.967, move_at=80)
     long: LayerConfig = LayerConfig(top_k=2, recency_days=365, importance=80, decay=0.99)
-    reflection: LayerConfig = LayerConfig(top_k=3, recency_days=365, importance=50, decay=0.99)
+    reflection: ReflectionLayerConfig = ReflectionLayerConfig(
+        top_k=3, recency_days=365, importance=50, decay=0.99, relevance_weight=3
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -91,3 +98,5 @@ class Memory:
     since: int
     vector: Vector = field(compare=False, repr=False)
     alive: bool = True
+    outcome: float | None = None
+    """Of a lesson: the stock's return that it tells of."""

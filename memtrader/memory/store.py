@@ -145,6 +145,7 @@ def _metadata(ticker: str, memory: Memory) -> dict[str, str | int | bool]:
         "importance": repr(float(memory.importance)),
         "since": memory.since,
         "alive": memory.alive,
+        "outcome": "" if memory.outcome is None else repr(float(memory.outcome)),
     }
 
 
@@ -160,4 +161,5 @@ def _memory(fields: Mapping[str, Any], text: str, vector: Any) -> Memory:
         since=fields["since"],
         vector=np.asarray(vector, dtype=np.float32),
         alive=fields["alive"],
+        outcome=float(fields["outcome"]) if fields["outcome"] else None,
     )

@@ -95,7 +95,7 @@ class Desk:
         for state in (agent.state for agent in agents):
             if state.holdings and state.holdings[-1].day < self._plan.start <= day:
                 state.position = 0
-        self._embed_together([pending.situation for agent in agents for pending in agent.state.pending])
+        self._embed_together([text for agent in agents for pending in agent.state.pending for text in pending.leading])
         reviews = [agent.review() for agent in agents]
         written = iter(self._with.client.write("extended reflection", [r.request for r in reviews if r.request]))
         observations = [

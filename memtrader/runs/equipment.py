@@ -83,7 +83,7 @@ def equip(
     rehearse(prompter, templates)
     decider: Decider = GeneratingDecider(client, prompter)
     if models.mode == "calibrated":
-        decider = CalibratedDecider(client, prompter, templates, config.agent.prior_days)
+        decider = CalibratedDecider(client, prompter, templates, config.agent)
     hosted = line("embeddings", models.encoder, 0) if is_served(config.embeddings.model) else None
     embedder = Embedder(models.encoder, cache, hosted)
     intake = Intake(config.intake, intake_client, templates)

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from memtrader.agent.agent import AgentState
 from memtrader.errors import MemtraderError, RunFolderError
+from memtrader.llm.embeddings import Vector
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
 from memtrader.market.view import Past
@@ -137,6 +138,7 @@ class Journal:
                 layer=Layer(row["layer"]),
                 vector=np.frombuffer(row["vector"], dtype="<f4"),
                 alive=row["change"] != "forgotten",
+                outcome=row["outcome"],
             )
             for row in rows
         ]
@@ -209,7 +211,7 @@ class Journal:
         born = [event.memory for event in events if event.change in ("born", "inherited")]
         self._insert(
             "memories",
-            [(ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.vector.astype("<f4").tobytes()) for m in born],
+            [(ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.outcome, _bytes(m.vector)) for m in born],
         )
         changes = [(event.change, event.memory) for event in events]
         self._insert(
@@ -220,6 +222,10 @@ class Journal:
     def _insert(self, table: str, rows: Iterable[Sequence[object]], if_present: str = "") -> None:
         for row in rows:
             self._db.execute(f"INSERT {if_present} INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+def _bytes(vector: Vector) -> bytes:
+    return vector.astype("<f4").tobytes()
 
 
 def _json(value: Any) -> str | None:

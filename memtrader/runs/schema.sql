@@ -54,6 +54,7 @@ CREATE INDEX exchanges_by_day ON exchanges (date, ticker);
 CREATE TABLE memories (
     ticker TEXT NOT NULL, id INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, sentiment TEXT,
     born INTEGER NOT NULL,
+    outcome REAL,               -- of a lesson: the return that it tells of
     vector BLOB NOT NULL,       -- little-endian float32
     PRIMARY KEY (ticker, id)
 );
