@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     )
     from memtrader.llm.backend import Backend, Reply
     from memtrader.runs.config import Config
+    from memtrader.studies.ablation import run_ablation
+    from memtrader.studies.audit import audit_run
+    from memtrader.studies.sweep.running import run_sweep
+    from memtrader.studies.why import explain_decision
 
 __all__ = [
     "Backend",
@@ -42,15 +46,27 @@ __all__ = [
     "Reply",
     "RunFolderError",
     "RunStoppedError",
+    "audit_run",
     "check_models",
     "compare_runs",
     "estimate_backtest",
+    "explain_decision",
     "open_run",
     "resume_run",
+    "run_ablation",
     "run_backtest",
+    "run_sweep",
     "write_report",
 ]
-_HOMES = {"Backend": "llm.backend", "Reply": "llm.backend", "Config": "runs.config"}
+_HOMES = {
+    "Backend": "llm.backend",
+    "Reply": "llm.backend",
+    "Config": "runs.config",
+    "audit_run": "studies.audit",
+    "explain_decision": "studies.why",
+    "run_ablation": "studies.ablation",
+    "run_sweep": "studies.sweep.running",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,7 +57,7 @@ def run_backtest(
     """
     window = {"run.tickers": tickers, "run.data": data, "run.start": start, "run.end": end, "run.warmup": warmup}
     named = given({**window, "run.protocol": protocol, "run.memory_from": memory_from, "llm.model": model})
-    chosen = _chosen(config, {**(settings or {}), **named}, backend)
+    chosen = chosen_config(config, {**(settings or {}), **named}, backend)
     folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
     if chosen.run.data is None and chosen.run.tickers:
         chosen = with_fetched_data(chosen, backend)
@@ -70,7 +71,7 @@ def estimate_backtest(
     config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Estimate:
     """The calls, tokens and cost that a run would take. No model is called, and no run is written."""
-    chosen = _chosen(config, settings or {}, backend)
+    chosen = chosen_config(config, settings or {}, backend)
     if chosen.run.data is None and chosen.run.tickers:
         chosen = with_fetched_data(chosen, backend, will_call=False)
     return estimate(chosen, backend)
@@ -80,7 +81,7 @@ def check_models(
     config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Checkup:
     """Try the models with a few requests."""
-    return checkup(_chosen(config, settings or {}, backend), backend)
+    return checkup(chosen_config(config, settings or {}, backend), backend)
 
 
 def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress], None] | None = None) -> Run:
@@ -140,7 +141,8 @@ def score_file(path: Path, settings: Settings, made_at: str | None = None, date_
         raise DataError(f"{path} has no decision for {absent[0]}, only for {', '.join(signals)}.")
     signals = {ticker: signals[ticker] for ticker in wanted or signals}
     decisions = OutsideDecisions(signals, dataset, config.run.protocol, Moment(made_at or Moment.CLOSE))
-    return score(decisions.evidence(config.run.start, config.run.end), config.run.protocol, config.backtest)
+    evidence = replace(decisions.evidence(config.run.start, config.run.end), training_cutoff=config.llm.training_cutoff)
+    return score(evidence, config.run.protocol, config.backtest)
 
 
 def given(settings: Settings) -> Settings:
@@ -148,7 +150,7 @@ def given(settings: Settings) -> Settings:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _chosen(config: Config | str | Path | None, settings: Settings, backend: Backend | None) -> Config:
+def chosen_config(config: Config | str | Path | None, settings: Settings, backend: Backend | None) -> Config:
     if not isinstance(config, Config | str | Path | None):
         raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
     own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}

@@ -64,3 +64,9 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert len(links) > 10
     assert [link for link in links if not link.exists()] == []
+
+
+def test_every_key_of_the_statistics_is_documented(market, backtest):
+    found = backtest("VELQ", market).results().to_dict()["statistics"]
+    names = {*found, *found["return_gap"], *found["random_policies"], *found["years"][0]}
+    assert [name for name in names if f"`{name}`" not in (DOCS / "evidence.md").read_text(encoding="utf-8")] == []

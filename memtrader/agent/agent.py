@@ -1,6 +1,7 @@
 """One ticker's agent: it observes a day, is asked a question, and acts on the answer."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import BaseModel
 
@@ -9,8 +10,9 @@ from memtrader.agent.character import Holding
 from memtrader.agent.config import AgentConfig, Stance
 from memtrader.agent.deciding import Verdict
 from memtrader.agent.intake import Delivery, Digest, Intake, Post
+from memtrader.agent.masking import mask
 from memtrader.agent.placebo import Placebo
-from memtrader.agent.question import Prompter, Question
+from memtrader.agent.question import Prompter, Question, identity_in_prompts
 from memtrader.agent.reflection import Outcome, Pending, settle, situation_vector
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
@@ -92,12 +94,15 @@ class Agent:
         self.market = market
         self.memory = memory
         self.state = state
+        self._ticker, self._name = identity_in_prompts(faculties.config, market.ticker, market.name)
 
     def post(self) -> Post:
         """The day's documents for intake, without those too old to be remembered at all."""
         market = self.market
         arrivals = [a for a in market.new_documents() if self.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-        return Post(market.ticker, market.name, arrivals)
+        config = self._with.config
+        hide = partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
+        return Post(market.ticker, market.name, arrivals, hide)
 
     def review(self) -> Review:
         """Begin the day by learning from the decisions that have settled."""
@@ -120,7 +125,7 @@ class Agent:
         reserved = [memory.id for _, memory in today[: self._with.config.leading_documents]]
         recalled = tuple(self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved))
 
-        question = Question(market.ticker, market.name, self._stance(), self.state.position, returns, recalled)
+        question = Question(self._ticker, self._name, self._stance(), self.state.position, returns, recalled)
         question = self._with.prompter.fit(question)
         dropped = len(recalled) - len(question.recalled)
         remembered = {digest.fingerprint: memory.id for digest, memory in made}
@@ -170,7 +175,7 @@ class Agent:
         if not 0 < self._with.config.extended_reflection_every <= len(self.state.unreviewed):
             return None
         lessons, self.state.unreviewed = [outcome.facts() for outcome in self.state.unreviewed], []
-        prompt = self._with.templates.prompt("extended_reflection", name=self.market.name, lessons=lessons)
+        prompt = self._with.templates.prompt("extended_reflection", name=self._name, lessons=lessons)
         return Generation(prompt, brief_tokens=SUMMARY_TOKENS)
 
     def _remember(self, digests: list[Digest]) -> list[tuple[Digest, Memory]]:
@@ -182,4 +187,4 @@ class Agent:
 
     def _situation(self, today: list[Digest], returns: dict[int, float]) -> str:
         headlines = [excerpt(digest.headline, HEADLINE_CHARACTERS) for digest in today[:SITUATION_HEADLINES]]
-        return self._with.templates.text("situation", name=self.market.name, headlines=headlines, returns=returns)
+        return self._with.templates.text("situation", name=self._name, headlines=headlines, returns=returns)

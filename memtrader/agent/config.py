@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,10 @@ class AgentConfig(Section):
     """`calibrated`: the prior is a moving mean over about this many of the ticker's earlier days."""
     write_reason: bool = True
     """`calibrated`: have the model word its reason. False is faster, and changes no action and no citation."""
+    mask: bool = False
+    """Hide the company's name, its ticker and dates in every prompt, so that a model cannot recall those days."""
+    mask_words: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """With `mask`, further words to hide, such as products and people."""
     placebo: bool = False
     """A control: the agent learns from a random earlier outcome in place of each true one."""
     horizon: int = Field(1, ge=1)

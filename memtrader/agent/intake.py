@@ -1,6 +1,6 @@
 """Prepares a day's documents for memory. It depends on no decision, so its replies serve every run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from memtrader.agent.cleaning import clean
@@ -22,6 +22,8 @@ class Post:
     ticker: str
     name: str
     arrivals: Sequence[Arrival]
+    hide: Callable[[str], str] = str
+    """What is done to each text before a model reads it."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Intake:
         """The posts of one day. Their requests go out together, and each holds a single document."""
         deliveries = [Delivery() for _ in posts]
         for post, delivery in zip(posts, deliveries, strict=True):
-            delivery.digests = self._choose(post.arrivals, [post.ticker, post.name], delivery)
+            chosen = self._choose(post.arrivals, [post.ticker, post.name], delivery)
+            delivery.digests = [replace(d, headline=post.hide(d.headline), text=post.hide(d.text)) for d in chosen]
         self._condense(posts, deliveries)
         if self._config.sentiment:
             self._label(deliveries)
@@ -104,23 +107,24 @@ class Intake:
 
     def _condense(self, posts: Sequence[Post], deliveries: Sequence[Delivery]) -> None:
         long = [
-            (delivery, n, (digest.text, f"{digest.kind.replace('_', ' ')} on {post.name}"))
+            (delivery, n, post, (digest.text, f"{digest.kind.replace('_', ' ')} on {post.hide(post.name)}"))
             for post, delivery in zip(posts, deliveries, strict=True)
             for n, digest in enumerate(delivery.digests)
             if estimate_tokens(digest.text) > self._config.long_tokens
         ]
         answers: list[Answer[str]] = [Answer(None, ())] * len(long)
         if self._config.summarize:
-            documents = [document for _, _, document in long]
+            documents = [document for *_, document in long]
             answers = summarize(self.client, self._templates, documents, self._config.chunk_tokens)
-        for (delivery, n, _), answer in zip(long, answers, strict=True):
+        for (delivery, n, post, _), answer in zip(long, answers, strict=True):
             digest = delivery.digests[n]
             delivery.exchanges += answer.exchanges
             delivery.fates[digest.fingerprint] = "summarized" if answer.value else "shortened"
             if answer.value:
                 delivery.tally.summarized += 1
-                headline = digest.headline if digest.kind is Kind.NEWS else answer.value
-                delivery.digests[n] = replace(digest, headline=headline, text=answer.value)
+                summary = post.hide(answer.value)  # The model may have guessed what was hidden.
+                headline = digest.headline if digest.kind is Kind.NEWS else summary
+                delivery.digests[n] = replace(digest, headline=headline, text=summary)
             else:
                 delivery.tally.shortened += 1
                 opening = chunks(digest.text, self._config.long_tokens)[0]

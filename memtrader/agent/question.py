@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from memtrader.agent.config import AgentConfig, Mode, Stance
 from memtrader.agent.decision import Shown
+from memtrader.agent.masking import COMPANY
 from memtrader.agent.reflection import moral
 from memtrader.errors import ConfigError
 from memtrader.memory.bank import Recalled
@@ -25,6 +26,10 @@ class Question:
     @property
     def shown(self) -> Shown:
         return {layer: [r.memory.id for r in self.recalled if r.memory.layer is layer] for layer in Layer}
+
+
+def identity_in_prompts(config: AgentConfig, ticker: str, name: str) -> tuple[str, str]:
+    return (COMPANY, COMPANY) if config.mask else (ticker, name)
 
 
 class Prompter:

@@ -61,8 +61,7 @@ class Outcome:
 def situation_vector(leading: Sequence[Vector]) -> Vector:
     """A day as one vector, in which each of its leading documents weighs half as much as the one before."""
     total = np.sum([vector / 2**rank for rank, vector in enumerate(leading)], axis=0, dtype=np.float32)
-    unit: Vector = total / np.linalg.norm(total)
-    return unit
+    return np.asarray(total / np.linalg.norm(total), dtype=np.float32)
 
 
 def moral(memory: Memory) -> str:

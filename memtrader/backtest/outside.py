@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
+from memtrader.backtest.baselines import follow, trends
 from memtrader.backtest.decisions_file import Signal
 from memtrader.backtest.scoring import Evidence
 from memtrader.errors import DataError
@@ -50,7 +51,9 @@ class OutsideDecisions:
             warnings += price_warnings(ticker, bars[ticker], dataset.calendar(ticker).days)
         periods, fictional = dataset.periods_per_year(list(actions)), dataset.settings.fictional
         warnings = [*dataset.warnings, *warnings, *self._caveats()]
-        return Evidence(actions, self._moment, bars, benchmark, periods, fictional, warnings)
+        momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
+        momentum = {t: {day: a for day, a in own.items() if first <= day <= last} for t, own in momentum.items()}
+        return Evidence(actions, self._moment, bars, benchmark, periods, fictional, warnings, {"momentum": momentum})
 
     @property
     def _all(self) -> list[Signal]:

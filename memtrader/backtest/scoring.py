@@ -4,14 +4,18 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import pairwise
 
+import numpy as np
+
+from memtrader.backtest.bootstrap import Series
 from memtrader.backtest.config import BacktestConfig
 from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
 from memtrader.backtest.results import Results
 from memtrader.backtest.sleeve import Sleeve, Terms, trade
+from memtrader.backtest.statistics import Accounts, Returns, statistics
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules
 
@@ -33,6 +37,9 @@ class Evidence:
     periods_per_year: int
     fictional: bool
     warnings: Sequence[str]
+    baselines: Mapping[str, Mapping[str, Actions]] = field(default_factory=dict)
+    """What simple rules would have decided, by rule and ticker."""
+    training_cutoff: date | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class _Book:
     """One strategy on one ticker."""
 
     sleeve: Sleeve
+    targets: dict[date, int]
     log_returns: dict[date, float]
 
 
@@ -63,25 +71,29 @@ def targets(actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules
 def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Results:
     tickers, periods = list(evidence.actions), evidence.periods_per_year
     days = sorted({bar.day for ticker in tickers for bar in evidence.bars[ticker]})
-    rules = Rules(protocol, config.allow_short)
+    rules, by_formulas = Rules(protocol, config.allow_short), protocol is Protocol.FINLLM
     terms = Terms(rules, config.fee(protocol), config.borrow(protocol), config.risk_free_rate / periods)
+    known = set(days)
+    within = {ticker: [bar for bar in bars if bar.day in known] for ticker, bars in evidence.bars.items()}
 
     def book(ticker: str, actions: Actions | None, cash: float) -> _Book:
-        known = set(days)
-        bars = [bar for bar in evidence.bars[ticker] if bar.day in known]
+        bars = within[ticker]
         always_buy = dict.fromkeys((bar.day for bar in bars), Action.BUY)
         wanted = targets(always_buy if actions is None else actions, bars, evidence.made_at, rules)
         log_returns = {b.day: wanted.get(a.day, 0) * math.log(b.close / a.close) for a, b in pairwise(bars)}
-        return _Book(trade(days, bars, wanted, cash, terms), log_returns)
+        return _Book(trade(days, bars, wanted, cash, terms), wanted, log_returns)
 
     def account(books: Sequence[_Book]) -> Metrics:
         return from_equity([book.sleeve for book in books], periods, terms.interest)
 
+    def daily(books: Sequence[_Book]) -> Series:
+        if by_formulas:
+            return np.array([sum(book.log_returns.get(day, 0.0) for book in books) / len(books) for day in days[1:]])
+        equity = np.sum([[book.sleeve.cash, *book.sleeve.equity.values()] for book in books], axis=0)
+        return np.asarray(np.diff(equity) / np.where(equity[:-1] > 0, equity[:-1], np.inf))
+
     def measure(books: Sequence[_Book]) -> Metrics:
-        if protocol is Protocol.REALISTIC:
-            return account(books)
-        mean_returns = [sum(book.log_returns.get(day, 0.0) for book in books) / len(books) for day in days[1:]]
-        return by_finllm_formulas(account(books), mean_returns, periods)
+        return by_finllm_formulas(account(books), daily(books).tolist(), periods) if by_formulas else account(books)
 
     share = config.cash / len(tickers)
     agent = {ticker: book(ticker, evidence.actions[ticker], share) for ticker in tickers}
@@ -95,6 +107,14 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
             warnings.append(f"The benchmark {benchmark} has prices on {covered} of the {len(days)} days.")
         if covered:
             strategies["benchmark"] = {benchmark: book(benchmark, None, config.cash)}
+    for name, actions in evidence.baselines.items():
+        if any(actions.values()):
+            strategies[name] = {ticker: book(ticker, actions[ticker], share) for ticker in tickers}
+    metrics = {name: measure(list(books.values())) for name, books in strategies.items()}
+    series = {name: daily(list(books.values())) for name, books in strategies.items()}
+    returns = Returns(days[by_formulas:], series, by_formulas, periods, 0 if by_formulas else terms.interest)
+    wanted = {name: {ticker: book.targets for ticker, book in books.items()} for name, books in strategies.items()}
+    accounts = Accounts(days, within, wanted, terms)
     counts = Counter(action for actions in evidence.actions.values() for action in actions.values())
     return Results(
         protocol=protocol,
@@ -102,13 +122,15 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
         end=days[-1],
         days=len(days),
         decisions={action.value: counts[action] for action in Action} | {"failed": counts[None]},
-        metrics_basis="backtrader" if protocol is Protocol.REALISTIC else "finllm",
-        metrics={name: measure(list(books.values())) for name, books in strategies.items()},
+        metrics_basis="finllm" if by_formulas else "backtrader",
+        metrics=metrics,
         backtrader_metrics={name: account(list(books.values())) for name, books in strategies.items()},
         tickers={t: {"agent": measure([agent[t]]), "buy_and_hold": measure([held[t]])} for t in tickers},
         benchmark=benchmark if "benchmark" in strategies else None,
         fictional=evidence.fictional,
         warnings=warnings,
+        statistics=statistics(returns, accounts, metrics, evidence.training_cutoff, evidence.fictional),
+        returns=returns,
         sleeves={name: {ticker: book.sleeve for ticker, book in books.items()} for name, books in strategies.items()},
     )
 

@@ -60,7 +60,7 @@ class _Step:
 
 def trade(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int], cash: float, terms: Terms) -> Sleeve:
     """Hold each day's target position (1, 0 or -1). `days` are the portfolio's, and may have no bar here."""
-    steps = _steps(days, bars, targets, terms.rules)
+    steps = steps_of(days, bars, targets, terms.rules)
     sleeve = Sleeve(cash)
     prices = pd.DataFrame(
         [(s.fill, max(s.fill, s.close), min(s.fill, s.close), s.close, 0.0, 0.0) for s in steps],
@@ -77,7 +77,7 @@ def trade(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int]
     return sleeve
 
 
-def _steps(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int], rules: Rules) -> list[_Step]:
+def steps_of(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int], rules: Rules) -> list[_Step]:
     by_day, close = {bar.day: bar for bar in bars}, 1.0
     # Orders for a feed's first bar never fill, so an idle step comes first.
     steps = [_Step(days[0], close, close, None)]

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from memtrader.cli import data, models, reviewing, running
+from memtrader.cli import data, models, reviewing, running, studies
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 for command in (
     *(running.demo, running.backtest, running.resume),
     *(reviewing.score, reviewing.log, reviewing.show, reviewing.memory, reviewing.report, reviewing.compare),
+    *(studies.audit, studies.why, studies.ablate, studies.sweep),
     models.init,
 ):
     app.command()(command)

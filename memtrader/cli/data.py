@@ -100,14 +100,17 @@ def synth(
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same market.")] = 0,
     companies: Annotated[int, Option(metavar="N", help="How many companies, up to 8.")] = 3,
     days: Annotated[int, Option(metavar="N", help="How many trading days.")] = 250,
+    twin: Annotated[
+        str | None, Option(metavar="KIND", help="The same news, with the effects mirrored or with no-effect.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a fictional market, with hidden effects for an agent to learn."""
     from memtrader.market.synth import synthesize
 
-    tickers = synthesize(out, seed, companies, days)
+    tickers = synthesize(out, seed, companies, days, twin)
     if as_json:
-        print_json({"data": str(out), "tickers": tickers, "days": days, "seed": seed})
+        print_json({"data": str(out), "tickers": tickers, "days": days, "seed": seed, "twin": twin})
     else:
         command = f"memtrader backtest {tickers[0]} --data {shlex.quote(str(out))}"
         print_view([f"Wrote {days} fictional trading days of {', '.join(tickers)} to {out}.", f"To use it: {command}"])

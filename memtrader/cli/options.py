@@ -12,6 +12,12 @@ from memtrader.errors import ConfigError
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(metavar="RUN", help="The new run folder. Default: a dated one under runs/.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The dataset folder.")]
+DataOrFetch = Annotated[
+    Path | None, Option(metavar="DIR", help="The dataset folder. Without one, data is fetched into datasets/.")
+]
+Tickers = Annotated[list[str] | None, Argument(metavar="TICKER...", help="The tickers to trade.")]
+Warmup = Annotated[int | None, Option(metavar="N", help="Unscored days before the start. Default: 20.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Estimate the calls, tokens, cost and time, and call no model.")]
 Start = Annotated[str | None, Option(metavar="DATE", help="The first scored day, as 2025-03-04.")]
 End = Annotated[str | None, Option(metavar="DATE", help="The last scored day.")]
 Protocol = Annotated[str | None, Option(metavar="NAME", help="The rules of time and trading: realistic or finllm.")]

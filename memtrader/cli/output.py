@@ -74,6 +74,8 @@ def progress_bar() -> Iterator[Callable[["Progress"], None]]:
     times: list[float] = []
 
     def report(progress: "Progress") -> None:
+        if not progress.actions:  # Another run begins.
+            times.clear()
         times.append(time.monotonic())
         actions = ", ".join(f"{ticker} {action}" for ticker, action in progress.actions.items()) or "starting"
         line = f"{progress.day}{' (warm-up)' if progress.warming_up else ''}  {printable(actions)}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
@@ -28,13 +28,11 @@ def demo(
 
 
 def backtest(
-    tickers: Annotated[list[str] | None, Argument(metavar="TICKER...", help="The tickers to trade.")] = None,
-    data: Annotated[
-        Path | None, Option(metavar="DIR", help="The dataset folder. Without one, data is fetched into datasets/.")
-    ] = None,
+    tickers: options.Tickers = None,
+    data: options.DataOrFetch = None,
     start: options.Start = None,
     end: options.End = None,
-    warmup: Annotated[int | None, Option(metavar="N", help="Unscored days before the start. Default: 20.")] = None,
+    warmup: options.Warmup = None,
     protocol: options.Protocol = None,
     model: options.Model = None,
     config: options.ConfigFile = None,
@@ -43,9 +41,7 @@ def backtest(
         Path | None, Option(metavar="RUN", help="Start with the memories of an earlier run, and by default no warm-up.")
     ] = None,
     out: options.Out = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Estimate the calls, tokens and cost, and call nothing.")
-    ] = False,
+    dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
     """Let the agent decide each day of a window, and score it."""

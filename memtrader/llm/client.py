@@ -48,12 +48,15 @@ class Pick:
 class Client:
     """Every method takes a batch and answers in its order. `purpose` labels the exchanges."""
 
-    def __init__(self, backend: Backend, cache: Cache, templates: Templates, line: Line | None = None) -> None:
+    def __init__(
+        self, backend: Backend, cache: Cache, templates: Templates, line: Line | None = None, repeat: int = 0
+    ) -> None:
         self._backend = backend
         self._cache = cache
         self._templates = templates
         self._line = line or Line()
         self.identity = {key: str(value) for key, value in sorted(backend.identity().items())}
+        self.identity |= {"repeat": str(repeat)} if repeat else {}
 
     @property
     def is_concurrent(self) -> bool:

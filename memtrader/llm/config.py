@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -88,6 +89,10 @@ class LlmConfig(Section):
     """The variable that holds the key, in the environment or `.env`. Unset means the usual one, as `OPENAI_API_KEY`."""
     temperature: float = Field(0.0, ge=0, le=2)
     """Sampling temperature for written text. 0 always takes the likeliest token."""
+    repeat: int = Field(0, ge=0)
+    """Another number asks the decisions afresh, and not from the cache. Intake is shared by all repeats."""
+    training_cutoff: date | None = None
+    """The last day that the model may have read about. Results are split there."""
     max_output_tokens: int = Field(400, ge=1)
     """The most tokens in one reply. Reasoning models need several thousand."""
     options: Options = Field(default_factory=dict)

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from memtrader.errors import ConfigError
 
 
-def require(extra: str, *modules: str) -> None:
+def require(extra: str, *modules: str, what: str = "This model") -> None:
     if not all(map(find_spec, modules)):
-        raise ConfigError(f'This model needs the "{extra}" extra. In a clone, run: pip install ".[{extra}]"')
+        raise ConfigError(f'{what} needs the "{extra}" extra. In a clone, run: pip install ".[{extra}]"')
 
 
 def check_options(options: Iterable[str], model: type[BaseModel]) -> None:

@@ -22,6 +22,7 @@ EVENT_EFFECT = 0.025
 NEWS_CHANCE = 0.4
 NEWS_EFFECT = 0.008
 QUARTER = 63
+TRUTH_FILE = "truth.json"
 TWINS = {None: 1, "mirrored": -1, "no-effect": 0}
 """What each multiplies the hidden effects by. The news and the noise stay the same."""
 
@@ -133,13 +134,22 @@ def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250,
     return list(members)
 
 
+def planted_effects(folder: Path) -> dict[tuple[str, str], float]:
+    """By ticker and date. Empty for a dataset that `synthesize` did not write."""
+    try:
+        tickers = json.loads((folder / TRUTH_FILE).read_bytes())["tickers"]
+        return {(ticker, day["date"]): day["effect"] for ticker, own in tickers.items() for day in own["planted"]}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
 def _write(folder: Path, origin: dict[str, object], members: dict[str, _Company], index: _Series) -> None:
     names = {ticker: texts.COMPANIES[ticker][0] for ticker in members}
     settings = {"format": 1, "calendar": "XNYS", "benchmark": texts.BENCHMARK, "fictional": True, "names": names}
     truth = {ticker: {"effects": company.effects, "planted": company.planted} for ticker, company in members.items()}
     files = {
         SETTINGS_FILE: [tomli_w.dumps(settings).rstrip()],
-        "truth.json": [json.dumps({"format": 1, **origin, "tickers": truth}, indent=1)],
+        TRUTH_FILE: [json.dumps({"format": 1, **origin, "tickers": truth}, indent=1)],
         f"prices/{texts.BENCHMARK}.csv": index.rows,
     }
     for ticker, company in members.items():

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from memtrader.backtest.results import Results
+from memtrader.report.statistics_words import detection, memorisation
 from memtrader.rules import Protocol
 from memtrader.runs.days import Line
-from memtrader.runs.frames import equity_frame
 
-FEWEST_DAYS = 20
 # Two standard errors, which chance alone exceeds about one time in twenty.
 NOTABLE = 2.0
 
@@ -17,12 +16,13 @@ def verdict(results: Results, lines: Sequence[Line]) -> list[str]:
     """The first sentence is the headline."""
     return [
         _headline(results),
-        _luck(results),
+        detection(results),
         *_tickers(results),
         _risk(results),
         *_calls(lines),
         *_failures(results),
         *_terms(results),
+        *memorisation(results),
     ]
 
 
@@ -34,26 +34,6 @@ def _headline(results: Results) -> str:
     if not results.metrics["agent"].trades:
         return f"The agent never traded. Buying and holding returned {held:+.1%}."
     return f"The agent returned {agent:+.1%} {basis}, {beside} buying and holding ({held:+.1%})."
-
-
-def _luck(results: Results) -> str:
-    if results.days < FEWEST_DAYS:
-        days = "One trading day is" if results.days == 1 else f"{results.days} trading days are"
-        return (
-            f"{days} too few to tell skill from luck, or for the annual figures and the Sharpe ratio to mean anything."
-        )
-    equity = equity_frame(results)
-    gaps = (equity["agent_return"] - equity["buy_and_hold_return"]).dropna()
-    error = float(gaps.std()) / math.sqrt(len(gaps))
-    if not error > 1e-12:
-        return "Day by day, it did just what buying and holding did."
-    size = abs(float(gaps.mean())) / error
-    if size < NOTABLE:
-        return f"Over {results.days} trading days, luck alone can give such a gap ({size:.1f} standard errors)."
-    return (
-        f"The daily gap is {size:.1f} standard errors, which luck alone seldom gives. It is still one window, and it "
-        "means less if other settings were tried."
-    )
 
 
 def _tickers(results: Results) -> Iterator[str]:
@@ -97,8 +77,6 @@ def _terms(results: Results) -> Iterator[str]:
             "The FinLLM rules trade at the very close that the agent has just seen, and their formulas add up log "
             f"returns with no costs. The account in the charts returned {account:+.1%}."
         )
-    if not results.fictional:
-        yield "If the model was trained on text from these dates, it may have known what came next."
 
 
 def _failures(results: Results) -> Iterator[str]:

@@ -9,6 +9,7 @@ from memtrader.market.calendar import LEAD
 from memtrader.runs.journal import Journal, Manifest
 
 UNFINISHED = "The run is not finished"
+PLACEBO = "This is a placebo run: the outcomes in its lessons, feedback and stance belong to other days."
 LOSSES = {
     "late": "document(s) reached the dataset late, and went to the next decision",
     "empty": "document(s) held only markup or legal boilerplate and were dropped",
@@ -24,7 +25,13 @@ LOSSES = {
 def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[str]:
     notes = journal.rows("SELECT DISTINCT value FROM exchanges, json_each(reply, '$.notes') ORDER BY value")
     found = [*manifest.warnings, *(note for (note,) in notes)]
+    if manifest.config.agent.placebo:
+        found.append(PLACEBO)
     for ticker in tickers:
+        if manifest.config.agent.mask and manifest.origin.names[ticker] == ticker:
+            found.append(
+                f"{ticker}: its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
+            )
         found += [*_losses(journal, ticker), *_splices(journal, ticker), *_decided_ahead(journal, ticker)]
     if (last := journal.last_day()) != (end := manifest.config.run.end):
         found.append(f"{UNFINISHED}: it has {f'reached {last}' if last else 'no whole day yet'}, and ends on {end}.")

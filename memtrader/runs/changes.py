@@ -9,7 +9,7 @@ from memtrader.runs.journal import Manifest
 
 MAY_CHANGE = (
     *("run.data", "run.end", "llm.timeout", "llm.retries", "llm.concurrency", "llm.requests_per_minute"),
-    *("llm.max_calls", "llm.max_cost", "llm.max_output_tokens", "llm.offline", "llm.device"),
+    *("llm.max_calls", "llm.max_cost", "llm.max_output_tokens", "llm.offline", "llm.device", "llm.training_cutoff"),
     *(f"{section}.{key}" for section in ("llm", "intake", "embeddings") for key in ("base_url", "api_key_env")),
     *("llm.prompt_price", "llm.output_price", "intake.prompt_price", "intake.output_price", "embeddings.prompt_price"),
 )
@@ -26,7 +26,7 @@ def allowed_changes(folder: Path, stored: Config, wanted: Config) -> Settings:
         what = "; ".join(f"{key} was {_shown(before.get(key))}, and is now {_shown(changes[key])}" for key in refused)
         raise ConfigError(
             f"A run cannot change its model or its settings halfway: {what}. Start a new run. Only limits, time-outs, "
-            "prices, addresses, key names, the dataset's place and the end may change."
+            "prices, addresses, key names, the cutoff, the dataset's place and the end may change."
         )
     return changes
 

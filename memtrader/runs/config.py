@@ -23,7 +23,7 @@ Settings = Mapping[str, Any]
 """Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
 PATH_KEYS = ("run.data", "run.memory_from", "prompts.folder")
 USUAL_WARMUP = 20
-SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "backtest.")
+SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.")
 
 
 class RunConfig(Section):
@@ -127,7 +127,7 @@ class Config(Section):
         """Read a TOML file. Relative paths in it start from its folder."""
         path = Path(path)
         try:
-            given = dict(_flatten(read_toml(path)))
+            given = dict(flatten(read_toml(path)))
         except DataError as error:
             raise ConfigError(str(error)) from error
         try:
@@ -139,7 +139,7 @@ class Config(Section):
 
     def with_settings(self, settings: Settings) -> "Config":
         tree = self.model_dump()
-        for key, value in _flatten(settings):
+        for key, value in flatten(settings):
             *sections, name = key.split(".")
             branch = tree
             for section in sections:
@@ -155,23 +155,23 @@ class Config(Section):
     def for_scoring(self, settings: Settings, also: tuple[str, ...] = ()) -> "Config":
         """As `with_settings`, but a setting that scoring would silently ignore is an error."""
         config = self.with_settings(settings)
-        for key, _ in _flatten(settings):
+        for key, _ in flatten(settings):
             if not key.startswith((*SCORING_KEYS, *also)):
                 raise ConfigError(f"{key} has no bearing on scoring, which takes the decisions as they were made.")
         return config
 
     def settings(self) -> dict[str, Any]:
         """Every value by its dotted key, as JSON would hold it."""
-        return dict(_flatten(json.loads(self.model_dump_json())))
+        return dict(flatten(json.loads(self.model_dump_json())))
 
     @property
     def rules(self) -> Rules:
         return Rules(self.run.protocol, self.backtest.allow_short)
 
 
-def _flatten(tree: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -77,7 +77,8 @@ def equip(
         is_remote = isinstance(model, ServedBackend | HostedEncoder)
         return Line(job, meter, dispatcher if is_remote else None, max_output_tokens, llm.offline, said)
 
-    client = Client(models.decisions, cache, templates, line("decisions", models.decisions, llm.max_output_tokens))
+    deciding = line("decisions", models.decisions, llm.max_output_tokens)
+    client = Client(models.decisions, cache, templates, deciding, llm.repeat)
     intake_client = Client(models.intake, cache, templates, line("intake", models.intake, llm.max_output_tokens))
     prompter = Prompter(config.agent, models.mode, config.rules, templates)
     rehearse(prompter, templates)

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -50,11 +50,12 @@ class Estimate:
         return asdict(self) | {"start": str(self.start), "end": str(self.end)}
 
 
-def estimate(config: Config, backend: Backend | None = None) -> Estimate:
-    plan, inheritance = begin(config.run)
+def estimate(config: Config, backend: Backend | None = None, cache: TrialCache | None = None) -> Estimate:
+    """Estimates that share a `cache` count each request once."""
+    plan, inheritance = begin(config)
     real = open_models(config, backend, will_call=False)
     unbounded = config.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
-    with closing(TrialCache()) as cache:
+    with nullcontext(cache) if cache else closing(TrialCache()) as cache:
         encoder = _StandInEncoder(real.encoder, known_dimensions(real.encoder, cache) or 64)
         equipment = equip(
             unbounded, Models(_stand_in(real.decisions), _stand_in(real.intake), encoder, real.mode), cache
@@ -73,6 +74,26 @@ def estimate(config: Config, backend: Backend | None = None) -> Estimate:
     warnings = [*plan.warnings, *_caps_in_the_way(config, usage)]
     window = (config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored)
     return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, warnings)
+
+
+def sum_of(estimates: Sequence[Estimate]) -> Estimate:
+    """Of runs over the same days."""
+    steps: dict[tuple[str, str], Spending] = {}
+    for step in (step for each in estimates for step in each.steps):
+        own = steps.get((step.job, step.purpose), Spending(step.job, step.purpose))
+        counts = {
+            name: getattr(own, name) + getattr(step, name) for name in ("calls", "prompt_tokens", "output_tokens")
+        }
+        cost = None if step.cost is None else (own.cost or 0) + step.cost
+        steps[step.job, step.purpose] = replace(step, **counts, cost=cost)
+    first, cached = estimates[0], sum(each.usage.cached_calls for each in estimates)
+    return replace(
+        first,
+        usage=Usage.of(list(steps.values()), cached, first.usage.cost is not None),
+        cost_at_limit=first.cost_at_limit and sum(each.cost_at_limit or 0 for each in estimates),
+        seconds=sum(each.seconds for each in estimates),
+        steps=list(steps.values()),
+    )
 
 
 def _seconds(config: Config, steps: Sequence[Spending]) -> int:

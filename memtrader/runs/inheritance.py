@@ -9,7 +9,7 @@ from memtrader.errors import ConfigError
 from memtrader.market.dataset import Dataset
 from memtrader.market.view import Past
 from memtrader.runs.changes import difference
-from memtrader.runs.config import RunConfig
+from memtrader.runs.config import Config, RunConfig
 from memtrader.runs.desk import Standing
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.plan import Plan, make_plan
@@ -40,6 +40,7 @@ class Inheritance:
                     self._estates[ticker] = _Estate(
                         standing, date.fromisoformat(day), number, datetime.fromisoformat(made_at)
                     )
+        self.is_masked = manifest.config.agent.mask
         self._embedder = manifest.models["embeddings"]
         if not self._estates:
             raise ConfigError(
@@ -82,9 +83,12 @@ class Inheritance:
         return standings
 
 
-def begin(run: RunConfig) -> tuple[Plan, Inheritance | None]:
+def begin(config: Config) -> tuple[Plan, Inheritance | None]:
     """The plan of a new run, and what it inherits."""
+    run = config.run
     if run.memory_from is None or not run.tickers:
         return make_plan(run), None
     inheritance = Inheritance(run.memory_from, run.tickers)
+    if config.agent.mask and not inheritance.is_masked:
+        raise ConfigError(f"The memories of {run.memory_from} are not masked, so they would undo agent.mask.")
     return inheritance.plan(run), inheritance

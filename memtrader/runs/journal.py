@@ -123,14 +123,15 @@ class Journal:
     def spending(self) -> list[Spending]:
         return [Spending(*row) for row in self.rows("SELECT * FROM spending ORDER BY job, purpose")]
 
-    def memories(self, ticker: str) -> list[Memory]:
-        """Every memory, as its last change left it."""
+    def memories(self, ticker: str, inherited: bool = False) -> list[Memory]:
+        """Every memory, as its last change left it. Or those that were `inherited`, as they came."""
         rows = self.rows(
             """SELECT memories.*, change, layer, importance, since FROM memories JOIN (
                    SELECT max(id), memory, change, layer, importance, since FROM memory_events
-                   WHERE ticker = ?1 GROUP BY memory
+                   WHERE ticker = ?1 AND (change = 'inherited' OR NOT ?2) GROUP BY memory
                ) ON memory = memories.id WHERE ticker = ?1 ORDER BY memories.id""",
             ticker,
+            inherited,
         )
         return [
             Memory(
@@ -188,7 +189,8 @@ class Journal:
                 agent.made_at.isoformat(),
                 agent.recorded_at and agent.recorded_at.isoformat(),
             ),
-            *(_json(asdict(seen.delivery.tally)), seen.question.stance, seen.question.position, seen.dropped),
+            *(_json(asdict(seen.delivery.tally)), seen.question.stance, seen.question.position),
+            *(_json(seen.question.returns), seen.dropped),
             *(_json([asdict(message) for message in verdict.prompt]), answer.exchanges[-1].reply.text),
             *(_json(answer.value.to_dict() if answer.value else None), answer.problem),
             *(_json(verdict.probabilities), _json(asdict(verdict.prior) if verdict.prior else None)),

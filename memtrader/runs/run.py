@@ -17,12 +17,14 @@ from memtrader.runs.caveats import caveats
 from memtrader.runs.config import Config, Settings
 from memtrader.runs.days import Line
 from memtrader.runs.folder import RunFolder
+from memtrader.runs.journal import Journal
 from memtrader.runs.lives import Life, lives
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from memtrader.backtest.results import Results
+    from memtrader.backtest.scoring import Actions
 
 SEARCH_RESULTS = 10
 
@@ -143,6 +145,7 @@ class Run:
             spliced = "SELECT ticker, date, open * scale, close * scale FROM bars WHERE date BETWEEN ? AND ?"
             for ticker, day, opening, close in journal.rows(f"{spliced} ORDER BY date", *window):
                 bars.setdefault(ticker, []).append(Bar(date.fromisoformat(day), opening, close))
+            baselines = _baselines(journal, tickers, window)
             (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
             warnings = caveats(journal, manifest, tickers)
@@ -156,9 +159,8 @@ class Run:
         if config.rules != self.config.rules:
             warnings.append("The agent decided under other rules than those scored here.")
         made_at = self.config.run.protocol.moment
-        evidence = Evidence(
-            actions, made_at, bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional, warnings
-        )
+        market = (bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional)
+        evidence = Evidence(actions, made_at, *market, warnings, baselines, config.llm.training_cutoff)
         results = score(evidence, config.run.protocol, config.backtest)
         return replace(results, usage=usage, unfilled=[line for line in unfilled if line["ticker"] in tickers])
 
@@ -179,6 +181,24 @@ class Run:
             return date.fromisoformat(day) if isinstance(day, str) else date(day.year, day.month, day.day)
         except ValueError:
             raise ConfigError(f"{day!r} is not a date. Write it like 2025-03-04.") from None
+
+
+def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, dict[str, "Actions"]]:
+    """From the return that each day's prompt showed, and from the labels of the news that it remembered."""
+    from memtrader.backtest.baselines import MOMENTUM_DAYS, follow
+
+    signals = {
+        "momentum": f"""SELECT date, json_extract(returns, '$."{MOMENTUM_DAYS}"') AS signal FROM days
+                        WHERE ticker = ? AND date BETWEEN ? AND ? AND signal NOT NULL""",
+        "sentiment": """SELECT date, sum((sentiment = 'positive') - (sentiment = 'negative'))
+                        FROM documents AS d JOIN memories AS m ON m.ticker = d.ticker AND m.id = d.memory
+                        WHERE d.ticker = ? AND date BETWEEN ? AND ? AND d.kind = 'news' AND sentiment NOT NULL
+                        GROUP BY date""",
+    }
+    return {
+        name: {t: follow({date.fromisoformat(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
+        for name, query in signals.items()
+    }
 
 
 def _one_of(what: str, given: str, choices: list[str]) -> str:

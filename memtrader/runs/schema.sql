@@ -16,6 +16,7 @@ CREATE TABLE days (
     intake TEXT NOT NULL,       -- JSON: what became of the documents
     stance TEXT NOT NULL,
     position INTEGER NOT NULL,  -- before the decision
+    returns TEXT NOT NULL,      -- JSON: the stock's, by days, as the prompt showed them
     dropped INTEGER NOT NULL,   -- recalled memories that did not fit the prompt
     prompt TEXT NOT NULL,       -- JSON messages
     reply TEXT NOT NULL,

@@ -38,7 +38,7 @@ def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
         known = {bar.day for bar, _ in stored}
         if ticker in plan.histories:
             lived = _days_lived(ticker, plan, journal, moment)
-            warnings += _lost_documents(ticker, plan, journal)
+            warnings += _losses(ticker, plan, journal)
         else:
             lived = {day for day in plan.days if day <= (journal.last_day() or date.min)}
         late_bars += [(ticker, bars[day]) for day in sorted(lived - known) if day in bars]
@@ -63,10 +63,15 @@ def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> se
     return lived
 
 
-def _lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
+def lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
+    """The day on which each was read."""
     rows = journal.rows("SELECT * FROM documents WHERE ticker = ? AND date NOT NULL ORDER BY date", ticker)
     present = {document.fingerprint for document in plan.histories[ticker].documents}
-    if not (lost := [row["date"] for row in rows if row["fingerprint"] not in present]):
+    return [row["date"] for row in rows if row["fingerprint"] not in present]
+
+
+def _losses(ticker: str, plan: Plan, journal: Journal) -> list[str]:
+    if not (lost := lost_documents(ticker, plan, journal)):
         return []
     return [
         f"{ticker}: {len(lost)} document(s) that the agent has read, first on {lost[0]}, are changed or gone in the "

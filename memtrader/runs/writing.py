@@ -39,7 +39,7 @@ class Writer:
     def start(self, config: Config, keep_data: bool = False) -> Run:
         """`keep_data` copies the dataset into the run folder."""
         run = config.run
-        plan, inheritance = begin(run)
+        plan, inheritance = begin(config)
         data = Path(run.data or "").resolve()
         with closing(Cache()) as cache:
             equipment = equip(config, open_models(config, self.backend), cache)

@@ -24,7 +24,7 @@ def bars_of(*prices):
 
 def results(tickers, protocol=Protocol.REALISTIC, made_at=Moment.BEFORE_OPEN, benchmark=None, **config):
     actions = {t: dict(zip((bar.day for bar in bars), made, strict=False)) for t, (bars, made) in tickers.items()}
-    bars = {t: bars for t, (bars, _) in tickers.items()} | {"INDEX": benchmark}
+    bars = {t: bars for t, (bars, _) in tickers.items()} | {"INDEX": benchmark or []}
     evidence = Evidence(actions, made_at, bars, benchmark and "INDEX", 252, False, [])
     return score(evidence, protocol, BacktestConfig(**config))
 

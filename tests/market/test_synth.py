@@ -1,4 +1,5 @@
 import json
+import math
 from datetime import date
 from statistics import mean
 
@@ -6,7 +7,7 @@ import pytest
 
 from memtrader import DataError
 from memtrader.market.dataset import Dataset
-from memtrader.market.synth import synthesize
+from memtrader.market.synth import planted_effects, synthesize
 from memtrader.market.synth_texts import EVENTS
 from memtrader.market.view import Clock, MarketView
 from memtrader.rules import Moment
@@ -47,3 +48,19 @@ def test_a_folder_with_files_is_never_overwritten(tmp_path):
     (tmp_path / "mine.txt").write_text("mine")
     with pytest.raises(DataError, match="never overwritten"):
         synthesize(tmp_path)
+
+
+def test_twins_have_the_same_news_and_noise_with_the_opposite_effects_or_none(tmp_path):
+    sessions, effects = {}, {}
+    for twin in (None, "mirrored", "no-effect"):
+        synthesize(folder := tmp_path / str(twin), seed=5, companies=1, days=30, twin=twin)
+        assert (folder / "documents/VELQ.jsonl").read_bytes() == (tmp_path / "None/documents/VELQ.jsonl").read_bytes()
+        sessions[twin] = {str(bar.day): math.log(bar.close / bar.open) for bar in Dataset(folder).bars("VELQ")}
+        effects[twin] = planted_effects(folder)
+    assert effects["no-effect"] == {}
+    assert len(effects[None]) > 10
+    for day, noise in sessions["no-effect"].items():
+        effect = effects[None].get(("VELQ", day), 0)
+        assert (sessions[None][day], sessions["mirrored"][day]) == pytest.approx(
+            (noise + effect, noise - effect), abs=1e-5
+        )

@@ -24,9 +24,9 @@ def test_each_layer_lasts_its_lifetime(layer, days):
     bank = bank_with(Layer(layer))
     for day in range(days + 1):
         bank.advance(day)
-    assert len(bank.recall([EAST])) == 1
+    assert len(bank.recall([EAST], EAST)) == 1
     bank.advance(days + 1)
-    assert bank.recall([EAST]) == []
+    assert bank.recall([EAST], EAST) == []
     assert [event.change for event in bank.take_events()] == ["born", "forgotten"]
     assert (bank.would_last(Layer(layer), days), bank.would_last(Layer(layer), days + 1)) == (True, False)
 
@@ -47,10 +47,11 @@ def test_recall_equals_a_brute_force_ranking(memories, queries, weights, top_k):
     for id_, (layer, age, vector) in enumerate(memories, start=1):
         bank.remember(layer, "news", "text", vectors[vector], age=5 * age)
         constant, importance, decay = TABLE[layer]
-        cosine = max(math.fsum(np.float64(vectors[vector]) * np.float64(vectors[query])) for query in queries)
+        asked, own = ([11], (3, *weights[1:])) if layer is Layer.REFLECTION else (queries, weights)
+        cosine = max(math.fsum(np.float64(vectors[vector]) * np.float64(vectors[query])) for query in asked)
         parts = (min(cosine, 1), math.exp(-5 * age / constant), importance * decay ** (5 * age) / 100)
-        expected[layer].append((-sum(w * part for w, part in zip(weights, parts, strict=True)), id_))
-    recalled = bank.recall([vectors[query] for query in queries])
+        expected[layer].append((-sum(w * part for w, part in zip(own, parts, strict=True)), id_))
+    recalled = bank.recall([vectors[query] for query in queries], vectors[11])
     for layer in Layer:
         best = sorted(expected[layer])[:top_k]
         assert [r.memory.id for r in recalled if r.memory.layer is layer] == [id_ for _, id_ in best]
@@ -61,7 +62,7 @@ def test_a_reserved_memory_is_recalled_on_top_of_the_best():
     bank = bank_with(Layer.SHORT, short={"top_k": 1})
     bank.remember(Layer.SHORT, "news", "second", EAST)
     bank.remember(Layer.SHORT, "news", "irrelevant", -EAST)
-    assert [(r.memory.id, r.reserved) for r in bank.recall([EAST], reserved=[3])] == [(1, False), (3, True)]
+    assert [(r.memory.id, r.reserved) for r in bank.recall([EAST], EAST, reserved=[3])] == [(1, False), (3, True)]
 
 
 @pytest.mark.parametrize(("right", "importance"), [(True, 45 + 15), (False, 45 - 15)])
@@ -79,7 +80,7 @@ def test_a_rewarded_memory_moves_deeper_and_decays_afresh_keeping_its_id_and_age
         bank.advance(day)
         bank.give_feedback([1], right=True)
     bank.advance(12)
-    (recalled,) = bank.recall([EAST])
+    (recalled,) = bank.recall([EAST], EAST)
     assert (recalled.memory.id, recalled.memory.layer, recalled.age) == (1, Layer.MIDDLE, 12)
     assert recalled.importance == pytest.approx(((50 * 0.9 + 15) * 0.9 + 15) * 0.967**10 / 100)
     assert recalled.recency == pytest.approx(math.exp(-12 / 90))
@@ -90,7 +91,7 @@ def test_importance_is_capped_and_moves_end_at_the_long_layer(first, last):
     bank = bank_with(Layer(first))
     for _ in range(10):
         bank.give_feedback([1], right=True)
-    assert [(r.memory.layer, r.importance) for r in bank.recall([EAST])] == [(last, 1.0)]
+    assert [(r.memory.layer, r.importance) for r in bank.recall([EAST], EAST)] == [(last, 1.0)]
 
 
 def test_a_memory_that_keeps_misleading_is_forgotten_and_its_id_is_not_reused():

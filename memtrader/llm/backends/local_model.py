@@ -64,7 +64,7 @@ class LocalModel:
         state, read = self._read(request.prompt, limit)
         matcher = self._matcher(request.schema) if request.schema else None
         # Seeded by the prompt, so that a sampled reply does not depend on what was asked before it.
-        random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode()))
+        random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode(), self._config.repeat))
         written: list[int] = []
         fed, finished = 0, False
         while not finished and len(written) < limit:

@@ -67,7 +67,7 @@ class VllmEngine:
             temperature=self._config.temperature,
             max_tokens=min(limit, request.brief_tokens or limit),
             # Seeded by the prompt, so that a sampled reply does not depend on the rest of its batch.
-            seed=zlib.crc32(repr(request.prompt).encode()),
+            seed=zlib.crc32(repr(request.prompt).encode(), self._config.repeat),
             structured_outputs=StructuredOutputsParams(json=dict(request.schema)) if request.schema else None,
         )
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import date
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,11 +14,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from memtrader.backtest.results import Results
+from memtrader.report import statistics_words
 from memtrader.report.model_views import money, usage_in_a_sentence
 from memtrader.report.page.contents import TickerContents, contents, packed, rounded
 from memtrader.report.results_table import ROWS, figure, strategy_name
 from memtrader.report.terminal_text import printable
 from memtrader.report.verdict import verdict
+from memtrader.runs.audit_record import Audit
 from memtrader.runs.caveats import UNFINISHED, caveats, is_routine
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.frames import equity_frame
@@ -44,6 +47,7 @@ def render(run: Run, results: Results | None) -> str:
         manifest, spending = journal.manifest(), journal.spending()
         config = manifest.config
         tickers = {ticker: contents(journal, manifest, ticker, sleeves.get(ticker)) for ticker in config.run.tickers}
+        audit = _audit_in_words(Audit.load(RunFolder(run.path)), journal.last_day())
         warnings = results.warnings if results else caveats(journal, manifest, list(tickers))
     equity = equity_frame(results) if results else pd.DataFrame()
     names = {name: strategy_name(name, results.benchmark) for name in results.sleeves} if results else {}
@@ -57,7 +61,7 @@ def render(run: Run, results: Results | None) -> str:
         "dates": [f"{day:%Y-%m-%d}" for day in equity.index],
         "curves": [_curve(name, label, equity[name] / config.backtest.cash) for name, label in names.items()],
     }
-    return _template().render(
+    return template("page.html.j2").render(
         name=run.path.resolve().name,
         manifest=manifest,
         config=config,
@@ -66,6 +70,7 @@ def render(run: Run, results: Results | None) -> str:
         verdict=verdict(results, scored) if results else [],
         warnings=[warning for warning in warnings if not is_routine(warning) and not warning.startswith(UNFINISHED)],
         routine=list(filter(is_routine, warnings)),
+        audit=audit,
         names=names,
         months=_monthly_returns(equity, names),
         documents={ticker: _documents(each) for ticker, each in tickers.items()},
@@ -76,7 +81,7 @@ def render(run: Run, results: Results | None) -> str:
     )
 
 
-def _template() -> Template:
+def template(name: str) -> Template:
     jinja = Environment(
         loader=FileSystemLoader(ASSETS),
         autoescape=True,
@@ -91,17 +96,26 @@ def _template() -> Template:
         ROWS=ROWS,
         DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
         figure=figure,
+        words=statistics_words,
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
         script=Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
         unpacking=Markup((ASSETS / "unpacking.js").read_text(encoding="utf-8")),
         plotly=_plotly,
     )
-    return jinja.get_template("page.html.j2")
+    return jinja.get_template(name)
 
 
 @cache
 def _plotly() -> str:
     return packed(files("plotly").joinpath("package_data", "plotly.min.js").read_bytes())
+
+
+def _audit_in_words(audit: Audit | None, last_day: date | None) -> tuple[str, bool]:
+    """With whether it is a warning."""
+    if audit is None:
+        return "This run has not been checked for look-ahead. To do that: memtrader audit RUN", False
+    since = f" That covers the days up to {audit.last_day}." if audit.last_day not in (None, last_day) else ""
+    return f"{audit.headline} {audit.reason}{since}", not audit.passed
 
 
 def _curve(name: str, label: str, growth: "pd.Series[float]") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 // The Plotly charts. They are drawn once Plotly has loaded.
 
 const SYMBOLS = { buy: "triangle-up", sell: "triangle-down", hold: "circle", failed: "x" };
+const DASHES = { benchmark: "dot", momentum: "dash", sentiment: "dashdot" };
 const DOUBLE_CLICK = 300;
 const zooms = {};
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -53,7 +54,7 @@ function plot(id, redraw, traces, layout) {
 
 function drawEquity() {
   const traces = RUN.curves.flatMap(({ key, name, gain, fall }) => {
-    const line = { color: colour(key), width: key === "agent" ? 2.4 : 1.2, dash: key === "benchmark" ? "dot" : "solid" };
+    const line = { color: colour(key), width: key === "agent" ? 2.4 : 1.2, dash: DASHES[key] ?? "solid" };
     const common = { x: RUN.dates, name: inert(name), legendgroup: key, line, mode: RUN.dates.length > 1 ? "lines" : "markers" };
     const fill = key === "agent" ? { fill: "tozeroy", fillcolor: `${colour(key)}22` } : {};
     return [

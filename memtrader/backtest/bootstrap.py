@@ -1,0 +1,82 @@
+"""How far a figure could be off by luck, from resampling whole dates in blocks."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Series = NDArray[np.float64]
+"""Daily returns, with the dates along the last axis."""
+FEWEST_DAYS = 20
+DRAWS = 2000
+LEVEL = 0.95
+POWER = 0.8
+STILL = 1e-12
+
+
+@dataclass(frozen=True)
+class Interval:
+    estimate: float
+    low: float
+    high: float
+    p_value: float
+    """That of a true value of zero."""
+    detectable: float
+    """The least true value that would be told from zero four times in five."""
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def sharpe(returns: Series, periods: int) -> Series:
+    """0 where nothing moved, which a resampled window can be even if the real one is not."""
+    deviation = returns.std(axis=-1, ddof=1)
+    return np.asarray(returns.mean(axis=-1) / np.where(deviation > STILL, deviation, np.inf) * math.sqrt(periods))
+
+
+def interval(
+    statistic: Callable[..., Series], *series: Series, estimate: float | None = None, comparisons: int = 1
+) -> Interval | None:
+    """A 95% interval, which holds for all the `comparisons` at once (Bonferroni). Each draw takes the same dates from
+    every series. None if there are too few days, or if the statistic never varies.
+
+    Percentiles of the draws cover too seldom in a short window, so this is their spread times Student's t.
+    """
+    from scipy.special import stdtr, stdtrit
+
+    days = len(series[0])
+    if days < FEWEST_DAYS:
+        return None
+    block = round(days ** (1 / 3))
+    starts = np.random.default_rng(0).integers(days, size=(DRAWS, math.ceil(days / block), 1))
+    dates = (starts + np.arange(block)).reshape(DRAWS, -1)[:, :days] % days
+    # Blocks are measured from their own mean, which hides this share of the variance.
+    error = float(statistic(*(each[dates] for each in series)).std()) / math.sqrt(1 - block / days)
+    if not error > STILL:
+        return None
+    centre, freedom = float(statistic(*series)) if estimate is None else estimate, 1.5 * days / block
+    reach = float(stdtrit(freedom, 1 - (1 - LEVEL) / 2 / comparisons)) * error
+    p_value = min(1.0, 2 * comparisons * float(stdtr(freedom, -abs(centre) / error)))
+    return Interval(centre, centre - reach, centre + reach, p_value, reach + float(stdtrit(freedom, POWER)) * error)
+
+
+def yearly_gap(one: Series, other: Series, periods: int, comparisons: int = 1) -> Interval | None:
+    """The mean daily return of `one` less that of `other`, times the days in a year."""
+    return interval(lambda gaps: gaps.mean(axis=-1) * periods, one - other, comparisons=comparisons)
+
+
+def deflated_sharpe(
+    ratio: float, days: int, skew: float, kurtosis: float, trials: int, variance_of_trials: float
+) -> float:
+    """The chance that a true Sharpe ratio is above the best that so many trials with no edge would show (Bailey and
+    López de Prado, 2014). The ratio and the variance are daily, not annualized."""
+    normal, gamma = NormalDist(), float(np.euler_gamma)
+    luckiest = 0.0
+    if trials > 1:
+        luckiest = (1 - gamma) * normal.inv_cdf(1 - 1 / trials) + gamma * normal.inv_cdf(1 - 1 / (trials * math.e))
+    error = math.sqrt(max(STILL, 1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2) / (days - 1))
+    return normal.cdf((ratio - luckiest * math.sqrt(variance_of_trials)) / error)

@@ -1,0 +1,180 @@
+"""What a result is worth: its intervals, its rank among random policies, and how it holds up in parts and at cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memtrader.backtest.bootstrap import FEWEST_DAYS, STILL, Interval, Series, interval, sharpe, yearly_gap
+from memtrader.backtest.ledger import growths
+from memtrader.backtest.metrics import Metrics
+from memtrader.backtest.sleeve import Terms
+from memtrader.market.prices import Bar
+
+MOST_POLICIES = 1000
+HIGHEST_COST_BPS = 1000.0
+_COSTS_BPS = np.concatenate([[0], np.geomspace(0.1, HIGHEST_COST_BPS, 199)])
+Memorisation = Literal["fictional", "unknown", "before", "mixed", "after"]
+
+
+@dataclass(frozen=True)
+class Returns:
+    """Each strategy's daily returns on the basis of its metrics, with the tickers of a date taken together."""
+
+    days: list[date]
+    of: dict[str, Series]
+    are_logs: bool
+    periods: int
+    interest: float
+
+    def total(self, returns: Series) -> float:
+        return float(returns.sum() if self.are_logs else (1 + returns).prod() - 1)
+
+    def sharpe(self, returns: Series) -> Series:
+        return sharpe(returns - self.interest, self.periods)
+
+
+@dataclass(frozen=True)
+class Accounts:
+    """All that the ledger needs to trade again."""
+
+    days: Sequence[date]
+    bars: Mapping[str, Sequence[Bar]]
+    targets: Mapping[str, Mapping[str, Mapping[date, int]]]
+    """By strategy and ticker."""
+    terms: Terms
+
+    def growths(self, strategy: str, fees: Series, shifts: NDArray[np.int_]) -> Series:
+        """The portfolio's, with its positions moved round the window by each shift."""
+        total = np.zeros(len(fees))
+        for ticker, wanted in self.targets[strategy].items():
+            bars, position, held = self.bars[ticker], 0, []
+            for bar in bars:
+                held.append(position := wanted.get(bar.day, position))
+            positions = np.array(held, dtype=np.int8)
+            free = np.flatnonzero([bar.day in wanted for bar in bars])
+            moved = np.tile(positions, (len(shifts), 1))
+            moved[:, free] = positions[free][(np.arange(len(free)) - shifts[:, None]) % max(1, len(free))]
+            if len(free):  # After the last fill, the position stays.
+                moved[:, free[-1] :] = moved[:, free[-1:]]
+            total += growths(self.days, bars, moved, fees, self.terms)
+        return total / len(self.targets[strategy])
+
+
+@dataclass(frozen=True)
+class RandomPolicies:
+    policies: int
+    beaten: float
+    """The share of them that returned less than the agent. A tie counts half."""
+    median_return: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """Of the window."""
+
+    name: str
+    days: int
+    cumulative_return: dict[str, float]
+    sharpe_ratio: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Statistics:
+    sharpe_ratio: Interval | None
+    sharpe_gap: Interval | None
+    return_gap: Interval | None
+    """The gaps are to buy-and-hold, and by the year."""
+    random_policies: RandomPolicies | None
+    beta: dict[str, float | None]
+    break_even_bps: dict[str, float | None]
+    """The cost of a trade at which the lead over `cash` or `buy_and_hold` is gone. None if there never is one."""
+    years: list[Part]
+    training_cutoff: str | None
+    memorisation: Memorisation
+    around_cutoff: list[Part]
+
+
+def statistics(
+    returns: Returns, accounts: Accounts, metrics: Mapping[str, Metrics], cutoff: date | None, is_fictional: bool
+) -> Statistics:
+    agent, held = returns.of["agent"], returns.of["buy_and_hold"]
+    own, other = metrics["agent"].sharpe_ratio, metrics["buy_and_hold"].sharpe_ratio
+    sharpe_gap = None
+    if own is not None and other is not None:
+        sharpe_gap = interval(lambda a, b: returns.sharpe(a) - returns.sharpe(b), agent, held, estimate=own - other)
+    memorisation = "fictional" if is_fictional else _memorisation(accounts.days, cutoff)
+    sides = ["up to the cutoff" if cutoff and day <= cutoff else "after the cutoff" for day in returns.days]
+    return Statistics(
+        sharpe_ratio=None if own is None else interval(returns.sharpe, agent, estimate=own),
+        sharpe_gap=sharpe_gap,
+        return_gap=yearly_gap(agent, held, returns.periods),
+        random_policies=_random_policies(accounts),
+        beta={name: _beta(agent, returns.of[name]) for name in ("buy_and_hold", "benchmark") if name in returns.of},
+        break_even_bps=_break_even(accounts),
+        years=_parts(returns, [str(day.year) for day in returns.days]),
+        training_cutoff=str(cutoff) if cutoff else None,
+        memorisation=memorisation,
+        around_cutoff=_parts(returns, sides) if memorisation == "mixed" else [],
+    )
+
+
+def _random_policies(accounts: Accounts) -> RandomPolicies | None:
+    """The agent's own positions, started on another day and wrapped round. They keep its exposure, its trades (give or
+    take one at each end), the lengths of its spells and how its tickers move together, and lose only its timing."""
+    count = max(len(wanted) for wanted in accounts.targets["agent"].values())
+    if len(accounts.days) < FEWEST_DAYS:
+        return None
+    others = np.random.default_rng(0).permutation(np.arange(1, count))[:MOST_POLICIES]
+    shifts = np.concatenate([[0], others])
+    found = accounts.growths("agent", np.full(len(shifts), accounts.terms.fee), shifts)
+    leads = found[0] - found[1:]
+    if not (np.abs(leads) > STILL).any():  # It never changed its position, so there is no timing to judge.
+        return None
+    beaten = np.mean(np.where(np.abs(leads) > STILL, leads > 0, 0.5))
+    return RandomPolicies(len(others), float(beaten), float(np.median(found[1:])) - 1)
+
+
+def _break_even(accounts: Accounts) -> dict[str, float | None]:
+    at_costs = partial(accounts.growths, fees=_COSTS_BPS / 10_000, shifts=np.zeros(len(_COSTS_BPS), dtype=int))
+    agent, cash = at_costs("agent"), (1 + accounts.terms.interest) ** len(accounts.days)
+    return {"cash": _crossing(agent - cash), "buy_and_hold": _crossing(agent - at_costs("buy_and_hold"))}
+
+
+def _crossing(leads: Series) -> float | None:
+    if leads[0] <= 1e-9:
+        return None
+    for (low, before), (high, after) in pairwise(zip(_COSTS_BPS, leads, strict=True)):
+        if after <= 0:
+            return float(low + (high - low) * before / (before - after))
+    return HIGHEST_COST_BPS
+
+
+def _beta(returns: Series, market: Series) -> float | None:
+    if len(market) < 2 or market.std() <= STILL:
+        return None
+    return float(np.cov(returns, market)[0, 1] / market.var(ddof=1))
+
+
+def _memorisation(days: Sequence[date], cutoff: date | None) -> Memorisation:
+    if cutoff is None:
+        return "unknown"
+    return "before" if days[-1] <= cutoff else "mixed" if days[0] <= cutoff else "after"
+
+
+def _parts(returns: Returns, labels: Sequence[str]) -> list[Part]:
+    parts = []
+    for label in dict.fromkeys(labels):
+        within = {name: series[np.array(labels) == label] for name, series in returns.of.items()}
+        totals = {name: returns.total(series) for name, series in within.items()}
+        ratios = {
+            name: float(returns.sharpe(series)) if len(series) > 1 and series.std() > STILL else None
+            for name, series in within.items()
+        }
+        parts.append(Part(label, len(within["agent"]), totals, ratios))
+    return parts

@@ -1,0 +1,114 @@
+"""The commands that test a result."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from memtrader.cli import options
+from memtrader.cli.options import parse_settings
+from memtrader.cli.output import print_findings, progress_bar
+from memtrader.cli.study_views import audit_view, explanation_view, sweep_view
+from memtrader.errors import RunStoppedError
+
+
+def audit(
+    run: options.RunPath,
+    days: Annotated[int, Option(metavar="N", help="How many days to sample.")] = 8,
+    seed: Annotated[int, Option(metavar="N", help="Another seed samples other days.")] = 0,
+    data: Annotated[Path | None, Option(metavar="DIR", help="The run's dataset, if it has moved.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check a run for look-ahead, with no model call. The exit status is 0 only if it passes."""
+    from memtrader.studies.audit import audit_run
+
+    found = audit_run(run, days=days, data=data, seed=seed)
+    print_findings(found.to_dict() if as_json else audit_view(found), [])
+    raise Exit(0 if found.passed else 1)
+
+
+def why(
+    run: options.RunPath,
+    ticker: Annotated[str, Argument(metavar="TICKER", help="One of the run's tickers.")],
+    day: Annotated[str, Argument(metavar="DATE", help="The decision's day.")],
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Ask a day again without each recalled memory, to see which ones move the decision."""
+    from memtrader.studies.why import explain_decision
+
+    found = explain_decision(run, ticker, day, settings=parse_settings(settings))
+    print_findings(found.to_dict() if as_json else explanation_view(found), found.warnings)
+
+
+def ablate(
+    tickers: options.Tickers = None,
+    data: options.DataOrFetch = None,
+    start: options.Start = None,
+    end: options.End = None,
+    warmup: options.Warmup = None,
+    protocol: options.Protocol = None,
+    model: options.Model = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    arms: Annotated[
+        list[str] | None, Option(metavar="NAME,...", help="Only these beside full memory, as in no_reflection,placebo.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="A new folder, or that of an ablation to go on with.")
+    ] = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run the same days with parts of memory taken away, and with a placebo."""
+    from memtrader.api import given
+    from memtrader.report.ablation_views import ablation_view
+    from memtrader.report.model_views import estimate_view
+    from memtrader.studies.ablation import estimate_ablation, run_ablation
+
+    window = {
+        "run.tickers": tickers or None,
+        "run.data": data,
+        "run.start": start,
+        "run.end": end,
+        "run.warmup": warmup,
+    }
+    chosen = {**parse_settings(settings), **given({**window, "run.protocol": protocol, "llm.model": model})}
+    if dry_run:
+        estimate = estimate_ablation(config, chosen, arms)
+        print_findings(estimate.to_dict() if as_json else estimate_view(estimate), estimate.warnings)
+        return
+    try:
+        with progress_bar() as progress:
+            found = run_ablation(config, settings=chosen, arms=arms, out=out, progress=progress)
+    except KeyboardInterrupt as stop:
+        raise RunStoppedError(str(stop) or "Interrupted.") from None
+    print_findings(found.to_dict() if as_json else ablation_view(found), found.warnings)
+
+
+def sweep(
+    grid: Annotated[
+        Path, Argument(metavar="GRID_FILE", help="Models, settings, tickers, windows and repeats, in TOML.")
+    ],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/ and the grid's name. It resumes.")] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Runs at once on this machine. Default: 4, or 1 with a local model.")
+    ] = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, as in tcp://host:8786.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs that are left, and start none.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run every combination in a grid, and compare them. The exit status is 1 if a run failed."""
+    from memtrader.report.terminal_text import printable
+    from memtrader.studies.sweep.running import run_sweep, runs_left
+
+    if dry_run:
+        left = runs_left(grid, out)
+        print_findings({"runs": left} if as_json else [*map(printable, left), f"{len(left)} run(s) are left."], [])
+        return
+    try:
+        found = run_sweep(grid, out=out, jobs=jobs, cluster=cluster)
+    except KeyboardInterrupt:
+        raise RunStoppedError("Interrupted. To continue, run the same command again.") from None
+    print_findings(found.to_dict() if as_json else sweep_view(found), found.warnings)
+    raise Exit(1 if any(run.error for run in found.runs) else 0)

@@ -1,0 +1,43 @@
+"""An audit's result, as it is kept in the run's folder for the report."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from memtrader.runs.folder import RunFolder, replace_file
+
+FILE_NAME = "audit.json"
+
+
+class Audit(BaseModel):
+    format: Literal[1] = 1
+    passed: bool | None
+    """None where it could not be run."""
+    reason: str
+    last_day: date | None = None
+    """How far the run had come."""
+    days: list[date] = []
+    """Those after which the future was scrambled."""
+    difference: dict[str, str | None] | None = None
+
+    @property
+    def headline(self) -> str:
+        return {True: "The audit passed.", False: "The audit failed.", None: "The run could not be audited."}[
+            self.passed
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def save(self, folder: RunFolder) -> None:
+        replace_file(folder.path / FILE_NAME, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, folder: RunFolder) -> "Audit | None":
+        try:
+            return cls.model_validate_json((folder.path / FILE_NAME).read_bytes())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValidationError):
+            return cls(passed=None, reason=f"Its {FILE_NAME} cannot be read. Audit it again.")

@@ -1,0 +1,1 @@
+"""Tests of a result: the audit, ablations, what moved a decision, and sweeps."""
