@@ -64,7 +64,13 @@ def run_backtest(
         ahead = estimate(chosen, backend)
         days = f"{ahead.days} trading day(s) from {ahead.start} to {ahead.end}, after {ahead.warmup_days} of warm-up"
         log.info("The run has %s, and about %s. %s", days, usage_in_words(ahead.usage), duration_in_words(ahead))
-    return _reported(lambda: Writer(folder, backend, progress).start(chosen))
+    return start_run(chosen, folder, backend, progress)
+
+
+def start_run(
+    config: Config, folder: RunFolder, backend: Backend | None, progress: Callable[[Progress], None] | None
+) -> Run:
+    return _reported(lambda: Writer(folder, backend, progress).start(config))
 
 
 def estimate_backtest(

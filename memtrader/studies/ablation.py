@@ -1,6 +1,5 @@
 """Runs the same days with parts of memory taken away, and measures what each part was worth."""
 
-import gc
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -9,11 +8,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from memtrader.api import chosen_config, resume_run, run_backtest
+from memtrader.api import chosen_config, resume_run, start_run
 from memtrader.backtest.bootstrap import yearly_gap
 from memtrader.backtest.results import Results
 from memtrader.errors import ConfigError, RunFolderError, RunInterrupted, RunStoppedError
 from memtrader.llm.backend import Backend
+from memtrader.llm.backends import open_backend
 from memtrader.llm.cache import TrialCache
 from memtrader.market.synth import planted_effects
 from memtrader.memory.layers import MAX_IMPORTANCE
@@ -26,7 +26,7 @@ from memtrader.runs.config import Config, Settings
 from memtrader.runs.equipment import open_models
 from memtrader.runs.estimate import Estimate, estimate, sum_of
 from memtrader.runs.fetched import with_fetched_data
-from memtrader.runs.folder import replace_file
+from memtrader.runs.folder import RunFolder, replace_file
 from memtrader.runs.loop import Progress
 from memtrader.runs.plan import make_plan
 from memtrader.runs.run import Run
@@ -63,10 +63,10 @@ def run_ablation(
     stamp = f"ablation-{'-'.join(base.run.tickers[:3])}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     folder, runs = Path(out) if out else Path("runs", stamp), {}
     base = _agreed(folder, base, backend)
+    backend = backend or open_backend(base.llm)  # One for all the arms, so that a local model loads once.
     for number, name in enumerate(names, start=1):
         log.info("Arm %d of %d: %s", number, len(names), name)
         arm = base.with_settings(ARMS[name])
-        gc.collect()  # The last arm's model is held in a cycle, and each would add gigabytes.
         try:
             if (folder / name).exists():
                 limits = {
@@ -74,7 +74,7 @@ def run_ablation(
                 }
                 runs[name] = resume_run(folder / name, settings=limits, backend=backend, progress=progress)
             else:
-                runs[name] = run_backtest(config=arm, out=folder / name, backend=backend, progress=progress)
+                runs[name] = start_run(arm, RunFolder(folder / name), backend, progress)
         except (RunStoppedError, RunInterrupted) as stop:
             cause = str(stop).partition("To continue:")[0]
             raise type(stop)(
