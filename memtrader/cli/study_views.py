@@ -50,6 +50,12 @@ def explanation_view(found: "Explanation") -> Iterator[RenderableType]:
     yield table
     movers, cited = ([str(m.id) for m in found.memories if getattr(m, flag)] for flag in ("changes_action", "cited"))
     moved = f"Leaving out {' or '.join(movers)} changes it" if movers else "No one memory changes the decision"
+    if unanswered := [str(memory.id) for memory in found.memories if memory.without.action == "failed"]:
+        yield Text(
+            f"Without {' or '.join(unanswered)}, the model gave no usable answer, so nothing is known of those.",
+            style="red",
+        )
+        moved = moved if movers else "None of the others changes the decision"
     strongest = max(found.memories, key=lambda memory: memory.support or 0)
     most = f", and {strongest.id} adds most to it" if (strongest.support or 0) > 0 else ""
     yield f"{moved}{most}. The model cited {' and '.join(cited) or 'none'}."
@@ -61,7 +67,7 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
         cells = [cell for cell in sweep.table if cell.window == window]
         yield Text(f"{window.capitalize()}: return and Sharpe ratio, mean ± deviation over repeats", style="bold")
         columns = list(dict.fromkeys(cell.tickers for cell in cells))
-        table = _table("", *columns, "Failed")
+        table = _table("", *columns, "Failed decisions")
         held = {cell.tickers: cell for cell in cells if cell.buy_and_hold_return is not None}
         for variant in dict.fromkeys(cell.variant for cell in cells):
             own = [cell for cell in cells if cell.variant == variant]
@@ -75,10 +81,12 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
             table.add_row(printable(each.variant), printable(each.against.replace("_", " ")), points(each.gap))
         yield table
         yield f"These pair the same tickers and dates, and the intervals hold for all {len(sweep.differences)} at once."
-    if best := sweep.best:
+    if (best := sweep.best) and best.deflated_sharpe is not None:
+        chance = "over 99%" if best.deflated_sharpe > 0.99 else f"{best.deflated_sharpe:.0%}"
         yield printable(
             f"The best run is {best.name}, with a Sharpe ratio of {best.sharpe_ratio:.2f}. Deflated for {sweep.trials} "
-            f"trial(s), the chance that its true ratio beats luck is {best.deflated_sharpe:.0%}. 95% is the usual bar."
+            f"trial(s), the chance that its true ratio is above zero is {chance}, where 95% is the usual bar. A rising "
+            "stock can pass that bar too, so see the gaps to buy-and-hold."
         )
     for run in (run for run in sweep.runs if run.error):
         yield Text(printable(f"{run.name} failed: {run.error}"), style="red")

@@ -54,6 +54,9 @@ _BY_PREFIX = dict.fromkeys(("", "NASDAQ", "NYSE", "AMEX", "NYSEARCA", "OTC"), ""
 }
 # As Stooq, Reuters and Bloomberg mark a listing in the United States.
 _US_SUFFIX = re.compile(r"\.(?:US|O|OQ|N)$| U[SNW](?: EQUITY)?$")
+_LEGAL_FORM = re.compile(
+    r"(?:[,\s]+(?:inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$", re.I
+)
 _TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 
 
@@ -78,3 +81,8 @@ def ticker_in(text: str) -> str | None:
 def same_ticker(one: str, other: str) -> bool:
     """Vendors write BRK.B or BRK-B, and BTCUSD or BTC-USD."""
     return one == other or re.sub(r"[._-]", "", one) == re.sub(r"[._-]", "", other)
+
+
+def short_name(name: str) -> str:
+    """A company as the news calls it, without its legal form."""
+    return _LEGAL_FORM.sub("", name).removesuffix(".com")

@@ -102,10 +102,12 @@ def _verdict(ablation: "Ablation") -> Iterator[str]:
         yield f"Full memory did worse than {named(better)}, by more than luck would explain."
     if not beaten and not better:
         yield "These days do not show that memory helped, or that it hurt: luck could explain every difference."
-    if unclear := [gain.detectable for _, gain in gains if not gain.excludes_zero]:
-        yield (
-            f"Where an interval includes zero, only a lead of {100 * min(unclear):,.0f} points a year or more was "
-            "likely to be seen, so a smaller one is not ruled out."
+    if unclear := sorted({round(100 * gain.detectable) for _, gain in gains if not gain.excludes_zero}):
+        needed = (
+            f"{unclear[0]:,} to {unclear[-1]:,} points a year, by the arm"
+            if unclear[1:]
+            else f"{unclear[0]:,} points a year"
         )
+        yield f"Where an interval includes zero, these days could detect only a lead of {needed}. A smaller one is not ruled out."
     if len(others) > 1:
         yield f"The intervals are widened to hold for all {len(others)} comparisons at once."

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 MEMORISATION = {
     "unknown": "The model's training cutoff is unknown (llm.training_cutoff), so it may remember what came next.",
     "before": "The whole window is before the model's training cutoff, {}, so it may remember what came next.",
-    "mixed": "The model may remember the days up to its training cutoff, {}. Only the later ones are a test.",
+    "mixed": (
+        "The model may remember the days up to its training cutoff, {}, and the intervals include those. For the "
+        "later days alone, score the run with --start."
+    ),
     "after": "The whole window is after the model's training cutoff, {}.",
 }
 

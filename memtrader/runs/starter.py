@@ -31,6 +31,8 @@ EXAMPLES = {
     "output_price": 1.6,
     "max_cost": 5.0,
     "max_calls": 2000,
+    "training_cutoff": "2024-06-01",
+    "mask_words": ["a product", "a founder"],
     "mode": "generate",
     "cost_bps": 5.0,
     "borrow_rate": 0.01,

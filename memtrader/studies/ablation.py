@@ -63,6 +63,8 @@ def run_ablation(
     stamp = f"ablation-{'-'.join(base.run.tickers[:3])}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     folder, runs = Path(out) if out else Path("runs", stamp), {}
     base = _agreed(folder, base, backend)
+    # Leaving out arms that have been seen would narrow the intervals of the rest.
+    names = [name for name in ARMS if name in names or (folder / name).exists()]
     backend = backend or open_backend(base.llm)  # One for all the arms, so that a local model loads once.
     for number, name in enumerate(names, start=1):
         log.info("Arm %d of %d: %s", number, len(names), name)

@@ -38,6 +38,10 @@ def audit_run(path: str | Path, *, days: int = SAMPLED_DAYS, data: str | Path | 
         except (DataError, ModelError, ConfigError) as error:
             moved = " If the dataset has moved, pass --data." if isinstance(error, DataError) else ""
             audit = Audit(passed=None, reason=f"{error}{moved}")
+        last_day = audit.last_day or journal.last_day()
+    if last_day is None:
+        return audit
+    audit = audit.model_copy(update={"last_day": last_day})
     try:
         audit.save(folder)
         write_report(folder.path)
@@ -88,7 +92,7 @@ def _audit(
                 passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
             )
     reason = (
-        f"On {len(sampled)} of its {len(lived)} days, another future left every prompt, prior and memory as it was."
+        f"On {len(sampled)} of its {len(lived)} days, another future left every prompt, memory and decision as it was."
     )
     inherited = " The memory that it started from is another run's, and needs its own audit." * bool(
         config.run.memory_from

@@ -26,7 +26,9 @@ class Replay:
     """It reads all that it needs of the journal when it is made, so the run may go on meanwhile."""
 
     def __init__(self, journal: Journal, config: Config, cache: Cache) -> None:
-        rows = journal.rows("SELECT date, ticker, made_at, prompt, prior, intake FROM days ORDER BY date, ticker")
+        rows = journal.rows(
+            "SELECT date, ticker, made_at, prompt, prior, decision, intake FROM days ORDER BY date, ticker"
+        )
         self._days = {(row["ticker"], date.fromisoformat(row["date"])): row for row in rows}
         self._events: dict[tuple[str, str], list[tuple[Any, ...]]] = defaultdict(list)
         for ticker, day, *event in journal.rows(
@@ -108,11 +110,12 @@ class Replay:
         events = [
             (e.memory.id, e.change, e.memory.layer.value, e.memory.importance, e.memory.text) for e in record.events
         ]
-        prior = json.loads(row["prior"] or "null")
+        prior, decision = json.loads(row["prior"] or "null"), verdict.answer.value
         pairs = {
             "memories": (_lines(self._events[ticker, str(day)]), _lines([_event(*event) for event in events])),
             "prompt": (as_text(tuple(Message(**m) for m in json.loads(row["prompt"]))), as_text(verdict.prompt)),
             "prior": (_rounded(prior and prior["means"]), _rounded(verdict.prior.means if verdict.prior else None)),
+            "decision": (str(json.loads(row["decision"] or "null")), str(decision.to_dict() if decision else None)),
         }
         for what, (then, now) in pairs.items():
             if then != now:

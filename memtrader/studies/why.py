@@ -11,7 +11,7 @@ from typing import Any
 from memtrader.agent.calibrated import CalibratedDecider
 from memtrader.agent.deciding import Decider
 from memtrader.agent.question import Question, identity_in_prompts
-from memtrader.errors import RunFolderError
+from memtrader.errors import ModelError, RunFolderError
 from memtrader.llm.backend import Backend
 from memtrader.llm.cache import Cache
 from memtrader.llm.meter import Usage
@@ -82,6 +82,8 @@ def explain_decision(
         recalled = question.recalled
         questions = [replace(question, recalled=recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
         whole, *others = _read(equipment.decider, [question, *questions], prior)
+    if whole.action == days.FAILED or (others and all(other.action == days.FAILED for other in others)):
+        raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")
     influences = [_influence(r, whole, other, days.cited(line)) for r, other in zip(recalled, others, strict=True)]
     influences.sort(key=lambda each: (not each.changes_action, -abs(each.support or 0)))
     warnings = []
@@ -125,5 +127,5 @@ def _influence(recalled: Recalled, whole: Reading, without: Reading, cited: Sequ
     memory, support = recalled.memory, None
     if whole.probabilities and without.probabilities:
         support = whole.probabilities[whole.action] - without.probabilities[whole.action]
-    changes = without.action != whole.action and days.FAILED not in (whole.action, without.action)
+    changes = without.action not in (whole.action, days.FAILED)
     return Influence(memory.id, memory.layer.value, memory.text, memory.id in cited, without, changes, support)

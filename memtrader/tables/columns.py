@@ -25,13 +25,16 @@ class Columns:
         needs: Sequence[Sequence[Collection[str]]],
         lacking: str,
         chosen: Mapping[str, str] | None = None,
+        telling: Collection[str] = (),
     ) -> None:
         """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
-        for a field, or "" for none. `lacking` says what a table that does not fit should have."""
+        for a field, or "" for none. `lacking` says what a table that does not fit should have. A JSON object may
+        leave keys out, so one with a `telling` field is a row, whatever it lacks."""
         self._chosen = chosen or {}
         taken = {plain_name(heading) for heading in self._chosen.values()}
         self._spellings = {field: [s for s in names if s not in taken] for field, names in spellings.items()}
         self._needs = needs
+        self._telling = telling
         self._lacking = lacking
         self.find = lru_cache(maxsize=1024)(self._find)
         self.fits = lru_cache(maxsize=1024)(self._fits)
@@ -43,6 +46,10 @@ class Columns:
             if headings.count(best) > 1 or (len(same) > 1 and field not in self._chosen):
                 return f"there are several {field} columns. Keep one."
         return None
+
+    def tells(self, value: Mapping[str, object]) -> bool:
+        found = self.find(tuple(value))
+        return any(isinstance(value[found[field][0]], str) for field in self._telling if field in found)
 
     def absent(self, headings: Iterable[str]) -> list[str]:
         """The headings that the user chose and that are not among these."""

@@ -58,7 +58,10 @@ class Table:
     def _json_rows(self) -> Iterator[Row]:
         values = json_values(self.path)
         opening = list(islice(values, 2))
-        if len(opening) == 1 and not self._search.is_record(opening[0][1]):
+        is_lone_row = len(opening) == 1 and (
+            self._search.is_record(opening[0][1]) or self._columns.tells(opening[0][1])
+        )
+        if len(opening) == 1 and not is_lone_row:
             yield from self._nested_rows(opening[0][1])
             return
         count, fitted, line = 0, False, 0
@@ -71,7 +74,7 @@ class Table:
             for record in inner or ([value] if isinstance(value, dict) else []):
                 count += 1
                 yield place if has_own_line else Place(self.path, count, "item"), record
-        if opening and not fitted:
+        if opening and not fitted and not self._columns.tells(opening[0][1]):
             raise self._misfit(opening[0][1])
 
     def _parquet_rows(self) -> Iterator[Row]:

@@ -20,15 +20,20 @@ from tests.models import Scripted, ScriptedScorer
             "Q1'25, FY25, 1Q25, fiscal 2024, in May and by October",
             "Q1[year], FY[year], 1Q[year], fiscal [year], in [date] and by [date]",
         ),
+        ("A Zorbex co-founder backs Zorbexes, #onZorbex", "the company co-founder backs the companyes, #onthe company"),
+        ("zorbex rose in q1'25", "the company rose in q1[year]"),
+        ("Due by the end of March, in Q125", "Due by the end of [date], in Q1[year]"),
+        ("The Russell 2000 rose", None),
         ("The Glimmer phone sells", "The [name] phone sells"),
         ("Sales may rise 12% to $2025 million, or 2,019.5 units. May it last", None),
     ],
 )
 def test_names_tickers_and_dates_are_hidden_and_amounts_are_not(text, masked):
-    assert mask(text, "ZRBX", "Zorbex", ["glimmer"]) == (masked or text)
+    assert mask(text, "ZRBX", "Zorbex, Inc.", ["glimmer"]) == (masked or text)
 
 
-def test_a_short_ticker_is_not_taken_for_a_word():
+def test_a_word_is_not_taken_for_a_ticker_or_a_name():
+    assert mask("Target lifts its target", "TGT", "Target") == "the company lifts its target"
     assert mask("A rival of Agile (A) buys $A", "A", "Agile") == "A rival of the company buys the company"
 
 

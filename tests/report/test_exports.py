@@ -46,10 +46,9 @@ def test_the_csv_files_hold_the_frames_and_the_returns_give_the_metrics(eventful
 def test_the_decisions_file_scores_as_the_run_does(cli, eventful):
     scoring = ["--data", eventful.config.run.data, "--set", "backtest.allow_short=true", "--json"]
     scored = json.loads(cli("score", eventful.path / "decisions.csv", *scoring).out)
-    assert (scored["decisions"], scored["metrics"]) == (
-        eventful.results().decisions,
-        eventful.results().to_dict()["metrics"],
-    )
+    expected = eventful.results().to_dict()
+    del expected["metrics"]["sentiment"]  # Its labels are in the journal, and not in the file.
+    assert (scored["decisions"], scored["metrics"]) == (expected["decisions"], expected["metrics"])
 
 
 def test_hostile_text_is_no_formula_in_the_file_and_unchanged_in_the_frame(eventful):
@@ -83,12 +82,12 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
             ["buy", "sell"],
             [
                 "points more than",
-                "luck alone seldom gives",
+                "Luck alone seldom gives",
                 "29 came right (100%). Always saying buy would have got 52%",
             ],
         ),
-        (["sell", "buy"], ["points less than", "luck alone seldom gives", "0 came right (0%)"]),
-        (["buy", "hold", "sell"], ["luck alone can give"]),
+        (["sell", "buy"], ["points less than", "Luck alone seldom gives", "0 came right (0%)"]),
+        (["buy", "hold", "sell"], ["Luck alone can give"]),
         (["buy"], ["the same as", "just what buying and holding did"]),
         (["hold"], ["never traded"]),
     ],

@@ -95,6 +95,8 @@ def test_an_ablation_that_stops_goes_on_but_not_with_other_settings(market):
     with pytest.raises(ConfigError, match=r"agent\.risk = 'adaptive', not 'averse'"):
         ablate(**{"agent.risk": "averse"})
     assert [sum(arm.decisions.values()) for arm in ablate().arms] == [6, 6]
+    later = run_ablation(settings=settings, arms="no_long", out="out", backend=Scripted())
+    assert [arm.name for arm in later.arms] == ["full", "no_long", "placebo"]
 
 
 def test_the_command_prints_a_table_and_its_dry_run_counts_intake_once(market, cli, server):

@@ -12,7 +12,7 @@ from memtrader.agent import agent, reflection
 from memtrader.market.calendar import Calendar
 from memtrader.market.view import MarketView
 from tests.datasets import DAYS, news, walk, write_dataset
-from tests.models import Scripted, ScriptedScorer
+from tests.models import Scripted, ScriptedScorer, decision
 
 END = "2024-01-19"
 
@@ -98,9 +98,16 @@ def test_without_its_data_a_run_is_not_audited_and_does_not_pass(market, backtes
     assert "could not be audited" in cli("audit", run.path, "--data", "moved").out
 
 
-def test_a_journal_that_was_changed_fails(market, backtest):
-    run = backtest("VELQ", market, end="2024-01-08")
+@pytest.mark.parametrize(
+    ("what", "change"),
+    [
+        ("prompt", "replace(prompt, 'careful', 'lucky')"),
+        ("decision", "json_set(decision, '$.investment_decision', 'buy')"),
+    ],
+)
+def test_a_journal_that_was_changed_fails(market, backtest, what, change):
+    run = backtest("VELQ", market, end="2024-01-08", backend=Scripted(lambda _: decision("sell")))
     with closing(sqlite3.connect(run.path / "journal.sqlite")) as journal, journal:
-        journal.execute("UPDATE days SET prompt = replace(prompt, 'careful', 'lucky') WHERE date = '2024-01-04'")
+        journal.execute(f"UPDATE days SET {what} = {change} WHERE date = '2024-01-04'")
     found = audit_run(run.path)
-    assert (found.passed, found.difference["date"], found.difference["what"]) == (False, "2024-01-04", "prompt")
+    assert (found.passed, found.difference["date"], found.difference["what"]) == (False, "2024-01-04", what)

@@ -67,6 +67,12 @@ def test_a_sweep_gives_means_over_repeats_survives_a_failed_run_and_resumes(grid
     assert (against_first["variant"], against_first["against"]) == ("second", "openai:scripted")
     assert against_first["gap"]["estimate"] == pytest.approx(252 * (sum(daily[2:]) - sum(daily[:2])) / 2)
 
+    without_the_second = run_sweep(grid("repeats = 2"))
+    assert without_the_second.trials == 4
+    assert [run.deflated_sharpe for run in without_the_second.runs] == pytest.approx(
+        [run["deflated_sharpe"] for run in whole["runs"][:2]]
+    )
+
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_runs_as_one_machine(grid, server, tmp_path, monkeypatch):
     from distributed import Client, LocalCluster

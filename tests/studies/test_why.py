@@ -35,6 +35,8 @@ def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(dat
     said = f"Leaving out {found['memories'][0]['id']} changes it. The model cited {cited['id']}."
     assert said in cli("why", "run", "ACME", DAYS[2]).out
     assert cited["text"] == "The canteen is repainted"
+    server.on_decisions("nonsense")
+    assert "no usable decision" in cli("why", "run", "ACME", DAYS[1]).err
 
 
 def test_a_calibrated_day_is_asked_again_with_its_own_prior(data, backtest):

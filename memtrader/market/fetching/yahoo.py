@@ -1,7 +1,6 @@
 """Prices and the latest news from Yahoo Finance, through yfinance."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -10,16 +9,13 @@ from typing import Any, TypeVar
 from memtrader.cache_folder import cache_folder
 from memtrader.errors import DataError, FetchError
 from memtrader.market.calendar import SEVEN_DAY
-from memtrader.market.exchanges import NEW_YORK, Exchange, exchange_of
+from memtrader.market.exchanges import NEW_YORK, Exchange, exchange_of, short_name
 from memtrader.market.fetching.web import Pace, PassingError
 from memtrader.tables.cells import Record
 
 T = TypeVar("T")
 NAME = "Yahoo Finance"
 MOST_NEWS = 200
-_LEGAL_FORM = re.compile(
-    r"(?:[,\s]+(?:inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$", re.I
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ class Yahoo:
             exchange = Exchange(SEVEN_DAY, None)
         elif not exchange and about.get("exchangeTimezoneName") in ("America/New_York", "America/Chicago"):
             exchange = NEW_YORK if "." not in ticker else None
-        return Listing(bars, name and _LEGAL_FORM.sub("", name), exchange, kind == "EQUITY")
+        return Listing(bars, name and short_name(name), exchange, kind == "EQUITY")
 
     def news(self, ticker: str) -> list[Record]:
         try:

@@ -53,4 +53,6 @@ def market_columns(chosen: Mapping[str, str], prices: bool, documents: bool) -> 
     needs = [need for need, wanted in ((_OF_PRICES, prices), (_OF_DOCUMENTS, documents)) if wanted]
     content = " or ".join(words for words, wanted in (("a close", prices), ("a title or text", documents)) if wanted)
     lacking = f"columns for a date and {content} (others can be named: memtrader data import --column date=HEADING)"
-    return Columns({name: spellings.split() for name, spellings in _SPELLINGS.items()}, needs, lacking, chosen)
+    spellings = {name: words.split() for name, words in _SPELLINGS.items()}
+    # In a dataset, documents without dates are counted and left out. An import of nothing else is refused.
+    return Columns(spellings, needs, lacking, chosen, telling=() if prices else ("title", "text"))

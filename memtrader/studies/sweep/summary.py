@@ -105,8 +105,9 @@ def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folde
         if is_finished(path := folder / RUNS / trial.name)
     ]
     by_name = {trial.name: results for trial, results in scored}
-    count = len({trial.name for trial in trials} | {path.name for path in (folder / RUNS).glob("[!.]*")})
-    deflated = _deflated(scored, count)
+    unlisted = [path for path in (folder / RUNS).glob("[!.]*") if path.name not in {trial.name for trial in trials}]
+    count = len(trials) + len(unlisted)
+    deflated = _deflated(by_name | {path.name: Run(path).results() for path in unlisted if is_finished(path)}, count)
     runs = [_outcome(t, by_name.get(t.name), problems.get(t.name), deflated.get(t.name)) for t in trials]
     usable = {run.name for run in runs if not run.error}
     scored = [(trial, results) for trial, results in scored if trial.name in usable]
@@ -175,15 +176,17 @@ def _differences(scored: Scored) -> list[Difference]:
     return found
 
 
-def _deflated(scored: Scored, trials: int) -> dict[str, float]:
-    daily = {trial.name: results.returns.of["agent"] - results.returns.interest for trial, results in scored}
+def _deflated(finished: Mapping[str, Results], trials: int) -> dict[str, float]:
+    daily = {name: results.returns.of["agent"] - results.returns.interest for name, results in finished.items()}
     daily = {name: each for name, each in daily.items() if len(each) >= FEWEST_DAYS and each.std() > STILL}
     ratios = {name: float(sharpe(each, periods=1)) for name, each in daily.items()}
     among_trials, found = variance(ratios.values()) if len(ratios) > 1 else 0.0, {}
     for name, each in daily.items():
         standard = (each - each.mean()) / each.std()
         skew, kurtosis = float((standard**3).mean()), float((standard**4).mean())
-        found[name] = deflated_sharpe(ratios[name], len(each), skew, kurtosis, trials, among_trials)
+        # A few trials, or like ones, may vary less than luck alone makes a ratio vary.
+        spread = max(among_trials, 1 / len(each))
+        found[name] = deflated_sharpe(ratios[name], len(each), skew, kurtosis, trials, spread)
     return found
 
 
