@@ -108,6 +108,6 @@ def _verdict(ablation: "Ablation") -> Iterator[str]:
             if unclear[1:]
             else f"{unclear[0]:,} points a year"
         )
-        yield f"Where an interval includes zero, these days could detect only a lead of {needed}. A smaller one is not ruled out."
+        yield f"Where an interval includes zero, these days could detect only a lead of {needed}, and no smaller one."
     if len(others) > 1:
         yield f"The intervals are widened to hold for all {len(others)} comparisons at once."

@@ -27,7 +27,7 @@ class Difference:
     ticker: str | None
     date: str
     what: str
-    """`prompt`, `prior`, `memories`, `decision`, or `request` for a question to a model that the journal does not have."""
+    """`prompt`, `prior`, `memories`, `decision`, or `request` for one to a model that the journal lacks."""
     journal: str | None
     rebuilt: str
 
