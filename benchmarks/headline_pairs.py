@@ -53,21 +53,22 @@ def main(path: str) -> None:
     with closing(Cache()) as cache:
         faculties = equip(config, open_models(config), cache).faculties
 
-        def lean(earlier: list[Message], headline: str, labelled: bool) -> float:
+        def lean(real: list[Message], headline: str, labelled: bool) -> float:
             label = classify(faculties.client, faculties.templates, SENTIMENT, [headline])[0].value
             memory = replace(today.memory, id=999, text=headline, sentiment=label if labelled else None)
             last = faculties.prompter.prompt(replace(question, recalled=(replace(today, memory=memory),)))[-1]
-            (answer,) = faculties.client.choose(
-                "pair", [(*earlier, last)], ("buy", "sell"), ACTION_KEY, need_scores=True
-            )
+            # The day's news is the first paragraph of the last turn. Its lessons follow, and stay.
+            news, rest = last.content.partition("\n\n")[0], real[-1].content.partition("\n\n")[2]
+            prompt = (*real[:-1], Message("user", f"{news}\n\n{rest}"))
+            (answer,) = faculties.client.choose("pair", [prompt], ("buy", "sell"), ACTION_KEY, need_scores=True)
             return answer.value.scores[0] - answer.value.scores[1]
 
         for n, pair in enumerate(PAIRS):
             day = days[n * len(days) // len(PAIRS)]
             asked = next(e for e in run.decision(ticker, day)["exchanges"] if e["purpose"] == "action")
-            earlier = [Message(**message) for message in asked["request"]["prompt"][:-1]]
+            real = [Message(**message) for message in asked["request"]["prompt"]]
             good, bad = (headline.format(name) for headline in pair)
-            gaps = [lean(earlier, good, labelled) - lean(earlier, bad, labelled) for labelled in (True, False)]
+            gaps = [lean(real, good, labelled) - lean(real, bad, labelled) for labelled in (True, False)]
             for form, gap in zip(wins, gaps, strict=True):
                 wins[form] += gap > 0
             print(f"{day}  {gaps[0]:+.2f}  {gaps[1]:+.2f}  {good}", flush=True)

@@ -1,19 +1,13 @@
 """Adds to a dataset. Nothing is written until every addition has been read and has passed, and no file is half so."""
 
 import hashlib
-import json
 import os
-import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from itertools import compress, count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import orjson
 import tomlkit
 from filelock import FileLock, Timeout
 
@@ -25,17 +19,13 @@ from memtrader.market.flaws import Flaws
 from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout
 from memtrader.market.merging import merge
 from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings
+from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
 from memtrader.tables.files import read_text
 
-HEADER = "date,open,high,low,close,volume"
-REPLACED = "replaced"
 RETIMED = (
     "document(s) are in the dataset with another zone or revision time, and stay so. To change that, delete their "
     "lines there and import again"
 )
-_KEYS = ("published_at", "updated_at", "kind", "title", "text", "sentiment", "source", "url")
-_AS_A_LINE = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
-_LINE_BREAK = re.compile(rb"\xe2\x80[\xa8\xa9]|\xc2\x85")
 
 
 @dataclass
@@ -150,7 +140,7 @@ class Edit:
         if entry.updated or entry.is_zoneless:
             entry.document(self.layout.settings.timezone, flaws)  # Says now what a run will say of its times.
         self._seen[ticker].update(marks)
-        self._lines.setdefault(ticker, []).append(_line(entry))
+        self._lines.setdefault(ticker, []).append(document_line(entry))
         added.news += entry.kind is Kind.NEWS
         added.filings += entry.kind is not Kind.NEWS
 
@@ -175,30 +165,30 @@ class Edit:
         files: dict[Path, Iterable[bytes]] = {}
         for ticker, quotes in self._quotes.items():
             if quotes and quotes != self._old[ticker]:
-                files[Path(PRICES, f"{ticker}.csv")] = _price_lines(quotes)
+                files[Path(PRICES, f"{ticker}.csv")] = price_lines(quotes)
                 displaced += [
                     path for path in self.layout.price_files.get(ticker, []) if not self._may_go(path, ticker)
                 ]
         for ticker, lines in self._lines.items():
             name = self._documents_name(ticker)
-            files[name] = _appended(folder / name, lines)
+            files[name] = appended(folder / name, lines)
         if self._settings or (files and not (folder / SETTINGS_FILE).exists()):
             files[Path(SETTINGS_FILE)] = [self._settings_text().encode()]
         try:
-            self.changes.warnings += _replace_files(folder, files | self._files, displaced)
+            self.changes.warnings += replace_files(folder, files | self._files, displaced)
         except OSError as error:
             raise MemtraderError(f"The dataset {folder} cannot be written: {error.strerror or error}.") from error
 
     def _may_go(self, path: Path, ticker: str) -> bool:
         """Whether the new price file keeps all that this one holds."""
-        is_own = path.name == f"{ticker}.csv" and path.read_bytes() == b"".join(_price_lines(self._old[ticker]))
+        is_own = path.name == f"{ticker}.csv" and path.read_bytes() == b"".join(price_lines(self._old[ticker]))
         return is_own and ticker not in self._replacing
 
     def _documents_name(self, ticker: str) -> Path:
         """A file that a user wrote in some other form stays as it is, and is read beside the new one."""
         for suffix in (".jsonl", ".ndjson"):
             name = Path(DOCUMENTS, f"{ticker}{suffix}")
-            if _is_appendable(self.layout.folder / name):
+            if is_appendable(self.layout.folder / name):
                 return name
         raise DataError(f"{self.layout.folder / name} is not JSON Lines in UTF-8. Move it away, and import it.")
 
@@ -225,78 +215,3 @@ def _marks(entry: Entry) -> tuple[int, ...]:
         written = hash((content, moment.date(), moment.time()))
         marks = (written, hash((content, moment.timestamp()))) if moment.tzinfo else (written,)
     return (*marks, hash((marks[-1], entry.updated))) if entry.updated else marks
-
-
-def _line(entry: Entry) -> bytes:
-    values = (
-        entry.published,
-        entry.updated,
-        entry.kind,
-        entry.title,
-        entry.text,
-        entry.sentiment,
-        entry.source,
-        entry.url,
-    )
-    line = orjson.dumps(dict(compress(zip(_KEYS, values, strict=True), values)), option=_AS_A_LINE)
-    # Other tools break lines at these.
-    return line if line.isascii() else _LINE_BREAK.sub(lambda found: json.dumps(found[0].decode())[1:-1].encode(), line)
-
-
-def _price_lines(quotes: Iterable[Quote]) -> Iterator[bytes]:
-    yield f"{HEADER}\n".encode()
-    for quote in quotes:
-        values = (quote.open, quote.high, quote.low, quote.close, quote.volume)
-        numbers = ("" if value is None else repr(value).removesuffix(".0") for value in values)
-        yield f"{quote.day},{','.join(numbers)}\n".encode()
-
-
-def _is_appendable(path: Path) -> bool:
-    if not path.exists():
-        return True
-    with path.open("rb") as file:
-        start = file.read(2)
-    return start in (b"", b'{"')
-
-
-def _appended(path: Path, lines: list[bytes]) -> Iterator[bytes]:
-    if path.exists():
-        with path.open("rb") as file:
-            last = b"\n"
-            for last in iter(lambda: file.read(2**20), b""):
-                yield last
-        yield b"" if last.endswith(b"\n") else b"\n"
-    lines.sort()
-    yield from lines
-
-
-def _replace_files(folder: Path, files: Mapping[Path, Iterable[bytes]], displaced: list[Path]) -> list[str]:
-    """All are written aside first, so a full disk changes nothing. Returns where the displaced files went."""
-    if not files:
-        return []
-    is_new, notes = not folder.exists(), []
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
-            for number, content in enumerate(files.values()):
-                with Path(aside, str(number)).open("wb") as file:
-                    file.writelines(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for path in displaced:
-                names = (folder / REPLACED / f"{path.stem}-{n}{path.suffix}" for n in count(1))
-                kept = next(name for name in names if not name.exists())
-                kept.parent.mkdir(exist_ok=True)
-                shutil.copy2(path, kept)
-                notes.append(f"{path} was rewritten. What it held is kept in {kept}.")
-            for number, name in enumerate(files):
-                (folder / name).parent.mkdir(exist_ok=True)
-                Path(aside, str(number)).replace(folder / name)
-    except BaseException:
-        if is_new:
-            shutil.rmtree(folder, ignore_errors=True)
-        raise
-    for path in displaced:
-        if not any(path.samefile(folder / name) for name in files):
-            path.unlink()
-    return notes
