@@ -66,7 +66,7 @@ def test_a_headline_dated_five_days_ahead_is_in_no_request_before_then(tmp_path,
 def test_a_document_with_no_date_is_left_out_and_reported(tmp_path, backtest):
     run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:2])}, {"ACME": [{"title": "Merger"}]}))
     assert "Merger" not in str(contents(run.path))
-    assert any("1 document(s), first on line 1, have no readable" in warning for warning in run.results().warnings)
+    assert any("1 document(s) have no readable date" in warning for warning in run.results().warnings)
 
 
 def test_documents_without_times_bring_a_warning_under_finllm(tmp_path, backtest):
