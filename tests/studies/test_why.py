@@ -20,7 +20,7 @@ class Windfall(ScriptedScorer):
         return (Reply(log_probabilities=(math.log(8) if "windfall" in r.text else -1, 0, -0.5)) for r in requests)
 
 
-def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(data, cli, server):
+def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(data, cli, server, monkeypatch):
     def answer(body):
         prompt = str(body["messages"])
         canteen = re.search(r'\[(\d+)\] [^"]*"The canteen', prompt)
@@ -36,6 +36,7 @@ def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(dat
     assert said in cli("why", "run", "ACME", DAYS[2]).out
     assert cited["text"] == "The canteen is repainted"
     server.on_decisions("nonsense")
+    monkeypatch.setenv("MEMTRADER_CACHE_DIR", "empty")
     assert "no usable decision" in cli("why", "run", "ACME", DAYS[1]).err
 
 

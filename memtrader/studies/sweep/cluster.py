@@ -33,7 +33,7 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
     except (OSError, ValueError) as error:
         raise MemtraderError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        waiting, running = list(configs.items()), dask.as_completed()
+        waiting, running = list(configs.items()), dask.as_completed(loop=client.loop)
         folders: dict[str, Path] = {}
 
         def submit() -> None:
