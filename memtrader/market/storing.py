@@ -33,8 +33,9 @@ def document_line(entry: Entry) -> bytes:
         entry.url,
     )
     line = orjson.dumps(dict(compress(zip(_KEYS, values, strict=True), values)), option=_AS_A_LINE)
-    # Other tools break lines at these.
-    return line if line.isascii() else _LINE_BREAK.sub(lambda found: json.dumps(found[0].decode())[1:-1].encode(), line)
+    if b"\xe2\x80\xa8" in line or b"\xe2\x80\xa9" in line or b"\xc2\x85" in line:  # Other tools break lines at these.
+        line = _LINE_BREAK.sub(lambda found: json.dumps(found[0].decode())[1:-1].encode(), line)
+    return bytes(memoryview(line))  # A copy, because orjson's own keeps a buffer of 4 kB.
 
 
 def price_lines(quotes: Iterable[Quote]) -> Iterator[bytes]:
