@@ -16,7 +16,7 @@ from memtrader.llm.cache import Cache
 from memtrader.market.dataset import Dataset
 from memtrader.prompts import Message
 from memtrader.runs.equipment import equip, open_models
-from memtrader.text.classify import SENTIMENT, classify
+from memtrader.text.classify import sentiments
 
 PAIRS = [
     ("{} quarterly profit jumps 30%", "{} quarterly profit drops 30%"),
@@ -54,7 +54,7 @@ def main(path: str) -> None:
         faculties = equip(config, open_models(config), cache).faculties
 
         def lean(real: list[Message], headline: str, labelled: bool) -> float:
-            label = classify(faculties.client, faculties.templates, SENTIMENT, [headline])[0].value
+            label = sentiments(faculties.client, faculties.templates, [headline], "sentiment")[0].value.label
             memory = replace(today.memory, id=999, text=headline, sentiment=label if labelled else None)
             last = faculties.prompter.prompt(replace(question, recalled=(replace(today, memory=memory),)))[-1]
             # The day's news is the first paragraph of the last turn. Its lessons follow, and stay.

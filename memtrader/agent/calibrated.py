@@ -26,11 +26,10 @@ from memtrader.memory.layers import Layer, Memory
 from memtrader.prompts import Templates
 from memtrader.rules import Action
 from memtrader.text.calibration import Prior, likeliest
-from memtrader.text.classify import SENTIMENT, read_labels
+from memtrader.text.classify import Reading, sentiments
 
 T = TypeVar("T")
 U = TypeVar("U")
-Reading = Answer[dict[str, float]]
 SUPPORTED_BY = {Action.BUY: "positive", Action.SELL: "negative", Action.HOLD: "neutral"}
 # The reason speaks of each cited memory, so that none earns feedback for a part that nobody can read.
 MOST_CITED = 2
@@ -103,10 +102,10 @@ class CalibratedDecider:
             found.append((prior, _exchanges(answers)))
         return found
 
-    def _readings(self, questions: Sequence[Question]) -> list[list[Reading]]:
+    def _readings(self, questions: Sequence[Question]) -> list[list[Answer[Reading]]]:
         """How the model reads each memory that each question shows."""
         groups = [[_to_read(recalled.memory) for recalled in question.recalled] for question in questions]
-        return _by_group(lambda texts: read_labels(self._client, self._templates, SENTIMENT, texts, "evidence"), groups)
+        return _by_group(lambda texts: sentiments(self._client, self._templates, texts, "evidence"), groups)
 
     def _choose(
         self,
@@ -114,7 +113,7 @@ class CalibratedDecider:
         prior: Prior,
         neutral: tuple[Exchange, ...],
         scored: Answer[Pick],
-        readings: Sequence[Reading],
+        readings: Sequence[Answer[Reading]],
     ) -> _Choice:
         scores = scored.value.scores if scored.value else ()
         probabilities = dict(zip(Action, prior.correct(scores), strict=True))
@@ -128,13 +127,13 @@ class CalibratedDecider:
         return _Choice(prior, scores, probabilities, action, cited, request, exchanges)
 
 
-def _evidence(question: Question, action: Action, readings: Sequence[Reading]) -> list[Recalled]:
+def _evidence(question: Question, action: Action, readings: Sequence[Answer[Reading]]) -> list[Recalled]:
     """The memories that best support the action, one a layer at most: by the model's reading, times relevance."""
     label = SUPPORTED_BY[action]
     support = [
-        (reading.value[label] * recalled.relevance, recalled)
+        ((reading.value.probabilities or {label: 1.0})[label] * recalled.relevance, recalled)
         for recalled, reading in zip(question.recalled, readings, strict=True)
-        if reading.value and likeliest(reading.value) == label
+        if reading.value and reading.value.label == label
     ]
     best: dict[Layer, Recalled] = {}
     for _, recalled in sorted(support, key=lambda pair: (-pair[0], pair[1].memory.id)):

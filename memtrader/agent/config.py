@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -51,6 +52,8 @@ class IntakeConfig(Section):
     """Its price for a million output tokens."""
     sentiment: bool = True
     """Label the news that came without a sentiment."""
+    sentiment_model: Path | None = None
+    """The folder of a fine-tuned encoder, which then gives those labels in place of the language model."""
     summarize: bool = True
     """Summarize long documents. If false, only their opening is remembered, and the results say so."""
     max_news: int = Field(8, ge=0)

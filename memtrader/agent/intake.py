@@ -10,7 +10,8 @@ from memtrader.llm.client import Answer, Client, Exchange
 from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates, estimate_tokens
-from memtrader.text.classify import SENTIMENT, classify
+from memtrader.text.classify import sentiments
+from memtrader.text.figures import unsupported_numbers
 from memtrader.text.sentences import chunks
 from memtrader.text.summarize import summarize
 
@@ -51,6 +52,8 @@ class Tally:
     duplicates: int = 0
     over_cap: int = 0
     summarized: int = 0
+    misquoted: int = 0
+    """Of those summarized: the summary has a number that the document lacks."""
     shortened: int = 0
     unlabelled: int = 0
 
@@ -66,9 +69,12 @@ class Delivery:
 
 
 class Intake:
-    def __init__(self, config: IntakeConfig, client: Client, templates: Templates) -> None:
+    def __init__(
+        self, config: IntakeConfig, client: Client, templates: Templates, labeller: Client | None = None
+    ) -> None:
         self._config = config
         self.client = client
+        self.labeller = labeller or client
         self._templates = templates
 
     def take(self, posts: Sequence[Post]) -> list[Delivery]:
@@ -122,6 +128,7 @@ class Intake:
             delivery.fates[digest.fingerprint] = "summarized" if answer.value else "shortened"
             if answer.value:
                 delivery.tally.summarized += 1
+                delivery.tally.misquoted += bool(unsupported_numbers(answer.value, digest.text))
                 summary = post.hide(answer.value)  # The model may have guessed what was hidden.
                 headline = digest.headline if digest.kind is Kind.NEWS else summary
                 delivery.digests[n] = replace(digest, headline=headline, text=summary)
@@ -137,8 +144,8 @@ class Intake:
             for n, digest in enumerate(delivery.digests)
             if digest.kind is Kind.NEWS and digest.sentiment is None
         ]
-        answers = classify(self.client, self._templates, SENTIMENT, [digest.text for _, _, digest in bare])
+        answers = sentiments(self.labeller, self._templates, [digest.text for _, _, digest in bare], "sentiment")
         for (delivery, n, digest), answer in zip(bare, answers, strict=True):
-            delivery.digests[n] = replace(digest, sentiment=answer.value)
+            delivery.digests[n] = replace(digest, sentiment=answer.value.label if answer.value else None)
             delivery.exchanges += answer.exchanges
             delivery.tally.unlabelled += answer.value is None

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from memtrader.cli import data, models, reviewing, running, studies
+from memtrader.cli import data, models, reviewing, running, studies, text, text_studies
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
 
@@ -28,6 +28,17 @@ for command in (
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(data.app, name="data")
+texts = typer.Typer(help="Classify, summarize and evaluate text.", no_args_is_help=True, rich_markup_mode=None)
+for text_command in (
+    text.classify,
+    text.entities,
+    text.summarize,
+    text_studies.evaluate,
+    text_studies.finetune,
+    text_studies.leakage,
+):
+    texts.command()(text_command)
+app.add_typer(texts, name="text")
 
 
 def main(arguments: list[str] | None = None) -> None:

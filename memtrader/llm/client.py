@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.cache import Cache, content_key
+from memtrader.llm.config import ENCODER
 from memtrader.llm.line import Line
 from memtrader.llm.replies import InvalidReplyError, bare_object, label_in, object_schema, without_thinking
 from memtrader.prompts import Message, Prompt, Templates
@@ -62,6 +63,11 @@ class Client:
     def is_concurrent(self) -> bool:
         """Whether its model is a server that has been answering, and so can take another thread's requests too."""
         return self._line.dispatcher is not None and self._line.dispatcher.has_answered
+
+    @property
+    def is_encoder(self) -> bool:
+        """Whether its model has labels of its own, and reads no instructions."""
+        return self.identity.get("provider") == ENCODER
 
     def write(self, purpose: str, requests: Sequence[Generation]) -> list[Answer[str]]:
         """Free text. An empty reply is a problem, not a value."""

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from memtrader.settings import Section
 
-IN_PROCESS = ("transformers", "vllm")
+ENCODER = "encoder"
+IN_PROCESS = ("transformers", "vllm", ENCODER)
 OWN_BACKEND = "python"
 """Stands in a run's config for a backend that was passed as an object."""
 _MODEL = re.compile(r"([a-z_]{2,}):(\S.*)")

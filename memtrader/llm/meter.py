@@ -34,7 +34,7 @@ class Price:
 @dataclass(frozen=True)
 class Spending:
     job: str
-    """`decisions`, `intake` or `embeddings`: each may have a model and a price of its own."""
+    """`decisions`, `intake`, `sentiment` or `embeddings`: each may have a model and a price of its own."""
     purpose: str
     calls: int = 0
     prompt_tokens: int = 0

@@ -1,5 +1,6 @@
-"""A run's tables as CSV, in which no text can act as a formula or a terminal escape."""
+"""Tables as CSV, in which no text can act as a formula or a terminal escape."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+_NEGATIVE = re.compile(r"-[0-9][0-9.,]*%?")
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
     inert = frame.apply(lambda column: column.map(_inert) if column.dtype.kind == "O" else column)
-    replace_file(path, inert.to_csv(index=False, lineterminator="\n"))
+    replace_file(path, inert.rename(columns=_inert).to_csv(index=False, lineterminator="\n"))
 
 
 def _inert(cell: object) -> object:
@@ -22,4 +24,4 @@ def _inert(cell: object) -> object:
         return cell
     # On one line, since a spreadsheet that splits at semicolons would start a new row inside the quotes.
     text = printable(" ".join(cell.split()))
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+    return f"'{text}" if text.startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(text) else text

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from memtrader.runs.checkup import Checkup, ModelCheck
     from memtrader.runs.estimate import Estimate
 
-TIMED = {"decisions": "a full-size decision", "intake": "a full-size summary", "embeddings": "one text"}
+TIMED = {
+    "decisions": "a full-size decision",
+    "intake": "a full-size summary",
+}
 
 
 def usage_in_words(usage: "Usage") -> str:
@@ -75,7 +78,7 @@ def _findings(check: "ModelCheck", mode: str) -> Iterator[tuple[str, Text]]:
         return Text.assemble((word, style), f": {why}" if why else "")
 
     yield "Reachable", finding(check.reachable)
-    if check.reachable and check.job != "embeddings":
+    if check.reachable and check.job in TIMED:
         asked = "JSON is asked for in the prompt, and each reply is checked"
         yield "Obeys schemas", finding(check.obeys_schemas, if_no=asked, is_vital=False)
         picks = "labels are its own picks, and calibrated mode is not available"
@@ -86,7 +89,7 @@ def _findings(check: "ModelCheck", mode: str) -> Iterator[tuple[str, Text]]:
     if check.decides is not None:
         yield "Gives a valid decision", finding(check.decides, f"in {mode} mode", f"in {mode} mode")
     if check.seconds is not None:
-        yield "Speed", Text(f"{check.seconds:.3g} s for {TIMED[check.job]}")
+        yield "Speed", Text(f"{check.seconds:.3g} s for {TIMED.get(check.job, 'one text')}")
     if check.problem:
         yield "Problem", Text(printable(check.problem), style="red")
 

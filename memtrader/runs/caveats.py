@@ -14,6 +14,7 @@ LOSSES = {
     "late": "document(s) reached the dataset late, and went to the next decision",
     "empty": "document(s) held only markup or legal boilerplate and were dropped",
     "over_cap": "news item(s) were over the day's cap (intake.max_news) and were dropped",
+    "misquoted": "summary(ies) have a number that their document lacks, and are remembered with it",
     "shortened": "long document(s) have no summary, so only their opening is remembered",
     "unlabelled": "news item(s) got no readable sentiment label from the model",
     "dropped": "day(s) had more recalled memories than fit the prompt (agent.prompt_tokens)",

@@ -1,9 +1,10 @@
 """Tries the configured models with a few requests of the kinds that a run makes, past the cache."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ from memtrader.llm.replies import has_form_of, object_schema
 from memtrader.prompts import Message, Prompt, estimate_tokens
 from memtrader.runs.config import Config
 from memtrader.runs.equipment import Equipment, equip, open_models
-from memtrader.text.classify import SENTIMENT
+from memtrader.text.classify import SENTIMENT, sentiments
 from memtrader.text.summarize import SUMMARY_TOKENS
 
 # No prompt mentions these keys or values, so only a model that is held to the schema can write them.
@@ -82,6 +83,8 @@ def checkup(config: Config, backend: Backend | None = None) -> Checkup:
         checks = [_checked(ModelCheck("decisions", config.llm.model), trial.decisions)]
         if config.intake_llm != config.llm:
             checks.append(_checked(ModelCheck("intake", config.intake_llm.model), trial.intake))
+        if folder_of_labeller := config.intake.sentiment_model:
+            checks.append(_checked(ModelCheck("sentiment", str(folder_of_labeller)), trial.sentiment))
         checks.append(_checked(ModelCheck("embeddings", config.embeddings.model), trial.embeddings))
     return Checkup(equipment.mode, checks, Usage.of(equipment.meter.spending(), 0, bool(config.prices)))
 
@@ -92,6 +95,14 @@ def _checked(check: ModelCheck, trial: Callable[[ModelCheck], None]) -> ModelChe
     except ModelError as error:
         check.problem = str(error)
     return check
+
+
+def _time_one(check: ModelCheck, read: Callable[[Sequence[str]], object]) -> None:
+    """The first text loads the model."""
+    read(FILLER[:1])
+    check.reachable, began = True, time.monotonic()
+    read(FILLER[1:2])
+    check.seconds = round(time.monotonic() - began, 3)
 
 
 class _Trial:
@@ -124,11 +135,11 @@ class _Trial:
         (answer,) = client.write("check", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
         check.seconds, check.problem = round(time.monotonic() - began, 3), answer.problem
 
+    def sentiment(self, check: ModelCheck) -> None:
+        _time_one(check, partial(sentiments, self._with.intake.labeller, self._with.templates, purpose="check"))
+
     def embeddings(self, check: ModelCheck) -> None:
-        self._with.embedder.embed(FILLER[:1])
-        check.reachable, began = True, time.monotonic()
-        self._with.embedder.embed(FILLER[1:2])
-        check.seconds = round(time.monotonic() - began, 3)
+        _time_one(check, self._with.embedder.embed)
 
     def _abilities(self, check: ModelCheck, client: Client, size: int) -> None:
         def ask(prompt: Prompt, schema: dict[str, Any] | None = None, brief: int | None = None) -> Reply:
@@ -140,7 +151,7 @@ class _Trial:
         check.reachable = True
         check.obeys_schemas = None if reply.truncated and not reply.text else has_form_of(reply.text, UNGUESSABLE)
         prompt = self._with.templates.prompt("sentiment", text=SENTIMENT.anchors[0])
-        (pick,) = client.choose("check", [prompt], SENTIMENT.labels)
+        (pick,) = client.choose("check", [prompt], SENTIMENT.words)
         check.gives_probabilities = bool(pick.value and pick.value.scores)
         check.prompt_tokens_tried = size
         short, long = _with_password(size // 3), _with_password(size)

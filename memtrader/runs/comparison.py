@@ -106,6 +106,8 @@ def _intake_differences(one: Manifest, other: Manifest) -> Iterator[str]:
     first, second = one.config.intake, other.config.intake
     if (first.sentiment or first.summarize) and difference(one.models["intake"], other.models["intake"]):
         yield "its model"
+    if difference(one.models.get("sentiment", {}), other.models.get("sentiment", {})):
+        yield "intake.sentiment_model"
     yield from (f"intake.{name}" for name in INTAKE_SETTINGS if getattr(first, name) != getattr(second, name))
     yield from (name for name in INTAKE_TEMPLATES if one.templates[name] != other.templates[name])
 

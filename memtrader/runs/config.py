@@ -21,7 +21,7 @@ from memtrader.tables.files import read_toml
 
 Settings = Mapping[str, Any]
 """Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
-PATH_KEYS = ("run.data", "run.memory_from", "prompts.folder")
+PATH_KEYS = ("run.data", "run.memory_from", "intake.sentiment_model", "prompts.folder")
 USUAL_WARMUP = 20
 SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.")
 

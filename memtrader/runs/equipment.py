@@ -14,11 +14,12 @@ from memtrader.errors import ConfigError
 from memtrader.keys import load_keys, without_keys
 from memtrader.llm.backend import Backend, ScoringBackend
 from memtrader.llm.backends import open_backend
+from memtrader.llm.backends.encoder import EncoderBackend
 from memtrader.llm.backends.in_process import InProcessBackend, VllmBackend
 from memtrader.llm.backends.served import ServedBackend
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
-from memtrader.llm.config import is_served
+from memtrader.llm.config import ENCODER, is_served
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Encoder
 from memtrader.llm.encoders import HostedEncoder, open_encoder
@@ -26,6 +27,7 @@ from memtrader.llm.line import Line
 from memtrader.llm.meter import Meter, Spending
 from memtrader.prompts import Templates
 from memtrader.runs.config import Config
+from memtrader.text.classify import SENTIMENT, encoder_words
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Models:
     intake: Backend
     encoder: Encoder
     mode: Mode
+    labeller: Backend | None = None
+    """For sentiment, in place of intake's model."""
 
 
 @dataclass(frozen=True)
@@ -52,17 +56,20 @@ def open_models(config: Config, backend: Backend | None = None, will_call: bool 
     decisions = intake = backend or open_backend(config.llm)
     if config.intake_llm != config.llm:
         intake = open_backend(config.intake_llm, "intake")
+    if isinstance(decisions, EncoderBackend) or isinstance(intake, EncoderBackend):
+        raise ConfigError("An encoder can neither decide nor summarize. Give its folder as intake.sentiment_model.")
+    labeller = _labeller(config)
     encoder, mode = open_encoder(config.embeddings, config.llm), _mode(config, decisions)
     load_keys([config.llm.api_key_env, config.intake.api_key_env, config.embeddings.api_key_env])
     for key, value in config.settings().items():
         if ".options." in key and without_keys(str(value)) != str(value):
             raise ConfigError(f"{key} holds one of your keys, and the config is saved with the run. Use api_key_env.")
     if will_call and not config.llm.offline:
-        for model in (decisions, intake):
+        for model in (decisions, intake, labeller):
             if isinstance(model, ServedBackend | InProcessBackend):
                 model.prepare()
         encoder.prepare()
-    return Models(decisions, intake, encoder, mode)
+    return Models(decisions, intake, encoder, mode, labeller)
 
 
 def equip(
@@ -87,10 +94,24 @@ def equip(
         decider = CalibratedDecider(client, prompter, templates, config.agent)
     hosted = line("embeddings", models.encoder, 0) if is_served(config.embeddings.model) else None
     embedder = Embedder(models.encoder, cache, hosted)
-    intake = Intake(config.intake, intake_client, templates)
+    labeller = Client(models.labeller, cache, templates, line("sentiment", None, 0)) if models.labeller else None
+    intake = Intake(config.intake, intake_client, templates, labeller)
     faculties = Faculties(config.agent, config.rules, templates, prompter, intake, client, embedder)
     identities = {"decisions": client.identity, "intake": intake_client.identity, "embeddings": embedder.identity}
+    identities |= {"sentiment": labeller.identity} if labeller else {}
     return Equipment(faculties, decider, models.mode, identities, meter, dispatcher)
+
+
+def _labeller(config: Config) -> Backend | None:
+    if not (folder := config.intake.sentiment_model):
+        return None
+    if not config.intake.sentiment:
+        raise ConfigError("intake.sentiment_model has no use while intake.sentiment is false.")
+    if not (folder / "config.json").is_file():
+        raise ConfigError(f"intake.sentiment_model: {folder} is not a folder that memtrader text finetune made.")
+    labeller = EncoderBackend(config.llm.model_copy(update={"model": f"{ENCODER}:{folder.resolve()}"}))
+    encoder_words(labeller.identity(), SENTIMENT)
+    return labeller
 
 
 def _mode(config: Config, backend: Backend) -> Mode:

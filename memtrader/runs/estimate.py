@@ -57,9 +57,9 @@ def estimate(config: Config, backend: Backend | None = None, cache: TrialCache |
     unbounded = config.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
     with nullcontext(cache) if cache else closing(TrialCache()) as cache:
         encoder = _StandInEncoder(real.encoder, known_dimensions(real.encoder, cache) or 64)
-        equipment = equip(
-            unbounded, Models(_stand_in(real.decisions), _stand_in(real.intake), encoder, real.mode), cache
-        )
+        labeller = real.labeller and _stand_in(real.labeller)
+        models = Models(_stand_in(real.decisions), _stand_in(real.intake), encoder, real.mode, labeller)
+        equipment = equip(unbounded, models, cache)
         data, embedder = Path(config.run.data or ""), equipment.identities["embeddings"]
         standings = inheritance.standings(plan, data, embedder) if inheritance else {}
         for memory in (memory for standing in standings.values() for memory in standing.memories):
@@ -98,7 +98,7 @@ def sum_of(estimates: Sequence[Estimate]) -> Estimate:
 
 def _seconds(config: Config, steps: Sequence[Spending]) -> int:
     total = 0.0
-    for step in (step for step in steps if step.job != "embeddings"):
+    for step in (step for step in steps if step.job in ("decisions", "intake")):
         is_label = step.purpose in ("sentiment", "evidence")
         if is_served(config.intake_llm.model if step.job == "intake" else config.llm.model):
             together = config.llm.concurrency if step.job == "intake" or is_label else len(config.run.tickers)

@@ -33,6 +33,7 @@ EXAMPLES = {
     "max_calls": 2000,
     "training_cutoff": "2024-06-01",
     "mask_words": ["a product", "a founder"],
+    "sentiment_model": "models/sentiment",
     "mode": "generate",
     "cost_bps": 5.0,
     "borrow_rate": 0.01,

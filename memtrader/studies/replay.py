@@ -40,9 +40,8 @@ class Replay:
         self._inherited = {ticker: _inheritance(journal, ticker) for ticker in config.run.tickers}
         self._replies = Replies(journal)
         vectors, backend = Vectors(journal, config, cache), self._replies.backend
-        models = Models(
-            backend(is_intake=False), backend(is_intake=True), vectors.encoder, config.agent.mode or "generate"
-        )
+        mode, labeller = config.agent.mode or "generate", self._replies.labeller()
+        models = Models(backend(is_intake=False), backend(is_intake=True), vectors.encoder, mode, labeller)
         unbounded = {"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False}
         self._config = config.with_settings(unbounded)
         equipment = equip(self._config, models, NoCache(), unsaid=self._replies.notes)

@@ -41,6 +41,7 @@ class Replies:
         self.today = ""
         self._by_day: dict[str, dict[str, tuple[str, Reply]]] = defaultdict(dict)
         self._scoring: set[bool] = set()
+        self._labeller = journal.manifest().models.get("sentiment")
         self.notes: set[str] = set()
         for day, ticker, purpose, request, written in journal.rows(
             "SELECT date, ticker, purpose, request, reply FROM exchanges"
@@ -53,6 +54,9 @@ class Replies:
 
     def backend(self, is_intake: bool) -> Backend:
         return _ScoringJournal(self) if is_intake in self._scoring else _Journal(self)
+
+    def labeller(self) -> Backend | None:
+        return _ScoringJournal(self, self._labeller) if self._labeller else None
 
     def answer(self, requests: Sequence[Generation | Scoring]) -> Iterator[Reply]:
         for request in requests:
@@ -72,11 +76,12 @@ class Replies:
 
 
 class _Journal:
-    def __init__(self, replies: Replies) -> None:
+    def __init__(self, replies: Replies, identity: Mapping[str, str] | None = None) -> None:
         self._replies = replies
+        self._identity = identity or {"model": "journal"}
 
     def identity(self) -> Mapping[str, str]:
-        return {"model": "journal"}
+        return self._identity
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         return self._replies.answer(requests)

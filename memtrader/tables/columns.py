@@ -26,10 +26,13 @@ class Columns:
         lacking: str,
         chosen: Mapping[str, str] | None = None,
         telling: Collection[str] = (),
+        is_prose: bool = False,
     ) -> None:
         """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
         for a field, or "" for none. `lacking` says what a table that does not fit should have. A JSON object may
-        leave keys out, so one with a `telling` field is a row, whatever it lacks."""
+        leave keys out, so one with a `telling` field is a row, whatever it lacks. In a table of prose, a
+        row that starts with # is a text and no comment, and a lone column may hold the separator."""
+        self.is_prose = is_prose
         self._chosen = chosen or {}
         taken = {plain_name(heading) for heading in self._chosen.values()}
         self._spellings = {field: [s for s in names if s not in taken] for field, names in spellings.items()}

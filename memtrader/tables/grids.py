@@ -16,6 +16,7 @@ from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.files import LARGEST_PIECE, MB, open_text
 
 SEPARATORS = ",;\t|"
+NO_SEPARATOR = "\0"
 HEADER_WITHIN = 30
 LONGEST_LINE = 16 * MB
 UNCLOSED = "a quote opens here and is not closed in its row. Close it, or write it twice."
@@ -34,8 +35,8 @@ def separator_of(path: Path, columns: Columns) -> str:
                 top.extend(islice(_split(path, file, separator), HEADER_WITHIN))
         except DataError as error:  # Under a wrong separator, quotes seem out of place.
             first_error = first_error or (None if top else error)
-        if _header(top, columns):
-            return separator
+        if header := _header(top, columns):
+            return NO_SEPARATOR if columns.is_prose and len(header[1]) == 1 else separator
         seen += [cells for _, cells in top[:5]]
     raise first_error or columns.misfit(path, _start(seen))
 
@@ -63,7 +64,7 @@ def workbook_rows(path: Path, columns: Columns, sheet: str | None) -> Iterator[R
                 if not fitting:
                     raise columns.misfit(path, _start([cells for top in tops.values() for _, cells in top[:5]]))
                 if len(fitting) > 1:
-                    raise DataError(f"{path} has data on the sheets {', '.join(fitting)}. Import each with --sheet.")
+                    raise DataError(f"{path} has data on the sheets {', '.join(fitting)}. Name one with --sheet.")
                 yield from _named(tops[fitting[0]], grids[fitting[0]], columns)
     except DataError:
         raise
@@ -155,7 +156,7 @@ def _named(top: Sequence[Line], rest: Iterator[Line], columns: Columns) -> Itera
     if body and all(len(c) == width + 1 and c[-1] != "" and re.fullmatch(r"\d{1,4}", str(c[0])) for _, c in body):
         headings, width = ["", *headings], width + 1
     for place, cells in chain(body, rest):
-        if cells in repeats or _is_comment(cells):
+        if cells in repeats or (_is_comment(cells) and not columns.is_prose):
             continue
         if len(cells) > width and any(cell != "" for cell in cells[width:]):
             raise place.error(

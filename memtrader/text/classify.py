@@ -1,68 +1,101 @@
 """Labels texts: by calibrated probabilities where the model gives them, and by its own pick elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
+from memtrader.errors import ConfigError
 from memtrader.llm.client import Answer, Client, Pick
-from memtrader.prompts import Templates
+from memtrader.prompts import Message, Prompt, Templates
 from memtrader.text.calibration import Prior, likeliest
+from memtrader.text.examples import Examples
+from memtrader.text.items import Item
+from memtrader.text.tasks import Classification, built_in
+
+SENTIMENT = cast(Classification, built_in()["intake-sentiment"])
 
 
 @dataclass(frozen=True)
-class Task:
-    name: str
-    """Also the name of its template."""
-    labels: tuple[str, ...]
-    anchors: tuple[str, ...]
-    """Fixed texts, equally many for each label, which show the model's lean. No text's label depends on another's."""
+class Reading:
+    label: str
+    probabilities: dict[str, float] | None
+    """None where the model gives none."""
 
 
-SENTIMENT = Task(
-    "sentiment",
-    ("positive", "negative", "neutral"),
-    (
-        "Profit rose and the company raised its forecast.",
-        "The company won a large contract.",
-        "Profit fell and the company cut its forecast.",
-        "The company lost its largest customer.",
-        "The company will publish its results next month.",
-        "The company is based in the capital and makes machine parts.",
-    ),
-)
+@dataclass(frozen=True)
+class Classifier:
+    client: Client
+    templates: Templates
+    task: Classification
+    examples: Examples | None = None
+    calibrate: bool = True
+
+    def read(self, items: Sequence[Item], purpose: str = "classify") -> list[Answer[Reading]]:
+        """The lean is measured on fixed anchors, so no text's label depends on another's.
+
+        The first answer also carries the anchors' exchanges, so that a journal holds all that the labels rest on.
+        """
+        words = self._words()
+        # Intake's prompt has the model answer with the bare label.
+        key = "" if self.client.is_encoder or self.task is SENTIMENT else self.task.key
+        answers = self.client.choose(purpose, self._prompts(items), words, key)
+        anchors = []
+        if self.calibrate and not self.client.is_encoder and any(map(_scores, answers)):
+            texts = self.examples.anchors() if self.examples else list(map(Item, self.task.anchors))
+            anchors = self.client.choose(f"{purpose} anchor", self._prompts(texts), words, key)
+        is_measured = anchors and all(map(_scores, anchors))
+        prior = Prior.from_scores(list(map(_scores, anchors)) if is_measured else [[0.0] * len(words)])
+
+        def reading(pick: Pick) -> Reading:
+            if not pick.scores:
+                return Reading(list(self.task.labels)[words.index(pick.label)], None)
+            probabilities = dict(zip(self.task.labels, prior.correct(pick.scores), strict=True))
+            return Reading(likeliest(probabilities), probabilities)
+
+        shared = tuple(exchange for anchor in anchors for exchange in anchor.exchanges)
+        return [
+            Answer(reading(a.value) if a.value else None, a.exchanges if n else (*shared, *a.exchanges), a.problem)
+            for n, a in enumerate(answers)
+        ]
+
+    def _words(self) -> tuple[str, ...]:
+        """What the model calls each label."""
+        return encoder_words(self.client.identity, self.task) if self.client.is_encoder else self.task.words
+
+    def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
+        if self.client.is_encoder:
+            return [(Message("user", with_context(item)),) for item in items]
+        task, words = self.task, dict(zip(self.task.labels, self.task.words, strict=True))
+        asking = {"instruction": task.instruction, "question": task.question, "key": task.key, "words": task.words}
+        shown = self.examples.for_each(items) if self.examples else [[] for _ in items]
+        return [
+            self.templates.prompt(
+                task.template, **asking, item=item, text=item.text, examples=[(e, words[e.answer]) for e in examples]
+            )
+            for item, examples in zip(items, shown, strict=True)
+        ]
 
 
-def classify(client: Client, templates: Templates, task: Task, texts: Sequence[str]) -> list[Answer[str]]:
-    return [
-        Answer(likeliest(reading.value) if reading.value else None, reading.exchanges, reading.problem)
-        for reading in read_labels(client, templates, task, texts, task.name)
-    ]
+def sentiments(client: Client, templates: Templates, texts: Sequence[str], purpose: str) -> list[Answer[Reading]]:
+    """As the agent reads them."""
+    return Classifier(client, templates, SENTIMENT).read(list(map(Item, texts)), purpose)
 
 
-def read_labels(
-    client: Client, templates: Templates, task: Task, texts: Sequence[str], purpose: str
-) -> list[Answer[dict[str, float]]]:
-    """Each label's calibrated probability. Where the model gives none, its own pick has 1 and the others 0.
+def encoder_words(identity: Mapping[str, str], task: Classification) -> tuple[str, ...]:
+    """An encoder's own spelling of each of the task's labels."""
+    known = identity["labels"].split("\n")
+    words = {task.label_of(word): word for word in known}
+    if words.keys() != task.labels.keys() or len(words) != len(known):
+        raise ConfigError(
+            f"{identity['model']} was trained to answer {', '.join(known)}, "
+            f"but the labels of {task.name} are {', '.join(task.labels)}."
+        )
+    return tuple(words[label] for label in task.labels)
 
-    The first reading also carries the anchors' exchanges, so that a journal holds all that the labels rest on.
-    """
 
-    def choose(purpose: str, texts: Sequence[str]) -> list[Answer[Pick]]:
-        return client.choose(purpose, [templates.prompt(task.name, text=text) for text in texts], task.labels)
-
-    answers = choose(purpose, texts)
-    anchors = choose(f"{purpose} anchor", task.anchors) if any(map(_scores, answers)) else []
-    prior = Prior.from_scores(list(map(_scores, anchors))) if anchors and all(map(_scores, anchors)) else None
-
-    def probabilities(pick: Pick) -> dict[str, float]:
-        if prior and pick.scores:
-            return dict(zip(task.labels, prior.correct(pick.scores), strict=True))
-        return {label: float(label == pick.label) for label in task.labels}
-
-    shared = tuple(exchange for anchor in anchors for exchange in anchor.exchanges)
-    return [
-        Answer(probabilities(a.value) if a.value else None, a.exchanges if n else (*shared, *a.exchanges), a.problem)
-        for n, a in enumerate(answers)
-    ]
+def with_context(item: Item) -> str:
+    """What an encoder reads."""
+    return " ".join([*(f"{name}: {value}." for name, value in item.context.items()), item.text])
 
 
 def _scores(answer: Answer[Pick]) -> tuple[float, ...]:

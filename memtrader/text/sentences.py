@@ -26,6 +26,11 @@ def chunks(text: str, tokens: int) -> list[str]:
     return [" ".join(piece) for piece in pieces]
 
 
+def opening(text: str, tokens: int) -> str:
+    """The whole text if it fits, or else its first piece."""
+    return text if estimate_tokens(text) <= tokens else chunks(text, tokens)[0]
+
+
 def excerpt(text: str, characters: int) -> str:
     """The text's start, marked as cut if it is."""
     if len(text) <= characters:

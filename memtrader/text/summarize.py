@@ -1,13 +1,16 @@
 """Summarizes a text of any length: each chunk first, then the chunks' summaries."""
 
+import re
 from collections.abc import Sequence
 
-from memtrader.llm.backend import Generation
+from memtrader.llm.backend import Generation, Reply
 from memtrader.llm.client import Answer, Client, Exchange
+from memtrader.llm.replies import without_thinking
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.sentences import chunks, sentences
 
 SUMMARY_TOKENS = 80
+HEADLINE_TOKENS = 36
 
 
 def summarize(
@@ -30,6 +33,34 @@ def summarize(
             else:
                 texts[n] = summary
     return [done[n] for n in sorted(done)]
+
+
+def headlines(
+    client: Client, templates: Templates, documents: Sequence[tuple[str, str]], chunk_tokens: int
+) -> list[Answer[str]]:
+    """A text that fills several chunks gets its headline from its summary."""
+    long = [n for n, (text, _) in enumerate(documents) if len(chunks(text, chunk_tokens)) > 1]
+    sources = {n: Answer(text, ()) for n, (text, _) in enumerate(documents)}
+    sources |= zip(long, summarize(client, templates, [documents[n] for n in long], chunk_tokens), strict=True)
+    prompts = {n: templates.prompt("headline", text=source.value) for n, source in sources.items() if source.value}
+    written = client.write("headline", [Generation(p, brief_tokens=HEADLINE_TOKENS) for p in prompts.values()])
+    for n, answer in zip(prompts, written, strict=True):
+        line = _first_line(answer.exchanges[-1].reply)
+        problem = answer.problem or (None if line else "the reply is empty")
+        sources[n] = Answer(line or None, sources[n].exchanges + answer.exchanges, problem)
+    return list(sources.values())
+
+
+def _first_line(reply: Reply) -> str:
+    """Without the "Headline:", the quotes and the bold type that models put around it."""
+    bare = (
+        re.sub(r"^[#*\s]*(?:headline|title)[*\s]*:", "", line, flags=re.I)
+        for line in without_thinking(reply.text).splitlines()
+    )
+    lines = [line for line in (line.strip(' \t#*"') for line in bare) if line and not line.endswith(":")]
+    if len(lines) == 1 and reply.truncated:  # Its last word may be half a number.
+        return lines[0].rsplit(" ", 1)[0] + "..."
+    return "".join(lines[:1])
 
 
 def _joined(answers: Sequence[Answer[str]], text: str) -> tuple[str, str | None]:

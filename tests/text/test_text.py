@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from memtrader import Reply
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.calibration import Prior
-from memtrader.text.classify import Task, classify
+from memtrader.text.classify import Classifier
+from memtrader.text.items import Item
 from memtrader.text.sentences import chunks, sentences
 from memtrader.text.summarize import summarize
+from memtrader.text.tasks import Classification
 from tests.models import Scripted
 
 
@@ -28,9 +30,18 @@ def test_calibration_finds_the_label_under_a_standing_lean(client_for):
         def score(self, requests):
             return [Reply(log_probabilities=(-5 + ("rose" in r.prompt[-1].content), -0.1)) for r in requests]
 
-    task = Task("sentiment", ("positive", "negative"), anchors=("Sales rose", "Sales fell"))
-    answers = classify(client_for(Gloomy()), Templates(), task, ["Profit rose", "Profit fell"])
-    assert [answer.value for answer in answers] == ["positive", "negative"]
+    labels = {"good": {"anchors": ["Sales rose"]}, "bad": {"anchors": ["Sales fell"]}}
+    task = Classification(name="mood", question="Good or bad?", labels=labels)
+
+    def read(texts, calibrate=True):
+        classifier = Classifier(client_for(Gloomy()), Templates(), task, calibrate=calibrate)
+        return [answer.value for answer in classifier.read(list(map(Item, texts)))]
+
+    texts = ["Profit rose", "Profit fell"]
+    assert [reading.label for reading in read(texts)] == ["good", "bad"]
+    assert [reading.label for reading in read(texts, calibrate=False)] == ["bad", "bad"]
+    # Half a unit of log-odds above the anchors' mean, whatever else is in the batch.
+    assert read(texts[:1] * 3)[0].probabilities["good"] == pytest.approx(1 / (1 + math.exp(-0.5)))
 
 
 def test_sentences_do_not_end_inside_numbers_or_abbreviations():

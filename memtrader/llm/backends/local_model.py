@@ -20,7 +20,7 @@ from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.chat_tokens import ChatTokens, shared_length
 from memtrader.llm.backends.local_weights import load
 from memtrader.llm.config import LlmConfig
-from memtrader.prompts import Prompt
+from memtrader.prompts import Message, Prompt
 
 KEPT_STATES = 8
 # With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
@@ -118,12 +118,15 @@ class LocalModel:
         kept = next((n for n in range(len(turns), 0, -1) if turns[:n] in self._states), 0)
         state = _State()
         if kept:
-            self._states.move_to_end(turns[:kept])
+            for used in (turns[:1], turns[:kept]):
+                if used in self._states:
+                    self._states.move_to_end(used)
             state = copy.deepcopy(self._states[turns[:kept]])
         for n in range(kept + 1, len(turns) + 1):
             self._advance(state, turns[n - 1])
-            # The last turn serves follow-up questions, and the one before it serves prompts with the same examples.
-            if n >= len(turns) - 1:
+            # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
+            # the first serves those with the same instructions.
+            if n == 1 or n >= len(turns) - 1:
                 self._states[turns[:n]] = copy.deepcopy(state)
         while len(self._states) > KEPT_STATES:
             self._states.popitem(last=False)
@@ -132,9 +135,10 @@ class LocalModel:
         return state, length
 
     def _turns(self, prompt: Prompt) -> tuple[tuple[int, ...], ...]:
-        """The prompt's tokens, cut where each reply of the model starts."""
+        """The prompt's tokens, cut after its instructions and where each reply of the model starts."""
         tokens = self._tokens.of_prompt(prompt)
-        earlier = (prompt[: n + 1] for n, message in enumerate(prompt[:-1]) if message.role == "user")
+        earlier = [prompt[: n + 1] for n, message in enumerate(prompt[:-1]) if message.role == "user"]
+        earlier += [(first, Message("user", "")) for first in prompt[:1] if first.role == "system"]
         cuts = sorted({0, len(tokens), *(shared_length(tokens, self._tokens.of_prompt(part)) for part in earlier)})
         return tuple(tuple(tokens[start:end]) for start, end in pairwise(cuts))
 

@@ -35,6 +35,7 @@ DOCUMENT_COLUMNS = {
     "over_cap": "Over the cap",
     "empty": "Empty",
     "summarized": "Summarized",
+    "misquoted": "Misquoted",
     "shortened": "Cut short",
     "unlabelled": "Unlabelled",
     "late": "Late",

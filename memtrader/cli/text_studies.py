@@ -1,0 +1,186 @@
+"""The commands that train and test a model on answered texts."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from memtrader.cli import options
+from memtrader.cli import text_options as own
+from memtrader.cli.options import parse_settings
+from memtrader.cli.output import counting_bar, print_findings, say
+from memtrader.cli.text_views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
+from memtrader.errors import ConfigError
+
+
+def evaluate(
+    file: Annotated[str, Argument(metavar="FILE", help="Texts with their true answers, or a suite's TOML file.")],
+    task: own.Task = None,
+    labels: own.Labels = None,
+    question: own.Question = None,
+    model: own.Model = None,
+    predictions: Annotated[
+        str | None, Option(metavar="COLUMN", help="Score the answers in this column, and ask no model.")
+    ] = None,
+    train: own.Train = None,
+    examples: own.Examples = None,
+    shots: own.Shots = None,
+    raw: own.Raw = False,
+    max_tokens: own.MaxTokens = 1000,
+    sample: own.Sample = None,
+    seed: own.Seed = 0,
+    bertscore: Annotated[
+        str | None, Option(metavar="MODEL", help="BERTScore's encoder, or none. Default: multilingual BERT.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="A suite's table shows this one where it can, as in accuracy.")
+    ] = None,
+    text_column: own.TextColumn = None,
+    label_column: own.LabelColumn = None,
+    sheet: own.Sheet = None,
+    out: Annotated[
+        Path | None, Option(metavar="PATH", help="A new file for the rows and answers, or a suite's folder.")
+    ] = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model's answers against the true ones, beside the trivial baseline."""
+    from memtrader.report.answer_files import check_target, write_rows
+    from memtrader.studies.text.answering import read_training
+    from memtrader.studies.text.choosing import choose_task
+    from memtrader.studies.text.evaluation import evaluate_column, evaluate_model, sample_of
+    from memtrader.text.bertscore import CHALLENGE_MODEL
+    from memtrader.text.items import Layout, read_items
+
+    if file.lower().endswith(".toml"):
+        single = (task, labels, question, model, predictions, train, examples, shots, text_column, label_column, sheet)
+        if any((*single, bertscore, raw, seed, max_tokens != 1000)):
+            raise ConfigError(
+                "A suite names its own models and tasks. It takes --sample, --metric, --out, --config and --set."
+            )
+        _suite(Path(file), sample, metric, out, config, settings, as_json)
+        return
+    if metric or (predictions and (model or train)):
+        raise ConfigError("--metric is for a suite." if metric else "With --predictions, no model is asked.")
+    chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet)
+    prompting = own.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
+    found = choose_task(task, labels, question, chosen.llm, train or file, layout)
+    items, scorer = (
+        sample_of(read_items(file, found, layout, answered=True), sample, seed),
+        bertscore or CHALLENGE_MODEL,
+    )
+    if out:
+        check_target(out)
+    if predictions:
+        evaluation, answers = evaluate_column(predictions, found, items, scorer)
+    else:
+        training = read_training(train, found, layout)
+        with counting_bar() as progress:
+            evaluation, answers = evaluate_model(chosen, found, items, prompting, training, scorer, progress)
+        say(spending_in_words(evaluation.usage))
+    if out:
+        write_rows(answers.rows(), out)
+    print_findings(evaluation.to_dict() if as_json else evaluation_view(evaluation), evaluation.warnings)
+
+
+def finetune(
+    file: own.File,
+    out: Annotated[Path, Option(metavar="DIR", help="The new model's folder.")],
+    task: own.Task = None,
+    labels: own.Labels = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A Hugging Face encoder or its folder. Default: BERT base, uncased.")
+    ] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Default: 3.")] = None,
+    learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 2e-5.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Default: 48.")] = None,
+    weight_decay: Annotated[float | None, Option(metavar="X", help="Default: 0.01.")] = None,
+    validation: Annotated[
+        float | None, Option(metavar="SHARE", help="Of the rows, held out to choose the epoch. Default: 0.1.")
+    ] = None,
+    max_tokens: own.MaxTokens = 512,
+    sample: own.Sample = None,
+    seed: own.Seed = 0,
+    text_column: own.TextColumn = None,
+    label_column: own.LabelColumn = None,
+    sheet: own.Sheet = None,
+    cpu: Annotated[bool, Option("--cpu", help="Train on the CPU, even if there is a GPU.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train an encoder to classify texts or to find entities."""
+    from memtrader.studies.text.choosing import choose_task
+    from memtrader.studies.text.evaluation import sample_of
+    from memtrader.studies.text.training import train
+    from memtrader.text.items import Layout, read_items
+    from memtrader.text.recipe import Recipe
+
+    rates = {"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation}
+    encoder, layout = (
+        model and model.removeprefix("encoder:").removeprefix("transformers:"),
+        Layout(text_column, label_column, sheet),
+    )
+    recipe = own.checked(
+        Recipe, encoder=encoder, epochs=epochs, batch_size=batch_size, max_tokens=max_tokens, seed=seed, **rates
+    )
+    chosen = choose_task(task, labels, None, None, file, layout)
+    items = sample_of(read_items(file, chosen, layout, answered=True), sample, seed)
+    with counting_bar("the last finished epoch") as progress:
+        found = train(chosen, items, recipe, out, cpu, progress)
+    command = f"memtrader text evaluate FILE --model {shlex.quote(str(out))}"
+    print_findings(found if as_json else training_view(found, command), found["warnings"])
+
+
+def leakage(
+    train: Annotated[str, Argument(metavar="TRAIN", help="The training texts.")],
+    test: Annotated[str, Argument(metavar="TEST", help="The test texts, which no model should have seen.")],
+    model: own.Model = None,
+    reference: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A model to compare with, or none. Repeatable. Default: DistilGPT-2 and GPT-2."),
+    ] = None,
+    max_tokens: own.MaxTokens = 400,
+    sample: own.Sample = None,
+    seed: own.Seed = 0,
+    text_column: own.TextColumn = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
+    from memtrader.studies.text.bench import model_named
+    from memtrader.studies.text.evaluation import sample_of
+    from memtrader.studies.text.leakage import REFERENCES, check_leakage
+    from memtrader.text.items import Layout, read_items
+
+    references = [model_named(name) for name in reference or REFERENCES if name != "none"]
+    known, unseen = (sample_of(read_items(file, None, Layout(text_column)), sample, seed) for file in (train, test))
+    with counting_bar() as progress:
+        found = check_leakage(own.config_of(config, settings, model), references, known, unseen, max_tokens, progress)
+    print_findings(found.to_dict() if as_json else leakage_view(found), found.warnings)
+
+
+def _suite(
+    path: Path,
+    sample: int | None,
+    metric: str | None,
+    out: Path | None,
+    config: Path | None,
+    settings: list[str] | None,
+    as_json: bool,
+) -> None:
+    from memtrader.cli.suite_views import suite_view, suite_warnings, write_suite
+    from memtrader.studies.text.suite import run_suite
+
+    if metric not in (None, *METRICS):
+        raise ConfigError(f"There is no metric {metric}, only {', '.join(METRICS)}.")
+    folder = out or Path("runs", path.stem)
+    if folder.is_file():
+        raise ConfigError(f"--out {folder} is a file, and a suite needs a folder.")
+    with counting_bar() as progress:
+        suite = run_suite(path, own.config_of(config, None, None), parse_settings(settings), sample, progress)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_suite(suite, metric, folder)
+    print_findings(suite.to_dict() if as_json else suite_view(suite, metric, folder), suite_warnings(suite))
+    raise Exit(1 if any(cell.error for cell in suite.cells) else 0)

@@ -1,0 +1,101 @@
+"""Loads a Hugging Face encoder, and runs it with torch."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Reply, Scoring
+from memtrader.llm.backends.local_weights import pick_device
+from memtrader.llm.config import LlmConfig
+
+BATCH = 16
+LONGEST = 512
+"""For a tokenizer that names no limit."""
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Without the library's bars, and its table of the weights that a new head leaves unused."""
+    logging: Any = transformers.utils.logging
+    verbosity = logging.get_verbosity()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        yield
+    except Exception as error:  # The hub, the file formats and torch each have errors of their own.
+        cause = "".join(str(error).strip().splitlines()[:1]) or type(error).__name__
+        raise ModelError(f"{name} could not be loaded: {cause}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def load_encoder(name: str, tags_words: bool, **settings: Any) -> tuple[Any, Any]:
+    """The tokenizer and the model."""
+    auto: Any = (
+        transformers.AutoModelForTokenClassification if tags_words else transformers.AutoModelForSequenceClassification
+    )
+    with loading(name):
+        # RoBERTa's kind of tokenizer would otherwise glue words that come one by one.
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+            name, **({"add_prefix_space": True} if tags_words else {})
+        )
+        model = auto.from_pretrained(name, dtype="float32", **settings)
+    if tokenizer.model_max_length > 100_000:
+        tokenizer.model_max_length = min(LONGEST, getattr(model.config, "max_position_embeddings", LONGEST))
+    return tokenizer, model
+
+
+def windows(tokenizer: Any, words: Sequence[str]) -> Iterator[tuple[dict[str, Any], dict[int, int]]]:
+    """All the words, in pieces that the model can read, each with the position of its words' first tokens."""
+    start = 0
+    while start < len(words):
+        encoded = tokenizer(list(words[start:]), is_split_into_words=True, truncation=True, split_special_tokens=True)
+        owners = [(start + word, at) for at, word in enumerate(encoded.word_ids()) if word is not None]
+        if not owners:
+            return
+        yield dict(encoded), dict(reversed(owners))
+        start = owners[-1][0] + 1
+
+
+class EncoderModel:
+    def __init__(self, name: str, tags_words: bool, config: LlmConfig) -> None:
+        self._tokenizer, self._model = load_encoder(name, tags_words)
+        with loading(name):
+            self._model.to(pick_device(config.device)).eval()
+        self._names: dict[int, str] = self._model.config.id2label
+
+    def label(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
+        texts = [request.prompt[-1].content for request in requests]
+        rows = [self._tokenizer(text, truncation=True, split_special_tokens=True) for text in texts]
+        places = {name: number for number, name in self._names.items()}
+        for request, row, logits in zip(requests, rows, self._logits(rows), strict=True):
+            scores = logits.log_softmax(-1)[[places[label] for label in request.continuations]].tolist()
+            read = len(row["input_ids"])
+            yield Reply("", tuple(scores), truncated=read >= self._tokenizer.model_max_length, prompt_tokens=read)
+
+    def tag(self, sentences: Sequence[Sequence[str]]) -> Iterator[Reply]:
+        pieces = [list(windows(self._tokenizer, words)) for words in sentences]
+        every = iter(self._logits([row for own in pieces for row, _ in own]))
+        for words, own in zip(sentences, pieces, strict=True):
+            tags = ["O"] * len(words)  # A word of which the tokenizer leaves nothing is no entity.
+            for _, firsts in own:
+                best = next(every).argmax(-1).tolist()
+                for word, at in firsts.items():
+                    tags[word] = self._names[best[at]]
+            yield Reply(json.dumps(tags), prompt_tokens=sum(len(row["input_ids"]) for row, _ in own))
+
+    @torch.inference_mode()
+    def _logits(self, rows: Sequence[Any]) -> list[torch.Tensor]:
+        """In batches of like length, which need the least padding."""
+        order = sorted(range(len(rows)), key=lambda n: len(rows[n]["input_ids"]))
+        logits: dict[int, torch.Tensor] = {}
+        for start in range(0, len(order), BATCH):
+            batch = order[start : start + BATCH]
+            padded = self._tokenizer.pad([rows[n] for n in batch], return_tensors="pt", padding_side="right")
+            logits |= zip(batch, self._model(**padded.to(self._model.device)).logits.cpu(), strict=True)
+        return [logits[n] for n in range(len(rows))]

@@ -1,0 +1,109 @@
+"""Writes rows to a file whose name gives the format. In a spreadsheet, every text stays text."""
+
+import json
+import logging
+import math
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from memtrader.errors import ConfigError
+from memtrader.report.terminal_text import printable
+
+Rows = Sequence[Mapping[str, Any]]
+LONGEST_CELL = 32767
+log = logging.getLogger(__name__)
+
+
+def check_target(path: Path) -> None:
+    """Before the work, so that none is done in vain."""
+    if path.suffix.lower() not in _WRITERS:
+        raise ConfigError(f"--out {path}: the name must end in {', '.join(_WRITERS)}.")
+    if path.exists():
+        raise ConfigError(f"{path} already exists and is never overwritten. Choose another --out.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_rows(rows: Rows, path: Path) -> None:
+    draft = path.with_name(f".{path.name}-{uuid.uuid4().hex[:8]}")
+    try:
+        _WRITERS[path.suffix.lower()](rows, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def json_line(row: Mapping[str, Any]) -> str:
+    """A date is written as text, and a missing number as null."""
+    return json.dumps(json.loads(json.dumps(row, default=str), parse_constant=lambda _: None))
+
+
+def _write_json_lines(rows: Rows, path: Path) -> None:
+    path.write_text("".join(json_line(row) + "\n" for row in rows), encoding="utf-8")
+
+
+def _write_csv(rows: Rows, path: Path) -> None:
+    import pandas as pd
+
+    from memtrader.report.exports import write_csv
+
+    write_csv(pd.DataFrame(_columns(rows), dtype=object), path)
+
+
+def _write_parquet(rows: Rows, path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    def array(cells: list[Any]) -> Any:
+        try:
+            return pyarrow.array(cells)
+        except (pyarrow.ArrowException, OverflowError):  # A column of mixed kinds becomes text.
+            return pyarrow.array([None if cell is None else str(cell) for cell in cells])
+
+    pyarrow.parquet.write_table(pyarrow.table({name: array(cells) for name, cells in _columns(rows).items()}), path)
+
+
+def _write_workbook(rows: Rows, path: Path) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    page, columns = book.create_sheet("answers"), _columns(rows)
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str | bytes) and not getattr(value, "tzinfo", None):
+            return None if isinstance(value, float) and not math.isfinite(value) else value
+        text = printable(str(value))
+        if len(text) > LONGEST_CELL:
+            log.warning("A workbook's cell holds %d characters, so longer texts are cut. Use .jsonl.", LONGEST_CELL)
+        written = WriteOnlyCell(page, text)
+        written.data_type = "s"
+        return written
+
+    for line in (columns, *zip(*columns.values(), strict=True)):
+        page.append(list(map(cell, line)))
+    book.save(path)
+
+
+def _columns(rows: Rows) -> dict[str, list[Any]]:
+    flat = [dict(_flattened(row)) for row in rows]
+    return {name: [row.get(name) for row in flat] for name in dict.fromkeys(name for row in flat for name in row)}
+
+
+def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """An object's keys become columns, and a list becomes JSON."""
+    for name, value in row.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+            continue
+        cell = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | tuple) else value
+        yield f"{prefix}{name}", cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
+
+
+_WRITERS: dict[str, Callable[[Rows, Path], None]] = {
+    ".csv": _write_csv,
+    ".jsonl": _write_json_lines,
+    ".xlsx": _write_workbook,
+    ".parquet": _write_parquet,
+}

@@ -1,0 +1,166 @@
+"""A file's rows, as the texts and true answers of a task."""
+
+import json
+import re
+from ast import literal_eval
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from memtrader.errors import ConfigError, DataError
+from memtrader.tables.cells import Place, Record, Row, text_of
+from memtrader.tables.columns import Columns, plain_name
+from memtrader.tables.files import Form, form_of, read_text
+from memtrader.tables.hub import PREFIX, class_names, hub_files
+from memtrader.tables.lines import TAG, headerless_rows, plain_rows
+from memtrader.tables.table import Table
+from memtrader.text.tasks import Classification, Recognition, Summarization, Task
+
+TEXTS = ("text", "sentence", "content", "body", "article", "news", "headline", "title", "tweet")
+LABELS = ("label", "labels", "answer", "class", "category")
+SUMMARIES = ("summary", "answer", "reference", "headline", "title")
+TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
+WORD = re.compile(r"\w+(?:[-.,&/]\w+)*|['\u2019]s\b|\S")
+
+
+@dataclass(frozen=True)
+class Item:
+    text: str
+    context: Mapping[str, str] = field(default_factory=dict)
+    answer: str = ""
+    """The true label or summary."""
+    words: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    """The true tag of each word."""
+    place: Place = field(default=Place(Path(), 0))
+    record: Record = field(default_factory=dict)
+    """The whole row."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says about a file."""
+
+    text_column: str | None = None
+    answer_column: str | None = None
+    sheet: str | None = None
+
+
+def read_items(source: str, task: Task | None, layout: Layout, answered: bool = False) -> list[Item]:
+    """With `answered`, every row must have its true answer. Without a task, labels are taken as they are written."""
+    columns = _columns(task, layout, answered)
+    paths = hub_files(source) if source.startswith(PREFIX) else [Path(source)]
+    rows = [row for path in paths for row in _rows(path, columns, layout, isinstance(task, Summarization))]
+    if not rows:
+        raise DataError(f"{source} has no rows.")
+    place, headings = rows[0][0], tuple(dict.fromkeys(heading for _, record in rows for heading in record))
+    has = f"It has {', '.join(headings)[:200]}."
+    if absent := columns.absent(headings):
+        raise place.error(f"there is no column {absent[0]}. {has}")
+    # One heading a field for the whole file, so that a row's blank cell is never filled from another column.
+    found = {name: own[0] for name, own in columns.find(headings).items()}
+    if answered and (found.get("answer") in (None, found.get("text"))):
+        kind = {Summarization: "summary", Recognition: "tags"}.get(type(task), "label")
+        raise place.error(f"there is no {kind} column. {has} Name the true answers with --label-column.")
+    if lacking := [name for name in _context(task) if name not in found]:
+        raise place.error(f"there is no {lacking[0]} column, which this task reads. {has}")
+    return [_item(place, record, found, task, answered) for place, record in rows]
+
+
+def label_in(item: Item, written: object, task: Classification) -> str:
+    if label := task.label_of(text_of(written)):
+        return label
+    what = f"the label {text_of(written)[:60]!r} is unknown" if text_of(written) else "the label is missing"
+    raise item.place.error(f"{what}. The labels are {', '.join(task.labels)}.")
+
+
+def tags_in(item: Item, written: object) -> tuple[str, ...]:
+    tags = _sequence(written)
+    if len(tags) != len(item.words):
+        raise item.place.error(f"there are {len(item.words)} words but {len(tags)} tags.")
+    if odd := next((tag for tag in tags if not TAG.fullmatch(tag)), None):
+        raise item.place.error(f"the tag {odd[:60]!r} is unknown. Tags are written O, B-ORG, I-ORG and so on.")
+    return tags
+
+
+def _context(task: Task | None) -> Sequence[str]:
+    return task.context if isinstance(task, Classification) else ()
+
+
+def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
+    texts: tuple[str, ...] = TEXTS
+    answers: tuple[str, ...] = SUMMARIES if isinstance(task, Summarization) else (*LABELS, "sentiment")
+    if isinstance(task, Classification):
+        answers = (task.name, *task.columns, *LABELS)
+        # An answer that is judged beside its question is the text, and no label.
+        texts = (*TEXTS, "answer") if "question" in task.context else TEXTS
+    elif isinstance(task, Recognition):
+        texts, answers = ("tokens", "words", *TEXTS), ("tags", "nertags", "labels", "label")
+    spellings = {"text": texts, "answer": answers if answered else (), **{name: (name,) for name in _context(task)}}
+    chosen = {"text": layout.text_column, "answer": layout.answer_column if answered else None}
+    if layout.text_column and layout.text_column == layout.answer_column:
+        raise ConfigError("The texts and the true answers cannot be in the same column.")
+    return Columns(
+        {name: list(map(plain_name, own)) for name, own in spellings.items()},
+        needs=[[["text"]]],
+        lacking=f"column {layout.text_column}" if layout.text_column else "text column (name it with --text-column)",
+        chosen={name: heading for name, heading in chosen.items() if heading},
+        is_prose=True,
+    )
+
+
+def _rows(path: Path, columns: Columns, layout: Layout, is_document: bool) -> Iterator[Row]:
+    """A text file with no header that fits is plain text, unless its name or the user says that it is a table."""
+    form = form_of(path)
+    is_table = path.suffix.lower() in TABLE_ENDINGS or layout.text_column
+    if form is Form.DELIMITED and (rows := headerless_rows(path)):
+        yield from rows
+    elif form is Form.DELIMITED and not is_table and not _has_header(path, columns):
+        yield from [(Place(path, 1), {"text": read_text(path)})] if is_document else plain_rows(path)
+    else:
+        names = class_names(path) if form is Form.PARQUET else {}
+        for place, record in Table(path, columns, layout.sheet):
+            yield place, {key: _named(value, names[key]) if key in names else value for key, value in record.items()}
+
+
+def _has_header(path: Path, columns: Columns) -> bool:
+    first = read_text(path).lstrip().partition("\n")[0]
+    headings = tuple(heading.strip(' "') for heading in re.split(r"[,;\t|]", first))
+    return columns.fits(headings) and all(len(heading.split()) <= 3 for heading in headings)
+
+
+def _named(value: object, names: Sequence[str]) -> object:
+    if isinstance(value, list):
+        return [_named(part, names) for part in value]
+    return names[value] if isinstance(value, int) and 0 <= value < len(names) else value
+
+
+def _item(place: Place, record: Record, found: Mapping[str, str], task: Task | None, answered: bool) -> Item:
+    written, truth = record.get(found["text"]), record.get(found.get("answer", ""))
+    if isinstance(written, dict):
+        raise place.error(f"{found['text']} holds an object, where a text was expected.")
+    text = text_of(written).encode(errors="replace").decode()  # JSON can hold half of a character.
+    context = {name: text_of(record.get(found[name])) for name in _context(task)}
+    item = Item(text, context, place=place, record=record)
+    if isinstance(task, Recognition):
+        is_split = answered or isinstance(written, list) or plain_name(found["text"]) not in TEXTS
+        words = _sequence(written) if is_split else tuple(WORD.findall(text))
+        item = Item(" ".join(words) if is_split else text, words=words, place=place, record=record)
+        return replace(item, tags=tags_in(item, truth)) if answered else item
+    if not answered:
+        return item
+    answer = label_in(item, truth, task) if isinstance(task, Classification) else text_of(truth)
+    if not answer:
+        raise place.error(f"the {found['answer']} is missing.")
+    return replace(item, answer=answer)
+
+
+def _sequence(value: object) -> tuple[str, ...]:
+    """A list, also as a CSV file holds one: in JSON, as Python prints it, or with spaces between."""
+    if isinstance(value, str) and value.startswith("["):
+        for parse in (json.loads, literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(parsed := parse(value), list):
+                    return _sequence(parsed)
+    return tuple(map(text_of, value)) if isinstance(value, list) else tuple(text_of(value).split())

@@ -1,0 +1,124 @@
+"""What is to be done with each text. A classification task is data: its labels, and the words that ask for them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from memtrader.errors import ConfigError
+from memtrader.settings import Section, explain
+from memtrader.tables.files import read_toml
+
+OWN = "labels"
+"""The name of a task that is given by its labels alone."""
+BLAND = ("N/A", "This is a sentence.", "No further details were given.", "The text is missing.")
+"""Anchors for a task that has none. They say nothing, so whatever a model prefers for them is its lean."""
+Words = Annotated[str, Field(pattern=r"\S")]
+
+
+class Label(Section):
+    word: Words | None = None
+    """What the model answers, if not the label itself."""
+    aliases: tuple[Words, ...] = ()
+    """Other ways in which a file may spell it."""
+    anchors: tuple[Words, ...] = ()
+    """Typical texts. They show the model's lean, and are never shown as examples."""
+
+
+class Classification(Section):
+    name: str
+    instruction: str = "You sort financial texts."
+    question: Words
+    key: str = Field("answer", pattern=r"^\w+$")
+    """Of the JSON object in which the model answers. A small model reads it as a hint."""
+    labels: dict[Words, Label]
+    context: tuple[Words, ...] = ()
+    """Further columns that the model reads."""
+    columns: tuple[Words, ...] = ()
+    """Headings under which a file may have the true labels, beside the task's name and `label`."""
+    template: str = "classify"
+
+    @model_validator(mode="after")
+    def _labels_can_be_told_apart(self) -> Self:
+        if len(self.labels) < 2:
+            raise ValueError("a task needs at least two labels")
+        spellings = [spelling for name in self.labels for spelling in self._spellings(name)]
+        if repeated := next((spelling for spelling in spellings if spellings.count(spelling) > 1), None):
+            raise ValueError(f"two labels are both spelled {repeated!r}")
+        if len({len(label.anchors) for label in self.labels.values()}) > 1:
+            raise ValueError("every label needs as many anchors as the others")
+        return self
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(label.word or name for name, label in self.labels.items())
+
+    @property
+    def anchors(self) -> tuple[str, ...]:
+        return tuple(anchor for label in self.labels.values() for anchor in label.anchors) or BLAND
+
+    def label_of(self, written: str) -> str | None:
+        return next((name for name in self.labels if plain_label(written) in self._spellings(name)), None)
+
+    def _spellings(self, name: str) -> set[str]:
+        label = self.labels[name]
+        return set(map(plain_label, (name, label.word or name, *label.aliases)))
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """Finding the named entities."""
+
+    name: str = "entities"
+
+
+@dataclass(frozen=True)
+class Summarization:
+    name: str
+    """`headline`, or `summary` for a few sentences."""
+
+
+Task = Classification | Recognition | Summarization
+
+
+@cache
+def built_in() -> dict[str, Task]:
+    tables = read_toml(Path(__file__).with_name("tasks.toml"))
+    # Intake's own prompt, which has six written examples.
+    tables["intake-sentiment"] = tables["sentiment"] | {"template": "sentiment"}
+    tasks: list[Task] = [Classification(name=name, **table) for name, table in tables.items()]
+    return {task.name: task for task in (*tasks, Recognition(), Summarization("headline"), Summarization("summary"))}
+
+
+def task_named(name: str, folder: Path = Path()) -> Task:
+    """A built-in task, or the one in a TOML file, whose path starts from `folder`."""
+    if name.lower().endswith(".toml"):
+        try:
+            return Classification.model_validate({"name": Path(name).stem} | read_toml(folder / name))
+        except ValidationError as error:
+            raise ConfigError(f"{folder / name}: {explain(error, Classification)}") from None
+    plain = name.lower().replace("_", "-")
+    if task := built_in().get({"ner": "entities"}.get(plain, plain)):
+        return task
+    hint = "".join(f" Did you mean {near}?" for near in get_close_matches(plain, built_in(), n=1))
+    raise ConfigError(f"There is no task {name}.{hint} The tasks are {', '.join(built_in())}.")
+
+
+def task_of_labels(labels: Sequence[str], question: str | None = None) -> Classification:
+    asking = {"question": question} if question else {"question": "What is the label of this text?", "key": "label"}
+    if len(set(labels)) < len(labels):
+        raise ConfigError("A label is given twice.")
+    try:
+        return Classification.model_validate({"name": OWN, "labels": dict.fromkeys(labels, Label()), **asking})
+    except ValidationError as error:
+        raise ConfigError(explain(error, Classification).replace("These settings", "The labels")) from None
+
+
+def plain_label(label: str) -> str:
+    """Case, a closing full stop and the kind of space do not matter, nor the .0 that a spreadsheet gives a number."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", re.sub(r"(?<=\d)\.0$|\.$", "", label.strip())).casefold()
