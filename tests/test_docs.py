@@ -1,5 +1,8 @@
+import dataclasses
+import json
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -7,6 +10,10 @@ import pytest
 import memtrader
 from memtrader.market.synth import synthesize
 from memtrader.runs.changes import MAY_CHANGE
+from memtrader.studies.text.leakage import Leakage, Measure
+from memtrader.studies.text.suite import Plan
+from memtrader.text.finetune import Training
+from memtrader.text.tasks import built_in
 from tests.models import Scripted
 
 ROOT = Path(__file__).parents[1]
@@ -70,3 +77,17 @@ def test_every_key_of_the_statistics_is_documented(market, backtest):
     found = backtest("VELQ", market).results().to_dict()["statistics"]
     names = {*found, *found["return_gap"], *found["random_policies"], *found["years"][0]}
     assert [name for name in names if f"`{name}`" not in (DOCS / "evidence.md").read_text(encoding="utf-8")] == []
+
+
+def test_the_text_pages_files_load_and_every_key_is_documented(cli, server):
+    pages = [(DOCS / page).read_text(encoding="utf-8") for page in ("text.md", "text-evaluation.md")]
+    (task,), (suite,) = (re.findall(r"```toml\n(.*?)```", page, re.DOTALL) for page in pages)
+    Path("task.toml").write_text(task)
+    Path("test.csv").write_text("text,topic\nAcme buys Bolt,M&A\nAcme moves,other\n")
+    found = json.loads(cli("text", "evaluate", "test.csv", "--task", "task.toml", "--json", *server.flags).out)
+    row = json.loads(cli("text", "classify", "test.csv", "--task", "fomc", "--json", *server.flags).out.split("\n")[0])
+    assert found["confusion"].keys() == {"merger", "other"}
+    assert len(Plan.model_validate(tomllib.loads(suite)).models) == 3
+    fields = {field.name for kind in (Training, Measure, Leakage) for field in dataclasses.fields(kind)}
+    names = {*found, *found["metrics"], *row, *built_in(), *fields}
+    assert [name for name in names if f"`{name}`" not in "".join(pages)] == ["topic"]

@@ -50,6 +50,7 @@ class Writer:
                 "run.end": plan.days[-1],
                 "run.warmup": run.warmup_days,
                 "run.memory_from": run.memory_from and run.memory_from.resolve(),
+                "intake.sentiment_model": config.intake.sentiment_model and config.intake.sentiment_model.resolve(),
                 "agent.mode": equipment.mode,
                 "prompts.folder": OWN_PROMPTS,
             }

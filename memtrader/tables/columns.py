@@ -31,7 +31,8 @@ class Columns:
         """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
         for a field, or "" for none. `lacking` says what a table that does not fit should have. A JSON object may
         leave keys out, so one with a `telling` field is a row, whatever it lacks. In a table of prose, a
-        row that starts with # is a text and no comment, and a lone column may hold the separator."""
+        row that starts with # is a text and no comment, a lone column may hold the separator, and a cell may be a
+        list of words."""
         self.is_prose = is_prose
         self._chosen = chosen or {}
         taken = {plain_name(heading) for heading in self._chosen.values()}

@@ -6,9 +6,10 @@ from datetime import date
 from typing import Any
 
 from memtrader.tables.cells import Record
-from memtrader.tables.columns import Columns
+from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.grids import INDEX
 
+WORD_LISTS = ("tokens", "words")
 DEEPEST = 100
 TOO_DEEP = f"nested more deeply than the limit of {DEEPEST} levels"
 Reshape = Callable[[Mapping[Any, Any]], Any]
@@ -83,7 +84,8 @@ class Search:
             fits = self._columns.fits(tuple(headings))
             return [dict(zip(headings, row, strict=False)) for row in rows] if fits else []
         lists = {key: part for key, part in value.items() if isinstance(part, list)}
-        if len(lists) > 1 and self._columns.fits(tuple(lists)):
+        is_sentence = self._columns.is_prose and any(_is_words(key, part) for key, part in lists.items())
+        if len(lists) > 1 and self._columns.fits(tuple(lists)) and not is_sentence:
             longest = max(map(len, lists.values()))
             lists = {key: part for key, part in lists.items() if len(part) == longest}
             return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
@@ -92,6 +94,10 @@ class Search:
         if index and is_indexed and all(isinstance(p, dict) and p.keys() == index.keys() for p in value.values()):
             return [{INDEX: at, **{key: part[at] for key, part in value.items()}} for at in index]
         return []
+
+
+def _is_words(heading: str, values: list[Any]) -> bool:
+    return plain_name(heading) in WORD_LISTS and not any(isinstance(value, _NESTED) for value in values)
 
 
 def _objects(entry: object) -> Sequence[Record]:

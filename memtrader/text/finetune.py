@@ -116,6 +116,7 @@ def _arguments(recipe: Recipe, checkpoints: Path, on_cpu: bool) -> Any:
         use_cpu=on_cpu,
         dataloader_pin_memory=False,
         logging_strategy="no",
+        log_level="error",
         disable_tqdm=True,
         report_to="none",
     )

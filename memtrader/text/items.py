@@ -14,6 +14,7 @@ from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.files import Form, form_of, read_text
 from memtrader.tables.hub import PREFIX, class_names, hub_files
 from memtrader.tables.lines import TAG, headerless_rows, plain_rows
+from memtrader.tables.nested import WORD_LISTS
 from memtrader.tables.table import Table
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 
@@ -96,7 +97,7 @@ def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
         # An answer that is judged beside its question is the text, and no label.
         texts = (*TEXTS, "answer") if "question" in task.context else TEXTS
     elif isinstance(task, Recognition):
-        texts, answers = ("tokens", "words", *TEXTS), ("tags", "nertags", "labels", "label")
+        texts, answers = (*WORD_LISTS, *TEXTS), ("tags", "nertags", "labels", "label")
     spellings = {"text": texts, "answer": answers if answered else (), **{name: (name,) for name in _context(task)}}
     chosen = {"text": layout.text_column, "answer": layout.answer_column if answered else None}
     if layout.text_column and layout.text_column == layout.answer_column:

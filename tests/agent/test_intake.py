@@ -97,3 +97,12 @@ def test_what_the_model_fails_at_is_counted(take):
 
     delivery = take([REPORT, headline("News")], Mute())
     assert (delivery.tally.shortened, delivery.tally.unlabelled, delivery.digests[1].sentiment) == (1, 1, None)
+
+
+@pytest.mark.parametrize(("summary", "count"), [("Division 7 grew.", 0), ("Division 7 grew by 950%.", 1)])
+def test_a_summary_with_a_number_that_the_report_lacks_is_counted(take, summary, count):
+    class Fixed(Scripted):
+        def generate(self, requests):
+            return [Reply(summary) for _ in requests]
+
+    assert take([REPORT], Fixed()).tally.misquoted == count

@@ -1,0 +1,52 @@
+"""Fine-tunes an encoder on each text set, and writes the suite behind docs/text-results.md.
+
+    python benchmarks/text_models.py DATA OUT
+    memtrader text evaluate OUT/suite.toml --out OUT
+
+DATA has a folder for each set, with train.jsonl and test.jsonl, or train.conll and test.conll for ner.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import tomli_w
+
+SMALL, DEEPER = (f"sentence-transformers/all-MiniLM-L{layers}-v2" for layers in (6, 12))
+HEADLINES = ("price-up", "price-constant", "price-down", "asset-comparison", "past-information", "future-information")
+# Each set's folder, its task, and how its encoder is trained.
+SETS = {
+    "argument": ("argument", "argument", f"--model {DEEPER} --epochs 2"),
+    "phrasebank": ("phrasebank", "sentiment", f"--model {DEEPER} --epochs 4"),
+    "fiqa": ("fiqa", "aspect-sentiment", f"--model {SMALL} --epochs 4"),
+    "esg": ("esg", "esg", f"--model {SMALL} --epochs 4"),
+    "forward-looking": ("forward-looking", "forward-looking", f"--model {SMALL} --epochs 4"),
+    "qa": ("qa", "answer-validity", f"--model {SMALL} --epochs 2 --max-tokens 192"),
+    **{t: ("headlines", t, f"--model {SMALL} --epochs 2 --sample 4000") for t in (*HEADLINES, "price-sentiment")},
+    "fomc": ("fomc", "fomc", f"--model {SMALL} --epochs 4"),
+    "ner": ("ner", "entities", f"--model {SMALL} --epochs 6"),
+}
+LANGUAGE_MODEL = {"model": "transformers:HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 150}
+
+
+def main(data: Path, out: Path) -> None:
+    sets = []
+    for name, (folder, task, options) in SETS.items():
+        train, test = (str(next((data / folder).glob(f"{part}.*"))) for part in ("train", "test"))
+        sets.append({"name": name, "task": task, "file": test, "train": train})
+        if not (model := out / "models" / name).exists():
+            command = ["text", "finetune", train, "--task", task, "--out", str(model), *options.split()]
+            subprocess.run(
+                [sys.executable, "-m", "memtrader", *command, "--learning-rate=1e-4", "--batch-size=32"], check=True
+            )
+    models = [
+        {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 60},
+        {"name": "random", **LANGUAGE_MODEL, "sample": 60, "examples": "random"},
+        {"name": "similar", **LANGUAGE_MODEL, "sample": 60, "examples": "similar"},
+        {"name": "fine-tuned", "model": "models/{set}"},
+    ]
+    (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]))
