@@ -40,9 +40,9 @@ def main(data: Path, out: Path) -> None:
                 [sys.executable, "-m", "memtrader", *command, "--learning-rate=1e-4", "--batch-size=32"], check=True
             )
     models = [
-        {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 60},
-        {"name": "random", **LANGUAGE_MODEL, "sample": 60, "examples": "random"},
-        {"name": "similar", **LANGUAGE_MODEL, "sample": 60, "examples": "similar"},
+        {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 50},
+        {"name": "random", **LANGUAGE_MODEL, "sample": 50, "examples": "random"},
+        {"name": "similar", **LANGUAGE_MODEL, "sample": 50, "examples": "similar"},
         {"name": "fine-tuned", "model": "models/{set}"},
     ]
     (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")

@@ -89,8 +89,9 @@ Task = Classification | Recognition | Summarization
 @cache
 def built_in() -> dict[str, Task]:
     tables = read_toml(Path(__file__).with_name("tasks.toml"))
-    # Intake's own prompt, which has six written examples.
-    tables["intake-sentiment"] = tables["sentiment"] | {"template": "sentiment"}
+    # Intake's own prompt, which has six written examples, and names the labels in this order.
+    labels = {label: tables["sentiment"]["labels"][label] for label in ("positive", "negative", "neutral")}
+    tables["intake-sentiment"] = tables["sentiment"] | {"template": "sentiment", "labels": labels}
     tasks: list[Task] = [Classification(name=name, **table) for name, table in tables.items()]
     return {task.name: task for task in (*tasks, Recognition(), Summarization("headline"), Summarization("summary"))}
 

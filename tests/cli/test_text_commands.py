@@ -108,7 +108,7 @@ def test_an_evaluation_counts_an_unreadable_answer_as_wrong(cli, reader):
     assert (found["baseline"], found["baseline_metrics"]["accuracy"]) == ("always neutral", 0.4)
     again = cli("text", "evaluate", "b.csv", "--task", "sentiment", "--predictions", "prediction", "--json")
     assert json.loads(again.out)["metrics"] == found["metrics"]
-    assert re.search(r"neutral +0 +0 +3 +1\b", cli(*command, *reader.flags).out)
+    assert re.search(r"neutral +3 +0 +0 +1\b", cli(*command, *reader.flags).out)
 
 
 def test_names_are_found_wherever_they_stand_and_invented_ones_are_left_out(cli, server):

@@ -55,7 +55,7 @@ def test_a_trained_folder_knows_its_task_and_labels_new_texts(cli, sentiment):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("classify a.jsonl --task argument", "was trained to answer positive, negative, neutral"),
+        ("classify a.jsonl --task argument", "was trained to answer neutral, negative, positive"),
         ("classify a.jsonl --train a.jsonl", "serve only a language model"),
         ("entities a.jsonl", "cannot find entities"),
         ("summarize a.jsonl", "cannot write a summary"),
