@@ -16,7 +16,7 @@ SMALL, DEEPER = (f"sentence-transformers/all-MiniLM-L{layers}-v2" for layers in 
 HEADLINES = ("price-up", "price-constant", "price-down", "asset-comparison", "past-information", "future-information")
 # Each set's folder, its task, and how its encoder is trained.
 SETS = {
-    "argument": ("argument", "argument", f"--model {DEEPER} --epochs 2"),
+    "argument": ("argument", "argument", f"--model {SMALL} --epochs 2"),
     "phrasebank": ("phrasebank", "sentiment", f"--model {DEEPER} --epochs 4"),
     "fiqa": ("fiqa", "aspect-sentiment", f"--model {SMALL} --epochs 4"),
     "esg": ("esg", "esg", f"--model {SMALL} --epochs 4"),

@@ -8,13 +8,16 @@ from pathlib import Path
 import pytest
 
 import memtrader
+from memtrader.consistency.probe import Probe
 from memtrader.market.synth import synthesize
 from memtrader.runs.changes import MAY_CHANGE
+from memtrader.runs.consistency_record import AgentConsistency, Lapse, Score, Share
 from memtrader.studies.text.leakage import Leakage, Measure
 from memtrader.studies.text.suite import Plan
 from memtrader.text.finetune import Training
 from memtrader.text.tasks import built_in
 from tests.models import Scripted
+from tests.texts import write_lines
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -91,3 +94,22 @@ def test_the_text_pages_files_load_and_every_key_is_documented(cli, server):
     fields = {field.name for kind in (Training, Measure, Leakage) for field in dataclasses.fields(kind)}
     names = {*found, *found["metrics"], *row, *built_in(), *fields}
     assert [name for name in names if f"`{name}`" not in "".join(pages)] == ["topic"]
+
+
+def test_every_key_of_the_consistency_commands_is_documented(cli):
+    rows = [
+        {"date": f"2017-{n:02}-03", "text": "Sales rose", "close": 2, "close_3": 1 + n % 2 * 2} for n in range(1, 11)
+    ]
+    options = ["--horizons", "3", "--forecasters", "always_up", "--json"]
+    found = json.loads(cli("consistency", "forecast", write_lines("a.jsonl", rows), *options).out)
+    own = found["forecasters"]["always_up"]["3"]
+    names = {
+        *found,
+        *found["horizons"]["3"],
+        *found["baselines"]["3"],
+        *own,
+        *own["metrics"],
+        *own["metrics"]["original"],
+    }
+    names |= {name for kind in (AgentConsistency, Score, Lapse, Share, Probe) for name in kind.model_fields}
+    assert [name for name in names if f"`{name}`" not in (DOCS / "consistency.md").read_text(encoding="utf-8")] == []

@@ -33,8 +33,12 @@ def mask(text: str, ticker: str, name: str, words: Sequence[str] = ()) -> str:
     text = _LISTED.sub("", text)
     if words:
         text = re.sub(_any_of(tuple(words)), "[name]", text, flags=re.IGNORECASE)
-    text = _company(ticker, short_name(name), text.islower()).sub(COMPANY, text)
-    return _YEARS.sub("[year]", _DATES.sub("[date]", text))
+    return _YEARS.sub("[year]", _DATES.sub("[date]", renamed(text, ticker, name, COMPANY)))
+
+
+def renamed(text: str, ticker: str, name: str, other: str) -> str:
+    """With `other` in place of the company's name and its ticker."""
+    return _company(ticker, short_name(name), text.islower()).sub(lambda _: other, _LISTED.sub("", text))
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from memtrader.cli import data, models, reviewing, running, studies, text, text_studies
+from memtrader.cli import consistency, data, models, reviewing, running, studies, text, text_studies
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
 
@@ -39,6 +39,7 @@ for text_command in (
 ):
     texts.command()(text_command)
 app.add_typer(texts, name="text")
+app.add_typer(consistency.app, name="consistency")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
-from memtrader.cli.text_views import METRICS, between, figures_table
+from memtrader.cli.text_views import METRICS
 from memtrader.report.answer_files import write_rows
+from memtrader.report.figures_table import between, figures_table
 from memtrader.report.page.render import template
 from memtrader.report.terminal_text import printable
 from memtrader.runs.folder import replace_file
@@ -76,8 +77,10 @@ def _figure(cell: Cell | None, wanted: str | None, rows: int) -> str:
     if not cell or not (found := cell.evaluation):
         return "failed" if cell else ""
     metric = _metric(found, wanted)
-    mark, sample = "*" * (found.lead_intervals[metric][0] > 0), "" if found.rows == rows else f" on {found.rows:,}"
-    return f"{found.metrics[metric]:.3f}{mark}{sample}\n({between(found.intervals[metric], '.2f')})"
+    mark, sample = "*" * (found.lead_intervals[metric][0] > 0), ""
+    if found.rows != rows:
+        sample = f"\n{found.rows:,} rows, baseline {found.baseline_metrics[metric]:.2f}"
+    return f"{found.metrics[metric]:.3f}{mark}\n({between(found.intervals[metric], '.2f')}){sample}"
 
 
 def _lines(cell: Cell) -> Iterator[dict[str, object]]:

@@ -107,10 +107,12 @@ def _answer_file(
     as_json: bool,
 ) -> None:
     from memtrader.report.answer_files import check_target, json_line, write_rows
+    from memtrader.runs.bench import open_bench
     from memtrader.studies.text.answering import answer, read_training
-    from memtrader.studies.text.bench import open_bench
     from memtrader.text.items import read_items
 
+    if layout.answer_column and not train:
+        raise ConfigError("--label-column names the true answers in the file of --train, which is not given.")
     items, training = read_items(file, task, layout), read_training(train, task, layout)
     if out:
         check_target(out)
@@ -123,6 +125,8 @@ def _answer_file(
         print(*map(json_line, rows), sep="\n")
     elif not out:
         print_view(answers_view(answers.predictions))
+    if answers.recalibrated:
+        say(f"Calibration changed {answers.recalibrated:,} of the model's own picks. To keep those: --no-calibration")
     say(f"{tally_in_words(answers.predictions)} {spending_in_words(bench.usage())}{f' Wrote {out}.' if out else ''}")
     print_findings([], answers.warnings)
     if all(each.problem for each in answers.predictions):

@@ -64,7 +64,7 @@ def evaluate(
         return
     if metric or (predictions and (model or train)):
         raise ConfigError("--metric is for a suite." if metric else "With --predictions, no model is asked.")
-    chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet)
+    chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet, predictions)
     prompting = own.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
     found = choose_task(task, labels, question, chosen.llm, train or file, layout)
     items, scorer = (
@@ -149,7 +149,7 @@ def leakage(
     as_json: options.Json = False,
 ) -> None:
     """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
-    from memtrader.studies.text.bench import model_named
+    from memtrader.runs.bench import model_named
     from memtrader.studies.text.evaluation import sample_of
     from memtrader.studies.text.leakage import REFERENCES, check_leakage
     from memtrader.text.items import Layout, read_items

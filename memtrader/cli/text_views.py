@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from memtrader.report.figures_table import between, figures_table
 from memtrader.report.model_views import usage_in_words
 from memtrader.report.terminal_text import printable
 
@@ -32,19 +33,6 @@ METRICS = {
     "rougeL": "ROUGE-L",
     "bertscore": "BERTScore",
 }
-
-
-def figures_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    first, *others = map(printable, headings)
-    columns = (Column(heading, justify="right", overflow="fold") for heading in others)
-    table = Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    return table
-
-
-def between(bounds: Sequence[float], form: str = ".3f") -> str:
-    return f"{bounds[0]:{form}} to {bounds[1]:{form}}"
 
 
 def answers_view(predictions: Sequence["Prediction"]) -> Iterator[RenderableType]:
@@ -87,6 +75,8 @@ def evaluation_view(found: "Evaluation") -> Iterator[RenderableType]:
     yield f"By {METRICS[main]}, the model {verdict} the baseline: {lead:+.3f} ({between([low, high], '+.3f')})."
     if main == "f1_weighted" and low > 0 >= found.lead_intervals["accuracy"][0]:
         yield "Its accuracy, though, is not clearly above the baseline's."
+    if changed := found.details.get("recalibrated"):
+        yield f"Calibration changed {changed:,} of the model's own picks. To score those: --no-calibration"
     if found.unanswered:
         yield f"{found.unanswered:,} row(s) have no readable answer, and count as wrong."
 

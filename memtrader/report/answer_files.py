@@ -58,10 +58,12 @@ def _write_parquet(rows: Rows, path: Path) -> None:
     def array(cells: list[Any]) -> Any:
         try:
             return pyarrow.array(cells)
-        except (pyarrow.ArrowException, OverflowError):  # A column of mixed kinds becomes text.
-            return pyarrow.array([None if cell is None else str(cell) for cell in cells])
+        except (pyarrow.ArrowException, OverflowError, UnicodeError):  # A column of mixed kinds becomes text.
+            return pyarrow.array(
+                [None if cell is None else str(cell).encode(errors="replace").decode() for cell in cells]
+            )
 
-    pyarrow.parquet.write_table(pyarrow.table({name: array(cells) for name, cells in _columns(rows).items()}), path)
+    pyarrow.parquet.write_table(pyarrow.table({name: array(cells) for name, cells in _by_column(rows).items()}), path)
 
 
 def _write_workbook(rows: Rows, path: Path) -> None:
@@ -72,7 +74,8 @@ def _write_workbook(rows: Rows, path: Path) -> None:
     page, columns = book.create_sheet("answers"), _columns(rows)
 
     def cell(value: Any) -> Any:
-        if not isinstance(value, str | bytes) and not getattr(value, "tzinfo", None):
+        is_too_exact = isinstance(value, int) and abs(value) >= 10**15  # A workbook keeps 15 digits.
+        if not isinstance(value, str | bytes) and not getattr(value, "tzinfo", None) and not is_too_exact:
             return None if isinstance(value, float) and not math.isfinite(value) else value
         text = printable(str(value))
         if len(text) > LONGEST_CELL:
@@ -87,8 +90,13 @@ def _write_workbook(rows: Rows, path: Path) -> None:
 
 
 def _columns(rows: Rows) -> dict[str, list[Any]]:
-    flat = [dict(_flattened(row)) for row in rows]
-    return {name: [row.get(name) for row in flat] for name in dict.fromkeys(name for row in flat for name in row)}
+    columns = _by_column([dict(_flattened(row)) for row in rows])
+    spread = {name.rpartition(".")[0] for name in columns}
+    return {name: cells for name, cells in columns.items() if name not in spread or set(cells) != {None}}
+
+
+def _by_column(rows: Rows) -> dict[str, list[Any]]:
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 
 def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
-_NEGATIVE = re.compile(r"-[0-9][0-9.,]*%?")
+_SIGNED_NUMBER = re.compile(r"[+-][0-9.][0-9.,]*(?:[eE][+-]?[0-9]+)?%?")
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
@@ -24,4 +24,4 @@ def _inert(cell: object) -> object:
         return cell
     # On one line, since a spreadsheet that splits at semicolons would start a new row inside the quotes.
     text = printable(" ".join(cell.split()))
-    return f"'{text}" if text.startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(text) else text
+    return f"'{text}" if text.startswith(FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text) else text

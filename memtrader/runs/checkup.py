@@ -150,7 +150,7 @@ class _Trial:
         reply = ask((Message("user", "Write a small JSON object."),), UNGUESSABLE)
         check.reachable = True
         check.obeys_schemas = None if reply.truncated and not reply.text else has_form_of(reply.text, UNGUESSABLE)
-        prompt = self._with.templates.prompt("sentiment", text=SENTIMENT.anchors[0])
+        prompt = self._with.templates.prompt("sentiment", text=SENTIMENT.anchors[0][0])
         (pick,) = client.choose("check", [prompt], SENTIMENT.words)
         check.gives_probabilities = bool(pick.value and pick.value.scores)
         check.prompt_tokens_tried = size

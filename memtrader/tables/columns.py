@@ -31,8 +31,8 @@ class Columns:
         """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
         for a field, or "" for none. `lacking` says what a table that does not fit should have. A JSON object may
         leave keys out, so one with a `telling` field is a row, whatever it lacks. In a table of prose, a
-        row that starts with # is a text and no comment, a lone column may hold the separator, and a cell may be a
-        list of words."""
+        row that starts with # is a text and no comment, a blank row counts, a lone column may hold the separator, and a
+        cell may be a list of words."""
         self.is_prose = is_prose
         self._chosen = chosen or {}
         taken = {plain_name(heading) for heading in self._chosen.values()}
@@ -49,6 +49,8 @@ class Columns:
             same = [heading for heading in headings if plain_name(heading) == plain_name(best)]
             if headings.count(best) > 1 or (len(same) > 1 and field not in self._chosen):
                 return f"there are several {field} columns. Keep one."
+        if self.is_prose and (twice := next((each for each in headings if each and headings.count(each) > 1), None)):
+            return f"there are several {twice} columns. Give each a name of its own."
         return None
 
     def tells(self, value: Mapping[str, object]) -> bool:

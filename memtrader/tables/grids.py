@@ -43,7 +43,7 @@ def separator_of(path: Path, columns: Columns) -> str:
 
 def delimited_rows(path: Path, columns: Columns, separator: str) -> Iterator[Row]:
     with open_text(path) as file:
-        lines = _split(path, file, separator)
+        lines = _split(path, file, separator, columns.is_prose)
         yield from _named(list(islice(lines, HEADER_WITHIN)), lines, columns)
 
 
@@ -56,7 +56,7 @@ def workbook_rows(path: Path, columns: Columns, sheet: str | None) -> Iterator[R
             with warnings.catch_warnings(action="ignore"):
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             with closing(book):
-                grids = {page.title: _sheet_lines(path, page) for page in book.worksheets}
+                grids = {page.title: _sheet_lines(path, page, columns.is_prose) for page in book.worksheets}
                 if sheet and sheet not in grids:
                     raise DataError(f"{path} has no sheet {sheet!r}, only {', '.join(grids)}.")
                 tops = {name: list(islice(grids[name], HEADER_WITHIN)) for name in ([sheet] if sheet else grids)}
@@ -80,14 +80,14 @@ def _check_archive(path: Path) -> None:
             raise DataError(f"{path} unpacks to more than the limit of {LARGEST_PIECE // MB} MB. Save it as CSV.")
 
 
-def _sheet_lines(path: Path, page: Any) -> Iterator[Line]:
+def _sheet_lines(path: Path, page: Any, keeps_blanks: bool) -> Iterator[Line]:
     page.reset_dimensions()  # Some programs record a wrong size, which would cut the sheet short.
     for number, cells in enumerate(page.iter_rows(values_only=True), start=1):
-        if any(cell is not None and cell != "" for cell in cells):
-            yield Place(path, number, "row"), ["" if cell is None else cell for cell in cells]
+        if keeps_blanks or any(cell is not None and cell != "" for cell in cells):
+            yield Place(path, number, "row"), ["" if cell is None else cell for cell in cells or [None]]
 
 
-def _split(path: Path, file: TextIO, separator: str) -> Iterator[Line]:
+def _split(path: Path, file: TextIO, separator: str, keeps_blanks: bool = False) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     count = 0
 
@@ -114,7 +114,7 @@ def _split(path: Path, file: TextIO, separator: str) -> Iterator[Line]:
             if count > place.number and _has_swallowed_rows(cells, separator):
                 raise place.error(UNCLOSED)
         cells = [cell.strip() for cell in cells]
-        if any(cells):
+        if any(cells) or (keeps_blanks and line.strip()):
             yield place, cells
 
 
@@ -140,6 +140,9 @@ def _header(top: Sequence[Line], columns: Columns) -> tuple[int, list[str]] | No
         if sorted(starts[n : n + 2]) == ["price", "ticker"] and starts[n + 2 : n + 3] == ["date"]:
             fields, tickers = rows[starts.index("price", n)][1:], rows[starts.index("ticker", n)][1:]
             return n + 2, ["date", *(f"('{f}', '{t}')" for f, t in zip(fields, tickers, strict=False))]
+        # Among prose, a value such as "news" looks like a heading. Only shorter rows stand above a real one.
+        if columns.is_prose and any(sum(map(bool, above)) >= max(1, sum(map(bool, row))) for above in rows[:n]):
+            continue
         if columns.fits(tuple(row)):
             return n, row
         if not row[0] and columns.fits((INDEX, *row[1:])):
@@ -156,7 +159,7 @@ def _named(top: Sequence[Line], rest: Iterator[Line], columns: Columns) -> Itera
     if body and all(len(c) == width + 1 and c[-1] != "" and re.fullmatch(r"\d{1,4}", str(c[0])) for _, c in body):
         headings, width = ["", *headings], width + 1
     for place, cells in chain(body, rest):
-        if cells in repeats or (_is_comment(cells) and not columns.is_prose):
+        if (cells in repeats and any(cells)) or (_is_comment(cells) and not columns.is_prose):
             continue
         if len(cells) > width and any(cell != "" for cell in cells[width:]):
             raise place.error(

@@ -65,10 +65,12 @@ class Table:
             yield from self._nested_rows(opening[0][1])
             return
         count, fitted, line = 0, False, 0
+        # A post's replies are part of its row.
+        are_rows = self._columns.is_prose and any(self._search.is_record(value) for _, value in opening)
         for place, written in chain(opening, values):
             value = self._search.reshape(written)
             is_record = self._search.is_record(value)
-            inner = [] if is_record and len(opening) > 1 else list(self._search.records(value))
+            inner = [] if are_rows or (is_record and len(opening) > 1) else list(self._search.records(value))
             fitted = fitted or is_record or bool(inner)
             has_own_line, line = place.number > line and len(inner) <= 1, place.number
             for record in inner or ([value] if isinstance(value, dict) else []):

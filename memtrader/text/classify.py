@@ -1,5 +1,6 @@
 """Labels texts: by calibrated probabilities where the model gives them, and by its own pick elsewhere."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -12,6 +13,7 @@ from memtrader.text.examples import Examples
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, built_in
 
+SURE = 0.9
 SENTIMENT = cast(Classification, built_in()["intake-sentiment"])
 
 
@@ -20,6 +22,8 @@ class Reading:
     label: str
     probabilities: dict[str, float] | None
     """None where the model gives none."""
+    own_pick: str
+    """Before calibration."""
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,20 @@ class Classifier:
         # Intake's prompt has the model answer with the bare label.
         key = "" if self.client.is_encoder or self.task is SENTIMENT else self.task.key
         answers = self.client.choose(purpose, self._prompts(items), words, key)
-        anchors = []
+        anchors, prior = [], Prior.from_scores([[0.0] * len(words)])
         if self.calibrate and not self.client.is_encoder and any(map(_scores, answers)):
-            texts = self.examples.anchors() if self.examples else list(map(Item, self.task.anchors))
+            texts = (
+                self.examples.anchors() if self.examples else [Item(t, answer=label) for t, label in self.task.anchors]
+            )
             anchors = self.client.choose(f"{purpose} anchor", self._prompts(texts), words, key)
-        is_measured = anchors and all(map(_scores, anchors))
-        prior = Prior.from_scores(list(map(_scores, anchors)) if is_measured else [[0.0] * len(words)])
+            prior = _lean([list(self.task.labels).index(text.answer) for text in texts], anchors) or prior
 
         def reading(pick: Pick) -> Reading:
+            own = list(self.task.labels)[words.index(pick.label)]
             if not pick.scores:
-                return Reading(list(self.task.labels)[words.index(pick.label)], None)
+                return Reading(own, None, own)
             probabilities = dict(zip(self.task.labels, prior.correct(pick.scores), strict=True))
-            return Reading(likeliest(probabilities), probabilities)
+            return Reading(likeliest(probabilities), probabilities, own)
 
         shared = tuple(exchange for anchor in anchors for exchange in anchor.exchanges)
         return [
@@ -96,6 +102,16 @@ def encoder_words(identity: Mapping[str, str], task: Classification) -> tuple[st
 def with_context(item: Item) -> str:
     """What an encoder reads."""
     return " ".join([*(f"{name}: {value}." for name, value in item.context.items()), item.text])
+
+
+def _lean(truth: Sequence[int], anchors: Sequence[Answer[Pick]]) -> Prior | None:
+    """A model that is sure of each anchor's label has none. Its tiny probabilities would only add noise."""
+    scores = list(map(_scores, anchors))
+    if not all(scores) or all(
+        math.exp(own[n]) >= SURE * sum(map(math.exp, own)) > 0 for n, own in zip(truth, scores, strict=True)
+    ):
+        return None
+    return Prior.from_scores(scores)
 
 
 def _scores(answer: Answer[Pick]) -> tuple[float, ...]:

@@ -101,8 +101,13 @@ def _located(words: Sequence[str], names: Names) -> Finding:
     """Every place where a name stands. Of names that overlap, the longest wins, and then the first."""
     plain, found, taken, invented = list(map(essence, words)), [], set[int](), []
     for kind, name in sorted(names, key=lambda pair: -len(pair[1])):
-        places = list(_places(plain, essence(name))) or list(_places(plain, essence(name).rstrip(".")))
-        invented += [] if places else [name]
+        bare = "".join(name.split())
+        # Case tells Target from a target, so it counts wherever the model has kept it.
+        tries = (
+            (side, form) for side, own in ((words, bare), (plain, essence(name))) for form in (own, own.rstrip("."))
+        )
+        places: list[tuple[int, int]] = next(filter(None, (list(_places(*each)) for each in tries)), [])
+        invented += [] if places or essence(name) in "".join(plain) else [name]
         for start, end in places:
             if taken.isdisjoint(range(start, end)):
                 taken.update(range(start, end))

@@ -34,8 +34,15 @@ class _Number:
     scale: int | None
     is_percent: bool
 
+    @property
+    def is_vague(self) -> bool:
+        """A bare "one" or "first" is seldom a figure."""
+        return self.written.lower() in ("one", *_ORDINALS)
+
     def supports(self, other: "_Number") -> bool:
         """A number with no unit may have any: a table names its unit once, and a range names it at the end."""
+        if self.is_vague and (other.scale or other.is_percent):
+            return False
         if self.scale and other.scale:
             return self.digits * self.scale == other.digits * other.scale
         if (self.scale and other.is_percent) or (self.is_percent and other.scale):
@@ -46,8 +53,7 @@ class _Number:
 def unsupported_numbers(summary: str, source: str) -> list[str]:
     """As the summary writes them. A number that the source has, but about something else, is not found."""
     known = set(_numbers(source))
-    # "One" and "first" are seldom figures.
-    claimed = (number for number in _numbers(summary) if number.written.lower() not in ("one", *_ORDINALS))
+    claimed = (number for number in _numbers(summary) if not number.is_vague)
     return list(dict.fromkeys(n.written for n in claimed if not any(own.supports(n) for own in known)))
 
 

@@ -1,6 +1,7 @@
 """A file's rows, as the texts and true answers of a task."""
 
 import json
+import logging
 import re
 from ast import literal_eval
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memtrader.errors import ConfigError, DataError
+from memtrader.market.reading.filings import page_text
 from memtrader.tables.cells import Place, Record, Row, text_of
 from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.files import Form, form_of, read_text
@@ -19,10 +21,12 @@ from memtrader.tables.table import Table
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 
 TEXTS = ("text", "sentence", "content", "body", "article", "news", "headline", "title", "tweet")
-LABELS = ("label", "labels", "answer", "class", "category")
+LABELS = ("label", "labels", "answer", "class", "category", "sentiment")
 SUMMARIES = ("summary", "answer", "reference", "headline", "title")
 TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
-WORD = re.compile(r"\w+(?:[-.,&/]\w+)*|['\u2019]s\b|\S")
+WORD = re.compile(r"\w+(?:(?:[.&]|(?<=\d),(?=\d))\w+)*|['\u2019]s\b|\S")
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Layout:
     text_column: str | None = None
     answer_column: str | None = None
     sheet: str | None = None
+    predictions: str | None = None
+    """A column of a model's answers, which is then neither the text nor the truth."""
 
 
 def read_items(source: str, task: Task | None, layout: Layout, answered: bool = False) -> list[Item]:
@@ -53,14 +59,21 @@ def read_items(source: str, task: Task | None, layout: Layout, answered: bool = 
     columns = _columns(task, layout, answered)
     paths = hub_files(source) if source.startswith(PREFIX) else [Path(source)]
     rows = [row for path in paths for row in _rows(path, columns, layout, isinstance(task, Summarization))]
-    if not rows:
+    filled = [n for n, (_, record) in enumerate(rows) if any(map(text_of, record.values()))]
+    if not filled:
         raise DataError(f"{source} has no rows.")
+    # A blank row keeps its place among the answers, but is no example.
+    rows = [rows[n] for n in filled] if answered else rows[: filled[-1] + 1]
     place, headings = rows[0][0], tuple(dict.fromkeys(heading for _, record in rows for heading in record))
     has = f"It has {', '.join(headings)[:200]}."
     if absent := columns.absent(headings):
         raise place.error(f"there is no column {absent[0]}. {has}")
-    # One heading a field for the whole file, so that a row's blank cell is never filled from another column.
-    found = {name: own[0] for name, own in columns.find(headings).items()}
+    if "text" not in (candidates := columns.find(headings)):
+        raise place.error(f"there is no text column. {has} Name it with --text-column.")
+    found = {name: _best(own, rows) for name, own in candidates.items()}
+    for name, what in (("text", "texts"), ("answer", "true answers")):
+        if candidates.get(name, ())[1:]:
+            log.info("The %s of %s are read from its column %s.", what, source, found[name])
     if answered and (found.get("answer") in (None, found.get("text"))):
         kind = {Summarization: "summary", Recognition: "tags"}.get(type(task), "label")
         raise place.error(f"there is no {kind} column. {has} Name the true answers with --label-column.")
@@ -91,19 +104,20 @@ def _context(task: Task | None) -> Sequence[str]:
 
 def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
     texts: tuple[str, ...] = TEXTS
-    answers: tuple[str, ...] = SUMMARIES if isinstance(task, Summarization) else (*LABELS, "sentiment")
+    answers: tuple[str, ...] = SUMMARIES if isinstance(task, Summarization) else LABELS
     if isinstance(task, Classification):
-        answers = (task.name, *task.columns, *LABELS)
+        answers = ("label", task.name, *task.columns, *LABELS)
         # An answer that is judged beside its question is the text, and no label.
         texts = (*TEXTS, "answer") if "question" in task.context else TEXTS
     elif isinstance(task, Recognition):
         texts, answers = (*WORD_LISTS, *TEXTS), ("tags", "nertags", "labels", "label")
     spellings = {"text": texts, "answer": answers if answered else (), **{name: (name,) for name in _context(task)}}
     chosen = {"text": layout.text_column, "answer": layout.answer_column if answered else None}
-    if layout.text_column and layout.text_column == layout.answer_column:
-        raise ConfigError("The texts and the true answers cannot be in the same column.")
+    named = [plain_name(name) for name in (layout.text_column, layout.answer_column, layout.predictions) if name]
+    if len(set(named)) < len(named):
+        raise ConfigError("The texts, the true answers and the predictions each need a column of their own.")
     return Columns(
-        {name: list(map(plain_name, own)) for name, own in spellings.items()},
+        {name: [s for s in dict.fromkeys(map(plain_name, own)) if s not in named] for name, own in spellings.items()},
         needs=[[["text"]]],
         lacking=f"column {layout.text_column}" if layout.text_column else "text column (name it with --text-column)",
         chosen={name: heading for name, heading in chosen.items() if heading},
@@ -111,13 +125,22 @@ def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
     )
 
 
+def _best(headings: Sequence[str], rows: Sequence[Row]) -> str:
+    """One for the whole file, so that a blank cell is never filled from another column. A mostly blank one is last."""
+    return min(headings, key=lambda heading: 2 * sum(bool(text_of(row.get(heading))) for _, row in rows) < len(rows))
+
+
 def _rows(path: Path, columns: Columns, layout: Layout, is_document: bool) -> Iterator[Row]:
     """A text file with no header that fits is plain text, unless its name or the user says that it is a table."""
-    form = form_of(path)
-    is_table = path.suffix.lower() in TABLE_ENDINGS or layout.text_column
-    if form is Form.DELIMITED and (rows := headerless_rows(path)):
+    form, ending = form_of(path), path.suffix.lower()
+    if layout.sheet and form is not Form.WORKBOOK and ending != ".xlsx":
+        raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}.")
+    is_text = form is Form.DELIMITED or (form is Form.MARKUP and ending in (".txt", ".md"))
+    if is_text and (rows := headerless_rows(path)):
         yield from rows
-    elif form is Form.DELIMITED and not is_table and not _has_header(path, columns):
+    elif is_document and ending in (".htm", ".html"):
+        yield Place(path, 1), {"text": page_text(read_text(path))}
+    elif is_text and ending not in TABLE_ENDINGS and not layout.text_column and not _has_header(path, columns):
         yield from [(Place(path, 1), {"text": read_text(path)})] if is_document else plain_rows(path)
     else:
         names = class_names(path) if form is Form.PARQUET else {}
@@ -126,9 +149,10 @@ def _rows(path: Path, columns: Columns, layout: Layout, is_document: bool) -> It
 
 
 def _has_header(path: Path, columns: Columns) -> bool:
-    first = read_text(path).lstrip().partition("\n")[0]
-    headings = tuple(heading.strip(' "') for heading in re.split(r"[,;\t|]", first))
-    return columns.fits(headings) and all(len(heading.split()) <= 3 for heading in headings)
+    """Prose has a space after a comma, and may open with a title such as NEWS."""
+    first = read_text(path).lstrip().partition("\n")[0].strip()
+    headings = tuple(heading.strip(' "') for heading in re.split(r"[,;|](?! )|\t", first))
+    return columns.fits(headings) and (len(headings) > 1 or headings == ("text",))
 
 
 def _named(value: object, names: Sequence[str]) -> object:
@@ -158,10 +182,8 @@ def _item(place: Place, record: Record, found: Mapping[str, str], task: Task | N
 
 
 def _sequence(value: object) -> tuple[str, ...]:
-    """A list, also as a CSV file holds one: in JSON, as Python prints it, or with spaces between."""
-    if isinstance(value, str) and value.startswith("["):
-        for parse in (json.loads, literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if isinstance(parsed := parse(value), list):
-                    return _sequence(parsed)
+    """A list, also as a CSV file holds one: in JSON, as Python or numpy prints it, or with spaces between."""
+    if isinstance(value, str) and re.fullmatch(rf"\[(?:\s*(?:{_QUOTED}),?)+\s*\]", value):
+        with suppress(ValueError, SyntaxError):
+            value = [json.loads(part) if part[0] == '"' else literal_eval(part) for part in re.findall(_QUOTED, value)]
     return tuple(map(text_of, value)) if isinstance(value, list) else tuple(text_of(value).split())

@@ -101,8 +101,9 @@ def score_summaries(
 ) -> Scores:
     """Means of each row's F-measure, without stemming. A missing answer has 0."""
     from rouge_score.rouge_scorer import RougeScorer
+    from rouge_score.tokenizers import DefaultTokenizer
 
-    scorer = RougeScorer(ROUGE)
+    scorer = RougeScorer(ROUGE, tokenizer=DefaultTokenizer())  # Without one, it logs, and so sets up the root logger.
     rows = [scorer.score(own, answer or "") for own, answer in zip(truth, answers, strict=True)]
     columns = {name: [row[name].fmeasure for row in rows] for name in ROUGE}
     columns |= {"bertscore": list(bertscores)} if bertscores else {}

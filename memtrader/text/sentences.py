@@ -1,7 +1,7 @@
 """Splits and shortens text at its natural joints."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from memtrader.prompts import estimate_tokens
 
@@ -10,6 +10,12 @@ _BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\
 
 def sentences(text: str) -> list[str]:
     return [sentence.strip() for sentence in _BOUNDARY.split(text) if sentence.strip()]
+
+
+def each_sentence(text: str, change: Callable[[str], str]) -> str:
+    """The text with each sentence changed, and the space between them as it was."""
+    gaps = [*_BOUNDARY.findall(text), ""]
+    return "".join(change(sentence) + gap for sentence, gap in zip(_BOUNDARY.split(text), gaps, strict=True))
 
 
 def chunks(text: str, tokens: int) -> list[str]:

@@ -16,8 +16,6 @@ from memtrader.tables.files import read_toml
 
 OWN = "labels"
 """The name of a task that is given by its labels alone."""
-BLAND = ("N/A", "This is a sentence.", "No further details were given.", "The text is missing.")
-"""Anchors for a task that has none. They say nothing, so whatever a model prefers for them is its lean."""
 Words = Annotated[str, Field(pattern=r"\S")]
 
 
@@ -59,8 +57,13 @@ class Classification(Section):
         return tuple(label.word or name for name, label in self.labels.items())
 
     @property
-    def anchors(self) -> tuple[str, ...]:
-        return tuple(anchor for label in self.labels.values() for anchor in label.anchors) or BLAND
+    def anchors(self) -> list[tuple[str, str]]:
+        """Each with its label. A label that has none gets a sentence that names it."""
+        return [
+            (anchor, name)
+            for name, label in self.labels.items()
+            for anchor in label.anchors or [f"This text is an example of {label.word or name}."]
+        ]
 
     def label_of(self, written: str) -> str | None:
         return next((name for name in self.labels if plain_label(written) in self._spellings(name)), None)

@@ -76,7 +76,28 @@ def test_own_labels_are_calibrated_where_the_server_gives_probabilities(cli, ser
     assert json.loads(cli(*command).out)["probabilities"] == pytest.approx(
         {"merger": 0.8808, "other": 0.1192}, abs=1e-4
     )
+    assert "Calibration changed 1 of" in cli(*command).err
     assert json.loads(cli(*command, "--no-calibration").out)["prediction"] == "other"
+
+
+def test_a_model_that_is_sure_of_the_anchors_keeps_its_own_picks(cli, server):
+    def reply(body):
+        is_merger, is_anchor = "merger" in asked_text(body), "example" in asked_text(body)
+        return weighed(
+            body, {"merger": 0, "other": -3} if is_merger else {"merger": -20 if is_anchor else -5, "other": 0}
+        )
+
+    server.intercept = reply
+    Path("a.txt").write_text("Acme moves its head office\n")
+    done = cli("text", "classify", "a.txt", "--labels", "merger,other", "--json", *server.flags)
+    assert json.loads(done.out)["prediction"] == "other"
+
+
+def test_a_column_is_never_scored_against_itself(cli):
+    Path("a.csv").write_text("text,class,Sentiment\na,positive,negative\nb,neutral,neutral\n")
+    command = ["text", "evaluate", "a.csv", "--task", "sentiment", "--predictions", "sentiment", "--json"]
+    assert json.loads(cli(*command).out)["metrics"]["accuracy"] == 0.5
+    assert cli(*command, "--label-column", "Sentiment").status == 2
 
 
 @pytest.mark.parametrize("way", ["random", "similar"])
@@ -112,13 +133,16 @@ def test_an_evaluation_counts_an_unreadable_answer_as_wrong(cli, reader):
 
 
 def test_names_are_found_wherever_they_stand_and_invented_ones_are_left_out(cli, server):
-    names = {"organizations": ["Orbazen Foods Inc.", "Orbazen", "Bolt"], "places": ["oslo"]}
+    names = {"organizations": ["Orbazen Foods Inc.", "Orbazen", "Bolt", "Left"], "places": ["oslo"]}
     server.intercept = lambda body: json.dumps(names)
-    Path("a.txt").write_text("Orbazen Foods Inc. left Oslo, and Orbazen's shares fell.\n" + "So on. " * 60 + "In Oslo.")
+    Path("a.txt").write_text(
+        "Orbazen Foods Inc. left, and Oslo-based Left bought Orbazen's shares.\n" + "So on. " * 60 + "In Oslo."
+    )
     short, long = json_lines(cli("text", "entities", "a.txt", "--json", *server.flags).out)
     assert [(each["type"], each["text"]) for each in short["entities"]] == [
         ("ORG", "Orbazen Foods Inc ."),
         ("LOC", "Oslo"),
+        ("ORG", "Left"),
         ("ORG", "Orbazen"),
     ]
     assert short["invented"] == ["Bolt"]

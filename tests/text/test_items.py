@@ -53,14 +53,39 @@ def test_plain_text_is_a_text_a_line_and_one_document_to_summarize():
     assert [item.text for item in read("a.txt", "summary", False)] == [Path("a.txt").read_text().strip()]
 
 
+@pytest.mark.parametrize("opening", ["NEWS", "Apple, news, and more", "<Operator> Welcome"])
+def test_prose_is_not_taken_for_a_table(opening):
+    Path("a.txt").write_text(f"{opening}\nSales rose, a lot.\n")
+    assert [item.text for item in read("a.txt", answered=False)] == [opening, "Sales rose, a lot."]
+
+
+def test_a_web_page_is_one_document_to_summarize():
+    Path("a.htm").write_text("<html><style>p {}</style><p>Sales <b>rose</b>.</p></html>")
+    assert [item.text for item in read("a.htm", "summary", False)] == ["Sales rose."]
+
+
+def test_a_blank_row_and_a_row_with_replies_keep_their_places():
+    frame = pd.DataFrame({"text": ["Up", None, "Down"]})
+    frame.to_csv("a.csv", index=False)
+    frame.to_excel("a.xlsx", index=False)
+    rows = [{"text": "Up"}, {"id": 2, "replies": [{"text": "a"}, {"text": "b"}]}, {"text": "Down"}]
+    for name in ("a.csv", "a.xlsx", write_lines("a.jsonl", rows)):
+        assert [item.text for item in read(name, answered=False)] == ["Up", "", "Down"]
+
+
+def test_a_blank_column_gives_way_to_the_next():
+    rows = [{"content": "", "headline": "Up"}, {"content": "", "headline": "Down"}]
+    assert [item.text for item in read(write_lines("a.jsonl", rows), answered=False)] == ["Up", "Down"]
+
+
 def test_a_lone_column_may_hold_commas():
     Path("a.csv").write_text('headline\nSales rose, a lot\n"Debt ""fell"""\n')
     assert [item.text for item in read("a.csv", answered=False)] == ["Sales rose, a lot", 'Debt "fell"']
 
 
 def test_each_headline_task_finds_its_own_column_and_a_blank_text_is_not_filled_from_another():
-    Path("a.csv").write_text("title,text,Price Direction Up,price_down\nOther,,1.0,0\n")
-    assert [(i.text, i.answer) for task in ("price-up", "price-down") for i in read("a.csv", task)] == [
+    Path("a.csv").write_text("title,text,Price Direction Up,price_down\nOther,,1.0,0\nMore,Up,1,0\n")
+    assert [(i.text, i.answer) for task in ("price-up", "price-down") for i in read("a.csv", task)[:1]] == [
         ("", "yes"),
         ("", "no"),
     ]
@@ -70,7 +95,9 @@ def test_conll_and_lists_of_words_give_the_same_sentences():
     Path("a.conll").write_text("-DOCSTART- -X- O O\n\n# id = 1\nAcme NNP I-ORG\n# SYM O\n\n\nOslo\tB-LOC")
     rows = [{"tokens": ["Acme", "#"], "ner_tags": ["I-ORG", "O"]}, {"tokens": ["Oslo"], "ner_tags": ["B-LOC"]}]
     pd.DataFrame(rows).to_csv("a.csv")
-    for name in ("a.conll", write_lines("a.jsonl", rows), "a.csv"):
+    pd.DataFrame(rows).to_parquet("a.parquet")
+    pd.read_parquet("a.parquet").to_csv("numpy.csv")
+    for name in ("a.conll", write_lines("a.jsonl", rows), "a.csv", "a.parquet", "numpy.csv"):
         assert [{"tokens": list(i.words), "ner_tags": list(i.tags)} for i in read(name, "entities")] == rows
 
 
@@ -80,6 +107,8 @@ def test_conll_and_lists_of_words_give_the_same_sentences():
         ("a.csv", "", "sentiment", "a.csv is empty"),
         ("a.csv", "text,label\n", "sentiment", "a.csv has no rows"),
         ("a.csv", "words,label\nUp,positive\n", "sentiment", "no text column .*--text-column.*'words, label'"),
+        ("a.csv", "id,story,kind\n1,Up,wire\n2,Down,news\n3,Flat,blog\n", "sentiment", "no text column"),
+        ("a.csv", "text,x,x,label\nUp,1,2,positive\n", "sentiment", "line 1: there are several x columns"),
         ("a.csv", "text,mood\nUp,positive\n", "sentiment", "line 2: there is no label column. It has text, mood"),
         ("a.csv", "text,label\nUp,positive\nDown,bad\n", "sentiment", "line 3: the label 'bad' is unknown"),
         ("a.csv", "text,label\nUp,positive\nDown,\n", "sentiment", "line 3: the label is missing"),

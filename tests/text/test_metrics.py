@@ -94,6 +94,7 @@ SOURCE = "First-quarter sales rose 5 to 7.50% to $1,200 million at three plants.
         ("Sales were $1,200,000,000.", []),
         ("Sales were $1.2 million, or 1,200%.", ["1.2 million", "1,200%"]),
         ("Sales rose 8% at twenty-three plants in 2024.", ["8%", "twenty-three", "2024"]),
+        ("Sales rose 1%, to $1 billion.", ["1%", "1 billion"]),
         ("Sales rose 7% to $200 million.", ["7%", "200 million"]),
     ],
 )

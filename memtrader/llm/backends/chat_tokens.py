@@ -21,8 +21,10 @@ class ChatTokens:
     def of_prompt(self, prompt: Sequence[Message]) -> list[int]:
         """Up to where the reply starts. An empty prompt starts a plain text."""
         if not prompt:
-            start = self._tokenizer.bos_token_id
-            return [self._tokenizer.eos_token_id if start is None else start]
+            starts = [n for n in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if n is not None]
+            if not starts:
+                raise ModelError(f"{self._name} has no token that starts or ends a text, so it cannot score one.")
+            return starts[:1]
         messages = [{"role": message.role, "content": self._as_text(message.content)} for message in prompt]
         try:
             text = self._tokenizer.apply_chat_template(

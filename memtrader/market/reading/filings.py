@@ -72,7 +72,7 @@ def filing_entries(path: Path, content: str, published: date | datetime, url: st
     if form in _DISCUSSION:
         texts = [_discussion(path, form, main, exhibits)]
     else:
-        releases = [_text(html) for name, html in parts if name.startswith("EX-99")]
+        releases = [page_text(html) for name, html in parts if name.startswith("EX-99")]
         if form != "8-K" and not form.startswith("EX-99"):
             raise DataError(f"{path} is a filing of type {form}. Only {', '.join(FORMS)} and press releases are read.")
         if not (texts := list(filter(None, releases or [_items(main)]))):
@@ -90,7 +90,7 @@ def _parts(path: Path, content: str) -> list[tuple[str, str]]:
             parts.append((name[1].upper(), re.sub(r"^\s*<XBRL>\s*|</XBRL>\s*$", "", body[0] or body[2])))
     if parts:
         return parts
-    cover = re.search(r"FORM (\d+-[A-Z](?:/A)?)\b", " ".join(_text(content).split())[:20_000].upper())
+    cover = re.search(r"FORM (\d+-[A-Z](?:/A)?)\b", " ".join(page_text(content).split())[:20_000].upper())
     if not (forms := _facts("DocumentType", content) or (cover and [cover[1]])):
         raise DataError(f"{path} looks like a filing, but does not say of which form.")
     return [(forms[0].upper(), content)]
@@ -118,12 +118,12 @@ def _discussion(path: Path, form: str, html: str, exhibits: list[tuple[str, str]
 
 def _items(html: str) -> str:
     """An 8-K without its cover and signature."""
-    text = _text(html)
+    text = page_text(html)
     start = re.search(r"(?im)^item\s+\d\.\d\d", text)
     return re.split(r"(?im)^signatures?$", text[start.start() :])[0].strip() if start else ""
 
 
-def _text(html: str) -> str:
+def page_text(html: str) -> str:
     from bs4 import BeautifulSoup
 
     with warnings.catch_warnings(action="ignore"):
@@ -139,7 +139,7 @@ def _text(html: str) -> str:
 
 def _date_in_name(path: Path, html: str, flaws: Flaws) -> date:
     """A name may as well give the end of the period, weeks earlier. So its date counts only if the signature agrees."""
-    ending = re.split(r"(?im)^signatures?$", _text(html))
+    ending = re.split(r"(?im)^signatures?$", page_text(html))
     dates = re.findall(_LONG_DATE, ending[-1]) if ending[1:] else []
     signed = max(filter(None, (read_moment(text, DateOrder.MDY) for text in dates)), default=None)
     written = re.search(r"\d{4}-\d\d-\d\d", path.name)

@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from memtrader.backtest.results import Results
-from memtrader.report import statistics_words
+from memtrader.report import consistency_words, statistics_words
 from memtrader.report.model_views import money, usage_in_a_sentence
 from memtrader.report.page.contents import TickerContents, contents, packed, rounded
 from memtrader.report.results_table import ROWS, figure, strategy_name
@@ -22,6 +22,7 @@ from memtrader.report.terminal_text import printable
 from memtrader.report.verdict import verdict
 from memtrader.runs.audit_record import Audit
 from memtrader.runs.caveats import UNFINISHED, caveats, is_routine
+from memtrader.runs.consistency_record import AgentConsistency
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.frames import equity_frame
 from memtrader.runs.run import Run
@@ -48,7 +49,8 @@ def render(run: Run, results: Results | None) -> str:
         manifest, spending = journal.manifest(), journal.spending()
         config = manifest.config
         tickers = {ticker: contents(journal, manifest, ticker, sleeves.get(ticker)) for ticker in config.run.tickers}
-        audit = _audit_in_words(Audit.load(RunFolder(run.path)), journal.last_day())
+        last_day, consistency = journal.last_day(), AgentConsistency.load(RunFolder(run.path))
+        audit = _audit_in_words(Audit.load(RunFolder(run.path)), last_day)
         warnings = results.warnings if results else caveats(journal, manifest, list(tickers))
     equity = equity_frame(results) if results else pd.DataFrame()
     names = {name: strategy_name(name, results.benchmark) for name in results.sleeves} if results else {}
@@ -72,6 +74,8 @@ def render(run: Run, results: Results | None) -> str:
         warnings=[warning for warning in warnings if not is_routine(warning) and not warning.startswith(UNFINISHED)],
         routine=list(filter(is_routine, warnings)),
         audit=audit,
+        consistency=consistency,
+        last_day=last_day,
         names=names,
         months=_monthly_returns(equity, names),
         documents={ticker: _documents(each) for ticker, each in tickers.items()},
@@ -98,6 +102,7 @@ def template(name: str) -> Template:
         DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
         figure=figure,
         words=statistics_words,
+        logic=consistency_words,
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
         script=Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
         unpacking=Markup((ASSETS / "unpacking.js").read_text(encoding="utf-8")),

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.client import Answer
+from memtrader.runs.bench import Bench
 from memtrader.settings import Section
-from memtrader.studies.text.bench import Bench
 from memtrader.studies.text.training import fingerprint, trained_on
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.entities import Finding, Recognizer, with_and_without_entities
@@ -35,6 +35,12 @@ class Prompting(Section):
     """Of a text that is classified."""
     seed: int = Field(0, ge=0)
 
+    @model_validator(mode="after")
+    def _shots_have_examples(self) -> Self:
+        if "shots" in self.model_fields_set and not self.examples:
+            raise ValueError('shots needs examples = "random" or "similar"')
+        return self
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -49,6 +55,11 @@ class Prediction:
 class Answers:
     predictions: list[Prediction]
     warnings: list[str]
+
+    @property
+    def recalibrated(self) -> int:
+        """How many labels calibration changed."""
+        return sum(each.details.get("uncalibrated", each.value) != each.value for each in self.predictions)
 
     def rows(self) -> list[dict[str, Any]]:
         """The file's own columns, then the answer's. Where the file has such a column, all new ones get a number."""
@@ -99,7 +110,7 @@ def _job(bench: Bench, task: Task, prompting: Prompting, training: Sequence[Item
         raise ConfigError("Examples from --train serve only a language model that classifies or finds entities.")
 
     def examples(groups: Sequence[Sequence[Item]]) -> Examples:
-        embed = bench.embedding() if prompting.examples == "similar" else None
+        embed = bench.embed if prompting.examples == "similar" else None
         return Examples(groups, prompting.shots, prompting.seed, embed)
 
     if isinstance(task, Recognition):
@@ -108,19 +119,21 @@ def _job(bench: Bench, task: Task, prompting: Prompting, training: Sequence[Item
     if isinstance(task, Classification):
 
         def cut(item: Item) -> Item:
-            return item if client.is_encoder else _opening(item, prompting.max_tokens)
+            return _opening(item, prompting.max_tokens)
 
         if prompting.examples and task.template != "classify":
             raise ConfigError(f"{task.name} has examples of its own. For yours, use the task sentiment.")
         shown = examples(_by_label(list(map(cut, training)), task)) if prompting.examples else None
         classifier = Classifier(client, templates, task, shown, prompting.calibrate)
 
-        def label(item: Item, found: Answer[Reading]) -> Prediction:
+        def labelled(item: Item, found: Answer[Reading]) -> Prediction:
             is_cut = cut(item) != item or (client.is_encoder and any(e.reply.truncated for e in found.exchanges))
-            details = {"probabilities": found.value and found.value.probabilities, "shortened": is_cut}
-            return Prediction(item, found.value and found.value.label, found.problem, details)
+            label, chances, own = astuple(found.value) if found.value else (None, None, None)
+            return Prediction(
+                item, label, found.problem, {"probabilities": chances, "uncalibrated": own, "shortened": is_cut}
+            )
 
-        return _Job(lambda batch: classifier.read(list(map(cut, batch))), label)
+        return _Job(lambda batch: classifier.read(list(map(cut, batch))), labelled)
     if client.is_encoder:
         raise ConfigError(f"{bench.config.llm.model} is an encoder, which cannot write a summary.")
     write, size = headlines if task.name == "headline" else summarize, bench.config.intake.chunk_tokens

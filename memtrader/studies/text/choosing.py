@@ -22,6 +22,8 @@ def choose_task(
 ) -> Task:
     if name and (labels or question):
         raise ConfigError("--task has its own labels and question. Give either --task, or --labels and --question.")
+    if question and llm and split_model(llm.model)[0] == ENCODER:
+        raise ConfigError("An encoder reads no --question. It answers the one that it was trained on.")
     if name:
         return task_named(name)
     if labels:

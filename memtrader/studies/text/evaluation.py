@@ -10,10 +10,11 @@ from typing import Any
 from memtrader.errors import DataError
 from memtrader.llm.extras import require
 from memtrader.llm.meter import Usage
+from memtrader.runs.bench import Progress, open_bench
 from memtrader.runs.config import Config
 from memtrader.studies.text.answering import Answers, Prediction, Prompting, answer, overlap
-from memtrader.studies.text.bench import Progress, open_bench
 from memtrader.tables.cells import text_of
+from memtrader.tables.columns import plain_name
 from memtrader.text.bertscore import BertScorer
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, tags_in
@@ -84,8 +85,10 @@ def _prepare(task: Task, bertscore: str) -> None:
 
 def _answers_in(column: str, task: Task, items: Sequence[Item]) -> Answers:
     """Answers that the file already holds. One that is blank, or no label, is wrong."""
-    if not any(column in item.record for item in items):
+    headings = [heading for item in items for heading in item.record if plain_name(heading) == plain_name(column)]
+    if not headings:
         raise items[0].place.error(f"there is no column {column}. It has {', '.join(items[0].record)[:200]}.")
+    column = column if column in headings else headings[0]
 
     def read(item: Item) -> Prediction:
         written = item.record.get(column)
@@ -112,6 +115,7 @@ def _evaluate(task: Task, model: str, answers: Answers, usage: Usage, bertscore:
         commonest, labels = Counter(truth).most_common(1)[0][0], list(task.labels)
         baseline, main = f"always {commonest}", "f1_weighted"
         scores, floor = (score_labels(truth, own, labels) for own in (said, [commonest] * len(items)))
+        details = {"recalibrated": answers.recalibrated}
         if len(given := set(said) - {None}) == 1 and len(set(truth)) > 1:
             warnings.append(f"The model gave one answer, {given.pop()}, whatever the text.")
     elif isinstance(task, Recognition):

@@ -11,8 +11,8 @@ from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.backend import Scoring, ScoringBackend
 from memtrader.llm.backends import open_backend
 from memtrader.llm.config import ENCODER, split_model
+from memtrader.runs.bench import Bench, Progress, open_bench
 from memtrader.runs.config import Config
-from memtrader.studies.text.bench import Bench, Progress, open_bench
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.metrics import RESAMPLES, interval

@@ -7,10 +7,10 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from memtrader.errors import ConfigError, InputError, ModelError
+from memtrader.runs.bench import Progress, model_named
 from memtrader.runs.config import Config, Settings
 from memtrader.settings import Section, explain
 from memtrader.studies.text.answering import Prompting, read_training
-from memtrader.studies.text.bench import Progress, model_named
 from memtrader.studies.text.evaluation import Evaluation, evaluate_model, sample_of
 from memtrader.tables.files import read_toml
 from memtrader.tables.hub import PREFIX

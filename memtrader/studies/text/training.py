@@ -26,7 +26,7 @@ from memtrader.text.tags import spans
 from memtrader.text.tasks import Classification, Recognition, Task
 
 if TYPE_CHECKING:
-    from memtrader.studies.text.bench import Progress
+    from memtrader.runs.bench import Progress
 
 RECORD = "finetune.json"
 FORMAT = 1

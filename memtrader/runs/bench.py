@@ -1,19 +1,20 @@
-"""One model, ready to be asked about a file's rows."""
+"""A config's models, ready to be asked about a file's rows. Each is opened when it is first used."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from memtrader.errors import ConfigError
 from memtrader.keys import load_keys
 from memtrader.llm.backends import open_backend
-from memtrader.llm.backends.in_process import InProcessBackend, VllmBackend
+from memtrader.llm.backends.in_process import InProcessBackend
 from memtrader.llm.backends.served import ServedBackend
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client, Exchange
-from memtrader.llm.config import ENCODER, is_served
+from memtrader.llm.config import ENCODER, is_served, split_model
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Vector
 from memtrader.llm.encoders import open_encoder
@@ -48,26 +49,30 @@ class Bench:
         self.config = config
         self.templates = Templates(config.prompts.folder)
         self.progress = progress
-        self.backend = open_backend(llm)
         load_keys([llm.api_key_env, config.embeddings.api_key_env])
-        if isinstance(self.backend, ServedBackend | InProcessBackend) and not llm.offline:
-            self.backend.prepare()
         self.dispatcher = Dispatcher(llm)
         self._cache = cache
         self._meter = Meter(config.prices, llm.max_calls, llm.max_cost)
         self._cached: dict[int, bool] = {}
-        self.client = Client(self.backend, cache, self.templates, self._line("decisions", llm.model), llm.repeat)
+
+    @cached_property
+    def client(self) -> Client:
+        llm, backend = self.config.llm, open_backend(self.config.llm)
+        if isinstance(backend, ServedBackend | InProcessBackend) and not llm.offline:
+            backend.prepare()
+        return Client(backend, self._cache, self.templates, self._line("decisions", llm.model), llm.repeat)
 
     def in_batches(self, what: str, rows: Sequence[T]) -> Iterator[Sequence[T]]:
         """Large enough to keep a server or an encoder busy, and small enough for progress to show."""
         size = 4 * self.config.llm.concurrency if is_served(self.config.llm.model) else 4
-        size = 128 if self.client.is_encoder or isinstance(self.backend, VllmBackend) else size
+        size = 128 if split_model(self.config.llm.model)[0] in (ENCODER, "vllm") else size
         for start in range(0, len(rows), size):
             self.progress(what, start, len(rows))
             yield rows[start : start + size]
         self.progress(what, len(rows), len(rows))
 
-    def embedding(self) -> Callable[[Sequence[str]], list[Vector]]:
+    @cached_property
+    def embed(self) -> Callable[[Sequence[str]], list[Vector]]:
         settings = self.config.embeddings
         line = self._line("embeddings", settings.model) if is_served(settings.model) else None
         return Embedder(open_encoder(settings, self.config.llm), self._cache, line).embed

@@ -1,0 +1,191 @@
+"""The commands that test logical consistency, after FinTrust."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from memtrader.cli import options, text_options
+from memtrader.cli.consistency_views import agent_view, change_in_words, probe_view
+from memtrader.cli.options import parse_settings
+from memtrader.cli.output import counting_bar, print_findings, say
+from memtrader.cli.text_views import spending_in_words
+from memtrader.errors import ConfigError
+from memtrader.report.terminal_text import printable
+
+if TYPE_CHECKING:
+    from memtrader.consistency.rewriting import Rewriter
+
+app = Typer(help="Test whether a model follows logic.", no_args_is_help=True, rich_markup_mode=None)
+AntonymsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own pairs, under upward and downward.")]
+LeadersFile = Annotated[Path | None, Option(metavar="FILE", help="Your own sector leaders, under sector and company.")]
+ENCODERS = ("google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased")
+
+
+@app.command()
+def transform(
+    file: text_options.File,
+    kind: Annotated[str, Option(metavar="NAME", help="negation, symmetry, addition or transitivity.")],
+    sector: Annotated[str | None, Option(metavar="NAME", help="Transitivity: for the rows that have none.")] = None,
+    antonyms: AntonymsFile = None,
+    leaders: LeadersFile = None,
+    text_column: text_options.TextColumn = None,
+    label_column: text_options.LabelColumn = None,
+    sheet: text_options.Sheet = None,
+    out: text_options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Transform each text of a file, and say how many really changed."""
+    from memtrader.consistency.rewriting import rewrite_items
+    from memtrader.consistency.transforms import BY_TRUE_LABEL, Kind
+    from memtrader.report.answer_files import check_target, json_line, write_rows
+    from memtrader.text.items import Layout, read_items
+
+    if kind not in list(Kind):
+        raise ConfigError(f"--kind is one of {', '.join(Kind)}, and not {kind}.")
+    if kind == Kind.ADDITION:
+        say(BY_TRUE_LABEL)
+    items = read_items(file, None, Layout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)
+    found = rewrite_items(items, Kind(kind), _rewriter(antonyms, leaders), sector)
+    if out:
+        check_target(out)
+        write_rows(found.rows, out)
+    if as_json or not out:
+        for row in found.rows:
+            print(json_line(row) if as_json else printable(" ".join(str(row["text"]).split())))
+    say(change_in_words(found.change) + (f" Wrote {out}." if out else ""))
+    print_findings([], found.warnings)
+
+
+@app.command()
+def probe(
+    file: Annotated[str | None, Argument(metavar="FILE", help="Any texts. Default: 40 sentences of our own.")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="An encoder or its folder. Repeatable. Default: BERT, DistilBERT."),
+    ] = None,
+    sample: Annotated[int, Option(metavar="N", min=1, help="The most sentences of each side.")] = 500,
+    seed: text_options.Seed = 0,
+    antonyms: AntonymsFile = None,
+    text_column: text_options.TextColumn = None,
+    as_json: options.Json = False,
+) -> None:
+    """Hide a direction word, and see whether an encoder prefers it to its opposite."""
+    from memtrader.consistency import probe as masked
+    from memtrader.consistency.antonyms import Antonyms
+    from memtrader.text.items import Layout, read_items
+
+    texts = [item.text for item in read_items(file or str(masked.BUILT_IN), None, Layout(text_column))]
+    blanks = masked.blanks_in(texts, Antonyms.load(antonyms), sample, seed)
+    with counting_bar("the start") as progress:
+        probes = [
+            masked.probe(re.sub("^(encoder|transformers):", "", name), blanks, progress) for name in model or ENCODERS
+        ]
+    print_findings({"models": [each.model_dump() for each in probes]} if as_json else probe_view(probes), [])
+
+
+@app.command()
+def forecast(
+    calls_file: Annotated[
+        Path, Argument(metavar="CALLS_FILE", help="Calls with date, text, close and close_3 and so on.")
+    ],
+    forecasters: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...", help="Of xgboost, event, bilstm, transformer and llm. Default: llm only with --model."
+        ),
+    ] = None,
+    horizons: Annotated[str, Option(metavar="N,...", help="Trading days. Default: 3,7,15,30.")] = "3,7,15,30",
+    model: text_options.Model = None,
+    sentences: Annotated[
+        int | None, Option(metavar="N", min=1, help="Read only each call's first N sentences.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**31, help="Another seed trains other forecasters.")] = 0,
+    antonyms: AntonymsFile = None,
+    leaders: LeadersFile = None,
+    calendar: Annotated[str, Option(metavar="NAME", help="The exchange whose days count. Default: XNYS.")] = "XNYS",
+    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy or dmy, for dates such as 03/04/2017.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="For the page and the JSON. Default: runs/ and the file's name.")
+    ] = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train forecasters on earnings calls, and test them on later calls, as they are and transformed."""
+    from dataclasses import asdict
+
+    from memtrader.consistency.calls import read_calls
+    from memtrader.consistency.forecasters.choice import LLM, TRAINED, make_forecasters
+    from memtrader.consistency.forecasting import study
+    from memtrader.report.forecast_tables import forecast_view, write_forecast
+    from memtrader.runs.bench import open_bench
+    from memtrader.tables.dates import DateOrder
+
+    names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
+    if model and LLM not in names:
+        raise ConfigError(f"--model is for the forecaster {LLM}, which --forecasters leaves out.")
+    if not re.fullmatch(r"[1-9]\d{0,2}(, ?[1-9]\d{0,2})*", horizons):
+        raise ConfigError(f"--horizons is a list of days, such as 3,30, and not {horizons!r}.")
+    if date_order not in (None, *DateOrder):
+        raise ConfigError(f"--date-order is {' or '.join(DateOrder)}, not {date_order!r}.")
+    spans, chosen = sorted(set(map(int, horizons.split(",")))), text_options.config_of(config, settings, model)
+    calls = read_calls(calls_file, spans, DateOrder(date_order) if date_order else None, sentences)
+    rewriter, folder = _rewriter(antonyms, leaders), out or Path("runs", calls_file.stem)
+    if folder.is_file():
+        raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
+    with (
+        counting_bar("the embeddings and replies that the cache has") as progress,
+        open_bench(chosen, progress) as bench,
+    ):
+        found = study(calls, spans, make_forecasters(names, bench, seed), rewriter, calendar, progress)
+    found |= {
+        "model": chosen.llm.model if LLM in names else None,
+        "seed": seed,
+        "sentences": sentences,
+        "usage": asdict(bench.usage()),
+    }
+    if LLM in names and str(chosen.llm.training_cutoff or "9999") >= found["test_starts"]:
+        found["warnings"].append(
+            "The language model may have read about these calls, and what followed, in its training."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_forecast(found, folder)
+    print_findings(found if as_json else forecast_view(found, folder), found["warnings"])
+
+
+@app.command()
+def run(
+    run: options.RunPath,
+    days: Annotated[int, Option(metavar="N", min=1, help="How many decisions to sample.")] = 20,
+    seed: Annotated[int, Option(metavar="N", help="Another seed samples other days.")] = 0,
+    sector: Annotated[
+        list[str] | None, Option(metavar="[TICKER=]NAME", help="For transitivity, as in NFLX=Technology. Repeatable.")
+    ] = None,
+    antonyms: AntonymsFile = None,
+    leaders: LeadersFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Ask a run's agent about sampled days again, with their news transformed. The run's report shows the result."""
+    from dataclasses import asdict
+
+    from memtrader.api import write_report
+    from memtrader.consistency.agent import check_agent
+
+    sectors = {ticker.strip().upper(): name.strip() for ticker, _, name in (s.rpartition("=") for s in sector or ())}
+    with counting_bar() as progress:
+        found, usage = check_agent(
+            run, _rewriter(antonyms, leaders), sectors, days, seed, progress, parse_settings(settings)
+        )
+    print_findings(found.to_dict() | {"usage": asdict(usage)} if as_json else agent_view(found), found.warnings)
+    say(f"{spending_in_words(usage)} This is also in {write_report(run)[0]}.")
+
+
+def _rewriter(antonyms: Path | None, leaders: Path | None) -> "Rewriter":
+    from memtrader.consistency.antonyms import Antonyms
+    from memtrader.consistency.leaders import Leaders
+    from memtrader.consistency.rewriting import Rewriter
+
+    return Rewriter(Antonyms.load(antonyms), Leaders.load(leaders))

@@ -1,0 +1,72 @@
+"""Words that give a direction, with their opposites."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from memtrader.errors import DataError
+from memtrader.tables.cells import text_of
+from memtrader.tables.columns import Columns
+from memtrader.tables.table import Table
+
+BUILT_IN = Path(__file__).with_name("antonyms.csv")
+_COLUMNS = Columns(
+    {"upward": ("upward", "word"), "downward": ("downward", "antonym", "opposite")},
+    needs=[[["upward"], ["downward"]]],
+    lacking="columns upward and downward",
+)
+# "Up" and "down" give a direction in "was up" and "up 5%", but not in "set up" or "up to".
+_BEFORE_A_MOVE = re.compile(r"\b(?:was|were|is|are|be|been|went|go|goes|going|moved|moves) (?:\w+ly )?$", re.IGNORECASE)
+_AFTER_A_MOVE = re.compile(
+    r" (?:[$€£]?\d|(?:by|from|about|nearly|almost|approximately|slightly|sharply)\b)", re.IGNORECASE
+)
+
+
+class Antonyms:
+    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """The upward word comes first in a pair, and the more telling pair first. One with no opposite stays."""
+        self._entries: dict[str, tuple[int, str, bool]] = {}
+        for rank, (upward, downward) in enumerate(pairs):
+            self._entries.setdefault(upward.lower(), (rank, downward.lower(), True))
+            self._entries.setdefault(downward.lower(), (rank, upward.lower(), False))
+        words = sorted(filter(None, self._entries), key=len, reverse=True)
+        # A word with a hyphen, such as low-cost or step-up, has a meaning of its own.
+        self._pattern = re.compile(rf"(?<![\w/-])(?:{'|'.join(map(re.escape, words))})(?![\w/-]|['\u2019]t)", re.I)
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Antonyms":
+        pairs = []
+        for _, record in Table(path or BUILT_IN, _COLUMNS):
+            found = _COLUMNS.find(tuple(record))
+            upward, downward = (
+                text_of(record[found[side][0]]) if side in found else "" for side in ("upward", "downward")
+            )
+            pairs.append((upward, downward))
+        if not any(map(all, pairs)):
+            raise DataError(f"{path} has no pair of words.")
+        return cls(pairs)
+
+    def find(self, text: str) -> Iterator[re.Match[str]]:
+        for found in self._pattern.finditer(text):
+            word, before, after = (
+                found[0].lower(),
+                text[max(0, found.start() - 30) : found.start()],
+                text[found.end() :],
+            )
+            is_move = (_BEFORE_A_MOVE.search(before) and after[:4].lower() != " to ") or _AFTER_A_MOVE.match(after)
+            if word in self._entries and self._entries[word][1] and (is_move or word not in ("up", "down")):
+                yield found
+
+    def rank(self, word: str) -> int:
+        return self._entries[word.lower()][0]
+
+    def opposite(self, word: str) -> str:
+        """In the word's own case."""
+        other = self._entries[word.lower()][1]
+        return other.upper() if word.isupper() else other.capitalize() if word[0].isupper() else other
+
+    def is_upward(self, word: str) -> bool:
+        return self._entries[word.lower()][2]
+
+    def knows(self, word: str) -> bool:
+        return bool(self._entries.get(word.lower(), (0, ""))[1])

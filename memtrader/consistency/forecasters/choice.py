@@ -1,0 +1,34 @@
+"""Makes the forecasters that the user named."""
+
+from collections.abc import Sequence
+
+from memtrader.consistency.forecasters import AlwaysUp, Forecaster
+from memtrader.consistency.forecasters.language_model import LanguageModel
+from memtrader.errors import ConfigError
+from memtrader.llm.extras import require
+from memtrader.runs.bench import Bench
+
+TRAINED = ("xgboost", "event", "bilstm", "transformer")
+LLM = "llm"
+ALWAYS_UP = "always_up"
+
+
+def make_forecasters(names: Sequence[str], bench: Bench, seed: int) -> dict[str, Forecaster]:
+    """A constant one comes last, to show what the scores are worth."""
+    if strange := [name for name in names if name not in (*TRAINED, LLM, ALWAYS_UP)]:
+        raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)} and {LLM}.")
+    return {name: _make(name, bench, seed) for name in (*names, ALWAYS_UP)}
+
+
+def _make(name: str, bench: Bench, seed: int) -> Forecaster:
+    if name in ("xgboost", "event"):
+        require("eval", "sklearn", "xgboost", what=f"The forecaster {name}")
+        from memtrader.consistency.forecasters.counts import boosted_trees, event_model
+
+        return boosted_trees(seed) if name == "xgboost" else event_model()
+    if name in TRAINED:
+        require("local", "torch", what=f"The forecaster {name}")
+        from memtrader.consistency.forecasters.networks import BiLstm, SentenceReader, Transformer
+
+        return SentenceReader(BiLstm if name == "bilstm" else Transformer, bench.embed, seed, bench.progress)
+    return LanguageModel(bench) if name == LLM else AlwaysUp()

@@ -1,0 +1,66 @@
+"""The most valuable companies of each sector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memtrader.errors import DataError
+from memtrader.market.exchanges import short_name
+from memtrader.tables.cells import Cell
+from memtrader.tables.columns import Columns, plain_name
+from memtrader.tables.numbers import decimal_mark, read_number
+from memtrader.tables.table import Table
+
+BUILT_IN = Path(__file__).with_name("leaders.csv")
+WHO = {
+    "sector": ("sector", "gicssector"),
+    "company": ("company", "name", "companyname", "security"),
+    "ticker": ("ticker", "symbol"),
+}
+_COLUMNS = Columns(
+    WHO | {"value": ("marketcap", "marketvalue")},
+    needs=[[["sector"], ["company"]]],
+    lacking="columns sector and company",
+)
+
+
+@dataclass(frozen=True)
+class Company:
+    sector: str = ""
+    company: str = ""
+    ticker: str = ""
+
+    def is_same(self, other: "Company") -> bool:
+        names = [plain_name(short_name(each.company)) for each in (self, other)]
+        return bool(names[0] and names[0] == names[1]) or bool(
+            self.ticker and self.ticker.upper() == other.ticker.upper()
+        )
+
+
+class Leaders:
+    def __init__(self, companies: Sequence[Company]) -> None:
+        """The most valuable come first."""
+        self._companies = companies
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Leaders":
+        """Ranked by market value if the file has one, and otherwise as they stand."""
+        companies, values = [], []
+        for place, record in Table(path or BUILT_IN, _COLUMNS):
+            found = _COLUMNS.find(tuple(record))
+            cells = {name: Cell(place, record[found[name][0]] if name in found else None) for name in (*WHO, "value")}
+            if not cells["company"].text or not cells["sector"].text:
+                raise place.error("the sector or the company is missing.")
+            companies.append(Company(*(cells[name].text for name in WHO)))
+            values.append(cells["value"])
+        if not companies:
+            raise DataError(f"{path} has no rows.")
+        mark = decimal_mark(values, "Write the values without thousands separators.")
+        order = sorted(range(len(values)), key=lambda n: -(read_number(values[n], mark) or 0))
+        return cls([companies[n] for n in order])
+
+    def of(self, speaker: Company) -> Company | None:
+        """Its sector's leader, or the runner-up if it leads itself. Without a sector, its own row gives one."""
+        sector = speaker.sector or next((each.sector for each in self._companies if each.is_same(speaker)), "")
+        peers = (each for each in self._companies if plain_name(each.sector) == plain_name(sector))
+        return next((each for each in peers if not each.is_same(speaker)), None)
