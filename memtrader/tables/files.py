@@ -81,7 +81,7 @@ def open_text(path: Path, newline: str | None = None) -> Iterator[TextIO]:
 def read_text(path: Path) -> str:
     check_size(path, LARGEST_PIECE)
     with open_text(path, newline="") as file:
-        return re.sub(r"\r+\n?", "\n", file.read()).lstrip("\ufeff").rstrip("\x1a")
+        return re.sub(r"\r+\n|\r", "\n", file.read()).lstrip("\ufeff").rstrip("\x1a")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

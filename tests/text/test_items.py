@@ -92,7 +92,7 @@ def test_each_headline_task_finds_its_own_column_and_a_blank_text_is_not_filled_
 
 
 def test_conll_and_lists_of_words_give_the_same_sentences():
-    Path("a.conll").write_text("-DOCSTART- -X- O O\n\n# id = 1\nAcme NNP I-ORG\n# SYM O\n\n\nOslo\tB-LOC")
+    Path("a.conll").write_text("-DOCSTART- -X- O O\n\n# id = 1\nAcme NNP I-ORG\n# SYM O\r\rOslo\tB-LOC")
     rows = [{"tokens": ["Acme", "#"], "ner_tags": ["I-ORG", "O"]}, {"tokens": ["Oslo"], "ner_tags": ["B-LOC"]}]
     pd.DataFrame(rows).to_csv("a.csv")
     pd.DataFrame(rows).to_parquet("a.parquet")
