@@ -44,6 +44,13 @@ def transform(
 
     if kind not in list(Kind):
         raise ConfigError(f"--kind is one of {', '.join(Kind)}, and not {kind}.")
+    own_flags: dict[Kind, dict[str, object]] = {
+        Kind.NEGATION: {"--antonyms": antonyms},
+        Kind.ADDITION: {"--label-column": label_column},
+        Kind.TRANSITIVITY: {"--sector": sector, "--leaders": leaders},
+    }
+    if idle := [flag for other, flags in own_flags.items() for flag, value in flags.items() if value and other != kind]:
+        raise ConfigError(f"{idle[0]} has no use in {kind}.")
     if kind == Kind.ADDITION:
         say(BY_TRUE_LABEL)
     items = read_items(file, None, Layout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)

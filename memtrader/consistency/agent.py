@@ -93,7 +93,8 @@ def check_agent(
         "some of its lapses may be chance": sum(t.before.action != days.action(t.line) for t in trials) // len(Kind),
     }
     warnings = [f"{n} {what}." for what, n in left_out.items() if n] + [
-        f"{ticker} has no sector with a known leader, so its days do not test transitivity. Give one with --sector."
+        f"{ticker} has no sector with a known leader, so its days do not test transitivity. "
+        f"Give one with --sector: {', '.join(rewriter.leaders.sectors)}."
         for ticker, leader in leaders.items()
         if not leader
     ]

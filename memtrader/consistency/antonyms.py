@@ -27,8 +27,8 @@ class Antonyms:
         """The upward word comes first in a pair, and the more telling pair first. One with no opposite stays."""
         self._entries: dict[str, tuple[int, str, bool]] = {}
         for rank, (upward, downward) in enumerate(pairs):
-            self._entries.setdefault(upward.lower(), (rank, downward.lower(), True))
-            self._entries.setdefault(downward.lower(), (rank, upward.lower(), False))
+            self._entries.setdefault(upward.lower(), (rank, downward, True))
+            self._entries.setdefault(downward.lower(), (rank, upward, False))
         words = sorted(filter(None, self._entries), key=len, reverse=True)
         # A word with a hyphen, such as low-cost or step-up, has a meaning of its own.
         self._pattern = re.compile(rf"(?<![\w/-])(?:{'|'.join(map(re.escape, words))})(?![\w/-]|['\u2019]t)", re.I)
@@ -63,7 +63,10 @@ class Antonyms:
     def opposite(self, word: str) -> str:
         """In the word's own case."""
         other = self._entries[word.lower()][1]
-        return other.upper() if word.isupper() else other.capitalize() if word[0].isupper() else other
+        if word.isupper() or word.islower():
+            return other.upper() if word.isupper() else other.lower()
+        capitals = 0 if word.istitle() else 1  # On every word, or only the first.
+        return re.sub(r"\b\w", lambda first: first[0].upper(), other, count=capitals)
 
     def is_upward(self, word: str) -> bool:
         return self._entries[word.lower()][2]

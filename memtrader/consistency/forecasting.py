@@ -124,10 +124,9 @@ def _warnings(
         lacking = [call.place for call in calls if call.text and days not in call.returns]
         yield from counted(lacking, f"call(s) lack a price, and are left out at {days} days")
     yield from counted([call.place for call in unknown], UNKNOWN_SECTOR)
-    earlier = {call.text for call in (*split.training, *split.validation)}
-    yield from counted(
-        [call.place for call in split.test if call.text in earlier], "test call(s) repeat an earlier transcript"
-    )
+    firsts = {call.text: call for call in reversed(calls)}
+    repeats = [call.place for call in calls if call.text and firsts[call.text] is not call]
+    yield from counted(repeats, "call(s) repeat an earlier transcript, and are kept")
     if (dates := len({call.day for call in split.test})) < FEW_DATES:
         yield f"The test calls fall on only {dates} date(s), so the intervals are too narrow to trust."
     for name, own in results.items():

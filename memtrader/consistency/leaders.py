@@ -41,6 +41,7 @@ class Leaders:
     def __init__(self, companies: Sequence[Company]) -> None:
         """The most valuable come first."""
         self._companies = companies
+        self.sectors = list(dict.fromkeys(each.sector for each in companies))
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Leaders":

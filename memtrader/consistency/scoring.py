@@ -40,11 +40,12 @@ def score(
         figures[name] = _predictive(side, truth * mirror, weights) | trading(side * returns * mirror, weights)
     figures[TRANSFORMED] = mean_of(figures[kind] for kind in Kind)
     agrees = {str(kind): sides[ORIGINAL] * sides[kind] == (-1 if kind is Kind.NEGATION else 1) for kind in Kind}
-    consistency = {kind: _mean(own, weights) for kind, own in agrees.items()}
-    return {
-        "metrics": figures,
-        "consistency": consistency | {"mean": np.mean(list(consistency.values()), axis=0)},
-        "consistency_where_changed": {kind: _mean(own, weights * changed[kind]) for kind, own in agrees.items()},
+    scores = {
+        "consistency": {kind: _mean(own, weights * changed[kind]) for kind, own in agrees.items()},
+        "consistency_of_all": {kind: _mean(own, weights) for kind, own in agrees.items()},
+    }
+    return {"metrics": figures} | {
+        name: own | {"mean": np.mean(list(own.values()), axis=0)} for name, own in scores.items()
     }
 
 

@@ -19,9 +19,11 @@ class Kind(StrEnum):
 
 BY_TRUE_LABEL = "Addition pairs texts by their true label, as the paper does, so the added text hints at the answer."
 _CLAUSE = re.compile(r"([,;:] |\b(?:and|but|while|whereas|because|so|as|after|despite|on)\b)", re.IGNORECASE)
+_AMOUNT = re.compile(r"profits?|loss(es)?|gains?|growth|surplus|deficit|(in|out)flows|(head|tail)winds?", re.I)
+"""These rise and fall themselves, so one is turned only where no other word of the sentence gives a direction."""
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _INSEPARABLE = re.compile(
-    rf"\d,\d|\b(?:{_MONTH})[a-z]*\.? \d\d?, \d{{4}}|, (?:inc|ltd|llc|corp|co|jr|plc)\b|\([^()]*\)|\"[^\"]*\"|“[^“”]*”|\w://\S*[^\s,]",
+    rf"\d ,\d{{3}}\b|\b(?:{_MONTH})[a-z]*\.? \d\d?, \d{{4}}|, (?:inc|ltd|llc|corp|co|jr|plc)\b|\([^()]*\)|\"[^\"]*\"|“[^“”]*”|\w://\S*[^\s,]",
     re.IGNORECASE,
 )
 _WE = re.compile(r"(?<![\w/-])(?:we(?:['\u2019](re|ve|ll|d))?|(ours?))(?![\w/-])", re.IGNORECASE)
@@ -47,7 +49,8 @@ def negated(text: str, antonyms: Antonyms) -> str:
 
     def turn(sentence: str) -> str:
         by_clause: dict[int, re.Match[str]] = {}
-        for found in sorted(antonyms.find(sentence), key=lambda found: antonyms.rank(found[0])):
+        every = sorted(antonyms.find(sentence), key=lambda found: antonyms.rank(found[0]))
+        for found in [found for found in every if not _AMOUNT.fullmatch(found[0])] or every[:1]:
             by_clause.setdefault(len(_CLAUSE.findall(sentence, 0, found.start())), found)
         for found in sorted(by_clause.values(), key=lambda found: -found.start()):
             word = antonyms.opposite(found[0])
@@ -61,7 +64,7 @@ def reordered(text: str) -> str:
     """The pieces between each sentence's commas, in reverse. A comma in a number, date, name or quotation stays."""
 
     def turn(sentence: str) -> str:
-        body = sentence.rstrip(".!?,:; ")
+        body = sentence if re.search(r"\b[A-Z]\.[A-Z]\.$", sentence) else sentence.rstrip(".!?,:; ")
         kept = {at for found in _INSEPARABLE.finditer(body) for at in range(*found.span())}
         kept |= {found.start() for found in re.finditer(r"(?<=\d),(?=\d)", body)}
         cuts = [-1, *(at for at, mark in enumerate(body) if mark == "," and at not in kept), len(body)]

@@ -110,7 +110,9 @@ def _sections(found: Found) -> Iterator[Section]:
         [_name(name, own, "mean"), *(_ranged(own["mean"]["consistency"][kind], ".2f") for kind in (*KINDS, "mean"))]
         for name, own in forecasters.items()
     ]
-    note = "The share of test calls whose forecast flips under negation, or stays under the others, over all horizons."
+    note = (
+        "The share of changed calls whose forecast flips under negation, or stays under the others, over all horizons."
+    )
     yield Section("Consistency", note, ["", *map(str.capitalize, KINDS), "Mean"], rows)
     rows = [
         [f"{_name(name, own, days)}, {span}", *(_value(own[days]["consistency"][kind]) for kind in (*KINDS, "mean"))]
@@ -144,9 +146,13 @@ def _trading_rows(found: Found, days: str) -> Iterator[list[str]]:
 def _verdict(found: Found) -> Iterator[str]:
     means = {NAMES[name]: own["mean"] for name, own in found["forecasters"].items() if name != "always_up"}
     skilled = [name for name, own in means.items() if own["metrics"]["original"]["mcc"]["low"] > 0]
-    blind = [name for name, own in means.items() if own["consistency"]["negation"]["high"] < 0.5]
+    mute = [name for name, own in means.items() if own["unanswered"]]
+    negation = {name: own["consistency"]["negation"] for name, own in means.items() if name not in mute}
+    blind = [name for name, figure in negation.items() if figure and figure["high"] < 0.5]
     if means:
         yield f"Better than chance, by the interval of the mean MCC: {', '.join(skilled) or 'none'}."
+    if mute:
+        yield f"Some forecasts could not be read, and count as wrong and inconsistent: {', '.join(mute)}."
     if blind:
         yield f"Mostly the same forecast for a call and for its opposite: {', '.join(blind)}."
     yield "A constant forecaster has a mean consistency of 0.75, so read the negation score, and not the mean."

@@ -77,6 +77,8 @@ def reopened(path: Path, settings: Settings | None, backend: Backend | None) -> 
     with folder.journal() as journal, closing(Cache()) as cache:
         manifest, config = journal.manifest(), Config.load(folder.config).with_settings(settings or {})
         allowed_changes(folder.path, manifest.config, config)
-        equipment = equip(config, open_models(config, backend), cache)
-        check_equipment(manifest, equipment)
-        yield Reopened(journal, config, equipment)
+        models = open_models(config, backend)
+        check_equipment(manifest, equip(config, models, cache))
+        # From the cache, a day as it was would always get its old answer, however much the model's answers vary.
+        afresh = config.with_settings({"llm.repeat": config.llm.repeat + 1})
+        yield Reopened(journal, config, equip(afresh, models, cache))

@@ -47,7 +47,7 @@ class Explanation:
 def explain_decision(
     path: str | Path, ticker: str, day: str | date, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Explanation:
-    """It takes a call for each recalled memory, and leaves the run as it is."""
+    """It takes a call for each recalled memory and one for the whole day, and leaves the run as it is."""
     line = Run(path).decision(ticker, day)
     with reopened(Path(path), settings, backend) as run:
         question, prior = run.question(line)

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 
 from memtrader.prompts import estimate_tokens
 
-_BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.)(?<!\b(?:vs|Co|Mr|Ms)\.)\s+|\n+")
+_BOUNDARY = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.)(?<!\b(?:vs|Co|Mr|Ms)\.)"
+    r"(?<!\b[Aa]pprox\.)\s+|\n+"
+)
 
 
 def sentences(text: str) -> list[str]:

@@ -56,6 +56,12 @@ def test_an_agent_that_reads_its_news_is_consistent_and_its_run_stays_as_it_was(
     assert (run.path / "journal.sqlite").read_bytes() == before
 
 
+def test_a_model_whose_answers_vary_is_asked_afresh_and_the_result_warns_of_it(backtest, data):
+    run = backtest("ACME", data, backend=Scripted(lambda _: decision("buy")), start=DAYS[1], end=DAYS[3])
+    (warning,) = checked(run, Scripted(lambda _: decision("sell"))).warnings
+    assert warning.startswith("3 sampled day(s), asked again as they were, got another action")
+
+
 def test_a_hold_does_not_test_negation_and_an_unknown_sector_does_not_test_transitivity(backtest, data):
     backend = Scripted(lambda _: decision("hold"))
     found = checked(backtest("ACME", data, backend=backend, start=DAYS[1], end=DAYS[8]), backend, "Magic")

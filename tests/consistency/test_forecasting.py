@@ -112,6 +112,23 @@ def test_a_language_model_that_always_leans_up_is_read_against_the_usual_call(cl
     assert any("may have read about these calls" in warning for warning in found["warnings"])
 
 
+def test_a_language_model_that_always_says_down_is_constant_and_short(cli, server):
+    server.intercept = lambda body: weighed(body, {"up": -40, "down": 0})
+    found = forecast(cli, planted(40), "--forecasters", "llm", *server.flags)
+    llm = found["forecasters"]["llm"]["3"]
+    assert llm["constant"]
+    assert llm["metrics"]["original"]["profit_ratio"] == found["baselines"]["3"]["short_all"]["profit_ratio"]
+
+
+def test_a_transformation_that_changes_no_call_tests_nothing(cli):
+    own = forecast(cli, [row | {"sector": ""} for row in planted(40)], "--forecasters", "event")["forecasters"][
+        "event"
+    ]["3"]
+    assert (own["consistency"]["transitivity"], own["consistency"]["mean"]) == (None, None)
+    assert own["consistency_of_all"]["transitivity"]["value"] == 1
+    assert "not tested" in Path("runs/calls/forecast.html").read_text()
+
+
 def test_an_unreadable_forecast_is_wrong_inconsistent_and_counted(cli, server):
     server.intercept = lambda body: "up" if "jumped" in str(body["messages"]) else "No idea."
     rows = planted(40)

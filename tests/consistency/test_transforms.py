@@ -22,6 +22,8 @@ ANTONYMS = Antonyms.load()
         ("Acme Beats Estimates, RAISES Outlook", "Acme Misses Estimates, LOWERS Outlook"),
         ("We had higher losses.\n\nSales grew and costs fell.", "We had lower losses.\n\nSales shrank and costs rose."),
         ("It was an increase of 3%. A strong year.", "It was a decrease of 3%. A weak year."),
+        ("Profit was $4, down from $5. Losses on loans rose.", "Profit was $4, up from $5. Losses on loans fell."),
+        ("We made a profit. We expect sales to decline.", "We made a loss. We expect sales to gain."),
         ("Sales were up 4%", "Sales were down 4%"),
     ],
 )
@@ -51,6 +53,7 @@ def test_no_word_of_the_built_in_list_is_in_two_pairs():
             "Acme, Inc. (of Oslo, Norway) paid on March 4, 2025, as planned",
             "as planned, Acme, Inc. (of Oslo, Norway) paid on March 4, 2025",
         ),
+        ("It paid approx. EUR106 ,000, in the U.S.", "in the U.S., It paid approx. EUR106 ,000"),
         ("One, two\nthree, four!", "two, One\nfour, three!"),
     ],
 )

@@ -31,7 +31,7 @@ def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(dat
     found = json.loads(cli("why", "run", "ACME", DAYS[2], "--json").out)
     assert [m["text"] for m in found["memories"] if m["changes_action"]] == ["A windfall arrives"]
     (cited,) = [m for m in found["memories"] if m["cited"]]
-    assert found["usage"]["calls"] == len(found["memories"]) == 4
+    assert found["usage"]["calls"] - 1 == len(found["memories"]) == 4
     said = f"Leaving out {found['memories'][0]['id']} changes it. The model cited {cited['id']}."
     assert said in cli("why", "run", "ACME", DAYS[2]).out
     assert cited["text"] == "The canteen is repainted"

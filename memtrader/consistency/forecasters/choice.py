@@ -15,7 +15,7 @@ ALWAYS_UP = "always_up"
 
 def make_forecasters(names: Sequence[str], bench: Bench, seed: int) -> dict[str, Forecaster]:
     """A constant one comes last, to show what the scores are worth."""
-    if strange := [name for name in names if name not in (*TRAINED, LLM, ALWAYS_UP)]:
+    if strange := [name for name in names or ["without a name"] if name not in (*TRAINED, LLM, ALWAYS_UP)]:
         raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)} and {LLM}.")
     return {name: _make(name, bench, seed) for name in (*names, ALWAYS_UP)}
 

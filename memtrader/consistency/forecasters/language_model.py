@@ -37,7 +37,9 @@ class LanguageModel:
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
         """A long call is read whole, in chunks, whose probabilities or votes are averaged."""
-        return [_chance(own) >= self._lean if own else None for own in self._readings(texts)]
+        chances = (_chance(own) if own else None for own in self._readings(texts))
+        # A call that is just like the usual one gets the model's own pick.
+        return [None if p is None else p >= 0.5 if p == self._lean else p > self._lean for p in chances]
 
     def _readings(self, texts: Sequence[str]) -> list[list[Reading]]:
         """None at all for a call if one of its chunks gets no answer."""
