@@ -11,7 +11,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from memtrader.studies.text.evaluation import sample_of
-from memtrader.text.items import Layout, read_items
+from memtrader.text.items import read_items
+from memtrader.text.sources import Layout
 
 MODEL = "distilbert/distilgpt2"
 ROWS = 100

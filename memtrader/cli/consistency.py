@@ -40,7 +40,8 @@ def transform(
     from memtrader.consistency.rewriting import rewrite_items
     from memtrader.consistency.transforms import BY_TRUE_LABEL, Kind
     from memtrader.report.answer_files import check_target, json_line, write_rows
-    from memtrader.text.items import Layout, read_items
+    from memtrader.text.items import read_items
+    from memtrader.text.sources import Layout
 
     if kind not in list(Kind):
         raise ConfigError(f"--kind is one of {', '.join(Kind)}, and not {kind}.")
@@ -81,7 +82,8 @@ def probe(
     """Hide a direction word, and see whether an encoder prefers it to its opposite."""
     from memtrader.consistency import probe as masked
     from memtrader.consistency.antonyms import Antonyms
-    from memtrader.text.items import Layout, read_items
+    from memtrader.text.items import read_items
+    from memtrader.text.sources import Layout
 
     texts = [item.text for item in read_items(file or str(masked.BUILT_IN), None, Layout(text_column))]
     blanks = masked.blanks_in(texts, Antonyms.load(antonyms), sample, seed)

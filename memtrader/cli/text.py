@@ -14,7 +14,7 @@ from memtrader.errors import ConfigError, ModelError
 if TYPE_CHECKING:
     from memtrader.runs.config import Config
     from memtrader.studies.text.answering import Prompting
-    from memtrader.text.items import Layout
+    from memtrader.text.sources import Layout
     from memtrader.text.tasks import Task
 
 
@@ -40,7 +40,7 @@ def classify(
 ) -> None:
     """Give each text a label."""
     from memtrader.studies.text.choosing import choose_task
-    from memtrader.text.items import Layout
+    from memtrader.text.sources import Layout
     from memtrader.text.tasks import Classification
 
     chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet)
@@ -67,7 +67,7 @@ def entities(
     as_json: options.Json = False,
 ) -> None:
     """Find the people, organizations and places in each text."""
-    from memtrader.text.items import Layout
+    from memtrader.text.sources import Layout
     from memtrader.text.tasks import Recognition
 
     chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet)
@@ -89,7 +89,7 @@ def summarize(
 ) -> None:
     """Summarize each text, and flag the numbers that it lacks. A plain text file is one text."""
     from memtrader.studies.text.answering import Prompting
-    from memtrader.text.items import Layout
+    from memtrader.text.sources import Layout
     from memtrader.text.tasks import Summarization
 
     task, chosen = Summarization("headline" if headline else "summary"), own.config_of(config, settings, model)

@@ -52,7 +52,8 @@ def evaluate(
     from memtrader.studies.text.choosing import choose_task
     from memtrader.studies.text.evaluation import evaluate_column, evaluate_model, sample_of
     from memtrader.text.bertscore import CHALLENGE_MODEL
-    from memtrader.text.items import Layout, read_items
+    from memtrader.text.items import read_items
+    from memtrader.text.sources import Layout
 
     if file.lower().endswith(".toml"):
         single = (task, labels, question, model, predictions, train, examples, shots, text_column, label_column, sheet)
@@ -113,8 +114,9 @@ def finetune(
     from memtrader.studies.text.choosing import choose_task
     from memtrader.studies.text.evaluation import sample_of
     from memtrader.studies.text.training import train
-    from memtrader.text.items import Layout, read_items
+    from memtrader.text.items import read_items
     from memtrader.text.recipe import Recipe
+    from memtrader.text.sources import Layout
 
     rates = {"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation}
     encoder, layout = (
@@ -152,7 +154,8 @@ def leakage(
     from memtrader.runs.bench import model_named
     from memtrader.studies.text.evaluation import sample_of
     from memtrader.studies.text.leakage import REFERENCES, check_leakage
-    from memtrader.text.items import Layout, read_items
+    from memtrader.text.items import read_items
+    from memtrader.text.sources import Layout
 
     references = [model_named(name) for name in reference or REFERENCES if name != "none"]
     known, unseen = (sample_of(read_items(file, None, Layout(text_column)), sample, seed) for file in (train, test))

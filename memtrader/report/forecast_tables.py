@@ -42,7 +42,7 @@ def forecast_view(found: Found, folder: Path) -> Iterator[RenderableType]:
     yield from _overview(found)
     for section in (section for section in _sections(found) if section.in_terminal):
         yield Text(f"\n{section.title}", style="bold")
-        yield section.note
+        yield from filter(None, [section.note])
         yield figures_table(section.headings, section.rows)
     yield from _verdict(found)
     yield printable(f"The plot, and every figure by horizon and transformation, is in {folder / PAGE}.")
@@ -168,4 +168,4 @@ def _value(figure: Found | None, form: str = ".3f") -> str:
 
 def _ranged(figure: Found | None, form: str = ".3f") -> str:
     ends = form.replace(".3", ".2")
-    return f"{_value(figure, form)} ({figure['low']:{ends}} to {figure['high']:{ends}})" if figure else "n/a"
+    return f"{_value(figure, form)}\n({figure['low']:{ends}} to {figure['high']:{ends}})" if figure else "n/a"

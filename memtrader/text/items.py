@@ -4,26 +4,23 @@ import json
 import logging
 import re
 from ast import literal_eval
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memtrader.errors import ConfigError, DataError
-from memtrader.market.reading.filings import page_text
 from memtrader.tables.cells import Place, Record, Row, text_of
 from memtrader.tables.columns import Columns, plain_name
-from memtrader.tables.files import Form, form_of, read_text
-from memtrader.tables.hub import PREFIX, class_names, hub_files
-from memtrader.tables.lines import TAG, headerless_rows, plain_rows
+from memtrader.tables.hub import PREFIX, hub_files
+from memtrader.tables.lines import TAG
 from memtrader.tables.nested import WORD_LISTS
-from memtrader.tables.table import Table
+from memtrader.text.sources import Layout, rows_of
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 
 TEXTS = ("text", "sentence", "content", "body", "article", "news", "headline", "title", "tweet")
 LABELS = ("label", "labels", "answer", "class", "category", "sentiment")
 SUMMARIES = ("summary", "answer", "reference", "headline", "title")
-TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 WORD = re.compile(r"\w+(?:(?:[.&]|(?<=\d),(?=\d))\w+)*|['\u2019]s\b|\S")
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
 log = logging.getLogger(__name__)
@@ -43,22 +40,11 @@ class Item:
     """The whole row."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What the user says about a file."""
-
-    text_column: str | None = None
-    answer_column: str | None = None
-    sheet: str | None = None
-    predictions: str | None = None
-    """A column of a model's answers, which is then neither the text nor the truth."""
-
-
 def read_items(source: str, task: Task | None, layout: Layout, answered: bool = False) -> list[Item]:
     """With `answered`, every row must have its true answer. Without a task, labels are taken as they are written."""
     columns = _columns(task, layout, answered)
     paths = hub_files(source) if source.startswith(PREFIX) else [Path(source)]
-    rows = [row for path in paths for row in _rows(path, columns, layout, isinstance(task, Summarization))]
+    rows = [row for path in paths for row in rows_of(path, columns, layout, isinstance(task, Summarization))]
     filled = [n for n, (_, record) in enumerate(rows) if any(map(text_of, record.values()))]
     if not filled:
         raise DataError(f"{source} has no rows.")
@@ -128,37 +114,6 @@ def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
 def _best(headings: Sequence[str], rows: Sequence[Row]) -> str:
     """One for the whole file, so that a blank cell is never filled from another column. A mostly blank one is last."""
     return min(headings, key=lambda heading: 2 * sum(bool(text_of(row.get(heading))) for _, row in rows) < len(rows))
-
-
-def _rows(path: Path, columns: Columns, layout: Layout, is_document: bool) -> Iterator[Row]:
-    """A text file with no header that fits is plain text, unless its name or the user says that it is a table."""
-    form, ending = form_of(path), path.suffix.lower()
-    if layout.sheet and form is not Form.WORKBOOK and ending != ".xlsx":
-        raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}.")
-    is_text = form is Form.DELIMITED or (form is Form.MARKUP and ending in (".txt", ".md"))
-    if is_text and (rows := headerless_rows(path)):
-        yield from rows
-    elif is_document and ending in (".htm", ".html"):
-        yield Place(path, 1), {"text": page_text(read_text(path))}
-    elif is_text and ending not in TABLE_ENDINGS and not layout.text_column and not _has_header(path, columns):
-        yield from [(Place(path, 1), {"text": read_text(path)})] if is_document else plain_rows(path)
-    else:
-        names = class_names(path) if form is Form.PARQUET else {}
-        for place, record in Table(path, columns, layout.sheet):
-            yield place, {key: _named(value, names[key]) if key in names else value for key, value in record.items()}
-
-
-def _has_header(path: Path, columns: Columns) -> bool:
-    """Prose has a space after a comma, and may open with a title such as NEWS."""
-    first = read_text(path).lstrip().partition("\n")[0].strip()
-    headings = tuple(heading.strip(' "') for heading in re.split(r"[,;|](?! )|\t", first))
-    return columns.fits(headings) and (len(headings) > 1 or headings == ("text",))
-
-
-def _named(value: object, names: Sequence[str]) -> object:
-    if isinstance(value, list):
-        return [_named(part, names) for part in value]
-    return names[value] if isinstance(value, int) and 0 <= value < len(names) else value
 
 
 def _item(place: Place, record: Record, found: Mapping[str, str], task: Task | None, answered: bool) -> Item:

@@ -11,7 +11,8 @@ import pyarrow.parquet
 import pytest
 
 from memtrader import ConfigError, DataError, FetchError
-from memtrader.text.items import Layout, read_items
+from memtrader.text.items import read_items
+from memtrader.text.sources import Layout
 from memtrader.text.tasks import task_named, task_of_labels
 from tests.texts import write_lines
 

@@ -17,8 +17,9 @@ from memtrader.text.classify import Classifier, Reading
 from memtrader.text.entities import Finding, Recognizer, with_and_without_entities
 from memtrader.text.examples import Examples, Picking
 from memtrader.text.figures import unsupported_numbers
-from memtrader.text.items import Item, Layout, read_items
+from memtrader.text.items import Item, read_items
 from memtrader.text.sentences import opening
+from memtrader.text.sources import Layout
 from memtrader.text.summarize import headlines, summarize
 from memtrader.text.tags import spans
 from memtrader.text.tasks import Classification, Recognition, Task

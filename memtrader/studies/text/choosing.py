@@ -6,7 +6,8 @@ from memtrader.errors import ConfigError, DataError
 from memtrader.llm.backends import open_backend
 from memtrader.llm.config import ENCODER, LlmConfig, split_model
 from memtrader.studies.text.training import trained_for
-from memtrader.text.items import Layout, read_items
+from memtrader.text.items import read_items
+from memtrader.text.sources import Layout
 from memtrader.text.tasks import Recognition, Task, built_in, plain_label, task_named, task_of_labels
 
 MOST_LABELS = 100

@@ -15,7 +15,8 @@ from memtrader.studies.text.evaluation import Evaluation, evaluate_model, sample
 from memtrader.tables.files import read_toml
 from memtrader.tables.hub import PREFIX
 from memtrader.text.bertscore import CHALLENGE_MODEL
-from memtrader.text.items import Item, Layout, read_items
+from memtrader.text.items import Item, read_items
+from memtrader.text.sources import Layout
 from memtrader.text.tasks import Summarization, Task, task_named
 
 FORMAT = 1
