@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from memtrader.consistency.antonyms import Antonyms
 from memtrader.errors import DataError, ModelError
 from memtrader.llm.extras import require
+from memtrader.llm.hub import model_file
 from memtrader.runs.bench import Progress
 from memtrader.runs.consistency_record import Share
 from memtrader.text.sentences import sentences
@@ -55,6 +56,7 @@ def blanks_in(texts: Sequence[str], antonyms: Antonyms, most: int, seed: int) ->
 
 def probe(name: str, blanks: Sequence[Blank], progress: Progress) -> Probe:
     require("local", "torch", "transformers", what="The probe")
+    model_file(name, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
     import torch
     import transformers
 

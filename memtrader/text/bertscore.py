@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from memtrader.llm.extras import require
+from memtrader.llm.hub import model_file
 
 CHALLENGE_MODEL = "google-bert/bert-base-multilingual-cased"
 
@@ -10,6 +11,7 @@ CHALLENGE_MODEL = "google-bert/bert-base-multilingual-cased"
 class BertScorer:
     def __init__(self, model: str) -> None:
         require("local", "torch", "transformers", what="BERTScore (which --bertscore none leaves out)")
+        model_file(model, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
         import bert_score
         import transformers
 
