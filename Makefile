@@ -21,5 +21,5 @@ docs: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit("memtrader needs Python 3.11 or later. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[local,ollama,anthropic,eval,cluster,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[local,ollama,anthropic,eval,rl,cluster,dev]"
 	touch $@

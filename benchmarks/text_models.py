@@ -6,11 +6,11 @@
 DATA has a folder for each set, with train.jsonl and test.jsonl, or train.conll and test.conll for ner.
 """
 
-import subprocess
 import sys
 from pathlib import Path
 
 import tomli_w
+from processes import run_all
 
 SMALL, DEEPER = (f"sentence-transformers/all-MiniLM-L{layers}-v2" for layers in (6, 12))
 HEADLINES = ("price-up", "price-constant", "price-down", "asset-comparison", "past-information", "future-information")
@@ -20,8 +20,8 @@ SETS = {
     "phrasebank": ("phrasebank", "sentiment", f"--model {DEEPER} --epochs 4"),
     "fiqa": ("fiqa", "aspect-sentiment", f"--model {SMALL} --epochs 4"),
     "esg": ("esg", "esg", f"--model {SMALL} --epochs 4"),
-    "forward-looking": ("forward-looking", "forward-looking", f"--model {SMALL} --epochs 4"),
-    "qa": ("qa", "answer-validity", f"--model {SMALL} --epochs 2 --max-tokens 192"),
+    "forward-looking": ("forward-looking", "forward-looking", f"--model {SMALL} --epochs 2"),
+    "qa": ("qa", "answer-validity", f"--model {SMALL} --epochs 1 --max-tokens 192"),
     **{t: ("headlines", t, f"--model {SMALL} --epochs 2 --sample 4000") for t in (*HEADLINES, "price-sentiment")},
     "fomc": ("fomc", "fomc", f"--model {SMALL} --epochs 4"),
     "ner": ("ner", "entities", f"--model {SMALL} --epochs 6"),
@@ -30,15 +30,14 @@ LANGUAGE_MODEL = {"model": "transformers:HuggingFaceTB/SmolLM2-360M-Instruct", "
 
 
 def main(data: Path, out: Path) -> None:
-    sets = []
+    sets, trainings = [], []
     for name, (folder, task, options) in SETS.items():
         train, test = (str(next((data / folder).glob(f"{part}.*"))) for part in ("train", "test"))
         sets.append({"name": name, "task": task, "file": test, "train": train})
         if not (model := out / "models" / name).exists():
-            command = ["text", "finetune", train, "--task", task, "--out", str(model), *options.split()]
-            subprocess.run(
-                [sys.executable, "-m", "memtrader", *command, "--learning-rate=1e-4", "--batch-size=32"], check=True
-            )
+            recipe = [*options.split(), "--learning-rate=1e-4", "--batch-size=32"]
+            trainings.append(["text", "finetune", train, "--task", task, "--out", model, *recipe])
+    run_all(trainings)
     models = [
         {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 50},
         {"name": "random", **LANGUAGE_MODEL, "sample": 50, "examples": "random"},

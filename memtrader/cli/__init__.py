@@ -7,7 +7,18 @@ import sys
 
 import typer
 
-from memtrader.cli import consistency, data, models, reviewing, running, studies, text, text_studies
+from memtrader.cli import (
+    calls,
+    calls_policies,
+    consistency,
+    data,
+    models,
+    reviewing,
+    running,
+    studies,
+    text,
+    text_studies,
+)
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
 
@@ -40,6 +51,10 @@ for text_command in (
     texts.command()(text_command)
 app.add_typer(texts, name="text")
 app.add_typer(consistency.app, name="consistency")
+live = typer.Typer(help="Trade earnings calls sentence by sentence.", no_args_is_help=True, rich_markup_mode=None)
+for calls_command in (calls.transcribe, calls.prepare, calls_policies.train, calls_policies.evaluate):
+    live.command()(calls_command)
+app.add_typer(live, name="calls")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -114,7 +114,7 @@ def forecast(
     antonyms: AntonymsFile = None,
     leaders: LeadersFile = None,
     calendar: Annotated[str, Option(metavar="NAME", help="The exchange whose days count. Default: XNYS.")] = "XNYS",
-    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy or dmy, for dates such as 03/04/2017.")] = None,
+    date_order: options.DateOrder = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="For the page and the JSON. Default: runs/ and the file's name.")
     ] = None,
@@ -130,17 +130,14 @@ def forecast(
     from memtrader.consistency.forecasting import study
     from memtrader.report.forecast_tables import forecast_view, write_forecast
     from memtrader.runs.bench import open_bench
-    from memtrader.tables.dates import DateOrder
 
     names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
     if model and LLM not in names:
         raise ConfigError(f"--model is for the forecaster {LLM}, which --forecasters leaves out.")
     if not re.fullmatch(r"[1-9]\d{0,2}(, ?[1-9]\d{0,2})*", horizons):
         raise ConfigError(f"--horizons is a list of days, such as 3,30, and not {horizons!r}.")
-    if date_order not in (None, *DateOrder):
-        raise ConfigError(f"--date-order is {' or '.join(DateOrder)}, not {date_order!r}.")
     spans, chosen = sorted(set(map(int, horizons.split(",")))), text_options.config_of(config, settings, model)
-    calls = read_calls(calls_file, spans, DateOrder(date_order) if date_order else None, sentences)
+    calls = read_calls(calls_file, spans, options.date_order_of(date_order), sentences)
     rewriter, folder = _rewriter(antonyms, leaders), out or Path("runs", calls_file.stem)
     if folder.is_file():
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")

@@ -3,11 +3,14 @@
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from memtrader.errors import ConfigError
+
+if TYPE_CHECKING:
+    from memtrader.tables import dates
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(metavar="RUN", help="The new run folder. Default: a dated one under runs/.")]
@@ -24,7 +27,16 @@ Protocol = Annotated[str | None, Option(metavar="NAME", help="The rules of time 
 Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, as in openai:gpt-4.1-mini.")]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML config. Flags beat it.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key. Repeatable.")]
+DateOrder = Annotated[str | None, Option(metavar="ORDER", help="mdy or dmy, for dates such as 03/04/2025.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def date_order_of(flag: str | None) -> "dates.DateOrder | None":
+    from memtrader.tables import dates
+
+    if flag not in (None, *dates.DateOrder):
+        raise ConfigError(f"--date-order is {' or '.join(dates.DateOrder)}, not {flag!r}.")
+    return dates.DateOrder(flag) if flag else None
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -31,7 +31,8 @@ TextColumn = Annotated[str | None, Option(metavar="NAME", help="The column of th
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the true labels, tags or summaries.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")]
 Out = Annotated[
-    Path | None, Option(metavar="FILE", help="A new .csv, .jsonl, .xlsx or .parquet file for the rows and answers.")
+    Path | None,
+    Option(metavar="FILE", help="A new .csv, .tsv, .jsonl, .xlsx or .parquet file for the rows and answers."),
 ]
 
 

@@ -43,11 +43,7 @@ def read_calls(path: Path, horizons: Sequence[int], order: DateOrder | None, mos
     prices = {"close": ("close",), **{f"close_{days}": (f"close{days}", f"close{days}d") for days in horizons}}
     spellings = {"date": ("date", "calldate"), "text": ("text", "transcript", "content"), **prices}
     columns = Columns(spellings, [[["date"], ["text"], ["close"]]], "columns date, text and close", telling=["date"])
-    rows = []
-    for place, record in Table(path, columns):
-        found = columns.find(tuple(record))
-        cells = {name: Cell(place, record[found[name][0]] if name in found else None) for name in spellings}
-        rows.append((cells, speaker_in(place, record)))
+    rows = [(columns.cells(*row), speaker_in(*row)) for row in Table(path, columns)]
     if not rows:
         raise DataError(f"{path} has no rows.")
     order = date_order((cells["date"] for cells, _ in rows), order, "Pass --date-order mdy or dmy.")

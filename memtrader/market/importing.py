@@ -75,7 +75,7 @@ def hints_from(
         columns=_columns(columns),
         date_order=DateOrder(date_order) if date_order else settings.date_order,
         decimal=mark and MARKS[mark],
-        timezone=_zone(timezone) if timezone else None,
+        timezone=zone_named(timezone) if timezone else None,
         kind=KINDS[plain_name(kind)] if kind else None,
         published=_published(published) if published else None,
         sheet=sheet,
@@ -139,7 +139,7 @@ def _columns(pairs: Sequence[str]) -> Mapping[str, str]:
     return chosen
 
 
-def _zone(name: str) -> ZoneInfo:
+def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (LookupError, ValueError, OSError):

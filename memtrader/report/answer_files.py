@@ -5,6 +5,7 @@ import logging
 import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,12 @@ def _write_json_lines(rows: Rows, path: Path) -> None:
     path.write_text("".join(json_line(row) + "\n" for row in rows), encoding="utf-8")
 
 
-def _write_csv(rows: Rows, path: Path) -> None:
+def _write_csv(rows: Rows, path: Path, separator: str = ",") -> None:
     import pandas as pd
 
     from memtrader.report.exports import write_csv
 
-    write_csv(pd.DataFrame(_columns(rows), dtype=object), path)
+    write_csv(pd.DataFrame(_columns(rows), dtype=object), path, separator)
 
 
 def _write_parquet(rows: Rows, path: Path) -> None:
@@ -111,6 +112,7 @@ def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 _WRITERS: dict[str, Callable[[Rows, Path], None]] = {
     ".csv": _write_csv,
+    ".tsv": partial(_write_csv, separator="\t"),
     ".jsonl": _write_json_lines,
     ".xlsx": _write_workbook,
     ".parquet": _write_parquet,

@@ -14,9 +14,9 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9.][0-9.,]*(?:[eE][+-]?[0-9]+)?%?")
 
 
-def write_csv(frame: "pd.DataFrame", path: Path) -> None:
+def write_csv(frame: "pd.DataFrame", path: Path, separator: str = ",") -> None:
     inert = frame.apply(lambda column: column.map(_inert) if column.dtype.kind == "O" else column)
-    replace_file(path, inert.rename(columns=_inert).to_csv(index=False, lineterminator="\n"))
+    replace_file(path, inert.rename(columns=_inert).to_csv(sep=separator, index=False, lineterminator="\n"))
 
 
 def _inert(cell: object) -> object:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from memtrader.errors import DataError
+from memtrader.tables.cells import Cell, Place, Record
 
 Found = dict[str, tuple[str, ...]]
 """For each field that is there, the file's headings for it, best first."""
@@ -42,6 +43,11 @@ class Columns:
         self._lacking = lacking
         self.find = lru_cache(maxsize=1024)(self._find)
         self.fits = lru_cache(maxsize=1024)(self._fits)
+
+    def cells(self, place: Place, record: Record) -> dict[str, Cell]:
+        """One for each field, which is empty where the record has no such column."""
+        found = self.find(tuple(record))
+        return {field: Cell(place, record[found[field][0]] if field in found else None) for field in self._spellings}
 
     def check_header(self, headings: Sequence[str]) -> str | None:
         """What is wrong with headings that fit, if anything."""

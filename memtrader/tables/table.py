@@ -66,7 +66,8 @@ class Table:
             return
         count, fitted, line = 0, False, 0
         # A post's replies are part of its row.
-        are_rows = self._columns.is_prose and any(self._search.is_record(value) for _, value in opening)
+        reshaped = (self._search.reshape(value) for _, value in opening)
+        are_rows = self._columns.is_prose and any(map(self._search.is_record, reshaped))
         for place, written in chain(opening, values):
             value = self._search.reshape(written)
             is_record = self._search.is_record(value)

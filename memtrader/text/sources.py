@@ -38,7 +38,7 @@ def rows_of(path: Path, columns: Columns, layout: Layout, is_document: bool) -> 
         yield from rows
     elif is_document and ending in (".htm", ".html"):
         yield Place(path, 1), {"text": page_text(read_text(path))}
-    elif is_text and ending not in TABLE_ENDINGS and not layout.text_column and not _has_header(path, columns):
+    elif is_text and ending not in TABLE_ENDINGS and not layout.text_column and not has_header(path, columns):
         yield from [(Place(path, 1), {"text": read_text(path)})] if is_document else plain_rows(path)
     else:
         names = class_names(path) if form is Form.PARQUET else {}
@@ -46,7 +46,7 @@ def rows_of(path: Path, columns: Columns, layout: Layout, is_document: bool) -> 
             yield place, {key: _named(value, names[key]) if key in names else value for key, value in record.items()}
 
 
-def _has_header(path: Path, columns: Columns) -> bool:
+def has_header(path: Path, columns: Columns) -> bool:
     """Prose has a space after a comma, and may open with a title such as NEWS."""
     first = read_text(path).lstrip().partition("\n")[0].strip()
     headings = tuple(heading.strip(' "') for heading in re.split(r"[,;|](?! )|\t", first))

@@ -19,19 +19,26 @@ LONGEST = 512
 
 
 @contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Without the library's bars, and its table of the weights that a new head leaves unused."""
+def quietly() -> Iterator[None]:
+    """Without the library's bars and advice, such as its table of the weights that a new head leaves unused."""
     logging: Any = transformers.utils.logging
     verbosity = logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
     except Exception as error:  # The hub, the file formats and torch each have errors of their own.
         cause = "".join(str(error).strip().splitlines()[:1]) or type(error).__name__
         raise ModelError(f"{name} could not be loaded: {cause}") from error
-    finally:
-        logging.set_verbosity(verbosity)
 
 
 def load_encoder(name: str, tags_words: bool, **settings: Any) -> tuple[Any, Any]:

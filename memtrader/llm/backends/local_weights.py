@@ -29,12 +29,17 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
         model.to(device).eval()
     except (OSError, ValueError, RuntimeError, AssertionError) as error:
         raise ModelError(f"{name} could not be loaded on {device}: {str(error).strip().splitlines()[0]}") from error
-    if device == "cpu" and dtype == "float32" and _has_onednn():
+    speed_up(model)
+    return tokenizer, model
+
+
+def speed_up(model: Any) -> None:
+    """For a model that will not be trained."""
+    if model.device.type == "cpu" and model.dtype == torch.float32 and _has_onednn():
         for parent in list(model.modules()):
             for child_name, child in parent.named_children():
                 if type(child) is torch.nn.Linear:
                     setattr(parent, child_name, _PackedLinear(child))
-    return tokenizer, model
 
 
 def _has_onednn() -> bool:

@@ -1,0 +1,1 @@
+"""Trades an earnings call sentence by sentence, with reinforcement learning."""

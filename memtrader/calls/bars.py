@@ -1,0 +1,152 @@
+"""Reads the seconds in which a stock traded, and fills in the others."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from memtrader.errors import DataError
+from memtrader.market.exchanges import same_ticker
+from memtrader.tables.cells import Cell
+from memtrader.tables.columns import Columns, plain_name
+from memtrader.tables.dates import DateOrder, date_order, read_moment, with_zone
+from memtrader.tables.numbers import decimal_mark, read_number
+from memtrader.tables.table import Table
+
+_SPELLINGS = {
+    "time": ("tsevent", "timestamp", "datetime", "time", "t", "date", "index"),
+    "day": ("date",),
+    "open": ("open", "o"),
+    "close": ("close", "c", "price", "last"),
+    "volume": ("volume", "v", "size"),
+    "ticker": ("symbol", "ticker"),
+    "filled": ("isextrapolated",),
+}
+COLUMNS = Columns(_SPELLINGS, [[["time"], ["close"]]], "columns for a time and a close, such as ts_event and close")
+DATABENTO_UNIT = 1e9
+"""Unless asked for pretty prices, Databento writes them as whole billionths."""
+
+
+class Bar(NamedTuple):
+    second: int
+    """The Unix time at which it begins."""
+    open: float
+    close: float
+    volume: float
+
+
+@dataclass(frozen=True)
+class Traded:
+    ticker: str | None
+    bars: list[Bar]
+    """In order, and only where something traded."""
+    bar_seconds: int
+
+
+class Seconds(BaseModel):
+    """A bar for each second. One in which nothing traded repeats the last close."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    first_second: AwareDatetime
+    bar_seconds: int = Field(ge=1)
+    """How long after its start a bar is complete."""
+    open: list[PositiveFloat] = Field(min_length=1)
+    close: list[PositiveFloat]
+    volume: list[NonNegativeFloat]
+    traded: list[bool]
+
+    @model_validator(mode="after")
+    def _are_equally_long(self) -> Self:
+        if len({len(self.open), len(self.close), len(self.volume), len(self.traded)}) > 1:
+            raise ValueError("its lists of bars differ in length")
+        return self
+
+    @classmethod
+    def filled(cls, bars: Sequence[Bar], bar_seconds: int) -> Self:
+        by_second, every = {bar.second: bar for bar in bars}, [bars[0]]
+        for second in range(bars[0].second + 1, bars[-1].second + 1):
+            every.append(by_second.get(second) or Bar(second, every[-1].close, every[-1].close, 0))
+        return cls(
+            first_second=datetime.fromtimestamp(bars[0].second, UTC),
+            bar_seconds=bar_seconds,
+            open=[bar.open for bar in every],
+            close=[bar.close for bar in every],
+            volume=[bar.volume for bar in every],
+            traded=[bar.second in by_second for bar in every],
+        )
+
+    def offset(self, moment: datetime) -> float:
+        return (moment - self.first_second).total_seconds()
+
+    def moment(self, offset: int) -> datetime:
+        return self.first_second + timedelta(seconds=offset)
+
+
+def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOrder | None) -> Traded:
+    rows, found = list[dict[str, Cell]](), dict[str, tuple[str, ...]]()
+    for place, record in Table(path, COLUMNS, reshape=_with_header):
+        found, row = COLUMNS.find(tuple(record)), COLUMNS.cells(place, record)
+        if ":" in row["time"].text[:3]:  # A clock, with its date in another column.
+            row["time"] = Cell(place, f"{row['day'].text} {row['time'].text}".strip())
+        rows.append(row)
+    ticker, rows = _of_one_ticker(path, rows, ticker)
+    is_databento = "time" in found and plain_name(found["time"][0]) == "tsevent"
+    order = date_order((row["time"] for row in rows), order, "Pass --date-order mdy or dmy.")
+    numbers = (row[name] for row in rows for name in ("open", "close", "volume"))
+    mark = decimal_mark(numbers, "Write numbers without thousands separators.")
+    timed = [
+        (_moment(row["time"], order, UTC if is_databento else zone), values)
+        for row in rows
+        if (values := _values(row, mark))
+    ]
+    if not timed:
+        raise DataError(f"{path} has no bar in which anything traded.")
+    unit = DATABENTO_UNIT if is_databento and min(close for _, (_, close, _) in timed) >= 1e7 else 1
+    bars = []
+    # Several venues, or single trades, may share a second.
+    for second, group in groupby(sorted(timed, key=lambda each: each[0]), key=lambda each: int(each[0])):
+        opens, closes, volumes = zip(*(values for _, values in group), strict=True)
+        bars.append(Bar(second, opens[0] / unit, closes[-1] / unit, sum(volumes)))
+    return Traded(ticker, bars, math.gcd(*(bar.second - bars[0].second for bar in bars)) if bars[9:] else 1)
+
+
+def _with_header(value: Mapping[Any, Any]) -> Any:
+    """Databento's JSON keeps the time in an inner object."""
+    return {**value["hd"], **value} if isinstance(value.get("hd"), dict) else value
+
+
+def _of_one_ticker(
+    path: Path, rows: list[dict[str, Cell]], ticker: str | None
+) -> tuple[str | None, list[dict[str, Cell]]]:
+    named = sorted({row["ticker"].text for row in rows} - {""})
+    own = [name for name in named if not ticker or same_ticker(name, ticker)]
+    if named and len(own) != 1:
+        fix = f"and none of {ticker}" if ticker and not own else "so choose one with --ticker"
+        raise DataError(f"{path} has bars of {', '.join(named[:8])}, {fix}.")
+    return ticker or next(iter(own), None), [row for row in rows if row["ticker"].text in ("", *own)]
+
+
+def _moment(cell: Cell, order: DateOrder, zone: tzinfo | None) -> float:
+    moment = read_moment(cell.text, order)
+    if not isinstance(moment, datetime):
+        raise cell.error(f"{cell.text[:40]!r} is not a date with a time of day, such as 2025-01-30 22:00:01+00:00.")
+    if not moment.tzinfo and not zone:
+        raise cell.error(f"{cell.text} has no time zone. Pass --timezone, as in UTC or America/New_York.")
+    return with_zone(moment, zone).timestamp()
+
+
+def _values(row: Mapping[str, Cell], mark: str) -> tuple[float, float, float] | None:
+    """The open, close and volume. None for a second that the file has only filled in."""
+    open_, close, volume = (read_number(row[name], mark) for name in ("open", "close", "volume"))
+    if close is None or volume == 0 or row["filled"].text.casefold() in ("true", "1", "yes"):
+        return None
+    open_ = close if open_ is None else open_
+    if min(open_, close) <= 0 or (volume or 0) < 0:
+        raise row["close"].error("a price must be above zero, and a volume cannot be negative.")
+    return open_, close, volume or 0

@@ -1,0 +1,124 @@
+"""The `calls` commands that train policies and evaluate them."""
+
+import shlex
+from contextlib import nullcontext
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memtrader.cli import options
+from memtrader.cli.output import counting_bar, print_findings
+from memtrader.cli.text_options import checked, config_of
+from memtrader.errors import ConfigError
+
+
+def train(
+    calls: Annotated[list[Path], Argument(metavar="CALLS...", help="Prepared calls, or folders of them.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The policy's new folder, or one whose training was stopped.")],
+    policy: Annotated[str | None, Option(metavar="NAME", help="mlp (the default), gru or transformer.")] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="A Hugging Face encoder or its folder. Default: all-MiniLM-L6-v2.")
+    ] = None,
+    reward: Annotated[
+        str | None, Option(metavar="NAME", help="shaped (the paper's, and the default) or profit.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="DATE", help="The last day to learn from. Default: after 80% of the calls.")
+    ] = None,
+    context: Annotated[
+        int | None, Option(metavar="N", help="Sentences in the rolling context; 0 is off. Default: 5.")
+    ] = None,
+    window: Annotated[
+        int | None, Option(metavar="N", help="Steps that a GRU or transformer reads. Default: 8.")
+    ] = None,
+    cost_bps: Annotated[float | None, Option(metavar="X", help="Of each trade, in basis points. Default: 5.")] = None,
+    allow_short: Annotated[bool, Option("--allow-short", help="A sell goes short instead of flat.")] = False,
+    steps: Annotated[int | None, Option(metavar="N", help="How many to learn from. Default: 40960.")] = None,
+    envs: Annotated[int | None, Option(metavar="N", help="Calls that are played side by side. Default: 8.")] = None,
+    rollout: Annotated[int | None, Option(metavar="N", help="Steps between updates. Default: 2048.")] = None,
+    learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 3e-4.")] = None,
+    gamma: Annotated[float | None, Option(metavar="X", help="The discount. Default: 0.99.")] = None,
+    gae_lambda: Annotated[float | None, Option(metavar="X", help="Default: 0.95.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Default: 64.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Of each update. Default: 10.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The same seed trains the same policy. Default: 0.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a policy with PPO on the earlier calls."""
+    from memtrader.calls import training
+    from memtrader.calls.prepared import load_calls
+    from memtrader.calls.settings import Recipe
+    from memtrader.cli.calls_views import training_view
+
+    name = encoder and encoder.removeprefix("encoder:").removeprefix("transformers:")
+    if name and Path(name).is_dir():
+        name = str(Path(name).resolve())
+    seeing = {"policy": policy, "encoder": name, "context": context, "window": window}
+    trading = {"reward": reward, "cost_bps": cost_bps, "allow_short": allow_short}
+    sizes = {"steps": steps, "envs": envs, "rollout": rollout, "batch_size": batch_size, "epochs": epochs}
+    rates = {"learning_rate": learning_rate, "gamma": gamma, "gae_lambda": gae_lambda}
+    recipe = checked(Recipe, **seeing, **trading, **sizes, **rates, seed=seed)
+    if window is not None and recipe.policy == "mlp":
+        raise ConfigError("--window is for --policy gru or transformer. The MLP reads one step.")
+    try:
+        last_day = date.fromisoformat(until) if until else None
+    except ValueError:
+        raise ConfigError(f"--until {until} is not a date. Write it as 2025-03-04.") from None
+    every = load_calls(calls)
+    learned = training.training_calls(every, last_day)
+    with counting_bar("the last checkpoint") as progress:
+        record = training.train(learned, calls, recipe, out, progress)
+    later = [call.call for call in every if call.starts_at > record.trained_until]
+    found = {"folder": str(out), **record.model_dump(mode="json"), "later_calls": later}
+    print_findings(found if as_json else training_view(record, later, shlex.quote(str(out))), [])
+
+
+def evaluate(
+    policies: Annotated[list[Path], Argument(metavar="POLICY...", help="Folders from calls train. Seeds are pooled.")],
+    calls: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="Prepared calls. Repeatable. Default: where the first policy's came from."),
+    ] = None,
+    sentiment_model: Annotated[
+        str | None, Option(metavar="NAME", help="provider:name, a model's folder, or none. Default: FinBERT.")
+    ] = None,
+    cost_bps: Annotated[float | None, Option(metavar="X", help="Of each trade. Default: as in training.")] = None,
+    replay: Annotated[
+        str | None, Option(metavar="CALL", help="The call that the first policy replays. Default: the last.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For the page and the JSON. Default: the policy's folder, or runs/calls."),
+    ] = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score policies on later calls, beside static sentiment, buy-and-hold and random."""
+    from memtrader.calls import evaluation
+    from memtrader.calls.policy_folder import Trained
+    from memtrader.calls.sentiment import default_model
+    from memtrader.calls.settings import Terms
+    from memtrader.report.call_page import write_evaluation
+    from memtrader.report.call_results import results_view
+    from memtrader.runs.bench import open_bench
+
+    checked(Terms, cost_bps=cost_bps)
+    trained = list(map(Trained.open, {folder.resolve(): folder for folder in policies}.values()))
+    folder = out or (Path("runs", "calls") if trained[1:] else policies[0])
+    if folder.is_file():
+        raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
+    later, earlier = evaluation.later_calls(trained, calls or [])
+    terms, shown = evaluation.shared_terms(trained, cost_bps), evaluation.call_named(later, replay)
+    model, warnings = (sentiment_model, []) if sentiment_model else default_model()
+    chosen = None if model == "none" else config_of(config, settings, model)
+    with (
+        counting_bar("the embeddings and labels that the cache has") as progress,
+        open_bench(chosen, progress) if chosen else nullcontext() as bench,
+    ):
+        found = evaluation.evaluate(trained, later, terms, shown, bench, progress)
+    found |= {"earlier_calls": earlier, "warnings": [*warnings, *found["warnings"]]}
+    page = write_evaluation(found, shown.bars.first_second, shown.bars.close, folder)
+    print_findings(found if as_json else results_view(found, page), found["warnings"])

@@ -1,0 +1,59 @@
+import os
+import shutil
+import subprocess
+import wave
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from tests.live_calls import START, write_bars
+from tests.texts import json_lines
+
+LINES = {
+    "morning": (0, "Good morning and welcome to our company."),
+    "questions": (33, "Now we will take your questions."),
+}
+
+
+def write_sound(name, samples, rate=22_050):
+    with wave.open(name, "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes(samples)
+    return name
+
+
+@pytest.fixture
+def speech():
+    """Longer than Whisper's window of 30 s. With the time at which each line ends."""
+    if not shutil.which("espeak-ng"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("espeak-ng is not on the PATH")
+    samples, ends = b"", {}
+    for word, (start, line) in LINES.items():
+        subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-z", "-w", "line.wav", line], check=True)
+        with wave.open("line.wav") as file:
+            rate = file.getframerate()
+            samples = samples.ljust(2 * rate * start, b"\0") + file.readframes(file.getnframes())
+        ends[word] = len(samples) / 2 / rate
+    return write_sound("call.wav", samples + bytes(2 * rate), rate), ends
+
+
+def test_whisper_transcribes_synthesized_speech_into_a_transcript_that_can_be_prepared(cli, speech):
+    done = cli("calls", "transcribe", speech[0], "--model", "openai/whisper-tiny", "--out", "call.tsv")
+    assert done.status == 0, done.err
+    bars = write_bars("bars.csv", dict.fromkeys(range(99), 100))
+    rows = json_lines(cli("calls", "prepare", "call.tsv", "--bars", bars, "--starts-at", START, "--json").out)
+    for word, end in speech[1].items():
+        (row,) = (row for row in rows if word in row["text"].lower())
+        assert end - 0.5 < (datetime.fromisoformat(row["visible_at"]) - START).total_seconds() < end + 3
+        assert not row["estimated"]
+
+
+def test_what_is_no_speech_is_refused_before_a_model_loads(cli):
+    Path("notes.mp3").write_text("These are notes, and no recording.")
+    write_sound("other.wav", b"\0\x40\0\xc0" * 9000)
+    Path("list.ffconcat").write_text("ffconcat version 1.0\nfile other.wav\n")
+    cases = {"notes.mp3": "no recording", "list.ffconcat": "no recording", "gone.wav": "cannot be read"}
+    for name, message in (cases | {write_sound("silent.wav", bytes(9000)): "is silent"}).items():
+        done = cli("calls", "transcribe", name, "--model", ".")
+        assert (done.status, message in done.err) == (2, True), done.err
