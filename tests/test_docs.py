@@ -16,8 +16,9 @@ from memtrader.studies.text.leakage import Leakage, Measure
 from memtrader.studies.text.suite import Plan
 from memtrader.text.finetune import Training
 from memtrader.text.tasks import built_in
+from tests.live_calls import planted
 from tests.models import Scripted
-from tests.texts import write_lines
+from tests.texts import tiny_encoder, write_lines
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -113,3 +114,12 @@ def test_every_key_of_the_consistency_commands_is_documented(cli):
     }
     names |= {name for kind in (AgentConsistency, Score, Lapse, Share, Probe) for name in kind.model_fields}
     assert [name for name in names if f"`{name}`" not in (DOCS / "consistency.md").read_text(encoding="utf-8")] == []
+
+
+def test_every_key_of_the_calls_commands_is_documented(cli, tmp_path):
+    brief = ["--encoder", tiny_encoder("encoder"), "--steps", 64, "--rollout", 64, "--json"]
+    trained = json.loads(cli("calls", "train", planted(tmp_path, 0, count=3), "--out", "policy", *brief).out)
+    found = json.loads(cli("calls", "evaluate", "policy", "--sentiment-model", "none", "--json").out)
+    names = {*trained, *trained["updates"][0], *found, *found["policies"][0], *found["baselines"], *found["replay"]}
+    names |= found["replay"]["steps"][0].keys()
+    assert [name for name in names if f"`{name}`" not in (DOCS / "calls.md").read_text(encoding="utf-8")] == []
