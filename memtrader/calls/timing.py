@@ -8,7 +8,7 @@ from memtrader.calls.transcripts import Segment
 from memtrader.text.sentences import sentences
 
 WORDS_A_SECOND = 2.0
-"""Slower than the calls that we timed, so that an estimate errs late."""
+"""About the pace of the slowest call that we timed, so that an estimate errs late."""
 MARGIN = 240.0
 LONGEST_SENTENCE = 100
 """In words. Some captions have no full stops."""
