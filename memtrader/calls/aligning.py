@@ -11,7 +11,7 @@ from pathlib import Path
 from memtrader.calls.bars import Seconds, Traded, read_bars
 from memtrader.calls.prepared import Call, Sentence
 from memtrader.calls.timing import WORDS_A_SECOND, has_times, timed_sentences
-from memtrader.calls.transcripts import read_transcript
+from memtrader.calls.transcripts import FASTEST, read_transcript
 from memtrader.errors import ConfigError, DataError
 from memtrader.tables.dates import DateOrder
 
@@ -40,6 +40,8 @@ def align(source: Recording, margin: float, zone: tzinfo | None, order: DateOrde
     segments = read_transcript(source.transcript)
     if source.minutes and has_times(segments):
         raise ConfigError(f"{source.transcript} has times of its own, so its length in minutes has no use.")
+    if source.minutes and (words := sum(len(each.text.split()) for each in segments)) > FASTEST * 60 * source.minutes:
+        raise ConfigError(f"Nobody says the {words:,} words of {source.transcript} in {source.minutes:g} minute(s).")
     spoken = timed_sentences(segments, margin, source.minutes and source.minutes * 60)
     traded, start = read_bars(source.bars, source.ticker, zone, order), source.starts_at.timestamp()
     visible = [math.ceil(round((start + each.ended) * 1000, 2)) / 1000 for each in spoken]
@@ -75,7 +77,7 @@ def _check_overlap(source: Recording, traded: Traded, seconds: list[int], visibl
             f"The transcript and the bars do not overlap in time. The call runs from {_clock(start)} to "
             f"{_clock(visible[-1])}, with its first sentence visible at {_clock(visible[0])}, and nothing in "
             f"{source.bars} trades in that time: its bars run from {_clock(traded.bars[0].second)} to "
-            f"{_clock(traded.bars[-1].second)}. Check the date and the time zone of the call's start."
+            f"{_clock(traded.bars[-1].second)}. Check the call's date, and the time zones of both."
         )
 
 
@@ -85,8 +87,8 @@ def _warnings(call: Call, source: Recording, is_timed: bool) -> Iterator[str]:
     if not is_timed:
         pace = "the call's length" if source.minutes else f"{WORDS_A_SECOND * 60:g} words a minute"
         yield (
-            f"The transcript has no times. They are estimated from {pace}, and delayed by a safety margin of "
-            f"{call.margin:g} s."
+            f"The transcript has no times that could be read. They are estimated from {pace}, and delayed by a "
+            f"safety margin of {call.margin:g} s."
         )
     elif guessed:
         yield (

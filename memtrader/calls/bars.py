@@ -1,10 +1,9 @@
 """Reads the seconds in which a stock traded, and fills in the others."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -100,6 +99,8 @@ def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOr
     order = date_order((row["time"] for row in rows), order, "Pass --date-order mdy or dmy.")
     numbers = (row[name] for row in rows for name in ("open", "close", "volume"))
     mark = decimal_mark(numbers, "Write numbers without thousands separators.")
+    if not all(row["volume"].missing for row in rows):
+        rows = [row for row in rows if not row["volume"].missing]
     timed = [
         (_moment(row["time"], order, UTC if is_databento else zone), values)
         for row in rows
@@ -113,7 +114,14 @@ def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOr
     for second, group in groupby(sorted(timed, key=lambda each: each[0]), key=lambda each: int(each[0])):
         opens, closes, volumes = zip(*(values for _, values in group), strict=True)
         bars.append(Bar(second, opens[0] / unit, closes[-1] / unit, sum(volumes)))
-    return Traded(ticker, bars, math.gcd(*(bar.second - bars[0].second for bar in bars)) if bars[9:] else 1)
+    return Traded(ticker, bars, _length(bars))
+
+
+def _length(bars: Sequence[Bar]) -> int:
+    """The longest that nearly all the gaps are a multiple of. A few bars cannot tell."""
+    gaps = [later.second - earlier.second for earlier, later in pairwise(bars)]
+    fitting = (size for size in set(gaps) if sum(gap % size == 0 for gap in gaps) >= 0.8 * len(gaps))
+    return max(fitting, default=1) if len(gaps) >= 9 else 1
 
 
 def _with_header(value: Mapping[Any, Any]) -> Any:
@@ -124,12 +132,12 @@ def _with_header(value: Mapping[Any, Any]) -> Any:
 def _of_one_ticker(
     path: Path, rows: list[dict[str, Cell]], ticker: str | None
 ) -> tuple[str | None, list[dict[str, Cell]]]:
-    named = sorted({row["ticker"].text for row in rows} - {""})
+    named = sorted({row["ticker"].text.upper() for row in rows} - {""})
     own = [name for name in named if not ticker or same_ticker(name, ticker)]
     if named and len(own) != 1:
         fix = f"and none of {ticker}" if ticker and not own else "so choose one with --ticker"
         raise DataError(f"{path} has bars of {', '.join(named[:8])}, {fix}.")
-    return ticker or next(iter(own), None), [row for row in rows if row["ticker"].text in ("", *own)]
+    return ticker or next(iter(own), None), [row for row in rows if row["ticker"].text.upper() in ("", *own)]
 
 
 def _moment(cell: Cell, order: DateOrder, zone: tzinfo | None) -> float:

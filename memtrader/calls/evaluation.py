@@ -64,12 +64,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """`bench` labels sentiment, and `shown` is replayed by the first policy."""
     require_libraries()
+    groups = _groups(policies)
     encoders = {name: SentenceEncoder(name) for name in dict.fromkeys(p.record.recipe.encoder for p in policies)}
     labels = sentiment_actions(bench, calls) if bench else None
     baselines = _baselines(calls, terms, labels)
     played = dict(_played(policies, encoders, calls, terms, progress))
     rows = []
-    for name, members in _groups(policies).items():
+    for name, members in groups.items():
         plays = [played[member.folder] for member in members]
         by_call = returns_of(plays).mean(axis=0)
         leads = {key: mean_with_interval(by_call - returns_of(own).mean(axis=0)) for key, own in baselines.items()}
@@ -80,12 +81,13 @@ def evaluate(
         "calls": [call.call for call in calls],
         **terms.model_dump(),
         "estimated_share": estimated_share(calls),
+        "margin": min((call.margin for call in calls if estimated_share([call])), default=None),
         "trained_on_estimates": any(policy.record.estimated_share for policy in policies),
         "sentiment_model": bench and bench.config.llm.model,
         "policies": rows,
         "baselines": {name: figures(plays, calls, terms) for name, plays in baselines.items()},
         "replay": _replay(policies[0].folder, shown, played[policies[0].folder][calls.index(shown)]),
-        "warnings": list(_warnings(policies, encoders, sum(own.count(None) for own in labels or ()))),
+        "warnings": [*_changed_encoders(policies, encoders), *_skipped(calls, labels or ())],
     }
 
 
@@ -94,7 +96,10 @@ def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
     groups: dict[tuple[Recipe, str], list[Trained]] = {}
     for policy in policies:
         recipe = policy.record.recipe.model_copy(update={"seed": 0})
-        groups.setdefault((recipe, str(policy.record.calls)), []).append(policy)
+        members = groups.setdefault((recipe, str(policy.record.calls)), [])
+        if twin := next((each for each in members if each.record.recipe == policy.record.recipe), None):
+            raise ConfigError(f"{twin.folder} and {policy.folder} are the same training, seed and all. Leave one out.")
+        members.append(policy)
     differing = [key for key in Recipe.model_fields if len({getattr(recipe, key) for recipe, _ in groups}) > 1]
     named: dict[str, list[Trained]] = {}
     for (recipe, _), members in groups.items():
@@ -104,11 +109,17 @@ def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
     return named
 
 
-def _warnings(policies: Sequence[Trained], encoders: dict[str, SentenceEncoder], unlabelled: int) -> Iterator[str]:
+def _changed_encoders(policies: Sequence[Trained], encoders: dict[str, SentenceEncoder]) -> Iterator[str]:
     for policy in policies:
         if (encoder := encoders[policy.record.recipe.encoder]).revision != policy.record.encoder_revision:
             yield f"{encoder.name} has changed or been copied since {policy.folder} learned from its embeddings."
-    if unlabelled:
+
+
+def _skipped(calls: Sequence[Call], labels: Sequence[Sequence[Action | None]]) -> Iterator[str]:
+    for call in calls:
+        if unfilled := len(call.sentences) - len(call.steps):
+            yield f"{call.call}: its bars end early, so {unfilled} of its {len(call.sentences)} sentences are left out."
+    if unlabelled := sum(own.count(None) for own in labels):
         yield f"{unlabelled} sentence(s) got no sentiment label, and so no order."
 
 

@@ -118,4 +118,9 @@ def load_calls(paths: Sequence[Path]) -> list[Call]:
             call = read_stored(file, Call, FORMAT, "a call from memtrader calls prepare")
             if calls.setdefault(call.call, call) != call:
                 raise DataError(f"{file} is the second of two different calls named {call.call}. Leave one out.")
-    return sorted(calls.values(), key=lambda call: (call.starts_at, call.call))
+    ordered, latest = sorted(calls.values(), key=lambda call: (call.starts_at, call.call)), dict[str | None, Call]()
+    for call in ordered:
+        if call.ticker and (other := latest.get(call.ticker)) and call.starts_at < other.ends_at:
+            raise DataError(f"{other.call} and {call.call} are the same call of {call.ticker}. Leave one out.")
+        latest[call.ticker] = call
+    return ordered

@@ -15,10 +15,19 @@ from memtrader.tables.table import Table
 from memtrader.text.sources import TABLE_ENDINGS, has_header
 
 LONGEST_CALL = 12 * 3600
+FASTEST = 6
+"""Words a second. Nobody keeps that up for a few hundred words."""
+_UNITS = ("", "time", "s", "sec", "seconds", "ms")
 _SPELLINGS = {
     "text": ("text", "sentence", "content", "speech", "utterance", "transcript"),
-    "start": ("start", "starttime", "startseconds", "startms", "begin", "time", "seconds", "timestamp", "offset"),
-    "end": ("end", "endtime", "endseconds", "endms", "stop"),
+    "start": (
+        *(name + unit for name in ("start", "begin", "time") for unit in _UNITS),
+        "seconds",
+        "timestamp",
+        "offset",
+    ),
+    "end": tuple(name + unit for name in ("end", "stop") for unit in _UNITS),
+    "duration": tuple("duration" + unit for unit in _UNITS),
     "speaker": ("speaker", "speakername", "name"),
 }
 COLUMNS = Columns(_SPELLINGS, [[["text"]]], "column text", is_prose=True)
@@ -26,12 +35,22 @@ _LISTS = ("segments", "chunks", "transcription", "speaker_turns", "utterances")
 """Where Whisper, transformers, whisper.cpp and transcript vendors keep the speech, often beside the whole text."""
 _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?"
 _CUE = re.compile(r"(?m)^[ \t]*[\d:.,]+[ \t]*-->")
-_FIELD = re.compile(r"(SPEAKER|ANALYST|RESPONDER|ROLE|COMPANY|TIME|TEXT|QUESTION|ANSWER):(.*)|---.*---")
-_NAME = r"[A-Z][\w.'\u2019-]*(?: +[A-Z\d][\w.'\u2019-]*){0,3}"
-_TURN = re.compile(
-    rf"(?:[\[(]?(?P<before>{_CLOCK})(?:[\])]|$|\t| - ) *)?"
-    rf"(?:(?P<speaker>{_NAME}) *(?:[\[(](?P<after>{_CLOCK})[\])]:?|:(?!\S)))?"
+_FIELD = re.compile(r"(?:[A-Z]+ )?(SPEAKER|ANALYST|RESPONDER|ROLE|COMPANY|TIME|TEXT|QUESTION|ANSWER):(.*)|---.*---")
+_NAME = r"(?P<speaker>[A-Z][\w.'\u2019-]*(?: +[A-Z\d][\w.'\u2019-]*){0,3})"
+_START = rf"(?P<start>{_CLOCK})"
+_OPENINGS = tuple(
+    re.compile(pattern + r"(?:\s+|$)")
+    for pattern in (
+        rf"\[{_START} *--> *(?P<end>{_CLOCK})\]",
+        rf"[\[(]?{_START}[\])]?(?: -)?\s+{_NAME}:",
+        rf"[\[(]{_START}[\])]",
+        rf"(?=\S+(?:$|\t| - )|\d+:\d\d:){_START}(?: -)?",
+        rf"{_NAME}:? *[\[(]{_START}[\])]:?",
+        rf"{_NAME}\s+{_START}$",
+        rf"{_NAME}:",
+    )
 )
+"""How a line of plain text may give its time and its speaker."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,7 @@ def read_transcript(path: Path) -> list[Segment]:
     if not any(segment.text for segment in segments):
         raise DataError(f"{path} has no speech in it.")
     _check_times(segments)
+    _check_pace(segments)
     return segments
 
 
@@ -68,15 +88,21 @@ def _rows(path: Path) -> list[Segment]:
     for place, record in Table(path, COLUMNS, reshape=_unwrapped):
         cells = COLUMNS.cells(place, record)
         headings.update(COLUMNS.find(tuple(record)).get("start", ())[:1])
-        start, end = _seconds(cells["start"]), _seconds(cells["end"])
+        start, end, duration = (_seconds(cells[name]) for name in ("start", "end", "duration"))
+        end = start + duration if end is None and start is not None and duration else end
         segments.append(Segment(place, _tidy(cells["text"].text), start, end, _tidy(cells["speaker"].text)))
+    unit = _unit(segments, " ".join(headings).casefold())
+    return [replace(s, start=s.start and s.start * unit, end=s.end and s.end * unit) for s in segments]
+
+
+def _unit(segments: Sequence[Segment], heading: str) -> float:
+    """In seconds. Whisper's own TSV counts milliseconds and does not say so, but nobody takes a minute over a word."""
     times = [time for each in segments for time in (each.start, each.end) if time is not None]
     words = sum(len(each.text.split()) for each in segments)
-    # Whisper's own TSV counts milliseconds and does not say so. Nobody takes a minute over each word.
     is_slow = bool(times) and all(time.is_integer() for time in times) and max(times) - min(times) > 60 * words
-    if is_slow or any(re.search(r"(?i)(\b|_)ms\b|millis", heading) for heading in headings):
-        return [replace(s, start=s.start and s.start / 1000, end=s.end and s.end / 1000) for s in segments]
-    return segments
+    if is_slow or re.search(r"ms\b|millis", heading):
+        return 0.001
+    return 60 if re.search(r"\(min(ute)?s?\)", heading) else 1
 
 
 def _unwrapped(value: Mapping[Any, Any]) -> Any:
@@ -91,15 +117,21 @@ def _cues(path: Path, text: str) -> Iterator[Segment]:
     """SRT and WebVTT."""
     lines = [line.strip() for line in text.split("\n")]
     starts = [n for n, line in enumerate(lines) if _CUE.match(line)]
+    # YouTube's captions roll: each cue shows the line before it again.
+    rolls, shown = "</c>" in text and bool(re.search(rf"<{_CLOCK}>", text)), list[str]()
+    speaker = ""
     for at, following in zip(starts, [*starts[1:], len(lines)], strict=True):
         place, (start, _, end) = Place(path, at + 1), lines[at].partition("-->")
-        said = re.sub(r"(?s)\n\n.*", "", "\n".join(lines[at + 1 : following]))
-        if following < len(lines) and "" not in lines[at + 1 : following]:  # The next cue's number, with no gap.
-            said = re.sub(r"\n\d+$", "", said)
-        voice = re.search(r"<v[.\w]* ([^>]*)>", said)
-        said = html.unescape(re.sub(r"</?[a-z\d][^<>]*>|\{\\.*?\}", "", said))
+        said = "\n".join(lines[at + 1 : following]).lstrip("\n") if rolls else "\n".join(lines[at + 1 : following])
+        if following < len(lines):  # Without the next cue's number.
+            said = re.sub(r"(^|\n)\d+$", "", said)
+        said = said.partition("\n\n")[0]
+        voice = re.search(r"<v[.\w]* ([^>]*)>", said) or re.match(rf"{_NAME}: ", said)
+        said = said[voice.end() :] if voice and voice.lastgroup else said
+        before, shown = shown, html.unescape(re.sub(r"</?[a-z\d][^<>]*>|\{\\.*?\}", "", said)).split("\n")
+        new, speaker = [line for line in shown if not (rolls and line in before)], _tidy(voice[1]) if voice else speaker
         times = (_seconds(Cell(place, time)) for time in (start, "".join(end.split()[:1])))
-        yield Segment(place, _tidy(said), next(times), next(times), _tidy(voice[1]) if voice else "")
+        yield Segment(place, _tidy(" ".join(new)), next(times), next(times), speaker)
 
 
 def _fields(path: Path, text: str) -> Iterator[Segment]:
@@ -120,16 +152,17 @@ def _turns(path: Path, text: str) -> Iterator[Segment]:
     """Plain text, whose lines may open with a time and a name."""
     speaker = ""
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
-        if line and (opening := _TURN.match(line)):
-            place, speaker = Place(path, number), opening["speaker"] or speaker
-            start = _seconds(Cell(place, opening["before"] or opening["after"]))
-            yield Segment(place, _tidy(line[opening.end() :]), start, speaker=speaker)
+        opening = next(filter(None, (pattern.match(line) for pattern in _OPENINGS)), None)
+        place, parts = Place(path, number), opening.groupdict() if opening else {}
+        start, end = (_seconds(Cell(place, parts.get(name))) for name in ("start", "end"))
+        speaker = parts.get("speaker", speaker)
+        yield Segment(place, _tidy(line[opening.end() if opening else 0 :]), start, end, speaker)
 
 
 def _seconds(cell: Cell) -> float | None:
     if cell.missing:
         return None
-    if not re.fullmatch(rf"{_CLOCK}|\d+([.,]\d*)? ?s?", cell.text):
+    if not re.fullmatch(rf"{_CLOCK}|\d+([.,]\d*)?([eE][+-]?\d\d?)? ?s?", cell.text):
         raise cell.error(f"{cell.text[:40]!r} is not a time from the call's start. Write seconds, or 0:01:23.")
     parts = cell.text.rstrip("s").replace(",", ".").split(":")
     return sum(float(part) * 60.0**n for n, part in enumerate(reversed(parts)))
@@ -151,3 +184,18 @@ def _check_times(segments: Sequence[Segment]) -> None:
         latest = latest if each.start is None else each.start
         if each.end is not None and each.end < latest:
             raise each.place.error(f"this ends at {each.end:g} s, before it starts at {latest:g} s.")
+
+
+def _check_pace(segments: Sequence[Segment]) -> None:
+    """Times in the wrong unit would show most of the call far too early."""
+    since, words = None, 0
+    for each in segments:
+        if each.start is not None:
+            if words >= 300 and words > FASTEST * (each.start - (since or 0)):
+                raise each.place.error(
+                    f"{words:,} words before this take {each.start - (since or 0):g} s, which nobody can say. Times "
+                    "are seconds or minutes:seconds from the call's start, and hours need three parts, as in 1:05:00."
+                )
+            if words >= 300 or (since is None and not words):
+                since, words = each.start, 0
+        words += len(each.text.split())

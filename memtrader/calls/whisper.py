@@ -1,5 +1,6 @@
 """Turns a recording into timed speech, with Whisper."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,8 @@ def transcribe(path: Path, name: str, language: str, progress: "Progress") -> li
         if "language" in str(error):
             raise ConfigError(f"{name} knows no language {language!r}. Give a code such as en or de.") from error
         raise ModelError(f"{name} could not transcribe {path}: {error}") from error
-    texts = (" ".join(processor.decode(s["tokens"], skip_special_tokens=True).split()) for s in found["segments"][0])
+    decode = partial(processor.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    texts = (" ".join(decode(each["tokens"]).split()) for each in found["segments"][0])
     segments = [
         Segment(Place(path, n, "segment"), text, float(each["start"]), min(float(each["end"]), length))
         for n, (each, text) in enumerate(zip(found["segments"][0], texts, strict=True), start=1)

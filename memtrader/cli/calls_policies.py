@@ -35,7 +35,9 @@ def train(
     ] = None,
     cost_bps: Annotated[float | None, Option(metavar="X", help="Of each trade, in basis points. Default: 5.")] = None,
     allow_short: Annotated[bool, Option("--allow-short", help="A sell goes short instead of flat.")] = False,
-    steps: Annotated[int | None, Option(metavar="N", help="How many to learn from. Default: 40960.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="How many to learn from, rounded up to whole rollouts. Default: 40960.")
+    ] = None,
     envs: Annotated[int | None, Option(metavar="N", help="Calls that are played side by side. Default: 8.")] = None,
     rollout: Annotated[int | None, Option(metavar="N", help="Steps between updates. Default: 2048.")] = None,
     learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 3e-4.")] = None,
@@ -111,6 +113,8 @@ def evaluate(
     if folder.is_file():
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
     later, earlier = evaluation.later_calls(trained, calls or [])
+    if any((folder / f"{call.call}.json").exists() for call in later):
+        raise ConfigError(f"--out {folder} is a folder of prepared calls, which can hold nothing else.")
     terms, shown = evaluation.shared_terms(trained, cost_bps), evaluation.call_named(later, replay)
     model, warnings = (sentiment_model, []) if sentiment_model else default_model()
     chosen = None if model == "none" else config_of(config, settings, model)

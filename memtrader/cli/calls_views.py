@@ -6,7 +6,6 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from memtrader.calls.prepared import Call
 from memtrader.report.call_results import estimated_times
@@ -56,7 +55,7 @@ def training_view(record: "Record", later: Sequence[str], folder: str) -> Iterat
         f"{record.trained_until:%Y-%m-%d}. {len(later)} later call(s) are left to test on."
     )
     if record.estimated_share:
-        yield Text(estimated_times(record.estimated_share), style="yellow")
+        yield estimated_times(record.estimated_share)
     shown = record.updates[:: -max(1, len(record.updates) // CURVE_ROWS)][::-1]
     rows = [
         [

@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import Any
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from memtrader.report.figures_table import between, figures_table
 from memtrader.report.terminal_text import printable
@@ -24,7 +23,7 @@ FEW_CALLS = 20
 def results_view(found: Found, page: Path) -> Iterator[RenderableType]:
     yield printable(overview(found))
     if label := estimates_label(found):
-        yield Text(label, style="yellow")
+        yield label
     yield figures_table(HEADINGS, list(rows(found)))
     yield NOTES
     yield from map(printable, verdict(found))
@@ -54,7 +53,7 @@ def estimated_times(share: float) -> str:
 
 def estimates_label(found: Found) -> str | None:
     if share := found["estimated_share"]:
-        return f"{estimated_times(share)} Every figure here rests on them."
+        return f"{estimated_times(share)} Every figure rests on estimates, with a margin of {found['margin']:g} s."
     return "ESTIMATED TIMES: a policy learned from sentences with no time." if found["trained_on_estimates"] else None
 
 

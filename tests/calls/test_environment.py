@@ -84,7 +84,7 @@ def test_an_observation_has_the_text_its_context_the_market_the_position_and_the
 
 
 def test_a_longer_bar_is_seen_only_when_it_is_over():
-    call = call_of([f"Line {n}." for n in range(13)], {60 * n: 100 + n for n in range(-10, 3)})
+    call = call_of([f"Line {n}." for n in range(13)], {60 * n: 100 + n for n in range(-10, 3)} | {907: 1})
     assert episode_of(call).marks.tolist() == [99] * 11 + [100] * 2
 
 

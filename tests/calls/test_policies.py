@@ -104,7 +104,11 @@ def test_only_calls_after_every_policys_training_are_scored(train, evaluate, cli
 def test_the_split_goes_by_time_and_never_inside_a_date(calls):
     every = load_calls([calls])[:10]
     days = dict(zip("jihgfedcba", [0, 1, 2, 3, 4, 5, 6, 7, 7, 9], strict=True))
-    save_calls([every[day].model_copy(update={"call": name}) for name, day in days.items()], Path("mixed"), False)
+    save_calls(
+        [every[day].model_copy(update={"call": name, "ticker": name}) for name, day in days.items()],
+        Path("mixed"),
+        False,
+    )
     assert [call.call for call in training_calls(load_calls([Path("mixed")]), None)] == list("jihgfed")
 
 
@@ -134,7 +138,8 @@ def test_the_page_replays_a_call_keeps_its_text_as_text_and_labels_estimates(tra
     first = last.sentences[0].model_copy(update={"text": HOSTILE, "speaker": HOSTILE, "estimated": True})
     save_calls([*earlier, last.model_copy(update={"sentences": [first, *last.sentences[1:]]})], Path("own"), False)
     train("policy", *BRIEF, calls="own")
-    assert "ESTIMATED TIMES: under 1%" in cli("calls", "evaluate", "policy", "--sentiment-model", "none").out
+    printed = cli("calls", "evaluate", "policy", "--sentiment-model", "none").out
+    assert ("ESTIMATED TIMES: under 1%" in printed, "a margin of 240 s" in printed) == (True, True)
     found = json.loads(Path("policy/evaluation.json").read_text())
     page = visit(Path("policy/evaluation.html").resolve())
     titles = ("Return of each call", "Replay of VELQ-29")
@@ -167,6 +172,8 @@ def test_damaged_weights_and_mismatched_policies_are_refused(train, cli):
     train("policy", *BRIEF)
     train("short", *BRIEF, "--allow-short")
     assert "may sell short and others not" in cli("calls", "evaluate", "policy", "short").err
+    shutil.copytree("policy", "copy")
+    assert "are the same training" in cli("calls", "evaluate", "policy", "copy", "--sentiment-model", "none").err
     assert "none of the test calls" in cli("calls", "evaluate", "policy", "--replay", "VELQ-00").err
     Path("policy/policy.safetensors").write_bytes(b"cut")
     done = cli("calls", "evaluate", "policy", "--sentiment-model", "none")

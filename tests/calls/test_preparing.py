@@ -31,6 +31,17 @@ FORMS = {
     "call.vtt": "\ufeffWEBVTT\n\nNOTE not speech\n\n" + "\n".join(cues(".")).replace("Sales", "<i>Sales</i>"),
     "stamped.txt": "[00:00] Host: Sales rose. Costs fell by\n[00:06] a tenth, or $1.2 million.\n"
     "Guest (0:09.5): Thank you.\n[00:14]\n",
+    "durations.csv": "start_s,duration,text\n" + "".join(f'{s},{e - s},"{text}"\n' for s, e, text in SAID),
+    "console.txt": "".join(f"[00:{s:06.3f} --> 00:{e:06.3f}]  {text}\n" for s, e, text in SAID),
+    "bare.txt": "".join(f"00:00:{start:04.1f} Host: {text}\n" for start, _, text in SAID) + "0:14",
+    "above.txt": "".join(f"The Host  0:{start:04.1f}\n{text}\n\n" for start, _, text in SAID) + "0:14",
+    "after.txt": "".join(f"Host: (00:00:{start:04.1f})\n{text}\n\n" for start, _, text in SAID) + "0:14",
+    "named.vtt": "WEBVTT\n\n" + "\n".join(cue.replace("\n", "\nThe Host: ", 1) for cue in cues(".")),
+    "rolling.vtt": "WEBVTT\n\n"
+    + "\n".join(
+        cue.replace("\n", f"\n{above}\n", 1).replace(" rose.", "<00:00:01.000><c> rose.</c>", above == " ")
+        for above, cue in zip([" ", SAID[0][2], SAID[1][2]], cues("."), strict=True)
+    ),
     "fields.txt": "---INTERVENTION---\nSPEAKER: Host\nROLE: CFO\n"
     + "".join(f"TIME: 0:00:{start:04.1f}\nTEXT:\n{text}\n\n" for start, _, text in SAID)
     + "TIME: 0:00:14\n",
@@ -80,6 +91,10 @@ def databento(frame):
     return frame.assign(ts_event=frame.ts_event.dt.as_unit("ns").astype("int64"), **billionths)
 
 
+def with_blank_volumes(frame):
+    return frame.resample("s").ffill().assign(volume=frame.volume)
+
+
 def with_filled_seconds(frame):
     every = frame.set_index("ts_event").resample("s").ffill().reset_index()
     filled = ~every.ts_event.isin(frame.ts_event)
@@ -90,6 +105,7 @@ def with_filled_seconds(frame):
     ("write", "options"),
     [
         (lambda frame: databento(frame).to_csv("other", index=False), []),
+        (lambda frame: with_blank_volumes(frame.set_index("ts_event")).to_csv("other"), []),
         (lambda frame: frame.set_index("ts_event").to_parquet("other"), []),
         (lambda frame: with_filled_seconds(frame).to_csv("other", sep="\t", index=False), []),
         (
@@ -169,6 +185,7 @@ def test_bars_and_a_transcript_that_do_not_overlap_are_refused(prepare, starts_a
         ("start,text\nsoon,Hello.\n", None, None, "line 2: 'soon' is not a time"),
         ("start,text\n17:00:01,Hello.\n", None, None, "not from midnight"),
         ("start,end,text\n9,3,Hello.\n", None, None, "before it starts"),
+        ("start,text\n" + "".join(f"17:{n:02},{'word ' * 120}\n" for n in range(9)), None, None, "nobody can say"),
         ("start,text\n0,\n", None, None, "no speech"),
         ("start,words\n0,Hello\n", None, None, "no column text"),
         (None, "time,close\n2025-01-30 22:00:07,5\n", None, "line 2: 2025-01-30 22:00:07 has no time zone"),
@@ -206,7 +223,8 @@ def test_folders_are_prepared_by_a_table_of_starts(prepare, cli):
         shutil.copy("bars.csv", Path("traded", f"{name}.csv"))
     Path("starts.csv").write_text("call,starts_at\none,2025-01-30 22:00:03Z\ntwo,2025-01-30 22:00Z\n")
     done = cli("calls", "prepare", "said", "--bars", "traded", "--starts-at", "starts.csv", "--out", "prepared")
-    assert [(call.call, call.fills[0] - 2) for call in load_calls([Path("prepared")])] == [("two", 8), ("one", 20)]
+    assert [load_calls([Path("prepared", f"{name}.json")])[0].fills[0] - 2 for name in ("one", "two")] == [20, 8]
+    assert "two and one are the same call of VELQ" in cli("calls", "train", "prepared", "--out", "policy").err
     assert "The first is unlisted.srt" in done.err
 
 
