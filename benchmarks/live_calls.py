@@ -9,8 +9,8 @@ from pathlib import Path
 
 from processes import run_all
 
-MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
-VARIANTS = {"minilm": (MINILM, "shaped"), "bert": (BERT, "shaped"), "minilm-profit": (MINILM, "profit")}
+MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
+VARIANTS = {"minilm": (MINILM, "shaped"), "distilbert": (DISTILBERT, "shaped"), "minilm-profit": (MINILM, "profit")}
 
 if __name__ == "__main__":
     prepared, out = sys.argv[1:]

@@ -39,9 +39,9 @@ def main(data: Path, out: Path) -> None:
             trainings.append(["text", "finetune", train, "--task", task, "--out", model, *recipe])
     run_all(trainings)
     models = [
-        {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 50},
-        {"name": "random", **LANGUAGE_MODEL, "sample": 50, "examples": "random"},
-        {"name": "similar", **LANGUAGE_MODEL, "sample": 50, "examples": "similar"},
+        {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 40},
+        {"name": "random", **LANGUAGE_MODEL, "sample": 40, "examples": "random"},
+        {"name": "similar", **LANGUAGE_MODEL, "sample": 40, "examples": "similar"},
         {"name": "fine-tuned", "model": "models/{set}"},
     ]
     (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
