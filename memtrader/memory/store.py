@@ -3,6 +3,7 @@
 Chroma is unsafe with two processes, so only the holder of the run's lock opens it.
 """
 
+import json
 import logging
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -18,6 +19,9 @@ from memtrader.llm.embeddings import Vector
 from memtrader.memory.layers import Layer, Memory
 
 BATCH = 500
+FIXED = ("id", "kind", "text", "sentiment", "born", "outcome")
+Key = tuple[str, int]
+"""A memory's ticker and id."""
 log = logging.getLogger(__name__)
 
 
@@ -26,7 +30,8 @@ class MemoryStore:
         """Open the store, and restore whatever it lacks of `truth`, which holds each ticker's memories."""
         self._folder = folder.resolve()
         self._client: Any = None
-        self._waiting: dict[tuple[str, int], Memory] = {}
+        self._waiting: dict[Key, Memory] = {}
+        self._present: set[Key] = set()
         self._is_behind = False
         is_damaged = folder.exists() and _failure_of(partial(self._open, truth)) is not None
         if is_damaged:
@@ -41,19 +46,20 @@ class MemoryStore:
         memories: list[Memory] = []
         while True:
             page = self._collection.get(
-                where=where, include=["metadatas", "documents", "embeddings"], limit=10 * BATCH, offset=len(memories)
+                where=where, include=["metadatas", "embeddings"], limit=10 * BATCH, offset=len(memories)
             )
             if not page["ids"]:
                 return sorted(memories, key=lambda memory: memory.id)
-            memories += map(_memory, page["metadatas"], page["documents"], page["embeddings"])
+            memories += map(_memory, page["metadatas"], page["embeddings"])
 
-    def nearest(self, query: Vector, among: Collection[tuple[str, int]], count: int) -> list[tuple[str, int]]:
-        """Tickers and ids: up to `count` from each batch of the candidates, since a query takes only so many."""
-        ids, found = [f"{ticker}:{id_}" for ticker, id_ in among], []
+    def nearest(self, query: Vector, among: Collection[Key], count: int) -> list[Key]:
+        """Up to `count` from each batch of the candidates, since a query takes only so many."""
+        keys = {_id(key): key for key in among}
+        ids, found = list(keys), []
         for start in range(0, len(ids), 10 * BATCH):
             batch = ids[start : start + 10 * BATCH]
-            answer = self._collection.query(query, ids=batch, n_results=min(count, len(batch)), include=["metadatas"])
-            found += [(fields["ticker"], fields["id"]) for fields in answer["metadatas"][0]]
+            answer = self._collection.query(query, ids=batch, n_results=min(count, len(batch)), include=[])
+            found += [keys[id_] for id_ in answer["ids"][0]]
         return found
 
     def put(self, ticker: str, memories: Iterable[Memory]) -> None:
@@ -80,12 +86,16 @@ class MemoryStore:
         waiting = list(self._waiting.items())
         for start in range(0, len(waiting), BATCH):
             batch = waiting[start : start + BATCH]
-            self._collection.upsert(
-                ids=[f"{ticker}:{id_}" for (ticker, id_), _ in batch],
-                embeddings=[memory.vector for _, memory in batch],
-                documents=[memory.text for _, memory in batch],
-                metadatas=[_metadata(ticker, memory) for (ticker, _), memory in batch],
-            )
+            # A vector never changes, and indexing it again costs several times as much as it did at first.
+            if changed := {key: memory for key, memory in batch if key in self._present}:
+                self._collection.update(list(map(_id, changed)), metadatas=list(map(_state, changed.values())))
+            if new := {key: memory for key, memory in batch if key not in self._present}:
+                self._collection.upsert(
+                    ids=list(map(_id, new)),
+                    embeddings=[memory.vector for memory in new.values()],
+                    metadatas=[_metadata(ticker, memory) for (ticker, _), memory in new.items()],
+                )
+                self._present.update(new)
         self._waiting.clear()
 
     def _disconnect(self) -> None:
@@ -97,6 +107,7 @@ class MemoryStore:
         from chromadb.api.shared_system_client import SharedSystemClient
 
         self._waiting.clear()
+        self._present.clear()
         self._disconnect()
         # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
         SharedSystemClient.clear_system_cache()
@@ -118,8 +129,9 @@ class MemoryStore:
         for ticker, memories in truth.items():
             stored = {memory.id: memory for memory in self.memories(ticker)}
             self._waiting |= {(ticker, m.id): m for m in memories if stored.pop(m.id, None) != m}
+            self._present |= {(ticker, memory.id) for memory in memories} - self._waiting.keys()
             if stored:
-                self._collection.delete(ids=[f"{ticker}:{id_}" for id_ in stored])
+                self._collection.delete(ids=[_id((ticker, id_)) for id_ in stored])
         self._write()
 
 
@@ -133,33 +145,24 @@ def _failure_of(action: Callable[[], object]) -> BaseException | None:
     return None
 
 
-def _metadata(ticker: str, memory: Memory) -> dict[str, str | int | bool]:
-    return {
-        "ticker": ticker,
-        "id": memory.id,
-        "layer": memory.layer.value,
-        "kind": memory.kind,
-        "sentiment": memory.sentiment or "",
-        "born": memory.born,
-        # As text, because a float can lose its last digit in Chroma's log, and a resumed run must not differ.
-        "importance": repr(float(memory.importance)),
-        "since": memory.since,
-        "alive": memory.alive,
-        "outcome": "" if memory.outcome is None else repr(float(memory.outcome)),
-    }
+def _id(key: Key) -> str:
+    return f"{key[0]}:{key[1]}"
 
 
-def _memory(fields: Mapping[str, Any], text: str, vector: Any) -> Memory:
-    return Memory(
-        id=fields["id"],
-        layer=Layer(fields["layer"]),
-        kind=fields["kind"],
-        text=text,
-        sentiment=fields["sentiment"] or None,
-        born=fields["born"],
-        importance=float(fields["importance"]),
-        since=fields["since"],
-        vector=np.asarray(vector, dtype=np.float32),
-        alive=fields["alive"],
-        outcome=float(fields["outcome"]) if fields["outcome"] else None,
-    )
+def _state(memory: Memory) -> dict[str, str | bool]:
+    """What may change."""
+    return {"alive": memory.alive, "state": json.dumps([memory.layer, memory.importance, memory.since])}
+
+
+def _metadata(ticker: str, memory: Memory) -> dict[str, str | bool]:
+    """Few keys and no document, because Chroma indexes each of them, at ten times the bytes written.
+
+    JSON also keeps a float's last digit, which Chroma's log can lose, and a resumed run must not differ.
+    """
+    return {"ticker": ticker, "memory": json.dumps({key: getattr(memory, key) for key in FIXED}), **_state(memory)}
+
+
+def _memory(fields: Mapping[str, Any], vector: Any) -> Memory:
+    layer, importance, since = json.loads(fields["state"])
+    state = {"layer": Layer(layer), "importance": importance, "since": since, "alive": fields["alive"]}
+    return Memory(**json.loads(fields["memory"]), **state, vector=np.asarray(vector, dtype=np.float32))

@@ -10,12 +10,10 @@ from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Vector
 from memtrader.llm.encoders import HostedEncoder, open_encoder
 from memtrader.llm.line import Line
-from memtrader.memory.store import MemoryStore
+from memtrader.memory.store import Key, MemoryStore
 from memtrader.runs.changes import difference
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.journal import Manifest
-
-Key = tuple[str, int]
 
 
 def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) -> dict[Key, float]:
