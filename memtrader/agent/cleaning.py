@@ -3,8 +3,6 @@
 import html
 import re
 
-from bs4 import BeautifulSoup
-
 from memtrader.text.sentences import sentences
 
 _TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", re.IGNORECASE)
@@ -27,6 +25,8 @@ _BOILERPLATE = re.compile(
 def plain(text: str) -> str:
     """The text without HTML, entities or control characters. Line breaks stay, as ends of sentences."""
     if _TAG.search(text):
+        from bs4 import BeautifulSoup
+
         page = BeautifulSoup(text, "html.parser")
         for hidden in page(["script", "style"]):
             hidden.decompose()

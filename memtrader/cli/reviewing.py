@@ -56,14 +56,14 @@ def log(
 ) -> None:
     """List a run's scored decisions."""
     from memtrader.api import open_run
-    from memtrader.report.decision_views import log_view
+    from memtrader.report.decision_views import LogView
 
     lines = open_run(run).decisions(ticker, start=start, end=end, action=action, wrong=wrong, failed=failed)
     if as_json:
         for line in lines:
             print_json(line)
     else:
-        print_view([log_view(lines)])
+        print_view([LogView(lines)])
 
 
 def show(

@@ -1,10 +1,14 @@
 """Decisions in the terminal: a list of them, and one in full."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from rich import box
-from rich.console import RenderableType
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.rule import Rule
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -14,20 +18,37 @@ from memtrader.runs.days import Line, action, cited
 
 STYLES = {"buy": "green", "sell": "red", "hold": "", "failed": "bold reverse red"}
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
+NARROWEST_REASON = 36
 
 
-def log_view(lines: Sequence[Line]) -> RenderableType:
-    if not lines:
-        return "No scored decision matches."
-    fixed = (Column(heading, no_wrap=True) for heading in ("Date", "Ticker", "Action", "Outcome"))
-    table = Table(
-        *fixed, "Cites", Column("Reason", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left"
-    )
-    for line in lines:
-        cites = " ".join(map(str, cited(line)))
-        table.add_row(line["date"], printable(line["ticker"]), _action(line), _outcome(line), cites, _reason(line))
-    table.caption = f"{len(lines)} decision(s). The outcome is the stock's return, and whether the call was right."
-    return table
+@dataclass(frozen=True)
+class LogView:
+    """Laid out here, because Rich's table takes a second for five tickers over a year."""
+
+    lines: Sequence[Line]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if not self.lines:
+            yield "No scored decision matches."
+            return
+        rows = [("Date", "Ticker", "Action", "Outcome", "Cites", "Reason"), *map(_logged, self.lines)]
+        widths = [max(map(cell_len, column)) + 2 for column in zip(*(row[:-1] for row in rows), strict=True)]
+        # Where the other columns leave too little room, the reason goes below them.
+        indent = sum(widths) if options.max_width - sum(widths) >= NARROWEST_REASON else 2
+        room, styles = options.max_width - indent, {name: Style.parse(style) for name, style in STYLES.items()}
+        for number, (*cells, reason) in enumerate(rows):
+            style = None if number else Style(bold=True)
+            for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+                yield Segment(set_cell_size(cell, width), styles.get(cell, style) if column == 2 else style)
+            parts = [part for wrapped in textwrap.wrap(reason, room) for part in chop_cells(wrapped, room)]
+            yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
+            yield Segment.line()
+        yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return, and whether the call was right."
+
+
+def _logged(line: Line) -> tuple[str, ...]:
+    cites = " ".join(map(str, cited(line)))
+    return line["date"], printable(line["ticker"]), action(line), _outcome(line), cites, _reason(line)
 
 
 def unfilled_view(line: Line) -> RenderableType:

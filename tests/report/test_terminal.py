@@ -1,10 +1,15 @@
+import io
 import json
+import re
 import shutil
 
 import pytest
+from rich.cells import cell_len
+from rich.console import Console
 
 from memtrader import compare_runs, open_run, write_report
 from memtrader.memory.store import MemoryStore
+from memtrader.report.decision_views import LogView
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.models import Scripted, ScriptedScorer, decision
@@ -28,6 +33,18 @@ def test_the_log_s_filters_combine(printed, eventful):
     assert [(line["date"], line["ticker"]) for line in printed("log", eventful.path, "--failed")] == [
         (str(DAYS[7]), "ACME")
     ]
+
+
+@pytest.mark.parametrize("width", [60, 80, 140])
+def test_the_log_fits_the_terminal_and_loses_no_word(market, backtest, width):
+    reason = "Orders rose\tagain. " * 9 + "受注が増えた" * 20
+    lines = backtest("VELQ", market, end="2024-01-03", backend=Scripted(lambda _: decision(reason=reason))).decisions()
+    console = Console(width=width, file=io.StringIO())
+    console.print(LogView(lines))
+    shown = console.file.getvalue()
+    assert max(map(cell_len, shown.splitlines())) <= width
+    assert "".join(shown.split()).count("".join(reason.split())) == 2
+    assert re.findall(r"^(\S+) +VELQ +buy ", shown, re.MULTILINE) == ["2024-01-02", "2024-01-03"]
 
 
 def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, tmp_path, backtest):
