@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 
 from memtrader import open_run
 
-BY_TICKER = ("bars", "days", "documents", "exchanges", "memories", "memory_events", "recalled", "outcomes")
+BY_TICKER = ("bars", "days", "documents", "short_exchanges", "memories", "memory_events", "recalled", "outcomes")
 REPEATS = 5
 
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def content_key(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(parts, default=vars).encode()).hexdigest()
 
 
 class Cache:
@@ -36,6 +36,7 @@ class Cache:
             # SQLite does not wait its turn when two processes switch a new file to WAL at once.
             with FileLock(folder / "setup.lock"):
                 self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+                self._db.execute("PRAGMA page_size = 1024")  # Each entry rewrites some pages whole.
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.execute("PRAGMA synchronous = NORMAL")
                 self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")

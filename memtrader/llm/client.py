@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from memtrader.errors import ModelError
@@ -128,7 +128,7 @@ class Client:
             def read(reply: Reply) -> T:
                 value = readers[i](reply)
                 # A repeated run needs the faulty reply too, to arrive at the same repair request.
-                self._keep(requests[i], first[i].reply)
+                self._keep(self._key(requests[i]), first[i].reply)
                 return value
 
             return read
@@ -158,7 +158,7 @@ class Client:
 
         def receive(place: int, reply: Reply) -> None:
             i = asked[place]
-            replies[keys[i]] = reply if _problem(readers[i], reply) else self._keep(requests[i], reply)
+            replies[keys[i]] = reply if _problem(readers[i], reply) else self._keep(keys[i], reply)
 
         self._line.send(purpose, [requests[i] for i in asked], call, receive)
         self._line.warn_once(note for key in keys for note in replies[key].notes)
@@ -166,11 +166,11 @@ class Client:
 
     def _key(self, request: Generation | Scoring) -> str:
         # Without the unused fields, so that a field which a later version adds leaves the keys as they are.
-        used = {name: value for name, value in asdict(request).items() if value}
+        used = {name: value for name, value in vars(request).items() if value}
         return content_key(self.identity, type(request).__name__, used)
 
-    def _keep(self, request: Generation | Scoring, reply: Reply) -> Reply:
-        return _loaded(self._cache.put(self._key(request), json.dumps(asdict(reply)).encode()))
+    def _keep(self, key: str, reply: Reply) -> Reply:
+        return _loaded(self._cache.put(key, json.dumps(vars(reply)).encode()))
 
     def _repair(self, request: Generation, reply: Reply, read: Reader[object]) -> Generation:
         follow_up = self._templates.prompt("repair", problem=_problem(read, reply), schema=json.dumps(request.schema))
@@ -179,8 +179,9 @@ class Client:
 
 
 def _loaded(stored: bytes) -> Reply:
-    reply = Reply(**json.loads(stored))
-    return replace(reply, log_probabilities=tuple(reply.log_probabilities), notes=tuple(reply.notes))
+    return Reply(
+        **{key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(stored).items()}
+    )
 
 
 def _prose(reply: Reply) -> str:

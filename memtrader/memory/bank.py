@@ -34,6 +34,7 @@ class Recalled:
 class MemoryBank:
     def __init__(self, config: MemoryConfig, live: Iterable[Memory] = (), next_id: int = 1) -> None:
         self._config = config
+        self._layers = {layer: config.layer(layer) for layer in Layer}
         self._live = {memory.id: memory for memory in sorted(live, key=lambda memory: memory.id)}
         self._next_id = next_id
         self._today = 0
@@ -50,7 +51,7 @@ class MemoryBank:
             self._forget_if_faded(memory)
 
     def would_last(self, layer: Layer, age: int) -> bool:
-        settings = self._config.layer(layer)
+        settings = self._layers[layer]
         return settings.importance * settings.decay**age >= self._config.forget_below
 
     def remember(
@@ -64,7 +65,7 @@ class MemoryBank:
         outcome: float | None = None,
     ) -> Memory:
         born = self._today - age
-        importance = self._config.layer(layer).importance
+        importance = self._layers[layer].importance
         memory = Memory(self._next_id, layer, kind, text, sentiment, born, importance, born, vector, outcome=outcome)
         self._next_id += 1
         return self._record("born", memory)
@@ -75,7 +76,7 @@ class MemoryBank:
             importance = min(MAX_IMPORTANCE, max(0.0, self.importance(memory) + step))
             memory = replace(memory, importance=importance, since=self._today)
             self._record("rewarded" if right else "penalized", memory)
-            settings = self._config.layer(memory.layer)
+            settings = self._layers[memory.layer]
             if right and isinstance(settings, MovingLayerConfig) and importance >= settings.move_at:
                 memory = self._record("moved", replace(memory, layer=DEEPER[memory.layer]))
             self._forget_if_faded(memory)
@@ -93,30 +94,32 @@ class MemoryBank:
         best = np.where([m.layer is Layer.REFLECTION for m in live], cosines[:, 0], cosines[:, 1:].max(axis=1))
         # Rounding keeps equal vectors tied, wherever their rows fall in the matrix product.
         relevances = best.clip(-1, 1).round(9).tolist()
-        scored = [self._score(m, relevance, m.id in reserved) for m, relevance in zip(live, relevances, strict=True)]
-        room = {layer: self._config.layer(layer).top_k for layer in Layer}
+        scored = [(self._score(m, relevance), m, relevance) for m, relevance in zip(live, relevances, strict=True)]
+        room = {layer: self._layers[layer].top_k for layer in Layer}
         recalled = []
-        for candidate in sorted(scored, key=lambda candidate: (-candidate.score, candidate.memory.id)):
-            if candidate.reserved or room[candidate.memory.layer] > 0:
-                room[candidate.memory.layer] -= not candidate.reserved
-                recalled.append(candidate)
+        for (score, recency, importance), memory, relevance in sorted(scored, key=lambda s: (-s[0][0], s[1].id)):
+            if (is_reserved := memory.id in reserved) or room[memory.layer] > 0:
+                room[memory.layer] -= not is_reserved
+                age = self._today - memory.born
+                recalled.append(Recalled(memory, age, relevance, recency, importance, score, is_reserved))
         return recalled
 
     def importance(self, memory: Memory) -> float:
-        return memory.importance * self._config.layer(memory.layer).decay ** (self._today - memory.since)
+        return memory.importance * self._layers[memory.layer].decay ** (self._today - memory.since)
 
     def take_events(self) -> list[MemoryEvent]:
         """The changes since the last call."""
         events, self._events = self._events, []
         return events
 
-    def _score(self, memory: Memory, relevance: float, reserved: bool) -> Recalled:
+    def _score(self, memory: Memory, relevance: float) -> tuple[float, float, float]:
+        """With its recency and importance."""
         config, age = self._config, self._today - memory.born
-        recency = math.exp(-age / config.layer(memory.layer).recency_days)
+        recency = math.exp(-age / self._layers[memory.layer].recency_days)
         importance = self.importance(memory) / MAX_IMPORTANCE
         weight = (config.reflection if memory.layer is Layer.REFLECTION else config).relevance_weight
         score = weight * relevance + config.recency_weight * recency + config.importance_weight * importance
-        return Recalled(memory, age, relevance, recency, importance, score, reserved)
+        return score, recency, importance
 
     def _forget_if_faded(self, memory: Memory) -> None:
         if self.importance(memory) < self._config.forget_below:

@@ -3,11 +3,12 @@
 It keeps SQLite's rollback journal rather than WAL, so it is a single file that opens on read-only and network disks.
 """
 
+import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, astuple
+from dataclasses import astuple
 from datetime import date
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,7 @@ from pydantic import BaseModel
 
 from memtrader.agent.agent import AgentState
 from memtrader.errors import MemtraderError, RunFolderError
+from memtrader.llm.client import Exchange
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
@@ -69,6 +71,7 @@ class Journal:
     def create(cls, path: Path, manifest: Manifest) -> None:
         db = sqlite3.connect(path)
         try:
+            db.execute("PRAGMA page_size = 1024")  # A day touches many tables, and rewrites their last pages twice.
             db.executescript(f"BEGIN; {SCHEMA.read_text(encoding='utf-8')} PRAGMA user_version = {FORMAT};")
             db.execute("INSERT INTO manifest VALUES (?)", (manifest.model_dump_json(),))
             db.commit()
@@ -166,13 +169,7 @@ class Journal:
             self._write_decision(key, scored, agent)
             self._write_memories(*key, agent.events)
             self._write_documents(*key, agent)
-            self._insert(
-                "exchanges",
-                [
-                    (None, *key, e.purpose, e.cached, _json(asdict(e.request)), _json(asdict(e.reply)))
-                    for e in agent.exchanges
-                ],
-            )
+            self._write_exchanges(key, agent.exchanges)
             self._insert(
                 "outcomes",
                 [(str(o.decision.day), ticker, str(day), o.change, o.gap, o.right, m.id) for o, m in settled],
@@ -189,11 +186,11 @@ class Journal:
                 agent.made_at.isoformat(),
                 agent.recorded_at and agent.recorded_at.isoformat(),
             ),
-            *(_json(asdict(seen.delivery.tally)), seen.question.stance, seen.question.position),
-            *(_json(seen.question.returns), seen.dropped),
-            *(_json([asdict(message) for message in verdict.prompt]), answer.exchanges[-1].reply.text),
-            *(_json(answer.value.to_dict() if answer.value else None), answer.problem),
-            *(_json(verdict.probabilities), _json(asdict(verdict.prior) if verdict.prior else None)),
+            *(as_json(seen.delivery.tally), seen.question.stance, seen.question.position),
+            *(as_json(seen.question.returns), seen.dropped),
+            *(as_json(verdict.prompt), answer.exchanges[-1].reply.text),
+            *(as_json(answer.value.to_dict() if answer.value else None), answer.problem),
+            *(as_json(verdict.probabilities), as_json(verdict.prior)),
             agent.state.model_dump_json(),
         )
         self._insert("days", [row])
@@ -202,6 +199,16 @@ class Journal:
             for r in seen.question.recalled
         ]
         self._insert("recalled", recalled)
+
+    def _write_exchanges(self, key: tuple[str, str], exchanges: Sequence[Exchange]) -> None:
+        openings, rows = {}, []
+        for exchange in exchanges:
+            opening, mark, rest = (as_json(exchange.request) or "").rpartition('{"role"')
+            hash_ = int.from_bytes(hashlib.sha256(opening.encode()).digest()[:8], signed=True)
+            openings[hash_] = opening
+            rows.append((None, *key, exchange.purpose, exchange.cached, hash_, mark + rest, as_json(exchange.reply)))
+        self._insert("openings", openings.items(), "OR IGNORE")
+        self._insert("short_exchanges", rows)
 
     def _write_documents(self, day: str, ticker: str, agent: AgentDay) -> None:
         fates, remembered = agent.observation.delivery.fates, agent.observation.remembered
@@ -230,5 +237,6 @@ def _bytes(vector: Vector) -> bytes:
     return vector.astype("<f4").tobytes()
 
 
-def _json(value: Any) -> str | None:
-    return None if value is None else json.dumps(value, ensure_ascii=False)
+def as_json(value: Any) -> str | None:
+    """A dataclass becomes an object, in a tenth of the time that `asdict` takes."""
+    return None if value is None else json.dumps(value, ensure_ascii=False, default=vars)

@@ -46,11 +46,16 @@ CREATE TABLE spending (
     PRIMARY KEY (job, purpose)
 );
 
-CREATE TABLE exchanges (
+-- Most requests differ only from their last message on, so the JSON before it is kept once, under its hash.
+CREATE TABLE openings (hash INTEGER PRIMARY KEY, opening TEXT NOT NULL);
+CREATE TABLE short_exchanges (
     id INTEGER PRIMARY KEY, date TEXT NOT NULL, ticker TEXT NOT NULL, purpose TEXT NOT NULL,
-    cached INTEGER NOT NULL, request TEXT NOT NULL, reply TEXT NOT NULL
+    cached INTEGER NOT NULL, hash INTEGER NOT NULL, rest TEXT NOT NULL, reply TEXT NOT NULL
 );
-CREATE INDEX exchanges_by_day ON exchanges (date, ticker);
+CREATE INDEX exchanges_by_day ON short_exchanges (date, ticker);
+CREATE VIEW exchanges AS
+    SELECT id, date, ticker, purpose, cached, opening || rest AS request, reply
+    FROM short_exchanges LEFT JOIN openings USING (hash);
 
 CREATE TABLE memories (
     ticker TEXT NOT NULL, id INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, sentiment TEXT,

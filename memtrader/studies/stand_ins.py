@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring
@@ -15,7 +15,7 @@ from memtrader.llm.line import Line
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Message, as_text
 from memtrader.runs.config import Config
-from memtrader.runs.journal import Journal
+from memtrader.runs.journal import Journal, as_json
 
 INTAKE = ("sentiment", "summary")
 SHOWN = 160
@@ -60,7 +60,7 @@ class Replies:
 
     def answer(self, requests: Sequence[Generation | Scoring]) -> Iterator[Reply]:
         for request in requests:
-            if not (found := self._by_day[self.today].get(json.dumps(asdict(request), ensure_ascii=False))):
+            if not (found := self._by_day[self.today].get(as_json(request) or "")):
                 raise UnaskedError(request.text)
             yield found[1]
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
 from memtrader.errors import ConfigError
@@ -71,15 +72,23 @@ class Classifier:
     def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
         if self.client.is_encoder:
             return [(Message("user", with_context(item)),) for item in items]
-        task, words = self.task, dict(zip(self.task.labels, self.task.words, strict=True))
-        asking = {"instruction": task.instruction, "question": task.question, "key": task.key, "words": task.words}
+        if self.task is SENTIMENT and not self.examples:
+            return [_sentiment_prompt(self.templates, item.text) for item in items]
         shown = self.examples.for_each(items) if self.examples else [[] for _ in items]
-        return [
-            self.templates.prompt(
-                task.template, **asking, item=item, text=item.text, examples=[(e, words[e.answer]) for e in examples]
-            )
-            for item, examples in zip(items, shown, strict=True)
-        ]
+        return [_prompt(self.templates, self.task, *pair) for pair in zip(items, shown, strict=True)]
+
+
+def _prompt(templates: Templates, task: Classification, item: Item, examples: Sequence[Item]) -> Prompt:
+    words = dict(zip(task.labels, task.words, strict=True))
+    asking = {"instruction": task.instruction, "question": task.question, "key": task.key, "words": task.words}
+    shown = [(example, words[example.answer]) for example in examples]
+    return templates.prompt(task.template, **asking, item=item, text=item.text, examples=shown)
+
+
+@lru_cache(maxsize=1024)
+def _sentiment_prompt(templates: Templates, text: str) -> Prompt:
+    """The agent reads the anchors, and most of what it recalls, day after day."""
+    return _prompt(templates, SENTIMENT, Item(text), [])
 
 
 def sentiments(client: Client, templates: Templates, texts: Sequence[str], purpose: str) -> list[Answer[Reading]]:
