@@ -1,0 +1,46 @@
+"""What a run costs apart from its model and embedder, for each ticker and day. Linux only.
+
+    python -m benchmarks.overhead [DAYS...]
+
+Each run has a process and an empty cache of its own. Counting begins with the first day, and ends with the report.
+"""
+
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.workload import InstantModel, run_instantly, write_market
+
+
+def spent() -> tuple[float, int]:
+    """Seconds of CPU and bytes written, in all threads. A page that is written twice counts twice."""
+    counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return time.process_time(), int(counters["wchar"])
+
+
+def measure(days: int, mode: str) -> tuple[float, ...]:
+    with TemporaryDirectory() as name:
+        folder, marks = Path(name), []
+        run_instantly(
+            write_market(folder / "data", 1, days),
+            folder / "out" / "run",
+            settings={"agent.mode": mode},
+            backend=InstantModel(),
+            progress=lambda progress: progress.done or marks.append(spent()),
+        )
+        cpu, written = (now - then for now, then in zip(spent(), marks[0], strict=True))
+        kept = sum(path.stat().st_size for path in (folder / "out").rglob("*"))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return cpu * 1e3 / days, written / 1e3 / days, kept / 1e3 / days, peak / 1e6
+
+
+if __name__ == "__main__":
+    print("| mode | days | CPU, ms | written, kB | kept, kB | peak memory, MB |\n|---|---|---|---|---|---|")
+    for mode in ("calibrated", "generate"):
+        for days in list(map(int, sys.argv[1:])) or [250, 2500]:
+            with ProcessPoolExecutor(1) as process:
+                figures = process.submit(measure, days, mode).result()
+            print(f"| `{mode}` | {days} | {figures[0]:.1f} | {' | '.join(f'{n:.0f}' for n in figures[1:])} |")
