@@ -4,11 +4,12 @@ import json
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.backends import open_backend
+from memtrader.llm.backends.local_passes import Passes, State
 from memtrader.llm.backends.local_weights import pick_device
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.replies import object_schema
@@ -67,6 +68,44 @@ def test_a_score_does_not_depend_on_what_was_asked_before(backend):
     list(backend.score([Scoring(PROMPT, ("Paris",))]))
     fresh = open_backend(LlmConfig(model=SMALL_MODEL, device="cpu"))
     assert list(backend.score([request, request])) == 2 * list(fresh.score([request]))
+
+
+def test_replies_written_together_equal_those_written_alone(backend):
+    schema = object_schema({"city": {"type": "string", "maxLength": 12}, "size": {"enum": ["large", "small"]}})
+    requests = [
+        Generation(PROMPT, schema),
+        Generation((Message("user", "Count on: " + " ".join(map(str, range(60)))),), brief_tokens=9),
+        Generation((Message("user", "Name a city in Japan."),), schema),
+        Generation(PROMPT, brief_tokens=2),
+    ]
+    together = list(backend.generate(requests))
+    assert together == [reply for request in requests for reply in backend.generate([request])]
+    assert len({reply.text for reply in together}) == 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "is_batched"),
+    [
+        ("llama", {}, True),
+        ("qwen2", {}, True),
+        ("qwen3", {}, True),
+        ("mistral", {"sliding_window": None}, True),
+        ("mistral", {"sliding_window": 16}, False),
+        ("gpt2", {}, False),
+    ],
+)
+@torch.inference_mode()
+def test_texts_read_in_uneven_steps_give_the_logits_of_one_plain_pass(kind, options, is_batched):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = AutoConfig.for_model(kind, vocab_size=50, num_hidden_layers=2, initializer_range=0.3, **sizes, **options)
+    model, texts = AutoModelForCausalLM.from_config(config).eval(), torch.randint(50, (2, 300))
+    expected, passes, states = model(texts).logits, Passes(model), [State(), State()]
+    assert passes.is_batched is is_batched
+    for ends in [(140, 3), (141, 290), (300, 291)]:
+        passes.advance([(s, text[s.length : end].tolist()) for s, text, end in zip(states, texts, ends, strict=True)])
+        for state, logits, end in zip(states, expected, ends, strict=True):
+            assert torch.allclose(state.logits[0], logits[end - 1], atol=1e-3)
 
 
 def test_the_grammar_overrules_the_model(backend):

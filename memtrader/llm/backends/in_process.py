@@ -45,7 +45,7 @@ class TransformersBackend(InProcessBackend):
         require("local", "torch", "transformers", "llguidance")
 
     def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
-        return map(self._model.generate, requests)
+        return self._model.generate(requests)
 
     def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]:
         return map(self._model.score, requests)

@@ -4,8 +4,8 @@ import copy
 import json
 import zlib
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -18,6 +18,7 @@ import torch
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.chat_tokens import ChatTokens, shared_length
+from memtrader.llm.backends.local_passes import Passes, State
 from memtrader.llm.backends.local_weights import load
 from memtrader.llm.config import LlmConfig
 from memtrader.prompts import Message, Prompt
@@ -28,11 +29,20 @@ JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_se
 
 
 @dataclass
-class _State:
-    """The model after reading some tokens: its key-value cache, and its logits for the next token."""
+class _Draft:
+    """A reply that is being written."""
 
-    cache: Any = None
-    logits: Any = None
+    state: State
+    prompt_tokens: int
+    limit: int
+    matcher: llguidance.LLMatcher | None
+    random: torch.Generator
+    written: list[int] = field(default_factory=list)
+    is_finished: bool = False
+
+    @property
+    def unread(self) -> list[int]:
+        return self.written[self.state.length - self.prompt_tokens :]
 
 
 class LocalModel:
@@ -40,7 +50,8 @@ class LocalModel:
         self._name = name
         self._config = config
         self._tokenizer, self._model = load(name, config)
-        self._states: OrderedDict[tuple[tuple[int, ...], ...], _State] = OrderedDict()
+        self._passes = Passes(self._model)
+        self._states: OrderedDict[tuple[tuple[int, ...], ...], State] = OrderedDict()
         stops = self._model.generation_config.eos_token_id
         self._stops = {self._tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
         self._tokens = ChatTokens(name, self._tokenizer)
@@ -53,34 +64,50 @@ class LocalModel:
         for ending in endings:
             logits = state.logits
             if len(ending) > 1:
-                logits = torch.cat([logits, self._advance(copy.deepcopy(state), ending[:-1], keep=len(ending) - 1)])
+                after = copy.deepcopy(state)
+                self._passes.advance([(after, ending[:-1])], keep=len(ending) - 1)
+                logits = torch.cat([logits, after.logits])
             scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
         scored = sum(map(len, endings))
         return Reply(log_probabilities=tuple(scores), prompt_tokens=read + len(lead), output_tokens=scored)
 
+    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
+        size = self._config.concurrency if self._passes.is_batched else 1
+        for start in range(0, len(requests), size):
+            yield from self._write_together(requests[start : start + size])
+
     @torch.inference_mode()
-    def generate(self, request: Generation) -> Reply:
+    def _write_together(self, requests: Sequence[Generation]) -> list[Reply]:
+        waiting = drafts = list(map(self._begin, requests))
+        while waiting := [draft for draft in waiting if self._write_on(draft)]:
+            self._passes.advance([(draft.state, draft.unread) for draft in waiting])
+        texts = [self._tokenizer.decode(draft.written, skip_special_tokens=True) for draft in drafts]
+        return [
+            Reply(text=text, truncated=not d.is_finished, prompt_tokens=d.prompt_tokens, output_tokens=len(d.written))
+            for text, d in zip(texts, drafts, strict=True)
+        ]
+
+    def _begin(self, request: Generation) -> _Draft:
         limit = min(self._config.max_output_tokens, request.brief_tokens or self._config.max_output_tokens)
-        state, read = self._read(request.prompt, limit)
-        matcher = self._matcher(request.schema) if request.schema else None
         # Seeded by the prompt, so that a sampled reply does not depend on what was asked before it.
         random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode(), self._config.repeat))
-        written: list[int] = []
-        fed, finished = 0, False
-        while not finished and len(written) < limit:
+        matcher = self._matcher(request.schema) if request.schema else None
+        return _Draft(*self._read(request.prompt, limit), limit, matcher, random)
+
+    def _write_on(self, draft: _Draft) -> bool:
+        """Writes what needs no further pass of the model, and tells whether there is more to write after one."""
+        matcher = draft.matcher
+        while not draft.is_finished and len(draft.written) < draft.limit:
             tokens = matcher.compute_ff_tokens() if matcher else []
-            if not tokens:
-                if written[fed:]:
-                    self._advance(state, written[fed:])
-                    fed = len(written)
-                tokens = [self._pick(state.logits[-1], matcher, random)]
+            if not tokens and draft.unread:
+                return True
+            tokens = tokens or [self._pick(draft.state.logits[-1], matcher, draft.random)]
             if tokens[0] in self._stops:
-                finished = True
+                draft.is_finished = True
             else:
-                written += tokens
-                finished = matcher is not None and (not matcher.consume_tokens(tokens) or matcher.is_stopped())
-        text = self._tokenizer.decode(written, skip_special_tokens=True)
-        return Reply(text=text, truncated=not finished, prompt_tokens=read, output_tokens=len(written))
+                draft.written += tokens
+                draft.is_finished = matcher is not None and (not matcher.consume_tokens(tokens) or matcher.is_stopped())
+        return False
 
     def _pick(self, logits: torch.Tensor, matcher: llguidance.LLMatcher | None, random: torch.Generator) -> int:
         if matcher:
@@ -102,7 +129,7 @@ class LocalModel:
         vocabulary = max(self._model.config.get_text_config().vocab_size, len(self._tokenizer))
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=vocabulary)
 
-    def _read(self, prompt: Prompt, room: int, lead: Sequence[int] = ()) -> tuple[_State, int]:
+    def _read(self, prompt: Prompt, room: int, lead: Sequence[int] = ()) -> tuple[State, int]:
         """The state after the prompt and the `lead` of its reply, and the prompt's length.
 
         A prompt is always read turn by turn, so picking up from a kept turn gives bit for bit the same result.
@@ -116,14 +143,14 @@ class LocalModel:
                 f"{room}. Lower agent.prompt_tokens, intake.chunk_tokens or llm.max_output_tokens."
             )
         kept = next((n for n in range(len(turns), 0, -1) if turns[:n] in self._states), 0)
-        state = _State()
+        state = State()
         if kept:
             for used in (turns[:1], turns[:kept]):
                 if used in self._states:
                     self._states.move_to_end(used)
             state = copy.deepcopy(self._states[turns[:kept]])
         for n in range(kept + 1, len(turns) + 1):
-            self._advance(state, turns[n - 1])
+            self._passes.advance([(state, turns[n - 1])])
             # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
             # the first serves those with the same instructions.
             if n == 1 or n >= len(turns) - 1:
@@ -131,7 +158,7 @@ class LocalModel:
         while len(self._states) > KEPT_STATES:
             self._states.popitem(last=False)
         if lead:
-            self._advance(state, lead)
+            self._passes.advance([(state, lead)])
         return state, length
 
     def _turns(self, prompt: Prompt) -> tuple[tuple[int, ...], ...]:
@@ -141,10 +168,3 @@ class LocalModel:
         earlier += [(first, Message("user", "")) for first in prompt[:1] if first.role == "system"]
         cuts = sorted({0, len(tokens), *(shared_length(tokens, self._tokens.of_prompt(part)) for part in earlier)})
         return tuple(tuple(tokens[start:end]) for start, end in pairwise(cuts))
-
-    def _advance(self, state: _State, tokens: Sequence[int], keep: int = 1) -> Any:
-        ids = torch.tensor([list(tokens)], device=self._model.device)
-        output = self._model(input_ids=ids, cache=state.cache, use_cache=True, logits_to_keep=keep)
-        logits = output.logits[0, -keep:].float().cpu()
-        state.cache, state.logits = output.cache, logits[-1:]
-        return logits
