@@ -16,7 +16,7 @@ from memtrader.prompts import Templates
 from tests.models import Scripted
 from tests.servers import Server
 
-pytest_plugins = ["tests.browser"]
+pytest_plugins = ["tests.browser", "tests.publishers", "tests.speech"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 

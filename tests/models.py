@@ -13,6 +13,8 @@ def fill(schema, rng):
         return rng.choice(schema["enum"])
     if schema["type"] == "object":
         return {key: fill(part, rng) for key, part in schema["properties"].items()}
+    if schema["type"] == "array":
+        return []
     return f"Reason {rng.randrange(1000)}."
 
 

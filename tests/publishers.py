@@ -1,9 +1,12 @@
 """Yahoo, EDGAR, Alpaca and Finnhub as one server on loopback, to which the real client libraries are led."""
 
 import json
+import os
 import socket
+import sys
 import threading
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +16,7 @@ from zoneinfo import ZoneInfo
 import curl_cffi.requests
 import httpx
 import httpx2
+import pytest
 
 from memtrader.market.calendar import Calendar
 
@@ -20,12 +24,45 @@ HOSTS = ("yahoo.com", "sec.gov", "alpaca.markets", "finnhub.io")
 LISTINGS = {
     "AAPL": ("XNYS", "America/New_York", "EQUITY", "Acme Inc."),
     "MSFT": ("XNYS", "America/New_York", "EQUITY", "Other Corporation"),
+    "NFLX": ("XNYS", "America/New_York", "EQUITY", "Third Company"),
     "SPY": ("XNYS", "America/New_York", "ETF", "Index Fund"),
     "7203.T": ("XTKS", "Asia/Tokyo", "EQUITY", "Eastern Motor Co., Ltd."),
     "^N225": ("XTKS", "Asia/Tokyo", "INDEX", "Index"),
     "BTC-USD": ("24/7", "UTC", "CRYPTOCURRENCY", "Coin"),
 }
 PAGE = 3
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _edgar_folder(tmp_path_factory):
+    """edgartools fixes its folders when it is first imported."""
+    os.environ["EDGAR_LOCAL_DATA_DIR"] = os.environ["EDGAR_CACHE_DIR"] = str(tmp_path_factory.mktemp("edgar"))
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr("memtrader.market.fetching.web.pause", taken.append)
+    return taken
+
+
+@pytest.fixture
+def publishers(monkeypatch, pauses):
+    import yfinance.data
+    from edgar import httpclient
+    from edgar.entity.submissions import download_entity_submissions_from_sec, get_entity_submissions
+
+    for name in ("APCA_API_KEY_ID", "APCA_API_SECRET_KEY", "FINNHUB_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("EDGAR_IDENTITY", "Test Suite tests@example.com")
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: False, raising=False)
+    # The libraries remember answers, which would pass from one test to the next.
+    monkeypatch.setattr(httpclient, "HTTP_MGR", httpclient.get_http_mgr(cache_enabled=False, request_per_sec_limit=999))
+    for remembering in (get_entity_submissions, download_entity_submissions_from_sec, yfinance.data.YfData.cache_get):
+        getattr(remembering, "cache_clear", lambda: None)()
+    with closing(Publishers()) as site:
+        site.receive(monkeypatch)
+        yield site
 
 
 @dataclass

@@ -31,12 +31,15 @@ def test_the_references_match_the_code(page):
     assert "| None" not in written
 
 
-def test_the_python_example_runs(monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("page", "printed"), [("python.md", "2024-01-04 {'investment_decision'"), ("extending.md", "hold\n")]
+)
+def test_the_python_examples_run(monkeypatch, capsys, page, printed):
     monkeypatch.setattr("memtrader.runs.equipment.open_backend", lambda *_: Scripted())
     synthesize(Path("market"))
-    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     exec(example, {})
-    assert "2024-01-04 {'investment_decision'" in capsys.readouterr().out
+    assert printed in capsys.readouterr().out
 
 
 def test_every_public_name_and_json_key_is_documented(market, backtest):

@@ -1,41 +1,9 @@
-import os
-import shutil
-import subprocess
-import wave
 from datetime import datetime
 from pathlib import Path
 
-import pytest
-
 from tests.live_calls import START, write_bars
+from tests.speech import write_sound
 from tests.texts import json_lines
-
-LINES = {
-    "morning": (0, "Good morning and welcome to our company."),
-    "questions": (33, "Now we will take your questions."),
-}
-
-
-def write_sound(name, samples, rate=22_050):
-    with wave.open(name, "wb") as file:
-        file.setparams((1, 2, rate, 0, "NONE", ""))
-        file.writeframes(samples)
-    return name
-
-
-@pytest.fixture
-def speech():
-    """Longer than Whisper's window of 30 s. With the time at which each line ends."""
-    if not shutil.which("espeak-ng"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("espeak-ng is not on the PATH")
-    samples, ends = b"", {}
-    for word, (start, line) in LINES.items():
-        subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-z", "-w", "line.wav", line], check=True)
-        with wave.open("line.wav") as file:
-            rate = file.getframerate()
-            samples = samples.ljust(2 * rate * start, b"\0") + file.readframes(file.getnframes())
-        ends[word] = len(samples) / 2 / rate
-    return write_sound("call.wav", samples + bytes(2 * rate), rate), ends
 
 
 def test_whisper_transcribes_synthesized_speech_into_a_transcript_that_can_be_prepared(cli, speech):

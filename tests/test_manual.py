@@ -1,0 +1,160 @@
+"""Runs each page's commands in order, on made-up files, with a scripted model and imitated services."""
+
+import json
+import pickle
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from memtrader import run_backtest
+from memtrader.llm.backends.in_process import TransformersBackend
+from memtrader.market.calendar import Calendar
+from tests.datasets import news, write_dataset
+from tests.live_calls import PACE, planted, write_bars
+from tests.models import ScriptedScorer
+from tests.publishers import close_on, days_ago
+from tests.texts import VERBS, labelled, tiny_encoder, write_lines
+
+ROOT = Path(__file__).parents[1]
+COMMANDS = {
+    page.name: found
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    if (found := re.findall(r"^    memtrader (.*)", page.read_text(encoding="utf-8"), re.MULTILINE))
+}
+# Their commands need other people's data.
+RESULTS = [name for name in COMMANDS if name.endswith("results.md") or name == "measurements.md"]
+DAYS = [day for day in Calendar("XNYS", date(2025, 1, 1), date(2025, 12, 31)).days if date(2025, 3, 20) <= day][:24]
+LATELY = next(day for day in Calendar("XNYS", days_ago(14), days_ago(7)).days if day >= days_ago(14))
+PLACEHOLDERS = {"DATE": str(LATELY), "[--set KEY=VALUE]...": "--set llm.retries=1"}
+# A later flag beats an earlier one. These keep the commands quick, and on loopback.
+ADDED = {
+    r"^(backtest|ablate) (?!.*finllm)": "--warmup 0",
+    r"^(backtest|ablate) .*--data DIR(?!.*(runs/live|runs/train|finllm))": "--start 2025-04-17 --end 2025-04-21",
+    r"--memory-from": "--end 2025-04-02",
+    r"^backtest .*finllm": "--end 2020-10-02",
+    r"^backtest .*runs/live": "--start 2025-04-17",
+    r"^resume runs/live": "--end 2025-04-25",
+    r"--config .*ollama": "--set llm.base_url={server.root}",
+    r"--config memtrader": "--set llm.base_url={server.url}",
+    r"^text finetune": "--model encoder",
+    r"^consistency probe": "--model distilbert/distilbert-base-uncased --sample 2",
+    r"^consistency forecast": "--horizons 3",
+    r"^consistency run": "--days 2",
+    r"^calls transcribe": "--model openai/whisper-tiny",
+    r"^calls train": "--encoder encoder --steps 64 --rollout 64",
+    r"^calls evaluate": "--sentiment-model none",
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("manual"))
+        patch.setenv("MEMTRADER_CACHE_DIR", str(folder / "cache"))
+        write_market_files()
+        write_text_files()
+        write_call_files()
+        Path("my.toml").touch()
+        shutil.copytree(ROOT / "examples", "examples")
+        scripted(patch)
+        run_backtest("NFLX", data="DIR", warmup=0, out="RUN", settings={"llm.prompt_price": 1, "llm.output_price": 1})
+        for copy in ("OTHER_RUN", "finished"):
+            shutil.copytree("RUN", copy)
+    return folder
+
+
+def write_market_files():
+    bars = [(day, close_on(day) - 1, close_on(day)) for day in DAYS]
+    stories = [news(f"{day}T09:00:00Z", f"Orders rose {n}% in week {day.day}") for day in DAYS for n in range(7)]
+    write_dataset(Path("DIR"), {"NFLX": bars, "TSLA": bars}, {"NFLX": stories})
+    pd.DataFrame(bars, columns=["date", "open", "close"]).to_excel("prices.xlsx", index=False)
+    pd.DataFrame(stories[:3]).to_csv("headlines.csv", index=False)
+    Path("headlines.json").write_text(json.dumps(stories[:3]))
+    Path("actions.csv").write_text("date,action\n" + "".join(f"{day},buy\n" for day in DAYS))
+    days = {f"2020-{day}": {"prices": 200.0, "news": ["Sales rose"]} for day in ("09-30", "10-01", "10-02")}
+    Path("msft.json").write_text(json.dumps(days))
+    days = {day: {"price": {"TSLA": close}, "news": {"TSLA": ["Sales rose"]}} for day, _, close in bars}
+    Path("tsla.pkl").write_bytes(pickle.dumps(days))
+
+
+def write_text_files():
+    topics = ("environmental", "social", "governance", "none")
+    tables = {
+        "train.csv": labelled(30),
+        "test.csv": labelled(6, 1),
+        "news.csv": labelled(3, 2),
+        "answered.csv": [row | {"label": topics[n % 4]} for n, row in enumerate(labelled(12))],
+    }
+    for name, rows in tables.items():
+        Path(name).write_text("text,label\n" + "".join(f"{row['text']},{row['label']}\n" for row in rows))
+    write_lines("contracts.jsonl", [{"text": "Velquor lends to Orbazen in Oslo."}])
+    Path("report.txt").write_text("Sales rose by 4% in the quarter. Costs fell.")
+    verbs = [VERBS["positive" if n % 2 else "negative"][0] for n in range(20)]
+    rows = [
+        {"date": f"{2017 + n // 10}-{n % 10 + 1:02}-03", "text": f"Our sales {verb}, as you know.", "close": 2}
+        | {"close_3": 1 + n % 2 * 2, "sector": "Energy"}
+        for n, verb in enumerate(verbs)
+    ]
+    write_lines("calls.jsonl", rows)
+    tiny_encoder("encoder")
+
+
+def write_call_files():
+    planted(Path(), 0, count=3, sentences=10)
+    prices = dict.fromkeys(range(20 * PACE), 100.0)
+    for folder in ("transcripts", "bars"):
+        Path(folder).mkdir()
+    for name in ("call.srt", "transcripts/first.srt"):
+        Path(name).write_text("1\n00:00:01,000 --> 00:00:04,000\nSales rose.\n")
+    for name in ("bars.csv", "bars/first.csv"):
+        write_bars(name, prices).write_text(Path(name).read_text().replace("VELQ", "ACME"))
+    Path("calls.csv").write_text("call,starts_at\nfirst,2025-01-30T17:00-05:00\n")
+
+
+def scripted(patch):
+    patch.setattr(TransformersBackend, "_model", ScriptedScorer())
+    patch.setattr(TransformersBackend, "_revision", "scripted")
+    patch.setattr(TransformersBackend, "score", lambda self, requests: map(counted, self._model.score(requests)))
+
+
+def counted(reply):
+    return replace(reply, output_tokens=1)
+
+
+def arguments_of(command, server):
+    for placeholder, value in PLACEHOLDERS.items():
+        command = command.replace(placeholder, value)
+    added = [flags.format(server=server) for pattern, flags in ADDED.items() if re.search(pattern, command)]
+    return [*shlex.split(command, comments=True), *shlex.split(" ".join(added))]
+
+
+@pytest.mark.parametrize("page", [name for name in COMMANDS if name not in RESULTS])
+def test_a_page_s_commands_run(page, files, cli, server, publishers, monkeypatch, request, tmp_path):
+    shutil.copytree(files, tmp_path, dirs_exist_ok=True)
+    scripted(monkeypatch)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    publishers.news = [(f"{days_ago(n)}T08:00:00Z", f"Orders rose {n}%") for n in range(20, 0, -1)]
+    publishers.filings = [("4", days_ago(30), "")]
+    window = "windows = [{ start = 2025-04-17, end = 2025-04-21 }]"
+    settings = f'settings = {{ llm.base_url = "{server.url}", run.warmup = 0 }}'
+    Path("grid.toml").write_text(f'data = "DIR"\nmodels = ["openai:a"]\ntickers = ["NFLX"]\n{window}\n{settings}')
+    if page != "README.md":  # Which makes this run itself.
+        shutil.copytree("finished", "runs/nflx")
+    for command in COMMANDS[page]:
+        if command.startswith("calls transcribe"):
+            Path(request.getfixturevalue("speech")[0]).rename(command.split()[2])
+        # A cluster of one's own is tried in the tests of sweeps.
+        done = cli(*arguments_of(command, server), *["--help"] * ("--cluster" in command))
+        assert done.status == 0, f"{command}\n{done.out}\n{done.err}"
+
+
+@pytest.mark.parametrize("page", RESULTS)
+def test_the_commands_behind_the_results_have_only_flags_that_exist(page, cli):
+    assert {cli(*shlex.split(command, comments=True), "--help").status for command in COMMANDS[page]} == {0}
+    assert cli("score", "--no-such-flag", "--help").status == 2
