@@ -11,7 +11,7 @@ import memtrader
 from memtrader.consistency.probe import Probe
 from memtrader.market.synth import synthesize
 from memtrader.runs.changes import MAY_CHANGE
-from memtrader.runs.consistency_record import AgentConsistency, Lapse, Score, Share
+from memtrader.runs.findings.consistency import AgentConsistency, Lapse, Score, Share
 from memtrader.studies.text.leakage import Leakage, Measure
 from memtrader.studies.text.suite import Plan
 from memtrader.text.finetune import Training

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memtrader.cli import options
-from memtrader.cli.output import counting_bar, print_findings, print_json, print_view, say
+from memtrader.cli.output import print_findings, print_json, print_view, say
+from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError
 from memtrader.report.terminal_text import printable
 

@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memtrader.cli import options
-from memtrader.cli.output import counting_bar, print_findings
+from memtrader.cli.output import print_findings
+from memtrader.cli.progress import counting_bar
 from memtrader.cli.text_options import checked, config_of
 from memtrader.errors import ConfigError
 

@@ -9,7 +9,8 @@ from typer import Argument, Option, Typer
 from memtrader.cli import options, text_options
 from memtrader.cli.consistency_views import agent_view, change_in_words, probe_view
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import counting_bar, print_findings, say
+from memtrader.cli.output import print_findings, say
+from memtrader.cli.progress import counting_bar
 from memtrader.cli.text_views import spending_in_words
 from memtrader.errors import ConfigError
 from memtrader.report.terminal_text import printable

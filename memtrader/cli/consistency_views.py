@@ -14,7 +14,7 @@ from memtrader.report.terminal_text import printable
 if TYPE_CHECKING:
     from memtrader.consistency.probe import Probe
     from memtrader.consistency.transforms import Change
-    from memtrader.runs.consistency_record import AgentConsistency
+    from memtrader.runs.findings.consistency import AgentConsistency
 
 NEWS_SHOWN = 3
 MARKS = {"": ("{}", ""), "-": ("[-{}-]", "red"), "+": ("{{+{}+}}", "green")}

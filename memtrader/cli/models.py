@@ -22,7 +22,7 @@ def init(
     model: options.Model = None,
 ) -> None:
     """Write a config with every setting explained."""
-    from memtrader.runs.starter import write_starter
+    from memtrader.runs.starter_config import write_starter
 
     write_starter(file, model)
     command = f"memtrader models check --config {shlex.quote(str(file))}"

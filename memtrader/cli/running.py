@@ -9,7 +9,8 @@ from typer import Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, print_results, progress_bar, say
+from memtrader.cli.output import print_findings, print_results, say
+from memtrader.cli.progress import progress_bar
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 
 if TYPE_CHECKING:

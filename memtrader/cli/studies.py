@@ -7,7 +7,8 @@ from typer import Argument, Exit, Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, progress_bar
+from memtrader.cli.output import print_findings
+from memtrader.cli.progress import progress_bar
 from memtrader.cli.study_views import audit_view, explanation_view, sweep_view
 from memtrader.errors import RunStoppedError
 

@@ -13,7 +13,7 @@ from memtrader.report.statistics_words import points
 from memtrader.report.terminal_text import printable
 
 if TYPE_CHECKING:
-    from memtrader.runs.audit_record import Audit
+    from memtrader.runs.findings.audit import Audit
     from memtrader.studies.sweep.summary import Cell, Sweep
     from memtrader.studies.why import Explanation
 

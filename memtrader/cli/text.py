@@ -7,7 +7,8 @@ from typer import Option
 
 from memtrader.cli import options
 from memtrader.cli import text_options as own
-from memtrader.cli.output import counting_bar, print_findings, print_view, say
+from memtrader.cli.output import print_findings, print_view, say
+from memtrader.cli.progress import counting_bar
 from memtrader.cli.text_views import answers_view, spending_in_words, tally_in_words
 from memtrader.errors import ConfigError, ModelError
 

@@ -9,7 +9,8 @@ from typer import Argument, Exit, Option
 from memtrader.cli import options
 from memtrader.cli import text_options as own
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import counting_bar, print_findings, say
+from memtrader.cli.output import print_findings, say
+from memtrader.cli.progress import counting_bar
 from memtrader.cli.text_views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
 from memtrader.errors import ConfigError
 

@@ -19,7 +19,7 @@ from memtrader.memory.layers import Memory
 from memtrader.runs import days
 from memtrader.runs.bench import Progress
 from memtrader.runs.config import Settings
-from memtrader.runs.consistency_record import AgentConsistency, Lapse, Score, Share
+from memtrader.runs.findings.consistency import AgentConsistency, Lapse, Score, Share
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.reasking import Reading, Reopened, reopened
 from memtrader.runs.run import Run

@@ -14,7 +14,7 @@ from memtrader.errors import DataError, ModelError
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
 from memtrader.runs.bench import Progress
-from memtrader.runs.consistency_record import Share
+from memtrader.runs.findings.consistency import Share
 from memtrader.text.sentences import sentences
 
 BUILT_IN = Path(__file__).with_name("probe.txt")

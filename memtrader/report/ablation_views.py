@@ -15,7 +15,7 @@ from memtrader.report.statistics_words import points
 from memtrader.report.terminal_text import printable
 
 if TYPE_CHECKING:
-    from memtrader.runs.ablation_record import Ablation, Arm
+    from memtrader.runs.findings.ablation import Ablation, Arm
 
 PAGE = "ablation.html"
 LABELS = {

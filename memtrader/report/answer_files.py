@@ -47,7 +47,7 @@ def _write_json_lines(rows: Rows, path: Path) -> None:
 def _write_csv(rows: Rows, path: Path, separator: str = ",") -> None:
     import pandas as pd
 
-    from memtrader.report.exports import write_csv
+    from memtrader.report.safe_csv import write_csv
 
     write_csv(pd.DataFrame(_columns(rows), dtype=object), path, separator)
 

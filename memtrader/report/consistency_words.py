@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from memtrader.runs.consistency_record import AgentConsistency, Lapse, Share
+    from memtrader.runs.findings.consistency import AgentConsistency, Lapse, Share
 
 HEADINGS = ("News", "Consistent (95%)", "Days tested", "Not tested", "Action's probability")
 NOTES = [

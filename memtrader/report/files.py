@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from memtrader.errors import NothingScoredError, RunFolderError
-from memtrader.report.exports import write_csv
 from memtrader.report.page.render import render
+from memtrader.report.safe_csv import write_csv
 from memtrader.runs import frames
 from memtrader.runs.folder import replace_file
 from memtrader.runs.run import Run

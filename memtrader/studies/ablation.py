@@ -19,13 +19,13 @@ from memtrader.market.synth import planted_effects
 from memtrader.memory.layers import MAX_IMPORTANCE
 from memtrader.report.ablation_views import write_ablation
 from memtrader.runs import days
-from memtrader.runs.ablation_record import Ablation, Arm, Planted
 from memtrader.runs.caveats import PLACEBO
 from memtrader.runs.changes import MAY_CHANGE
 from memtrader.runs.config import Config, Settings
 from memtrader.runs.equipment import open_models
 from memtrader.runs.estimate import Estimate, estimate, sum_of
 from memtrader.runs.fetched import with_fetched_data
+from memtrader.runs.findings.ablation import Ablation, Arm, Planted
 from memtrader.runs.folder import RunFolder, replace_file
 from memtrader.runs.loop import Progress
 from memtrader.runs.plan import make_plan

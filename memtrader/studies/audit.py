@@ -14,14 +14,14 @@ from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError
 from memtrader.llm.cache import Cache
 from memtrader.market.dataset import History
 from memtrader.rules import Moment
-from memtrader.runs.audit_record import Audit
+from memtrader.runs.findings.audit import Audit
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.journal import Journal
 from memtrader.runs.plan import Plan, make_plan
 from memtrader.runs.splice import lost_documents, splice
+from memtrader.studies.journal_models import UNEMBEDDED
 from memtrader.studies.replay import Replay
 from memtrader.studies.scrambling import scrambled
-from memtrader.studies.stand_ins import UNEMBEDDED
 
 SAMPLED_DAYS = 8
 log = logging.getLogger(__name__)

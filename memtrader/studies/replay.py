@@ -17,7 +17,7 @@ from memtrader.runs.desk import AgentDay, Desk, Standing
 from memtrader.runs.equipment import Models, equip
 from memtrader.runs.journal import Journal
 from memtrader.runs.plan import Plan
-from memtrader.studies.stand_ins import Difference, NoCache, Replies, UnaskedError, Vectors, first_unlike
+from memtrader.studies.journal_models import Difference, NoCache, Replies, UnaskedError, Vectors, first_unlike
 
 _ARRIVALS = "SELECT fingerprint, date FROM documents WHERE ticker = ?"
 

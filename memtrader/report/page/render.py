@@ -20,9 +20,9 @@ from memtrader.report.page.contents import TickerContents, contents, packed, rou
 from memtrader.report.results_table import ROWS, figure, strategy_name
 from memtrader.report.terminal_text import printable
 from memtrader.report.verdict import verdict
-from memtrader.runs.audit_record import Audit
 from memtrader.runs.caveats import UNFINISHED, caveats, is_routine
-from memtrader.runs.consistency_record import AgentConsistency
+from memtrader.runs.findings.audit import Audit
+from memtrader.runs.findings.consistency import AgentConsistency
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.frames import equity_frame
 from memtrader.runs.run import Run

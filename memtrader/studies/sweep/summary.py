@@ -12,8 +12,8 @@ import pandas as pd
 
 from memtrader.backtest.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe, yearly_gap
 from memtrader.backtest.results import Results
-from memtrader.report.exports import write_csv
 from memtrader.report.results_table import FICTIONAL
+from memtrader.report.safe_csv import write_csv
 from memtrader.report.statistics_words import memorisation
 from memtrader.runs.caveats import is_routine
 from memtrader.runs.folder import replace_file

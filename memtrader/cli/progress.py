@@ -1,0 +1,76 @@
+"""Shows on stderr how far a long command has come."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from memtrader.cli.output import say, stderr
+from memtrader.errors import RunStoppedError
+from memtrader.report.terminal_text import printable
+
+if TYPE_CHECKING:
+    from memtrader.runs.loop import Progress
+
+SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[["Progress"], None]]:
+    """A live bar in a terminal, and a line a day in a log file."""
+    bar = _bar()
+    task = bar.add_task("", visible=False)
+    times: list[float] = []
+
+    def report(progress: "Progress") -> None:
+        if not progress.actions:  # Another run begins.
+            times.clear()
+        times.append(time.monotonic())
+        actions = ", ".join(f"{ticker} {action}" for ticker, action in progress.actions.items()) or "starting"
+        line = f"{progress.day}{' (warm-up)' if progress.warming_up else ''}  {printable(actions)}"
+        # The first day also loads the model and reads the earlier reports, so it says little about the pace.
+        if len(times) > 2:
+            pace = (times[-1] - times[1]) / (len(times) - 2)
+            line += f"  {timedelta(seconds=round(pace * (progress.total - progress.done)))} left"
+        bar.update(task, completed=progress.done, total=progress.total, description=line, visible=True)
+        if bar.disable:
+            say(f"{progress.done}/{progress.total}  {line}")
+
+    with nullcontext() if bar.disable else bar:
+        yield report
+
+
+@contextmanager
+def counting_bar(kept: str = "the replies that the cache has") -> Iterator[Callable[[str, int, int], None]]:
+    """For a job of many small steps: a live bar in a terminal, and a line now and then in a log file."""
+    bar, marks, last_said = _bar(), list[tuple[float, int]](), time.monotonic()
+    task = bar.add_task("", visible=False)
+
+    def report(what: str, done: int, total: int) -> None:
+        nonlocal last_said
+        now, line = time.monotonic(), printable(what)
+        # The pace is that of the last steps, since the first ones load the model or come from the cache.
+        marks[:] = [*marks[-30:], (now, done)] if done else []
+        if marks and done > marks[0][1]:
+            line += f"  {timedelta(seconds=round((now - marks[0][0]) / (done - marks[0][1]) * (total - done)))} left"
+        bar.update(task, completed=done, total=total, description=line, visible=True)
+        if bar.disable and now - last_said > SECONDS_BETWEEN_LINES:
+            say(f"{done}/{total}  {line}")
+            last_said = now
+
+    try:
+        with nullcontext() if bar.disable else bar:
+            yield report
+    except KeyboardInterrupt:
+        raise RunStoppedError(f"Interrupted. The same command goes on from {kept}.") from None
+
+
+def _bar() -> Bar:
+    text = TextColumn("{task.description}", markup=False)
+    return Bar(
+        BarColumn(20), MofNCompleteColumn(), text, console=stderr, transient=True, disable=not stderr.is_terminal
+    )
