@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
@@ -179,9 +179,8 @@ class Client:
 
 
 def _loaded(stored: bytes) -> Reply:
-    return Reply(
-        **{key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(stored).items()}
-    )
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(stored).items()}
+    return Reply(**fields)
 
 
 def _prose(reply: Reply) -> str:

@@ -76,7 +76,7 @@ def _attend(
 ) -> tuple[torch.Tensor, None]:
     """Tensors come as (1, heads, tokens, features)."""
     sizes, parts = [len(tokens) for _, tokens in steps], []
-    queries, pairs = query.split(sizes, dim=2), torch.stack([key, value]).split(sizes, dim=3)
+    queries, pairs = query.split(sizes, dim=2), torch.split(torch.stack([key, value]), sizes, dim=3)
     for (state, _tokens), own, pair in zip(steps, queries, pairs, strict=True):
         keys, values = _stored(state, layer.layer_idx, pair)
         end = state.length
