@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -41,7 +42,9 @@ def _edgar_folder(tmp_path_factory):
 
 @pytest.fixture
 def pauses(monkeypatch):
+    """The clock stands still, so that they do not depend on how long a request took."""
     taken = []
+    monkeypatch.setattr("memtrader.market.fetching.web.time", SimpleNamespace(monotonic=lambda: 0.0))
     monkeypatch.setattr("memtrader.market.fetching.web.pause", taken.append)
     return taken
 

@@ -52,8 +52,10 @@ def test_all_three_policies_beat_random_on_held_out_calls_with_a_planted_cue(tra
 
 def test_the_gru_and_the_transformer_beat_the_mlp_where_the_cue_pays_three_sentences_later(train, evaluate, tmp_path):
     delayed = planted(tmp_path, delay=3, count=40)
+    # Later rewards are only noise to a step here, and with them the result hangs on the processor's last digits.
+    options = ("--context", 0, "--gamma", 0, "--steps", 4096, "--rollout", 512)
     for policy in POLICIES:
-        train(policy, "--policy", policy, "--context", 0, "--steps", 6144, "--rollout", 512, calls=delayed)
+        train(policy, "--policy", policy, *options, calls=delayed)
     mlp, *others = (own["returns"][0] for own in evaluate(*POLICIES)["policies"])
     for returns in others:
         assert sum(returns) / len(returns) > sum(mlp) / len(mlp) + 0.025

@@ -188,8 +188,7 @@ def test_alpaca_is_paged_paced_and_waited_for_and_later_asked_only_for_new_days(
     publishers.faults["/news"] = [(429, "", {"Retry-After": "7"}), (500, "", {})]
     assert fetch("AAPL", *MARCH, "--no-filings").status == 0
     assert [(d["published_at"], d["title"]) for d in stored_documents("AAPL")] == WEEK_OF_NEWS
-    assert {7, 10} < set(pauses)
-    assert any(0.2 < pause <= 1 / 3 for pause in pauses)
+    assert {7, 10, 1 / 3} < set(pauses)
     assert publishers.asked("/news")[0].headers["apca-api-secret-key"] == "the-secret-of-the-key"
     assert fetch("AAPL", "--end", "2025-03-18", "--no-filings").status == 0
     assert publishers.asked("/news")[-1].query["start"] == "2025-03-15T00:00:00Z"

@@ -13,6 +13,7 @@ from contextlib import closing
 import pytest
 
 from memtrader import resume_run
+from memtrader.llm.cache import Cache
 from tests.journals import contents, query
 from tests.models import Scripted
 
@@ -90,16 +91,16 @@ def test_a_second_writer_is_turned_away_and_the_first_ends_undisturbed(cli, serv
     assert (process.returncode, contents(tmp_path / "run")) == (0, calm)
 
 
-@pytest.mark.parametrize(
-    ("cache", "largest_file", "named"), [("cache-calm", 400_000, "journal"), ("cache", 400_000, "cache")]
-)
+@pytest.mark.parametrize(("cache", "named"), [("cache-calm", "journal"), ("cache", "cache")])
 def test_a_disk_that_takes_no_more_stops_the_run_with_whole_days(
-    cli, arguments, calm, tmp_path, monkeypatch, cache, largest_file, named
+    cli, arguments, calm, tmp_path, monkeypatch, cache, named
 ):
-    """A limit on the size of files stands in for a full disk. With a warm cache, the journal meets it first."""
+    """A limit on file sizes stands in for a full disk. The cache has a head start, but a warm one does not grow."""
     monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / cache))
-    process = start(*arguments, "run", largest_file=largest_file)
-    _, err = process.communicate(timeout=120)
+    with closing(Cache()) as held:
+        held.put("head start", bytes(150_000))
+        process = start(*arguments, "run", largest_file=400_000)
+        _, err = process.communicate(timeout=120)
     error = err.splitlines()[-1]
     assert (process.returncode, "Traceback" in err, error.startswith(f"Error: The {named}")) == (1, False, True)
     assert "disk has room" in error
