@@ -10,24 +10,19 @@ from pathlib import Path
 from processes import run_all
 
 MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
-VARIANTS = {"minilm": (MINILM, "shaped"), "distilbert": (DISTILBERT, "shaped"), "minilm-profit": (MINILM, "profit")}
+VARIANTS = {
+    "minilm": f"--encoder {MINILM}",
+    "distilbert": f"--encoder {DISTILBERT}",
+    "minilm-profit": f"--encoder {MINILM} --reward profit",
+}
 
 if __name__ == "__main__":
     prepared, out = sys.argv[1:]
     trainings = {
-        Path(out, f"{name}-{policy}-{seed}"): [
-            "--policy",
-            policy,
-            "--encoder",
-            encoder,
-            "--reward",
-            reward,
-            "--seed",
-            seed,
-        ]
+        Path(out, f"{name}-{policy}-{seed}"): [f"--policy={policy}", f"--seed={seed}", *options.split()]
+        for name, options in VARIANTS.items()
+        for policy in ("transformer", "gru", "mlp")
         for seed in range(3)
-        for policy in ("mlp", "gru", "transformer")
-        for name, (encoder, reward) in VARIANTS.items()
     }
     run_all(
         ["calls", "train", prepared, "--out", folder, *options]
