@@ -38,12 +38,11 @@ def main(data: Path, out: Path) -> None:
             recipe = [*options.split(), "--learning-rate=1e-4", "--batch-size=32"]
             trainings.append(["text", "finetune", train, "--task", task, "--out", model, *recipe])
     run_all(trainings)
-    models = [
-        {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 40},
-        {"name": "random", **LANGUAGE_MODEL, "sample": 40, "examples": "random"},
-        {"name": "similar", **LANGUAGE_MODEL, "sample": 40, "examples": "similar"},
-        {"name": "fine-tuned", "model": "models/{set}"},
-    ]
+    models = [{"name": "fine-tuned", "model": "models/{set}"}, {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 40}]
+    # Writing out a sentence's entities takes ten times as long as a label.
+    for suffix, sample, names in (("", 40, [name for name in SETS if name != "ner"]), ("-ner", 15, ["ner"])):
+        for way in ("random", "similar"):
+            models.append({"name": way + suffix, **LANGUAGE_MODEL, "sample": sample, "examples": way, "sets": names})
     (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
 
 
