@@ -40,9 +40,9 @@ def main(data: Path, out: Path) -> None:
     run_all(trainings)
     models = [{"name": "fine-tuned", "model": "models/{set}"}, {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 40}]
     # Writing out a sentence's entities takes ten times as long as a label.
-    for suffix, sample, names in (("", 40, [name for name in SETS if name != "ner"]), ("-ner", 15, ["ner"])):
-        for way in ("random", "similar"):
-            models.append({"name": way + suffix, **LANGUAGE_MODEL, "sample": sample, "examples": way, "sets": names})
+    labelled = [name for name in SETS if name != "ner"]
+    for way in ("random", "similar"):
+        models.append({"name": way, **LANGUAGE_MODEL, "sample": 40, "examples": way, "sets": labelled})
     (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
 
 
