@@ -90,9 +90,10 @@ class MemoryBank:
         if not live:
             return []
         vectors = np.array([m.vector for m in live], dtype=np.float64)
-        cosines = vectors @ np.array([situation, *queries], dtype=np.float64).T
+        # A matrix product would wake BLAS's threads, which then spin for longer than the rest of the day takes.
+        cosines = np.einsum("md,qd->mq", vectors, np.array([situation, *queries], dtype=np.float64))
         best = np.where([m.layer is Layer.REFLECTION for m in live], cosines[:, 0], cosines[:, 1:].max(axis=1))
-        # Rounding keeps equal vectors tied, wherever their rows fall in the matrix product.
+        # Rounding keeps equal vectors tied, wherever their rows fall.
         relevances = best.clip(-1, 1).round(9).tolist()
         scored = [(self._score(m, relevance), m, relevance) for m, relevance in zip(live, relevances, strict=True)]
         room = {layer: self._layers[layer].top_k for layer in Layer}
