@@ -63,7 +63,7 @@ def run_instantly(data: Path, out: Path, **arguments: Any) -> Run:
 
 
 class InstantModel:
-    """It has probabilities, as the default model does, so a run takes the `calibrated` path unless told otherwise."""
+    """Like the default model, it reports tokens and has probabilities, so a run takes the `calibrated` path."""
 
     def identity(self) -> Mapping[str, str]:
         return {"model": "instant"}
@@ -71,12 +71,12 @@ class InstantModel:
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         for request in requests:
             rng = _seeded(request)
-            yield Reply(json.dumps(_filled(request.schema, rng)) if request.schema else _prose(rng))
+            yield Reply(json.dumps(_filled(request.schema, rng)) if request.schema else _prose(rng), prompt_tokens=1)
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
         for request in requests:
             rng = _seeded(request)
-            yield Reply(log_probabilities=tuple(-1 - 3 * rng.random() for _ in request.continuations))
+            yield Reply(log_probabilities=tuple(-1 - 3 * rng.random() for _ in request.continuations), prompt_tokens=1)
 
 
 class InstantEncoder:

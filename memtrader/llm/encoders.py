@@ -1,7 +1,8 @@
 """The embedding models: ONNX in this process, so that the core install needs no torch, or a hosted one."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,11 +36,7 @@ class OnnxEncoder:
         self._offline = offline
 
     def identity(self) -> Mapping[str, str]:
-        return {
-            "model": self._config.model,
-            "revision": revision(self._config.model, TOKENIZER, self._offline),
-            "max_tokens": str(self._config.max_tokens),
-        }
+        return {"model": self._config.model, "revision": self._revision, "max_tokens": str(self._config.max_tokens)}
 
     def prepare(self) -> None:
         model_file(self._config.model, WEIGHTS, self._offline)
@@ -56,19 +53,29 @@ class OnnxEncoder:
         return np.asarray(session.run(None, inputs)[0][0].mean(axis=0), dtype=np.float32)
 
     @cached_property
-    def _model(self) -> tuple[Any, Any]:
-        import onnxruntime
-        from tokenizers import Tokenizer
+    def _revision(self) -> str:
+        return revision(self._config.model, TOKENIZER, self._offline)
 
-        onnxruntime.disable_telemetry_events()
-        tokenizer = Tokenizer.from_file(str(model_file(self._config.model, TOKENIZER, self._offline)))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(self._config.max_tokens)
-        options = onnxruntime.SessionOptions()
-        # Idle threads that spin would take the cores from a local language model.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        weights = str(model_file(self._config.model, WEIGHTS, self._offline))
-        return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        tokenizer, weights = (model_file(self._config.model, name, self._offline) for name in (TOKENIZER, WEIGHTS))
+        return _loaded(tokenizer, weights, self._config.max_tokens, self._revision)
+
+
+@lru_cache(maxsize=1)
+def _loaded(tokenizer_file: Path, weights: Path, max_tokens: int, _revision: str) -> tuple[Any, Any]:
+    """The runs of one process, such as an ablation's, share it."""
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    onnxruntime.disable_telemetry_events()
+    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(max_tokens)
+    options = onnxruntime.SessionOptions()
+    # Idle threads that spin would take the cores from a local language model.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return tokenizer, onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
 
 
 class HostedEncoder:

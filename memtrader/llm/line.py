@@ -56,7 +56,11 @@ class Line:
                 "ran with the same model, address, settings and data, and never a reply that failed. To call the "
                 "model, add --set llm.offline=false."
             )
-        sizes = [Tokens(estimate_tokens(request.text), self.max_output_tokens) for request in requests]
+        # Only a cap on money needs the sizes beforehand.
+        sizes = [
+            Tokens(estimate_tokens(request.text) if self.meter.caps_cost else 0, self.max_output_tokens)
+            for request in requests
+        ]
 
         def ask(places: Sequence[int]) -> None:
             while places:
@@ -66,10 +70,7 @@ class Line:
                             raise ModelError(
                                 f"The backend must give one memtrader.Reply for each request. It gave {reply!r:.80}."
                             )
-                        # Where a model reports no tokens they are estimated, or a cap on money would never be reached.
-                        estimate = Tokens(sizes[n].prompt, reply.output_tokens or estimate_tokens(reply.text))
-                        reported = Tokens(reply.prompt_tokens, reply.output_tokens)
-                        self.meter.record(self.job, purpose, reported if reply.prompt_tokens else estimate)
+                        self.meter.record(self.job, purpose, _tokens(requests[n], reply))
                         receive(n, reply)
                 places = places[count:]
 
@@ -77,3 +78,10 @@ class Line:
             self.dispatcher.run([partial(ask, [n]) for n in range(len(requests))])
         else:
             ask(range(len(requests)))
+
+
+def _tokens(request: Sized, reply: Reply) -> Tokens:
+    """Where a model reports none they are estimated, or a cap on money would never be reached."""
+    if reply.prompt_tokens:
+        return Tokens(reply.prompt_tokens, reply.output_tokens)
+    return Tokens(estimate_tokens(request.text), reply.output_tokens or estimate_tokens(reply.text))

@@ -82,6 +82,10 @@ class Meter:
         """The worst-case cost of each call that is under way."""
         self._changed = threading.Condition()
 
+    @property
+    def caps_cost(self) -> bool:
+        return self._max_cost is not None
+
     def spending(self) -> list[Spending]:
         """At today's prices, so that prices which are set late still cover the whole run."""
         with self._changed:

@@ -20,17 +20,12 @@ class Calendar:
     """An exchange's sessions from `first` to the one after `last`, together with any other day that has a bar."""
 
     def __init__(self, name: str, first: date, last: date, bar_days: Collection[date] = ()) -> None:
-        import exchange_calendars
-
-        # Whole years, because the library keeps the calendar that it last built.
-        build = partial(exchange_calendars.get_calendar, name, start=date(first.year - 1, 12, 1))
+        build = partial(_exchange, name, date(first.year - 1, 12, 1))
         try:
             try:
-                exchange = build(end=date((last + LONGEST_CLOSURE).year, 12, 31))
+                exchange = build((last + LONGEST_CLOSURE).year)
             except ValueError:  # Some exchanges' holidays are known only up to the end of a year.
-                exchange = build(end=date(last.year, 12, 31))
-        except exchange_calendars.errors.InvalidCalendarName as error:
-            raise _unknown(name) from error
+                exchange = build(last.year)
         except ValueError as error:
             raise DataError(f"The calendar {name} does not cover {first} to {last}: {error}") from error
         self._zone = exchange.tz
@@ -89,15 +84,18 @@ def zone_of(name: str) -> tzinfo:
     return zone
 
 
-@cache
 def _sample(name: str) -> Any:
+    return _exchange(name, date(_COUNTED_YEARS[0], 1, 1), _COUNTED_YEARS[-1])
+
+
+@cache
+def _exchange(name: str, start: date, last_year: int) -> Any:
+    """Building one takes a third of a second, so the callers ask for whole years, and share them."""
     import exchange_calendars
 
     try:
-        return exchange_calendars.get_calendar(name, date(_COUNTED_YEARS[0], 1, 1), date(_COUNTED_YEARS[-1], 12, 31))
+        return exchange_calendars.get_calendar(name, start, date(last_year, 12, 31))
     except exchange_calendars.errors.InvalidCalendarName as error:
-        raise _unknown(name) from error
-
-
-def _unknown(name: str) -> DataError:
-    return DataError(f'There is no calendar {name!r}. Give an exchange such as "XNYS" or "XLON", or "24/7".')
+        raise DataError(
+            f'There is no calendar {name!r}. Give an exchange such as "XNYS" or "XLON", or "24/7".'
+        ) from error

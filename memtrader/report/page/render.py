@@ -86,6 +86,7 @@ def render(run: Run, results: Results | None) -> str:
     )
 
 
+@cache
 def template(name: str) -> Template:
     jinja = Environment(
         loader=FileSystemLoader(ASSETS),
