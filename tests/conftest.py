@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 from contextlib import closing
@@ -19,6 +20,10 @@ from tests.servers import Server
 pytest_plugins = ["tests.browser", "tests.publishers", "tests.speech"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection goes through all of torch, LangChain and pandas again.
 
 
 @pytest.fixture(autouse=True)

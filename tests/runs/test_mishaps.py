@@ -16,11 +16,13 @@ from memtrader import resume_run
 from memtrader.llm.cache import Cache
 from tests.journals import contents, query
 from tests.models import Scripted
+from tests.processes import forked, status_of
 
 
 @pytest.fixture
 def arguments(server, market):
-    return ["backtest", "VELQ", "ORBZ", "--data", market, "--warmup", 0, "--json", *server.flags, "--out"]
+    window = ["--data", market, "--warmup", 0, "--end", "2024-01-22"]
+    return ["backtest", "VELQ", "ORBZ", *window, "--json", *server.flags, "--out"]
 
 
 @pytest.fixture
@@ -80,15 +82,14 @@ def test_a_signal_stops_cleanly_scores_the_days_so_far_and_says_how_to_go_on(
 
 def test_a_second_writer_is_turned_away_and_the_first_ends_undisturbed(cli, server, arguments, calm, tmp_path):
     reached, release = hold_decisions_from(server, 9)
-    process = start(*arguments, "run")
+    process = forked(*arguments, "run")
     assert reached.wait(120)
     second, again = cli("resume", "run"), cli(*arguments, "run")
     assert (second.status, "being written by another process" in second.err) == (2, True)
     assert (again.status, "never overwritten" in again.err) == (2, True)
     assert len(cli("log", "run", "--json").out.splitlines()) == 8
     release.set()
-    process.communicate(timeout=120)
-    assert (process.returncode, contents(tmp_path / "run")) == (0, calm)
+    assert (status_of(process), contents(tmp_path / "run")) == (0, calm)
 
 
 @pytest.mark.parametrize(("cache", "named"), [("cache-calm", "journal"), ("cache", "cache")])

@@ -1,11 +1,8 @@
 import json
-import os
 import random
 import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 from contextlib import closing
 
@@ -16,6 +13,7 @@ from memtrader.memory.store import MemoryStore
 from memtrader.runs.folder import RunFolder
 from tests.journals import contents, query
 from tests.models import Scripted, ScriptedScorer
+from tests.processes import forked, status_of
 
 TICKERS = ["VELQ", "ORBZ"]
 
@@ -49,23 +47,22 @@ def stopped(tmp_path, market, backtest):
 
 def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(tmp_path, market, server):
     def start(cache, *arguments):
-        command = [sys.executable, "-m", "memtrader", *map(str, arguments)]
-        return subprocess.Popen(command, env=os.environ | {"MEMTRADER_CACHE_DIR": cache}, stderr=subprocess.DEVNULL)
+        return forked(*arguments, MEMTRADER_CACHE_DIR=cache)
 
     backtest = ["backtest", *TICKERS, "--data", market, "--warmup", 5, *server.flags, "--out"]
-    assert start("cache-calm", *backtest, "calm").wait() == 0
+    assert status_of(start("cache-calm", *backtest, "calm")) == 0
     total, rng, reached = len(server.requests), random.Random(0), []
     for kill in range(6):
         # Counting requests spreads the kills over the run on any machine; the pause moves them off the requests.
         wanted = len(server.requests) + rng.randrange(1, total // 7)
         process = start("cache-killed", *(["resume"] if kill else backtest), "killed")
-        while len(server.requests) < wanted and process.poll() is None:
+        while len(server.requests) < wanted and process.is_alive():
             time.sleep(0.001)
         time.sleep(rng.uniform(0, 0.02))
         process.kill()
-        assert process.wait() == -signal.SIGKILL
+        assert status_of(process) == -signal.SIGKILL
         reached += query(tmp_path / "killed", "SELECT count(*) FROM days")[0]
-    assert start("cache-killed", "resume", "killed").wait() == 0
+    assert status_of(start("cache-killed", "resume", "killed")) == 0
     assert len(set(reached)) >= 3
     calm, killed = tmp_path / "calm", tmp_path / "killed"
     assert contents(killed) == contents(calm)

@@ -1,11 +1,8 @@
 """No look-ahead, and exact repetition."""
 
 import json
-import os
 import random
 import shutil
-import subprocess
-import sys
 from datetime import date, datetime, timedelta
 
 import pytest
@@ -13,6 +10,7 @@ import pytest
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.journals import contents, prompts, query
 from tests.models import Scripted, ScriptedScorer
+from tests.processes import forked, status_of
 
 D = "2024-01-24"
 
@@ -113,20 +111,8 @@ def test_the_machines_time_zone_changes_nothing(tmp_path, server):
     documents = [news(stamp, f"Item {n}") for n, stamp in enumerate(stamps)]
     data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:5])}, {"ACME": documents})
     for name, zone in (("east", "Asia/Tokyo"), ("west", "America/Los_Angeles")):
-        command = [
-            sys.executable,
-            "-m",
-            "memtrader",
-            "backtest",
-            "ACME",
-            "--data",
-            data,
-            "--warmup",
-            "0",
-            "--out",
-            name,
-        ]
-        environment = os.environ | {"TZ": zone, "MEMTRADER_CACHE_DIR": f"cache-{name}"}
-        subprocess.run([*command, *server.flags], env=environment, check=True)
+        environment = {"TZ": zone, "MEMTRADER_CACHE_DIR": f"cache-{name}"}
+        process = forked("backtest", "ACME", "--data", data, "--warmup", 0, "--out", name, *server.flags, **environment)
+        assert status_of(process) == 0
     assert contents(tmp_path / "east") == contents(tmp_path / "west")
     assert query(tmp_path / "east", "SELECT count(*) FROM memories WHERE kind = 'news'") == [(5,)]
