@@ -15,7 +15,7 @@ from memtrader.llm.embeddings import BATCH, Embedder, Vector
 from memtrader.llm.hub import revision
 
 if TYPE_CHECKING:
-    from memtrader.runs.bench import Progress
+    from memtrader.runs.workbench import OnProgress
 
 LONGEST = 512
 
@@ -28,7 +28,7 @@ class SentenceEncoder:
     def identity(self) -> Mapping[str, str]:
         return {"provider": "transformers", "model": self.name, "revision": self.revision}
 
-    def embed(self, calls: Sequence[Call], progress: "Progress") -> list[NDArray[np.float32]]:
+    def embed(self, calls: Sequence[Call], progress: "OnProgress") -> list[NDArray[np.float32]]:
         """A unit vector for each step of each call. The model is loaded only if the cache lacks one."""
         texts, vectors = [step.text for call in calls for step in call.steps], list[Vector]()
         with closing(Cache()) as cache:

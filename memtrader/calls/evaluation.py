@@ -17,7 +17,7 @@ from memtrader.calls.settings import Recipe, Terms
 from memtrader.calls.training import require_libraries
 from memtrader.errors import ConfigError, DataError
 from memtrader.rules import Action
-from memtrader.runs.bench import Bench, Progress
+from memtrader.runs.workbench import OnProgress, Workbench
 
 FORMAT = 1
 RANDOM_DRAWS = 10
@@ -59,8 +59,8 @@ def evaluate(
     calls: Sequence[Call],
     terms: Terms,
     shown: Call,
-    bench: Bench | None,
-    progress: Progress,
+    bench: Workbench | None,
+    progress: OnProgress,
 ) -> dict[str, Any]:
     """`bench` labels sentiment, and `shown` is replayed by the first policy."""
     require_libraries()
@@ -128,7 +128,7 @@ def _played(
     encoders: dict[str, SentenceEncoder],
     calls: Sequence[Call],
     terms: Terms,
-    progress: Progress,
+    progress: OnProgress,
 ) -> Iterator[tuple[Path, list[Account]]]:
     from memtrader.calls.ppo import play
 

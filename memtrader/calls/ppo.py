@@ -25,12 +25,12 @@ from memtrader.errors import DataError, ModelError
 from memtrader.runs.folder import replace_file
 
 if TYPE_CHECKING:
-    from memtrader.runs.bench import Progress
+    from memtrader.runs.workbench import OnProgress
 
 OPTIMIZER = "optimizer."
 
 
-def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: "Progress") -> Record:
+def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: "OnProgress") -> Record:
     """Goes on from the folder's checkpoint if the record has steps, and leaves a checkpoint after each update."""
     recipe = record.recipe
     with _one_thread():

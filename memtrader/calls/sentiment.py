@@ -8,7 +8,7 @@ from memtrader.llm.backends import open_backend
 from memtrader.llm.config import ENCODER
 from memtrader.llm.hub import model_file
 from memtrader.rules import Action
-from memtrader.runs.bench import Bench
+from memtrader.runs.workbench import Workbench
 from memtrader.text.classify import SENTIMENT, Classifier
 from memtrader.text.items import Item
 from memtrader.text.tasks import task_of_labels
@@ -31,7 +31,7 @@ def default_model() -> tuple[str, list[str]]:
     return f"{ENCODER}:{FINBERT}", []
 
 
-def sentiment_actions(bench: Bench, calls: Sequence[Call]) -> list[list[Action | None]]:
+def sentiment_actions(bench: Workbench, calls: Sequence[Call]) -> list[list[Action | None]]:
     """None where the model gave no label."""
     task = SENTIMENT
     if bench.client.is_encoder:

@@ -20,7 +20,7 @@ from memtrader.llm.cache import content_key
 from memtrader.llm.extras import require
 
 if TYPE_CHECKING:
-    from memtrader.runs.bench import Progress
+    from memtrader.runs.workbench import OnProgress
 
 TRAINING_SHARE = 0.8
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def training_calls(calls: Sequence[Call], until: date | None) -> list[Call]:
     return [call for call, day in zip(calls, days, strict=True) if day <= until]
 
 
-def train(calls: Sequence[Call], sources: Sequence[Path], recipe: Recipe, out: Path, progress: "Progress") -> Record:
+def train(calls: Sequence[Call], sources: Sequence[Path], recipe: Recipe, out: Path, progress: "OnProgress") -> Record:
     if recipe.rollout % recipe.envs or recipe.rollout % recipe.batch_size:
         raise ConfigError(f"--rollout {recipe.rollout} must be a multiple of both --envs and --batch-size.")
     is_begun = (out / CHECKPOINT).is_file() and not (out / RECORD).exists()

@@ -15,14 +15,14 @@ from memtrader.tables.cells import Place
 from memtrader.tables.files import LARGEST_FILE, check_size
 
 if TYPE_CHECKING:
-    from memtrader.runs.bench import Progress
+    from memtrader.runs.workbench import OnProgress
 
 RATE = 16_000
 FRAMES_A_SECOND = 100
 SILENCE = 1e-3
 
 
-def transcribe(path: Path, name: str, language: str, progress: "Progress") -> list[Segment]:
+def transcribe(path: Path, name: str, language: str, progress: "OnProgress") -> list[Segment]:
     require("local", "torch", "transformers", what="Transcribing")
     require("rl", "av", what="Transcribing")
     sound = read_audio(path)

@@ -106,7 +106,7 @@ def evaluate(
     from memtrader.calls.settings import Terms
     from memtrader.report.call_page import write_evaluation
     from memtrader.report.call_results import results_view
-    from memtrader.runs.bench import open_bench
+    from memtrader.runs.workbench import open_workbench
 
     checked(Terms, cost_bps=cost_bps)
     trained = list(map(Trained.open, {folder.resolve(): folder for folder in policies}.values()))
@@ -121,7 +121,7 @@ def evaluate(
     chosen = None if model == "none" else config_of(config, settings, model)
     with (
         counting_bar("the embeddings and labels that the cache has") as progress,
-        open_bench(chosen, progress) if chosen else nullcontext() as bench,
+        open_workbench(chosen, progress) if chosen else nullcontext() as bench,
     ):
         found = evaluation.evaluate(trained, later, terms, shown, bench, progress)
     found |= {"earlier_calls": earlier, "warnings": [*warnings, *found["warnings"]]}

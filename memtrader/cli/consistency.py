@@ -130,7 +130,7 @@ def forecast(
     from memtrader.consistency.forecasters.choice import LLM, TRAINED, make_forecasters
     from memtrader.consistency.forecasting import study
     from memtrader.report.forecast_tables import forecast_view, write_forecast
-    from memtrader.runs.bench import open_bench
+    from memtrader.runs.workbench import open_workbench
 
     names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
     if model and LLM not in names:
@@ -144,7 +144,7 @@ def forecast(
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
     with (
         counting_bar("the embeddings and replies that the cache has") as progress,
-        open_bench(chosen, progress) as bench,
+        open_workbench(chosen, progress) as bench,
     ):
         found = study(calls, spans, make_forecasters(names, bench, seed), rewriter, calendar, progress)
     found |= {

@@ -108,7 +108,7 @@ def _answer_file(
     as_json: bool,
 ) -> None:
     from memtrader.report.answer_files import check_target, json_line, write_rows
-    from memtrader.runs.bench import open_bench
+    from memtrader.runs.workbench import open_workbench
     from memtrader.studies.text.answering import answer, read_training
     from memtrader.text.items import read_items
 
@@ -117,7 +117,7 @@ def _answer_file(
     items, training = read_items(file, task, layout), read_training(train, task, layout)
     if out:
         check_target(out)
-    with counting_bar() as progress, open_bench(config, progress) as bench:
+    with counting_bar() as progress, open_workbench(config, progress) as bench:
         answers = answer(bench, task, items, prompting, training)
     rows = answers.rows()
     if out:

@@ -152,7 +152,7 @@ def leakage(
     as_json: options.Json = False,
 ) -> None:
     """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
-    from memtrader.runs.bench import model_named
+    from memtrader.runs.workbench import model_named
     from memtrader.studies.text.evaluation import sample_of
     from memtrader.studies.text.leakage import REFERENCES, check_leakage
     from memtrader.text.items import read_items

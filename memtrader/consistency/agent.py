@@ -17,12 +17,12 @@ from memtrader.llm.backend import Backend
 from memtrader.llm.meter import Usage
 from memtrader.memory.layers import Memory
 from memtrader.runs import days
-from memtrader.runs.bench import Progress
 from memtrader.runs.config import Settings
 from memtrader.runs.findings.consistency import AgentConsistency, Lapse, Score, Share
 from memtrader.runs.folder import RunFolder
 from memtrader.runs.reasking import Reading, Reopened, reopened
 from memtrader.runs.run import Run
+from memtrader.runs.workbench import OnProgress
 from memtrader.text.classify import sentiments
 
 OPPOSITES = {"buy": "sell", "sell": "buy", "positive": "negative", "negative": "positive"}
@@ -57,7 +57,7 @@ def check_agent(
     sectors: Mapping[str, str],
     count: int,
     seed: int,
-    progress: Progress,
+    progress: OnProgress,
     settings: Settings | None = None,
     backend: Backend | None = None,
 ) -> tuple[AgentConsistency, Usage]:

@@ -13,7 +13,7 @@ from memtrader.consistency.rewriting import UNKNOWN_SECTOR, Rewriter, counted
 from memtrader.consistency.scoring import ORIGINAL, Array, Tree
 from memtrader.consistency.transforms import Change, Kind
 from memtrader.errors import DataError
-from memtrader.runs.bench import Progress
+from memtrader.runs.workbench import OnProgress
 
 FORMAT = 1
 MEAN = "mean"
@@ -39,7 +39,7 @@ def study(
     forecasters: Mapping[str, Forecaster],
     rewriter: Rewriter,
     calendar: str,
-    progress: Progress,
+    progress: OnProgress,
 ) -> dict[str, Any]:
     """What `consistency forecast --json` prints."""
     spoken = [call for call in calls if call.text]

@@ -13,8 +13,8 @@ from memtrader.consistency.antonyms import Antonyms
 from memtrader.errors import DataError, ModelError
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
-from memtrader.runs.bench import Progress
 from memtrader.runs.findings.consistency import Share
+from memtrader.runs.workbench import OnProgress
 from memtrader.text.sentences import sentences
 
 BUILT_IN = Path(__file__).with_name("probe.txt")
@@ -54,7 +54,7 @@ def blanks_in(texts: Sequence[str], antonyms: Antonyms, most: int, seed: int) ->
     return [blank for own in sides.values() for blank in own]
 
 
-def probe(name: str, blanks: Sequence[Blank], progress: Progress) -> Probe:
+def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
     require("local", "torch", "transformers", what="The probe")
     model_file(name, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
     import torch

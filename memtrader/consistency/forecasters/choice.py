@@ -6,21 +6,21 @@ from memtrader.consistency.forecasters import AlwaysUp, Forecaster
 from memtrader.consistency.forecasters.language_model import LanguageModel
 from memtrader.errors import ConfigError
 from memtrader.llm.extras import require
-from memtrader.runs.bench import Bench
+from memtrader.runs.workbench import Workbench
 
 TRAINED = ("xgboost", "event", "bilstm", "transformer")
 LLM = "llm"
 ALWAYS_UP = "always_up"
 
 
-def make_forecasters(names: Sequence[str], bench: Bench, seed: int) -> dict[str, Forecaster]:
+def make_forecasters(names: Sequence[str], bench: Workbench, seed: int) -> dict[str, Forecaster]:
     """A constant one comes last, to show what the scores are worth."""
     if strange := [name for name in names or ["without a name"] if name not in (*TRAINED, LLM, ALWAYS_UP)]:
         raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)} and {LLM}.")
     return {name: _make(name, bench, seed) for name in (*names, ALWAYS_UP)}
 
 
-def _make(name: str, bench: Bench, seed: int) -> Forecaster:
+def _make(name: str, bench: Workbench, seed: int) -> Forecaster:
     if name in ("xgboost", "event"):
         require("eval", "sklearn", "xgboost", what=f"The forecaster {name}")
         from memtrader.consistency.forecasters.counts import boosted_trees, event_model

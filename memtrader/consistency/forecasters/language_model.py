@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 from memtrader.consistency.forecasters import Examples
 from memtrader.errors import ConfigError
-from memtrader.runs.bench import Bench
+from memtrader.runs.workbench import Workbench
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.items import Item
 from memtrader.text.sentences import chunks
@@ -16,7 +16,7 @@ ANCHORS = 15
 
 
 class LanguageModel:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Workbench) -> None:
         if bench.client.is_encoder:
             raise ConfigError(f"{bench.config.llm.model} is an encoder, and the llm forecaster needs a language model.")
         self._bench = bench

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from memtrader.consistency.forecasters import Examples
-from memtrader.runs.bench import Progress
+from memtrader.runs.workbench import OnProgress
 from memtrader.text.examples import Embed
 from memtrader.text.sentences import sentences
 
@@ -53,7 +53,7 @@ class _Network(nn.Module):
 class SentenceReader:
     """Calls go through one at a time, so none is padded and no forecast depends on another call."""
 
-    def __init__(self, reader: type[nn.Module], embed: Embed, seed: int, progress: Progress) -> None:
+    def __init__(self, reader: type[nn.Module], embed: Embed, seed: int, progress: OnProgress) -> None:
         self._reader = reader
         self._embed = embed
         self._seed = seed

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.client import Answer
-from memtrader.runs.bench import Bench
+from memtrader.runs.workbench import Workbench
 from memtrader.settings import Section
 from memtrader.studies.text.training import fingerprint, trained_on
 from memtrader.text.classify import Classifier, Reading
@@ -81,7 +81,7 @@ class _Job:
 
 
 def answer(
-    bench: Bench, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
+    bench: Workbench, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
 ) -> Answers:
     job, answers = _job(bench, task, prompting, training), list[Answer[Any]]()
     for batch in bench.in_batches(task.name, [item for item in items if item.text]):
@@ -105,7 +105,7 @@ def overlap(model: str, items: Sequence[Item], training: Sequence[Item]) -> Iter
         yield f"{n} of the {len(items)} texts are in the training file too. None was shown as its own example."
 
 
-def _job(bench: Bench, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Job:
+def _job(bench: Workbench, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Job:
     client, templates = bench.client, bench.templates
     if prompting.examples and (client.is_encoder or not isinstance(task, Classification | Recognition)):
         raise ConfigError("Examples from --train serve only a language model that classifies or finds entities.")

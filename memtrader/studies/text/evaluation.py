@@ -10,8 +10,8 @@ from typing import Any
 from memtrader.errors import DataError
 from memtrader.llm.extras import require
 from memtrader.llm.meter import Usage
-from memtrader.runs.bench import Progress, open_bench
 from memtrader.runs.config import Config
+from memtrader.runs.workbench import OnProgress, open_workbench
 from memtrader.studies.text.answering import Answers, Prediction, Prompting, answer, overlap
 from memtrader.tables.cells import text_of
 from memtrader.tables.columns import plain_name
@@ -61,10 +61,10 @@ def evaluate_model(
     prompting: Prompting,
     training: Sequence[Item],
     bertscore: str,
-    progress: Progress,
+    progress: OnProgress,
 ) -> tuple[Evaluation, Answers]:
     _prepare(task, bertscore)
-    with open_bench(config, progress) as bench:
+    with open_workbench(config, progress) as bench:
         answers = answer(bench, task, items, prompting, training)
         answers.warnings.extend(overlap(config.llm.model, items, training))
         return _evaluate(task, config.llm.model, answers, bench.usage(), bertscore), answers

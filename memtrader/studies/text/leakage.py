@@ -11,8 +11,8 @@ from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.backend import Scoring, ScoringBackend
 from memtrader.llm.backends import open_backend
 from memtrader.llm.config import ENCODER, split_model
-from memtrader.runs.bench import Bench, Progress, open_bench
 from memtrader.runs.config import Config
+from memtrader.runs.workbench import OnProgress, Workbench, open_workbench
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.metrics import RESAMPLES, interval
@@ -59,7 +59,7 @@ def check_leakage(
     train: Sequence[Item],
     test: Sequence[Item],
     max_tokens: int,
-    progress: Progress,
+    progress: OnProgress,
 ) -> Leakage:
     unserved = {"llm.base_url": None, "llm.options": None}
     others = [model for model in dict.fromkeys(references) if model != config.llm.model]
@@ -75,7 +75,7 @@ def check_leakage(
         raise DataError(f"No row of the {'test' if sides[0] else 'training'} file has a text.")
     losses = []
     for each in configs:
-        with open_bench(each, progress) as bench:
+        with open_workbench(each, progress) as bench:
             losses.append([_losses(bench, side) for side in sides])
     ratios = [np.exp(_resampled(test, 1) - _resampled(train, 0)) for train, test in losses]
     flags = [all(interval(ratios[0] / other)[1] < CLEARLY for other in ratios[1:]) if others else None]
@@ -86,7 +86,7 @@ def check_leakage(
     return Leakage(len(sides[0]), len(sides[1]), measures[0], measures[1:], _warnings(train, test, max_tokens))
 
 
-def _losses(bench: Bench, texts: Sequence[str]) -> Array:
+def _losses(bench: Workbench, texts: Sequence[str]) -> Array:
     """Each text's mean negative log-probability for a token, which is the logarithm of its perplexity."""
     replies = [
         exchange.reply

@@ -7,8 +7,8 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from memtrader.errors import ConfigError, InputError, ModelError
-from memtrader.runs.bench import Progress, model_named
 from memtrader.runs.config import Config, Settings
+from memtrader.runs.workbench import OnProgress, model_named
 from memtrader.settings import Section, explain
 from memtrader.studies.text.answering import Prompting, read_training
 from memtrader.studies.text.evaluation import Evaluation, evaluate_model, sample_of
@@ -89,7 +89,7 @@ class _Loaded:
     training: list[Item]
 
 
-def run_suite(path: Path, config: Config, settings: Settings, sample: int | None, progress: Progress) -> Suite:
+def run_suite(path: Path, config: Config, settings: Settings, sample: int | None, progress: OnProgress) -> Suite:
     """Every file and setting is checked before a model is asked. A model that then fails leaves the others going."""
     try:
         plan = Plan.model_validate(read_toml(path))

@@ -26,7 +26,7 @@ from memtrader.text.tags import spans
 from memtrader.text.tasks import Classification, Recognition, Task
 
 if TYPE_CHECKING:
-    from memtrader.runs.bench import Progress
+    from memtrader.runs.workbench import OnProgress
 
 RECORD = "finetune.json"
 FORMAT = 1
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    task: Task, rows: Sequence[Item], recipe: Recipe, out: Path, on_cpu: bool, progress: "Progress"
+    task: Task, rows: Sequence[Item], recipe: Recipe, out: Path, on_cpu: bool, progress: "OnProgress"
 ) -> dict[str, Any]:
     """The folder appears whole or not at all. Until then, each finished epoch is kept in the cache folder."""
     items = [item for item in rows if item.text]

@@ -24,7 +24,7 @@ from memtrader.prompts import Templates
 from memtrader.runs.config import Config
 
 T = TypeVar("T")
-Progress = Callable[[str, int, int], None]
+OnProgress = Callable[[str, int, int], None]
 """What is being done, how much of it is done, and how much there is."""
 
 
@@ -43,8 +43,8 @@ def model_named(model: str, folder: Path = Path()) -> str:
     return model
 
 
-class Bench:
-    def __init__(self, config: Config, cache: Cache, progress: Progress) -> None:
+class Workbench:
+    def __init__(self, config: Config, cache: Cache, progress: OnProgress) -> None:
         llm = config.llm
         self.config = config
         self.templates = Templates(config.prompts.folder)
@@ -92,9 +92,9 @@ class Bench:
 
 
 @contextmanager
-def open_bench(config: Config, progress: Progress) -> Iterator[Bench]:
+def open_workbench(config: Config, progress: OnProgress) -> Iterator[Workbench]:
     with closing(Cache()) as cache:
-        bench = Bench(config, cache, progress)
+        bench = Workbench(config, cache, progress)
         try:
             yield bench
         finally:
