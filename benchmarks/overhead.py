@@ -3,16 +3,20 @@
     python -m benchmarks.overhead [DAYS...]
 
 Each run has a process and an empty cache of its own. Counting begins with the first day, and ends with the report.
+Machines differ severalfold, so the time of a fixed loop is printed too.
 """
 
 import resource
 import sys
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.workload import InstantModel, run_instantly, write_market
+
+YARDSTICK = "sum(range(10**6))"
 
 
 def spent() -> tuple[float, int]:
@@ -29,18 +33,21 @@ def measure(days: int, mode: str) -> tuple[float, ...]:
             folder / "out" / "run",
             settings={"agent.mode": mode},
             backend=InstantModel(),
-            progress=lambda progress: progress.done or marks.append(spent()),
+            progress=lambda progress: 0 < progress.done < days or marks.append(spent()),
         )
-        cpu, written = (now - then for now, then in zip(spent(), marks[0], strict=True))
+        (began, before), (decided, _), (ended, after) = *marks, spent()
         kept = sum(path.stat().st_size for path in (folder / "out").rglob("*"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return cpu * 1e3 / days, written / 1e3 / days, kept / 1e3 / days, peak / 1e6
+    totals = ((ended - began) * 1e3, (ended - decided) * 1e3, (after - before) / 1e3, kept / 1e3)
+    return (*(total / days for total in totals), peak / 1e6)
 
 
 if __name__ == "__main__":
-    print("| mode | days | CPU, ms | written, kB | kept, kB | peak memory, MB |\n|---|---|---|---|---|---|")
+    print(f"{YARDSTICK}: {min(timeit.repeat(YARDSTICK, number=1, repeat=20)) * 1e3:.0f} ms\n")
+    print("| mode | days | CPU, ms | of that, scores and report | written, kB | kept, kB | peak memory, MB |")
+    print("|---" * 7 + "|")
     for mode in ("calibrated", "generate"):
         for days in list(map(int, sys.argv[1:])) or [250, 2500]:
             with ProcessPoolExecutor(1) as process:
                 figures = process.submit(measure, days, mode).result()
-            print(f"| `{mode}` | {days} | {figures[0]:.1f} | {' | '.join(f'{n:.0f}' for n in figures[1:])} |")
+            print(f"| `{mode}` | {days} | {' | '.join(f'{n:.0f}' for n in figures)} |")
