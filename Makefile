@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-wheel lint docs
 
 demo: .venv/installed
 	$(BIN)/memtrader demo
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-wheel: .venv/installed
+	$(PYTHON) -m venv --clear build/wheel
+	build/wheel/bin/pip install --quiet .
+	MEMTRADER_TEST_COMMAND="$(CURDIR)/build/wheel/bin/memtrader" $(BIN)/pytest tests/test_wheel.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
