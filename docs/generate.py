@@ -55,6 +55,7 @@ def commands_page() -> str:
         f"# Commands\n\n{NOTICE}\n",
         "Results go to stdout; progress, warnings and errors go to stderr. The exit status is 0 when done, 1 when a",
         "run failed or stopped, and 2 for bad input. [Runs](runs.md#json) lists the JSON keys.",
+        "`memtrader --version` prints the version.",
         *command_sections(get_command(app), "memtrader"),
     ]
     return "\n".join(lines) + "\n"

@@ -70,8 +70,7 @@ def train(calls: Sequence[Call], sources: Sequence[Path], recipe: Recipe, out: P
 
 
 def require_libraries() -> None:
-    require("local", "torch", "transformers", what="Reinforcement learning")
-    require("rl", "gymnasium", "stable_baselines3", what="Reinforcement learning")
+    require("local", "rl", what="Reinforcement learning")
 
 
 def _resumed(begun: Record, wanted: Record, out: Path) -> Record:

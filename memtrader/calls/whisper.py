@@ -23,8 +23,7 @@ SILENCE = 1e-3
 
 
 def transcribe(path: Path, name: str, language: str, progress: "OnProgress") -> list[Segment]:
-    require("local", "torch", "transformers", what="Transcribing")
-    require("rl", "av", what="Transcribing")
+    require("local", "rl", what="Transcribing")
     sound = read_audio(path)
     model_file(name, "config.json")
     import transformers

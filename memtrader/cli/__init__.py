@@ -4,6 +4,7 @@ import io
 import logging
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -55,6 +56,24 @@ live = typer.Typer(help="Trade earnings calls sentence by sentence.", no_args_is
 for calls_command in (calls.transcribe, calls.prepare, calls_policies.train, calls_policies.evaluate):
     live.command()(calls_command)
 app.add_typer(live, name="calls")
+for group in (app, models.app, data.app, texts, consistency.app, live):
+    for entry in group.registered_commands:  # Or the lists of commands would cut these lines short.
+        entry.short_help = (entry.callback.__doc__ or "").partition("\n")[0]
+
+
+def print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"memtrader {version('memtrader')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common(
+    _: Annotated[bool, typer.Option("--version", callback=print_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

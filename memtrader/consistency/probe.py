@@ -55,7 +55,7 @@ def blanks_in(texts: Sequence[str], antonyms: Antonyms, most: int, seed: int) ->
 
 
 def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
-    require("local", "torch", "transformers", what="The probe")
+    require("local", what="The probe")
     model_file(name, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
     import torch
     import transformers

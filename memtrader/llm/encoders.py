@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from memtrader.errors import ConfigError
+from memtrader.errors import ConfigError, ModelError
 from memtrader.llm.config import EmbeddingsConfig, LlmConfig, is_served
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.extras import require
@@ -59,7 +59,10 @@ class OnnxEncoder:
     @cached_property
     def _model(self) -> tuple[Any, Any]:
         tokenizer, weights = (model_file(self._config.model, name, self._offline) for name in (TOKENIZER, WEIGHTS))
-        return _loaded(tokenizer, weights, self._config.max_tokens, self._revision)
+        try:
+            return _loaded(tokenizer, weights, self._config.max_tokens, self._revision)
+        except Exception as error:  # Both libraries report a damaged file with errors that have no narrower base.
+            raise ModelError(f"The embedder {self._config.model} cannot be loaded: {str(error)[:200]}") from error
 
 
 @lru_cache(maxsize=1)
@@ -113,6 +116,6 @@ class HostedEncoder:
             settings |= {"check_embedding_ctx_length": False, "timeout": server.timeout, "max_retries": 0}
             settings.setdefault("api_key", "none")
         elif server.provider == "ollama":
-            require("ollama", "langchain_ollama")
+            require("ollama")
             settings = {"base_url": server.address, "client_kwargs": server.http_arguments()}
         return init_embeddings(server.name, provider=server.provider, **settings)

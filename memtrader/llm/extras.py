@@ -1,4 +1,4 @@
-"""Checks that a provider's package is there, and that it knows the options meant for it."""
+"""Checks that an extra's packages are there, and that a provider knows the options meant for it."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -8,10 +8,21 @@ from pydantic import BaseModel
 
 from memtrader.errors import ConfigError
 
+MODULES = {
+    "local": ("torch", "transformers", "llguidance"),
+    "vllm": ("vllm",),
+    "ollama": ("langchain_ollama",),
+    "anthropic": ("langchain_anthropic",),
+    "eval": ("accelerate", "bert_score", "rouge_score", "seqeval", "sklearn", "xgboost"),
+    "rl": ("av", "gymnasium", "stable_baselines3"),
+    "cluster": ("distributed",),
+}
 
-def require(extra: str, *modules: str, what: str = "This model") -> None:
-    if not all(map(find_spec, modules)):
-        raise ConfigError(f'{what} needs the "{extra}" extra. In a clone, run: pip install ".[{extra}]"')
+
+def require(*extras: str, what: str = "This model") -> None:
+    if missing := [extra for extra in extras if not all(map(find_spec, MODULES[extra]))]:
+        named = " and ".join(f'the "{extra}" extra' for extra in missing)
+        raise ConfigError(f'{what} needs {named}. In a clone, run: pip install ".[{",".join(missing)}]"')
 
 
 def check_options(options: Iterable[str], model: type[BaseModel]) -> None:

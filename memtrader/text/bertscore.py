@@ -10,7 +10,7 @@ CHALLENGE_MODEL = "google-bert/bert-base-multilingual-cased"
 
 class BertScorer:
     def __init__(self, model: str) -> None:
-        require("local", "torch", "transformers", what="BERTScore (which --bertscore none leaves out)")
+        require("local", what="BERTScore (which --bertscore none leaves out)")
         model_file(model, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
         import bert_score
         import transformers

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -150,3 +151,17 @@ def test_outside_text_stays_text_in_the_terminal(cli, backtest, tmp_path):
     for output in (cli("log", "run").out, cli("show", "run", "ACME", DAYS[1]).out):
         assert r"[/red] [bold]x :smile: \x1b[2J" in output
         assert "\x1b" not in output
+
+
+def test_the_version_is_shown_and_no_command_s_help_is_cut_short(cli):
+    assert cli("--version").out == f"memtrader {version('memtrader')}\n"
+    for group in ([], ["data"], ["models"], ["text"], ["consistency"], ["calls"]):
+        assert "..." not in cli(*group, "--help").out.split("Commands:")[1]
+
+
+def test_a_damaged_embedder_is_named(cli, server, market, tmp_path):
+    (tmp_path / "embedder/onnx").mkdir(parents=True)
+    for name in ("tokenizer.json", "onnx/model.onnx"):
+        (tmp_path / "embedder" / name).write_text("half a file")
+    ran = cli("backtest", "VELQ", "--data", market, *server.flags, "--set", "embeddings.model=embedder")
+    assert (ran.status, "The embedder embedder cannot be loaded" in ran.err) == (1, True)

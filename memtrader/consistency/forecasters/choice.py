@@ -22,12 +22,12 @@ def make_forecasters(names: Sequence[str], bench: Workbench, seed: int) -> dict[
 
 def _make(name: str, bench: Workbench, seed: int) -> Forecaster:
     if name in ("xgboost", "event"):
-        require("eval", "sklearn", "xgboost", what=f"The forecaster {name}")
+        require("eval", what=f"The forecaster {name}")
         from memtrader.consistency.forecasters.counts import boosted_trees, event_model
 
         return boosted_trees(seed) if name == "xgboost" else event_model()
     if name in TRAINED:
-        require("local", "torch", what=f"The forecaster {name}")
+        require("local", what=f"The forecaster {name}")
         from memtrader.consistency.forecasters.networks import BiLstm, SentenceReader, Transformer
 
         return SentenceReader(BiLstm if name == "bilstm" else Transformer, bench.embed, seed, bench.progress)

@@ -25,7 +25,7 @@ class AnthropicBackend(ServedBackend):
 
     @cached_property
     def _chat(self) -> "ChatAnthropic":
-        require("anthropic", "langchain_anthropic")
+        require("anthropic")
         from langchain_anthropic import ChatAnthropic
 
         check_options(self._config.options, ChatAnthropic)

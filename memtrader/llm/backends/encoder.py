@@ -22,7 +22,7 @@ class EncoderBackend(InProcessBackend):
         return {"provider": self._provider, "model": self._name, "revision": self._revision, **self._head}
 
     def prepare(self) -> None:
-        require("local", "torch", "transformers")
+        require("local")
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
         """The continuations are labels of the whole text."""

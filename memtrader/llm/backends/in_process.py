@@ -42,7 +42,7 @@ class InProcessBackend(ABC):
 
 class TransformersBackend(InProcessBackend):
     def prepare(self) -> None:
-        require("local", "torch", "transformers", "llguidance")
+        require("local")
 
     def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
         return self._model.generate(requests)
@@ -62,7 +62,7 @@ class VllmBackend(InProcessBackend):
         return {**super().identity(), "options": json.dumps(self._config.options, sort_keys=True)}
 
     def prepare(self) -> None:
-        require("vllm", "vllm")
+        require("vllm")
 
     def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
         return self._engine.generate(requests)

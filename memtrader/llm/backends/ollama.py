@@ -37,7 +37,7 @@ class OllamaBackend(ServedBackend):
 
     @cached_property
     def _chat(self) -> "ChatOllama":
-        require("ollama", "langchain_ollama")
+        require("ollama")
         from langchain_ollama import ChatOllama
 
         check_options(self._config.options, ChatOllama)

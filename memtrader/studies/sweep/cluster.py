@@ -22,7 +22,7 @@ CONNECT_SECONDS = 20
 
 def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tuple[Path, str | None]]:
     """Each run's folder as it comes back, with what went wrong, if anything did."""
-    require("cluster", "distributed", what="A cluster")
+    require("cluster", what="A cluster")
     if any(config.run.memory_from for config in configs.values()):
         raise ConfigError("run.memory_from cannot be used on a cluster. Run this grid on one machine.")
     import distributed

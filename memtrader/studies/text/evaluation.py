@@ -78,7 +78,7 @@ def evaluate_column(column: str, task: Task, items: Sequence[Item], bertscore: s
 
 def _prepare(task: Task, bertscore: str) -> None:
     """What scoring lacks should show before the model's long work."""
-    require("eval", "sklearn", "seqeval", "rouge_score", "bert_score", what="Scoring answers")
+    require("eval", what="Scoring answers")
     if isinstance(task, Summarization):
         _bert_scorer(bertscore)
 

@@ -41,8 +41,7 @@ def train(
     labels = _labels(task, items)
     if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(Path.cwd())):
         raise ConfigError(f"{out} already exists and is never overwritten. Choose another --out.")
-    require("local", "torch", "transformers", what="Fine-tuning")
-    require("eval", "accelerate", "sklearn", "seqeval", what="Fine-tuning")
+    require("local", "eval", what="Fine-tuning")
     from memtrader.text.finetune import finetune
 
     lessons = [(item.text, dict(item.context), item.answer, item.tags) for item in items]
