@@ -82,9 +82,7 @@ def verdict(found: Found) -> Iterator[str]:
         BASELINES[name].lower(): {own["name"]: own["leads"][name] for own in policies} for name in found["baselines"]
     }
     for other, leads in tests.items():
-        ahead = [name for name, lead in leads.items() if lead["low"] > 0]
-        names = "all" if len(ahead) == len(policies) > 1 else "; ".join(ahead) or "none"
-        yield f"Ahead of {other} by more than luck: {names}."
+        yield f"Ahead of {other} by more than luck: {_which({name: lead['low'] > 0 for name, lead in leads.items()})}."
     random = found["baselines"]["random"]
     if random["mean_return"]["high"] < 0:
         yield f"Random pays for {random['trades']:.0f} trades a call, so trading less is enough to beat it."
@@ -94,6 +92,14 @@ def verdict(found: Found) -> Iterator[str]:
         yield f"{len(found['calls'])} calls can show only a large edge."
     if len(policies) > 1:
         yield f"Among {len(policies)} policies, one is more likely to pass by luck."
+
+
+def _which(passed: Mapping[str, bool]) -> str:
+    """By the shorter of the two lists."""
+    ahead, others = ([name for name in passed if passed[name] is wanted] for wanted in (True, False))
+    if len(ahead) > max(1, len(others)):
+        return f"all but {'; '.join(others)}" if others else "all"
+    return "; ".join(ahead) or "none"
 
 
 def _ranged(figure: Found) -> str:
