@@ -1,9 +1,10 @@
 """The default model against plain transformers: the time of a decision, and whether the answers agree.
 
-    python -m benchmarks.decisions [DAYS] [LABELS]
+    python -m benchmarks.decisions [DATA]
 
-The prompts are those of five tickers on DAYS days, after 25 that fill their memory. The plain model writes under the
-same grammar, a token at a time, in float32.
+The prompts are those of the last two days, after 25 that fill the memory. DATA is a dataset with five
+companies. The invented one, which is the default, repeats itself, so its replies are easier to guess. The plain model
+writes under the same grammar, a token at a time, in float32.
 """
 
 import json
@@ -26,9 +27,10 @@ from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.backends.local_model import JSON_STYLE
 from memtrader.llm.config import LlmConfig, split_model
+from memtrader.market.dataset import Dataset
 from memtrader.text.calibration import Prior
 
-TICKERS, WARMUP = 5, 25
+TICKERS, WARMUP, DAYS, LABELS = 5, 25, 2, 40
 CONFIG = LlmConfig(device="cpu")
 
 
@@ -92,11 +94,14 @@ def calibrated(replies: Sequence[Reply]) -> np.ndarray:
     return np.array([prior.correct(reply.log_probabilities) for reply in replies])
 
 
-def main(days: int = 2, labels: int = 40) -> None:
+def main(given: Path | None = None) -> None:
     with TemporaryDirectory() as name:
-        data, asked = write_market(Path(name, "data"), TICKERS, WARMUP + days), Recorder()
-        run_instantly(data, Path(name, "run"), backend=asked, settings={"agent.mode": "generate"})
-    by_day, texts = asked.decisions[-days * TICKERS :], asked.labels[-labels:]
+        data, asked = given or write_market(Path(name, "data"), TICKERS, WARMUP + DAYS), Recorder()
+        dataset = Dataset(data)
+        days = [bar.day for bar in dataset.bars(dataset.companies[0])][-WARMUP - DAYS :]
+        settings = {"agent.mode": "generate", "run.start": days[0]}
+        run_instantly(data, Path(name, "run"), backend=asked, settings=settings)
+    by_day, texts = asked.decisions[-DAYS * TICKERS :], asked.labels[-LABELS:]
     by_ticker = [request for n in range(TICKERS) for request in by_day[n::TICKERS]]
     plain, ours = Plain(), open_backend(CONFIG)
     for model in (plain, ours):  # Loads the weights, and lets torch choose its kernels.
@@ -126,4 +131,4 @@ def main(days: int = 2, labels: int = 40) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:]))

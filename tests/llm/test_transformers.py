@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.backends import open_backend
-from memtrader.llm.backends.local_passes import Passes, State
+from memtrader.llm.backends.local_passes import Passes, State, Step
 from memtrader.llm.backends.local_weights import pick_device
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.replies import object_schema
@@ -83,6 +83,20 @@ def test_replies_written_together_equal_those_written_alone(backend):
     assert len({reply.text for reply in together}) == 4
 
 
+@pytest.mark.parametrize("temperature", [0, 0.7])
+def test_guessing_ahead_saves_passes_and_changes_no_reply(backend, monkeypatch, temperature):
+    news = "Orders for the blue pumps rose by a third in May. Orders for the red valves fell by a tenth in June."
+    prompt = (Message("user", f"Copy this text exactly: {news}"),)
+    schema = object_schema({"text": {"type": "string", "maxLength": 70}, "id": {"enum": [41, 412]}})
+    requests, steps, advance = [Generation(prompt, brief_tokens=24), Generation(prompt, schema)], [], Passes.advance
+    monkeypatch.setattr(backend._model, "_config", LlmConfig(temperature=temperature))
+    monkeypatch.setattr(Passes, "advance", lambda self, given: (steps.extend(given), advance(self, given)))
+    guessing, used = list(backend.generate(requests)), len(steps)
+    monkeypatch.setattr("memtrader.llm.backends.local_model.GUESSED_TOKENS", 0)
+    assert list(backend.generate(requests)) == guessing
+    assert used < len(steps) - used
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "is_batched"),
     [
@@ -103,7 +117,7 @@ def test_texts_read_in_uneven_steps_give_the_logits_of_one_plain_pass(kind, opti
     expected, passes, states = model(texts).logits, Passes(model), [State(), State()]
     assert passes.is_batched is is_batched
     for ends in [(140, 3), (141, 290), (300, 291)]:
-        passes.advance([(s, text[s.length : end].tolist()) for s, text, end in zip(states, texts, ends, strict=True)])
+        passes.advance([Step(s, t[s.length : end].tolist()) for s, t, end in zip(states, texts, ends, strict=True)])
         for state, logits, end in zip(states, expected, ends, strict=True):
             assert torch.allclose(state.logits[0], logits[end - 1], atol=1e-3)
 

@@ -5,7 +5,6 @@ import json
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -18,31 +17,17 @@ import torch
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.chat_tokens import ChatTokens, shared_length
-from memtrader.llm.backends.local_passes import Passes, State
+from memtrader.llm.backends.local_draft import Draft
+from memtrader.llm.backends.local_passes import Passes, State, Step
 from memtrader.llm.backends.local_weights import load
 from memtrader.llm.config import LlmConfig
 from memtrader.prompts import Message, Prompt
 
 KEPT_STATES = 8
+GUESSED_TOKENS = 16
+"""In a pass, for all its replies together. So many take a CPU about a third longer than one."""
 # With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
 JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-
-
-@dataclass
-class _Draft:
-    """A reply that is being written."""
-
-    state: State
-    prompt_tokens: int
-    limit: int
-    matcher: llguidance.LLMatcher | None
-    random: torch.Generator
-    written: list[int] = field(default_factory=list)
-    is_finished: bool = False
-
-    @property
-    def unread(self) -> list[int]:
-        return self.written[self.state.length - self.prompt_tokens :]
 
 
 class LocalModel:
@@ -65,11 +50,11 @@ class LocalModel:
             logits = state.logits
             if len(ending) > 1:
                 after = copy.deepcopy(state)
-                self._passes.advance([(after, ending[:-1])], keep=len(ending) - 1)
+                self._passes.advance([Step(after, ending[:-1], keep=len(ending) - 1)])
                 logits = torch.cat([logits, after.logits])
             scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
         scored = sum(map(len, endings))
-        return Reply(log_probabilities=tuple(scores), prompt_tokens=read + len(lead), output_tokens=scored)
+        return Reply(log_probabilities=tuple(scores), prompt_tokens=len(read) + len(lead), output_tokens=scored)
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         size = self._config.concurrency if self._passes.is_batched else 1
@@ -80,28 +65,30 @@ class LocalModel:
     def _write_together(self, requests: Sequence[Generation]) -> list[Reply]:
         waiting = drafts = list(map(self._begin, requests))
         while waiting := [draft for draft in waiting if self._write_on(draft)]:
-            self._passes.advance([(draft.state, draft.unread) for draft in waiting])
+            guessed = GUESSED_TOKENS // len(waiting) if self._passes.is_batched else 0
+            self._passes.advance([draft.step(guessed) for draft in waiting])
         texts = [self._tokenizer.decode(draft.written, skip_special_tokens=True) for draft in drafts]
         return [
-            Reply(text=text, truncated=not d.is_finished, prompt_tokens=d.prompt_tokens, output_tokens=len(d.written))
+            Reply(text=text, truncated=not d.is_finished, prompt_tokens=len(d.prompt), output_tokens=len(d.written))
             for text, d in zip(texts, drafts, strict=True)
         ]
 
-    def _begin(self, request: Generation) -> _Draft:
+    def _begin(self, request: Generation) -> Draft:
         limit = min(self._config.max_output_tokens, request.brief_tokens or self._config.max_output_tokens)
         # Seeded by the prompt, so that a sampled reply does not depend on what was asked before it.
         random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode(), self._config.repeat))
         matcher = self._matcher(request.schema) if request.schema else None
-        return _Draft(*self._read(request.prompt, limit), limit, matcher, random)
+        return Draft(*self._read(request.prompt, limit), limit, matcher, random)
 
-    def _write_on(self, draft: _Draft) -> bool:
+    def _write_on(self, draft: Draft) -> bool:
         """Writes what needs no further pass of the model, and tells whether there is more to write after one."""
         matcher = draft.matcher
         while not draft.is_finished and len(draft.written) < draft.limit:
             tokens = matcher.compute_ff_tokens() if matcher else []
-            if not tokens and draft.unread:
-                return True
-            tokens = tokens or [self._pick(draft.state.logits[-1], matcher, draft.random)]
+            if not tokens:
+                if (logits := draft.logits()) is None:
+                    return True
+                tokens = [self._pick(logits, matcher, draft.random)]
             if tokens[0] in self._stops:
                 draft.is_finished = True
             else:
@@ -129,8 +116,8 @@ class LocalModel:
         vocabulary = max(self._model.config.get_text_config().vocab_size, len(self._tokenizer))
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=vocabulary)
 
-    def _read(self, prompt: Prompt, room: int, lead: Sequence[int] = ()) -> tuple[State, int]:
-        """The state after the prompt and the `lead` of its reply, and the prompt's length.
+    def _read(self, prompt: Prompt, room: int, lead: Sequence[int] = ()) -> tuple[State, list[int]]:
+        """The state after the prompt and the `lead` of its reply, and the prompt's tokens.
 
         A prompt is always read turn by turn, so picking up from a kept turn gives bit for bit the same result.
         """
@@ -150,7 +137,7 @@ class LocalModel:
                     self._states.move_to_end(used)
             state = copy.deepcopy(self._states[turns[:kept]])
         for n in range(kept + 1, len(turns) + 1):
-            self._passes.advance([(state, turns[n - 1])])
+            self._passes.advance([Step(state, turns[n - 1])])
             # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
             # the first serves those with the same instructions.
             if n == 1 or n >= len(turns) - 1:
@@ -158,8 +145,8 @@ class LocalModel:
         while len(self._states) > KEPT_STATES:
             self._states.popitem(last=False)
         if lead:
-            self._passes.advance([(state, lead)])
-        return state, length
+            self._passes.advance([Step(state, lead)])
+        return state, [token for turn in turns for token in turn]
 
     def _turns(self, prompt: Prompt) -> tuple[tuple[int, ...], ...]:
         """The prompt's tokens, cut after its instructions and where each reply of the model starts."""

@@ -7,7 +7,7 @@ The texts' new tokens go through the layers in one row, with no padding, and eac
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AttentionInterface
@@ -28,7 +28,12 @@ class State:
     length: int = 0
 
 
-Step = tuple[State, Sequence[int]]
+class Step(NamedTuple):
+    """The state reads the tokens, and gets the logits that follow each of the last `keep`."""
+
+    state: State
+    tokens: Sequence[int]
+    keep: int = 1
 
 
 class Passes:
@@ -43,10 +48,9 @@ class Passes:
         if self.is_batched:
             model.set_attn_implementation(ATTENTION)
 
-    def advance(self, steps: Sequence[Step], keep: int = 1) -> None:
-        """Each state reads its tokens, and gets the logits that follow each of the last `keep`."""
-        every = self._together(steps, keep) if self.is_batched else [self._alone(*step, keep) for step in steps]
-        for (state, tokens), logits in zip(steps, every, strict=True):
+    def advance(self, steps: Sequence[Step]) -> None:
+        every = self._together(steps) if self.is_batched else [self._alone(*step) for step in steps]
+        for (state, tokens, _), logits in zip(steps, every, strict=True):
             state.logits = logits.float().cpu()
             state.length += len(tokens)
 
@@ -56,40 +60,44 @@ class Passes:
         logits: torch.Tensor = output.logits[0, -keep:]
         return logits
 
-    def _together(self, steps: Sequence[Step], keep: int) -> Sequence[torch.Tensor]:
-        ends = accumulate(len(tokens) for _, tokens in steps)
+    def _together(self, steps: Sequence[Step]) -> Sequence[torch.Tensor]:
+        ends = accumulate(len(step.tokens) for step in steps)
+        kept = [n for step, end in zip(steps, ends, strict=True) for n in range(end - step.keep, end)]
         output = self._model(
-            input_ids=self._row([token for _, tokens in steps for token in tokens]),
-            position_ids=self._row([state.length + n for state, tokens in steps for n in range(len(tokens))]),
-            logits_to_keep=self._row([n for end in ends for n in range(end - keep, end)])[0],
+            input_ids=self._row([token for step in steps for token in step.tokens]),
+            position_ids=self._row([state.length + n for state, tokens, _ in steps for n in range(len(tokens))]),
+            logits_to_keep=self._row(kept)[0],
             use_cache=False,
             steps=steps,
+            masks={},
         )
-        return list(output.logits[0].split(keep))
+        return list(output.logits[0].split([step.keep for step in steps]))
 
     def _row(self, numbers: Sequence[int]) -> torch.Tensor:
         return torch.tensor([list(numbers)], device=self._model.device)
 
 
-def _attend(
-    layer: Any, query: Any, key: Any, value: Any, _mask: None, *, scaling: float, steps: Sequence[Step], **_: Any
-) -> tuple[torch.Tensor, None]:
-    """Tensors come as (1, heads, tokens, features)."""
-    sizes, parts = [len(tokens) for _, tokens in steps], []
+def _attend(layer: Any, query: Any, key: Any, value: Any, _mask: None, **given: Any) -> tuple[torch.Tensor, None]:
+    """Tensors come as (1, heads, tokens, features). The layers of a pass share its `masks`."""
+    steps, masks, parts = given["steps"], given["masks"], []
+    sizes, sharing = [len(step.tokens) for step in steps], query.shape[1] // key.shape[1]
+    longest = max(step.state.length + len(step.tokens) for step in steps)
     queries, pairs = query.split(sizes, dim=2), torch.split(torch.stack([key, value]), sizes, dim=3)
-    for (state, _tokens), own, pair in zip(steps, queries, pairs, strict=True):
-        keys, values = _stored(state, layer.layer_idx, pair)
-        end = state.length
+    for step, own, pair in zip(steps, queries, pairs, strict=True):
+        keys, values = _stored(step.state, layer.layer_idx, pair)
+        end = step.state.length
         # In blocks, so that a long prompt's early tokens are not compared with its late ones only to be masked.
         for block in own.split(QUERY_BLOCK, dim=2):
             size = block.shape[2]
             end += size
-            mask = block.new_ones(size, end, dtype=torch.bool).tril(end - size) if size > 1 else None
-            parts.append(
-                torch.nn.functional.scaled_dot_product_attention(
-                    block, keys[:, :, :end], values[:, :, :end], mask, scale=scaling, enable_gqa=True
-                )
+            if size not in masks:
+                masks[size] = block.new_full((size, longest), -torch.inf).triu(longest - size + 1).repeat(sharing, 1)
+            # The heads that share their keys go as one, so that those are read once.
+            grouped = block.reshape(1, key.shape[1], sharing * size, -1)
+            attended = torch.nn.functional.scaled_dot_product_attention(
+                grouped, keys[:, :, :end], values[:, :, :end], masks[size][:, -end:], scale=given["scaling"]
             )
+            parts.append(attended.reshape(block.shape))
     return torch.cat(parts, dim=2).transpose(1, 2), None
 
 
