@@ -102,7 +102,7 @@ class LlmConfig(Section):
     """Seconds to wait for one reply from a server."""
     retries: int = Field(6, ge=0, le=1000)
     """Further tries after a time-out, a dropped connection, a 429 or a 5xx."""
-    concurrency: int = Field(8, ge=1, le=256)
+    concurrency: int = Field(16, ge=1, le=256)
     """The most requests that servers have in hand, or that `transformers` writes replies to, at once."""
     requests_per_minute: float | None = Field(None, ge=0.01)
     """Spaces requests to servers evenly, retries included."""
