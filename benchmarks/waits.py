@@ -3,6 +3,7 @@
 python -m benchmarks.waits
 """
 
+import compileall
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import memtrader
 from benchmarks.workload import InstantModel, run_instantly, write_market
 
 REPEATS = 7
@@ -22,6 +24,7 @@ def seconds(*arguments: object) -> float:
 
 
 def main() -> None:
+    compileall.compile_dir(Path(memtrader.__file__).parent, quiet=1)  # As an install does.
     with TemporaryDirectory() as name:
         data, replay = write_market(Path(name, "data"), 5, 250), Path(name, "replay")
         run_instantly(data, Path(name, "first"), backend=InstantModel())

@@ -55,10 +55,10 @@ def log(
     as_json: options.Json = False,
 ) -> None:
     """List a run's scored decisions."""
-    from memtrader.api import open_run
     from memtrader.report.decision_views import LogView
+    from memtrader.runs.run import Run
 
-    lines = open_run(run).decisions(ticker, start=start, end=end, action=action, wrong=wrong, failed=failed)
+    lines = Run(run).decisions(ticker, start=start, end=end, action=action, wrong=wrong, failed=failed)
     if as_json:
         for line in lines:
             print_json(line)
@@ -73,10 +73,10 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show one decision: the memories recalled, the prompt, the reply and the outcome."""
-    from memtrader.api import open_run
     from memtrader.report.decision_views import show_view
+    from memtrader.runs.run import Run
 
-    day = open_run(run).decision(ticker, date)
+    day = Run(run).decision(ticker, date)
     if as_json:
         print_json(day)
     else:
@@ -99,19 +99,19 @@ def memory(
     as_json: options.Json = False,
 ) -> None:
     """List or search a run's memories, or show one with its life."""
-    from memtrader.api import open_run
     from memtrader.report.memory_views import life_view, memories_view
+    from memtrader.runs.run import Run
 
-    if ticker and ticker.isdecimal() and id_ is None and len(own := open_run(run).config.run.tickers) == 1:
+    if ticker and ticker.isdecimal() and id_ is None and len(own := Run(run).config.run.tickers) == 1:
         # Some exchanges' tickers are numbers.
         ticker, id_ = (ticker, None) if ticker in own else (own[0], int(ticker))
     if ticker and id_ is not None:
         if layer or search is not None or limit:
             raise ConfigError("An id names one memory, so --layer, --search and --limit have no use with it.")
-        one = open_run(run).memory(ticker, id_, as_of=as_of)
+        one = Run(run).memory(ticker, id_, as_of=as_of)
         print_findings(one if as_json else life_view(one), [])
         return
-    found = open_run(run).memories(ticker, as_of=as_of, layer=layer, forgotten=forgotten, search=search, limit=limit)
+    found = Run(run).memories(ticker, as_of=as_of, layer=layer, forgotten=forgotten, search=search, limit=limit)
     if as_json:
         for each in found:
             print_json(each)

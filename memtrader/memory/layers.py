@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
-from memtrader.llm.embeddings import Vector
 from memtrader.settings import Section
+
+if TYPE_CHECKING:
+    from memtrader.llm.embeddings import Vector
 
 MAX_IMPORTANCE = 100.0
 
@@ -96,7 +98,7 @@ class Memory:
     importance: float
     """As it stood on the day `since`. Decay from then on is computed, never stored."""
     since: int
-    vector: Vector = field(compare=False, repr=False)
+    vector: "Vector" = field(compare=False, repr=False)
     alive: bool = True
     outcome: float | None = None
     """Of a lesson: the stock's return that it tells of."""

@@ -9,14 +9,17 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tomli_w
 from filelock import FileLock, Timeout
 
 from memtrader.errors import RunFolderError
 from memtrader.runs.config import Config
-from memtrader.runs.desk import Standing
 from memtrader.runs.journal import Journal, Manifest
+
+if TYPE_CHECKING:
+    from memtrader.runs.desk import Standing
 
 OWN_DATA = Path("data")
 OWN_PROMPTS = Path("prompts")
@@ -43,7 +46,7 @@ class RunFolder:
             raise RunFolderError(f"{path} already exists and is never overwritten. Choose another --out{resume}")
         return folder
 
-    def create(self, manifest: Manifest, inherited: Mapping[str, Standing], data: Path | None = None) -> None:
+    def create(self, manifest: Manifest, inherited: Mapping[str, "Standing"], data: Path | None = None) -> None:
         """The folder appears whole or not at all. `data` is a dataset to keep inside it."""
         target = self.path.resolve()
         draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))

@@ -1,17 +1,21 @@
 """Starts agents from another run's memory, which is read from that run's journal."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 
+from memtrader.agent.agent import AgentState
 from memtrader.errors import ConfigError
 from memtrader.market.dataset import Dataset
 from memtrader.market.view import Past
+from memtrader.memory.layers import Memory
 from memtrader.runs.changes import difference
 from memtrader.runs.config import Config, RunConfig
 from memtrader.runs.desk import Standing
 from memtrader.runs.folder import RunFolder
+from memtrader.runs.journal import Journal
 from memtrader.runs.plan import Plan, make_plan
 
 log = logging.getLogger(__name__)
@@ -36,7 +40,7 @@ class Inheritance:
             for ticker in tickers:
                 query = "SELECT date, number, made_at FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1"
                 for day, number, made_at in journal.rows(query, ticker):
-                    standing = journal.standing(ticker, [m for m in journal.memories(ticker) if m.alive])
+                    standing = standing_in(journal, ticker, [m for m in journal.memories(ticker) if m.alive])
                     self._estates[ticker] = _Estate(
                         standing, date.fromisoformat(day), number, datetime.fromisoformat(made_at)
                     )
@@ -92,3 +96,12 @@ def begin(config: Config) -> tuple[Plan, Inheritance | None]:
     if config.agent.mask and not inheritance.is_masked:
         raise ConfigError(f"The memories of {run.memory_from} are not masked, so they would undo agent.mask.")
     return inheritance.plan(run), inheritance
+
+
+def standing_in(journal: Journal, ticker: str, live: Sequence[Memory]) -> Standing:
+    """Where a run left its agent, for itself or an heir to go on from."""
+    read = frozenset(row[0] for row in journal.rows("SELECT fingerprint FROM documents WHERE ticker = ?", ticker))
+    (last_id,) = journal.rows("SELECT coalesce(max(id), 0) FROM memories WHERE ticker = ?", ticker)[0]
+    for day, state in journal.rows("SELECT date, state FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1", ticker):
+        return Standing(live, last_id + 1, Past(date.fromisoformat(day), read), AgentState.model_validate_json(state))
+    return Standing(live, last_id + 1, Past(None, read))

@@ -11,23 +11,22 @@ from contextlib import contextmanager
 from dataclasses import astuple
 from datetime import date
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from pydantic import BaseModel
 
-from memtrader.agent.agent import AgentState
 from memtrader.errors import MemtraderError, RunFolderError
-from memtrader.llm.client import Exchange
-from memtrader.llm.embeddings import Vector
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
-from memtrader.market.view import Past
-from memtrader.memory.bank import MemoryEvent
 from memtrader.memory.layers import Layer, Memory
 from memtrader.runs.config import Config
-from memtrader.runs.desk import AgentDay, Standing
 from memtrader.runs.plan import Origin
+
+if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
+    from memtrader.llm.client import Exchange
+    from memtrader.llm.embeddings import Vector
+    from memtrader.memory.bank import MemoryEvent
+    from memtrader.runs.desk import AgentDay, Standing
 
 FORMAT = 1
 TITLE = 200
@@ -109,15 +108,6 @@ class Journal:
         (last,) = self.rows("SELECT max(date) FROM days")[0]
         return date.fromisoformat(last) if last else None
 
-    def standing(self, ticker: str, live: Sequence[Memory]) -> Standing:
-        read = frozenset(row[0] for row in self.rows("SELECT fingerprint FROM documents WHERE ticker = ?", ticker))
-        (last_id,) = self.rows("SELECT coalesce(max(id), 0) FROM memories WHERE ticker = ?", ticker)[0]
-        for day, state in self.rows("SELECT date, state FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1", ticker):
-            return Standing(
-                live, last_id + 1, Past(date.fromisoformat(day), read), AgentState.model_validate_json(state)
-            )
-        return Standing(live, last_id + 1, Past(None, read))
-
     def bars(self, ticker: str) -> list[tuple[Bar, float]]:
         """Each as it was read, with its scale."""
         rows = self.rows("SELECT date, open, close, scale FROM bars WHERE ticker = ? ORDER BY date", ticker)
@@ -128,6 +118,8 @@ class Journal:
 
     def memories(self, ticker: str, inherited: bool = False) -> list[Memory]:
         """Every memory, as its last change left it. Or those that were `inherited`, as they came."""
+        import numpy as np
+
         rows = self.rows(
             """SELECT memories.*, change, layer, importance, since FROM memories JOIN (
                    SELECT max(id), memory, change, layer, importance, since FROM memory_events
@@ -159,11 +151,13 @@ class Journal:
         # The benchmark's may be there already, from when another ticker lived the day.
         self._insert("bars", [(t, str(bar.day), bar.open, bar.close, scales[t]) for t, bar in bars], "OR IGNORE")
 
-    def add_inheritance(self, day: date, ticker: str, standing: Standing) -> None:
+    def add_inheritance(self, day: date, ticker: str, standing: "Standing") -> None:
+        from memtrader.memory.bank import MemoryEvent
+
         self._write_memories(str(day), ticker, [MemoryEvent("inherited", memory) for memory in standing.memories])
         self._insert("documents", [(ticker, fingerprint, *[None] * 6) for fingerprint in sorted(standing.past.read)])
 
-    def add_day(self, day: date, scored: bool, agents: Mapping[str, AgentDay]) -> None:
+    def add_day(self, day: date, scored: bool, agents: Mapping[str, "AgentDay"]) -> None:
         for ticker, agent in agents.items():
             key, settled = (str(day), ticker), agent.observation.settled
             self._write_decision(key, scored, agent)
@@ -175,7 +169,7 @@ class Journal:
                 [(str(o.decision.day), ticker, str(day), o.change, o.gap, o.right, m.id) for o, m in settled],
             )
 
-    def _write_decision(self, key: tuple[str, str], scored: bool, agent: AgentDay) -> None:
+    def _write_decision(self, key: tuple[str, str], scored: bool, agent: "AgentDay") -> None:
         seen, verdict = agent.observation, agent.verdict
         answer = verdict.answer
         row = (
@@ -200,7 +194,7 @@ class Journal:
         ]
         self._insert("recalled", recalled)
 
-    def _write_exchanges(self, key: tuple[str, str], exchanges: Sequence[Exchange]) -> None:
+    def _write_exchanges(self, key: tuple[str, str], exchanges: Sequence["Exchange"]) -> None:
         openings, rows = {}, []
         for exchange in exchanges:
             opening, mark, rest = (as_json(exchange.request) or "").rpartition('{"role"')
@@ -210,13 +204,13 @@ class Journal:
         self._insert("openings", openings.items(), "OR IGNORE")
         self._insert("short_exchanges", rows)
 
-    def _write_documents(self, day: str, ticker: str, agent: AgentDay) -> None:
+    def _write_documents(self, day: str, ticker: str, agent: "AgentDay") -> None:
         fates, remembered = agent.observation.delivery.fates, agent.observation.remembered
         for key, document in {document.fingerprint: document for document in agent.documents}.items():
             about = (document.published.isoformat(), document.kind.value, (document.title or document.text)[:TITLE])
             self._insert("documents", [(ticker, key, day, *about, fates.get(key, "too_old"), remembered.get(key))])
 
-    def _write_memories(self, day: str, ticker: str, events: Sequence[MemoryEvent]) -> None:
+    def _write_memories(self, day: str, ticker: str, events: Sequence["MemoryEvent"]) -> None:
         born = [event.memory for event in events if event.change in ("born", "inherited")]
         self._insert(
             "memories",
@@ -233,7 +227,7 @@ class Journal:
             self._db.execute(f"INSERT {if_present} INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
 
-def _bytes(vector: Vector) -> bytes:
+def _bytes(vector: "Vector") -> bytes:
     return vector.astype("<f4").tobytes()
 
 

@@ -18,7 +18,7 @@ from memtrader.runs.config import Config, Settings
 from memtrader.runs.desk import Desk
 from memtrader.runs.equipment import Equipment, equip, open_models
 from memtrader.runs.folder import OWN_DATA, OWN_PROMPTS, RunFolder
-from memtrader.runs.inheritance import begin
+from memtrader.runs.inheritance import begin, standing_in
 from memtrader.runs.journal import Journal, Manifest
 from memtrader.runs.loop import DayLoop, Progress
 from memtrader.runs.plan import Plan, make_plan
@@ -108,7 +108,7 @@ class Writer:
         for warning in warnings:
             log.warning("%s", warning)
         with closing(self._open_store(config, journal)) as store:
-            standings = {t: journal.standing(t, store.memories(t, only_alive=True)) for t in config.run.tickers}
+            standings = {t: standing_in(journal, t, store.memories(t, only_alive=True)) for t in config.run.tickers}
             desk = Desk(config, plan, equipment, standings)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
