@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/memtrader demo
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-wheel: .venv/installed
 	$(PYTHON) -m venv --clear build/wheel

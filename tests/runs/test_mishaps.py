@@ -1,13 +1,12 @@
 """What may befall a run on its own machine."""
 
 import json
-import resource
+import os
 import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -16,7 +15,7 @@ from memtrader import resume_run
 from memtrader.llm.cache import Cache
 from tests.journals import contents, query
 from tests.models import Scripted
-from tests.processes import forked, status_of
+from tests.processes import ERR, OUT, forked, status_of
 
 
 @pytest.fixture
@@ -34,23 +33,13 @@ def calm(cli, server, arguments, tmp_path, monkeypatch):
     return contents(tmp_path / "calm")
 
 
-def start(*arguments, largest_file=resource.RLIM_INFINITY):
-    def prepare():
-        for stop in (signal.SIGINT, signal.SIGHUP):  # A shell or nohup may have its jobs ignore them.
-            signal.signal(stop, signal.SIG_DFL)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-
-    command = [sys.executable, "-m", "memtrader", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=prepare)
-
-
 def hold_decisions_from(server, count):
     reached, release = threading.Event(), threading.Event()
 
     def hold(_):
         if len(server.decisions) >= count:
             reached.set()
-            release.wait(120)
+            release.wait(240)
 
     server.on_decisions(hold)
     return reached, release
@@ -63,15 +52,17 @@ def test_a_signal_stops_cleanly_scores_the_days_so_far_and_says_how_to_go_on(
     cli, server, arguments, calm, tmp_path, stop, server_answers
 ):
     reached, release = hold_decisions_from(server, 9)
-    process = start(*arguments, "my run")
+    process = forked(*arguments, "my run")
     assert reached.wait(120)
-    process.send_signal(stop)
-    assert any("Waiting for the replies" in line for line in process.stderr)
+    os.kill(process.pid, stop)
+    while "Waiting for the replies" not in ERR.read_text():
+        assert process.is_alive()
+        time.sleep(0.01)
     if server_answers:
         release.set()
-    out, err = process.communicate(timeout=60)
+    status, out, err = status_of(process), OUT.read_text(), ERR.read_text()
     release.set()
-    assert (process.returncode, json.loads(out)["days"], "Traceback" in err) == (1, 4, False)
+    assert (status, json.loads(out)["days"], "Traceback" in err) == (1, 4, False)
     assert err.endswith("Interrupted. To continue: memtrader resume 'my run'\n")
     assert len((tmp_path / "my run/decisions.jsonl").read_text().splitlines()) == 8
     usage = json.loads(cli("resume", "my run", "--json").out)["usage"]
@@ -100,10 +91,9 @@ def test_a_disk_that_takes_no_more_stops_the_run_with_whole_days(
     monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / cache))
     with closing(Cache()) as held:
         held.put("head start", bytes(150_000))
-        process = start(*arguments, "run", largest_file=400_000)
-        _, err = process.communicate(timeout=120)
+        status, err = status_of(forked(*arguments, "run", largest_file=400_000)), ERR.read_text()
     error = err.splitlines()[-1]
-    assert (process.returncode, "Traceback" in err, error.startswith(f"Error: The {named}")) == (1, False, True)
+    assert (status, "Traceback" in err, error.startswith(f"Error: The {named}")) == (1, False, True)
     assert "disk has room" in error
     assert error.endswith("To continue: memtrader resume run")
     assert query(tmp_path / "run", "PRAGMA integrity_check") == [("ok",)]

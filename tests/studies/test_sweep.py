@@ -38,7 +38,8 @@ def test_a_sweep_gives_means_over_repeats_survives_a_failed_run_and_resumes(grid
         return decision("buy" if next(count) ** 2 % 7 < 2 else "sell") if asks_for_decision(body) else None
 
     server.intercept = answer
-    file = grid("repeats = 2", models='["openai:scripted", {name = "second", llm.model = "openai:flaky"}]')
+    twice = "repeats = 2\nwindows = [{end = 2024-01-31}]"
+    file = grid(twice, models='["openai:scripted", {name = "second", llm.model = "openai:flaky"}]')
     done = cli("sweep", file, "--jobs", 2, "--json")
     first = json.loads(done.out)
     assert (done.status, [bool(run["error"]) for run in first["runs"]]) == (1, [False, False, True, True])
@@ -67,7 +68,7 @@ def test_a_sweep_gives_means_over_repeats_survives_a_failed_run_and_resumes(grid
     assert (against_first["variant"], against_first["against"]) == ("second", "openai:scripted")
     assert against_first["gap"]["estimate"] == pytest.approx(252 * (sum(daily[2:]) - sum(daily[:2])) / 2)
 
-    without_the_second = run_sweep(grid("repeats = 2"))
+    without_the_second = run_sweep(grid(twice))
     assert without_the_second.trials == 4
     assert [run.deflated_sharpe for run in without_the_second.runs] == pytest.approx(
         [run["deflated_sharpe"] for run in whole["runs"][:2]]
