@@ -34,6 +34,8 @@ METRICS = {
     "bertscore": "BERTScore",
 }
 
+FEW_TEXTS = 30
+
 
 def answers_view(predictions: Sequence["Prediction"]) -> Iterator[RenderableType]:
     from memtrader.text.sentences import excerpt
@@ -110,6 +112,8 @@ def leakage_view(found: "Leakage") -> Iterator[RenderableType]:
         False: "Nothing here suggests a leak. A model that has seen both files equally would pass too.",
         None: "Without a reference model, the score says little.",
     }[found.model.suspicious]
+    if found.model.suspicious is False and (fewest := min(found.train_rows, found.test_rows)) < FEW_TEXTS:
+        yield f"But {fewest} text(s) are too few to show any but a gross leak."
 
 
 def _answer(each: "Prediction") -> Text:

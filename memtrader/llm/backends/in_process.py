@@ -42,7 +42,7 @@ class InProcessBackend(ABC):
 
 class TransformersBackend(InProcessBackend):
     def prepare(self) -> None:
-        require("local")
+        require("local", what=f"Unless --model or --config names a served model, {self._name}")
 
     def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
         return self._model.generate(requests)
