@@ -60,6 +60,12 @@ def import_(
         str | None, Option(metavar="TIME", help="When a filing became public, by default in New York's time.")
     ] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of text files, as in cp1250. Default: detected.")
+    ] = None,
+    exact_times: Annotated[
+        bool, Option("--exact-times", help="Keep a time of day that many documents share. Default: only their date.")
+    ] = False,
     replace: Replace = False,
     as_json: options.Json = False,
 ) -> None:
@@ -77,6 +83,8 @@ def import_(
         published=published,
         sheet=sheet,
         calendar=calendar,
+        encoding=encoding,
+        exact_times=exact_times,
     )
     changes = import_files(files, out, hints, calendar, replace)
     print_findings(changes.to_dict() if as_json else changes_view(changes), changes.warnings)

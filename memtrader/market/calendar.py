@@ -3,13 +3,17 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from functools import cache, partial
+from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from memtrader.errors import DataError
 from memtrader.rules import Moment
 
-SEVEN_DAY = "24/7"
+SEVEN_DAY, FIVE_DAY = "24/7", "24/5"
+FOREX = "FX"
+"""Weekdays that each begin at 17:00 in New York on the evening before."""
+_ROLLOVER = time(17, tzinfo=ZoneInfo("America/New_York"))
 LEAD = timedelta(minutes=30)
 LONGEST_CLOSURE = timedelta(days=14)
 _USUAL_PERIODS = {"XNYS": 252, SEVEN_DAY: 365}
@@ -19,23 +23,32 @@ _COUNTED_YEARS = range(2022, 2026)
 class Calendar:
     """An exchange's sessions from `first` to the one after `last`, together with any other day that has a bar."""
 
-    def __init__(self, name: str, first: date, last: date, bar_days: Collection[date] = ()) -> None:
-        build = partial(_exchange, name, date(first.year - 1, 12, 1))
-        try:
-            try:
-                exchange = build((last + LONGEST_CLOSURE).year)
-            except ValueError:  # Some exchanges' holidays are known only up to the end of a year.
-                exchange = build(last.year)
-        except ValueError as error:
-            raise DataError(f"The calendar {name} does not cover {first} to {last}: {error}") from error
-        self._zone = exchange.tz
-        self._hours: dict[date, tuple[datetime, datetime]] = {
-            session.date(): (opening.to_pydatetime(), closing.to_pydatetime())
-            for session, opening, closing in zip(exchange.sessions, exchange.opens, exchange.closes, strict=True)
-        }
-        self.extra_days = sorted(set(bar_days) - self._hours.keys())
-        for day in self.extra_days:
-            self._hours[day] = (self._at(day, exchange.open_times[-1][1]), self._at(day, exchange.close_times[-1][1]))
+    def __init__(
+        self, name: str, first: date, last: date, bar_days: Collection[date] = (), dates_zone: tzinfo | None = None
+    ) -> None:
+        """`dates_zone` is where the dates without a time may have been written, if not at the exchange."""
+        usual = _sample(name)
+        self._zone = usual.tz
+        self._dates_zone = dates_zone or usual.tz
+        start, end = date(first.year - 1, 12, 1), date((last + LONGEST_CLOSURE).year, 12, 31)
+        # Some exchanges' holidays are known only for certain years. Outside them every weekday counts.
+        known_from = max(start, usual.bound_min().date()) if usual.bound_min() else start
+        known_to = min(end, usual.bound_max().date()) if usual.bound_max() else end
+        self._hours: dict[date, tuple[datetime, datetime]] = {}
+        if known_from < known_to:
+            known = _exchange(name, known_from, known_to)
+            for session, opening, closing in zip(known.sessions, known.opens, known.closes, strict=True):
+                self._hours[session.date()] = (opening.to_pydatetime(), closing.to_pydatetime())
+        every = (start + timedelta(days=n) for n in range((end - start).days + 1))
+        unknown = {day for day in every if not known_from <= day <= known_to}
+        self.uncovered_days = sorted(unknown.intersection(bar_days))
+        self.extra_days = sorted(set(bar_days) - self._hours.keys() - unknown)
+        weekdays = (day for day in unknown if usual.weekmask[day.weekday()] == "1")
+        for day in (*weekdays, *self.uncovered_days, *self.extra_days):
+            opening = self._at(day + timedelta(days=usual.open_offset), usual.open_times[-1][1])
+            self._hours[day] = (opening, self._at(day + timedelta(days=usual.close_offset), usual.close_times[-1][1]))
+        if name == FOREX:
+            self._hours = {day: (_rollover(day - timedelta(days=1)), _rollover(day)) for day in self._hours}
         self.days = sorted(self._hours)
 
     def number(self, day: date) -> int:
@@ -62,7 +75,12 @@ class Calendar:
             return published.astimezone(UTC)
         if moment is Moment.CLOSE and published in self._hours:
             return self._hours[published][1]
-        return self.midnight(published + timedelta(days=1))
+        return self.end_of(published)
+
+    def end_of(self, day: date) -> datetime:
+        """At the exchange or where the dataset's dates were written, whichever is later."""
+        after = day + timedelta(days=1)
+        return max(self.midnight(after), datetime.combine(after, time(), self._dates_zone).astimezone(UTC))
 
     def midnight(self, day: date) -> datetime:
         return self._at(day, time())
@@ -84,17 +102,32 @@ def zone_of(name: str) -> tzinfo:
     return zone
 
 
+def trades_on_sundays(name: str) -> bool:
+    return bool(_sample(name).sessions.dayofweek.max() == 6)
+
+
+def usual_close(name: str) -> time:
+    """In the exchange's own zone."""
+    usual = _sample(name)
+    closing: time = time.max if usual.close_offset else usual.close_times[-1][1]
+    return closing
+
+
+def _rollover(day: date) -> datetime:
+    return datetime.combine(day, _ROLLOVER).astimezone(UTC)
+
+
 def _sample(name: str) -> Any:
-    return _exchange(name, date(_COUNTED_YEARS[0], 1, 1), _COUNTED_YEARS[-1])
+    return _exchange(name, date(_COUNTED_YEARS[0], 1, 1), date(_COUNTED_YEARS[-1], 12, 31))
 
 
 @cache
-def _exchange(name: str, start: date, last_year: int) -> Any:
+def _exchange(name: str, start: date, end: date) -> Any:
     """Building one takes a third of a second, so the callers ask for whole years, and share them."""
     import exchange_calendars
 
     try:
-        return exchange_calendars.get_calendar(name, start, date(last_year, 12, 31))
+        return exchange_calendars.get_calendar(FIVE_DAY if name == FOREX else name, start, end)
     except exchange_calendars.errors.InvalidCalendarName as error:
         raise DataError(
             f'There is no calendar {name!r}. Give an exchange such as "XNYS" or "XLON", or "24/7".'

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from itertools import pairwise
@@ -11,22 +11,19 @@ from typing import Any
 
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
-from memtrader.market.dataset import read_entries, read_quotes
-from memtrader.market.documents import AT_MIDNIGHT, REVISED, ZONELESS, Entry, Kind, stand_for_dates
+from memtrader.market.dataset import note_doubtful_times, read_entries, read_quotes
+from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import Layout
-from memtrader.market.prices import SUSPECT_RATIO, Jump, Quote, conflict, impossibility, jumps
+from memtrader.market.layout import Layout, ask_for_calendar
+from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
+from memtrader.market.reading.bar_days import EVENING
 from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
-from memtrader.market.reading.quotes import UNPRICED, UNREADABLE
-from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNTIMED
+from memtrader.market.reading.quotes import UNPRICED, UNREADABLE, UNSCALED
+from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNREVISED, UNTIMED
+from memtrader.market.stamps import AT_MIDNIGHT, AT_ONE_TIME, FINNHUB, PACIFIC, UNCORRECTED
 from memtrader.tables.cells import Place, PlacedError
 
-SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
-# The stock also moves on the day of its split.
-NEAR_A_SPLIT = 0.08
-# A fall of a third may be real, so a three-for-two split has to fit closely.
-NEAR_THREE_FOR_TWO = 0.025
-ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike"}
+ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike", "no_calendar", "not_daily"}
 _OF_FLAWS = {
     UNPRICED: ("no_close", "the row has no close, and is left out."),
     UNREADABLE: ("bad_value", "the high, low or volume is not a number."),
@@ -39,6 +36,13 @@ _OF_FLAWS = {
     ZONELESS: ("no_zone", "the time has no zone, and is read as UTC-12. Set timezone in dataset.toml."),
     REVISED: ("revised", "the document was revised over a day after it was published, and is shown only from then."),
     AT_MIDNIGHT: ("no_time", "the time is exactly midnight. If it is unknown, write the date alone."),
+    AT_ONE_TIME: ("shared_time", "much of the file has this same time of day. If it is unknown, write the date alone."),
+    PACIFIC: ("no_time", "the time is midnight in California, as Google News writes a date, so only the date counts."),
+    FINNHUB: ("retimed", "the time is Finnhub's, and is read by New York's clock and not as UTC."),
+    UNCORRECTED: ("early_time", "if release 0.1 fetched this from Finnhub, its time is hours early. Fetch it again."),
+    UNREVISED: ("no_date", "the time of the document's revision cannot be read, so it is left out."),
+    UNSCALED: ("bad_value", "the open has no plain close to be adjusted by, and is left out."),
+    EVENING: ("retimed", "the bar is stamped with the evening on which it opened, and counts for the day after."),
 }
 
 
@@ -116,7 +120,7 @@ class _TickerCheck:
             flaws = Flaws(keep_all=True)
             try:
                 if path in prices:
-                    yield from self._prices(read_quotes(layout, ticker, flaws))
+                    yield from self._prices(read_quotes(layout, ticker, flaws), flaws)
                 else:
                     yield from self._documents(read_entries(layout, ticker, path, flaws), flaws)
             except DataError as error:
@@ -125,7 +129,7 @@ class _TickerCheck:
             for flaw, places in flaws.places.items():
                 yield from (self._found(place, *_OF_FLAWS[flaw]) for place in places)
 
-    def _prices(self, quotes: Sequence[Quote]) -> Iterator[Finding]:
+    def _prices(self, quotes: Sequence[Quote], flaws: Flaws) -> Iterator[Finding]:
         by_day: dict[date, Quote] = {}
         for quote in quotes:
             if problem := impossibility(quote):
@@ -135,25 +139,39 @@ class _TickerCheck:
             elif first is not quote:
                 yield self._found(quote.place, "duplicate", f"it repeats {first.place.unit} {first.place.number}.")
         days = sorted(by_day)
-        name = self.coverage.calendar = self._layout.settings.calendar_of(self._ticker, days)
-        sessions = Calendar(name, days[0], days[-1]).days
-        for day in sessions[bisect_left(sessions, days[0]) : bisect_right(sessions, days[-1])]:
-            self.coverage.count(day, "trading_days")
+        bars, start = [by_day[day].bar for day in days], by_day[days[0]].place
         for day in days:
             self.coverage.count(day, "bars")
-        for day in sorted(by_day.keys() - set(sessions)):
+        name = self.coverage.calendar = self._layout.settings.calendar_of(self._ticker, bars, EVENING in flaws.places)
+        if problem := why_not_daily(bars):
+            yield self._found(start, "not_daily", problem)
+        elif name:
+            yield from self._sessions(name, by_day)
+        else:
+            yield self._found(start, "no_calendar", ask_for_calendar(self._ticker))
+        for day, problem, message in _breaks([by_day[day] for day in days if by_day[day].is_in_range]):
+            yield self._found(by_day[day].place, problem, message)
+
+    def _sessions(self, name: str, by_day: Mapping[date, Quote]) -> Iterator[Finding]:
+        days = sorted(by_day)
+        calendar = Calendar(name, days[0], days[-1], days)
+        sessions = sorted(set(calendar.days) - set(calendar.extra_days))
+        for day in calendar.uncovered_days[:1]:
+            message = f"the holidays of {name} are not known for {len(calendar.uncovered_days)} bar(s), first {day}."
+            yield self._found(by_day[day].place, "no_holidays", message)
+        for day in sessions[bisect_left(sessions, days[0]) : bisect_right(sessions, days[-1])]:
+            self.coverage.count(day, "trading_days")
+        for day in calendar.extra_days:
             yield self._found(by_day[day].place, "closed_day", f"{name} was closed on {day}. Is the calendar right?")
         for before, after in pairwise(days):
             if missing := sessions[bisect_right(sessions, before) : bisect_left(sessions, after)]:
                 span = f"{missing[0]} to {missing[-1]} ({len(missing)} trading days)" if missing[1:] else missing[0]
                 yield self._found(by_day[after].place, "gap", f"there is no bar for {span}.")
-        for day, problem, message in _breaks([by_day[day] for day in days if by_day[day].is_positive]):
-            yield self._found(by_day[day].place, problem, message)
 
     def _documents(self, entries: Iterator[Entry], flaws: Flaws) -> Iterator[Finding]:
-        today, total, at_midnight = datetime.now(UTC).date(), 0, []
+        today, times = datetime.now(UTC).date(), []
         for entry in entries:
-            document, total = entry.document(self._layout.settings.timezone, flaws), total + 1
+            document = entry.document(self._layout.settings.timezone, flaws)
             self.coverage.count(document.day, "news" if document.kind is Kind.NEWS else "filings")
             if (first := self._seen.setdefault(document.fingerprint, entry.place)) is not entry.place:
                 where = f"{first.unit} {first.number}" if first.path == entry.place.path else first
@@ -162,10 +180,8 @@ class _TickerCheck:
                 yield self._found(entry.place, "no_time", "the document has a date but no time.")
             if (document.day - today).days > 1 and not self._layout.settings.fictional:
                 yield self._found(entry.place, "future", f"the document is dated {document.day}, which is to come.")
-            if entry.is_at_midnight:
-                at_midnight.append(entry.place)
-        for place in at_midnight if stand_for_dates(len(at_midnight), total) else ():
-            flaws.add(AT_MIDNIGHT, place)
+            times.append(entry._replace(title="", text="", url=""))
+        note_doubtful_times(self._layout, self._ticker, times, flaws)
 
     def _found(self, place: Place, problem: str, message: str) -> Finding:
         return Finding(self._ticker, problem, place.path, place, message)
@@ -174,30 +190,14 @@ class _TickerCheck:
 def _breaks(quotes: Sequence[Quote]) -> Iterator[tuple[date, str, str]]:
     """Prices that leave the series for a day, and those after which it goes on at another level."""
     position = {quote.day: n for n, quote in enumerate(quotes)}
-    found = [
-        jump for jump in jumps([quote.bar for quote in quotes], 1.4) if _size(jump) > SUSPECT_RATIO or _split(jump)
-    ]
+    found = list(jumps([quote.bar for quote in quotes]))
     while found:
         jump = found.pop(0)
         moves = f"from {jump.before:.7g} to {jump.after:.7g} on {jump.day}"
         is_next = found and position[found[0].day] - position[jump.day] <= 1
-        if is_next and _size(Jump(jump.day, jump.before, found[0].after)) < 1.3:
+        if is_next and Jump(jump.day, jump.before, found[0].after).size < 1.3:
             yield jump.day, "spike", f"the price jumps {moves}, and back to {found.pop(0).after:.7g}. A typing error?"
-        elif split := _split(jump):
+        elif split := jump.split:
             yield jump.day, "split", f"the price goes {moves}, like a {split} split that has not been adjusted for."
         else:
             yield jump.day, "jump", f"the price jumps {moves}."
-
-
-def _size(jump: Jump) -> float:
-    return max(jump.before / jump.after, jump.after / jump.before)
-
-
-def _split(jump: Jump) -> str | None:
-    size, is_fall = _size(jump), jump.after < jump.before
-    if is_fall and abs(size / 1.5 - 1) <= NEAR_THREE_FOR_TWO:
-        return "3-for-2"
-    nearest = min(SPLITS, key=lambda shares: abs(size / shares - 1))
-    if abs(size / nearest - 1) > NEAR_A_SPLIT:
-        return None
-    return f"{nearest}-for-1" if is_fall else f"1-for-{nearest}"

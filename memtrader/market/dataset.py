@@ -1,5 +1,6 @@
 """A dataset folder: its settings, and each ticker's bars and documents."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -7,11 +8,14 @@ from pathlib import Path
 
 from memtrader.errors import DataError
 from memtrader.market.calendar import SEVEN_DAY, Calendar, periods_per_year
-from memtrader.market.documents import Document, Entry, Kind, documents_of
+from memtrader.market.documents import Document, Entry, Kind
+from memtrader.market.fetching.ledger import Ledger
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import Layout
-from memtrader.market.prices import Bar, Quote, one_a_day
+from memtrader.market.layout import Layout, ask_for_calendar
+from memtrader.market.prices import Bar, Quote, one_a_day, why_not_daily
+from memtrader.market.reading.bar_days import EVENING
 from memtrader.market.reading.source import Source
+from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,19 @@ def read_entries(layout: Layout, ticker: str, path: Path, flaws: Flaws) -> Itera
         yield from (entry for _, entry in Source(path, layout.hints(ticker), flaws, prices=False).documents())
 
 
+def note_doubtful_times(layout: Layout, ticker: str, entries: Sequence[Entry], flaws: Flaws) -> None:
+    for entry, doubt in doubtful_times(entries, len(entries)):
+        flaws.add(doubt, entry.place)
+    try:
+        spans = Ledger.load(layout.folder).uncorrected(ticker)
+    except DataError as error:  # No backtest needs the ledger.
+        flaws.notes.append(str(error))
+        return
+    for entry in filter(may_be_uncorrected, entries if spans else ()):
+        if any(first <= entry.day <= last for first, last in spans):
+            flaws.add(UNCORRECTED, entry.place)
+
+
 class Dataset:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
@@ -54,6 +71,7 @@ class Dataset:
         self.settings = self._layout.settings
         self.warnings: list[str] = []
         self._bars: dict[str, list[Bar]] = {}
+        self._calendars: dict[str, str | None] = {}
 
     @property
     def tickers(self) -> list[str]:
@@ -70,6 +88,7 @@ class Dataset:
         if ticker not in self._bars:
             flaws = Flaws()
             self._bars[ticker] = [quote.bar for quote in one_a_day(read_quotes(self._layout, ticker, flaws))]
+            self._calendars[ticker] = self.settings.calendar_of(ticker, self._bars[ticker], EVENING in flaws.places)
             self.warnings += flaws.warnings()
             if len(self._bars[ticker]) > 1 and self._is_still_trading(ticker):
                 day = self._bars[ticker].pop().day
@@ -84,10 +103,24 @@ class Dataset:
             return None
         if ticker and ticker not in self.tickers:
             self.warnings.append(f"The benchmark {ticker} has no prices/{ticker}.csv, so it is left out.")
-        return ticker if ticker in self.tickers else None
+        if not ticker or ticker not in self.tickers:
+            return None
+        if problem := why_not_daily(self.bars(ticker)):
+            self.warnings.append(f"The benchmark {ticker} is left out: {problem}")
+        return None if problem else ticker
+
+    def check_daily(self, ticker: str, first: date, last: date) -> None:
+        """With the bars just outside the window, so that a short one cannot hide their size."""
+        days = [bar.day for bar in self.bars(ticker)]
+        around = self.bars(ticker)[max(0, bisect_left(days, first) - 2) : bisect_right(days, last) + 2]
+        if problem := why_not_daily(around):
+            raise DataError(f"{ticker}: {problem}")
 
     def calendar_name(self, ticker: str) -> str:
-        return self.settings.calendar_of(ticker, [bar.day for bar in self.bars(ticker)])
+        self.bars(ticker)
+        if not (name := self._calendars[ticker]):
+            raise DataError(ask_for_calendar(ticker))
+        return name
 
     def periods_per_year(self, tickers: list[str]) -> int:
         return periods_per_year(set(map(self.calendar_name, tickers)))
@@ -96,14 +129,23 @@ class Dataset:
         """It covers the ticker's bars, and reaches back to `since`, by ten years at most."""
         days = [bar.day for bar in self.bars(ticker)]
         first = max(min(days[0], since), days[0] - timedelta(days=10 * 365))
-        return Calendar(self.calendar_name(ticker), first, days[-1], days)
+        calendar = Calendar(name := self.calendar_name(ticker), first, days[-1], days, self.settings.timezone)
+        if uncovered := calendar.uncovered_days:
+            warning = (
+                f"{ticker} has {len(uncovered)} bar(s) in years for which the holidays of {name} are not known, first "
+                f"on {uncovered[0]}. There, weekdays and the bars' own days count as trading days, at the usual hours."
+            )
+            self.warnings += [] if warning in self.warnings else [warning]
+        return calendar
 
     def history(self, ticker: str) -> History:
         bars, name = self.bars(ticker), self.calendar_name(ticker)
         documents: list[Document] = []
         for path in self._layout.document_files.get(ticker, []):
             flaws = Flaws()
-            documents += documents_of(read_entries(self._layout, ticker, path, flaws), self.settings.timezone, flaws)
+            entries = list(read_entries(self._layout, ticker, path, flaws))
+            documents += [entry.document(self.settings.timezone, flaws) for entry in entries]
+            note_doubtful_times(self._layout, ticker, entries, flaws)
             self.warnings += flaws.warnings()
         for path in (path for path in self._layout.unread if path.stem.upper() == ticker):
             self.warnings.append(f"{path.parent.name}/{path.name} is not read. Try memtrader data import on it.")
@@ -119,7 +161,8 @@ class Dataset:
         return History(ticker, self.settings.names.get(ticker, ticker), bars, documents, calendar)
 
     def _is_still_trading(self, ticker: str) -> bool:
-        return not self.settings.fictional and is_still_trading(self.calendar_name(ticker), self._bars[ticker][-1].day)
+        name = None if self.settings.fictional else self._calendars[ticker]
+        return name is not None and is_still_trading(name, self._bars[ticker][-1].day)
 
 
 def is_still_trading(calendar: str, day: date) -> bool:

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
 
+from memtrader.market.calendar import Calendar
 from memtrader.market.flaws import Flaws
+from memtrader.rules import Moment
 from memtrader.tables.cells import Place
 from memtrader.tables.columns import plain_name
 from memtrader.tables.dates import with_zone
@@ -37,10 +38,6 @@ SENTIMENTS = ("positive", "negative", "neutral")
 
 ZONELESS = "document(s) have a time with no zone, read as UTC-12, the latest there is; set timezone in dataset.toml"
 REVISED = "document(s) were revised more than a day after they were published, and are shown only from then"
-AT_MIDNIGHT = (
-    "document(s) are stamped at exactly midnight. If their real times are unknown, write the date alone, or the agent "
-    "reads them before they were published"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +48,12 @@ class Document:
     title: str
     text: str
     sentiment: str | None = None
+    not_before: tuple[date | datetime, ...] = ()
+    """Moments, or days to their end, that hold it back. They leave the fingerprint that stored runs know it by."""
+
+    def known_by(self, calendar: Calendar, moment: Moment) -> datetime:
+        held = (at.astimezone(UTC) if isinstance(at, datetime) else calendar.end_of(at) for at in self.not_before)
+        return max([calendar.known_by(self.published, moment), *held])
 
     @property
     def day(self) -> date:
@@ -72,10 +75,15 @@ class Entry(NamedTuple):
     kind: Kind
     title: str
     text: str
-    updated: datetime | None = None
+    updated: date | datetime | None = None
     sentiment: str = ""
     source: str = ""
     url: str = ""
+    corrected: date | datetime | None = None
+    """When it really appeared, where its source is known to write an earlier time."""
+
+    def as_corrected(self) -> "Entry":
+        return self._replace(published=self.corrected, corrected=None) if self.corrected else self
 
     @property
     def day(self) -> date:
@@ -85,10 +93,6 @@ class Entry(NamedTuple):
     def is_zoneless(self) -> bool:
         return isinstance(self.published, datetime) and self.published.tzinfo is None
 
-    @property
-    def is_at_midnight(self) -> bool:
-        return isinstance(self.published, datetime) and self.published.time() == time()
-
     def document(self, zone: tzinfo | None, flaws: Flaws) -> Document:
         """`zone` is that of times written without one."""
         published = self.published
@@ -96,32 +100,20 @@ class Entry(NamedTuple):
             published = with_zone(published, zone)
             if zone is None:
                 flaws.add(ZONELESS, self.place)
-        if self.updated:
-            # The text is the revised one, which may tell of what happened in between.
+        held = [self.corrected] if self.corrected else []
+        # The text is the revised one, which may tell of what happened in between.
+        if isinstance(self.updated, datetime):
             updated = with_zone(self.updated, zone)
+            held += [updated, updated.date()] if updated.time() == time() else [updated]
             delay = updated - published if isinstance(published, datetime) else updated.date() - published
-            if delay > timedelta(days=1):
-                flaws.add(REVISED, self.place)
             if delay > timedelta():
                 published = updated if isinstance(published, datetime) else updated.date()
-        return Document(published, self.kind, self.title, self.text, self.sentiment or None)
-
-
-def stand_for_dates(at_midnight: int, total: int) -> bool:
-    """Whether a file has more times of exactly midnight than real news would."""
-    return at_midnight > max(1, total / 10)
-
-
-def documents_of(entries: Iterable[Entry], zone: tzinfo | None, flaws: Flaws) -> list[Document]:
-    documents, at_midnight = [], []
-    for entry in entries:
-        documents.append(entry.document(zone, flaws))
-        if entry.is_at_midnight:
-            at_midnight.append(entry.place)
-    if stand_for_dates(len(at_midnight), len(documents)):
-        for place in at_midnight:
-            flaws.add(AT_MIDNIGHT, place)
-    return documents
+        else:
+            held += [self.updated] if self.updated else []
+            delay = (self.updated or self.day) - self.day
+        if delay > timedelta(days=1):
+            flaws.add(REVISED, self.place)
+        return Document(published, self.kind, self.title, self.text, self.sentiment or None, tuple(held))
 
 
 def _date_of(moment: date | datetime) -> date:

@@ -13,12 +13,13 @@ from filelock import FileLock, Timeout
 
 from memtrader.cache_folder import cache_folder
 from memtrader.errors import DataError, MemtraderError
+from memtrader.market.calendar import FOREX
 from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
 from memtrader.market.documents import Entry, Kind
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout
+from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout, ask_for_calendar
 from memtrader.market.merging import merge
-from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings
+from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings, why_not_daily
 from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
 from memtrader.tables.files import read_text
 
@@ -104,12 +105,18 @@ class Edit:
                 self.quotes(ticker)
             self._quotes[ticker] = []
 
-    def add_quotes(self, ticker: str, quotes: Iterable[Quote]) -> None:
+    def add_quotes(self, ticker: str, quotes: Iterable[Quote], opens_in_the_evening: bool = False) -> None:
         old, new, warnings = self.quotes(ticker), one_a_day(quotes), self.changes.warnings
-        calendar = self._settings.get(("calendars", ticker)) or self.layout.settings.calendar_of(
-            ticker, [quote.day for quote in new]
-        )
-        if is_still_trading(calendar, new[-1].day):
+        bars = [quote.bar for quote in new]
+        given = self._settings.get(("calendars", ticker))
+        calendar = given or self.layout.settings.calendar_of(ticker, bars, opens_in_the_evening)
+        if calendar == FOREX:  # The stored bars have only dates, which would no longer tell.
+            self.set_default("calendars", ticker, calendar)
+        if problem := why_not_daily(bars):
+            warnings.append(f"{ticker}: {problem}")
+        if not calendar:
+            warnings.append(ask_for_calendar(ticker))
+        elif is_still_trading(calendar, new[-1].day):
             warnings.append(f"{ticker}: the market has not closed on {new.pop().day}, so that day's bar is left out.")
         if new:
             merged = merge(ticker, old, new)
@@ -128,8 +135,9 @@ class Edit:
         if ticker not in self._seen:
             files = self.layout.document_files.get(ticker, [])
             stored = (old for path in files for old in read_entries(self.layout, ticker, path, Flaws()))
-            self._seen[ticker] = {mark for old in stored for mark in _marks(old)}
+            self._seen[ticker] = {mark for old in stored for mark in _marks(old.as_corrected())}
             self.changes.tickers.setdefault(ticker, Added())
+        entry = entry.as_corrected()
         added, marks = self.changes.tickers[ticker], _marks(entry)
         added.covers(entry.day)
         if not self._seen[ticker].isdisjoint(marks):

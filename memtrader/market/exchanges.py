@@ -1,9 +1,9 @@
-"""What a ticker's suffix says about where it trades. The suffixes and the benchmarks' symbols are Yahoo's."""
+"""What a ticker's suffix says about where it trades. Most suffixes, and the benchmarks' symbols, are Yahoo's."""
 
 import re
 from typing import NamedTuple
 
-from memtrader.market.calendar import SEVEN_DAY
+from memtrader.market.calendar import FIVE_DAY, SEVEN_DAY
 
 
 class Exchange(NamedTuple):
@@ -35,6 +35,7 @@ _BY_SUFFIX = {
     "OL": Exchange("XOSL", None),
     "PA": Exchange("XPAR", "^FCHI"),
     "SA": Exchange("BVMF", "^BVSP"),
+    "SH": Exchange("XSHG", "000001.SS"),
     "SI": Exchange("XSES", "^STI"),
     "SS": Exchange("XSHG", "000001.SS"),
     "ST": Exchange("XSTO", "^OMX"),
@@ -43,7 +44,11 @@ _BY_SUFFIX = {
     "T": Exchange("XTKS", "^N225"),
     "TO": Exchange("XTSE", "^GSPTSE"),
     "TW": Exchange("XTAI", "^TWII"),
+    "TWO": Exchange("XTAI", "^TWII"),
+    "V": Exchange("XTSE", "^GSPTSE"),
     "VI": Exchange("XWBO", "^ATX"),
+    "XSHE": Exchange("XSHG", "399001.SZ"),
+    "XSHG": Exchange("XSHG", "000001.SS"),
 }
 _BY_PREFIX = dict.fromkeys(("", "NASDAQ", "NYSE", "AMEX", "NYSEARCA", "OTC"), "") | {
     "CRYPTO": "-USD",
@@ -57,18 +62,27 @@ _US_SUFFIX = re.compile(r"\.(?:US|O|OQ|N)$| U[SNW](?: EQUITY)?$")
 _LEGAL_FORM = re.compile(
     r"(?:[,\s]+(?:inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$", re.I
 )
+# A class of shares, a unit, a warrant or a preferred share in the United States, as in BRK.B.
+_US_CLASS = re.compile(r"\.(?:[A-CKU]|UN|W[ST]?|PR\.?[A-Z]?)$")
+_COIN = re.compile(r"\w+-(?:USD[TC]?|EUR|GBP|JPY|KRW|CAD|AUD|INR|BTC|ETH)|\w{2,}USD[TC]")
 _TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 
 
 def exchange_of(ticker: str) -> Exchange | None:
     """None where the ticker does not tell, as with those of the United States."""
-    if re.fullmatch(r"\w+-(?:USD|USDT|EUR|GBP)", ticker):
+    if _COIN.fullmatch(ticker):
         return Exchange(SEVEN_DAY, "BTC-USD")
     if ticker.endswith("=X"):
-        return Exchange("24/5", None)
+        return Exchange(FIVE_DAY, None)
     _, dot, suffix = ticker.rpartition(".")
     of_index = next((exchange for exchange in _BY_SUFFIX.values() if exchange.benchmark == ticker), None)
     return of_index or (_BY_SUFFIX.get(suffix) if dot else None)
+
+
+def may_be_american(ticker: str) -> bool:
+    """No ticker of the United States is a number, or has an exchange's suffix."""
+    symbol = _US_CLASS.sub("", _US_SUFFIX.sub("", ticker))
+    return "." not in symbol and not re.match(r"\d|(?:SH|SZ|BJ|HK)[_-]?\d{4}", symbol)
 
 
 def ticker_in(text: str) -> str | None:
@@ -79,8 +93,8 @@ def ticker_in(text: str) -> str | None:
 
 
 def same_ticker(one: str, other: str) -> bool:
-    """Vendors write BRK.B or BRK-B, and BTCUSD or BTC-USD."""
-    return one == other or re.sub(r"[._-]", "", one) == re.sub(r"[._-]", "", other)
+    """Vendors write BRK.B or BRK-B, BTCUSD or BTC-USD, and .SH or .SS for Shanghai."""
+    return one == other or len({re.sub(r"[._-]", "", re.sub(r"\.SH$", ".SS", each)) for each in (one, other)}) == 1
 
 
 def short_name(name: str) -> str:

@@ -9,22 +9,38 @@ from zoneinfo import ZoneInfo
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.market.calendar import zone_of
-from memtrader.market.documents import KINDS, Kind, stand_for_dates
+from memtrader.market.documents import KINDS, Kind
 from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.exchanges import same_ticker, ticker_in
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout
+from memtrader.market.reading.bar_days import EVENING
 from memtrader.market.reading.fields import MAPPABLE
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import TickerNeededError
 from memtrader.market.reading.source import Source
+from memtrader.market.stamps import (
+    AT_MIDNIGHT,
+    AT_ONE_TIME,
+    day_of,
+    doubtful_times,
+    from_google,
+    is_after_the_close,
+    is_round,
+)
 from memtrader.tables.columns import plain_name
 from memtrader.tables.dates import DateOrder, read_moment
-from memtrader.tables.files import Form, form_of
+from memtrader.tables.files import Form, encoding_named, form_of
 from memtrader.tables.numbers import MARKS
 
 _WORDS = {"DATA", "NEWS", "PRICE", "PRICES", "DAILY", "EXPORT", "QUOTES", "STOCK", "STOCKS", "TEST", "TRAIN"}
-AS_DATES = "document(s) are stamped at exactly midnight, which is taken to mean that only their date is known"
+_AS_DATES = {
+    AT_MIDNIGHT: "document(s) are stamped at exactly midnight, which is taken to mean that only their date is known",
+    AT_ONE_TIME: (
+        "document(s) share one time of day, which is taken to mean that only their date is known. If it is their real "
+        "time, import them with --exact-times instead"
+    ),
+}
 
 
 def import_files(
@@ -57,6 +73,8 @@ def hints_from(
     published: str | None,
     sheet: str | None,
     calendar: str | None,
+    encoding: str | None = None,
+    exact_times: bool = False,
 ) -> Hints:
     """Checks the command's options. Where one is left out, the dataset's own setting holds."""
     settings = Layout(out).settings
@@ -67,10 +85,11 @@ def hints_from(
         raise ConfigError(f"--ticker {ticker!r} is not a ticker. Give one, such as MSFT or 7203.T.")
     if kind and plain_name(kind) not in KINDS:
         raise ConfigError(f"--kind is one of {', '.join(Kind)}, not {kind!r}.")
-    zone = zone_of(calendar.upper()) if calendar else None
+    if calendar:
+        zone_of(calendar.upper())  # Refuses a name that is no calendar's.
     mark = decimal or settings.decimal
     return Hints(
-        exchange_zone=(lambda _: zone) if zone else settings.zone_of,
+        calendar_of=(lambda _: calendar.upper()) if calendar else settings.calendar_of,
         ticker=ticker and ticker_in(ticker),
         columns=_columns(columns),
         date_order=DateOrder(date_order) if date_order else settings.date_order,
@@ -79,24 +98,15 @@ def hints_from(
         kind=KINDS[plain_name(kind)] if kind else None,
         published=_published(published) if published else None,
         sheet=sheet,
+        encoding=encoding and encoding_named(encoding),
+        exact_times=exact_times,
     )
 
 
 def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_prices: bool) -> None:
     flaws = Flaws()
-    source, total, at_midnight = Source(path, hints, flaws), 0, []
-    for ticker, entry in source.documents():
-        total += 1
-        if entry.is_at_midnight:
-            at_midnight.append((ticker, entry))
-        else:
-            edit.add_entry(ticker, entry, flaws)
-    are_dates = stand_for_dates(len(at_midnight), total)
-    for ticker, entry in at_midnight:
-        if are_dates and isinstance(entry.published, datetime):
-            flaws.add(AS_DATES, entry.place)
-            entry = entry._replace(published=entry.published.date())
-        edit.add_entry(ticker, entry, flaws)
+    source = Source(path, hints, flaws)
+    total = _add_documents(source, hints, edit, flaws)
     quotes = source.quotes()
     if not total and not quotes:
         raise DataError(" ".join([f"{path} has no prices or documents to import.", *flaws.warnings()]))
@@ -113,7 +123,27 @@ def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_
             edit.set("calendars", ticker, calendar.upper())
         if replace_prices:
             edit.drop_quotes(ticker)
-        edit.add_quotes(ticker, own)
+        edit.add_quotes(ticker, own, opens_in_the_evening=EVENING in flaws.places)
+
+
+def _add_documents(source: Source, hints: Hints, edit: Edit, flaws: Flaws) -> int:
+    total, held = 0, []
+    for ticker, entry in source.documents():
+        total += 1
+        if is_round(entry) and not hints.exact_times:
+            held.append((ticker, entry))
+        else:
+            edit.add_entry(ticker, entry, flaws)
+    doubts = {id(entry): doubt for entry, doubt in doubtful_times([entry for _, entry in held], total)}
+    for ticker, entry in held:
+        if (doubt := doubts.get(id(entry))) and isinstance(stamp := entry.published, datetime):
+            calendar = hints.calendar_of(ticker)
+            if doubt == AT_MIDNIGHT or not is_after_the_close(stamp, calendar):
+                flaws.add(_AS_DATES[doubt], entry.place)
+                day = stamp.tzinfo and from_google(stamp, calendar)
+                entry = entry._replace(published=day or day_of(stamp, calendar, stamp.date()))
+        edit.add_entry(ticker, entry, flaws)
+    return total
 
 
 def _ticker_in_name(path: Path, layout: Layout) -> str | None:

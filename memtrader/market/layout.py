@@ -1,7 +1,7 @@
 """Which files a dataset folder has, and what its dataset.toml says."""
 
 from collections.abc import Sequence
-from datetime import date, tzinfo
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, ValidationError, field_validator
 
 from memtrader.errors import DataError
-from memtrader.market.calendar import SEVEN_DAY, zone_of
-from memtrader.market.exchanges import NEW_YORK, exchange_of
+from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
+from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american
+from memtrader.market.prices import Bar
 from memtrader.market.reading.hints import Hints
 from memtrader.settings import Section, explain
 from memtrader.tables.dates import DateOrder
@@ -39,17 +40,20 @@ class DatasetSettings(Section):
     def _by_ticker(cls, given: dict[str, str]) -> dict[str, str]:
         return {ticker.upper(): value for ticker, value in given.items()}
 
-    def calendar_of(self, ticker: str, bar_days: Sequence[date] = ()) -> str:
-        exchange = exchange_of(ticker)
-        if name := self.calendars.get(ticker) or self.calendar or (exchange and exchange.calendar):
-            return name.upper()
-        return SEVEN_DAY if {5, 6} <= {day.weekday() for day in bar_days[:14]} else NEW_YORK.calendar
+    def calendar_of(self, ticker: str, bars: Sequence[Bar] = (), opens_in_the_evening: bool = False) -> str | None:
+        """None where the ticker is of some exchange that is not known. Any guess could show it the future."""
+        if given := self.calendars.get(ticker):
+            return given.upper()
+        exchange, first = exchange_of(ticker), bars[:15]
+        # A stock's Friday may have been copied into the weekend, which does not outweigh what the dataset says.
+        traded = [bar for before, bar in pairwise(first) if bar.close != before.close] if self.calendar else first[:14]
+        if not exchange and {5, 6} <= {bar.day.weekday() for bar in traded}:
+            return SEVEN_DAY
+        name = exchange.calendar if exchange else self.calendar or (may_be_american(ticker) and NEW_YORK.calendar)
+        return FOREX if name == FIVE_DAY and opens_in_the_evening else name.upper() if name else None
 
     def benchmark_of(self, ticker: str) -> str | None:
         return self.benchmarks.get(ticker, self.benchmark or "").upper() or None
-
-    def zone_of(self, ticker: str) -> tzinfo:
-        return zone_of(self.calendar_of(ticker))
 
 
 class Layout:
@@ -79,7 +83,15 @@ class Layout:
     def hints(self, ticker: str) -> Hints:
         settings = self.settings
         decimal = settings.decimal and MARKS[settings.decimal]
-        return Hints(settings.zone_of, ticker, date_order=settings.date_order, decimal=decimal, in_dataset=True)
+        return Hints(settings.calendar_of, ticker, date_order=settings.date_order, decimal=decimal, in_dataset=True)
+
+
+def ask_for_calendar(ticker: str) -> str:
+    return (
+        f"{ticker}'s exchange is not known, and another's hours could show the agent the future. Name its calendar, "
+        f'such as XHKG or XLON: import it with --calendar, or put "{ticker}" = "NAME" under [calendars] in '
+        f"{SETTINGS_FILE}."
+    )
 
 
 def _files(folder: Path) -> dict[str, list[Path]]:

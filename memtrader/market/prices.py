@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from memtrader.tables.cells import Place
@@ -11,7 +12,14 @@ from memtrader.tables.cells import Place
 # Just under the smallest common split, two for one.
 SUSPECT_RATIO = 1.8
 ROUNDING = 0.002
-NOT_ABOVE_ZERO = "a price must be above zero. Correct or remove the row."
+SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
+# The stock also moves on the day of its split.
+NEAR_A_SPLIT = 0.08
+# A fall of a third may be real, so a three-for-two split has to fit closely.
+NEAR_THREE_FOR_TWO = 0.025
+# Wide enough for the cheapest coin, and narrow enough that no return between two prices overflows.
+LOWEST, HIGHEST = 1e-15, 1e15
+OUT_OF_RANGE = f"a price must be above zero, from {LOWEST:g} to {HIGHEST:g}. Correct or remove the row."
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,8 @@ class Quote:
         return Bar(self.day, self.open, self.close)
 
     @property
-    def is_positive(self) -> bool:
-        return min(self.close, self.open or self.close) > 0
+    def is_in_range(self) -> bool:
+        return LOWEST <= self.close <= HIGHEST and LOWEST <= (self.open or self.close) <= HIGHEST
 
     def scaled(self, ratio: float) -> "Quote":
         opening, high, low = (price and price * ratio for price in (self.open, self.high, self.low))
@@ -51,21 +59,36 @@ class Jump(NamedTuple):
     before: float
     after: float
 
+    @property
+    def size(self) -> float:
+        return max(self.before / self.after, self.after / self.before)
+
+    @property
+    def split(self) -> str | None:
+        """The one that it looks like."""
+        is_fall = self.after < self.before
+        if is_fall and abs(self.size / 1.5 - 1) <= NEAR_THREE_FOR_TWO:
+            return "3-for-2"
+        nearest = min(SPLITS, key=lambda shares: abs(self.size / shares - 1))
+        if abs(self.size / nearest - 1) > NEAR_A_SPLIT:
+            return None
+        return f"{nearest}-for-1" if is_fall else f"1-for-{nearest}"
+
 
 def one_a_day(quotes: Iterable[Quote]) -> list[Quote]:
     """In order of time, without repeats. Raises for what no run could use."""
     by_day: dict[date, Quote] = {}
     for quote in quotes:
-        if not quote.is_positive:
-            raise quote.place.error(NOT_ABOVE_ZERO)
+        if not quote.is_in_range:
+            raise quote.place.error(OUT_OF_RANGE)
         if (first := by_day.setdefault(quote.day, quote)).bar != quote.bar:
             raise quote.place.error(conflict(first))
     return [by_day[day] for day in sorted(by_day)]
 
 
 def impossibility(quote: Quote) -> str | None:
-    if not quote.is_positive or min(quote.high or 1, quote.low or 1) < 0:
-        return NOT_ABOVE_ZERO
+    if not quote.is_in_range or min(quote.high or 1, quote.low or 1) < 0:
+        return OUT_OF_RANGE
     if (quote.volume or 0) < 0:
         return "the volume is negative."
     prices = {"high": quote.high, "open": quote.open, "close": quote.close, "low": quote.low}
@@ -78,13 +101,27 @@ def impossibility(quote: Quote) -> str | None:
 def conflict(first: Quote) -> str:
     return (
         f"{first.day} appears twice with different prices, first on {first.place.unit} {first.place.number}. "
-        "Keep one row a day: bars of an hour or a minute cannot be used."
+        "Keep one row a day: bars of an hour or a minute cannot be used. If a column tells several tickers apart, "
+        "import the file with --column ticker=HEADING."
     )
 
 
-def jumps(bars: Sequence[Bar], ratio: float = SUSPECT_RATIO) -> Iterator[Jump]:
+def jumps(bars: Sequence[Bar]) -> Iterator[Jump]:
     prices = [(bar.day, price) for bar in bars for price in (bar.open, bar.close) if price]
-    return (Jump(day, a, b) for (_, a), (day, b) in pairwise(prices) if max(a / b, b / a) > ratio)
+    large = (Jump(day, a, b) for (_, a), (day, b) in pairwise(prices) if max(a / b, b / a) > 1.4)
+    return (jump for jump in large if jump.size > SUSPECT_RATIO or jump.split)
+
+
+def why_not_daily(bars: Sequence[Bar]) -> str | None:
+    """Three gaps are the fewest in which one long holiday cannot pass for the rule."""
+    gaps = [(later.day - earlier.day).days for earlier, later in pairwise(bars)]
+    if len(gaps) < 3 or (usual := median_low(gaps)) < 5:
+        return None
+    size = "weekly" if usual <= 8 else "monthly" if 28 <= usual <= 31 else f"{usual} days apart"
+    return (
+        f"the bars from {bars[0].day} to {bars[-1].day} are {size}. Only daily bars can be used: a longer one's close "
+        "would be known too soon, and its return would count as one day's."
+    )
 
 
 def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date] = ()) -> list[str]:
@@ -92,9 +129,10 @@ def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date
     warnings = []
     if found := list(jumps(bars)):
         day, before, after = found[0]
+        split = f"{found[0].split} split" if found[0].split else "split"
         warnings.append(
             f"{ticker}: the price jumps from {before:.7g} to {after:.7g} on {day} ({len(found)} such jump(s) in all). "
-            "Check for a typing error or an unadjusted split."
+            f"Check for a typing error or an unadjusted {split}."
         )
     priced = {bar.day for bar in bars}
     if missing := [day for day in trading_days if bars and bars[0].day < day < bars[-1].day and day not in priced]:

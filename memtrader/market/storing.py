@@ -13,6 +13,7 @@ import orjson
 
 from memtrader.market.documents import Entry
 from memtrader.market.prices import Quote
+from memtrader.tables.files import encoding_of
 
 HEADER = "date,open,high,low,close,volume"
 REPLACED = "replaced"
@@ -51,7 +52,7 @@ def is_appendable(path: Path) -> bool:
         return True
     with path.open("rb") as file:
         start = file.read(2)
-    return start in (b"", b'{"')
+    return not start or (start == b'{"' and encoding_of(path) == "utf-8")
 
 
 def appended(path: Path, lines: list[bytes]) -> Iterator[bytes]:

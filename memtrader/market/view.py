@@ -48,7 +48,7 @@ class MarketView:
         self._calendar = history.calendar
         self._bars = history.bars
         self._bar_days = [bar.day for bar in history.bars]
-        timed = [(history.calendar.known_by(d.published, clock.moment), d) for d in history.documents]
+        timed = [(d.known_by(history.calendar, clock.moment), d) for d in history.documents]
         # Ties go by content, so that the order of a file's lines changes nothing.
         timed.sort(key=lambda pair: (pair[0], pair[1].title, pair[1].text, pair[1].kind, pair[1].sentiment or ""))
         self._times = [time for time, _ in timed]

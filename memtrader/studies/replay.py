@@ -64,11 +64,7 @@ class Replay:
         )
         if not days or not (last := self.made_at(history.ticker, days[-1])):
             return history
-        kept = (
-            d
-            for d in history.documents
-            if d.fingerprint in read or history.calendar.known_by(d.published, moment) > last
-        )
+        kept = (d for d in history.documents if d.fingerprint in read or d.known_by(history.calendar, moment) > last)
         return replace(history, documents=list(kept))
 
     def first_difference(self, plan: Plan, until: date) -> Difference | None:

@@ -25,7 +25,10 @@ def scrambled(history: History, now: datetime, moment: Moment) -> History:
             return published > now
         if moment is Moment.CLOSE and published in trading_days:
             return calendar.hours(published)[1] > now
-        return calendar.midnight(published + timedelta(days=1)) > now
+        return calendar.end_of(published) > now
+
+    def is_held_back(document: Document) -> bool:
+        return any((at if isinstance(at, datetime) else calendar.end_of(at)) > now for at in document.not_before)
 
     def invented(published: date | datetime, kind: Kind) -> Document:
         # Worded as results are, so that intake ranks it first.
@@ -33,7 +36,12 @@ def scrambled(history: History, now: datetime, moment: Moment) -> History:
 
     trading_days = set(calendar.days)
     bars = [other(bar) if calendar.hours(bar.day)[1] > now else bar for bar in history.bars]
-    documents = [invented(d.published, d.kind) if is_later(d.published) else d for d in history.documents]
+    documents = [
+        replace(invented(d.published, d.kind), not_before=d.not_before)
+        if is_later(d.published) or is_held_back(d)
+        else d
+        for d in history.documents
+    ]
     dates = (now.date() + timedelta(days=n) for n in (0, 1))
     decoys = [*(now + delay for delay in DECOYS_AFTER), *filter(is_later, dates)]
     documents += [invented(published, kind) for published in decoys for kind in (Kind.NEWS, Kind.ANNOUNCEMENT)]

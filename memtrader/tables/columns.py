@@ -1,7 +1,7 @@
 """Finds the columns that a reader wants among those that a file has."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from memtrader.tables.cells import Cell, Place, Record
 
 Found = dict[str, tuple[str, ...]]
 """For each field that is there, the file's headings for it, best first."""
+OddHeader = Callable[[Sequence[Sequence[str]]], tuple[int, list[str]] | None]
+"""From a file's first rows, the position of the last one above the data, and the headings."""
 PAIR = re.compile(r"\('(.*)', '(.*)'\)")
 """How pandas names a column under two header rows."""
 
@@ -24,17 +26,19 @@ class Columns:
         self,
         spellings: Mapping[str, Sequence[str]],
         needs: Sequence[Sequence[Collection[str]]],
-        lacking: str,
+        lacking: str | Callable[[Collection[str]], str],
         chosen: Mapping[str, str] | None = None,
         telling: Collection[str] = (),
         is_prose: bool = False,
+        odd_header: OddHeader | None = None,
     ) -> None:
         """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
-        for a field, or "" for none. `lacking` says what a table that does not fit should have. A JSON object may
-        leave keys out, so one with a `telling` field is a row, whatever it lacks. In a table of prose, a
-        row that starts with # is a text and no comment, a blank row counts, a lone column may hold the separator, and a
-        cell may be a list of words."""
+        for a field, or "" for none. `lacking` says what a table that does not fit should have, perhaps given the
+        fields that it has. A JSON object may leave keys out, so one with a `telling` field is a row, whatever it lacks.
+        In a table of prose, a row that starts with # is a text and no comment, a blank row counts, a lone column may
+        hold the separator, and a cell may be a list of words. `odd_header` knows the headers that are not one row."""
         self.is_prose = is_prose
+        self.odd_header = odd_header
         self._chosen = chosen or {}
         taken = {plain_name(heading) for heading in self._chosen.values()}
         self._spellings = {field: [s for s in names if s not in taken] for field, names in spellings.items()}
@@ -68,8 +72,9 @@ class Columns:
         found = self.find(tuple(headings))
         return [heading for field, heading in self._chosen.items() if heading and field not in found]
 
-    def misfit(self, path: Path, has: str) -> DataError:
-        return DataError(f"{path} has no {self._lacking}. {has}")
+    def misfit(self, path: Path, has: str, headings: Iterable[str] = ()) -> DataError:
+        lacking = self._lacking if isinstance(self._lacking, str) else self._lacking(self.find(tuple(headings)))
+        return DataError(f"{path} has no {lacking}. {has}")
 
     def _find(self, headings: tuple[str, ...]) -> Found:
         by_name = {plain_name(heading): heading for heading in reversed(headings)}

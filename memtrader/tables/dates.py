@@ -1,13 +1,14 @@
 """Reads dates and times whose day and month order is decided by the file as a whole."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from enum import StrEnum
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from zoneinfo import ZoneInfo
 
 from dateutil import parser
@@ -25,24 +26,39 @@ class DateOrder(StrEnum):
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})(?!\d)")
 _SHORT_YEAR = re.compile(r"(?<![\d:/.-])(\d\d)([/.-]?)(\d\d)\2(\d\d)(?![\d:])")
 _DOTTED_CLOCK = re.compile(r"(\d{2}.*\d[ T]+)(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.:])")
-_EPOCH = re.compile(r"(\d{9,10})(?:\d{3}){0,3}(\.\d+)?")
+_EPOCH = re.compile(r"(\d{9,10})((?:\d{3}){0,3})(?:\.(\d+))?")
+_EPOCH_ZERO = datetime.fromtimestamp(0, UTC)
+_SHORTEST_DAY = 20 * 3600
 _PACKED = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(?:\.0|([0-2]\d[0-5]\d(?:[0-5]\d)?))")
+_CALENDAR_DIGITS = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?(?:\.0+)?")
 _SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d(?!\d)")
-_CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?(?![\d:])(?: ?([ap])\.?m\b\.?)?", re.I)
-_ZONES = {"ET": ZoneInfo("America/New_York")} | {
+_DATE_WITH_OFFSET = re.compile(r"(\d{4}-\d\d-\d\d)(?:Z|[+-]\d\d:?\d\d)")
+_CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?![\d:])")
+_HALF_OF_DAY = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.I)
+_DOTTED_HALF = re.compile(r"(?<![\d.:])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?= ?[AP]M\b)")
+_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{LEFT-TO-RIGHT MARK}": "", "\N{RIGHT-TO-LEFT MARK}": ""})
+# A name that several zones share, such as CST or IST, stands for the one in which the time comes latest.
+_ZONES = {
+    name: ZoneInfo(f"America/{city}")
+    for name, city in {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}.items()
+} | {
     name: timezone(timedelta(hours=hours))
     for names, hours in {
-        "UTC GMT": 0,
-        "EST": -5,
+        "UTC GMT UT Z": 0,
         "EDT": -4,
+        "EST CDT": -5,
+        "CST MDT": -6,
+        "MST PDT": -7,
         "PST": -8,
-        "PDT": -7,
-        "CET BST": 1,
-        "CEST": 2,
+        "CET BST IST": 1,
+        "CEST EET": 2,
+        "EEST MSK": 3,
         "HKT SGT": 8,
         "JST KST": 9,
+        "AEST": 10,
+        "AEDT": 11,
     }.items()
     for name in names.split()
 }
@@ -83,10 +99,24 @@ def contradicts(text: str, order: DateOrder) -> bool:
 def read_moment(text: str, order: DateOrder) -> date | datetime | None:
     """A date, or a datetime (with a zone only if the text has one), or None if the text is neither."""
     try:
-        moment = _parse(text.strip(), order)
+        moment = _parse(_tidied(text), order)
     except (ValueError, OverflowError):
         return None
     return moment if moment and 1900 <= moment.year <= 2200 else None
+
+
+def daily_epochs(texts: Sequence[str]) -> list[datetime] | None:
+    """A column of Unix times that are a day or more apart. Near 1970, such a number alone could be anything."""
+    if not all(re.fullmatch(r"-?\d{1,19}(?:\.0+)?", text) for text in texts) or all(
+        map(_CALENDAR_DIGITS.fullmatch, texts)
+    ):
+        return None
+    numbers = [int(text.partition(".")[0]) for text in texts]
+    step = min((later - earlier for earlier, later in pairwise(sorted(set(numbers)))), default=0)
+    per_second = next((unit for unit in (10**9, 10**6, 10**3, 1) if step >= _SHORTEST_DAY * unit), None)
+    if per_second is None or max(map(abs, numbers)) > 2**32 * per_second:
+        return None
+    return [_EPOCH_ZERO + timedelta(seconds=number // per_second) for number in numbers]
 
 
 def read_date(cell: Cell, order: DateOrder) -> date:
@@ -119,7 +149,20 @@ def _may_start_with_years(cells: Sequence[Cell]) -> bool:
     return as_years is not None and all(3 * as_years < span for span in spans.values())
 
 
+def _tidied(text: str) -> str:
+    """With plain digits, signs and spaces, and one spelling of AM and PM."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = " ".join(text.split())
+    if "m" in text or "M" in text:
+        text = _HALF_OF_DAY.sub(lambda half: f"{half[1].upper()}M", text)
+        text = _DOTTED_HALF.sub(lambda clock: ":".join(filter(None, clock.groups())), text)
+    return text
+
+
 def _parse(text: str, order: DateOrder) -> date | datetime | None:
+    if dated := _DATE_WITH_OFFSET.fullmatch(text):  # Python would take the offset for a time of day.
+        text = dated[1]
     if packed := _PACKED.fullmatch(text):
         text = "T".join(filter(None, packed.groups()))
     if short := _SHORT_YEAR.match(text):
@@ -133,17 +176,28 @@ def _parse(text: str, order: DateOrder) -> date | datetime | None:
         with suppress(ValueError):
             return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
     if epoch := _EPOCH.fullmatch(text):
-        return datetime.fromtimestamp(int(epoch[1]), UTC)
+        return datetime.fromtimestamp(int(epoch[1]), UTC).replace(
+            microsecond=_microseconds(epoch[2] + (epoch[3] or ""))
+        )
     if _SERIAL.fullmatch(text):  # A spreadsheet's count of days.
         return _SERIAL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
     if len(text) > 80:
         return None
     if not (clock := _CLOCK.search(text)):
         return _parse_freely(text, order)
-    # dateutil is slow, so it is asked once for each day, and not once for each row.
-    day = _parse_freely(f"{text[: clock.start()]}03:00:00{text[clock.end() :]}", order)
-    hour = int(clock[1]) % 12 + 12 * (clock[4] in "pP") if clock[4] and int(clock[1]) <= 12 else int(clock[1])
-    return day.replace(hour=hour, minute=int(clock[2]), second=int(clock[3] or 0)) if isinstance(day, datetime) else day
+    # dateutil is slow, so it is asked once for each day, and not once for each row. Where it puts three o'clock shows
+    # whether the rest of the text says PM.
+    hour = int(clock[1])
+    probe = _parse_freely(f"{text[: clock.start()]}03:00:00{text[clock.end() :]}", order)
+    if hour == 12 or not isinstance(probe, datetime) or probe.time() not in (time(3), time(15)):
+        return _parse_freely(text, order)
+    hour += probe.hour - 3 if hour < 12 else 0
+    second, microsecond = int(clock[3] or 0), _microseconds(clock[4] or "")
+    return probe.replace(hour=hour, minute=int(clock[2]), second=second, microsecond=microsecond)
+
+
+def _microseconds(decimals: str) -> int:
+    return int(decimals[:6].ljust(6, "0"))
 
 
 @lru_cache(maxsize=2**15)
@@ -151,7 +205,7 @@ def _parse_freely(text: str, order: DateOrder) -> date | datetime | None:
     numeric = _DAY_AND_MONTH.search(text)
     day_first = bool(numeric) and order is DateOrder.DMY
     # dateutil reads GMT+2 the POSIX way, as two hours behind.
-    text = re.sub(r"(?:GMT|UTC) ?(?=[+-]\d)", "", text)
+    text = re.sub(r"(?<![A-Za-z])(?:GMT|UTC?|[A-Z]{1,3}T) ?(?=[+-]\d\d?(?::?\d\d)?(?: \(.*\)| \d{4})?$)", "", text)
     try:
         with warnings.catch_warnings(action="ignore"):
             one, other = (parser.parse(text, default=d, dayfirst=day_first, tzinfos=_zone) for d in _DEFAULTS)
@@ -164,4 +218,6 @@ def _parse_freely(text: str, order: DateOrder) -> date | datetime | None:
 
 def _zone(name: str | None, offset: int | None) -> timezone | ZoneInfo | None:
     """Left to itself, dateutil takes the names of this machine's zone for local time."""
-    return _ZONES.get(name or "") if offset is None else timezone(timedelta(seconds=offset))
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    return _ZONES.get(name, _LATEST_ZONE) if name else None

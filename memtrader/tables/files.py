@@ -1,6 +1,5 @@
 """Tells what a file holds from its first bytes, and turns it into text, within the limits of size."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterator
@@ -10,7 +9,9 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, TextIO
 
-from memtrader.errors import DataError
+import chardet
+
+from memtrader.errors import ConfigError, DataError
 
 MB = 2**20
 LARGEST_FILE = 4096 * MB
@@ -23,14 +24,8 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "is an old .xls workbook, or one with a password. Save it as .xlsx or CSV",
     b"version https://git-lfs": "is only a Git LFS pointer. Get the file itself with: git lfs pull",
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Western text never has so many accented letters in a row. Cyrillic, Chinese and Japanese code pages do.
-_OTHER_ALPHABET = re.compile(rb"[\xb0-\xff]{4}|(?:[\x81-\x83].){3}")
+# With every code page to choose from, a line that has one accent or pound sign is often taken for another alphabet's.
+_LIKELY_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1251 big5 gb18030 cp932 euc-jp cp949"
 
 
 class Form(Enum):
@@ -42,7 +37,7 @@ class Form(Enum):
     PICKLE = auto()
 
 
-def form_of(path: Path) -> Form:
+def form_of(path: Path, encoding: str | None = None) -> Form:
     head = _head(path)
     if head.startswith(b"PK\x03\x04"):
         return Form.WORKBOOK
@@ -50,7 +45,7 @@ def form_of(path: Path) -> Form:
         return Form.PARQUET
     if re.match(rb"\x80[\x02-\x05]|\(dp\d+\n|}q[\x00\x01]", head):
         return Form.PICKLE
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         start = file.read(4096).lstrip("\ufeff \t\n")
     if not start:
         raise DataError(f"{path} is empty.")
@@ -60,27 +55,37 @@ def form_of(path: Path) -> Form:
     return Form.MARKUP if re.match(r"<(?!\w+>[,;\t|])", start) else Form.DELIMITED
 
 
-@contextmanager
-def open_text(path: Path, newline: str | None = None) -> Iterator[TextIO]:
-    """UTF-8, UTF-16 or UTF-32. Bytes that are not UTF-8 are taken for Windows-1252."""
-    head = _head(path)
-    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    if not encoding and b"\0" in head:
-        order = "le" if re.match(rb"(?:[^\0]\0){4}", head) else "be" if re.match(rb"(?:\0[^\0]){4}", head) else None
-        if not order:
-            raise DataError(f"{path} is not a text file. Save it as UTF-8 text.")
-        encoding = f"utf-16-{order}"
-    errors = "strict" if encoding else "memtrader.windows"
+def encoding_of(path: Path) -> str:
+    """Judged by the first lines that are not plain ASCII, since the others read the same in all of them."""
+    _head(path)
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(MB) + file.readline(MB), b"")
+        lines = filter(_tells_encoding, next(filter(_tells_encoding, blocks), b"").splitlines(keepends=True))
+    found = chardet.detect(b"".join(lines), max_bytes=2 * MB, include_encodings=_LIKELY_ENCODINGS.split())
+    return found["encoding"] or "utf-8"
+
+
+def encoding_named(name: str) -> str:
     try:
-        with path.open(encoding=encoding or "utf-8-sig", errors=errors, newline=newline) as file:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ConfigError(f"--encoding {name!r} is not an encoding. Give one such as utf-8, cp1250 or big5.") from None
+    return name
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None, newline: str | None = None) -> Iterator[TextIO]:
+    encoding = encoding or encoding_of(path)
+    try:
+        with path.open(encoding=encoding, newline=newline) as file:
             yield file
     except UnicodeError as error:
-        raise DataError(f"{path} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text.") from error
+        raise DataError(f"{path} is not a text file, or not all of it is in {encoding}. Save it as UTF-8.") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     check_size(path, LARGEST_PIECE)
-    with open_text(path, newline="") as file:
+    with open_text(path, encoding, newline="") as file:
         return re.sub(r"\r+\n|\r", "\n", file.read()).lstrip("\ufeff").rstrip("\x1a")
 
 
@@ -89,6 +94,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise DataError(f"{path} is not valid TOML: {error}.") from error
+    except RecursionError:
+        raise DataError(f"{path} has lists or tables that are nested too deeply to be read.") from None
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -118,10 +125,5 @@ def _unreadable(path: Path, error: OSError) -> DataError:
     return DataError(f"{path} cannot be read: {(error.strerror or str(error)).lower()}.")
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError) or _OTHER_ALPHABET.match(error.object, error.start):
-        raise error
-    return error.object[error.start : error.start + 1].decode("windows-1252"), error.start + 1
-
-
-codecs.register_error("memtrader.windows", _as_windows)
+def _tells_encoding(data: bytes) -> bool:
+    return not data.isascii() or b"\0" in data

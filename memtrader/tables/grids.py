@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from memtrader.errors import DataError
 from memtrader.tables.cells import Place, Row, text_of
-from memtrader.tables.columns import Columns, plain_name
+from memtrader.tables.columns import Columns
 from memtrader.tables.files import LARGEST_PIECE, MB, open_text
 
 SEPARATORS = ",;\t|"
@@ -25,24 +25,24 @@ INDEX = "index"
 Line = tuple[Place, Sequence[Any]]
 
 
-def separator_of(path: Path, columns: Columns) -> str:
+def separator_of(path: Path, columns: Columns, encoding: str) -> str:
     """The separator under which the file has a header that fits."""
     seen, first_error = [], None
     for separator in SEPARATORS:
         top: list[Line] = []
         try:
-            with open_text(path) as file:
+            with open_text(path, encoding) as file:
                 top.extend(islice(_split(path, file, separator), HEADER_WITHIN))
         except DataError as error:  # Under a wrong separator, quotes seem out of place.
             first_error = first_error or (None if top else error)
         if header := _header(top, columns):
             return NO_SEPARATOR if columns.is_prose and len(header[1]) == 1 else separator
         seen += [cells for _, cells in top[:5]]
-    raise first_error or columns.misfit(path, _start(seen))
+    raise first_error or _misfit(path, columns, seen)
 
 
-def delimited_rows(path: Path, columns: Columns, separator: str) -> Iterator[Row]:
-    with open_text(path) as file:
+def delimited_rows(path: Path, columns: Columns, separator: str, encoding: str) -> Iterator[Row]:
+    with open_text(path, encoding) as file:
         lines = _split(path, file, separator, columns.is_prose)
         yield from _named(list(islice(lines, HEADER_WITHIN)), lines, columns)
 
@@ -62,7 +62,7 @@ def workbook_rows(path: Path, columns: Columns, sheet: str | None) -> Iterator[R
                 tops = {name: list(islice(grids[name], HEADER_WITHIN)) for name in ([sheet] if sheet else grids)}
                 fitting = [name for name, top in tops.items() if _header(top, columns)]
                 if not fitting:
-                    raise columns.misfit(path, _start([cells for top in tops.values() for _, cells in top[:5]]))
+                    raise _misfit(path, columns, [cells for top in tops.values() for _, cells in top[:5]])
                 if len(fitting) > 1:
                     raise DataError(f"{path} has data on the sheets {', '.join(fitting)}. Name one with --sheet.")
                 yield from _named(tops[fitting[0]], grids[fitting[0]], columns)
@@ -134,12 +134,9 @@ def _with_stray_quotes(line: str, separator: str) -> list[str]:
 def _header(top: Sequence[Line], columns: Columns) -> tuple[int, list[str]] | None:
     """The position of the header's last row, and the headings."""
     rows = [[text_of(cell) for cell in cells] for _, cells in top]
-    starts = [plain_name(row[0]) for row in rows]
+    if columns.odd_header and (odd := columns.odd_header(rows)):
+        return odd
     for n, row in enumerate(rows):
-        # yfinance writes three header rows, which start with Price, Ticker and Date.
-        if sorted(starts[n : n + 2]) == ["price", "ticker"] and starts[n + 2 : n + 3] == ["date"]:
-            fields, tickers = rows[starts.index("price", n)][1:], rows[starts.index("ticker", n)][1:]
-            return n + 2, ["date", *(f"('{f}', '{t}')" for f, t in zip(fields, tickers, strict=False))]
         # Among prose, a value such as "news" looks like a heading. Only shorter rows stand above a real one.
         if columns.is_prose and any(sum(map(bool, above)) >= max(1, sum(map(bool, row))) for above in rows[:n]):
             continue
@@ -174,9 +171,10 @@ def _is_comment(cells: Sequence[Any]) -> bool:
     return isinstance(first, str) and first[:1] == "#" and (first[1:2].isspace() or not any(cells[1:]))
 
 
-def _start(rows: Sequence[Sequence[Any]]) -> str:
+def _misfit(path: Path, columns: Columns, rows: Sequence[Sequence[Any]]) -> DataError:
     if not rows:
-        return "It is empty."
+        return columns.misfit(path, "It is empty.")
     # The header is the first row with the most names, as opposed to numbers and sentences.
     names = max(rows, key=lambda cells: sum(bool(re.fullmatch(r"[^\d,;\t|]{1,30}", text_of(c))) for c in cells))
-    return f"It starts with {', '.join(map(text_of, names))[:120]!r}."
+    headings = [text_of(name) for name in names]
+    return columns.misfit(path, f"It starts with {', '.join(headings)[:300]!r}.", headings)

@@ -13,10 +13,10 @@ from memtrader.tables.nested import DEEPEST, TOO_DEEP, weight
 _NOT_A_GAP = re.compile(r"[^\s,\[\]\ufeff\x1a]")
 
 
-def json_values(path: Path) -> Iterator[tuple[Place, dict[str, Any]]]:
+def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[Place, dict[str, Any]]]:
     """Each outermost object, with the line on which it starts."""
     decoder, text, position, line, depth, is_whole = json.JSONDecoder(strict=False), "", 0, 1, 0, False
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         while True:
             found = _NOT_A_GAP.search(text, position)
             start = found.start() if found else len(text)

@@ -64,8 +64,9 @@ class Search:
             return
         value = _with_text_keys(value)
         for heading in self._columns.find(tuple(value)).get("ticker", ()):
-            if isinstance(value[heading], str):
-                around = {**around, "envelope ticker": value[heading]}
+            named = value[heading].get(heading) if isinstance(value[heading], dict) else value[heading]
+            if isinstance(named, str):
+                around = {**around, "envelope ticker": named}
         if rows := self._as_columns(value):
             yield from ({**around, **row} for row in rows)
             return

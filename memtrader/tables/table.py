@@ -9,7 +9,7 @@ from typing import Any
 from memtrader.errors import DataError
 from memtrader.tables.cells import Place, Record, Row
 from memtrader.tables.columns import PAIR, Columns
-from memtrader.tables.files import Form, form_of, read_text
+from memtrader.tables.files import Form, encoding_of, form_of, read_text
 from memtrader.tables.grids import delimited_rows, separator_of, workbook_rows
 from memtrader.tables.json_files import json_values
 from memtrader.tables.nested import DEEPEST, TOO_DEEP, Reshape, Search
@@ -19,16 +19,24 @@ from memtrader.tables.pickles import read_pickle
 class Table:
     """Each pass over it reads the file afresh, so a large file is never in memory whole."""
 
-    def __init__(self, path: Path, columns: Columns, sheet: str | None = None, reshape: Reshape | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        columns: Columns,
+        sheet: str | None = None,
+        reshape: Reshape | None = None,
+        encoding: str | None = None,
+    ) -> None:
         self.path = path
-        self.form = form_of(path)
+        self.encoding = encoding or encoding_of(path)
+        self.form = form_of(path, self.encoding)
         self._columns = columns
         self._sheet = sheet
         self._search = Search(columns, reshape)
 
     @cached_property
     def separator(self) -> str | None:
-        return separator_of(self.path, self._columns) if self.form is Form.DELIMITED else None
+        return separator_of(self.path, self._columns, self.encoding) if self.form is Form.DELIMITED else None
 
     def __iter__(self) -> Iterator[Row]:
         rows = self._rows()
@@ -39,14 +47,16 @@ class Table:
 
     def _rows(self) -> Iterator[Row]:
         if self.separator:
-            return delimited_rows(self.path, self._columns, self.separator)
+            return delimited_rows(self.path, self._columns, self.separator, self.encoding)
         if self.form is Form.WORKBOOK:
             return workbook_rows(self.path, self._columns, self._sheet)
         if self.form is Form.PARQUET:
             return self._parquet_rows()
         if self.form is Form.JSON:
             return self._json_rows()
-        return self._nested_rows(read_pickle(self.path) if self.form is Form.PICKLE else _read_xml(self.path))
+        if self.form is Form.PICKLE:
+            return self._nested_rows(read_pickle(self.path))
+        return self._nested_rows(_read_xml(self.path, self.encoding))
 
     def _nested_rows(self, value: object) -> Iterator[Row]:
         number = 0
@@ -56,7 +66,7 @@ class Table:
             raise self._misfit(value)
 
     def _json_rows(self) -> Iterator[Row]:
-        values = json_values(self.path)
+        values = json_values(self.path, self.encoding)
         opening = list(islice(values, 2))
         is_lone_row = len(opening) == 1 and (
             self._search.is_record(opening[0][1]) or self._columns.tells(opening[0][1])
@@ -98,8 +108,15 @@ class Table:
     def _misfit(self, value: object) -> DataError:
         if not isinstance(value, dict):
             return self._columns.misfit(self.path, f"It holds a {type(value).__name__}.")
+        # The keys of the rows say more than those of their envelope.
+        value = next((rows[0] for rows in value.values() if _are_objects(rows)), value)
         shown = (f"{key}: {part!r}" if isinstance(part, str) else str(key) for key, part in islice(value.items(), 12))
-        return self._columns.misfit(self.path, f"It has {', '.join(part[:160] for part in shown)[:300] or 'no keys'}.")
+        has = ", ".join(part[:160] for part in shown)[:300] or "no keys"
+        return self._columns.misfit(self.path, f"It has {has}.", map(str, value))
+
+
+def _are_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def _by_ticker(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
@@ -116,7 +133,7 @@ def _by_ticker(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
         yield from ((place, own) for own in split.values())
 
 
-def _read_xml(path: Path) -> Record:
+def _read_xml(path: Path, encoding: str) -> Record:
     """A feed or other XML, as nested data."""
     from defusedxml import DefusedXmlException, ElementTree
 
@@ -132,7 +149,7 @@ def _read_xml(path: Path) -> Record:
                 children.setdefault(child.tag.rpartition("}")[2], []).append(plain(child, depth + 1))
         return {tag: parts if tag in ("item", "entry") or parts[1:] else parts[0] for tag, parts in children.items()}
 
-    text = read_text(path).lstrip()
+    text = read_text(path, encoding).lstrip()
     if "<html" in text[:2000].lower():
         raise DataError(f"{path} is a web page, not a file of data. A download that was refused often leaves one.")
     try:

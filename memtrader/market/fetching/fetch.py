@@ -9,16 +9,17 @@ from functools import cached_property
 from pathlib import Path
 
 from memtrader.errors import ConfigError, FetchError, MemtraderError
-from memtrader.market.calendar import Calendar
+from memtrader.market.calendar import FIVE_DAY, Calendar
 from memtrader.market.documents import Entry
 from memtrader.market.editing import RETIMED, Changes, Edit, editing
-from memtrader.market.exchanges import NEW_YORK, ticker_in
+from memtrader.market.exchanges import NEW_YORK, may_be_american, ticker_in
 from memtrader.market.fetching import ledger, sec, yahoo
 from memtrader.market.fetching.ledger import Ledger
-from memtrader.market.fetching.news import Archive, open_archive
+from memtrader.market.fetching.news import Archive, Finnhub, open_archive
 from memtrader.market.flaws import Flaws
 from memtrader.market.prices import Quote
 from memtrader.market.reading.source import Source
+from memtrader.market.stamps import FINNHUB
 from memtrader.tables.cells import Place, Record
 
 USUAL_SPAN = timedelta(days=365)
@@ -88,7 +89,12 @@ class _Fetcher:
         listing = self._prices(ticker, start, edit, done)
         if listing.name:
             edit.set_default("names", ticker, listing.name)
-        if not listing.exchange and ticker not in settings.calendars and not settings.calendar:
+        if (
+            not listing.exchange
+            and not settings.calendar
+            and ticker not in settings.calendars
+            and may_be_american(ticker)
+        ):
             edit.warn(
                 f"{ticker}: its exchange is not known, so New York's hours apply. Set its calendar in dataset.toml."
             )
@@ -116,7 +122,8 @@ class _Fetcher:
         # What is asked for always overlaps what is there, so that the two can be joined.
         if known := edit.quotes(ticker):
             days = [quote.day for quote in known]
-            sessions = Calendar(edit.layout.settings.calendar_of(ticker, days), start, min(last, today())).days
+            name = edit.layout.settings.calendar_of(ticker, [quote.bar for quote in known]) or FIVE_DAY
+            sessions = Calendar(name, start, min(last, today())).days
             missing = {day for day in sessions if start <= day <= last} - set(days)
             first = min(*missing, max(days[0], min(last, days[-1]) - OVERLAP), last)
             last = max(last, min(days[-1], days[0] + OVERLAP))
@@ -172,7 +179,8 @@ class _Fetcher:
             if (earliest := min(days)) - first > QUIET:
                 edit.warn(f"{none} {earliest}. Your plan may not go back so far.")
                 first = earliest
-            done.record(ticker, name, first, min(last, today() - UNSETTLED))
+            for source in (name, ledger.CORRECTED) if isinstance(archive, Finnhub) else (name,):
+                done.record(ticker, source, first, min(last, today() - UNSETTLED))
 
     def _latest_news(self, ticker: str, edit: Edit) -> None:
         keyed = "For past news, set a key for Alpaca or Finnhub, or import a file."
@@ -216,5 +224,6 @@ def _read(name: str, ticker: str, records: Iterable[Record], edit: Edit) -> tupl
     source = Source(Path(name), hints, flaws, rows=rows)
     entries = [entry for _, entry in source.documents()]
     quotes = source.quotes().get(ticker, [])
+    flaws.places.pop(FINNHUB, None)  # Every fetch from there would say so.
     edit.warn(*flaws.warnings())
     return quotes, entries

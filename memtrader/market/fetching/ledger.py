@@ -12,6 +12,8 @@ from memtrader.tables.files import read_text
 FILE_NAME = "fetched.json"
 DAY = timedelta(days=1)
 Span = tuple[date, date]
+CORRECTED = "Finnhub, by New York's clock"
+"""The days of Finnhub's news whose times were corrected as they were fetched. Release 0.1 did not correct them."""
 
 
 class Ledger(BaseModel):
@@ -37,6 +39,9 @@ class Ledger(BaseModel):
             gaps.append((first, min(last, start - DAY)))
             first = max(first, end + DAY)
         return [(start, end) for start, end in (*gaps, (first, last)) if start <= end]
+
+    def uncorrected(self, ticker: str) -> list[Span]:
+        return [gap for span in self.spans(ticker, "Finnhub") for gap in self.missing(ticker, CORRECTED, *span)]
 
     def record(self, ticker: str, source: str, first: date, last: date) -> None:
         joined: list[Span] = []

@@ -1,36 +1,42 @@
 """The headings under which files keep each part of a bar or a document, best first."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 
+from memtrader.market.reading.headers import price_header
 from memtrader.tables.columns import Columns
 
 PRICES = ("open", "high", "low", "close", "adj_close", "volume")
 BUNDLES = ("news", "annual_report", "quarterly_report")
 """Columns that hold a day's documents together, as those of FinMem, InvestorBench and the FinLLM challenge do."""
 _SPELLINGS = {
-    "date": "date tradedate day datetime timestamp time t index",
-    "open": "open openprice openingprice o",
-    "high": "high highprice h",
-    "low": "low lowprice l",
-    "close": "close closeprice closingprice closelast price prices last lastprice c",
+    "date": (
+        "date tradedate day datetime timestamp time t index "
+        "opentime exchangedate tradingdate tradingday pricedate quotedate datadate dlycaldt dates"
+    ),
+    "open": "open openprice openingprice o pxopen openprc dlyopen",
+    "high": "high highprice h pxhigh dlyhigh",
+    "low": "low lowprice l pxlow dlylow",
+    "close": "close closeprice closingprice closelast price prices last lastprice c pxlast prc dlyprc prccd",
     "adj_close": "adjclose adjustedclose adjcloseprice adjustedcloseprice",
-    "volume": "volume vol v",
+    "volume": "volume vol v pxvolume dlyvol",
     "ticker": (
         "ticker tickers symbol symbols stock stocksymbol ric relatedtickers relatedsymbols related tickersentiment "
-        "envelopeticker"
+        "envelopeticker tscode windcode orderbookid tic"
     ),
-    "company": "company companyname name security instrument asset code",
+    "company": "company companyname name security instrument asset code stockcode securitycode permno",
     "published_at": (
         "publishedat publishedutc timepublished providerpublishtime pubdate published publisheddate publishedtime "
         "publishdate publishtime publishedon publicationdate datepublished releasedate "
         # Beside these, a plain date is often the end of the period reported on, weeks earlier.
         "acceptedat accepteddate accepted filedat filingdate fillingdate datefiled filed "
-        "datetime timestamp date createdat created time day updated index"
+        "datetime timestamp date createdat created time day updated index "
+        "createdutc seendate postedat posted"
     ),
     "time": "time",
-    "updated_at": "updatedat updated displaytime",
+    "updated_at": "updatedat updated displaytime updatedutc modifiedat modified datemodified lastmodified lastupdated",
     "title": "title headline articletitle headlines newstitle",
-    "text": "text content body article encoded summary description snippet",
+    "text": "text content body article encoded summary description snippet selftext",
     "kind": "kind",
     "form": "form formtype type",
     "sentiment": "sentiment",
@@ -51,8 +57,27 @@ def market_columns(chosen: Mapping[str, str], prices: bool, documents: bool) -> 
     chosen = chosen if when is None else {"date": when, "published_at": when, **chosen}
     chosen = {**chosen, "company": ""} if "ticker" in chosen else chosen
     needs = [need for need, wanted in ((_OF_PRICES, prices), (_OF_DOCUMENTS, documents)) if wanted]
-    content = " or ".join(words for words, wanted in (("a close", prices), ("a title or text", documents)) if wanted)
-    lacking = f"columns for a date and {content} (others can be named: memtrader data import --column date=HEADING)"
     spellings = {name: words.split() for name, words in _SPELLINGS.items()}
+    lacking, odd_header = partial(_lacking, prices, documents), price_header if prices else None
     # In a dataset, documents without dates are counted and left out. An import of nothing else is refused.
-    return Columns(spellings, needs, lacking, chosen, telling=() if prices else ("title", "text"))
+    return Columns(
+        spellings, needs, lacking, chosen, telling=() if prices else ("title", "text"), odd_header=odd_header
+    )
+
+
+def _lacking(prices: bool, documents: bool, found: Collection[str]) -> str:
+    has_prices = prices and any(name in found for name in PRICES)
+    has_words = documents and any(name in found for name in _OF_DOCUMENTS[1])
+    if has_prices != has_words:
+        prices, documents = has_prices, has_words
+    needs = [need for need, wanted in ((_OF_PRICES, prices), (_OF_DOCUMENTS, documents)) if wanted]
+    content = " or ".join(words for words, wanted in (("a close", prices), ("a title or text", documents)) if wanted)
+    missing = {}
+    if not any(name in found for dates, _ in needs for name in dates):
+        missing["date"] = "a date"
+    if not any(name in found for _, contents in needs for name in contents):
+        missing["close" if prices else "title"] = content
+    missing = missing or {"date": "a date"}
+    naming = " ".join(f"--column {name}=HEADING" for name in missing)
+    columns = "columns" if len(missing) > 1 else "column"
+    return f"{columns} for {' and '.join(missing.values())} (name yours: memtrader data import {naming})"

@@ -41,7 +41,7 @@ class Filing:
 def is_filing(table: Table) -> bool:
     if table.form is not Form.MARKUP:
         return False
-    with open_text(table.path) as file:
+    with open_text(table.path, table.encoding) as file:
         head = " ".join(re.sub(r"<[^>]*>|&\w+;|&#\d+;", " ", raw := file.read(200_000)).split()).upper()
     if re.search(r"<(?:rss|feed|rdf:RDF)\b", raw[:2000]):
         return False
@@ -50,7 +50,7 @@ def is_filing(table: Table) -> bool:
 
 
 def read_filing(path: Path, hints: Hints, flaws: Flaws) -> Filing:
-    content = read_text(path)
+    content = read_text(path, hints.encoding)
     parts = _parts(path, content)
     published = hints.published or acceptance_time(content) or _date_in_name(path, parts[0][1], flaws)
     if isinstance(published, datetime):

@@ -10,8 +10,8 @@ from memtrader.tables.dates import DateOrder
 
 @dataclass(frozen=True)
 class Hints:
-    exchange_zone: Callable[[str], tzinfo]
-    """By ticker."""
+    calendar_of: Callable[[str], str | None]
+    """By ticker. None where the exchange is not known."""
     ticker: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """By field, the file's heading for it, or "" for none."""
@@ -23,6 +23,9 @@ class Hints:
     published: date | datetime | None = None
     """Of a filing."""
     sheet: str | None = None
+    encoding: str | None = None
+    exact_times: bool = False
+    """A time of day is real, however many documents share it."""
     in_dataset: bool = False
     """The file lies in a dataset folder, so there is no command line to take options."""
 

@@ -77,7 +77,9 @@ class Owners:
 
 def _names(value: object) -> tuple[str, ...]:
     if isinstance(value, list):
-        value = ",".join(text_of(item.get("ticker") if isinstance(item, dict) else item) for item in value)
+        return tuple(name for item in value for name in _names(item))
+    if isinstance(value, dict):
+        value = value.get("ticker") or value.get("symbol")
     return _split(text_of(value))
 
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime, time
 
 from memtrader.errors import DataError
 from memtrader.market.flaws import Flaws
 from memtrader.market.prices import Quote
+from memtrader.market.reading.bar_days import bar_days
 from memtrader.market.reading.fields import PRICES
 from memtrader.market.reading.hints import Hints
 from memtrader.tables.cells import Cell
-from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment, with_zone
+from memtrader.tables.dates import date_order
 from memtrader.tables.numbers import decimal_mark, read_number
 
 PriceRow = Mapping[str, Cell]
 UNPRICED = "row(s) have no close and are left out"
 UNREADABLE = "value(s) for the high, low or volume are not numbers and are left empty"
+UNSCALED = "open(s) stand beside an adjusted close with no plain close to scale them by, and are left out"
 
 
 def quotes_of(
@@ -27,19 +28,23 @@ def quotes_of(
     numbers = (row[name] for name in PRICES for row in every if name in row)
     fix = hints.fix("--decimal point or comma", 'decimal = "point" or "comma"')
     mark = hints.decimal or decimal_mark(numbers, fix, doubt_points)
-    if adjusted := next((row["adj_close"] for row in every if "adj_close" in row), None):
-        flaws.notes.append(f"{adjusted.place.path.name}: using the adjusted close, with any opens scaled to match.")
+    if adjusted := next((row for row in every if "adj_close" in row), None):
+        opens = ", with any opens scaled to match" if "close" in adjusted else ""
+        flaws.notes.append(f"{adjusted['date'].place.path.name}: using the adjusted close{opens}.")
     quotes: dict[str, list[Quote]] = {}
     for ticker, own in rows.items():
+        priced = []
         for row in own:
             values = {name: _number(name, row, mark, flaws) for name in PRICES}
             close = values["adj_close" if "adj_close" in row else "close"]
             if close is None:
                 flaws.add(UNPRICED, row["date"].place)
-                continue
+            else:
+                priced.append((row, values, close))
+        days = bar_days([row["date"] for row, _, _ in priced], order, ticker, hints, flaws)
+        for (row, values, close), day in zip(priced, days, strict=True):
             # Some vendors write 0 where they have no price.
             opening, high, low = (values[name] or None for name in ("open", "high", "low"))
-            day = _day(row["date"], order, ticker, hints)
             quote = Quote(row["date"].place, day, opening, high, low, close, values["volume"])
             if "adj_close" in row and "close" in row:
                 # Without the plain close, nothing says how to scale the other prices.
@@ -57,11 +62,3 @@ def _number(name: str, row: PriceRow, mark: str, flaws: Flaws) -> float | None:
             raise
         flaws.add(UNREADABLE, row[name].place)
         return None
-
-
-def _day(cell: Cell, order: DateOrder, ticker: str, hints: Hints) -> date:
-    """The date as written, or at the exchange if that is later: in UTC, Tokyo's midnight is on the day before."""
-    moment, written = read_moment(cell.text, order), read_date(cell, order)
-    if isinstance(moment, datetime) and moment.time() != time() and (moment.tzinfo or hints.timezone):
-        return max(written, with_zone(moment, hints.timezone).astimezone(hints.exchange_zone(ticker)).date())
-    return written

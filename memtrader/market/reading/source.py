@@ -14,19 +14,26 @@ from memtrader.market.reading.fields import BUNDLES, PRICES, market_columns
 from memtrader.market.reading.filings import is_filing, read_filing
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import Owners
-from memtrader.market.reading.quotes import PriceRow, quotes_of
+from memtrader.market.reading.quotes import UNSCALED, PriceRow, quotes_of
 from memtrader.market.reading.shapes import reshape, unbundle
+from memtrader.market.stamps import FINNHUB, FINNHUB_LINK, PACIFIC, from_finnhub, from_google
 from memtrader.tables.cells import MISSING, Cell, Place, Record, Row, text_of
 from memtrader.tables.columns import Found, plain_name
 from memtrader.tables.dates import DateOrder, contradicts, date_order, needs_order, read_moment, with_zone
+from memtrader.tables.files import Form
 from memtrader.tables.table import Table
 
 UNDATED = "document(s) have no readable date and are left out"
 EMPTY = "document(s) have no title or text and are left out"
 MISLABELLED = f"document(s) have a sentiment that is none of {', '.join(SENTIMENTS)}, which is ignored"
 UNTIMED = "document(s) have a time of day that cannot be read, so only their date counts"
+UNREVISED = "document(s) were revised at a time that cannot be read, and are left out"
 _OF_AN_ENTRY = {"title", "text", "kind", "form", "sentiment", "updated_at", "source", "url"}
-_CLOCK = re.compile(r"\d\d?:\d\d")
+_CLOCK = re.compile(r"\d\d?(?::\d\d|\s*[ap]\.?m\b)|\d\d?\.\d\d\s*[ap]\.?m\b", re.I)
+_MIDNIGHT = re.compile(r"[ T]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s*AM)(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?$")
+# How NewsAPI and GNews end a text that they have cut.
+_CUT = re.compile(r"\[\+?\d+ chars\]$")
+_LABEL = re.compile(rf"\(sentiment: ?({'|'.join(SENTIMENTS)})\)$", re.I)
 
 
 class Source:
@@ -45,7 +52,9 @@ class Source:
         self._flaws = flaws
         self._wants_prices, self._wants_documents = prices, documents
         self._columns = market_columns(hints.columns, prices, documents)
-        self._rows = Table(path, self._columns, hints.sheet, partial(reshape, path)) if rows is None else rows
+        if rows is None:
+            rows = Table(path, self._columns, hints.sheet, partial(reshape, path), hints.encoding)
+        self._rows = rows
         self._price_rows: dict[str, list[PriceRow]] = {}
         self._owners = Owners(path, hints.ticker, flaws)
         self.has_used_timezone = False
@@ -62,11 +71,10 @@ class Source:
                 is_document = self._wants_documents and (not is_bar or "title" in found)
                 owners = self._owners.of_row(place, record, found, is_bar)
                 if is_bar and owners:
-                    cells = {name: Cell(place, record[found[name][0]]) for name in ("date", *PRICES) if name in found}
-                    self._price_rows.setdefault(owners[0], []).append(cells)
+                    self._price_rows.setdefault(owners[0], []).append(self._price_row(place, record, found))
                 if is_document and owners and (entry := self._entry(place, record, found)):
                     for ticker in owners:
-                        yield ticker, entry
+                        yield ticker, self._with_true_time(entry, ticker, record, found)
         self._owners.check()
 
     def quotes(self) -> dict[str, list[Quote]]:
@@ -87,6 +95,32 @@ class Source:
                 if self._columns.fits(tuple(part)):
                     yield place, part, self._columns.find(tuple(part))
 
+    def _price_row(self, place: Place, record: Record, found: Found) -> PriceRow:
+        cells = {name: Cell(place, record[found[name][0]]) for name in ("date", *PRICES) if name in found}
+        has_plain_close = "close" in found and not _is_adjusted(found["close"][0])
+        for name in () if has_plain_close else ("open", "high", "low"):
+            if name in cells and not _is_adjusted(found[name][0]) and cells.pop(name).text and name == "open":
+                self._flaws.add(UNSCALED, place)
+        return cells
+
+    def _with_true_time(self, entry: Entry, ticker: str, record: Record, found: Found) -> Entry:
+        if not isinstance(stamp := entry.published, datetime) or not stamp.tzinfo:
+            return entry
+        corrected: date | datetime | None = None
+        # Once it is corrected, an item is stored with New York's offset. So one with Finnhub's link in UTC is not.
+        if _is_finnhubs(record, found) or (FINNHUB_LINK in entry.url and not stamp.utcoffset()):
+            corrected, flaw = from_finnhub(stamp, entry.source), FINNHUB
+        elif not self._hints.exact_times and ("news.google." in entry.url or self._is_feed):
+            corrected, flaw = from_google(stamp, self._hints.calendar_of(ticker)), PACIFIC
+        if not corrected:
+            return entry
+        self._flaws.add(flaw, entry.place)
+        return entry._replace(corrected=corrected)
+
+    @property
+    def _is_feed(self) -> bool:
+        return isinstance(self._rows, Table) and self._rows.form is Form.MARKUP
+
     def _entry(self, place: Place, record: Record, found: Found) -> Entry | None:
         fields = dict.fromkeys(_OF_AN_ENTRY, "")
         for name in found.keys() & _OF_AN_ENTRY:
@@ -94,6 +128,17 @@ class Source:
                 if words := _words(record[heading]):
                     fields[name] = words
                     break
+        if fields["text"].endswith("chars]") and _CUT.search(fields["text"]):
+            whole = (
+                words for heading in found["text"] if (words := _words(record[heading])) and not _CUT.search(words)
+            )
+            fields["text"] = next(whole, _CUT.sub("", fields["text"]).strip())
+        for name in ("text", "title"):
+            if fields[name].endswith(")") and (label := _LABEL.search(fields[name])):
+                fields[name], fields["sentiment"] = (
+                    fields[name][: label.start()].strip(),
+                    fields["sentiment"] or label[1],
+                )
         (when, is_untimed), title, text = _when(record, found), fields["title"], fields["text"]
         if is_untimed:
             self._flaws.add(UNTIMED, place)
@@ -103,14 +148,21 @@ class Source:
             self._flaws.add(UNDATED if published is None else EMPTY, place)
             return None
         written_kind = fields["kind"]
-        kind = _kind(written_kind) if written_kind else self._hints.kind or _kind(fields["form"]) or Kind.NEWS
+        given = self._hints.kind
+        kind = (_kind(written_kind) or given) if written_kind else given or _kind(fields["form"]) or Kind.NEWS
         if kind is None:
-            raise place.error(f"the kind {written_kind[:40]!r} is none of {', '.join(Kind)}, 8-K, 10-Q and 10-K.")
+            raise place.error(
+                f"the kind {written_kind[:40]!r} is none of {', '.join(Kind)}, 8-K, 10-Q and 10-K. To say what such "
+                f"documents are: {self._hints.fix('--kind')}"
+            )
         if (sentiment := fields["sentiment"].lower()) and sentiment not in SENTIMENTS:
             self._flaws.add(MISLABELLED, place)
             sentiment = ""
         revised = self._moment(fields["updated_at"]) if "updated_at" in found else None
-        updated = revised if isinstance(revised, datetime) and revised != published else None
+        if revised is None and re.search(r"[2-9]", fields["updated_at"]):  # 0 and 0001-01-01 stand for never.
+            self._flaws.add(UNREVISED, place)
+            return None
+        updated = revised if revised != published else None
         return Entry(place, published, kind, title, text, updated, sentiment, fields["source"], fields["url"])
 
     def _moment(self, text: str) -> date | datetime | None:
@@ -134,14 +186,26 @@ def _when(record: Record, found: Found) -> tuple[str, bool]:
     if "published_at" not in found:
         return "", False
     when = text_of(record[found["published_at"][0]])
-    if found.get("time", ())[:1] in ((), found["published_at"][:1]) or ":" in (day := when.removesuffix(" 00:00:00")):
+    if found.get("time", ())[:1] in ((), found["published_at"][:1]) or ":" in (day := _MIDNIGHT.sub("", when)):
         return when, False
     clock = _words(record[found["time"][0]])
     if re.fullmatch(r"0[.,]\d{3,}", clock):  # A spreadsheet's share of a day.
         clock = str(timedelta(seconds=min(86399, round(float(clock.replace(",", ".")) * 86400))))
     elif packed := re.fullmatch(r"(\d\d?)[.h]?(\d\d)(?:\.?(\d\d))?", clock):
         clock = ":".join(filter(None, packed.groups()))
-    return (f"{day} {clock}", False) if _CLOCK.match(clock) else (when, bool(clock))
+    return (f"{day} {clock}", False) if _CLOCK.match(clock) else (day, bool(clock))
+
+
+def _is_finnhubs(record: Record, found: Found) -> bool:
+    """By its own names, with its Unix time or, if that has been written out, its list of related tickers."""
+    if found["published_at"][0] != "datetime" or "headline" not in record:
+        return False
+    return "related" in record or bool(re.fullmatch(r"\d{10}(?:\d{3})*(?:\.0)?", text_of(record["datetime"])))
+
+
+@lru_cache(maxsize=256)
+def _is_adjusted(heading: str) -> bool:
+    return bool(re.search(r"(?<!un)(?<!un-)(?<!non-)adj", heading, re.I))
 
 
 def _words(value: object) -> str:
