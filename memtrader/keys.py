@@ -47,5 +47,7 @@ def without_keys(text: str, *own: str) -> str:
     """`own` are keys, of any length, to hide besides those in the environment."""
     keys = [value.strip() for name, value in list(os.environ.items()) if _KEY_NAME.search(name)]
     for key in sorted({*filter(None, own), *(key for key in keys if len(key) >= SHORTEST_KEY)}, key=len, reverse=True):
-        text = text.replace(key, "[key]")
+        # A short one, such as a local server's "x" or "none", counts only as a word of its own.
+        pattern = re.escape(key) if len(key) >= SHORTEST_KEY else rf"(?<!\w){re.escape(key)}(?!\w)"
+        text = re.sub(pattern, "[key]", text)
     return text

@@ -226,7 +226,12 @@ class Publishers:
 
     def _finnhub(self, request, _):
         within = [item for item in self.news if request.query["from"] <= item[0][:10] <= request.query["to"]]
-        items = [{"datetime": int(datetime.fromisoformat(at).timestamp()), "headline": title} for at, title in within]
+        # Recordings of the service show New York's clock, counted as UTC, for publishers such as this one.
+        clocks = [(datetime.fromisoformat(at).astimezone(ZoneInfo("America/New_York")), title) for at, title in within]
+        items = [
+            {"datetime": int(clock.replace(tzinfo=UTC).timestamp()), "headline": title, "source": "Benzinga"}
+            for clock, title in clocks
+        ]
         return 200, items[::-1][:250], {}
 
 

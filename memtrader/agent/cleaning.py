@@ -3,10 +3,14 @@
 import html
 import re
 
+from memtrader.market.markup import pieces
 from memtrader.text.sentences import sentences
 
 _TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", re.IGNORECASE)
-_BLOCKS = ["p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6"]
+_BREAKS = dict.fromkeys(("p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6"), "\n") | {
+    "td": " ",
+    "th": " ",
+}
 _NOISE = re.compile(
     r"##table_(?:start|end)"  # Left in filings by a common extractor.
     r"|\x1b\[[\d;]*[a-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]",
@@ -27,13 +31,7 @@ def plain(text: str) -> str:
     if _TAG.search(text):
         from bs4 import BeautifulSoup
 
-        page = BeautifulSoup(text, "html.parser")
-        for hidden in page(["script", "style"]):
-            hidden.decompose()
-        for element in page([*_BLOCKS, "td", "th"]):
-            element.insert_before("\n" if element.name in _BLOCKS else " ")
-            element.insert_after("\n" if element.name in _BLOCKS else " ")
-        text = page.get_text()
+        text = "".join(pieces(BeautifulSoup(text, "html.parser"), {"script", "style"}, _BREAKS, _BREAKS))
     return _NOISE.sub(" ", html.unescape(text))
 
 

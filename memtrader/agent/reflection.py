@@ -8,6 +8,7 @@ from datetime import date
 import numpy as np
 
 from memtrader.llm.embeddings import Vector
+from memtrader.market.outcomes import move_from, was_right
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Layer, Memory
 from memtrader.rules import Action, Rules
@@ -41,9 +42,7 @@ class Outcome:
 
     @property
     def right(self) -> bool | None:
-        """None for a hold, or where the price did not move."""
-        gain = self.decision.action.direction * self.change
-        return gain > 0 if gain else None
+        return was_right(self.decision.action, self.change)
 
     def facts(self) -> dict[str, object]:
         """What the templates of reflections may use."""
@@ -80,12 +79,5 @@ def settle(decision: Pending, market: MarketView, rules: Rules, horizon: int) ->
     """The outcome, once its last bar is visible. Asked every day, so that bar is never far back."""
     bars = market.recent_bars(horizon + 3)
     filled = next((n for n, bar in enumerate(bars) if bar.day == decision.day), None)
-    if filled is None:
-        return None
-    bar = bars[filled]
-    at_open = rules.fills_at_open(bar.open)
-    last = filled + horizon - at_open
-    if last >= len(bars):
-        return None
-    gap = bar.open / bars[filled - 1].close - 1 if bar.open and filled else None
-    return Outcome(decision, bars[last].close / rules.fill_price(bar.open, bar.close) - 1, at_open, gap)
+    move = None if filled is None else move_from(bars, filled, rules, horizon)
+    return Outcome(decision, move.change, move.at_open, move.gap) if move else None

@@ -1,5 +1,6 @@
 """Reads the decisions of another tool."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 from memtrader.errors import DataError
 from memtrader.rules import Action
 from memtrader.tables.cells import Cell
-from memtrader.tables.columns import Columns
+from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment
 from memtrader.tables.table import Table
 
@@ -25,6 +26,10 @@ ACTIONS: dict[str, Action | None] = {
     **{str(float(action.direction)): action for action in Action},
     "failed": None,
 }
+_ORDER_TERMS = re.compile(
+    r"weight|size|quantity|qty|shares|units|lots|amount|notional|alloc|fraction|leverage|exposure|position|target"
+    r"|stop|takeprofit|limit|fillprice|entryprice"
+)
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,13 @@ class Signal:
     """A time of day in the date column."""
     made_at: datetime | None
     is_zero: bool
+    unused: tuple[str, ...] = ()
+    """The headings under which it gives a size or a price to trade at."""
 
 
 def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) -> dict[str, list[Signal]]:
     """By ticker. Rows that name none belong to the only one in `tickers`."""
-    table = _table(path)
+    table, unused = _table(path)
     order = date_order(table["date"], order, "Pass --date-order mdy, dmy or ymd.")
     signals: dict[str, dict[object, Signal]] = {}
     for row, (when, what) in enumerate(zip(table["date"], table["action"], strict=True)):
@@ -55,6 +62,7 @@ def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) ->
             stamp if isinstance(stamp, datetime) and stamp.time() != time() else None,
             _made_at(table["made_at"][row], order),
             is_zero=what.text.startswith("0"),
+            unused=unused,
         )
         key = (signal.day, signal.stamp, signal.made_at)
         if signals.setdefault(ticker, {}).setdefault(key, signal).action != signal.action:
@@ -64,15 +72,17 @@ def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) ->
     return {ticker: list(found.values()) for ticker, found in signals.items()}
 
 
-def _table(path: Path) -> dict[str, list[Cell]]:
+def _table(path: Path) -> tuple[dict[str, list[Cell]], tuple[str, ...]]:
     columns = Columns(COLUMNS, [[["date"], ["action"]]], "header with the columns date and action")
     table: dict[str, list[Cell]] = {name: [] for name in COLUMNS}
+    headings: set[str] = set()
     for place, record in Table(path, columns, reshape=_unwrapped):
         found = columns.find(tuple(record))
+        headings.update(record)
         for name in COLUMNS:
             values = (record[heading] for heading in found.get(name, ()) if record[heading] is not None)
             table[name].append(Cell(place, next(values, "")))
-    return table
+    return table, tuple(heading[:40] for heading in headings if _ORDER_TERMS.search(plain_name(heading)))
 
 
 def _unwrapped(record: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
-"""A sleeve's arithmetic for many policies or fees at once, where Backtrader would take minutes."""
+"""A sleeve's arithmetic for many fees at once, where Backtrader would take minutes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 import numpy as np
@@ -11,13 +11,17 @@ from memtrader.market.prices import Bar
 
 
 def growths(
-    days: Sequence[date], bars: Sequence[Bar], positions: NDArray[np.int8], fees: NDArray[np.float64], terms: Terms
+    days: Sequence[date],
+    bars: Sequence[Bar],
+    targets: Mapping[date, int],
+    fees: NDArray[np.float64],
+    terms: Terms,
+    is_delisted: bool = False,
 ) -> NDArray[np.float64]:
-    """What one unit of cash becomes. `positions` has a row for each policy, with a column for each bar."""
-    column = {bar.day: n for n, bar in enumerate(bars)}
+    """What one unit of cash becomes at each of the fees."""
     cash, shares, held = np.ones(len(fees)), np.zeros(len(fees)), np.zeros(len(fees))
     ruined = np.zeros(len(fees), dtype=bool)
-    previous, *steps = steps_of(days, bars, dict.fromkeys(column, 1), terms.rules)
+    previous, *steps = steps_of(days, bars, targets, terms.rules, is_delisted)
     for n, step in enumerate(steps):
         if n == 0 or step.day != previous.day:
             shorted = np.maximum(0, -shares * previous.close)
@@ -26,7 +30,7 @@ def growths(
         if step.target is not None:
             value = shares * step.fill
             ruined |= cash + value <= np.abs(value) * fees
-            target = np.where(ruined, 0, positions[:, column[step.day]] * step.target)
+            target = np.where(ruined, 0, step.target)
             gap = target * (cash + value) - value
             bought = np.where(target != held, gap / (1 + target * fees * np.sign(gap)), 0)
             cash, shares, held = cash - bought - np.abs(bought) * fees, shares + bought / step.fill, target

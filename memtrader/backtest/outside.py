@@ -32,14 +32,18 @@ class OutsideDecisions:
         if not days:
             raise DataError(f"{dataset.folder} has no prices for the dates of these decisions.")
         first, last = start or min(days), end or max(days)
-        if not any(first <= day <= last for day in days):
+        # A file may hold only its trades, so a window after the last of them can still have a position to score.
+        if first > last or min(days) > last:
             raise DataError(f"The file has no decision in that window. Its own run from {min(days)} to {max(days)}.")
         benchmark = dataset.benchmark(list(placed))
         bars = {t: [bar for bar in dataset.bars(t) if first <= bar.day <= last] for t in [*placed, benchmark] if t}
+        if not any(bars[ticker] for ticker in placed):
+            raise DataError(f"{dataset.folder} has no prices for these decisions from {first} to {last}.")
         actions, warnings = {}, []
         for ticker, pairs in placed.items():
             within = [(day, signal) for day, signal in pairs if first <= (day or signal.day) <= last]
-            actions[ticker] = self._last_words(within)
+            actions[ticker] = self._last_words([(day, signal) for day, signal in pairs if day and day <= last])
+            dataset.check_daily(ticker, first, last)
             problems = {
                 "decision(s) lie outside the prices and are left out": [s.day for day, s in pairs if not day],
                 "decision(s) were made after their day's fill or on a day with no bar, and take the next fill": [
@@ -52,8 +56,11 @@ class OutsideDecisions:
         periods, fictional = dataset.periods_per_year(list(actions)), dataset.settings.fictional
         warnings = [*dataset.warnings, *warnings, *self._caveats()]
         momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
-        momentum = {t: {day: a for day, a in own.items() if first <= day <= last} for t, own in momentum.items()}
-        return Evidence(actions, self._moment, bars, benchmark, periods, fictional, warnings, {"momentum": momentum})
+        since = min(first, *days)
+        momentum = {t: {day: a for day, a in own.items() if since <= day <= last} for t, own in momentum.items()}
+        market, delistings = (bars, benchmark, periods, fictional), {t: dataset.delisting(t) for t in actions}
+        baselines = {"momentum": momentum}
+        return Evidence(actions, self._moment, *market, warnings, baselines, start=first, delistings=delistings)
 
     @property
     def _all(self) -> list[Signal]:
@@ -96,6 +103,11 @@ class OutsideDecisions:
 
     def _caveats(self) -> list[str]:
         caveats = []
+        if unused := sorted({heading for signal in self._all for heading in signal.unused}):
+            caveats.append(
+                f"The column(s) {', '.join(unused)} are not used: each ticker has an equal share of the cash, and a "
+                "decision trades all of it at the market's price."
+            )
         if self.protocol is Protocol.REALISTIC and any(signal.is_zero for signal in self._all):
             caveats.append(
                 "0 is read as hold, which keeps the position under the realistic protocol. If it means no position, "

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -23,11 +23,13 @@ Actions = Mapping[date, Action | None]
 """By the day for which each was made. None is a failed decision."""
 DEGENERATE_SHARE = 0.9
 DEGENERATE_AFTER = 10
+# No daily rule on public news keeps up such a Sharpe ratio, and luck is so many standard errors out once in 160 tries.
+UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS = 3.0, 2.5
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that scoring needs, cut to the window. It comes from a journal, or from a file and a dataset."""
+    """All that scoring needs, up to the window's end. It comes from a journal, or from a file and a dataset."""
 
     actions: Mapping[str, Actions]
     made_at: Moment
@@ -40,6 +42,10 @@ class Evidence:
     baselines: Mapping[str, Mapping[str, Actions]] = field(default_factory=dict)
     """What simple rules would have decided, by rule and ticker."""
     training_cutoff: date | None = None
+    start: date = date.min
+    """Of the window. Earlier decisions only set the positions that it opens with."""
+    delistings: Mapping[str, date] = field(default_factory=dict)
+    """For the tickers whose prices end for good, the first trading day that has no bar."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,9 @@ class _Book:
     log_returns: dict[date, float]
 
 
-def targets(actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules) -> dict[date, int]:
+def targets(
+    actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules, start: date = date.min
+) -> dict[date, int]:
     """The position after each day's fill. No fill precedes its decision."""
     days = [bar.day for bar in bars]
     if rules.protocol is Protocol.FINLLM:
@@ -60,28 +68,34 @@ def targets(actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules
         fills = dict(pairwise(days))
     else:
         # A decision made ahead of a day that then had no bar takes the next one.
-        decided = sorted(day for day in {*days, *actions} if days and day <= days[-1])
+        decided = sorted(day for day in {*days, *actions} if days and start <= day <= days[-1])
         fills = {day: days[bisect_left(days, day)] for day in decided}
     position, wanted = 0, {}
+    if rules.protocol is Protocol.REALISTIC:
+        for day in sorted(day for day in actions if day < start):
+            position = rules.position_after(position, actions[day])
+        wanted = dict.fromkeys(days[:1], position) if position else {}
     for day, filled in fills.items():
         position = wanted[filled] = rules.position_after(position, actions.get(day))
     return wanted
 
 
 def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Results:
-    tickers, periods = list(evidence.actions), evidence.periods_per_year
+    tickers, periods = [ticker for ticker in evidence.actions if evidence.bars[ticker]], evidence.periods_per_year
+    decided = {t: Counter(a for day, a in evidence.actions[t].items() if day >= evidence.start) for t in tickers}
     days = sorted({bar.day for ticker in tickers for bar in evidence.bars[ticker]})
     rules, by_formulas = Rules(protocol, config.allow_short), protocol is Protocol.FINLLM
     terms = Terms(rules, config.fee(protocol), config.borrow(protocol), config.risk_free_rate / periods)
     known = set(days)
     within = {ticker: [bar for bar in bars if bar.day in known] for ticker, bars in evidence.bars.items()}
+    delisted = {ticker for ticker, day in evidence.delistings.items() if day <= days[-1]}
 
     def book(ticker: str, actions: Actions | None, cash: float) -> _Book:
         bars = within[ticker]
         always_buy = dict.fromkeys((bar.day for bar in bars), Action.BUY)
-        wanted = targets(always_buy if actions is None else actions, bars, evidence.made_at, rules)
+        wanted = targets(always_buy if actions is None else actions, bars, evidence.made_at, rules, evidence.start)
         log_returns = {b.day: wanted.get(a.day, 0) * math.log(b.close / a.close) for a, b in pairwise(bars)}
-        return _Book(trade(days, bars, wanted, cash, terms), wanted, log_returns)
+        return _Book(trade(days, bars, wanted, cash, terms, ticker in delisted), wanted, log_returns)
 
     def account(books: Sequence[_Book]) -> Metrics:
         return from_equity([book.sleeve for book in books], periods, terms.interest)
@@ -99,7 +113,14 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
     agent = {ticker: book(ticker, evidence.actions[ticker], share) for ticker in tickers}
     held = {ticker: book(ticker, None, share) for ticker in tickers}
     strategies = {"agent": agent, "buy_and_hold": held}
-    warnings = [*evidence.warnings, *(w for t in tickers for w in _warnings(t, evidence, agent[t].sleeve, days[-1]))]
+    warnings = [*evidence.warnings]
+    warnings += [f"{t} has no price in this window, so it is left out." for t in evidence.actions if t not in agent]
+    for ticker in tickers:
+        warnings += _warnings(ticker, decided[ticker], agent[ticker].sleeve)
+        if ticker in delisted:
+            warnings.append(f"{ticker}: its prices end on {within[ticker][-1].day}, so its sleeve closes out then.")
+        elif np.busday_count(within[ticker][-1].day + timedelta(days=1), days[-1] + timedelta(days=1)):
+            warnings.append(f"{ticker} has no bar after {within[ticker][-1].day}, so it is valued at that close.")
     benchmark = evidence.benchmark
     if benchmark:
         covered = len({bar.day for bar in evidence.bars.get(benchmark, ())} & set(days))
@@ -108,14 +129,15 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
         if covered:
             strategies["benchmark"] = {benchmark: book(benchmark, None, config.cash)}
     for name, actions in evidence.baselines.items():
-        if any(actions.values()):
+        if any(day >= evidence.start for own in actions.values() for day in own):
             strategies[name] = {ticker: book(ticker, actions[ticker], share) for ticker in tickers}
     metrics = {name: measure(list(books.values())) for name, books in strategies.items()}
     series = {name: daily(list(books.values())) for name, books in strategies.items()}
     returns = Returns(days[by_formulas:], series, by_formulas, periods, 0 if by_formulas else terms.interest)
     wanted = {name: {ticker: book.targets for ticker, book in books.items()} for name, books in strategies.items()}
-    accounts = Accounts(days, within, wanted, terms)
-    counts = Counter(action for actions in evidence.actions.values() for action in actions.values())
+    accounts = Accounts(days, within, wanted, terms, delisted)
+    counts = sum(decided.values(), Counter())
+    warnings += _too_good(metrics, len(days), periods)
     return Results(
         protocol=protocol,
         start=days[0],
@@ -135,8 +157,18 @@ def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Res
     )
 
 
-def _warnings(ticker: str, evidence: Evidence, sleeve: Sleeve, last_day: date) -> list[str]:
-    counts, bars = Counter(evidence.actions[ticker].values()), evidence.bars[ticker]
+def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[str]:
+    own, held = metrics["agent"].sharpe_ratio or 0, metrics["buy_and_hold"].sharpe_ratio or 0
+    if own < max(UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS * math.sqrt(periods / days), held + 1) or days < 10:
+        return []
+    return [
+        f"A Sharpe ratio of {own:.1f} over {days} days is too good to be true, unless the effect was planted. Look for "
+        "a leak: documents stamped before they appeared or revised later, a wrong time zone or calendar, a model that "
+        "was trained on these days, or code that reads later prices by itself. An audit can see none of these."
+    ]
+
+
+def _warnings(ticker: str, counts: Counter[Action | None], sleeve: Sleeve) -> list[str]:
     warnings = []
     if counts[None]:
         warnings.append(f"{ticker}: {counts[None]} of {counts.total()} decisions failed.")
@@ -145,8 +177,6 @@ def _warnings(ticker: str, evidence: Evidence, sleeve: Sleeve, last_day: date) -
             warnings.append(
                 f"{ticker}: the policy is degenerate. It says {action} on {counts[action]} of {counts.total()} days."
             )
-    if bars and bars[-1].day < last_day:
-        warnings.append(f"{ticker}: its prices end on {bars[-1].day}, so its sleeve closes out then.")
     if sleeve.ruined_on:
         warnings.append(f"{ticker}: a short lost the whole sleeve by {sleeve.ruined_on}, and it trades no more.")
     return warnings

@@ -58,9 +58,16 @@ class _Step:
     """None where there is no price to trade at."""
 
 
-def trade(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int], cash: float, terms: Terms) -> Sleeve:
+def trade(
+    days: Sequence[date],
+    bars: Sequence[Bar],
+    targets: Mapping[date, int],
+    cash: float,
+    terms: Terms,
+    is_delisted: bool = False,
+) -> Sleeve:
     """Hold each day's target position (1, 0 or -1). `days` are the portfolio's, and may have no bar here."""
-    steps = steps_of(days, bars, targets, terms.rules)
+    steps = steps_of(days, bars, targets, terms.rules, is_delisted)
     sleeve = Sleeve(cash)
     prices = pd.DataFrame(
         [(s.fill, max(s.fill, s.close), min(s.fill, s.close), s.close, 0.0, 0.0) for s in steps],
@@ -77,7 +84,9 @@ def trade(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int]
     return sleeve
 
 
-def steps_of(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int], rules: Rules) -> list[_Step]:
+def steps_of(
+    days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, int], rules: Rules, is_delisted: bool
+) -> list[_Step]:
     by_day, close = {bar.day: bar for bar in bars}, 1.0
     # Orders for a feed's first bar never fill, so an idle step comes first.
     steps = [_Step(days[0], close, close, None)]
@@ -88,7 +97,7 @@ def steps_of(days: Sequence[date], bars: Sequence[Bar], targets: Mapping[date, i
             continue
         close = bar.close
         steps.append(_Step(day, rules.fill_price(bar.open, close), close, targets.get(day)))
-        if bar is bars[-1] and day != days[-1]:
+        if bar is bars[-1] and is_delisted:
             steps.append(_Step(day, close, close, 0))
     return steps
 

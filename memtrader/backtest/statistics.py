@@ -1,22 +1,20 @@
 """What a result is worth: its intervals, its rank among random policies, and how it holds up in parts and at cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from memtrader.backtest.bootstrap import FEWEST_DAYS, STILL, Interval, Series, interval, sharpe, yearly_gap
+from memtrader.backtest.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_gap
 from memtrader.backtest.ledger import growths
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.sleeve import Terms
+from memtrader.backtest.timing import RandomPolicies, random_policies, timing_gains
 from memtrader.market.prices import Bar
 
-MOST_POLICIES = 1000
 HIGHEST_COST_BPS = 1000.0
 _COSTS_BPS = np.concatenate([[0], np.geomspace(0.1, HIGHEST_COST_BPS, 199)])
 Memorisation = Literal["fictional", "unknown", "before", "mixed", "after"]
@@ -48,30 +46,15 @@ class Accounts:
     targets: Mapping[str, Mapping[str, Mapping[date, int]]]
     """By strategy and ticker."""
     terms: Terms
+    delisted: Collection[str]
 
-    def growths(self, strategy: str, fees: Series, shifts: NDArray[np.int_]) -> Series:
-        """The portfolio's, with its positions moved round the window by each shift."""
-        total = np.zeros(len(fees))
-        for ticker, wanted in self.targets[strategy].items():
-            bars, position, held = self.bars[ticker], 0, []
-            for bar in bars:
-                held.append(position := wanted.get(bar.day, position))
-            positions = np.array(held, dtype=np.int8)
-            free = np.flatnonzero([bar.day in wanted for bar in bars])
-            moved = np.tile(positions, (len(shifts), 1))
-            moved[:, free] = positions[free][(np.arange(len(free)) - shifts[:, None]) % max(1, len(free))]
-            if len(free):  # After the last fill, the position stays.
-                moved[:, free[-1] :] = moved[:, free[-1:]]
-            total += growths(self.days, bars, moved, fees, self.terms)
-        return total / len(self.targets[strategy])
-
-
-@dataclass(frozen=True)
-class RandomPolicies:
-    policies: int
-    beaten: float
-    """The share of them that returned less than the agent. A tie counts half."""
-    median_return: float
+    def growths(self, strategy: str, fees: Series) -> Series:
+        """The portfolio's, at each of the fees."""
+        sleeves = [
+            growths(self.days, self.bars[ticker], wanted, fees, self.terms, ticker in self.delisted)
+            for ticker, wanted in self.targets[strategy].items()
+        ]
+        return np.asarray(np.mean(sleeves, axis=0))
 
 
 @dataclass(frozen=True)
@@ -125,25 +108,14 @@ def statistics(
 
 
 def _random_policies(accounts: Accounts) -> RandomPolicies | None:
-    """The agent's own positions, started on another day and wrapped round. They keep its exposure, its trades (give or
-    take one at each end), the lengths of its spells and how its tickers move together, and lose only its timing."""
-    count = max(len(wanted) for wanted in accounts.targets["agent"].values())
-    if len(accounts.days) < FEWEST_DAYS:
-        return None
-    others = np.random.default_rng(0).permutation(np.arange(1, count))[:MOST_POLICIES]
-    shifts = np.concatenate([[0], others])
-    found = accounts.growths("agent", np.full(len(shifts), accounts.terms.fee), shifts)
-    leads = found[0] - found[1:]
-    if not (np.abs(leads) > STILL).any():  # It never changed its position, so there is no timing to judge.
-        return None
-    beaten = np.mean(np.where(np.abs(leads) > STILL, leads > 0, 0.5))
-    return RandomPolicies(len(others), float(beaten), float(np.median(found[1:])) - 1)
+    gains = timing_gains(accounts.days, accounts.bars, accounts.targets["agent"], accounts.terms.rules)
+    return random_policies(gains, float(accounts.growths("agent", np.array([accounts.terms.fee]))[0]))
 
 
 def _break_even(accounts: Accounts) -> dict[str, float | None]:
-    at_costs = partial(accounts.growths, fees=_COSTS_BPS / 10_000, shifts=np.zeros(len(_COSTS_BPS), dtype=int))
-    agent, cash = at_costs("agent"), (1 + accounts.terms.interest) ** len(accounts.days)
-    return {"cash": _crossing(agent - cash), "buy_and_hold": _crossing(agent - at_costs("buy_and_hold"))}
+    agent, held = (accounts.growths(name, _COSTS_BPS / 10_000) for name in ("agent", "buy_and_hold"))
+    cash = (1 + accounts.terms.interest) ** len(accounts.days)
+    return {"cash": _crossing(agent - cash), "buy_and_hold": _crossing(agent - held)}
 
 
 def _crossing(leads: Series) -> float | None:

@@ -60,8 +60,9 @@ class SentenceEncoder:
     def _model(self) -> tuple[Any, Any]:
         import transformers
 
+        from memtrader.llm.backends.devices import pick_device
         from memtrader.llm.backends.encoder_model import loading
-        from memtrader.llm.backends.local_weights import pick_device, speed_up
+        from memtrader.llm.backends.local_weights import speed_up
 
         with loading(self.name):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.name)

@@ -28,8 +28,8 @@ def transcribe(path: Path, name: str, language: str, progress: "OnProgress") -> 
     model_file(name, "config.json")
     import transformers
 
+    from memtrader.llm.backends.devices import pick_device
     from memtrader.llm.backends.encoder_model import loading, quietly
-    from memtrader.llm.backends.local_weights import pick_device
 
     with loading(name):
         if (config := transformers.AutoConfig.from_pretrained(name)).model_type != "whisper":

@@ -51,6 +51,6 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
             raise ConfigError(f"--set {pair} has no value. Write KEY=VALUE, as in --set agent.risk=averse.")
         settings[key] = value or None
         if value.startswith(("[", '"', "'")) or "options" in key.split("."):
-            with suppress(tomllib.TOMLDecodeError):
+            with suppress(tomllib.TOMLDecodeError, RecursionError):
                 settings[key] = tomllib.loads(f"value = {value}")["value"]
     return settings

@@ -29,6 +29,10 @@ def audit_view(audit: "Audit") -> Iterator[RenderableType]:
         yield printable(f"  Rebuilt:        {found['rebuilt'] or '(nothing)'}")
     if audit.days:
         yield f"Days sampled: {', '.join(map(str, audit.days))}."
+    for heading, listed in (("It checked:", audit.checked), ("It cannot see:", audit.cannot_see)):
+        if listed:
+            yield printable(heading)
+            yield from (printable(f"- {point}") for point in listed)
 
 
 def explanation_view(found: "Explanation") -> Iterator[RenderableType]:

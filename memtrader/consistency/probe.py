@@ -60,8 +60,8 @@ def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
     import torch
     import transformers
 
+    from memtrader.llm.backends.devices import pick_device
     from memtrader.llm.backends.encoder_model import loading
-    from memtrader.llm.backends.local_weights import pick_device
 
     with loading(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)

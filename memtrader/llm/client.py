@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from memtrader.errors import ModelError
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.config import ENCODER
 from memtrader.llm.line import Line
@@ -56,8 +56,10 @@ class Client:
         self._cache = cache
         self._templates = templates
         self._line = line or Line()
-        self.identity = {key: str(value) for key, value in sorted(backend.identity().items())}
-        self.identity |= {"repeat": str(repeat)} if repeat else {}
+        self.identity, self._former_identity = (
+            {key: str(value) for key, value in sorted(own.items())} | ({"repeat": str(repeat)} if repeat else {})
+            for own in (backend.identity(), former_identity(backend))
+        )
 
     @property
     def is_concurrent(self) -> bool:
@@ -148,7 +150,8 @@ class Client:
     ) -> list[Exchange]:
         """A reply is cached as it arrives, if its reader accepts it."""
         keys = [self._key(request) for request in requests]
-        replies = {key: _loaded(stored) for key in set(keys) if (stored := self._cache.get(key))}
+        by_key = dict(zip(keys, requests, strict=True))
+        replies = {key: _loaded(stored) for key in by_key if (stored := self._cached(key, by_key[key]))}
         # Equal requests go out once: a sampling model would answer them differently, and the cache keeps one reply.
         firsts: dict[str, int] = {}
         for i, key in enumerate(keys):
@@ -164,10 +167,16 @@ class Client:
         self._line.warn_once(note for key in keys for note in replies[key].notes)
         return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
-    def _key(self, request: Generation | Scoring) -> str:
+    def _cached(self, key: str, request: Generation | Scoring) -> bytes | None:
+        stored = self._cache.get(key)
+        if stored or self._former_identity == self.identity:
+            return stored
+        return self._cache.get(self._key(request, self._former_identity))
+
+    def _key(self, request: Generation | Scoring, identity: dict[str, str] | None = None) -> str:
         # Without the unused fields, so that a field which a later version adds leaves the keys as they are.
         used = {name: value for name, value in vars(request).items() if value}
-        return content_key(self.identity, type(request).__name__, used)
+        return content_key(identity or self.identity, type(request).__name__, used)
 
     def _keep(self, key: str, reply: Reply) -> Reply:
         return _loaded(self._cache.put(key, json.dumps(vars(reply)).encode()))

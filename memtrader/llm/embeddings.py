@@ -1,6 +1,6 @@
 """Texts as unit vectors, from the cache where it has them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -40,10 +40,23 @@ class Embedder:
         self._line = line
         self.identity = dict(encoder.identity())
         self.is_hosted = line is not None
+        self._dimensions: int | None = None
+
+    def check_width(self, vectors: Iterable[Vector]) -> None:
+        """Against all that it has given or been shown before."""
+        for vector in vectors:
+            self._dimensions = self._dimensions or len(vector)
+            if len(vector) != self._dimensions:
+                raise ModelError(
+                    f"The embedder {self.identity['model']} gave a vector of {len(vector)} numbers, and earlier ones "
+                    f"of {self._dimensions}. Another model seems to answer under its name. Restore the first, or give "
+                    "the new one a name of its own."
+                )
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         stored = {text: self._cache.get(self._key(text)) for text in texts}
         missing = [text for text, value in stored.items() if value is None]
+        self.check_width(np.frombuffer(value, dtype=np.float32) for value in stored.values() if value)
         batches = [_Batch(missing[start : start + BATCH]) for start in range(0, len(missing), BATCH)]
 
         def encode(batches: Sequence[_Batch]) -> Iterator[Reply]:
@@ -52,6 +65,7 @@ class Embedder:
                 lengths = [np.linalg.norm(vector) for vector in vectors]
                 if len(vectors) != len(batch.texts) or not all(0 < length < np.inf for length in lengths):
                     raise ModelError(f"The embedder {self.identity['model']} gave no usable vector for some text.")
+                self.check_width(vectors)
                 for text, vector, length in zip(batch.texts, vectors, lengths, strict=True):
                     stored[text] = self._cache.put(self._key(text), (vector / length).astype(np.float32).tobytes())
                 self._cache.put(content_key(self.identity, "dimensions"), str(len(vectors[0])).encode())

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Protocol, TypeVar
@@ -13,6 +13,10 @@ from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.meter import Meter, Tokens
 from memtrader.prompts import estimate_tokens
 
+LONGEST_REPLY = 1_000_000
+"""In characters. The models that write most stop at about half of it."""
+MOST_TOKENS = 100_000_000
+TOO_LONG = f"A reply was longer than the limit of {LONGEST_REPLY:,} characters. It counts as empty, and is not kept."
 log = logging.getLogger(__name__)
 
 
@@ -70,14 +74,25 @@ class Line:
                             raise ModelError(
                                 f"The backend must give one memtrader.Reply for each request. It gave {reply!r:.80}."
                             )
+                        reply = _with_sound_counts(reply)
                         self.meter.record(self.job, purpose, _tokens(requests[n], reply))
-                        receive(n, reply)
+                        receive(
+                            n, replace(reply, text="", notes=(TOO_LONG,)) if len(reply.text) > LONGEST_REPLY else reply
+                        )
                 places = places[count:]
 
         if self.dispatcher:
             self.dispatcher.run([partial(ask, [n]) for n in range(len(requests))])
         else:
             ask(range(len(requests)))
+
+
+def _with_sound_counts(reply: Reply) -> Reply:
+    """A count that cannot be true is as good as none."""
+    given = (reply.prompt_tokens, reply.output_tokens)
+    prompt, output = (int(n) if n and 0 < n < MOST_TOKENS else 0 for n in given)
+    output = output or (estimate_tokens(reply.text[:LONGEST_REPLY]) if reply.output_tokens else 0)
+    return replace(reply, prompt_tokens=prompt, output_tokens=output)
 
 
 def _tokens(request: Sized, reply: Reply) -> Tokens:

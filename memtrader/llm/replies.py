@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-_MARK = re.compile(r"\{|</?think>")
+_MARK = re.compile(r'\{(?=\s*["}])|</?think>')
+# Each broken object is read anew from every brace inside it, and each error counts the lines before it.
+MOST_REREAD = 10_000_000
 
 
 class InvalidReplyError(ValueError):
@@ -20,7 +22,7 @@ def without_thinking(text: str) -> str:
 
 def json_object(text: str) -> dict[str, Any]:
     """The one JSON object in a reply, which may stand in a code fence or among prose."""
-    decoder, position, is_thinking = json.JSONDecoder(strict=False), 0, False
+    decoder, position, is_thinking, reread = json.JSONDecoder(strict=False), 0, False, 0
     found: list[dict[str, Any]] = []
     # An object is passed over whole, so a thinking tag in one of its strings is just that string's text.
     while mark := _MARK.search(text, position):
@@ -30,10 +32,14 @@ def json_object(text: str) -> dict[str, Any]:
         elif mark[0] == "<think>":
             is_thinking = True
         else:
-            with suppress(ValueError, RecursionError):
+            try:
                 value, position = decoder.raw_decode(text, mark.start())
-                if value not in found and not is_thinking:
-                    found.append(value)
+            except (ValueError, RecursionError) as error:
+                if (reread := reread + getattr(error, "pos", len(text))) > MOST_REREAD:
+                    raise InvalidReplyError("the reply holds too many broken JSON objects") from None
+                continue
+            if len(found) < 2 and value not in found and not is_thinking:
+                found.append(value)
     if len(found) != 1:
         raise InvalidReplyError("the reply holds " + ("several different JSON objects" if found else "no JSON object"))
     return found[0]

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from memtrader.errors import DataError
-from memtrader.market.calendar import SEVEN_DAY, Calendar, periods_per_year
+from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, periods_per_year
 from memtrader.market.documents import Document, Entry, Kind
 from memtrader.market.fetching.ledger import Ledger
 from memtrader.market.flaws import Flaws
@@ -115,6 +115,11 @@ class Dataset:
         around = self.bars(ticker)[max(0, bisect_left(days, first) - 2) : bisect_right(days, last) + 2]
         if problem := why_not_daily(around):
             raise DataError(f"{ticker}: {problem}")
+
+    def delisting(self, ticker: str) -> date:
+        """The first trading day after its last bar. If a window reaches that day, the ticker has ended within it."""
+        last = self.bars(ticker)[-1].day
+        return self.calendar(ticker).day_after(last) or last + LONGEST_CLOSURE
 
     def calendar_name(self, ticker: str) -> str:
         self.bars(ticker)

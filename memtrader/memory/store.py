@@ -7,8 +7,7 @@ import json
 import logging
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import chdir
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -104,23 +103,17 @@ class MemoryStore:
         self._client = None
 
     def _discard(self) -> None:
-        from chromadb.api.shared_system_client import SharedSystemClient
-
         self._waiting.clear()
         self._present.clear()
         self._disconnect()
         # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
-        SharedSystemClient.clear_system_cache()
+        _chroma().api.shared_system_client.SharedSystemClient.clear_system_cache()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _open(self, truth: Mapping[str, Sequence[Memory]]) -> None:
-        # Chroma reads .env as it is imported, and fails on one that is not UTF-8, as PowerShell saves it.
-        with chdir(Path(__file__).parent):
-            import chromadb
-            from chromadb.config import Settings
-
+        chromadb = _chroma()
         # It would take settings from the user's .env, and send traces to any collector that the environment names.
-        quiet = Settings(_env_file=None, anonymized_telemetry=False, chroma_otel_collection_endpoint="")
+        quiet = chromadb.Settings(_env_file=None, anonymized_telemetry=False, chroma_otel_collection_endpoint="")
         self._client = chromadb.PersistentClient(self._folder, quiet)
         # The vectors have length 1, so their inner product is the cosine, and they come back bit for bit.
         self._collection = self._client.get_or_create_collection(
@@ -133,6 +126,23 @@ class MemoryStore:
             if stored:
                 self._collection.delete(ids=[_id((ticker, id_)) for id_ in stored])
         self._write()
+
+
+@cache
+def _chroma() -> Any:
+    """As it is imported, Chroma reads .env, and fails on one that is not UTF-8, as PowerShell saves it."""
+    from unittest.mock import patch
+
+    from pydantic_settings import BaseSettings
+
+    usual = BaseSettings.__init__
+
+    def without_env_file(self: BaseSettings, /, **values: Any) -> None:
+        usual(self, **({**values, "_env_file": None} if type(self).__module__.startswith("chromadb") else values))
+
+    with patch.object(BaseSettings, "__init__", without_env_file):
+        import chromadb
+    return chromadb
 
 
 def _failure_of(action: Callable[[], object]) -> BaseException | None:

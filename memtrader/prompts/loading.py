@@ -65,11 +65,23 @@ class Templates:
                 self._jinja.get_template(name)
             except TemplateSyntaxError as error:
                 raise ConfigError(f"{folder}/{name}{SUFFIX}, line {error.lineno}: {error.message}") from error
+            except (RecursionError, SyntaxError):
+                raise ConfigError(f"{folder}/{name}{SUFFIX} is nested too deeply to be read.") from None
 
     def text(self, name: str, /, **values: object) -> str:
         try:
             return self._jinja.get_template(name).render(values).strip()
-        except (TemplateError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        except RecursionError:
+            raise ConfigError(f"The template {name}{SUFFIX} calls or includes itself without end.") from None
+        except (
+            TemplateError,
+            LookupError,
+            MemoryError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            ArithmeticError,
+        ) as error:
             known = ", ".join(sorted(values.keys() - {"message"}))
             raise ConfigError(f"The template {name}{SUFFIX} fails: {error}. Its variables are {known}.") from error
 

@@ -45,7 +45,8 @@ def check_equipment(manifest: Manifest, equipment: Equipment) -> None:
 def difference(then: dict[str, str], now: dict[str, str]) -> str | None:
     """What makes two identities different models, in words."""
     keys = sorted((then.keys() | now.keys()) - set(MAY_CHANGE_IN_MODEL), key=lambda key: (key != "model", key))
-    changed = (key for key in keys if then.get(key) != now.get(key))
+    # Release 0.1 did not record what a precision of "auto" came to.
+    changed = (key for key in keys if then.get(key) != now.get(key) and (key, then.get(key)) != ("dtype", "auto"))
     return next((f"its {key} was {then.get(key)}, and is now {now.get(key)}" for key in changed), None)
 
 

@@ -2,11 +2,16 @@
 
 import json
 import sqlite3
+from bisect import bisect_left
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE
+from memtrader.market.outcomes import move_from, was_right
+from memtrader.market.prices import Bar
 from memtrader.prompts import Message, as_text
+from memtrader.rules import Action
 from memtrader.runs.journal import Journal
 
 Line = dict[str, Any]
@@ -18,17 +23,19 @@ _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem,
 
 def lines(journal: Journal, condition: str = "true", *values: object) -> list[Line]:
     """The scored decisions that meet an SQL condition, by date and then ticker."""
-    return [_line(row) for row in journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)]
+    rows = journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)
+    return _with_outcomes(journal, list(map(_line, rows)))
 
 
 def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[Line]:
     """Lines with the agent's state and the id of the lesson drawn, warm-up included."""
-    return [
+    found = [
         _line(row)
         | {"warmup": not row["scored"], "stance": row["stance"], "position": row["position"]}
         | {"intake": json.loads(row["intake"]), "reflection_id": row["reflection"]}
         for row in journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
     ]
+    return _with_outcomes(journal, found)
 
 
 def in_full(journal: Journal, day: Line) -> Line:
@@ -78,6 +85,24 @@ def action(line: Mapping[str, Any]) -> str:
 def cited(line: Mapping[str, Any]) -> list[int]:
     indexes = (line["decision"][key] for key in INDEX_KEYS.values()) if line["decision"] else ()
     return [index for index in indexes if index != NONE]
+
+
+def _with_outcomes(journal: Journal, found: list[Line]) -> list[Line]:
+    """Adds those that the agent has not lived to see: at the run's end, and where the decision's day got no bar."""
+    if not (unsettled := [line for line in found if line["decision"] and not line["outcome"]]):
+        return found
+    config = journal.manifest().config
+    bars = {
+        ticker: [Bar(b.day, b.open and b.open * scale, b.close * scale) for b, scale in journal.bars(ticker)]
+        for ticker in {line["ticker"] for line in unsettled}
+    }
+    for line in unsettled:
+        own = bars[line["ticker"]]
+        filled = bisect_left(own, date.fromisoformat(line["date"]), key=lambda bar: bar.day)
+        if filled < len(own) and (move := move_from(own, filled, config.rules, config.agent.horizon)):
+            right = was_right(Action(action(line)), move.change)
+            line["outcome"] = {"return": move.change, "right": right, "gap": move.gap, "settled_on": str(move.last_day)}
+    return found
 
 
 def _line(row: sqlite3.Row) -> Line:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
 from memtrader.llm.cache import TrialCache
 from memtrader.llm.config import is_served
 from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
@@ -53,6 +53,7 @@ class Estimate:
 def estimate(config: Config, backend: Backend | None = None, cache: TrialCache | None = None) -> Estimate:
     """Estimates that share a `cache` count each request once."""
     plan, inheritance = begin(config)
+    config = config.with_settings({"run.tickers": list(plan.histories)})
     real = open_models(config, backend, will_call=False)
     unbounded = config.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
     with nullcontext(cache) if cache else closing(TrialCache()) as cache:
@@ -127,6 +128,9 @@ class _StandIn:
 
     def identity(self) -> Mapping[str, str]:
         return self._model.identity()
+
+    def former_identity(self) -> Mapping[str, str]:
+        return former_identity(self._model)
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         for request in requests:

@@ -58,7 +58,7 @@ class RunFolder:
                 shutil.copytree(data, draft.path / OWN_DATA)
             draft.save_config(manifest.config)
             Journal.create(draft._journal, manifest)
-            with draft.journal() as journal, journal.transaction():
+            with Journal(draft._journal, writable=True) as journal, journal.transaction():
                 for ticker, standing in inherited.items():
                     journal.add_inheritance(manifest.origin.first_days[ticker], ticker, standing)
             if target.exists():
@@ -71,10 +71,21 @@ class RunFolder:
             shutil.rmtree(draft.path, ignore_errors=True)
 
     def journal(self) -> Journal:
+        """For reading, which changes no file."""
+        self._check_exists()
+        return Journal(self._journal)
+
+    @contextmanager
+    def writing(self) -> Iterator[Journal]:
+        """Holds the lock, and brings the journal to today's format."""
+        self._check_exists()
+        with self.lock(), Journal(self._journal, writable=True) as journal:
+            yield journal
+
+    def _check_exists(self) -> None:
         if not self._journal.is_file():
             cause = "is not a run folder: it has no journal.sqlite" if self.path.exists() else "does not exist"
             raise RunFolderError(f"{self.path} {cause}.")
-        return Journal(self._journal)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -83,6 +94,8 @@ class RunFolder:
             held = FileLock(self.path / "lock").acquire(timeout=0)
         except Timeout:
             raise RunFolderError(f"{self.path} is being written by another process. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise RunFolderError(f"{self.path} cannot be written: {error.strerror or error}.") from error
         with held:
             yield
 

@@ -56,6 +56,7 @@ class Inheritance:
         """Unless a start is given, the run begins where the other ended. No memory may know its future."""
         last = max(estate.last_day for estate in self._estates.values())
         plan = make_plan(run, after=last)
+        self._estates = {ticker: estate for ticker, estate in self._estates.items() if ticker in plan.histories}
         for ticker, estate in self._estates.items():
             first = plan.first_days[ticker]
             if estate.seen_until > plan.histories[ticker].calendar.decision_time(first, run.protocol.moment):
@@ -65,7 +66,7 @@ class Inheritance:
                     f"run's first decision is on {first}{', in its warm-up' if is_warmup else ''}. "
                     + ("Lower --warmup, or leave it out." if is_warmup else f"Start after {last}.")
                 )
-        for ticker in (ticker for ticker in run.tickers if ticker not in self._estates):
+        for ticker in (ticker for ticker in plan.histories if ticker not in self._estates):
             log.warning("%s has no memory of %s, so that agent starts with none.", self._path, ticker)
         return plan
 

@@ -13,13 +13,14 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from memtrader.errors import MemtraderError, RunFolderError
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
 from memtrader.memory.layers import Layer, Memory
 from memtrader.runs.config import Config
+from memtrader.runs.formats import FORMAT, SCHEMA, open_for_reading, open_for_writing
 from memtrader.runs.plan import Origin
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
@@ -28,10 +29,8 @@ if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
     from memtrader.memory.bank import MemoryEvent
     from memtrader.runs.desk import AgentDay, Standing
 
-FORMAT = 1
 TITLE = 200
 """How many characters of each document's title are kept."""
-SCHEMA = Path(__file__).with_name("schema.sql")
 
 
 class Manifest(BaseModel):
@@ -52,19 +51,14 @@ class Manifest(BaseModel):
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, writable: bool = False) -> None:
         self._path = path
         try:
-            # Not read-only: after a kill, the first to open the file rolls back the unfinished day.
-            self._db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, timeout=60, isolation_level=None)
-            self._db.row_factory = sqlite3.Row
-            found = self._db.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.Error as error:
-            raise RunFolderError(f"{path} cannot be read ({error}).") from error
-        if found != FORMAT:
-            self._db.close()
-            cause = f"has format {found}, so it needs a later memtrader" if found > FORMAT else "is not a journal"
-            raise RunFolderError(f"{path} {cause}.")
+            self._db, found = (open_for_writing if writable else open_for_reading)(path)
+        except (sqlite3.Error, OSError) as error:
+            raise RunFolderError(f"{path} cannot be {'written' if writable else 'read'} ({error}).") from error
+        self._db.row_factory = sqlite3.Row
+        self.is_old = found < FORMAT
 
     @classmethod
     def create(cls, path: Path, manifest: Manifest) -> None:
@@ -102,7 +96,16 @@ class Journal:
             raise RunFolderError(f"{self._path} cannot be read ({error}).") from error
 
     def manifest(self) -> Manifest:
-        return Manifest.model_validate_json(self.rows("SELECT json FROM manifest")[0]["json"])
+        try:
+            return Manifest.model_validate_json(self.rows("SELECT json FROM manifest")[0]["json"])
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise RunFolderError(
+                f"{self._path} is damaged, or needs a later memtrader: {where or 'its manifest'} cannot be read."
+            ) from error
+
+    def delistings(self) -> dict[str, date]:
+        return {ticker: date.fromisoformat(day) for ticker, day in self.rows("SELECT ticker, date FROM delistings")}
 
     def last_day(self) -> date | None:
         (last,) = self.rows("SELECT max(date) FROM days")[0]
@@ -143,6 +146,9 @@ class Journal:
 
     def set_manifest(self, manifest: Manifest) -> None:
         self._db.execute("UPDATE manifest SET json = ?", (manifest.model_dump_json(),))
+
+    def set_delistings(self, days: Mapping[str, date]) -> None:
+        self._insert("delistings", [(ticker, str(day)) for ticker, day in days.items()], "OR REPLACE")
 
     def set_spending(self, spending: Iterable[Spending]) -> None:
         self._insert("spending", map(astuple, spending), "OR REPLACE")

@@ -23,7 +23,7 @@ def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = dat
         origins = journal.rows("SELECT memory, published_at, fate FROM documents WHERE ticker = ?", ticker)
     sources = {memory: {"published_at": moment, "summarized": fate == "summarized"} for memory, moment, fate in origins}
     today = max(numbers.values(), default=0)
-    settled = {day["outcome"]["settled_on"]: day["date"] for day in decided.values() if day["outcome"]}
+    settled = {day["outcome"]["settled_on"]: day["date"] for day in decided.values() if day["reflection_id"]}
     lessons = {day["reflection_id"]: day["date"] for day in decided.values()}
     decay = {layer.value: config.layer(layer).decay for layer in Layer}
 

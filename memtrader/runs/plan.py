@@ -24,6 +24,8 @@ class Origin(BaseModel):
     """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
     names: dict[str, str]
     benchmark: str | None
+    left_out: list[str] = []
+    """The tickers that were asked for, and had no bar in the window."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Plan:
     periods_per_year: int
     fictional: bool
     warnings: list[str]
+    delistings: dict[str, date]
 
     @property
     def first_days(self) -> dict[str, date]:
@@ -56,13 +59,18 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     histories = {ticker: dataset.history(ticker) for ticker in run.tickers}
     known = sorted({bar.day for history in histories.values() for bar in history.bars})
     scored = _scored_days(run, known, after)
+    priced = [t for t, h in histories.items() if scored and any(scored[0] <= b.day <= scored[-1] for b in h.bars)]
+    left_out = [ticker for ticker in histories if ticker not in priced]
+    if not priced or (origin and left_out):
+        held = histories[left_out[0]].bars
+        raise DataError(
+            f"{left_out[0]} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
+            f"Its prices run from {held[0].day} to {held[-1].day}."
+        )
+    histories = {ticker: histories[ticker] for ticker in priced}
     first_days, short_warmups = {}, []
     for ticker, history in histories.items():
-        if not scored or not any(scored[0] <= bar.day <= scored[-1] for bar in history.bars):
-            raise DataError(
-                f"{ticker} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
-                f"Its prices run from {history.bars[0].day} to {history.bars[-1].day}."
-            )
+        dataset.check_daily(ticker, scored[0], scored[-1])
         earlier = [bar.day for bar in history.bars if bar.day < scored[0]]
         first_days[ticker] = history.bars[max(0, len(earlier) - run.warmup_days)].day
         if (
@@ -70,7 +78,9 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         ) < run.warmup_days:
             short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
     names = {ticker: history.name for ticker, history in histories.items()}
-    origin = origin or Origin(first_days=first_days, names=names, benchmark=dataset.benchmark(run.tickers))
+    origin = origin or Origin(
+        first_days=first_days, names=names, benchmark=dataset.benchmark(priced), left_out=left_out
+    )
     histories = {ticker: replace(history, name=origin.names[ticker]) for ticker, history in histories.items()}
     own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
     days_of = {ticker: [bar.day for bar in bars] for ticker, bars in own_bars.items()}
@@ -81,15 +91,17 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
                 days_of[ticker].append(coming)
     days = sorted({day for own in days_of.values() for day in own})
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
-    bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*run.tickers, benchmark) if ticker}
-    warnings = [*dataset.warnings, *_coverage(run, histories[run.tickers[0]], known, days[-1]), *short_warmups]
+    bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
+    warnings = [*dataset.warnings, *_coverage(run, histories[priced[0]], known, days[-1]), *short_warmups]
+    warnings += [f"{ticker} has no price in the run's window, so it is left out." for ticker in origin.left_out]
     if benchmark and benchmark not in histories:
         warnings += price_warnings(benchmark, [bars[benchmark][day] for day in scored if day in bars[benchmark]])
     for ticker, history in histories.items():
         warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
         warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
-    periods, fictional = dataset.periods_per_year(list(run.tickers)), dataset.settings.fictional
-    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings)
+    periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
+    delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
+    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings)
 
 
 def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:

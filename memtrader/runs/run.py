@@ -139,13 +139,14 @@ class Run:
         bars: dict[str, list[Bar]] = {ticker: [] for ticker in tickers}
         with self._folder.journal() as journal, journal.transaction():
             manifest = journal.manifest()
-            for row in journal.rows("SELECT date, ticker, decision FROM days WHERE date BETWEEN ? AND ?", *window):
+            so_far = (str(self.config.run.start), window[1])
+            for row in journal.rows("SELECT date, ticker, decision FROM days WHERE date BETWEEN ? AND ?", *so_far):
                 action = Action(json.loads(row["decision"])[ACTION_KEY]) if row["decision"] else None
                 actions.get(row["ticker"], {})[date.fromisoformat(row["date"])] = action
             spliced = "SELECT ticker, date, open * scale, close * scale FROM bars WHERE date BETWEEN ? AND ?"
             for ticker, day, opening, close in journal.rows(f"{spliced} ORDER BY date", *window):
                 bars.setdefault(ticker, []).append(Bar(date.fromisoformat(day), opening, close))
-            baselines = _baselines(journal, tickers, window)
+            baselines, delistings = _baselines(journal, tickers, so_far), journal.delistings()
             (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
             warnings = caveats(journal, manifest, tickers)
@@ -160,7 +161,9 @@ class Run:
             warnings.append("The agent decided under other rules than those scored here.")
         made_at = self.config.run.protocol.moment
         market = (bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional)
-        evidence = Evidence(actions, made_at, *market, warnings, baselines, config.llm.training_cutoff)
+        cutoff, start = config.llm.training_cutoff, date.fromisoformat(window[0])
+        delistings = {ticker: day for ticker, day in delistings.items() if ticker in tickers}
+        evidence = Evidence(actions, made_at, *market, warnings, baselines, cutoff, start, delistings)
         results = score(evidence, config.run.protocol, config.backtest)
         return replace(results, usage=usage, unfilled=[line for line in unfilled if line["ticker"] in tickers])
 

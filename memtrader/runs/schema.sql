@@ -1,4 +1,5 @@
--- Format 1. Dates are ISO text. Day numbers (number, born, since) count trading days from the ticker's first day.
+-- A change here needs the next script in migrations/, which brings older journals to the same schema.
+-- Dates are ISO text. Day numbers (number, born, since) count trading days from the ticker's first day.
 
 CREATE TABLE manifest (json TEXT NOT NULL);
 
@@ -7,6 +8,9 @@ CREATE TABLE bars (
     ticker TEXT NOT NULL, date TEXT NOT NULL, open REAL, close REAL NOT NULL, scale REAL NOT NULL,
     PRIMARY KEY (ticker, date)
 );
+
+-- The first trading day after a ticker's last bar in the dataset, as that was last read.
+CREATE TABLE delistings (ticker TEXT PRIMARY KEY, date TEXT NOT NULL);
 
 -- A row for each day of each agent, warm-up included.
 CREATE TABLE days (

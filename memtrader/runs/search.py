@@ -1,4 +1,4 @@
-"""Finds a run's memories by meaning: through Chroma, or in the journal while another process holds the run."""
+"""Finds a run's memories by meaning: through Chroma, or in the journal where the store cannot be opened."""
 
 from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
@@ -22,11 +22,14 @@ def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) ->
         raise ConfigError("The text to search for is empty.")
     with folder.journal() as journal, ExitStack() as held:
         query, store = _embedded(text, journal.manifest()), None
-        with suppress(RunFolderError, OSError):  # The run is being written, or lies on a disk that is read-only.
-            held.enter_context(folder.lock())
-            store = folder.memory
+        if not journal.is_old:  # Chroma writes to a store that it merely opens.
+            with suppress(RunFolderError):  # The run is being written, or lies on a disk that is read-only.
+                held.enter_context(folder.lock())
+                store = folder.memory
         memories = {ticker: journal.memories(ticker) for ticker in {ticker for ticker, _ in among}}
         vectors = {(ticker, memory.id): memory.vector for ticker, own in memories.items() for memory in own}
+        if any(len(vector) != len(query) for vector in vectors.values()):
+            raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
         if store and among:
             among = held.enter_context(closing(MemoryStore(store, memories))).nearest(query, among, count)
     cosines = {key: round(float(vectors[key] @ query), 6) for key in among}

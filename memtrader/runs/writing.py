@@ -40,6 +40,7 @@ class Writer:
         """`keep_data` copies the dataset into the run folder."""
         run = config.run
         plan, inheritance = begin(config)
+        config = config.with_settings({"run.tickers": list(plan.histories)})
         data = Path(run.data or "").resolve()
         with closing(Cache()) as cache:
             equipment = equip(config, open_models(config, self.backend), cache)
@@ -65,11 +66,11 @@ class Writer:
                 warnings=plan.warnings,
             )
             self.folder.create(manifest, inherited, data if keep_data else None)
-            with self.folder.journal() as journal, self.folder.lock(), self._explaining_stops(journal):
+            with self.folder.writing() as journal, self._explaining_stops(journal):
                 return self._write(config, plan, equipment, journal, manifest)
 
     def resume(self, settings: Settings) -> Run:
-        with self.folder.journal() as journal, self.folder.lock():
+        with self.folder.writing() as journal:
             manifest, last_day = journal.manifest(), journal.last_day()
             config = Config.load(self.folder.config).with_settings(settings)
             changes = allowed_changes(self.folder.path, manifest.config, config)
@@ -102,6 +103,7 @@ class Writer:
         warnings = [*plan.warnings, *joined.warnings]
         with journal.transaction():
             journal.set_manifest(manifest.model_copy(update={"warnings": warnings}))
+            journal.set_delistings(plan.delistings)
             journal.add_bars(joined.late_bars, joined.scales)
         self.folder.save_config(manifest.config)
         log.info("Writing the run to %s", self.folder.path)
@@ -109,6 +111,7 @@ class Writer:
             log.warning("%s", warning)
         with closing(self._open_store(config, journal)) as store:
             standings = {t: standing_in(journal, t, store.memories(t, only_alive=True)) for t in config.run.tickers}
+            equipment.faculties.embedder.check_width(m.vector for own in standings.values() for m in own.memories)
             desk = Desk(config, plan, equipment, standings)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:

@@ -1,4 +1,4 @@
-"""Checks a run for look-ahead: with any other future, each day must have gone just as it did."""
+"""Checks a run for look-ahead: with any other future, the model must have been asked just what it was."""
 
 import logging
 import random
@@ -12,11 +12,12 @@ from tempfile import TemporaryDirectory
 from memtrader.api import write_report
 from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError
 from memtrader.llm.cache import Cache
+from memtrader.llm.config import OWN_BACKEND
 from memtrader.market.dataset import History
 from memtrader.rules import Moment
 from memtrader.runs.findings.audit import Audit
 from memtrader.runs.folder import RunFolder
-from memtrader.runs.journal import Journal
+from memtrader.runs.journal import Journal, Manifest
 from memtrader.runs.plan import Plan, make_plan
 from memtrader.runs.splice import lost_documents, splice
 from memtrader.studies.journal_models import UNEMBEDDED
@@ -92,12 +93,28 @@ def _audit(
                 passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
             )
     reason = (
-        f"On {len(sampled)} of its {len(lived)} days, another future left every prompt, memory and decision as it was."
+        f"On {len(sampled)} of its {len(lived)} days, memtrader built the same prompts and memories with another "
+        "future. The model's replies were taken from the journal, and the dataset's times on trust."
     )
-    inherited = " The memory that it started from is another run's, and needs its own audit." * bool(
-        config.run.memory_from
-    )
-    return Audit(passed=True, reason=reason + inherited, last_day=last, days=sampled)
+    if config.run.memory_from:
+        reason += " The memory that it started from is another run's, and needs its own audit."
+    checked = [
+        f"All {len(lived)} days can be rebuilt from the dataset and the recorded replies.",
+        f"Changing every price and document after a decision changes no prompt or memory up to it, on {len(sampled)} "
+        "sampled day(s).",
+    ]
+    return Audit(passed=True, reason=reason, last_day=last, days=sampled, checked=checked, cannot_see=_unseen(manifest))
+
+
+def _unseen(manifest: Manifest) -> list[str]:
+    unseen = [
+        "Whether the dataset's times, zones and calendars are true, or a text was revised after its time.",
+        "What the model knew or looked up by itself: its training data, a tool, or the web.",
+        "Whether the tickers, the window or the settings were chosen with hindsight.",
+    ]
+    if manifest.config.llm.model.startswith(f"{OWN_BACKEND}:"):
+        unseen.insert(0, "What your Python backend read besides its prompt, such as a file of later prices.")
+    return unseen
 
 
 def _as_read(history: History, journal: Journal, scale: float) -> History:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtrader.errors import ConfigError
+from memtrader.errors import ConfigError, DataError
+from memtrader.market.markup import too_deep
 from memtrader.market.reading.filings import page_text
 from memtrader.tables.cells import Place, Row
 from memtrader.tables.columns import Columns
@@ -37,7 +38,9 @@ def rows_of(path: Path, columns: Columns, layout: Layout, is_document: bool) -> 
     if is_text and (rows := headerless_rows(path)):
         yield from rows
     elif is_document and ending in (".htm", ".html"):
-        yield Place(path, 1), {"text": page_text(read_text(path))}
+        if problem := too_deep(html := read_text(path)):
+            raise DataError(f"{path}: {problem}")
+        yield Place(path, 1), {"text": page_text(html)}
     elif is_text and ending not in TABLE_ENDINGS and not layout.text_column and not has_header(path, columns):
         yield from [(Place(path, 1), {"text": read_text(path)})] if is_document else plain_rows(path)
     else:

@@ -60,18 +60,22 @@ def test_the_deflated_sharpe_ratio_gives_its_papers_example():
     positions=st.lists(st.sampled_from([1, 0, -1]), min_size=8, max_size=8),
     present=st.lists(st.booleans(), min_size=8, max_size=8).filter(any),
     fee=st.sampled_from([0, 0.002]),
+    is_delisted=st.booleans(),
 )
-def test_the_ledger_ends_where_backtrader_does(positions, present, fee):
+def test_the_ledger_ends_where_backtrader_does(positions, present, fee, is_delisted):
     bars = [bar for bar, is_there in zip(bars_of(DAYS[:8]), present, strict=True) if is_there]
     terms, own = Terms(Rules(allow_short=True), fee, 0.05, 0.0002), positions[: len(bars)]
-    sleeve = trade(DAYS[:8], bars, {bar.day: p for bar, p in zip(bars, own, strict=True)}, 1.0, terms)
-    assert growths(DAYS[:8], bars, np.array([own]), np.array([fee]), terms) == pytest.approx([sleeve.equity[DAYS[7]]])
+    wanted = {bar.day: position for bar, position in zip(bars, own, strict=True)}
+    sleeve = trade(DAYS[:8], bars, wanted, 1.0, terms, is_delisted)
+    assert growths(DAYS[:8], bars, wanted, np.array([fee]), terms, is_delisted) == pytest.approx(
+        [sleeve.equity[DAYS[7]]]
+    )
 
 
 def test_foresight_beats_every_random_timing_and_its_reverse_none():
     bars = bars_of(DAYS[:80])
     best, worst = (scored(foresight(bars, sign), bars).statistics for sign in (1, -1))
-    assert (best.random_policies.policies, best.random_policies.beaten, worst.random_policies.beaten) == (79, 1, 0)
+    assert (best.random_policies.policies, best.random_policies.beaten, worst.random_policies.beaten) == (1000, 1, 0)
     assert best.return_gap.low > 0 > worst.return_gap.high
     assert best.sharpe_gap.low > 0
     assert worst.break_even_bps == {"cash": None, "buy_and_hold": None}

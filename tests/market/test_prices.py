@@ -45,7 +45,7 @@ def test_an_order_that_is_given_settles_ambiguous_dates(read):
     [
         ("", "is empty"),
         ("date,close\n", "no prices"),
-        ("when,last\n2025-03-03,1\n", "no columns for a date and a close"),
+        ("when,last\n2025-03-03,1\n", "no column for a date"),
         ("date,close\n03/04/2025,10\n", "line 2: 03/04/2025 could have the month or the day first"),
         ("date,close\n13/04/2025,10\n04/14/2025,10\n", "line 3: '04/14/2025' is not a date in the order"),
         ('date,close\n2025-03-03,"1,234"\n', "line 2: the comma in 1,234"),

@@ -104,7 +104,7 @@ NEWS = {
             }
         ],
     },
-    "Finnhub": [{"category": "company", "datetime": EPOCH, "headline": TITLE, "summary": TEXT, "source": "W"}],
+    "Finnhub": [{"category": "company", "datetime": EPOCH, "headline": TITLE, "summary": TEXT, "source": "Yahoo"}],
     "Polygon": {"results": [POLYGON], "status": "OK"},
     "pages of Polygon": f"{json.dumps({'items': [POLYGON]})}\n{json.dumps({'items': [POLYGON]})}",
     "Yahoo": {
@@ -291,7 +291,7 @@ def self_repeating(levels):
         (FRAME.to_parquet()[:-20], "damaged Parquet"),
         (PRICES["workbook"][:-40], "damaged workbook"),
         (b"\x1f\x8b\x08", "compressed with gzip"),
-        ("date,title\n2025-03-03,Продажи выросли\n".encode("cp1251"), "Save it as UTF-8"),
+        (b"date,title\n" + bytes(range(256)) * 4, "Save it as UTF-8"),
         ("Sales rose.@positive\nCosts rose, too.@negative\n", "has no columns for a date"),
         ({"cik": "1", "filings": {"recent": {"filingDate": ["2025-03-03"]}}}, "list of a company's filings"),
         ({"Note": "Our rate limit is 25 requests a day."}, "rate limit is 25"),

@@ -10,7 +10,7 @@ import transformers
 
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Reply, Scoring
-from memtrader.llm.backends.local_weights import pick_device
+from memtrader.llm.backends.devices import pick_device
 from memtrader.llm.config import LlmConfig
 
 BATCH = 16

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from memtrader.llm.backend import Generation, Reply, Scoring
+from memtrader.llm.backends.devices import precision
 from memtrader.llm.config import LlmConfig, split_model
 from memtrader.llm.extras import require
 from memtrader.llm.hub import revision
@@ -41,6 +42,12 @@ class InProcessBackend(ABC):
 
 
 class TransformersBackend(InProcessBackend):
+    def identity(self) -> Mapping[str, str]:
+        return {**super().identity(), "dtype": precision(self._config)}
+
+    def former_identity(self) -> Mapping[str, str]:
+        return super().identity()
+
     def prepare(self) -> None:
         require("local", what=f"Unless --model or --config names a served model, {self._name}")
 

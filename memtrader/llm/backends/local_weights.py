@@ -7,21 +7,14 @@ import torch
 import transformers
 
 from memtrader.errors import ModelError
+from memtrader.llm.backends.devices import AS_SAVED, pick_device, precision
 from memtrader.llm.config import LlmConfig
-
-
-def pick_device(wanted: str) -> str:
-    if wanted != "auto":
-        return wanted
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
     """The tokenizer and the model."""
     device = pick_device(config.device)
-    dtype = "float32" if config.dtype == "auto" and not device.startswith("cuda") else config.dtype
+    dtype = "auto" if precision(config) == AS_SAVED else precision(config)
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)

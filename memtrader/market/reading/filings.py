@@ -13,6 +13,7 @@ from memtrader.market.documents import Entry, Kind
 from memtrader.market.edgartools import edgartools
 from memtrader.market.exchanges import ticker_in
 from memtrader.market.flaws import Flaws
+from memtrader.market.markup import excess, pieces, too_deep
 from memtrader.market.reading.hints import Hints
 from memtrader.tables.cells import Place
 from memtrader.tables.dates import DateOrder, read_moment, with_zone
@@ -77,12 +78,16 @@ def filing_entries(path: Path, content: str, published: date | datetime, url: st
             raise DataError(f"{path} is a filing of type {form}. Only {', '.join(FORMS)} and press releases are read.")
         if not (texts := list(filter(None, releases or [_items(main)]))):
             raise NoTextError(f"{path} has no text: it may hold only pictures.")
+    if problem := next(filter(None, map(excess, texts)), None):
+        raise NoTextError(f"{path}: {problem}")
     kind = FORMS.get(form, Kind.ANNOUNCEMENT)
     return [Entry(Place(path, 1), published, kind, "", text, source=f"SEC EDGAR, {form}", url=url) for text in texts]
 
 
 def _parts(path: Path, content: str) -> list[tuple[str, str]]:
     """Each document's type and markup, the main one first."""
+    if problem := next(filter(None, map(too_deep, content.split("<DOCUMENT>"))), None):
+        raise DataError(f"{path}: {problem}")
     parts = []
     for document in content.split("<DOCUMENT>")[1:]:
         if name := re.match(r"\s*<TYPE>(\S+)", document):
@@ -128,12 +133,10 @@ def page_text(html: str) -> str:
 
     with warnings.catch_warnings(action="ignore"):
         page = BeautifulSoup(html, "lxml")
-    for hidden in page(["head", "script", "style", "ix:header"]):
-        hidden.decompose()
-    for element in page(["p", "div", "br", "tr", "li", "td", "th"]):
-        element.append(" " if element.name in ("td", "th") else "\0")
+    ends = dict.fromkeys(("p", "div", "br", "tr", "li"), "\0") | {"td": " ", "th": " "}
+    text = "".join(pieces(page, {"head", "script", "style", "ix:header"}, {}, ends))
     # Line breaks in markup mean nothing, but old filings are plain text.
-    lines = page.get_text().split("\0") if page(["p", "div"], limit=2)[1:] else page.get_text().splitlines()
+    lines = text.split("\0") if page(["p", "div"], limit=2)[1:] else text.splitlines()
     return "\n".join(filter(None, (" ".join(line.replace("\0", " ").split()) for line in lines)))
 
 

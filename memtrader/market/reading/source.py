@@ -9,6 +9,7 @@ from pathlib import Path
 from memtrader.errors import DataError
 from memtrader.market.documents import KINDS, SENTIMENTS, Entry, Kind
 from memtrader.market.flaws import Flaws
+from memtrader.market.markup import excess
 from memtrader.market.prices import Quote
 from memtrader.market.reading.fields import BUNDLES, PRICES, market_columns
 from memtrader.market.reading.filings import is_filing, read_filing
@@ -140,6 +141,8 @@ class Source:
                     fields["sentiment"] or label[1],
                 )
         (when, is_untimed), title, text = _when(record, found), fields["title"], fields["text"]
+        if problem := excess(title) or excess(text):
+            raise place.error(problem)
         if is_untimed:
             self._flaws.add(UNTIMED, place)
         if (published := self._moment(when)) is None and needs_order(when) and contradicts(when, self._order):

@@ -122,7 +122,8 @@ def _audit_in_words(audit: Audit | None, last_day: date | None) -> tuple[str, bo
     if audit is None:
         return "This run has not been checked for look-ahead. To do that: memtrader audit RUN", False
     since = f" That covers the days up to {audit.last_day}." if audit.last_day not in (None, last_day) else ""
-    return f"{audit.headline} {audit.reason}{since}", not audit.passed
+    unseen = f" It cannot see the following. {' '.join(audit.cannot_see)}" if audit.cannot_see else ""
+    return f"{audit.headline} {audit.reason}{since}{unseen}", not audit.passed
 
 
 def _curve(name: str, label: str, growth: "pd.Series[float]") -> dict[str, Any]:

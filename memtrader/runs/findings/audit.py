@@ -20,6 +20,9 @@ class Audit(BaseModel):
     days: list[date] = []
     """Those after which the future was scrambled."""
     difference: dict[str, str | None] | None = None
+    checked: list[str] = []
+    cannot_see: list[str] = []
+    """The ways for the future to get in that a passed audit does not rule out."""
 
     @property
     def headline(self) -> str:

@@ -105,7 +105,7 @@ def _put_in_place(parcel: bytes, folder: Path, config: Config) -> None:
     with TemporaryDirectory(prefix=".arriving-", dir=folder.parent) as scratch:
         arrived = RunFolder(Path(scratch, "run"))
         zipfile.ZipFile(io.BytesIO(parcel)).extractall(arrived.path)
-        with arrived.journal() as journal, journal.transaction():
+        with arrived.writing() as journal, journal.transaction():
             manifest = journal.manifest()
             stored = manifest.config.with_settings({"run.data": config.run.data})
             journal.set_manifest(manifest.model_copy(update={"config": stored}))

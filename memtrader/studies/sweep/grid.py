@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import product
 from pathlib import Path
@@ -12,9 +12,10 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from memtrader.errors import ConfigError, DataError
+from memtrader.errors import ConfigError, DataError, RunFolderError
 from memtrader.runs.changes import MAY_CHANGE
 from memtrader.runs.config import PATH_KEYS, Config, flatten
+from memtrader.runs.folder import RunFolder
 from memtrader.settings import Section, explain
 from memtrader.tables.files import read_toml
 
@@ -40,6 +41,8 @@ class Trial:
     variant: str
     """The model, and the settings that the grid varies."""
     config: Config
+    varied: tuple[str, ...] = ()
+    """Of the limits and addresses, which otherwise leave a run the same run, those that the grid varies."""
 
     @property
     def tickers(self) -> str:
@@ -58,14 +61,14 @@ class Trial:
             key: value
             for key, value in self.config.settings().items()
             if value != usual.get(key) and (key not in MAY_CHANGE or key.startswith("run."))
-        }
+        } | {key: self.config.settings()[key] for key in self.varied}
         digest = hashlib.sha256(json.dumps([self.variant.partition(", ")[0], own], sort_keys=True).encode()).hexdigest()
         model = re.split("[:/]", self.variant.partition(", ")[0])[-1]
         return re.sub(r"[^\w.+]+", "-", f"{model[:30]}-{self.tickers[:20]}-{digest[:8]}").strip("-.")
 
 
-def read_grid(path: Path) -> list[Trial]:
-    """Every run's config is checked here, before any starts."""
+def read_grid(path: Path, runs: Path) -> list[Trial]:
+    """Every run's config is checked here, before any starts. `runs` is the folder that holds them."""
     try:
         grid = Grid.model_validate(read_toml(path))
         trials = list(_trials(grid, path.parent))
@@ -77,7 +80,20 @@ def read_grid(path: Path) -> list[Trial]:
         raise ConfigError(f"{path}: {error}") from error
     if len({(t.variant, t.tickers, t.window, t.config.llm.repeat) for t in trials}) < len(trials):
         raise ConfigError(f"{path} has the same run twice. Give each model its own name, and list each value once.")
-    return trials
+    return [_as_found(trial, runs) for trial in trials]
+
+
+def _as_found(trial: Trial, runs: Path) -> Trial:
+    """A run that was made before the grid varied a limit, or by release 0.1, stays with the values that it has."""
+    unvaried = replace(trial, varied=())
+    if not trial.varied or (runs / trial.name).exists():
+        return trial
+    try:
+        with RunFolder(runs / unvaried.name).journal() as journal:
+            stored, wanted = journal.manifest().config.settings(), trial.config.settings()
+    except RunFolderError:
+        return trial
+    return unvaried if all(stored[key] == wanted[key] for key in trial.varied) else trial
 
 
 def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
@@ -87,6 +103,7 @@ def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
         raise ConfigError(f"vary.{odd[0]} should be a list of the values to try.")
     if own := [key for key in varied if key in ("run.tickers", "run.start", "run.end", "llm.model", "llm.repeat")]:
         raise ConfigError(f"Vary {own[0]} with tickers, windows, models or repeats.")
+    limits = tuple(key for key in varied if key in MAY_CHANGE and not key.startswith("run."))
     windows = [{f"run.{key}": day for key, day in window if day} for window in grid.windows] or [{}]
     tickers = [{"run.tickers": each} for each in grid.tickers] or [{}]
     axes = (grid.models or [{}], list(product(*varied.values())), windows, tickers, range(grid.repeats))
@@ -104,4 +121,4 @@ def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
             f"{key}={value if isinstance(value, str) else json.dumps(value, default=str)}"
             for key, value in choice.items()
         )
-        yield Trial(", ".join([str(name or config.llm.model), *labels]), config)
+        yield Trial(", ".join([str(name or config.llm.model), *labels]), config, limits)

@@ -26,7 +26,8 @@ def run_sweep(
     """Finished runs are kept, and stopped ones resumed."""
     if jobs is not None and (jobs < 1 or cluster):
         raise ConfigError("--jobs is at least 1, and is for this machine: a cluster runs one for each worker thread.")
-    trials, folder = read_grid(Path(grid)), _folder(grid, out)
+    folder = _folder(grid, out)
+    trials = read_grid(Path(grid), folder / RUNS)
     for data in {trial.config.run.data for trial in trials}:
         Dataset(data or Path())
     if folder.exists() and not (folder / RUNS).is_dir() and (not folder.is_dir() or any(folder.iterdir())):
@@ -48,7 +49,8 @@ def run_sweep(
 
 
 def runs_left(grid: Path, out: Path | None) -> list[str]:
-    trials = (trial for trial in read_grid(grid) if not is_finished(_folder(grid, out) / RUNS / trial.name))
+    runs = _folder(grid, out) / RUNS
+    trials = (trial for trial in read_grid(grid, runs) if not is_finished(runs / trial.name))
     return [f"{t.name}: {t.variant}, {t.tickers}, {t.window}, repeat {t.config.llm.repeat}" for t in trials]
 
 
