@@ -35,6 +35,13 @@ class DatasetSettings(Section):
     calendars: dict[str, str] = Field(default_factory=dict)
     benchmarks: dict[str, str] = Field(default_factory=dict)
 
+    @field_validator("format", mode="before")
+    @classmethod
+    def _not_later(cls, given: object) -> object:
+        if isinstance(given, int) and given > 1:
+            raise ValueError(f"the dataset has format {given}, so it needs a later memtrader")
+        return given
+
     @field_validator("names", "calendars", "benchmarks")
     @classmethod
     def _by_ticker(cls, given: dict[str, str]) -> dict[str, str]:

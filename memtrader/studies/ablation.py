@@ -45,7 +45,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "no_reflection": _NO_LESSONS,
     "placebo": {"agent.placebo": True},
 }
-PLAN_FILE = "plan.json"
+PLAN_FILE, PLAN_FORMAT = "plan.json", 1
 log = logging.getLogger(__name__)
 
 
@@ -159,9 +159,11 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
         # The dataset may grow while the arms run, and they must all have the same days.
         config = config.with_settings({"run.end": config.run.end or plan.days[-1]})
         folder.mkdir(parents=True, exist_ok=True)
-        replace_file(folder / PLAN_FILE, json.dumps({"format": 1, "settings": _experiment(config)}, indent=1) + "\n")
+        replace_file(
+            folder / PLAN_FILE, json.dumps({"format": PLAN_FORMAT, "settings": _experiment(config)}, indent=1) + "\n"
+        )
         return config
-    then = json.loads((folder / PLAN_FILE).read_text(encoding="utf-8"))["settings"]
+    then = _planned(folder / PLAN_FILE)
     unset = {key: then[key] for key in ("run.data", "run.start", "run.end") if config.settings()[key] is None}
     config = config.with_settings(unset)
     now = _experiment(config)
@@ -171,6 +173,16 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
             "Choose another --out."
         )
     return config
+
+
+def _planned(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] > PLAN_FORMAT:
+            raise RunFolderError(f"{path} has format {stored['format']}, so it needs a later memtrader.")
+        return dict(stored["settings"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise RunFolderError(f"{path} is damaged. Choose another --out.") from error
 
 
 def _experiment(config: Config) -> dict[str, Any]:
