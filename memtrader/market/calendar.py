@@ -103,7 +103,7 @@ def zone_of(name: str) -> tzinfo:
 
 
 def trades_on_sundays(name: str) -> bool:
-    return bool(_sample(name).sessions.dayofweek.max() == 6)
+    return bool(_sample(name).sessions.day_of_week.max() == 6)
 
 
 def usual_close(name: str) -> time:

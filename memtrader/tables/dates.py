@@ -25,6 +25,7 @@ class DateOrder(StrEnum):
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})(?!\d)")
 _SHORT_YEAR = re.compile(r"(?<![\d:/.-])(\d\d)([/.-]?)(\d\d)\2(\d\d)(?![\d:])")
+_YEAR_FIRST = re.compile(r"(?<![\d+-])\d{4}[/-]\d\d[/-]\d\d")
 _DOTTED_CLOCK = re.compile(r"(\d{2}.*\d[ T]+)(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.:])")
 _EPOCH = re.compile(r"(\d{9,10})((?:\d{3}){0,3})(?:\.(\d+))?")
 _EPOCH_ZERO = datetime.fromtimestamp(0, UTC)
@@ -36,7 +37,7 @@ _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d(?!\d)")
 _DATE_WITH_OFFSET = re.compile(r"(\d{4}-\d\d-\d\d)(?:Z|[+-]\d\d:?\d\d)")
 _CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?![\d:])")
-_HALF_OF_DAY = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.I)
+_HALF_OF_DAY = re.compile(r"(?<![a-z])([ap])(?:\.? ?m(?:\.|\b|(?=gmt|utc?|[a-z]{1,3}t\b))|(?<=\d.)\b)", re.I)
 _DOTTED_HALF = re.compile(r"(?<![\d.:])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?= ?[AP]M\b)")
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{LEFT-TO-RIGHT MARK}": "", "\N{RIGHT-TO-LEFT MARK}": ""})
 # A name that several zones share, such as CST or IST, stands for the one in which the time comes latest.
@@ -153,10 +154,9 @@ def _tidied(text: str) -> str:
     """With plain digits, signs and spaces, and one spelling of AM and PM."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
-    text = " ".join(text.split())
-    if "m" in text or "M" in text:
-        text = _HALF_OF_DAY.sub(lambda half: f"{half[1].upper()}M", text)
-        text = _DOTTED_HALF.sub(lambda clock: ":".join(filter(None, clock.groups())), text)
+    text, halves = _HALF_OF_DAY.subn(lambda half: f"{half[1].upper()}M ", " ".join(text.split()))
+    if halves:
+        text = _DOTTED_HALF.sub(lambda clock: ":".join(filter(None, clock.groups())), " ".join(text.split()))
     return text
 
 
@@ -166,6 +166,8 @@ def _parse(text: str, order: DateOrder) -> date | datetime | None:
     if packed := _PACKED.fullmatch(text):
         text = "T".join(filter(None, packed.groups()))
     if short := _SHORT_YEAR.match(text):
+        if _YEAR_FIRST.search(text, short.end()):  # What looked like a date is a time with dots.
+            return _parse(f"{short[1]}:{short[3]}:{short[4]}{text[short.end() :]}", order)
         if order is DateOrder.YMD:
             text = f"{'19' if short[1] >= '69' else '20'}{short[1]}-{short[3]}-{short[4]}{text[short.end() :]}"
         elif not short[2]:
@@ -205,7 +207,7 @@ def _parse_freely(text: str, order: DateOrder) -> date | datetime | None:
     numeric = _DAY_AND_MONTH.search(text)
     day_first = bool(numeric) and order is DateOrder.DMY
     # dateutil reads GMT+2 the POSIX way, as two hours behind.
-    text = re.sub(r"(?<![A-Za-z])(?:GMT|UTC?|[A-Z]{1,3}T) ?(?=[+-]\d\d?(?::?\d\d)?(?: \(.*\)| \d{4})?$)", "", text)
+    text = re.sub(r"(?<![A-Za-z])(?!OCT|SEPT|SAT)(?:(?i:GMT|UTC?)|[A-Z]{1,3}T) ?(?=[+-]\d)", "", text)
     try:
         with warnings.catch_warnings(action="ignore"):
             one, other = (parser.parse(text, default=d, dayfirst=day_first, tzinfos=_zone) for d in _DEFAULTS)

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, TextIO
@@ -26,6 +27,7 @@ _NOT_TEXT = {
 }
 # With every code page to choose from, a line that has one accent or pound sign is often taken for another alphabet's.
 _LIKELY_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1251 big5 gb18030 cp932 euc-jp cp949"
+_LONG_ASCII = re.compile(rb"([ -~\s]{30})[ -~\s]+([ -~\s]{30})")
 
 
 class Form(Enum):
@@ -56,12 +58,12 @@ def form_of(path: Path, encoding: str | None = None) -> Form:
 
 
 def encoding_of(path: Path) -> str:
-    """Judged by the first lines that are not plain ASCII, since the others read the same in all of them."""
+    """Judged by the first text that is not plain ASCII, which reads the same in most encodings, and drowns the rest."""
     _head(path)
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(MB) + file.readline(MB), b"")
-        lines = filter(_tells_encoding, next(filter(_tells_encoding, blocks), b"").splitlines(keepends=True))
-    found = chardet.detect(b"".join(lines), max_bytes=2 * MB, include_encodings=_LIKELY_ENCODINGS.split())
+        block = next(filter(_tells_encoding, iter(partial(file.read, MB), b"")), b"")
+    sample = _LONG_ASCII.sub(rb"\1\2", block)
+    found = chardet.detect(sample, max_bytes=MB, include_encodings=_LIKELY_ENCODINGS.split())
     return found["encoding"] or "utf-8"
 
 

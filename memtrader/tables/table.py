@@ -34,6 +34,10 @@ class Table:
         self._sheet = sheet
         self._search = Search(columns, reshape)
 
+    @property
+    def is_text(self) -> bool:
+        return self.form in (Form.DELIMITED, Form.JSON, Form.MARKUP)
+
     @cached_property
     def separator(self) -> str | None:
         return separator_of(self.path, self._columns, self.encoding) if self.form is Form.DELIMITED else None

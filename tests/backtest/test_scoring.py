@@ -1,5 +1,5 @@
 import math
-from datetime import date
+from datetime import date, timedelta
 from statistics import mean, stdev
 
 import pytest
@@ -25,7 +25,8 @@ def bars_of(*prices):
 def results(tickers, protocol=Protocol.REALISTIC, made_at=Moment.BEFORE_OPEN, benchmark=None, **config):
     actions = {t: dict(zip((bar.day for bar in bars), made, strict=False)) for t, (bars, made) in tickers.items()}
     bars = {t: bars for t, (bars, _) in tickers.items()} | {"INDEX": benchmark or []}
-    evidence = Evidence(actions, made_at, bars, benchmark and "INDEX", 252, False, [])
+    delistings = {t: own[-1].day + timedelta(days=1) for t, own in bars.items() if own}
+    evidence = Evidence(actions, made_at, bars, benchmark and "INDEX", 252, False, [], delistings=delistings)
     return score(evidence, protocol, BacktestConfig(**config))
 
 

@@ -14,7 +14,7 @@ from memtrader.backtest.sleeve import Terms, trade
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules
 from tests.datasets import DAYS, news, walk, write_dataset
-from tests.simulations import no_edge
+from tests.simulations import RULES, no_edge, timing_rank
 
 
 def scored(actions, bars, cutoff=None, **account):
@@ -79,6 +79,23 @@ def test_foresight_beats_every_random_timing_and_its_reverse_none():
     assert best.return_gap.low > 0 > worst.return_gap.high
     assert best.sharpe_gap.low > 0
     assert worst.break_even_bps == {"cash": None, "buy_and_hold": None}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_that_reacts_to_a_random_walk_ranks_in_the_top_5_percent_about_that_often(rule):
+    rng = np.random.default_rng(2)
+    ranks = [rank for _ in range(1000) if (rank := timing_rank(rng, RULES[rule], 35)) is not None]
+    # Three standard errors of a share of 1,000 are 0.02.
+    assert np.mean(np.array(ranks) >= 0.95) == pytest.approx(0.05, abs=0.022)
+
+
+def test_only_a_result_that_is_too_good_to_be_true_gets_a_warning_of_leaks():
+    bars = bars_of(DAYS[:30])
+    assert "code that reads later prices" in "".join(scored(foresight(bars), bars).warnings)
+    rising = [Bar(bar.day, bar.open * 1.02**n, bar.close * 1.02**n) for n, bar in enumerate(bars)]
+    held = scored(dict.fromkeys(DAYS[:30], Action.BUY), rising)
+    assert held.metrics["agent"].sharpe_ratio > 8
+    assert "too good" not in "".join([*held.warnings, *scored(foresight(bars, -1), bars).warnings])
 
 
 def test_at_the_break_even_cost_backtrader_finds_the_lead_gone():

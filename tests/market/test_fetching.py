@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yfinance.data
 
+from memtrader.market.checking import check_dataset
 from memtrader.market.dataset import Dataset
 from tests import filings
 from tests.datasets import snapshot, stored_documents, stored_prices
@@ -226,7 +227,9 @@ def test_finnhubs_silent_cut_is_got_round_by_shorter_spans(fetch, publishers, mo
     publishers.news = [(f"{start + timedelta(minutes=25 * n):%FT%T}Z", f"Story {n}") for n in range(600)]
     publishers.faults["/company-news"] = [(429, "", {})]
     fetch("AAPL", *MARCH, "--no-filings")
-    assert [(d["published_at"], d["title"]) for d in stored_documents("AAPL")] == publishers.news
+    stored = [(datetime.fromisoformat(d["published_at"]), d["title"]) for d in stored_documents("AAPL")]
+    assert stored == [(datetime.fromisoformat(at), title) for at, title in publishers.news]
+    assert not [warning for warning in check_dataset(Path("data")).findings if warning.problem == "early_time"]
 
 
 def test_yahoos_news_is_collected_from_fetch_to_fetch(fetch, publishers):

@@ -104,7 +104,9 @@ NEWS = {
             }
         ],
     },
-    "Finnhub": [{"category": "company", "datetime": EPOCH, "headline": TITLE, "summary": TEXT, "source": "Yahoo"}],
+    "Finnhub": [
+        {"category": "company", "datetime": EPOCH - 4 * 3600, "headline": TITLE, "summary": TEXT, "source": "W"}
+    ],
     "Polygon": {"results": [POLYGON], "status": "OK"},
     "pages of Polygon": f"{json.dumps({'items': [POLYGON]})}\n{json.dumps({'items': [POLYGON]})}",
     "Yahoo": {
@@ -172,7 +174,8 @@ def test_prices_import_from(imported, shape):
 @pytest.mark.parametrize("shape", NEWS)
 def test_news_imports_from(imported, shape):
     assert imported(NEWS[shape], *ACME, "--timezone", "UTC").status == 0
-    assert stored_documents() == [{"published_at": AT, "kind": "news", "title": TITLE, "text": TEXT, "source": "W"}]
+    at = "2025-03-14T09:30:00-04:00" if shape == "Finnhub" else AT
+    assert stored_documents() == [{"published_at": at, "kind": "news", "title": TITLE, "text": TEXT, "source": "W"}]
 
 
 @pytest.mark.parametrize("shape", BENCHMARKS)

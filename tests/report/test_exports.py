@@ -83,7 +83,7 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
             [
                 "points more than",
                 "Luck alone seldom gives",
-                "29 came right (100%). Always saying buy would have got 52%",
+                "30 came right (100%). Always saying buy would have got 50%",
             ],
         ),
         (["sell", "buy"], ["points less than", "Luck alone seldom gives", "0 came right (0%)"]),

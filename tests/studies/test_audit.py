@@ -111,3 +111,11 @@ def test_a_journal_that_was_changed_fails(market, backtest, what, change):
         journal.execute(f"UPDATE days SET {what} = {change} WHERE date = '2024-01-04'")
     found = audit_run(run.path)
     assert (found.passed, found.difference["date"], found.difference["what"]) == (False, "2024-01-04", what)
+
+
+def test_a_passed_audit_says_what_it_checked_and_that_it_cannot_see_into_a_backend(backtest, market, cli):
+    done = cli("audit", (run := backtest("VELQ", market, end="2024-01-09")).path, "--days", 2)
+    assert "decision as it was" not in done.out
+    for shown in (" ".join(done.out.split()), (run.path / "report.html").read_text()):
+        assert "What your Python backend read besides its prompt" in shown
+    assert "All 6 days can be rebuilt" in done.out

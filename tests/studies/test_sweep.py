@@ -117,6 +117,19 @@ def test_a_mistake_in_a_grid_is_named_before_anything_runs(grid, more, message):
 
 
 def test_the_example_grid_lists_its_runs():
-    trials = read_grid(EXAMPLES / "sweep" / "investorbench.toml")
+    trials = read_grid(EXAMPLES / "sweep" / "investorbench.toml", Path("runs"))
     assert len({trial.name for trial in trials}) == 2 * 3 * 5
     assert {trial.window for trial in trials} == {"2020-10-01 to 2021-05-06"}
+
+
+def test_a_varied_limit_gets_its_own_folder_and_a_finished_run_keeps_the_one_it_has(market, server):
+    def sweep(settings):
+        fixed = "".join(f'"{key}" = "{value}"\n' for key, value in server.settings.items())
+        top = f'data = "{market}"\ntickers = ["VELQ"]\nwindows = [{{ end = 2024-01-04 }}]\n'
+        Path("grid.toml").write_text(f'{top}[settings]\n"run.warmup" = 0\n{fixed}{settings}')
+        return [run.name for run in run_sweep("grid.toml", out="sweep").runs]
+
+    (first,) = sweep('"llm.max_output_tokens" = 900')
+    names = sweep('[vary]\n"llm.max_output_tokens" = [400, 900]')
+    assert [open_run(Path("sweep", "runs", name)).config.llm.max_output_tokens for name in names] == [400, 900]
+    assert names[1] == first

@@ -75,7 +75,9 @@ def test_prices_as_people_save_them_read_back_or_are_called_ambiguous(form, date
     dates=days,
     second=st.integers(1, 86_399),
     clock=st.sampled_from([" %H:%M:%S", " %I:%M:%S %p", " %H:%M:%S GMT"]),
-    title=st.text("a ,;|\t\"'#=<{", max_size=12).map(lambda text: f"{text}café “€5”{text}".strip()),
+    title=st.text("a ,;|\t\"'#=<{", max_size=12).map(
+        lambda text: f"{text}The café chain “best” year earns €5m{text}".strip()
+    ),
 )
 def test_news_as_people_save_it_reads_back_or_is_called_ambiguous(form, dates, second, clock, title):
     times = [datetime.fromisoformat(str(day)) + timedelta(seconds=second) for day in dates]

@@ -55,6 +55,11 @@ class Source:
         self._columns = market_columns(hints.columns, prices, documents)
         if rows is None:
             rows = Table(path, self._columns, hints.sheet, partial(reshape, path), hints.encoding)
+            if not hints.encoding and rows.is_text and not rows.encoding.lower().startswith(("utf", "windows-1252")):
+                flaws.notes.append(
+                    f"{path.name} is read as {rows.encoding}. If its text comes out garbled, name its encoding. "
+                    f"{hints.fix('--encoding')}"
+                )
         self._rows = rows
         self._price_rows: dict[str, list[PriceRow]] = {}
         self._owners = Owners(path, hints.ticker, flaws)
