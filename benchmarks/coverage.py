@@ -5,7 +5,7 @@ python -m benchmarks.coverage
 
 import numpy as np
 
-from memtrader.backtest.bootstrap import interval, sharpe, yearly_gap
+from memtrader.stats.bootstrap import interval, sharpe, yearly_gap
 from tests.simulations import no_edge
 
 WINDOWS = 2000

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from memtrader.calls.timing import MARGIN, timed_sentences
-from memtrader.calls.transcripts import read_transcript
+from memtrader.earnings_rl.timing import MARGIN, timed_sentences
+from memtrader.earnings_rl.transcripts import read_transcript
 
 if __name__ == "__main__":
     for path in map(Path, sys.argv[1:]):

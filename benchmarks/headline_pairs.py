@@ -12,10 +12,10 @@ from dataclasses import replace
 from memtrader import Config, open_run
 from memtrader.agent.decision import ACTION_KEY
 from memtrader.agent.rehearsal import neutral_questions
+from memtrader.config.equipment import equip, open_models
 from memtrader.llm.cache import Cache
 from memtrader.market.dataset import Dataset
 from memtrader.prompts import Message
-from memtrader.runs.equipment import equip, open_models
 from memtrader.text.classify import sentiments
 
 PAIRS = [

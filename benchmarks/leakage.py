@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from memtrader.studies.text.evaluation import sample_of
+from memtrader.nlp.evaluation import sample_of
 from memtrader.text.items import read_items
 from memtrader.text.sources import Layout
 

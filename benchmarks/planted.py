@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from memtrader import open_run, run_ablation
-from memtrader.backtest.bootstrap import yearly_gap
+from memtrader.backtest.statistics_views import points
 from memtrader.market.synth import synthesize
-from memtrader.report.statistics_words import points
+from memtrader.stats.bootstrap import yearly_gap
 
 DAYS = 100
 ARMS = {None: ["no_reflection", "placebo"], "mirrored": ["no_reflection", "placebo"], "no-effect": ["today_only"]}

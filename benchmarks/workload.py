@@ -13,12 +13,12 @@ from unittest.mock import patch
 import numpy as np
 
 from memtrader import run_backtest
+from memtrader.journal.run import Run
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.embeddings import Vector
 from memtrader.market import synth_texts as texts
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import Dataset
-from memtrader.runs.run import Run
 
 NEWS_A_DAY = 12
 SENTENCES = 8
@@ -58,7 +58,7 @@ def _sentence(wording: str, name: str, rng: random.Random) -> str:
 def run_instantly(data: Path, out: Path, **arguments: Any) -> Run:
     """A backtest of the whole market, with its cache beside `out`."""
     os.environ["MEMTRADER_CACHE_DIR"] = str(out.parent / "cache")
-    with patch("memtrader.runs.equipment.open_encoder", lambda *_: InstantEncoder()):
+    with patch("memtrader.config.equipment.open_encoder", lambda *_: InstantEncoder()):
         return run_backtest(Dataset(data).companies, data=data, warmup=0, out=out, **arguments)
 
 

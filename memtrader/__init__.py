@@ -18,21 +18,14 @@ from memtrader.errors import (
 )
 
 if TYPE_CHECKING:
-    from memtrader.api import (
-        check_models,
-        compare_runs,
-        estimate_backtest,
-        open_run,
-        resume_run,
-        run_backtest,
-        write_report,
-    )
+    from memtrader.analysis.ablation.arms import run_ablation
+    from memtrader.analysis.audit.auditing import audit_run
+    from memtrader.analysis.reporting import write_report
+    from memtrader.analysis.sweep.running import run_sweep
+    from memtrader.analysis.why import explain_decision
+    from memtrader.api import check_models, compare_runs, estimate_backtest, open_run, resume_run, run_backtest
+    from memtrader.config import Config
     from memtrader.llm.backend import Backend, Reply
-    from memtrader.runs.config import Config
-    from memtrader.studies.ablation import run_ablation
-    from memtrader.studies.audit import audit_run
-    from memtrader.studies.sweep.running import run_sweep
-    from memtrader.studies.why import explain_decision
 
 __all__ = [
     "Backend",
@@ -61,11 +54,12 @@ __all__ = [
 _HOMES = {
     "Backend": "llm.backend",
     "Reply": "llm.backend",
-    "Config": "runs.config",
-    "audit_run": "studies.audit",
-    "explain_decision": "studies.why",
-    "run_ablation": "studies.ablation",
-    "run_sweep": "studies.sweep.running",
+    "Config": "config",
+    "audit_run": "analysis.audit.auditing",
+    "explain_decision": "analysis.why",
+    "run_ablation": "analysis.ablation.arms",
+    "run_sweep": "analysis.sweep.running",
+    "write_report": "analysis.reporting",
 }
 
 

@@ -2,29 +2,29 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from memtrader.errors import ConfigError, DataError, MemtraderError, RunInterrupted, RunStoppedError
+from memtrader.analysis.comparison.comparing import RunComparison, compare
+from memtrader.analysis.model_check import Checkup, checkup
+from memtrader.analysis.reporting import reported
+from memtrader.config import Config, Settings, chosen_config, given
+from memtrader.engine.estimate import Estimate, estimate
+from memtrader.engine.estimate_views import duration_in_words
+from memtrader.engine.fetching import with_fetched_data
+from memtrader.engine.loop import Progress
+from memtrader.engine.runner import Writer
+from memtrader.errors import ConfigError, DataError
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
-from memtrader.llm.config import OWN_BACKEND
+from memtrader.llm.usage_views import usage_in_words
 from memtrader.market.dataset import Dataset
 from memtrader.market.synth import synthesize
-from memtrader.report.model_views import duration_in_words, usage_in_words
 from memtrader.rules import Moment
-from memtrader.runs.checkup import Checkup, checkup
-from memtrader.runs.comparison import RunComparison, compare
-from memtrader.runs.config import Config, Settings
-from memtrader.runs.estimate import Estimate, estimate
-from memtrader.runs.fetched import with_fetched_data
-from memtrader.runs.folder import RunFolder
-from memtrader.runs.loop import Progress
-from memtrader.runs.run import Run
-from memtrader.runs.writing import Writer
 from memtrader.tables.dates import DateOrder
 
 if TYPE_CHECKING:
@@ -64,13 +64,7 @@ def run_backtest(
         ahead = estimate(chosen, backend)
         days = f"{ahead.days} trading day(s) from {ahead.start} to {ahead.end}, after {ahead.warmup_days} of warm-up"
         log.info("The run has %s, and about %s. %s", days, usage_in_words(ahead.usage), duration_in_words(ahead))
-    return start_run(chosen, folder, backend, progress)
-
-
-def start_run(
-    config: Config, folder: RunFolder, backend: Backend | None, progress: Callable[[Progress], None] | None
-) -> Run:
-    return _reported(lambda: Writer(folder, backend, progress).start(config))
+    return reported(lambda: Writer(folder, backend, progress).start(chosen))
 
 
 def estimate_backtest(
@@ -96,7 +90,7 @@ def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress]
     with TemporaryDirectory() as data:
         tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
         demo = {"run.tickers": tickers, "run.warmup": DEMO_WARMUP, **settings, "run.data": data}
-        return _reported(lambda: Writer(folder, report=progress).start(Config().with_settings(demo), keep_data=True))
+        return reported(lambda: Writer(folder, report=progress).start(Config().with_settings(demo), keep_data=True))
 
 
 def resume_run(
@@ -109,7 +103,7 @@ def resume_run(
 ) -> Run:
     """Continue a run from its last whole day. A later `end` extends it, up to the day after its last bar."""
     changes = {**(settings or {}), **given({"run.end": end})}
-    return _reported(lambda: Writer(RunFolder(Path(path)), backend, progress).resume(changes))
+    return reported(lambda: Writer(RunFolder(Path(path)), backend, progress).resume(changes))
 
 
 def open_run(path: str | Path) -> Run:
@@ -117,16 +111,8 @@ def open_run(path: str | Path) -> Run:
     return Run(path)
 
 
-def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[Path]:
-    """Write report.html and the CSV files, by default into the run's folder. Returns their paths, the report first."""
-    from memtrader.report.files import write_files
-
-    run = _opened(run)
-    return write_files(run, Path(out) if out else run.path)
-
-
 def compare_runs(*runs: Run | str | Path) -> RunComparison:
-    return compare([_opened(run) for run in runs])
+    return compare([run if isinstance(run, Run) else Run(run) for run in runs])
 
 
 def score_file(path: Path, settings: Settings, made_at: str | None = None, date_order: str | None = None) -> "Results":
@@ -149,43 +135,3 @@ def score_file(path: Path, settings: Settings, made_at: str | None = None, date_
     decisions = OutsideDecisions(signals, dataset, config.run.protocol, Moment(made_at or Moment.CLOSE))
     evidence = replace(decisions.evidence(config.run.start, config.run.end), training_cutoff=config.llm.training_cutoff)
     return score(evidence, config.run.protocol, config.backtest)
-
-
-def given(settings: Settings) -> Settings:
-    """Without the arguments that were left out."""
-    return {key: value for key, value in settings.items() if value is not None}
-
-
-def chosen_config(config: Config | str | Path | None, settings: Settings, backend: Backend | None) -> Config:
-    if not isinstance(config, Config | str | Path | None):
-        raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
-    own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
-    base = config if isinstance(config, Config) else Config.load(config) if config else Config()
-    return base.with_settings({**settings, **own})
-
-
-def _opened(run: Run | str | Path) -> Run:
-    return run if isinstance(run, Run) else Run(run)
-
-
-def _reported(write: Callable[[], Run]) -> Run:
-    """A run that stops gets its report too. One that cannot be written is no reason to withhold the results."""
-
-    def report(path: Path) -> None:
-        try:
-            write_report(path)
-        except MemtraderError as error:
-            log.warning("%s", error)
-
-    try:
-        run = write()
-    except (RunStoppedError, RunInterrupted) as stop:
-        with suppress(KeyboardInterrupt):
-            if stop.path:
-                report(stop.path)
-        raise
-    try:
-        report(run.path)
-    except KeyboardInterrupt:
-        raise RunInterrupted(f"The run is done. For its report: memtrader report {run.path}", run.path) from None
-    return run

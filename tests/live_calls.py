@@ -4,8 +4,8 @@ import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from memtrader.calls.aligning import Recording, align
-from memtrader.calls.prepared import save_calls
+from memtrader.earnings_rl.aligning import Recording, align
+from memtrader.earnings_rl.prepared import save_calls
 from tests.texts import THINGS
 
 START = datetime(2025, 1, 30, 22, tzinfo=UTC)

@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 import memtrader
-from memtrader.consistency.probe import Probe
+from memtrader.analysis.consistency.result import AgentConsistency, Lapse, Score
+from memtrader.config.changes import MAY_CHANGE
+from memtrader.fintrust.probe import Probe
 from memtrader.market.synth import synthesize
-from memtrader.runs.changes import MAY_CHANGE
-from memtrader.runs.findings.consistency import AgentConsistency, Lapse, Score, Share
-from memtrader.studies.text.leakage import Leakage, Measure
-from memtrader.studies.text.suite import Plan
-from memtrader.text.finetune import Training
+from memtrader.nlp.finetune import Training
+from memtrader.nlp.leakage import Leakage, Measure
+from memtrader.nlp.suite import Plan
+from memtrader.stats.shares import Share
 from memtrader.text.tasks import built_in
 from tests.live_calls import planted
 from tests.models import Scripted
@@ -35,7 +36,7 @@ def test_the_references_match_the_code(page):
     ("page", "printed"), [("python.md", "2024-01-04 {'investment_decision'"), ("extending.md", "hold\n")]
 )
 def test_the_python_examples_run(monkeypatch, capsys, page, printed):
-    monkeypatch.setattr("memtrader.runs.equipment.open_backend", lambda *_: Scripted())
+    monkeypatch.setattr("memtrader.config.equipment.open_backend", lambda *_: Scripted())
     synthesize(Path("market"))
     (example,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     exec(example, {})

@@ -10,7 +10,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from memtrader.backtest.bootstrap import Series
 from memtrader.backtest.config import BacktestConfig
 from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
 from memtrader.backtest.results import Results
@@ -18,6 +17,7 @@ from memtrader.backtest.sleeve import Sleeve, Terms, trade
 from memtrader.backtest.statistics import Accounts, Returns, statistics
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules
+from memtrader.stats.bootstrap import Series
 
 Actions = Mapping[date, Action | None]
 """By the day for which each was made. None is a failed decision."""

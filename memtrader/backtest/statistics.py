@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from memtrader.backtest.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_gap
 from memtrader.backtest.ledger import growths
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.sleeve import Terms
 from memtrader.backtest.timing import RandomPolicies, random_policies, timing_gains
 from memtrader.market.prices import Bar
+from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_gap
 
 HIGHEST_COST_BPS = 1000.0
 _COSTS_BPS = np.concatenate([[0], np.geomspace(0.1, HIGHEST_COST_BPS, 199)])

@@ -13,9 +13,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from memtrader.backtest.bootstrap import FEWEST_DAYS, STILL, Series
 from memtrader.market.prices import Bar
 from memtrader.rules import Rules
+from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Series
 
 POLICIES = 1000
 

@@ -9,7 +9,7 @@ from memtrader.cli import options
 from memtrader.cli.output import print_findings, print_json, print_view, say
 from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError
-from memtrader.report.terminal_text import printable
+from memtrader.terminal import printable
 
 
 def transcribe(
@@ -24,8 +24,8 @@ def transcribe(
     as_json: options.Json = False,
 ) -> None:
     """Write down a recording as timed sentences, with Whisper."""
-    from memtrader.calls import whisper
-    from memtrader.calls.timing import timed_sentences
+    from memtrader.earnings_rl import whisper
+    from memtrader.earnings_rl.timing import timed_sentences
     from memtrader.report.answer_files import check_target, json_line, write_rows
 
     if out:
@@ -66,10 +66,10 @@ def prepare(
     as_json: options.Json = False,
 ) -> None:
     """Align a transcript with one-second bars: when each sentence is visible, and when an order on it fills."""
-    from memtrader.calls.aligning import align
-    from memtrader.calls.prepared import save_calls
-    from memtrader.calls.schedule import Given, recordings
-    from memtrader.cli.calls_views import prepared_view, sentence_lines, summarized
+    from memtrader.earnings_rl.aligning import align
+    from memtrader.earnings_rl.prepared import save_calls
+    from memtrader.earnings_rl.schedule import Given, recordings
+    from memtrader.earnings_rl.views import prepared_view, sentence_lines, summarized
     from memtrader.market.importing import zone_named
 
     if margin != margin or minutes != minutes:

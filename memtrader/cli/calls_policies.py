@@ -50,10 +50,10 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a policy with PPO on the earlier calls."""
-    from memtrader.calls import training
-    from memtrader.calls.prepared import load_calls
-    from memtrader.calls.settings import Recipe
-    from memtrader.cli.calls_views import training_view
+    from memtrader.earnings_rl import training
+    from memtrader.earnings_rl.prepared import load_calls
+    from memtrader.earnings_rl.settings import Recipe
+    from memtrader.earnings_rl.views import training_view
 
     name = encoder and encoder.removeprefix("encoder:").removeprefix("transformers:")
     if name and Path(name).is_dir():
@@ -100,13 +100,13 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score policies on later calls, beside static sentiment, buy-and-hold and random."""
-    from memtrader.calls import evaluation
-    from memtrader.calls.policy_folder import Trained
-    from memtrader.calls.sentiment import default_model
-    from memtrader.calls.settings import Terms
-    from memtrader.report.call_page import write_evaluation
-    from memtrader.report.call_results import results_view
-    from memtrader.runs.workbench import open_workbench
+    from memtrader.config.workbench import open_workbench
+    from memtrader.earnings_rl import evaluation
+    from memtrader.earnings_rl.evaluation_views import results_view
+    from memtrader.earnings_rl.page import write_evaluation
+    from memtrader.earnings_rl.policy_folder import Trained
+    from memtrader.earnings_rl.sentiment import default_model
+    from memtrader.earnings_rl.settings import Terms
 
     checked(Terms, cost_bps=cost_bps)
     trained = list(map(Trained.open, {folder.resolve(): folder for folder in policies}.values()))

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from memtrader.analysis.consistency.views import agent_view
 from memtrader.cli import options, text_options
-from memtrader.cli.consistency_views import agent_view, change_in_words, probe_view
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
-from memtrader.cli.text_views import spending_in_words
 from memtrader.errors import ConfigError
-from memtrader.report.terminal_text import printable
+from memtrader.fintrust.views import change_in_words, probe_view
+from memtrader.nlp.views import spending_in_words
+from memtrader.terminal import printable
 
 if TYPE_CHECKING:
-    from memtrader.consistency.rewriting import Rewriter
+    from memtrader.fintrust.rewriting import Rewriter
 
 app = Typer(help="Test whether a model follows logic.", no_args_is_help=True, rich_markup_mode=None)
 AntonymsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own pairs, under upward and downward.")]
@@ -38,8 +39,8 @@ def transform(
     as_json: options.Json = False,
 ) -> None:
     """Transform each text of a file, and say how many really changed."""
-    from memtrader.consistency.rewriting import rewrite_items
-    from memtrader.consistency.transforms import BY_TRUE_LABEL, Kind
+    from memtrader.fintrust.rewriting import rewrite_items
+    from memtrader.fintrust.transforms import BY_TRUE_LABEL, Kind
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
@@ -81,8 +82,8 @@ def probe(
     as_json: options.Json = False,
 ) -> None:
     """Hide a direction word, and see whether an encoder prefers it to its opposite."""
-    from memtrader.consistency import probe as masked
-    from memtrader.consistency.antonyms import Antonyms
+    from memtrader.fintrust import probe as masked
+    from memtrader.fintrust.antonyms import Antonyms
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
 
@@ -126,11 +127,11 @@ def forecast(
     """Train forecasters on earnings calls, and test them on later calls, as they are and transformed."""
     from dataclasses import asdict
 
-    from memtrader.consistency.calls import read_calls
-    from memtrader.consistency.forecasters.choice import LLM, TRAINED, make_forecasters
-    from memtrader.consistency.forecasting import study
-    from memtrader.report.forecast_tables import forecast_view, write_forecast
-    from memtrader.runs.workbench import open_workbench
+    from memtrader.config.workbench import open_workbench
+    from memtrader.fintrust.calls import read_calls
+    from memtrader.fintrust.forecast_views import forecast_view, write_forecast
+    from memtrader.fintrust.forecasters.choice import LLM, TRAINED, make_forecasters
+    from memtrader.fintrust.forecasting import study
 
     names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
     if model and LLM not in names:
@@ -178,8 +179,8 @@ def run(
     """Ask a run's agent about sampled days again, with their news transformed. The run's report shows the result."""
     from dataclasses import asdict
 
-    from memtrader.api import write_report
-    from memtrader.consistency.agent import check_agent
+    from memtrader.analysis.consistency.checking import check_agent
+    from memtrader.analysis.reporting import write_report
 
     sectors = {ticker.strip().upper(): name.strip() for ticker, _, name in (s.rpartition("=") for s in sector or ())}
     with counting_bar() as progress:
@@ -191,8 +192,8 @@ def run(
 
 
 def _rewriter(antonyms: Path | None, leaders: Path | None) -> "Rewriter":
-    from memtrader.consistency.antonyms import Antonyms
-    from memtrader.consistency.leaders import Leaders
-    from memtrader.consistency.rewriting import Rewriter
+    from memtrader.fintrust.antonyms import Antonyms
+    from memtrader.fintrust.leaders import Leaders
+    from memtrader.fintrust.rewriting import Rewriter
 
     return Rewriter(Antonyms.load(antonyms), Leaders.load(leaders))

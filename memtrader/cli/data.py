@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 from memtrader.cli import options
 from memtrader.cli.output import print_findings, print_json, print_view
-from memtrader.report.data_views import changes_view, check_view
+from memtrader.market.data_views import changes_view, check_view
 
 app = Typer(help="Fetch, import, check and invent datasets.", no_args_is_help=True, rich_markup_mode=None)
 Out = Annotated[Path, Option(metavar="DIR", help="The dataset folder, new or to add to.")]
@@ -29,8 +29,8 @@ def fetch(
     as_json: options.Json = False,
 ) -> None:
     """Download prices, filings and news, apart from what the dataset has."""
+    from memtrader.config import Config
     from memtrader.market.fetching.fetch import Order, fetch
-    from memtrader.runs.config import Config
 
     run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run
     changes = fetch(run.tickers, out, Order(run.start, run.end, not no_filings, news, replace))

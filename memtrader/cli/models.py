@@ -10,7 +10,7 @@ from memtrader.cli import options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, print_view, say
 from memtrader.errors import ModelError
-from memtrader.report.terminal_text import printable
+from memtrader.terminal import printable
 
 app = Typer(help="Try models.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -22,7 +22,7 @@ def init(
     model: options.Model = None,
 ) -> None:
     """Write a config with every setting explained."""
-    from memtrader.runs.starter_config import write_starter
+    from memtrader.config.starter import write_starter
 
     write_starter(file, model)
     command = f"memtrader models check --config {shlex.quote(str(file))}"
@@ -37,8 +37,9 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Try the configured models: whether they answer, obey schemas, give probabilities and read a whole prompt."""
-    from memtrader.api import check_models, given
-    from memtrader.report.model_views import checkup_view
+    from memtrader.analysis.model_check_views import checkup_view
+    from memtrader.api import check_models
+    from memtrader.config import given
 
     say("Trying the models with a few requests. Nothing is taken from the cache.")
     checkup = check_models(config, settings={**parse_settings(settings), **given({"llm.model": model})})

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
-from memtrader.report.results_table import results_view
-from memtrader.report.terminal_text import plain_console, printable
+from memtrader.backtest.views import results_view
+from memtrader.terminal import plain_console, printable
 
 if TYPE_CHECKING:
     from memtrader.backtest.results import Results

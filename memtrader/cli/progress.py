@@ -11,10 +11,10 @@ from rich.progress import Progress as Bar
 
 from memtrader.cli.output import say, stderr
 from memtrader.errors import RunStoppedError
-from memtrader.report.terminal_text import printable
+from memtrader.terminal import printable
 
 if TYPE_CHECKING:
-    from memtrader.runs.loop import Progress
+    from memtrader.engine.loop import Progress
 
 SECONDS_BETWEEN_LINES = 10
 

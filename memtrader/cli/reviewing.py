@@ -9,7 +9,7 @@ from memtrader.cli import options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, print_json, print_results, print_view
 from memtrader.errors import ConfigError, DataError
-from memtrader.report.terminal_text import printable
+from memtrader.terminal import printable
 
 
 def score(
@@ -29,7 +29,8 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score a run again, or score a file of decisions."""
-    from memtrader.api import given, open_run, score_file
+    from memtrader.api import open_run, score_file
+    from memtrader.config import given
 
     flags = {"run.tickers": ticker, "run.start": start, "run.end": end, "run.protocol": protocol}
     chosen = {**parse_settings(settings), **given(flags)}
@@ -55,8 +56,8 @@ def log(
     as_json: options.Json = False,
 ) -> None:
     """List a run's scored decisions."""
+    from memtrader.journal.run import Run
     from memtrader.report.decision_views import LogView
-    from memtrader.runs.run import Run
 
     lines = Run(run).decisions(ticker, start=start, end=end, action=action, wrong=wrong, failed=failed)
     if as_json:
@@ -73,8 +74,8 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show one decision: the memories recalled, the prompt, the reply and the outcome."""
+    from memtrader.journal.run import Run
     from memtrader.report.decision_views import show_view
-    from memtrader.runs.run import Run
 
     day = Run(run).decision(ticker, date)
     if as_json:
@@ -99,8 +100,8 @@ def memory(
     as_json: options.Json = False,
 ) -> None:
     """List or search a run's memories, or show one with its life."""
+    from memtrader.journal.run import Run
     from memtrader.report.memory_views import life_view, memories_view
-    from memtrader.runs.run import Run
 
     if ticker and ticker.isdecimal() and id_ is None and len(own := Run(run).config.run.tickers) == 1:
         # Some exchanges' tickers are numbers.
@@ -125,7 +126,7 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Write report.html, and the decisions, trades and daily equity as CSV."""
-    from memtrader.api import write_report
+    from memtrader.analysis.reporting import write_report
 
     page, *tables = map(str, write_report(run, out))
     lines = [printable(f"Wrote {path}") for path in (page, *tables)]
@@ -138,8 +139,8 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Set runs side by side: their figures, their settings and the days on which they disagree."""
+    from memtrader.analysis.comparison.views import comparison_view
     from memtrader.api import compare_runs
-    from memtrader.report.comparison_view import comparison_view
 
     comparison = compare_runs(*runs)
     print_findings(comparison.to_dict() if as_json else comparison_view(comparison, limit), comparison.warnings)

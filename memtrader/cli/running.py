@@ -14,15 +14,16 @@ from memtrader.cli.progress import progress_bar
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 
 if TYPE_CHECKING:
-    from memtrader.runs.loop import Progress
-    from memtrader.runs.run import Run
+    from memtrader.engine.loop import Progress
+    from memtrader.journal.run import Run
 
 
 def demo(
     out: options.Out = None, model: options.Model = None, settings: options.Set = None, as_json: options.Json = False
 ) -> None:
     """Run a small local model on a fictional market. It needs no key."""
-    from memtrader.api import given, run_demo
+    from memtrader.api import run_demo
+    from memtrader.config import given
 
     chosen = {**parse_settings(settings), **given({"llm.model": model})}
     _run(lambda progress: run_demo(out, chosen, progress), as_json)
@@ -46,8 +47,9 @@ def backtest(
     as_json: options.Json = False,
 ) -> None:
     """Let the agent decide each day of a window, and score it."""
-    from memtrader.api import estimate_backtest, given, run_backtest
-    from memtrader.report.model_views import estimate_view
+    from memtrader.api import estimate_backtest, run_backtest
+    from memtrader.config import given
+    from memtrader.engine.estimate_views import estimate_view
 
     window = {"run.tickers": tickers or None, "run.data": data, "run.start": start, "run.end": end}
     flags = {**window, "run.warmup": warmup, "run.protocol": protocol, "run.memory_from": memory_from}

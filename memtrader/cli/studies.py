@@ -5,11 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from memtrader.analysis.audit.result import audit_view
+from memtrader.analysis.sweep.views import sweep_view
+from memtrader.analysis.why import explanation_view
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings
 from memtrader.cli.progress import progress_bar
-from memtrader.cli.study_views import audit_view, explanation_view, sweep_view
 from memtrader.errors import RunStoppedError
 
 
@@ -21,7 +23,7 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Check a run for look-ahead, with no model call. The exit status is 0 only if it passes."""
-    from memtrader.studies.audit import audit_run
+    from memtrader.analysis.audit.auditing import audit_run
 
     found = audit_run(run, days=days, data=data, seed=seed)
     print_findings(found.to_dict() if as_json else audit_view(found), [])
@@ -36,7 +38,7 @@ def why(
     as_json: options.Json = False,
 ) -> None:
     """Ask a day again without each recalled memory, to see which ones move the decision."""
-    from memtrader.studies.why import explain_decision
+    from memtrader.analysis.why import explain_decision
 
     found = explain_decision(run, ticker, day, settings=parse_settings(settings))
     print_findings(found.to_dict() if as_json else explanation_view(found), found.warnings)
@@ -62,10 +64,10 @@ def ablate(
     as_json: options.Json = False,
 ) -> None:
     """Run the same days with parts of memory taken away, and with a placebo."""
-    from memtrader.api import given
-    from memtrader.report.ablation_views import ablation_view
-    from memtrader.report.model_views import estimate_view
-    from memtrader.studies.ablation import estimate_ablation, run_ablation
+    from memtrader.analysis.ablation.arms import estimate_ablation, run_ablation
+    from memtrader.analysis.ablation.views import ablation_view
+    from memtrader.config import given
+    from memtrader.engine.estimate_views import estimate_view
 
     window = {
         "run.tickers": tickers or None,
@@ -100,8 +102,8 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Run every combination in a grid, and compare them. The exit status is 1 if a run failed."""
-    from memtrader.report.terminal_text import printable
-    from memtrader.studies.sweep.running import run_sweep, runs_left
+    from memtrader.analysis.sweep.running import run_sweep, runs_left
+    from memtrader.terminal import printable
 
     if dry_run:
         left = runs_left(grid, out)

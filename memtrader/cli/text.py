@@ -9,12 +9,12 @@ from memtrader.cli import options
 from memtrader.cli import text_options as own
 from memtrader.cli.output import print_findings, print_view, say
 from memtrader.cli.progress import counting_bar
-from memtrader.cli.text_views import answers_view, spending_in_words, tally_in_words
 from memtrader.errors import ConfigError, ModelError
+from memtrader.nlp.views import answers_view, spending_in_words, tally_in_words
 
 if TYPE_CHECKING:
-    from memtrader.runs.config import Config
-    from memtrader.studies.text.answering import Prompting
+    from memtrader.config import Config
+    from memtrader.nlp.answering import Prompting
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Task
 
@@ -40,7 +40,7 @@ def classify(
     as_json: options.Json = False,
 ) -> None:
     """Give each text a label."""
-    from memtrader.studies.text.choosing import choose_task
+    from memtrader.nlp.choosing import choose_task
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Classification
 
@@ -89,7 +89,7 @@ def summarize(
     as_json: options.Json = False,
 ) -> None:
     """Summarize each text, and flag the numbers that it lacks. A plain text file is one text."""
-    from memtrader.studies.text.answering import Prompting
+    from memtrader.nlp.answering import Prompting
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Summarization
 
@@ -107,9 +107,9 @@ def _answer_file(
     out: Path | None,
     as_json: bool,
 ) -> None:
+    from memtrader.config.workbench import open_workbench
+    from memtrader.nlp.answering import answer, read_training
     from memtrader.report.answer_files import check_target, json_line, write_rows
-    from memtrader.runs.workbench import open_workbench
-    from memtrader.studies.text.answering import answer, read_training
     from memtrader.text.items import read_items
 
     if layout.answer_column and not train:

@@ -11,8 +11,8 @@ from memtrader.errors import ConfigError
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from memtrader.runs.config import Config
-    from memtrader.studies.text.answering import Prompting
+    from memtrader.config import Config
+    from memtrader.nlp.answering import Prompting
 
 Checked = TypeVar("Checked", bound="BaseModel")
 File = Annotated[str, Argument(metavar="FILE", help="A table, a text or CoNLL file, or hf:OWNER/NAME/SPLIT.")]
@@ -37,8 +37,8 @@ Out = Annotated[
 
 
 def config_of(path: Path | None, settings: list[str] | None, model: str | None) -> "Config":
-    from memtrader.api import chosen_config
-    from memtrader.runs.workbench import model_named
+    from memtrader.config import chosen_config
+    from memtrader.config.workbench import model_named
 
     return chosen_config(
         path, {**parse_settings(settings), **({"llm.model": model_named(model)} if model else {})}, None
@@ -46,7 +46,7 @@ def config_of(path: Path | None, settings: list[str] | None, model: str | None) 
 
 
 def prompting_of(train: str | None, examples: str | None, shots: int | None, **others: object) -> "Prompting":
-    from memtrader.studies.text.answering import Prompting
+    from memtrader.nlp.answering import Prompting
 
     if not train and (examples or shots is not None):
         raise ConfigError("--examples and --shots need --train FILE, from which the examples come.")

@@ -11,8 +11,8 @@ from memtrader.cli import text_options as own
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
-from memtrader.cli.text_views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
 from memtrader.errors import ConfigError
+from memtrader.nlp.views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
 
 
 def evaluate(
@@ -48,11 +48,11 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model's answers against the true ones, beside the trivial baseline."""
+    from memtrader.nlp.answering import read_training
+    from memtrader.nlp.bertscore import CHALLENGE_MODEL
+    from memtrader.nlp.choosing import choose_task
+    from memtrader.nlp.evaluation import evaluate_column, evaluate_model, sample_of
     from memtrader.report.answer_files import check_target, write_rows
-    from memtrader.studies.text.answering import read_training
-    from memtrader.studies.text.choosing import choose_task
-    from memtrader.studies.text.evaluation import evaluate_column, evaluate_model, sample_of
-    from memtrader.text.bertscore import CHALLENGE_MODEL
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
 
@@ -112,11 +112,11 @@ def finetune(
     as_json: options.Json = False,
 ) -> None:
     """Train an encoder to classify texts or to find entities."""
-    from memtrader.studies.text.choosing import choose_task
-    from memtrader.studies.text.evaluation import sample_of
-    from memtrader.studies.text.training import train
+    from memtrader.nlp.choosing import choose_task
+    from memtrader.nlp.evaluation import sample_of
+    from memtrader.nlp.recipe import Recipe
+    from memtrader.nlp.training import train
     from memtrader.text.items import read_items
-    from memtrader.text.recipe import Recipe
     from memtrader.text.sources import Layout
 
     rates = {"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation}
@@ -152,9 +152,9 @@ def leakage(
     as_json: options.Json = False,
 ) -> None:
     """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
-    from memtrader.runs.workbench import model_named
-    from memtrader.studies.text.evaluation import sample_of
-    from memtrader.studies.text.leakage import REFERENCES, check_leakage
+    from memtrader.config.workbench import model_named
+    from memtrader.nlp.evaluation import sample_of
+    from memtrader.nlp.leakage import REFERENCES, check_leakage
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
 
@@ -174,8 +174,8 @@ def _suite(
     settings: list[str] | None,
     as_json: bool,
 ) -> None:
-    from memtrader.cli.suite_views import suite_view, suite_warnings, write_suite
-    from memtrader.studies.text.suite import run_suite
+    from memtrader.nlp.suite import run_suite
+    from memtrader.nlp.suite_views import suite_view, suite_warnings, write_suite
 
     if metric not in (None, *METRICS):
         raise ConfigError(f"There is no metric {metric}, only {', '.join(METRICS)}.")

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from memtrader.cache_folder import cache_folder
 from memtrader.errors import MemtraderError
+from memtrader.files import cache_folder
 
 # The format's version is in the name, so that two versions of memtrader can share the folder.
 FILE_NAME = "cache-1.sqlite"

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
 from memtrader.llm.cache import Cache, content_key
+from memtrader.llm.channel import Line
 from memtrader.llm.config import ENCODER
-from memtrader.llm.line import Line
 from memtrader.llm.replies import InvalidReplyError, bare_object, label_in, object_schema, without_thinking
 from memtrader.prompts import Message, Prompt, Templates
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Reply
 from memtrader.llm.cache import Cache, content_key
-from memtrader.llm.line import Line
+from memtrader.llm.channel import Line
 
 Vector = NDArray[np.float32]
 BATCH = 64

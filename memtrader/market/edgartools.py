@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from memtrader.cache_folder import cache_folder
+from memtrader.files import cache_folder
 
 
 @contextmanager

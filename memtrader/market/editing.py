@@ -11,8 +11,8 @@ from pathlib import Path
 import tomlkit
 from filelock import FileLock, Timeout
 
-from memtrader.cache_folder import cache_folder
 from memtrader.errors import DataError, MemtraderError
+from memtrader.files import cache_folder
 from memtrader.market.calendar import FOREX
 from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
 from memtrader.market.documents import Entry, Kind

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memtrader.errors import ConfigError
-from memtrader.report.terminal_text import printable
+from memtrader.terminal import printable
 
 Rows = Sequence[Mapping[str, Any]]
 LONGEST_CELL = 32767

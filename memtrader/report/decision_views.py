@@ -13,10 +13,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.agent.decision import REASON_KEY
-from memtrader.report.terminal_text import printable
-from memtrader.runs.days import Line, action, cited
+from memtrader.journal.days import Line, action, cited
+from memtrader.terminal import STYLES, printable
 
-STYLES = {"buy": "green", "sell": "red", "hold": "", "failed": "bold reverse red"}
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
 NARROWEST_REASON = 36
 
@@ -49,12 +48,6 @@ class LogView:
 def _logged(line: Line) -> tuple[str, ...]:
     cites = " ".join(map(str, cited(line)))
     return line["date"], printable(line["ticker"]), action(line), _outcome(line), cites, _reason(line)
-
-
-def unfilled_view(line: Line) -> RenderableType:
-    title = Text.assemble(f"{printable(line['ticker'])}, {line['date']}, which has no bar yet: ", _action(line))
-    title.stylize("bold")
-    return Text.assemble(title, f". {_reason(line)} (Final; recorded at {line['recorded_at']}.)")
 
 
 def show_view(day: Line) -> Iterator[RenderableType]:

@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from memtrader.errors import NothingScoredError, RunFolderError
+from memtrader.files import replace_file
+from memtrader.journal import frames
+from memtrader.journal.run import Run
 from memtrader.report.page.render import render
 from memtrader.report.safe_csv import write_csv
-from memtrader.runs import frames
-from memtrader.runs.folder import replace_file
-from memtrader.runs.run import Run
 
 REPORT = "report.html"
 
 
-def write_files(run: Run, folder: Path) -> list[Path]:
+def write_files(run: Run, folder: Path, findings: str = "") -> list[Path]:
     """The report comes first. A run with no scored day has no trades or equity yet."""
     try:
         results = run.results()
@@ -21,7 +21,7 @@ def write_files(run: Run, folder: Path) -> list[Path]:
     tables = {"decisions.csv": frames.decisions_frame(run.decisions())}
     if results:
         tables |= {"trades.csv": frames.trades_frame(results), "equity.csv": frames.equity_frame(results).reset_index()}
-    page = render(run, results)
+    page = render(run, results, findings)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         replace_file(folder / REPORT, page)

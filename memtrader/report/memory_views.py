@@ -8,8 +8,8 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from memtrader.report.terminal_text import printable
-from memtrader.runs.lives import Life
+from memtrader.journal.memory_history import Life
+from memtrader.terminal import printable
 
 SHOWN_CHARACTERS = 240
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memtrader.report.terminal_text import printable
-from memtrader.runs.folder import replace_file
+from memtrader.files import replace_file
+from memtrader.terminal import printable
 
 if TYPE_CHECKING:
     import pandas as pd

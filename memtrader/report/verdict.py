@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from memtrader.backtest.results import Results
-from memtrader.report.statistics_words import detection, memorisation
+from memtrader.backtest.statistics_views import detection, memorisation
+from memtrader.journal.days import Line
 from memtrader.rules import Protocol
-from memtrader.runs.days import Line
 
 # Two standard errors, which chance alone exceeds about one time in twenty.
 NOTABLE = 2.0

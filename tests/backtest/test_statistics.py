@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memtrader.backtest.bootstrap import deflated_sharpe, interval, sharpe, yearly_gap
 from memtrader.backtest.config import BacktestConfig
 from memtrader.backtest.ledger import growths
 from memtrader.backtest.scoring import Evidence, score
 from memtrader.backtest.sleeve import Terms, trade
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules
+from memtrader.stats.bootstrap import deflated_sharpe, interval, sharpe, yearly_gap
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.simulations import RULES, no_edge, timing_rank
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from memtrader import Config
-from memtrader.runs.equipment import open_models
+from memtrader.config.equipment import open_models
 from tests.models import SMALL_MODEL, decision
 from tests.servers import asks_for_decision, completion, prompt_tokens, refusal, schema_of, weighed
 

@@ -10,6 +10,7 @@ from ollama._types import ChatRequest, Options
 
 from memtrader import Config, ConfigError, ModelError
 from memtrader.agent.decision import decision_schema
+from memtrader.config.equipment import open_models
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
@@ -17,7 +18,6 @@ from memtrader.llm.dispatch import PassingError
 from memtrader.llm.replies import object_schema
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Message
-from memtrader.runs.equipment import open_models
 from tests.journals import query
 from tests.servers import DROP, anthropic_reply, completion, ollama_reply, refusal, schema_of, weighed
 

@@ -11,12 +11,12 @@ import torch
 import transformers
 
 from memtrader import Config, ModelError
+from memtrader.config.equipment import open_models
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.replies import object_schema
 from memtrader.prompts import Message
-from memtrader.runs.equipment import open_models
 from tests.models import SMALL_MODEL
 
 MODEL = SMALL_MODEL.replace("transformers:", "vllm:")

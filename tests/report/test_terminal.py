@@ -119,7 +119,7 @@ def test_every_view_works_while_a_run_is_being_written(market, backtest, tmp_pat
         if progress.done == 12:
             run = open_run(tmp_path / "run")
             with monkeypatch.context() as patch:
-                patch.delattr("memtrader.runs.search.MemoryStore")
+                patch.delattr("memtrader.journal.search.MemoryStore")
                 seen["found"] = run.memories(search="a contract is won")
             seen["page"] = write_report(run, tmp_path / "early")[0].read_text(encoding="utf-8")
             seen["compared"] = compare_runs(run, other)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, TypeVar
 
-from memtrader.cache_folder import cache_folder
 from memtrader.errors import DataError, FetchError
+from memtrader.files import cache_folder
 from memtrader.market.calendar import SEVEN_DAY
 from memtrader.market.exchanges import NEW_YORK, Exchange, exchange_of, short_name
 from memtrader.market.fetching.web import Pace, PassingError

@@ -10,11 +10,11 @@ from typing import Any
 
 from memtrader.agent.decision import REASON_KEY
 from memtrader.backtest.sleeve import Sleeve
-from memtrader.report.terminal_text import printable
-from memtrader.runs import days
-from memtrader.runs.days import Line
-from memtrader.runs.journal import Journal, Manifest
-from memtrader.runs.lives import Life, lives
+from memtrader.journal import days
+from memtrader.journal.database import Journal, Manifest
+from memtrader.journal.days import Line
+from memtrader.journal.memory_history import Life, lives
+from memtrader.terminal import printable
 
 # For the whole run: about twice what five tickers make in a year.
 MOST_DETAILED_DAYS = 2_500

@@ -1,0 +1,199 @@
+"""Runs the same days with parts of memory taken away, and measures what each part was worth."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from memtrader.analysis.ablation.result import Ablation, Arm, Planted
+from memtrader.analysis.ablation.views import write_ablation
+from memtrader.analysis.reporting import reported
+from memtrader.backtest.results import Results
+from memtrader.config import Config, Settings, chosen_config
+from memtrader.config.changes import MAY_CHANGE
+from memtrader.config.equipment import open_models
+from memtrader.engine.estimate import Estimate, estimate, sum_of
+from memtrader.engine.fetching import with_fetched_data
+from memtrader.engine.loop import Progress
+from memtrader.engine.plan import make_plan
+from memtrader.engine.runner import Writer
+from memtrader.errors import ConfigError, RunFolderError, RunInterrupted, RunStoppedError
+from memtrader.files import replace_file
+from memtrader.journal import days
+from memtrader.journal.caveats import PLACEBO
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.run import Run
+from memtrader.llm.backend import Backend
+from memtrader.llm.backends import open_backend
+from memtrader.llm.cache import TrialCache
+from memtrader.market.synth import planted_effects
+from memtrader.memory.layers import MAX_IMPORTANCE
+from memtrader.stats.bootstrap import yearly_gap
+
+FULL = "full"
+_NEVER = MAX_IMPORTANCE + 1
+_NO_REVIEWS = {"agent.extended_reflection_every": 0}
+_NO_LESSONS = {"memory.reflection.top_k": 0, "memory.reflection.decay": 0, "memory.feedback": 0, **_NO_REVIEWS}
+# A layer is taken away by letting nothing in it outlast its day, so that every arm reads the same new documents.
+ARMS: dict[str, dict[str, Any]] = {
+    FULL: {},
+    "today_only": {**_NO_LESSONS, "memory.short.decay": 0, "memory.middle.decay": 0, "memory.long.decay": 0},
+    "no_short": {"memory.short.decay": 0},
+    "no_middle": {"memory.middle.decay": 0, "memory.short.move_at": _NEVER},
+    "no_long": {"memory.long.decay": 0, "memory.middle.move_at": _NEVER, **_NO_REVIEWS},
+    "no_reflection": _NO_LESSONS,
+    "placebo": {"agent.placebo": True},
+}
+PLAN_FILE, PLAN_FORMAT = "plan.json", 1
+log = logging.getLogger(__name__)
+
+
+def run_ablation(
+    config: Config | str | Path | None = None,
+    *,
+    settings: Settings | None = None,
+    arms: Iterable[str] | None = None,
+    out: str | Path | None = None,
+    backend: Backend | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Ablation:
+    """Each arm is an ordinary run inside `out`. Given the same `out` again, it goes on where it stopped."""
+    base, names = _base(config, settings, backend), _names(arms)
+    stamp = f"ablation-{'-'.join(base.run.tickers[:3])}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+    folder, runs = Path(out) if out else Path("runs", stamp), {}
+    base = _agreed(folder, base, backend)
+    # Leaving out arms that have been seen would narrow the intervals of the rest.
+    names = [name for name in ARMS if name in names or (folder / name).exists()]
+    backend = backend or open_backend(base.llm)  # One for all the arms, so that a local model loads once.
+    for number, name in enumerate(names, start=1):
+        log.info("Arm %d of %d: %s", number, len(names), name)
+        arm, runner = base.with_settings(ARMS[name]), Writer(RunFolder(folder / name), backend, progress)
+        try:
+            if (folder / name).exists():
+                limits = {
+                    key: value for key, value in arm.settings().items() if key in MAY_CHANGE and key[:4] != "run."
+                }
+                runs[name] = reported(partial(runner.resume, limits))
+            else:
+                runs[name] = reported(partial(runner.start, arm))
+        except (RunStoppedError, RunInterrupted) as stop:
+            cause = str(stop).partition("To continue:")[0]
+            raise type(stop)(
+                f"In the arm {name}: {cause}To continue, run this again with --out {folder}", folder
+            ) from stop
+    ablation = compare_arms(runs, folder, base)
+    write_ablation(ablation, folder)
+    return ablation
+
+
+def estimate_ablation(config: Path | None, settings: Settings, arms: Iterable[str] | None) -> Estimate:
+    base = _base(config, settings, None)
+    if base.run.data is None and base.run.tickers:
+        base = with_fetched_data(base, None, will_call=False)
+    with closing(TrialCache()) as cache:  # One for all the arms, since they share their intake.
+        return sum_of([estimate(base.with_settings(ARMS[name]), cache=cache) for name in _names(arms)])
+
+
+def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablation:
+    results = {name: run.results() for name, run in runs.items()}
+    lines = {name: run.decisions() for name, run in runs.items()}
+    full, effects = results[FULL], planted_effects(config.run.data) if config.run.data else {}
+    arms = []
+    for name, own in results.items():
+        if [(line["ticker"], line["date"]) for line in lines[name]] != [(x["ticker"], x["date"]) for x in lines[FULL]]:
+            raise RunFolderError(
+                f"{runs[name].path} has other days than {runs[FULL].path}. Delete it, and run this again."
+            )
+        gap = yearly_gap(full.returns.of["agent"], own.returns.of["agent"], full.returns.periods, max(1, len(runs) - 1))
+        differing = sum(days.action(a) != days.action(b) for a, b in zip(lines[name], lines[FULL], strict=True))
+        metrics = own.metrics["agent"]
+        arms.append(Arm(name, own.decisions, metrics, differing, gap, planted_side(lines[name], effects)))
+    return Ablation(
+        path=str(folder),
+        model=config.llm.model,
+        tickers=list(full.tickers),
+        start=str(full.start),
+        end=str(full.end),
+        days=full.days,
+        fictional=full.fictional,
+        arms=arms,
+        buy_and_hold=full.metrics["buy_and_hold"],
+        warnings=_warnings(results),
+    )
+
+
+def planted_side(lines: Iterable[days.Line], effects: Mapping[tuple[str, str], float]) -> Planted | None:
+    """Among the days with a hidden effect. A hold, or a failed decision, is a miss."""
+    pairs = [(days.action(line), effects[key]) for line in lines if (key := (line["ticker"], line["date"])) in effects]
+    right = sum(action == ("buy" if effect > 0 else "sell") for action, effect in pairs)
+    wrong = sum(action == ("sell" if effect > 0 else "buy") for action, effect in pairs)
+    return Planted(len(pairs), right, wrong) if pairs else None
+
+
+def _base(config: Config | str | Path | None, settings: Settings | None, backend: Backend | None) -> Config:
+    base = chosen_config(config, {"agent.write_reason": False, **(settings or {})}, backend)
+    if base.run.memory_from:
+        raise ConfigError("An ablation cannot start from another run's memory: its true lessons would be in every arm.")
+    if base.agent.placebo:
+        raise ConfigError("The placebo is one arm of an ablation, so leave agent.placebo off.")
+    return base
+
+
+def _names(arms: Iterable[str] | None) -> list[str]:
+    wanted = (arms if isinstance(arms, str) else ",".join(arms or ARMS)).replace("-", "_").replace(",", " ").split()
+    if unknown := [name for name in wanted if name not in ARMS]:
+        raise ConfigError(f"There is no arm {unknown[0]!r}. The arms are {', '.join(ARMS)}.")
+    return [name for name in ARMS if name == FULL or name in wanted]
+
+
+def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
+    """The config with its data, once it is known to be the one that the folder's arms were run with."""
+    if not (folder / PLAN_FILE).exists():
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise RunFolderError(f"{folder} already exists and is no ablation. Choose another --out.")
+        if config.run.data is None and config.run.tickers:
+            config = with_fetched_data(config, backend)
+        plan = make_plan(config.run)
+        open_models(config, backend)
+        # The dataset may grow while the arms run, and they must all have the same days.
+        config = config.with_settings({"run.end": config.run.end or plan.days[-1]})
+        folder.mkdir(parents=True, exist_ok=True)
+        replace_file(
+            folder / PLAN_FILE, json.dumps({"format": PLAN_FORMAT, "settings": _experiment(config)}, indent=1) + "\n"
+        )
+        return config
+    then = _planned(folder / PLAN_FILE)
+    unset = {key: then[key] for key in ("run.data", "run.start", "run.end") if config.settings()[key] is None}
+    config = config.with_settings(unset)
+    now = _experiment(config)
+    if changed := [key for key in then if then[key] != now.get(key)]:
+        raise ConfigError(
+            f"The arms in {folder} were run with {changed[0]} = {then[changed[0]]!r}, not {now.get(changed[0])!r}. "
+            "Choose another --out."
+        )
+    return config
+
+
+def _planned(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] > PLAN_FORMAT:
+            raise RunFolderError(f"{path} has format {stored['format']}, so it needs a later memtrader.")
+        return dict(stored["settings"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise RunFolderError(f"{path} is damaged. Choose another --out.") from error
+
+
+def _experiment(config: Config) -> dict[str, Any]:
+    settings = config.with_settings({"run.data": config.run.data and config.run.data.resolve()}).settings()
+    return {key: value for key, value in settings.items() if key not in MAY_CHANGE or key.startswith("run.")}
+
+
+def _warnings(results: Mapping[str, Results]) -> list[str]:
+    known = {*results[FULL].warnings, PLACEBO}
+    others = [f"In the arm {name}: {w}" for name, own in results.items() for w in own.warnings if w not in known]
+    return [*results[FULL].warnings, *others]

@@ -1,0 +1,1 @@
+"""Checks a run for look-ahead."""

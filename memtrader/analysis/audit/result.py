@@ -1,0 +1,66 @@
+"""An audit's result, as it is kept in the run's folder for the report."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+from rich.console import RenderableType
+from rich.text import Text
+
+from memtrader.files import replace_file
+from memtrader.journal.folder import RunFolder
+from memtrader.terminal import printable
+
+FILE_NAME = "audit.json"
+
+
+class Audit(BaseModel):
+    format: Literal[1] = 1
+    passed: bool | None
+    """None where it could not be run."""
+    reason: str
+    last_day: date | None = None
+    """How far the run had come."""
+    days: list[date] = []
+    """Those after which the future was scrambled."""
+    difference: dict[str, str | None] | None = None
+    checked: list[str] = []
+    cannot_see: list[str] = []
+    """The ways for the future to get in that a passed audit does not rule out."""
+
+    @property
+    def headline(self) -> str:
+        return {True: "The audit passed.", False: "The audit failed.", None: "The run could not be audited."}[
+            self.passed
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def save(self, folder: RunFolder) -> None:
+        replace_file(folder.path / FILE_NAME, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, folder: RunFolder) -> "Audit | None":
+        try:
+            return cls.model_validate_json((folder.path / FILE_NAME).read_bytes())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValidationError):
+            return cls(passed=None, reason=f"Its {FILE_NAME} cannot be read. Audit it again.")
+
+
+def audit_view(audit: Audit) -> Iterator[RenderableType]:
+    yield Text(audit.headline, style="bold" if audit.passed else "bold red")
+    yield printable(audit.reason)
+    if found := audit.difference:
+        yield printable(f"The first difference is in the {found['what']} of {found['ticker']} on {found['date']}.")
+        yield printable(f"  In the journal: {found['journal'] or '(nothing)'}")
+        yield printable(f"  Rebuilt:        {found['rebuilt'] or '(nothing)'}")
+    if audit.days:
+        yield f"Days sampled: {', '.join(map(str, audit.days))}."
+    for heading, listed in (("It checked:", audit.checked), ("It cannot see:", audit.cannot_see)):
+        if listed:
+            yield printable(heading)
+            yield from (printable(f"- {point}") for point in listed)

@@ -1,0 +1,116 @@
+"""Sets runs side by side: their results, what was set differently, and the days on which they disagree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from memtrader.config.changes import difference
+from memtrader.errors import ConfigError
+from memtrader.journal import days
+from memtrader.journal.database import Manifest
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.run import Run
+from memtrader.llm.cache import content_key
+
+if TYPE_CHECKING:
+    from memtrader.backtest.results import Results
+
+INTAKE_SETTINGS = ("sentiment", "summarize", "max_news", "long_tokens", "chunk_tokens")
+INTAKE_TEMPLATES = ("sentiment.j2", "summary.j2")
+
+
+@dataclass(frozen=True)
+class RunComparison:
+    """Each list has an entry for each run, in their order."""
+
+    runs: list[str]
+    results: list["Results"]
+    differences: dict[str, list[Any]]
+    shared_decisions: int
+    disagreements: list[dict[str, Any]]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        return vars(self) | {"results": [results.to_dict() for results in self.results]}
+
+
+def compare(runs: Sequence[Run]) -> RunComparison:
+    if len(runs) < 2:
+        raise ConfigError("A comparison needs at least two runs.")
+    results, manifests, seen = [run.results() for run in runs], [], []
+    for run in runs:
+        with RunFolder(run.path).journal() as journal:
+            manifests.append(journal.manifest())
+            read = journal.rows("SELECT date, ticker, group_concat(fingerprint) FROM documents GROUP BY 1, 2")
+            seen.append({(day, ticker): sorted(documents.split(",")) for day, ticker, documents in read})
+    decided = [{(line["date"], line["ticker"]): line for line in run.decisions()} for run in runs]
+    shared = [key for key in decided[0] if all(key in lines for lines in decided)]
+    every = ([lines[key] for lines in decided] for key in shared)
+    disagreements = [_disagreement(lines) for lines in every if _differ([days.action(line) for line in lines])]
+    settings = [_settings(manifest) for manifest in manifests]
+    differences = {
+        key: values
+        for key in dict.fromkeys(key for each in settings for key in each)
+        if _differ(values := [each.get(key) for each in settings])
+    }
+    warnings = list(_unlike(manifests, results))
+    # A run's first day also takes in the earlier reports, so it is no measure of the data.
+    firsts = {(str(day), ticker) for manifest in manifests for ticker, day in manifest.origin.first_days.items()}
+    other = [key for key in shared if key not in firsts and _differ([each.get(key) for each in seen])]
+    if other and "run.protocol" not in differences:
+        warnings.append(f"The runs were given different documents on {len(other)} shared day(s), first {other[0][0]}.")
+    warnings += [f"{run.path}: {warning}" for run, each in zip(runs, results, strict=True) for warning in each.warnings]
+    return RunComparison([str(run.path) for run in runs], results, differences, len(shared), disagreements, warnings)
+
+
+def _disagreement(lines: Sequence[days.Line]) -> dict[str, Any]:
+    outcomes = [line["outcome"] or {} for line in lines]
+    returns = [outcome.get("return") for outcome in outcomes]
+    return {
+        "date": lines[0]["date"],
+        "ticker": lines[0]["ticker"],
+        "actions": [days.action(line) for line in lines],
+        "right": [outcome.get("right") for outcome in outcomes],
+        # Another protocol or horizon measures another return.
+        "return": None if _differ([change and round(change, 4) for change in returns]) else returns[0],
+    }
+
+
+def _settings(manifest: Manifest) -> dict[str, Any]:
+    """The config, and what else decides a run: its templates and its models' revisions."""
+    templates = {f"prompts/{name}": content_key(source)[:8] for name, source in manifest.templates.items()}
+    revisions = {f"{job} revision": identity.get("revision") for job, identity in manifest.models.items()}
+    return manifest.config.settings() | templates | revisions | {"memtrader version": manifest.version}
+
+
+def _unlike(manifests: Sequence[Manifest], results: Sequence["Results"]) -> Iterator[str]:
+    if _differ(modes := [str(manifest.config.agent.mode) for manifest in manifests]):
+        yield (
+            f"The runs decide in different modes ({', '.join(modes)}). Calibration removes a model's standing lean and "
+            "picks the citations, so a gap between them may come from the mode alone."
+        )
+    if causes := list(dict.fromkeys(cause for pair in pairwise(manifests) for cause in _intake_differences(*pair))):
+        yield (
+            f"The runs' intake differs ({', '.join(causes)}), so their agents remembered different summaries, labels "
+            "or news. To compare models on the same memories, give them one intake.model and the same [intake]."
+        )
+    if _differ([(each.start, each.end, sorted(each.tickers)) for each in results]):
+        yield "The runs cover different days or tickers, so their figures are not comparable. Use score --start --end."
+    if _differ([(manifest.config.run.protocol, manifest.config.backtest) for manifest in manifests]):
+        yield "The runs are scored under different protocols or [backtest] settings."
+
+
+def _intake_differences(one: Manifest, other: Manifest) -> Iterator[str]:
+    first, second = one.config.intake, other.config.intake
+    if (first.sentiment or first.summarize) and difference(one.models["intake"], other.models["intake"]):
+        yield "its model"
+    if difference(one.models.get("sentiment", {}), other.models.get("sentiment", {})):
+        yield "intake.sentiment_model"
+    yield from (f"intake.{name}" for name in INTAKE_SETTINGS if getattr(first, name) != getattr(second, name))
+    yield from (name for name in INTAKE_TEMPLATES if one.templates[name] != other.templates[name])
+
+
+def _differ(values: Sequence[object]) -> bool:
+    return any(value != values[0] for value in values)

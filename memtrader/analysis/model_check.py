@@ -1,0 +1,181 @@
+"""Tries the configured models with a few requests of the kinds that a run makes, past the cache."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import count, cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from memtrader.agent.rehearsal import neutral_questions
+from memtrader.config import Config
+from memtrader.config.equipment import Equipment, equip, open_models
+from memtrader.errors import ModelError
+from memtrader.llm.backend import Backend, Generation, Reply
+from memtrader.llm.backends.served import CUT_OFF, SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED
+from memtrader.llm.cache import Cache
+from memtrader.llm.client import Client
+from memtrader.llm.meter import Usage
+from memtrader.llm.replies import has_form_of, object_schema
+from memtrader.prompts import Message, Prompt, estimate_tokens
+from memtrader.text.classify import SENTIMENT, sentiments
+from memtrader.text.summarize import SUMMARY_TOKENS
+
+# No prompt mentions these keys or values, so only a model that is held to the schema can write them.
+UNGUESSABLE = object_schema({"q7": {"type": "string", "enum": ["zv-41"]}, "k2": {"type": "integer", "enum": [7301]}})
+FINDINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED, CUT_OFF)
+"""The warnings of a run that the check provokes, and reports in its own way."""
+PASSWORD = "walnut"
+FILLER = (
+    "The company held its meeting as planned and changed none of its forecasts.",
+    "Sales in the region were about the same as in the year before.",
+    "A manager said that the new plant would open on the date that was announced.",
+)
+
+
+@dataclass
+class ModelCheck:
+    """None is what could not be found out, or does not apply."""
+
+    job: str
+    model: str
+    reachable: bool = False
+    obeys_schemas: bool | None = None
+    gives_probabilities: bool | None = None
+    reads_whole_prompt: bool | None = None
+    prompt_tokens_tried: int | None = None
+    decides: bool | None = None
+    seconds: float | None = None
+    """For a full-size decision, a full-size summary or one embedding, by the job."""
+    problem: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return self.reachable and not self.problem and False not in (self.reads_whole_prompt, self.decides)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    mode: str
+    models: list[ModelCheck]
+    usage: Usage
+
+    @property
+    def passed(self) -> bool:
+        return all(model.passed for model in self.models)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `models check --json` prints."""
+        return {"passed": self.passed} | asdict(self)
+
+
+def checkup(config: Config, backend: Backend | None = None) -> Checkup:
+    # A fault should show now, and not after a minute of retries.
+    limits = {"llm.retries": min(config.llm.retries, 1), "llm.max_calls": None, "llm.max_cost": None}
+    config = config.with_settings({**limits, "llm.offline": False})
+    with TemporaryDirectory() as folder, closing(Cache(Path(folder))) as cache:
+        equipment = equip(config, open_models(config, backend), cache, unsaid=FINDINGS)
+        trial = _Trial(config, equipment)
+        checks = [_checked(ModelCheck("decisions", config.llm.model), trial.decisions)]
+        if config.intake_llm != config.llm:
+            checks.append(_checked(ModelCheck("intake", config.intake_llm.model), trial.intake))
+        if folder_of_labeller := config.intake.sentiment_model:
+            checks.append(_checked(ModelCheck("sentiment", str(folder_of_labeller)), trial.sentiment))
+        checks.append(_checked(ModelCheck("embeddings", config.embeddings.model), trial.embeddings))
+    return Checkup(equipment.mode, checks, Usage.of(equipment.meter.spending(), 0, bool(config.prices)))
+
+
+def _checked(check: ModelCheck, trial: Callable[[ModelCheck], None]) -> ModelCheck:
+    try:
+        trial(check)
+    except ModelError as error:
+        check.problem = str(error)
+    return check
+
+
+def _time_one(check: ModelCheck, read: Callable[[Sequence[str]], object]) -> None:
+    """The first text loads the model."""
+    read(FILLER[:1])
+    check.reachable, began = True, time.monotonic()
+    read(FILLER[1:2])
+    check.seconds = round(time.monotonic() - began, 3)
+
+
+class _Trial:
+    def __init__(self, config: Config, equipment: Equipment) -> None:
+        self._config = config
+        self._decider = equipment.decider
+        self._with = equipment.faculties
+
+    def decisions(self, check: ModelCheck) -> None:
+        self._abilities(
+            check, self._with.client, max(self._config.agent.prompt_tokens, self._config.intake.chunk_tokens)
+        )
+        first, second = neutral_questions("ACME", "Acme")[:2]
+        filler = " ".join(FILLER)
+        old = second.recalled[-2]
+        # Each memory differs from the others, and the first decision sets the prior, as on any day but a run's first.
+        extra = (replace(old, memory=replace(old.memory, id=n, text=f"{n}. {filler * 2}")) for n in count(10))
+        full = self._with.prompter.fit(replace(second, recalled=(*second.recalled, *islice(extra, 8))))
+        (verdict,) = self._decider.decide([first], [None])
+        began = time.monotonic()
+        (verdict,) = self._decider.decide([full], [verdict.next_prior])
+        check.seconds = round(time.monotonic() - began, 3)
+        check.decides, check.problem = verdict.answer.value is not None, verdict.answer.problem
+
+    def intake(self, check: ModelCheck) -> None:
+        client, size = self._with.intake.client, self._config.intake.chunk_tokens
+        self._abilities(check, client, size)
+        prompt = self._with.templates.prompt("summary", text=_filler(size), subject="annual report on Acme")
+        began = time.monotonic()
+        (answer,) = client.write("check", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
+        check.seconds, check.problem = round(time.monotonic() - began, 3), answer.problem
+
+    def sentiment(self, check: ModelCheck) -> None:
+        _time_one(check, partial(sentiments, self._with.intake.labeller, self._with.templates, purpose="check"))
+
+    def embeddings(self, check: ModelCheck) -> None:
+        _time_one(check, self._with.embedder.embed)
+
+    def _abilities(self, check: ModelCheck, client: Client, size: int) -> None:
+        def ask(prompt: Prompt, schema: dict[str, Any] | None = None, brief: int | None = None) -> Reply:
+            reply = client.write("check", [Generation(prompt, schema, brief)])[0].exchanges[0].reply
+            check.warnings += [note for note in reply.notes if note not in (*FINDINGS, *check.warnings)]
+            return reply
+
+        reply = ask((Message("user", "Write a small JSON object."),), UNGUESSABLE)
+        check.reachable = True
+        check.obeys_schemas = None if reply.truncated and not reply.text else has_form_of(reply.text, UNGUESSABLE)
+        prompt = self._with.templates.prompt("sentiment", text=SENTIMENT.anchors[0][0])
+        (pick,) = client.choose("check", [prompt], SENTIMENT.words)
+        check.gives_probabilities = bool(pick.value and pick.value.scores)
+        check.prompt_tokens_tried = size
+        short, long = _with_password(size // 3), _with_password(size)
+        short_reply, long_reply = ask(short, brief=12), ask(long, brief=12)
+        if short_reply.prompt_tokens and long_reply.prompt_tokens:
+            # Whatever the tokenizer, the count grows in step with a prompt that is read whole.
+            growth = estimate_tokens(Generation(long).text) / estimate_tokens(Generation(short).text)
+            is_in_step = long_reply.prompt_tokens > 0.85 * growth * short_reply.prompt_tokens
+            check.reads_whole_prompt = is_in_step and TRUNCATED not in long_reply.notes
+        elif PASSWORD in long_reply.text.casefold():
+            check.reads_whole_prompt = True
+        elif PASSWORD in short_reply.text.casefold():
+            check.reads_whole_prompt = False
+
+
+def _filler(tokens: int) -> str:
+    per_sentence = estimate_tokens(" ".join(FILLER)) / len(FILLER)
+    return " ".join(islice(cycle(FILLER), max(1, round(tokens / per_sentence))))
+
+
+def _with_password(tokens: int) -> Prompt:
+    """In several turns like a decision's prompt, since some servers make room by dropping the first."""
+    return (
+        Message("user", f"Note {tokens}. The password is {PASSWORD}. {_filler(tokens)}"),
+        Message("assistant", "I have read the note."),
+        Message("user", "What is the password? Answer in one word."),
+    )

@@ -1,0 +1,52 @@
+"""Writes a run's report, with what its audit and its consistency test found."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from memtrader.analysis.audit.result import Audit
+from memtrader.analysis.consistency import views
+from memtrader.analysis.consistency.result import AgentConsistency
+from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[Path]:
+    """Write report.html and the CSV files, by default into the run's folder. Returns their paths, the report first."""
+    from memtrader.report.files import write_files
+    from memtrader.report.page.templates import template
+
+    run = run if isinstance(run, Run) else Run(run)
+    with (folder := RunFolder(run.path)).journal() as journal:
+        last_day = journal.last_day()
+    findings = template(Path(__file__).with_name("findings.html.j2")).render(
+        audit=Audit.load(folder), consistency=AgentConsistency.load(folder), last_day=last_day, logic=views
+    )
+    return write_files(run, Path(out) if out else run.path, findings)
+
+
+def reported(write: Callable[[], Run]) -> Run:
+    """A run that stops gets its report too. One that cannot be written is no reason to withhold the results."""
+
+    def report(path: Path) -> None:
+        try:
+            write_report(path)
+        except MemtraderError as error:
+            log.warning("%s", error)
+
+    try:
+        run = write()
+    except (RunStoppedError, RunInterrupted) as stop:
+        with suppress(KeyboardInterrupt):
+            if stop.path:
+                report(stop.path)
+        raise
+    try:
+        report(run.path)
+    except KeyboardInterrupt:
+        raise RunInterrupted(f"The run is done. For its report: memtrader report {run.path}", run.path) from None
+    return run

@@ -1,0 +1,116 @@
+"""Runs trials on a Dask cluster. No disk is shared: each task carries its files, and brings its run back."""
+
+import io
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from memtrader.analysis.sweep.process import Processes
+from memtrader.config import Config
+from memtrader.errors import ConfigError, MemtraderError
+from memtrader.journal.folder import RunFolder
+from memtrader.llm.extras import require
+from memtrader.market.layout import SETTINGS_FILE, Layout
+
+CONNECT_SECONDS = 20
+
+
+def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tuple[Path, str | None]]:
+    """Each run's folder as it comes back, with what went wrong, if anything did."""
+    require("cluster", what="A cluster")
+    if any(config.run.memory_from for config in configs.values()):
+        raise ConfigError("run.memory_from cannot be used on a cluster. Run this grid on one machine.")
+    import distributed
+
+    dask: Any = distributed
+    try:
+        client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MemtraderError(f"No Dask scheduler answers at {address}: {error}") from error
+    with client:
+        waiting, running = list(configs.items()), dask.as_completed(loop=client.loop)
+        folders: dict[str, Path] = {}
+
+        def submit() -> None:
+            """A few more than the workers can take, since every parcel holds its data."""
+            room = 2 * sum(client.nthreads().values()) + 2
+            while waiting and len(folders) < room:
+                folder, config = waiting.pop(0)
+                parcel = _packed(_files(config, folder))
+                future = client.submit(work, version("memtrader"), config.model_dump_json(), parcel, pure=False)
+                folders[future.key] = folder
+                running.add(future)
+
+        submit()
+        for future in running:
+            folder = folders.pop(future.key)
+            try:
+                problem, parcel = future.result()
+                if parcel:
+                    _put_in_place(parcel, folder, configs[folder])
+            except (Exception, CancelledError) as error:  # Whatever a worker raises arrives as it is.
+                problem = f"The cluster could not run it ({type(error).__name__}: {str(error)[:300]})."
+            future.release()
+            yield folder, problem
+            submit()
+
+
+def work(wanted_version: str, config_json: str, parcel: bytes) -> tuple[str | None, bytes | None]:
+    """On a worker, which finds keys in its own environment."""
+    if (own := version("memtrader")) != wanted_version:
+        return f"The worker has memtrader {own}, and not {wanted_version}.", None
+    with TemporaryDirectory() as scratch:
+        here = Path(scratch)
+        zipfile.ZipFile(io.BytesIO(parcel)).extractall(here)
+        config = Config.model_validate_json(config_json)
+        moved = {"run.data": here / "data", "prompts.folder": config.prompts.folder and here / "prompts"}
+        problem = Processes().run(config.with_settings(moved), here / "run")
+        return problem, _packed(_all_in(here / "run", "")) if (here / "run").exists() else None
+
+
+def _files(config: Config, folder: Path) -> dict[str, Path]:
+    data = config.run.data or Path()
+    layout, tickers = Layout(data), config.run.tickers
+    priced = {*tickers, *filter(None, map(layout.settings.benchmark_of, tickers))}
+    paths = [path for ticker in priced for path in layout.price_files.get(ticker, [])]
+    paths += [path for ticker in tickers for path in layout.document_files.get(ticker, [])]
+    files = {f"data/{path.relative_to(data).as_posix()}": path for path in (*paths, *data.glob(SETTINGS_FILE))}
+    prompts = config.prompts.folder.glob("*.j2") if config.prompts.folder else ()
+    return files | {f"prompts/{path.name}": path for path in prompts} | _all_in(folder, "run/")
+
+
+def _all_in(folder: Path, prefix: str) -> dict[str, Path]:
+    return {prefix + path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+
+
+def _packed(files: Mapping[str, Path]) -> bytes:
+    with zipfile.ZipFile(
+        parcel := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as archive:
+        for name, path in files.items():
+            archive.write(path, name)
+    return parcel.getvalue()
+
+
+def _put_in_place(parcel: bytes, folder: Path, config: Config) -> None:
+    """The run then names this machine's dataset, so it can be audited and resumed here."""
+    from memtrader.analysis.reporting import write_report
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".arriving-", dir=folder.parent) as scratch:
+        arrived = RunFolder(Path(scratch, "run"))
+        zipfile.ZipFile(io.BytesIO(parcel)).extractall(arrived.path)
+        with arrived.writing() as journal, journal.transaction():
+            manifest = journal.manifest()
+            stored = manifest.config.with_settings({"run.data": config.run.data})
+            journal.set_manifest(manifest.model_copy(update={"config": stored}))
+        arrived.save_config(stored)
+        if folder.exists():
+            shutil.move(folder, Path(scratch, "before"))
+        arrived.path.rename(folder)
+    write_report(folder)

@@ -1,0 +1,70 @@
+"""Runs what is left of a grid. One run that fails stops no other."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from memtrader.analysis.sweep.cluster import run_on_cluster
+from memtrader.analysis.sweep.grid import read_grid
+from memtrader.analysis.sweep.process import Processes, is_finished
+from memtrader.analysis.sweep.summary import RUNS, Sweep, summarize
+from memtrader.config import Config
+from memtrader.errors import ConfigError, RunFolderError
+from memtrader.llm.config import is_served
+from memtrader.market.dataset import Dataset
+
+SERVED_JOBS = 4
+log = logging.getLogger(__name__)
+
+
+def run_sweep(
+    grid: str | Path, *, out: str | Path | None = None, jobs: int | None = None, cluster: str | None = None
+) -> Sweep:
+    """Finished runs are kept, and stopped ones resumed."""
+    if jobs is not None and (jobs < 1 or cluster):
+        raise ConfigError("--jobs is at least 1, and is for this machine: a cluster runs one for each worker thread.")
+    folder = _folder(grid, out)
+    trials = read_grid(Path(grid), folder / RUNS)
+    for data in {trial.config.run.data for trial in trials}:
+        Dataset(data or Path())
+    if folder.exists() and not (folder / RUNS).is_dir() and (not folder.is_dir() or any(folder.iterdir())):
+        raise RunFolderError(f"{folder} already exists and is no sweep. Choose another --out.")
+    (folder / RUNS).mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / "lock").acquire(timeout=0)
+    except Timeout:
+        raise RunFolderError(f"Another sweep is writing to {folder}. Wait for it, or stop it.") from None
+    with held:
+        left = {path: trial.config for trial in trials if not is_finished(path := folder / RUNS / trial.name)}
+        log.info("%d of the grid's %d run(s) are left. They go in %s", len(left), len(trials), folder / RUNS)
+        problems = {}
+        outcomes = run_on_cluster(cluster, left) if cluster and left else _run_here(left, jobs)
+        for number, (path, problem) in enumerate(outcomes, start=1):
+            problems[path.name] = problem
+            log.info("%d/%d  %s %s", number, len(left), path.name, f"failed: {problem}" if problem else "is done")
+        return summarize(trials, problems, folder)
+
+
+def runs_left(grid: Path, out: Path | None) -> list[str]:
+    runs = _folder(grid, out) / RUNS
+    trials = (trial for trial in read_grid(grid, runs) if not is_finished(runs / trial.name))
+    return [f"{t.name}: {t.variant}, {t.tickers}, {t.window}, repeat {t.config.llm.repeat}" for t in trials]
+
+
+def _folder(grid: str | Path, out: str | Path | None) -> Path:
+    return Path(out) if out else Path("runs", Path(grid).stem)
+
+
+def _run_here(configs: Mapping[Path, Config], jobs: int | None) -> Iterator[tuple[Path, str | None]]:
+    # A local model takes every core, and several at once slow each other down many times over.
+    all_served = all(is_served(c.llm.model) and is_served(c.intake_llm.model) for c in configs.values())
+    processes = Processes()
+    with ThreadPoolExecutor(jobs or (SERVED_JOBS if all_served else 1)) as pool:
+        try:
+            futures = {pool.submit(processes.run, config, path): path for path, config in configs.items()}
+            yield from ((futures[future], future.result()) for future in as_completed(futures))
+        finally:
+            processes.stop()

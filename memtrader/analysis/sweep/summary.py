@@ -1,0 +1,212 @@
+"""A sweep's runs as a paper's table: means and spreads, paired differences, and the deflated Sharpe ratio."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from statistics import fmean, stdev, variance
+from typing import Any
+
+import pandas as pd
+
+from memtrader.analysis.sweep.grid import Trial
+from memtrader.analysis.sweep.process import is_finished
+from memtrader.backtest.results import Results
+from memtrader.backtest.statistics_views import memorisation
+from memtrader.backtest.views import FICTIONAL
+from memtrader.files import replace_file
+from memtrader.journal.caveats import is_routine
+from memtrader.journal.run import Run
+from memtrader.report.safe_csv import write_csv
+from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe, yearly_gap
+
+RUNS = "runs"
+HELD = "buy_and_hold"
+Scored = Sequence[tuple[Trial, Results]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one run."""
+
+    name: str
+    variant: str
+    tickers: str
+    window: str
+    repeat: int
+    error: str | None
+    decisions: int = 0
+    failed_decisions: int = 0
+    cumulative_return: float | None = None
+    sharpe_ratio: float | None = None
+    annualized_volatility: float | None = None
+    max_drawdown: float | None = None
+    deflated_sharpe: float | None = None
+    memorisation: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The repeats of one variant on the same tickers and window. A run that failed is in no mean."""
+
+    variant: str
+    tickers: str
+    window: str
+    runs: int
+    failed_runs: int
+    decisions: int
+    failed_decisions: int
+    failure_rate: float | None
+    mean_return: float | None
+    sd_return: float | None
+    mean_sharpe: float | None
+    sd_sharpe: float | None
+    mean_volatility: float | None
+    sd_volatility: float | None
+    mean_drawdown: float | None
+    sd_drawdown: float | None
+    buy_and_hold_return: float | None
+    buy_and_hold_sharpe: float | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    variant: str
+    against: str
+    """`buy_and_hold`, or the grid's first variant."""
+    gap: Interval | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: str
+    trials: int
+    """Every run in the folder, also those that the grid no longer lists."""
+    runs: list[Outcome]
+    table: list[Cell]
+    differences: list[Difference]
+    warnings: list[str]
+
+    @property
+    def best(self) -> Outcome | None:
+        rated = (run for run in self.runs if run.deflated_sharpe is not None and run.sharpe_ratio is not None)
+        return max(rated, key=lambda run: run.sharpe_ratio or 0, default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": 1, **asdict(self)}
+
+
+def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folder: Path) -> Sweep:
+    """Also writes the tables into the folder."""
+    scored = [
+        (trial, Run(path).results({"llm.training_cutoff": trial.config.llm.training_cutoff}))
+        for trial in trials
+        if is_finished(path := folder / RUNS / trial.name)
+    ]
+    by_name = {trial.name: results for trial, results in scored}
+    unlisted = [path for path in (folder / RUNS).glob("[!.]*") if path.name not in {trial.name for trial in trials}]
+    count = len(trials) + len(unlisted)
+    deflated = _deflated(by_name | {path.name: Run(path).results() for path in unlisted if is_finished(path)}, count)
+    runs = [_outcome(t, by_name.get(t.name), problems.get(t.name), deflated.get(t.name)) for t in trials]
+    usable = {run.name for run in runs if not run.error}
+    scored = [(trial, results) for trial, results in scored if trial.name in usable]
+    sweep = Sweep(str(folder), count, runs, list(_cells(runs, by_name)), _differences(scored), _warnings(scored))
+    blank = dict.fromkeys(field.name for field in fields(Interval))
+    gaps = [
+        {"variant": d.variant, "against": d.against, **(asdict(d.gap) if d.gap else blank)} for d in sweep.differences
+    ]
+    for name, rows in {"runs": map(asdict, runs), "table": map(asdict, sweep.table), "differences": gaps}.items():
+        write_csv(pd.DataFrame(list(rows)), folder / f"{name}.csv")
+    replace_file(folder / "sweep.json", json.dumps(sweep.to_dict(), indent=1) + "\n")
+    return sweep
+
+
+def _outcome(trial: Trial, results: Results | None, problem: str | None, deflated: float | None) -> Outcome:
+    which = (trial.name, trial.variant, trial.tickers, trial.window, trial.config.llm.repeat)
+    if results is None:
+        return Outcome(*which, problem or "It did not finish.")
+    decided, failed, own = sum(results.decisions.values()), results.decisions["failed"], results.metrics["agent"]
+    if failed == decided:
+        return Outcome(*which, "Every decision failed.", decided, failed)
+    figures = (own.cumulative_return, own.sharpe_ratio, own.annualized_volatility, own.max_drawdown)
+    return Outcome(*which, None, decided, failed, *figures, deflated, results.statistics.memorisation)
+
+
+def _cells(runs: Sequence[Outcome], results: Mapping[str, Results]) -> Iterator[Cell]:
+    groups: dict[tuple[str, str, str], list[Outcome]] = defaultdict(list)
+    for run in runs:
+        groups[run.variant, run.tickers, run.window].append(run)
+    for key, own in groups.items():
+        good = [run for run in own if not run.error]
+        decided, failed = sum(run.decisions for run in own), sum(run.failed_decisions for run in own)
+        names = ("cumulative_return", "sharpe_ratio", "annualized_volatility", "max_drawdown")
+        spreads = [figure for name in names for figure in _spread(getattr(run, name) for run in good)]
+        held = results[good[0].name].metrics[HELD] if good else None
+        counts = (len(own), len(own) - len(good), decided, failed, failed / decided if decided else None)
+        yield Cell(*key, *counts, *spreads, held and held.cumulative_return, held and held.sharpe_ratio)  # type: ignore[call-arg,arg-type]
+
+
+def _spread(figures: Iterable[float | None]) -> tuple[float | None, float | None]:
+    known = [figure for figure in figures if figure is not None]
+    return fmean(known) if known else None, stdev(known) if len(known) > 1 else None
+
+
+def _differences(scored: Scored) -> list[Difference]:
+    """Repeats are averaged, and then the tickers of each date, so that a date counts once however many runs had it."""
+    series: dict[tuple[str, str], dict[tuple[str, str], list[pd.Series[float]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for trial, results in scored:
+        for strategy in ("agent", HELD):
+            daily = pd.Series(results.returns.of[strategy], results.returns.days)
+            series[trial.variant, strategy][trial.tickers, trial.window].append(daily)
+    means = {
+        key: {cell: pd.concat(own, axis=1).mean(axis=1) for cell, own in cells.items()} for key, cells in series.items()
+    }
+    variants = list(dict.fromkeys(trial.variant for trial, _ in scored))
+    pairs = [(variant, HELD, (variant, HELD)) for variant in variants]
+    pairs += [(variant, variants[0], (variants[0], "agent")) for variant in variants[1:]]
+    periods, found = max((results.returns.periods for _, results in scored), default=0), []
+    for variant, against, key in pairs:
+        own, other = means[variant, "agent"], means[key]
+        gaps = [(own[cell] - other[cell]).dropna() for cell in own if cell in other]
+        daily_gaps = (pd.concat(gaps).groupby(level=0).mean() if gaps else pd.Series(dtype=float)).to_numpy(dtype=float)
+        found.append(Difference(variant, against, yearly_gap(daily_gaps, 0 * daily_gaps, periods, len(pairs))))
+    return found
+
+
+def _deflated(finished: Mapping[str, Results], trials: int) -> dict[str, float]:
+    daily = {name: results.returns.of["agent"] - results.returns.interest for name, results in finished.items()}
+    daily = {name: each for name, each in daily.items() if len(each) >= FEWEST_DAYS and each.std() > STILL}
+    ratios = {name: float(sharpe(each, periods=1)) for name, each in daily.items()}
+    among_trials, found = variance(ratios.values()) if len(ratios) > 1 else 0.0, {}
+    for name, each in daily.items():
+        standard = (each - each.mean()) / each.std()
+        skew, kurtosis = float((standard**3).mean()), float((standard**4).mean())
+        # A few trials, or like ones, may vary less than luck alone makes a ratio vary.
+        spread = max(among_trials, 1 / len(each))
+        found[name] = deflated_sharpe(ratios[name], len(each), skew, kurtosis, trials, spread)
+    return found
+
+
+def _warnings(scored: Scored) -> list[str]:
+    found = [FICTIONAL] if any(results.fictional for _, results in scored) else []
+    repeats: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    for trial, results in scored:
+        repeats[trial.variant, trial.tickers, trial.window].append(results.metrics["agent"].cumulative_return)
+        if results.statistics.memorisation != "after":
+            found += [f"{trial.variant}: {words}" for words in memorisation(results)]
+        found += [f"{trial.variant}: {warning}" for warning in results.warnings if "degenerate" in warning]
+    for variant in dict.fromkeys(key[0] for key in repeats):
+        own = [returns for key, returns in repeats.items() if key[0] == variant and len(returns) > 1]
+        if own and all(len(set(returns)) == 1 for returns in own):
+            found.append(
+                f"{variant}: its repeats came out the same, so their spread says nothing. Only a model that samples "
+                "its decisions varies: see llm.temperature and agent.mode."
+            )
+    if others := sum(
+        any(not is_routine(w) and "degenerate" not in w for w in results.warnings) for _, results in scored
+    ):
+        found.append(f"{others} run(s) have warnings of their own, in their reports.")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,117 @@
+"""Asks a day again without each of its memories. A citation says what the model named; this says what moved it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from memtrader.analysis.counterfactual import Reading, reopened
+from memtrader.config import Settings
+from memtrader.errors import ModelError
+from memtrader.journal import days
+from memtrader.journal.run import Run
+from memtrader.llm.backend import Backend
+from memtrader.llm.meter import Usage
+from memtrader.llm.usage_views import usage_in_words
+from memtrader.memory.bank import Recalled
+from memtrader.terminal import printable
+
+TEXT_SHOWN = 150
+
+
+@dataclass(frozen=True)
+class Influence:
+    id: int
+    layer: str
+    text: str
+    cited: bool
+    without: Reading
+    changes_action: bool
+    support: float | None
+    """How much likelier the action is with this memory than without. None where the model gives no probabilities."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    ticker: str
+    date: str
+    action: str
+    """As the run decided."""
+    asked_again: Reading
+    memories: list[Influence]
+    """Those that move it most come first."""
+    usage: Usage
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def explain_decision(
+    path: str | Path, ticker: str, day: str | date, *, settings: Settings | None = None, backend: Backend | None = None
+) -> Explanation:
+    """It takes a call for each recalled memory and one for the whole day, and leaves the run as it is."""
+    line = Run(path).decision(ticker, day)
+    with reopened(Path(path), settings, backend) as run:
+        question, prior = run.question(line)
+        recalled = question.recalled
+        questions = [replace(question, recalled=recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
+        whole, *others = run.read([question, *questions], prior)
+    if whole.action == days.FAILED or (others and all(other.action == days.FAILED for other in others)):
+        raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")
+    influences = [_influence(r, whole, other, days.cited(line)) for r, other in zip(recalled, others, strict=True)]
+    influences.sort(key=lambda each: (not each.changes_action, -abs(each.support or 0)))
+    warnings = []
+    if whole.action != days.action(line):
+        warnings.append(
+            f"Asked again with nothing left out, the model says {whole.action} and not {days.action(line)}. Its "
+            "answers vary, so a change below may be chance."
+        )
+    elif run.config.llm.temperature and not prior:
+        warnings.append("The model samples its answers (llm.temperature), so a change below may be chance.")
+    return Explanation(line["ticker"], line["date"], days.action(line), whole, influences, run.usage(), warnings)
+
+
+def _influence(recalled: Recalled, whole: Reading, without: Reading, cited: Sequence[int]) -> Influence:
+    memory, support = recalled.memory, None
+    if whole.probabilities and without.probabilities:
+        support = whole.probabilities[whole.action] - without.probabilities[whole.action]
+    changes = without.action not in (whole.action, days.FAILED)
+    return Influence(memory.id, memory.layer.value, memory.text, memory.id in cited, without, changes, support)
+
+
+def explanation_view(found: Explanation) -> Iterator[RenderableType]:
+    again = found.asked_again
+    chance = (
+        f" ({again.probabilities[again.action]:.0%})" if again.probabilities and again.action == found.action else ""
+    )
+    yield Text(printable(f"{found.ticker}, {found.date}: {found.action}{chance}"), style="bold")
+    if not found.memories:
+        yield "No memory was recalled that day."
+        return
+    support = [Column(f"Adds to {again.action}", justify="right")] if again.probabilities else []
+    table = Table("Memory", "Cited", "Without it", *support, Column("Text", overflow="fold"), box=box.SIMPLE_HEAD)
+    for memory in found.memories:
+        without = Text(memory.without.action, style="bold" if memory.changes_action else "")
+        shift = ["" if memory.support is None else f"{100 * memory.support:+.1f} pts"] if support else []
+        text = memory.text if len(memory.text) <= TEXT_SHOWN else f"{memory.text[:TEXT_SHOWN]}..."
+        table.add_row(f"{memory.id} {memory.layer}", "yes" if memory.cited else "", without, *shift, printable(text))
+    yield table
+    movers, cited = ([str(m.id) for m in found.memories if getattr(m, flag)] for flag in ("changes_action", "cited"))
+    moved = f"Leaving out {' or '.join(movers)} changes it" if movers else "No one memory changes the decision"
+    if unanswered := [str(memory.id) for memory in found.memories if memory.without.action == "failed"]:
+        yield Text(
+            f"Without {' or '.join(unanswered)}, the model gave no usable answer, so nothing is known of those.",
+            style="red",
+        )
+        moved = moved if movers else "None of the others changes the decision"
+    strongest = max(found.memories, key=lambda memory: memory.support or 0)
+    most = f", and {strongest.id} adds most to it" if (strongest.support or 0) > 0 else ""
+    yield f"{moved}{most}. The model cited {' and '.join(cited) or 'none'}."
+    yield f"This took {usage_in_words(found.usage)}."

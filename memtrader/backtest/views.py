@@ -1,0 +1,101 @@
+"""The results of a run, as tables."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from memtrader.backtest import statistics_views as words
+from memtrader.llm.usage_views import usage_in_a_sentence
+from memtrader.terminal import STYLES, printable
+
+if TYPE_CHECKING:
+    from memtrader.backtest.metrics import Metrics
+    from memtrader.backtest.results import Comparison, Results
+    from memtrader.backtest.statistics import Part
+
+FICTIONAL = "This market is fictional. The results say nothing about real stocks."
+ROWS = {
+    "cumulative_return": ("Cumulative return", "{:+.2%}"),
+    "annual_return": ("Annual return", "{:+,.2%}"),
+    "sharpe_ratio": ("Sharpe ratio", "{:.2f}"),
+    "daily_volatility": ("Daily volatility", "{:.2%}"),
+    "annualized_volatility": ("Annualized volatility", "{:.2%}"),
+    "max_drawdown": ("Maximum drawdown", "{:.2%}"),
+    "exposure": ("Exposure", "{:.0%}"),
+    "turnover": ("Turnover", "{:.1f}x"),
+    "trades": ("Trades", "{:d}"),
+    "costs_paid": ("Costs paid", "{:,.2f}"),
+}
+
+
+def results_view(results: "Results") -> Iterator[RenderableType]:
+    tickers = printable(", ".join(results.tickers))
+    days = f"{results.days} trading day{'' if results.days == 1 else 's'}"
+    yield Text(f"{tickers}, {results.start} to {results.end} ({days}, {results.protocol} protocol)", style="bold")
+    if results.fictional:
+        yield Text(FICTIONAL, style="yellow")
+    if results.metrics_basis == "finllm":
+        yield _table("By the FinLLM formulas", results.metrics, results.benchmark)
+        yield _table("In Backtrader", results.backtrader_metrics, results.benchmark)
+    else:
+        yield _table("Portfolio" if len(results.tickers) > 1 else "", results.metrics, results.benchmark)
+    if len(results.tickers) > 1:
+        for ticker, comparison in results.tickers.items():
+            yield _table(printable(ticker), comparison, None)
+    if parts := words.parts(results):
+        yield _parts_table(parts, results.benchmark)
+    grid = Table.grid(padding=(0, 2))
+    for label, finding in words.statistics_rows(results):
+        grid.add_row(f"  {label}", printable(finding))
+    if results.statistics.sharpe_ratio or results.statistics.return_gap:
+        yield "The agent, with 95% intervals:"
+    yield grid
+    yield ""
+    yield words.detection(results)
+    for sentence in words.memorisation(results):
+        yield Text(sentence, style="" if results.statistics.memorisation == "after" else "yellow")
+    counts = ", ".join(f"{count} {name}" for name, count in results.decisions.items())
+    yield Text(f"Decisions: {counts}.", style="bold red" if results.decisions["failed"] else "")
+    usage = results.usage
+    if usage.calls or usage.cached_calls:
+        yield usage_in_a_sentence(usage)
+    for line in results.unfilled:
+        action, reason = islice(line["decision"].values(), 2) if line["decision"] else ("failed", line["problem"])
+        title = Text(printable(f"{line['ticker']}, {line['date']}, which has no bar yet: "), style="bold")
+        ending = f". {printable(reason)} (Final; recorded at {line['recorded_at']}.)"
+        yield Text.assemble(title, (action, f"bold {STYLES[action]}"), ending)
+
+
+def figure(metrics: "Metrics", name: str) -> str:
+    value = getattr(metrics, name)
+    return "n/a" if value is None else ROWS[name][1].format(value)
+
+
+def strategy_name(strategy: str, benchmark: str | None) -> str:
+    return f"Benchmark ({benchmark})" if strategy == "benchmark" else strategy.replace("_", " ").capitalize()
+
+
+def _parts_table(parts: "list[Part]", benchmark: str | None) -> Table:
+    table = _by_strategy("Return (Sharpe ratio)", parts[0].cumulative_return, benchmark)
+    for part in parts:
+        table.add_row(f"{part.name.capitalize()}, {part.days} day(s)", *words.part_cells(part))
+    return table
+
+
+def _table(title: str, comparison: "Comparison", benchmark: str | None) -> Table:
+    table = _by_strategy(title, comparison, benchmark)
+    for name, (label, _) in ROWS.items():
+        table.add_row(label, *(figure(metrics, name) for metrics in comparison.values()))
+    return table
+
+
+def _by_strategy(title: str, strategies: Iterable[str], benchmark: str | None) -> Table:
+    table = Table(title, box=box.SIMPLE_HEAD, collapse_padding=True)
+    for strategy in strategies:
+        table.add_column(printable(strategy_name(strategy, benchmark)), justify="right", overflow="fold")
+    return table

@@ -1,0 +1,191 @@
+"""The whole config: defaults, under a file, under single settings."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from memtrader.agent.config import AgentConfig, IntakeConfig
+from memtrader.backtest.config import BacktestConfig
+from memtrader.errors import ConfigError, DataError
+from memtrader.llm.backend import Backend
+from memtrader.llm.config import OWN_BACKEND, EmbeddingsConfig, LlmConfig, is_served, split_model
+from memtrader.llm.meter import Price
+from memtrader.memory.layers import MemoryConfig
+from memtrader.prompts import PromptsConfig
+from memtrader.rules import Protocol, Rules
+from memtrader.settings import Section, explain
+from memtrader.tables.files import read_toml
+
+Settings = Mapping[str, Any]
+"""Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
+PATH_KEYS = ("run.data", "run.memory_from", "intake.sentiment_model", "prompts.folder")
+USUAL_WARMUP = 20
+SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.")
+
+
+class RunConfig(Section):
+    tickers: tuple[str, ...] = ()
+    """The tickers to trade."""
+    data: Path | None = None
+    """The dataset folder. Unset means that the data is fetched, into `datasets/`."""
+    start: date | None = None
+    """The first scored day. Unset means the first day after the warm-up or, without `data`, a month ago."""
+    end: date | None = None
+    """The last scored day. Unset means the last day with a price."""
+    warmup: int | None = Field(None, ge=0)
+    """Trading days before the start on which the agent learns but is not scored. Unset: 20, or 0 with `memory_from`."""
+    protocol: Protocol = Protocol.REALISTIC
+    """`realistic` or `finllm`: the rules of time and trading."""
+    memory_from: Path | None = None
+    """Another run, whose memories the agents start with."""
+
+    @property
+    def warmup_days(self) -> int:
+        if self.warmup is not None:
+            return self.warmup
+        return 0 if self.memory_from else USUAL_WARMUP
+
+    @field_validator("tickers", mode="before")
+    @classmethod
+    def _one_spelling_each(cls, given: Any) -> Any:
+        names = [given] if isinstance(given, str) else given
+        if not isinstance(names, Iterable):
+            return given
+        return tuple(dict.fromkeys(t for name in names for t in str(name).upper().replace(",", " ").split()))
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _iso_date(cls, given: Any) -> Any:
+        try:
+            return date.fromisoformat(str(given)) if isinstance(given, str | int | float) else given
+        except ValueError:
+            raise ValueError("it should be a real date, written like 2025-03-04") from None
+
+    @model_validator(mode="after")
+    def _starts_before_it_ends(self) -> Self:
+        if self.start and self.end and self.start > self.end:
+            raise ValueError(f"the start, {self.start}, is after the end, {self.end}")
+        return self
+
+
+class Config(Section):
+    run: RunConfig = RunConfig()
+    llm: LlmConfig = LlmConfig()
+    embeddings: EmbeddingsConfig = EmbeddingsConfig()
+    intake: IntakeConfig = IntakeConfig()
+    memory: MemoryConfig = MemoryConfig()
+    agent: AgentConfig = AgentConfig()
+    backtest: BacktestConfig = BacktestConfig()
+    prompts: PromptsConfig = PromptsConfig()
+
+    @model_validator(mode="after")
+    def _costs_are_whole(self) -> Self:
+        """A cost that left a paid model out would pass for the whole."""
+        for name, section in (("llm", self.llm), ("intake", self.intake)):
+            if (section.prompt_price is None) != (section.output_price is None):
+                raise ValueError(f"a cost needs both {name}.prompt_price and {name}.output_price")
+        if self.llm.max_cost is not None and not self.prices:
+            raise ValueError("llm.max_cost needs llm.prompt_price and llm.output_price")
+        models = {"decisions": self.llm.model, "intake": self.intake_llm.model, "embeddings": self.embeddings.model}
+        for job, model in models.items():
+            if self.prices and is_served(model) and job not in self.prices:
+                name = "llm" if job == "decisions" else job
+                raise ValueError(f"{model} has no price while another model has. Set {name}.prompt_price, 0 if free")
+        return self
+
+    @property
+    def intake_llm(self) -> LlmConfig:
+        """`[llm]` as it holds for intake. An address or a key is never passed on to another provider's model."""
+        llm, intake = self.llm, self.intake
+        model = intake.model or llm.model
+        same_server = split_model(model)[0] == split_model(llm.model)[0] and intake.base_url in (None, llm.base_url)
+        own = {
+            "model": model,
+            "base_url": llm.base_url if same_server else intake.base_url,
+            "api_key_env": intake.api_key_env or (llm.api_key_env if same_server else None),
+            "options": intake.options or (llm.options if model == llm.model else {}),
+        }
+        return llm.model_copy(update=own)
+
+    @property
+    def prices(self) -> dict[str, Price]:
+        """By job."""
+        llm, intake = self.llm, self.intake
+        given = {"decisions": llm, "intake": llm if intake.prompt_price is None and self.intake_llm == llm else intake}
+        prices = {
+            job: Price(s.prompt_price, s.output_price or 0) for job, s in given.items() if s.prompt_price is not None
+        }
+        if self.embeddings.prompt_price is not None:
+            prices["embeddings"] = Price(self.embeddings.prompt_price, 0)
+        return prices
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Config":
+        """Read a TOML file. Relative paths in it start from its folder."""
+        path = Path(path)
+        try:
+            given = dict(flatten(read_toml(path)))
+        except DataError as error:
+            raise ConfigError(str(error)) from error
+        try:
+            config = cls().with_settings(given)
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from error
+        paths = {key: path.parent / Path(given[key]).expanduser() for key in PATH_KEYS if key in given}
+        return config.with_settings(paths)
+
+    def with_settings(self, settings: Settings) -> "Config":
+        tree = self.model_dump()
+        for key, value in flatten(settings):
+            *sections, name = key.split(".")
+            branch = tree
+            for section in sections:
+                if not isinstance(branch.get(section), dict):
+                    branch[section] = {}
+                branch = branch[section]
+            branch[name] = {} if value is None and name == "options" else value
+        try:
+            return Config.model_validate(tree)
+        except ValidationError as error:
+            raise ConfigError(explain(error, Config)) from None
+
+    def for_scoring(self, settings: Settings, also: tuple[str, ...] = ()) -> "Config":
+        """As `with_settings`, but a setting that scoring would silently ignore is an error."""
+        config = self.with_settings(settings)
+        for key, _ in flatten(settings):
+            if not key.startswith((*SCORING_KEYS, *also)):
+                raise ConfigError(f"{key} has no bearing on scoring, which takes the decisions as they were made.")
+        return config
+
+    def settings(self) -> dict[str, Any]:
+        """Every value by its dotted key, as JSON would hold it."""
+        return dict(flatten(json.loads(self.model_dump_json())))
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.run.protocol, self.backtest.allow_short)
+
+
+def flatten(tree: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def given(settings: Settings) -> Settings:
+    """Without the arguments that were left out."""
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def chosen_config(config: Config | str | Path | None, settings: Settings, backend: Backend | None) -> Config:
+    if not isinstance(config, Config | str | Path | None):
+        raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
+    own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
+    base = config if isinstance(config, Config) else Config.load(config) if config else Config()
+    return base.with_settings({**settings, **own})

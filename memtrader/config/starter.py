@@ -1,0 +1,65 @@
+"""A config file to start from, written from the config's own descriptions so that it cannot go stale."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from memtrader.config import Config
+from memtrader.errors import ConfigError
+
+OPENING = """\
+# A memtrader config. Remove the # before a setting to change it. Each shows its default, or an example if it has none.
+# Try the model:   memtrader models check --config {name}
+# See the cost:    memtrader backtest TICKER --config {name} --dry-run
+# Keys never go here: put them in the environment, or in a file .env in the folder where you run memtrader.
+"""
+EXAMPLES = {
+    "tickers": ["NFLX"],
+    "data": "my-dataset",
+    "start": "2025-02-03",
+    "end": "2025-06-30",
+    "warmup": 20,
+    "memory_from": "runs/earlier",
+    "model": "openai:my-small-model",
+    "base_url": "http://127.0.0.1:8000/v1",
+    "api_key_env": "MY_API_KEY",
+    "requests_per_minute": 60,
+    "prompt_price": 0.4,
+    "output_price": 1.6,
+    "max_cost": 5.0,
+    "max_calls": 2000,
+    "training_cutoff": "2024-06-01",
+    "mask_words": ["a product", "a founder"],
+    "sentiment_model": "models/sentiment",
+    "mode": "generate",
+    "cost_bps": 5.0,
+    "borrow_rate": 0.01,
+    "folder": "my-prompts",
+}
+
+
+def write_starter(path: Path, model: str | None) -> None:
+    config = Config().with_settings({"llm.model": model} if model else {})
+    text = "\n".join([OPENING.format(name=" ".join(path.name.split())).rstrip(), *_lines(config, ""), ""])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except (FileExistsError, IsADirectoryError):
+        raise ConfigError(f"{path} already exists and is never overwritten. Name another file.") from None
+
+
+def _lines(section: BaseModel, table: str) -> Iterator[str]:
+    if table:
+        yield f"\n[{table}]"
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, BaseModel):
+            yield from _lines(value, f"{table}.{name}".lstrip("."))
+            continue
+        yield from textwrap.wrap(field.description or "", 120, initial_indent="## ", subsequent_indent="## ")
+        shown = json.dumps(EXAMPLES[name] if value in (None, ()) else value, ensure_ascii=False)
+        yield f"{'' if (table, name) == ('llm', 'model') else '# '}{name} = {shown}"

@@ -1,0 +1,115 @@
+"""Sets a transcript's sentences against the bars of the same hour."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from itertools import pairwise
+from pathlib import Path
+
+from memtrader.earnings_rl.bars import Seconds, Traded, read_bars
+from memtrader.earnings_rl.prepared import Call, Sentence
+from memtrader.earnings_rl.timing import WORDS_A_SECOND, has_times, timed_sentences
+from memtrader.earnings_rl.transcripts import FASTEST, read_transcript
+from memtrader.errors import ConfigError, DataError
+from memtrader.tables.dates import DateOrder
+
+HISTORY = 300
+"""Seconds of bars that are kept from before the call."""
+LAST_HOLD = 60
+"""Seconds from the last sentence to the order that closes the position."""
+PATIENCE = 600
+"""Seconds after the last sentence for which an order still waits for a trade."""
+WILD_MOVE = 0.25
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What a user has of one call."""
+
+    transcript: Path
+    bars: Path
+    starts_at: datetime
+    ticker: str | None
+    minutes: float | None
+
+
+def align(source: Recording, margin: float, zone: tzinfo | None, order: DateOrder | None) -> tuple[Call, list[str]]:
+    """The call, and warnings about it."""
+    segments = read_transcript(source.transcript)
+    if source.minutes and has_times(segments):
+        raise ConfigError(f"{source.transcript} has times of its own, so its length in minutes has no use.")
+    if source.minutes and (words := sum(len(each.text.split()) for each in segments)) > FASTEST * 60 * source.minutes:
+        raise ConfigError(f"Nobody says the {words:,} words of {source.transcript} in {source.minutes:g} minute(s).")
+    spoken = timed_sentences(segments, margin, source.minutes and source.minutes * 60)
+    traded, start = read_bars(source.bars, source.ticker, zone, order), source.starts_at.timestamp()
+    visible = [math.ceil(round((start + each.ended) * 1000, 2)) / 1000 for each in spoken]
+    bars = [bar for bar in traded.bars if start - HISTORY <= bar.second <= visible[-1] + PATIENCE]
+    seconds = [bar.second for bar in bars]
+    _check_overlap(source, traded, seconds, visible)
+    later = [bisect_right(seconds, time) for time in visible]
+    sentences = [
+        Sentence(
+            text=each.text,
+            speaker=each.speaker,
+            visible_at=_moment(time),
+            fills_at=_moment(seconds[n]) if n < len(seconds) else None,
+            estimated=each.estimated,
+        )
+        for each, time, n in zip(spoken, visible, later, strict=True)
+    ]
+    call = Call(
+        call=source.transcript.name.removesuffix(source.transcript.suffix).removesuffix(".segments"),
+        ticker=traded.ticker,
+        starts_at=source.starts_at,
+        margin=margin,
+        sentences=sentences,
+        bars=Seconds.filled(bars[: bisect_right(seconds, visible[-1] + LAST_HOLD) + 1], traded.bar_seconds),
+    )
+    return call, list(_warnings(call, source, has_times(segments)))
+
+
+def _check_overlap(source: Recording, traded: Traded, seconds: list[int], visible: list[float]) -> None:
+    start = source.starts_at.timestamp()
+    if not seconds or seconds[-1] <= visible[0] or seconds[0] > visible[-1] + LAST_HOLD:
+        raise DataError(
+            f"The transcript and the bars do not overlap in time. The call runs from {_clock(start)} to "
+            f"{_clock(visible[-1])}, with its first sentence visible at {_clock(visible[0])}, and nothing in "
+            f"{source.bars} trades in that time: its bars run from {_clock(traded.bars[0].second)} to "
+            f"{_clock(traded.bars[-1].second)}. Check the call's date, and the time zones of both."
+        )
+
+
+def _warnings(call: Call, source: Recording, is_timed: bool) -> Iterator[str]:
+    bars, total = call.bars, len(call.sentences)
+    guessed = sum(each.estimated for each in call.sentences)
+    if not is_timed:
+        pace = "the call's length" if source.minutes else f"{WORDS_A_SECOND * 60:g} words a minute"
+        yield (
+            f"The transcript has no times that could be read. They are estimated from {pace}, and delayed by a "
+            f"safety margin of {call.margin:g} s."
+        )
+    elif guessed:
+        yield (
+            f"{guessed} of {total} sentence(s) end where the transcript has no time nearby. Theirs are estimated, "
+            f"and delayed by a safety margin of up to {call.margin:g} s."
+        )
+    if unfilled := total - len(call.steps):
+        yield f"{unfilled} of {total} sentence(s) have no later trade to fill on, so an agent does not act on them."
+    if early := sum(each.visible_at < bars.first_second for each in call.sentences):
+        yield f"{early} of {total} sentence(s) end before the first bar, and all fill on it. Is the call's start right?"
+    if bars.bar_seconds > 1:
+        yield f"The bars are {bars.bar_seconds} s apart. Each is taken to last that long from its time."
+    prices = [price for pair in zip(bars.open, bars.close, strict=True) for price in pair]
+    if jumps := [n for n, pair in enumerate(pairwise(prices), start=1) if max(pair) > min(pair) * (1 + WILD_MOVE)]:
+        at = _clock(bars.moment(jumps[0] // 2).timestamp())
+        yield f"The price jumps from {prices[jumps[0] - 1]:g} to {prices[jumps[0]]:g} at {at}. Check that bar."
+
+
+def _moment(time: float) -> datetime:
+    return datetime.fromtimestamp(time, UTC)
+
+
+def _clock(time: float) -> str:
+    return f"{_moment(time):%Y-%m-%d %H:%M:%S} UTC"

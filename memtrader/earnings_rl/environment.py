@@ -1,0 +1,64 @@
+"""A Gymnasium environment in which each episode is a call, and each step a sentence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from memtrader.earnings_rl.account import Account
+from memtrader.earnings_rl.features import LIMIT, MARKET, Episode
+from memtrader.earnings_rl.settings import Recipe
+from memtrader.rules import Action
+
+Observation = NDArray[np.float32]
+ACTIONS = (Action.HOLD, Action.BUY, Action.SELL)
+NUMBERS = MARKET + 2
+"""An observation ends with the market's features, the position and the balance."""
+IDLE_PENALTY = 0.001
+
+
+class CallEnv(gymnasium.Env[Observation, np.int64]):
+    def __init__(self, episodes: Sequence[Episode], recipe: Recipe) -> None:
+        self._episodes = episodes
+        self._recipe = recipe
+        space: Any = gymnasium.spaces.Box(-LIMIT, LIMIT, (episodes[0].text.shape[1] + NUMBERS,), np.float32)
+        self.observation_space = space
+        self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._episode = self._episodes[int(self.np_random.integers(len(self._episodes)))]
+        self.account = Account(self._episode.call, self._recipe)
+        return self._observation(), {}
+
+    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        self.account.act(ACTIONS[action])
+        info = {"return": self.account.equity[-1] - 1} if self.account.is_closed else {}
+        return self._observation(), self._reward(), self.account.is_closed, False, info
+
+    def _observation(self) -> Observation:
+        """The position is the one ordered. The balance leaves out an order whose fill is still to come."""
+        episode, account = self._episode, self.account
+        n = min(len(account.actions), len(episode.text) - 1)
+        gain = 100 * (account.value(episode.filled[n], episode.marks[n]) - 1)
+        numbers = np.clip([*episode.market[n], account.positions[-1], gain], -LIMIT, LIMIT)
+        return np.concatenate([episode.text[n], numbers], dtype=np.float32)
+
+    def _reward(self) -> float:
+        """In percent, from this step's fill to the next one's."""
+        account, n = self.account, len(self.account.actions)
+        if self._recipe.reward == "profit":
+            return 100 * (account.equity[n] - account.equity[n - 1])
+        move = 100 * (account.prices[n] / account.prices[n - 1] - 1)
+        action, position = account.actions[-1], account.positions[-1]
+        return (2 * action.direction + position) * move - IDLE_PENALTY * (action is Action.HOLD and not position)
+
+
+def windowed(env: CallEnv, recipe: Recipe) -> gymnasium.Env[Observation, np.int64]:
+    """As a policy sees it: the last few observations, oldest first. The MLP gets only the newest."""
+    window = 1 if recipe.policy == "mlp" else recipe.window
+    return gymnasium.wrappers.FrameStackObservation(env, window, padding_type="zero")

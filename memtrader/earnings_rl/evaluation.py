@@ -1,0 +1,168 @@
+"""Plays trained policies and the baselines on calls later than any that a policy learned from."""
+
+import random
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from memtrader.config.workbench import OnProgress, Workbench
+from memtrader.earnings_rl.account import Account
+from memtrader.earnings_rl.encoder import SentenceEncoder
+from memtrader.earnings_rl.features import Episode
+from memtrader.earnings_rl.figures import Plays, figures, mean_with_interval, returns_of
+from memtrader.earnings_rl.policy_folder import Trained
+from memtrader.earnings_rl.prepared import Call, estimated_share, load_calls
+from memtrader.earnings_rl.sentiment import sentiment_actions
+from memtrader.earnings_rl.settings import Recipe, Terms
+from memtrader.earnings_rl.training import require_libraries
+from memtrader.errors import ConfigError, DataError
+from memtrader.rules import Action
+
+FORMAT = 1
+RANDOM_DRAWS = 10
+
+
+def later_calls(policies: Sequence[Trained], paths: Sequence[Path]) -> tuple[list[Call], int]:
+    """With the number of calls that were too early. Without paths, they are sought where the first policy's were."""
+    sources = [(policies[0].folder.resolve() / source).resolve() for source in policies[0].record.sources]
+    if not paths and (gone := [source for source in sources if not source.exists()]):
+        raise DataError(f"The calls are no longer at {gone[0]}. Say where they are with --calls.")
+    calls, last = load_calls(paths or sources), max(policies, key=lambda policy: policy.record.trained_until)
+    if not (later := [call for call in calls if call.starts_at > last.record.trained_until]):
+        raise DataError(
+            f"None of the {len(calls)} call(s) begins after {last.record.trained_until:%Y-%m-%d %H:%M %Z}, when the "
+            f"last that {last.folder} learned from ended. Give later --calls, or train with an earlier --until."
+        )
+    return later, len(calls) - len(later)
+
+
+def call_named(calls: Sequence[Call], name: str | None) -> Call:
+    by_name = {call.call: call for call in calls}
+    if name and name not in by_name:
+        near = get_close_matches(name, by_name, n=8, cutoff=0)
+        raise ConfigError(f"--replay {name} is none of the test calls, which include {', '.join(near)}.")
+    return by_name[name] if name else calls[-1]
+
+
+def shared_terms(policies: Sequence[Trained], cost_bps: float | None) -> Terms:
+    recipes = [policy.record.recipe for policy in policies]
+    if len({recipe.allow_short for recipe in recipes}) > 1:
+        raise ConfigError("Some of these policies may sell short and others not. Evaluate the two kinds apart.")
+    if cost_bps is None and len({recipe.cost_bps for recipe in recipes}) > 1:
+        raise ConfigError("These policies were trained at different costs. Give one for all with --cost-bps.")
+    return Terms(cost_bps=recipes[0].cost_bps if cost_bps is None else cost_bps, allow_short=recipes[0].allow_short)
+
+
+def evaluate(
+    policies: Sequence[Trained],
+    calls: Sequence[Call],
+    terms: Terms,
+    shown: Call,
+    bench: Workbench | None,
+    progress: OnProgress,
+) -> dict[str, Any]:
+    """`bench` labels sentiment, and `shown` is replayed by the first policy."""
+    require_libraries()
+    groups = _groups(policies)
+    encoders = {name: SentenceEncoder(name) for name in dict.fromkeys(p.record.recipe.encoder for p in policies)}
+    labels = sentiment_actions(bench, calls) if bench else None
+    baselines = _baselines(calls, terms, labels)
+    played = dict(_played(policies, encoders, calls, terms, progress))
+    rows = []
+    for name, members in groups.items():
+        plays = [played[member.folder] for member in members]
+        by_call = returns_of(plays).mean(axis=0)
+        leads = {key: mean_with_interval(by_call - returns_of(own).mean(axis=0)) for key, own in baselines.items()}
+        folders, seeds = [str(member.folder) for member in members], [member.record.recipe.seed for member in members]
+        rows.append({"name": name, "folders": folders, "seeds": seeds, **figures(plays, calls, terms), "leads": leads})
+    return {
+        "format": FORMAT,
+        "calls": [call.call for call in calls],
+        **terms.model_dump(),
+        "estimated_share": estimated_share(calls),
+        "margin": min((call.margin for call in calls if estimated_share([call])), default=None),
+        "trained_on_estimates": any(policy.record.estimated_share for policy in policies),
+        "sentiment_model": bench and bench.config.llm.model,
+        "policies": rows,
+        "baselines": {name: figures(plays, calls, terms) for name, plays in baselines.items()},
+        "replay": _replay(policies[0].folder, shown, played[policies[0].folder][calls.index(shown)]),
+        "warnings": [*_changed_encoders(policies, encoders), *_skipped(calls, labels or ())],
+    }
+
+
+def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
+    """Those that differ only in their seed are one. Its name has what sets it apart from the others."""
+    groups: dict[tuple[Recipe, str], list[Trained]] = {}
+    for policy in policies:
+        recipe = policy.record.recipe.model_copy(update={"seed": 0})
+        members = groups.setdefault((recipe, str(policy.record.calls)), [])
+        if twin := next((each for each in members if each.record.recipe == policy.record.recipe), None):
+            raise ConfigError(f"{twin.folder} and {policy.folder} are the same training, seed and all. Leave one out.")
+        members.append(policy)
+    differing = [key for key in Recipe.model_fields if len({getattr(recipe, key) for recipe, _ in groups}) > 1]
+    named: dict[str, list[Trained]] = {}
+    for (recipe, _), members in groups.items():
+        others = (f"{key} {getattr(recipe, key)}" for key in differing if key not in ("policy", "encoder"))
+        name = ", ".join([recipe.policy, Path(recipe.encoder).name, *others])
+        named[f"{name} ({members[0].folder})" if name in named else name] = members
+    return named
+
+
+def _changed_encoders(policies: Sequence[Trained], encoders: dict[str, SentenceEncoder]) -> Iterator[str]:
+    for policy in policies:
+        if (encoder := encoders[policy.record.recipe.encoder]).revision != policy.record.encoder_revision:
+            yield f"{encoder.name} has changed or been copied since {policy.folder} learned from its embeddings."
+
+
+def _skipped(calls: Sequence[Call], labels: Sequence[Sequence[Action | None]]) -> Iterator[str]:
+    for call in calls:
+        if unfilled := len(call.sentences) - len(call.steps):
+            yield f"{call.call}: its bars end early, so {unfilled} of its {len(call.sentences)} sentences are left out."
+    if unlabelled := sum(own.count(None) for own in labels):
+        yield f"{unlabelled} sentence(s) got no sentiment label, and so no order."
+
+
+def _played(
+    policies: Sequence[Trained],
+    encoders: dict[str, SentenceEncoder],
+    calls: Sequence[Call],
+    terms: Terms,
+    progress: OnProgress,
+) -> Iterator[tuple[Path, list[Account]]]:
+    from memtrader.earnings_rl.ppo import play
+
+    vectors = {name: encoder.embed(calls, progress) for name, encoder in encoders.items()}
+    for n, policy in enumerate(policies):
+        progress("playing policies", n, len(policies))
+        recipe = policy.record.recipe.model_copy(update=terms.model_dump())
+        episodes = [Episode.of(*pair, recipe.context) for pair in zip(calls, vectors[recipe.encoder], strict=True)]
+        yield policy.folder, play(policy.folder, recipe, episodes)
+
+
+def _baselines(
+    calls: Sequence[Call], terms: Terms, labels: Sequence[Sequence[Action | None]] | None
+) -> dict[str, Plays]:
+    def tossed(call: Call, draw: int) -> list[Action]:
+        return random.Random(f"{call.call} {draw}").choices(list(Action), k=len(call.steps))
+
+    strategies = {
+        "sentiment": [[[label or Action.HOLD for label in own] for own in labels]] if labels else [],
+        "buy_and_hold": [[[Action.BUY] * len(call.steps) for call in calls]],
+        "random": [[tossed(call, draw) for call in calls] for draw in range(RANDOM_DRAWS)],
+    }
+    return {
+        name: [[Account.after(call, terms, own) for call, own in zip(calls, play, strict=True)] for play in plays]
+        for name, plays in strategies.items()
+        if plays
+    }
+
+
+def _replay(folder: Path, call: Call, account: Account) -> dict[str, Any]:
+    steps = [
+        step.model_dump(mode="json")
+        | {"action": account.actions[n], "price": account.prices[n], "position": account.positions[n + 1]}
+        | {"gain": account.equity[n + 1] - 1}
+        for n, step in enumerate(call.steps)
+    ]
+    return {"call": call.call, "policy": str(folder), "steps": steps}

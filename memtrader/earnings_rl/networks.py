@@ -1,0 +1,79 @@
+"""The three policies. Each reads a window of observations, and feeds the paper's two layers of 64 units."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+
+from memtrader.earnings_rl.environment import NUMBERS
+
+WIDTH = 64
+
+
+class Reader(BaseFeaturesExtractor):
+    """Standardizes the text by the training calls. The figures are saved with the weights."""
+
+    centre: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, space: gymnasium.spaces.Box, width: int) -> None:
+        super().__init__(space, width)
+        self.register_buffer("centre", torch.zeros(space.shape[-1]))
+        self.register_buffer("scale", torch.ones(space.shape[-1]))
+
+    def fit(self, text: NDArray[np.float32]) -> None:
+        self.centre[:-NUMBERS] = torch.from_numpy(text.mean(axis=0))
+        self.scale[:-NUMBERS] = 1 / max(1e-6, float(np.sqrt(text.var(axis=0).mean())))
+
+    def standardized(self, window: torch.Tensor) -> torch.Tensor:
+        return (window - self.centre) * self.scale
+
+
+class Mlp(Reader):
+    def __init__(self, space: gymnasium.spaces.Box) -> None:
+        super().__init__(space, space.shape[-1])
+
+    def forward(self, window: torch.Tensor) -> torch.Tensor:
+        return self.standardized(window[:, -1])
+
+
+class Gru(Reader):
+    def __init__(self, space: gymnasium.spaces.Box) -> None:
+        super().__init__(space, WIDTH)
+        self.project = nn.Linear(space.shape[-1], WIDTH)
+        self.gru = nn.GRU(WIDTH, WIDTH, batch_first=True)
+
+    def forward(self, window: torch.Tensor) -> Any:
+        return self.gru(self.project(self.standardized(window)))[0][:, -1]
+
+
+class Transformer(Reader):
+    def __init__(self, space: gymnasium.spaces.Box) -> None:
+        super().__init__(space, WIDTH)
+        self.project = nn.Linear(space.shape[-1], WIDTH)
+        self.places = nn.Parameter(torch.randn(space.shape[0], WIDTH))
+        # PPO compares a policy with its own earlier outputs, which dropout would blur.
+        layer = nn.TransformerEncoderLayer(WIDTH, 4, 2 * WIDTH, dropout=0, batch_first=True, norm_first=True)
+        self.layers = nn.TransformerEncoder(layer, 2, nn.LayerNorm(WIDTH), enable_nested_tensor=False)
+
+    def states(self, window: torch.Tensor) -> Any:
+        """Each from its own observation and those before it."""
+        mask = nn.Transformer.generate_square_subsequent_mask(window.shape[1])
+        return self.layers(self.project(self.standardized(window)) + self.places, mask=mask, is_causal=True)
+
+    def forward(self, window: torch.Tensor) -> Any:
+        return self.states(window)[:, -1]
+
+
+def policy_arguments(policy: str) -> dict[str, Any]:
+    """For Stable-Baselines3's ActorCriticPolicy."""
+    return {
+        "features_extractor_class": {"mlp": Mlp, "gru": Gru, "transformer": Transformer}[policy],
+        "net_arch": [WIDTH, WIDTH],
+        "activation_fn": nn.ReLU,
+        "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+    }

@@ -1,0 +1,56 @@
+"""A trained policy's folder: what it records, and where its weights are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import AwareDatetime, BaseModel
+
+from memtrader.earnings_rl.settings import Recipe
+from memtrader.earnings_rl.stored import read_stored
+from memtrader.errors import DataError
+
+FORMAT = 1
+RECORD = "policy.json"
+WEIGHTS = "policy.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+
+
+class Update(BaseModel):
+    steps: int
+    mean_reward: float
+    """Of a step, since the update before."""
+    mean_return: float | None
+    """Of the calls that ended in that time."""
+
+
+class Record(BaseModel):
+    format: int = FORMAT
+    recipe: Recipe
+    encoder_revision: str
+    sources: list[str]
+    """Where the prepared calls were."""
+    calls: dict[str, str]
+    """The fingerprint of each call that it learned from."""
+    trained_until: AwareDatetime
+    estimated_share: float
+    updates: list[Update] = []
+    resumed_at: list[int] = []
+
+    @property
+    def steps(self) -> int:
+        return self.updates[-1].steps if self.updates else 0
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+    record: Record
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / RECORD).is_file():
+            if (folder / CHECKPOINT).is_file():
+                raise DataError(f"The training in {folder} is not finished. Give its command again to go on.")
+            raise DataError(f"{folder} holds no policy. Train one with: memtrader calls train CALLS --out {folder}")
+        return cls(folder, read_stored(folder / RECORD, Record, FORMAT, "a policy's record"))

@@ -1,0 +1,126 @@
+"""A call whose sentences are aligned with its bars, and its file."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+
+from memtrader.earnings_rl.bars import Seconds
+from memtrader.earnings_rl.stored import read_stored
+from memtrader.errors import ConfigError, DataError
+from memtrader.files import replace_file
+from memtrader.llm.cache import content_key
+from memtrader.market.documents import Kind
+from memtrader.tables.files import read_text
+
+FORMAT = 1
+
+
+class Sentence(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    text: str = Field(min_length=1)
+    speaker: str
+    visible_at: AwareDatetime
+    fills_at: AwareDatetime | None
+    """The start of the first later bar that traded. None if there is none."""
+    estimated: bool
+
+
+class Call(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    call: str
+    """Its name."""
+    ticker: str | None
+    starts_at: AwareDatetime
+    margin: float
+    sentences: list[Sentence]
+    bars: Seconds
+    """The last one closes any position."""
+
+    @model_validator(mode="after")
+    def _has_no_look_ahead(self) -> Self:
+        if not self.steps:
+            raise ValueError("no sentence has a fill")
+        if any(later.visible_at < earlier.visible_at for earlier, later in pairwise(self.sentences)):
+            raise ValueError("its sentences are out of order")
+        for sentence, at in zip(self.steps, self.fills, strict=True):
+            if not (self.bars.offset(sentence.visible_at) < at and 0 <= at < len(self.bars.traded)):
+                raise ValueError(f"the fill at {sentence.fills_at} is not on a later bar")
+            if not self.bars.traded[at]:
+                raise ValueError(f"nothing traded at {sentence.fills_at}")
+        return self
+
+    @property
+    def steps(self) -> list[Sentence]:
+        """The sentences that can be acted on."""
+        return [sentence for sentence in self.sentences if sentence.fills_at]
+
+    @property
+    def fills(self) -> list[int]:
+        """The bar of each step's fill."""
+        return [int(self.bars.offset(each.fills_at)) for each in self.sentences if each.fills_at]
+
+    @property
+    def ends_at(self) -> datetime:
+        return self.bars.moment(len(self.bars.close) - 1 + self.bars.bar_seconds)
+
+    @property
+    def fingerprint(self) -> str:
+        return content_key(self.model_dump_json())[:20]
+
+    def to_json(self) -> str:
+        """It is a document too, so `data import` reads it."""
+        document = {
+            "kind": Kind.CALL,
+            "published_at": self.sentences[-1].visible_at.isoformat(),
+            "title": "Earnings call",
+            "source": "transcript with estimated times" if estimated_share([self]) else "timed transcript",
+            "text": " ".join(sentence.text for sentence in self.sentences),
+        }
+        return json.dumps({"format": FORMAT, **document, **self.model_dump(mode="json")}) + "\n"
+
+
+def estimated_share(calls: Sequence[Call]) -> float:
+    flags = [sentence.estimated for call in calls for sentence in call.sentences]
+    return sum(flags) / len(flags)
+
+
+def save_calls(calls: Sequence[Call], folder: Path, replace: bool) -> None:
+    """All of them or, if one would overwrite something else, none."""
+    if folder.is_file():
+        raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
+    texts = {folder / f"{call.call}.json": call.to_json() for call in calls}
+    for path, text in texts.items():
+        if path.exists() and read_text(path) != text:
+            if not read_text(path).startswith('{"format": '):
+                raise ConfigError(f"{path} is no prepared call, and is never overwritten. Choose another --out.")
+            if not replace:
+                raise ConfigError(f"{path} holds another preparation of this call. To overwrite it, pass --replace.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, text in texts.items():
+        replace_file(path, text)
+
+
+def load_calls(paths: Sequence[Path]) -> list[Call]:
+    """Files, or folders of them, in order of time."""
+    calls: dict[str, Call] = {}
+    for path in paths:
+        files = sorted(file for file in path.glob("*.json") if file.name[0] != ".") if path.is_dir() else [path]
+        if not files:
+            raise DataError(f"{path} has no prepared calls. Make them with: memtrader calls prepare ... --out {path}")
+        for file in files:
+            call = read_stored(file, Call, FORMAT, "a call from memtrader calls prepare")
+            if calls.setdefault(call.call, call) != call:
+                raise DataError(f"{file} is the second of two different calls named {call.call}. Leave one out.")
+    ordered, latest = sorted(calls.values(), key=lambda call: (call.starts_at, call.call)), dict[str | None, Call]()
+    for call in ordered:
+        if call.ticker and (other := latest.get(call.ticker)) and call.starts_at < other.ends_at:
+            raise DataError(f"{other.call} and {call.call} are the same call of {call.ticker}. Leave one out.")
+        latest[call.ticker] = call
+    return ordered

@@ -1,0 +1,47 @@
+"""The static baseline: buy on a positive sentence, and sell on a negative one."""
+
+from collections.abc import Sequence
+
+from memtrader.config.workbench import Workbench
+from memtrader.earnings_rl.prepared import Call
+from memtrader.errors import ConfigError, ModelError
+from memtrader.llm.backends import open_backend
+from memtrader.llm.config import ENCODER
+from memtrader.llm.hub import model_file
+from memtrader.rules import Action
+from memtrader.text.classify import SENTIMENT, Classifier
+from memtrader.text.items import Item
+from memtrader.text.tasks import task_of_labels
+
+FINBERT = "ProsusAI/finbert"
+STAND_IN = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SIDES = {"positive": Action.BUY, "negative": Action.SELL}
+
+
+def default_model() -> tuple[str, list[str]]:
+    """With a warning if it is not FinBERT."""
+    try:
+        model_file(FINBERT, "config.json")
+    except ModelError:
+        warning = (
+            f"{FINBERT} could not be downloaded, so sentiment is by a model that learned from film reviews and has no "
+            "neutral label. --sentiment-model names another."
+        )
+        return f"{ENCODER}:{STAND_IN}", [warning]
+    return f"{ENCODER}:{FINBERT}", []
+
+
+def sentiment_actions(bench: Workbench, calls: Sequence[Call]) -> list[list[Action | None]]:
+    """None where the model gave no label."""
+    task = SENTIMENT
+    if bench.client.is_encoder:
+        labels = open_backend(bench.config.llm).identity()["labels"].split("\n")
+        if not SIDES.keys() <= set(map(str.casefold, labels)):
+            raise ConfigError(
+                f"{bench.config.llm.model} has the labels {', '.join(labels[:6])}, and not positive and negative."
+            )
+        task = task_of_labels(labels)
+    classifier, items = Classifier(bench.client, bench.templates, task), [Item(s.text) for c in calls for s in c.steps]
+    answers = [answer for batch in bench.in_batches("sentiment", items) for answer in classifier.read(batch)]
+    actions = (SIDES.get(each.value.label.casefold(), Action.HOLD) if each.value else None for each in answers)
+    return [[next(actions) for _ in call.steps] for call in calls]

@@ -1,0 +1,67 @@
+"""Says when each sentence of a transcript has surely ended."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from memtrader.earnings_rl.transcripts import Segment
+from memtrader.text.sentences import sentences
+
+WORDS_A_SECOND = 2.0
+"""About the pace of the slowest call that we timed, so that an estimate errs late."""
+MARGIN = 240.0
+LONGEST_SENTENCE = 100
+"""In words. Some captions have no full stops."""
+
+
+@dataclass(frozen=True)
+class Spoken:
+    text: str
+    speaker: str
+    began: float
+    """The last known time before its first word. Times are seconds from the call's start."""
+    ended: float
+    estimated: bool
+
+
+def timed_sentences(segments: Sequence[Segment], margin: float = MARGIN, length: float | None = None) -> list[Spoken]:
+    """`length` is that of the whole call in seconds, where it is known."""
+    words, spoken, ended = _words(segments, margin, length), list[Spoken](), 0.0
+    for speaker, own in groupby((each for each in segments if each.text), key=lambda each: each.speaker):
+        for sentence in sentences(" ".join(each.text for each in own)):
+            parts = sentence.split()
+            for piece in (parts[n : n + LONGEST_SENTENCE] for n in range(0, len(parts), LONGEST_SENTENCE)):
+                own_words = [next(words) for _ in piece]
+                began, (_, time, estimated) = own_words[0][0], own_words[-1]
+                ended = max(ended, time)  # Two speakers may overlap.
+                spoken.append(Spoken(" ".join(piece), speaker, began, ended, estimated))
+    return spoken
+
+
+def has_times(segments: Sequence[Segment]) -> bool:
+    return any(each.start or each.end for each in segments)
+
+
+def _words(segments: Sequence[Segment], margin: float, length: float | None) -> Iterator[tuple[float, float, bool]]:
+    """A word has ended when its stretch has or, if that is sooner, a margin after its share of the stretch."""
+    for start, end, count in _stretches(segments):
+        taken = (end if end is not None else max(start, length) if length else start + count / WORDS_A_SECOND) - start
+        # After a real time, a guess at the last few words is off by seconds and not minutes.
+        delay = min(margin, max(taken, count / WORDS_A_SECOND)) if end is None and start else margin
+        for n in range(1, count + 1):
+            guess = start + taken * n / count + delay
+            yield (start, end, False) if end is not None and guess >= end else (start, guess, True)
+
+
+def _stretches(segments: Sequence[Segment]) -> Iterator[tuple[float, float | None, int]]:
+    """The start, the end and the number of the words between two known times."""
+    start, count = 0.0, 0
+    for each in segments:
+        if each.start is not None and each.start > start:
+            yield start, each.start, count
+            start, count = each.start, 0
+        count += len(each.text.split())
+        if each.end is not None and each.end > 0:
+            yield min(start, each.end), each.end, count
+            start, count = each.end, 0
+    yield start, None, count

@@ -1,0 +1,69 @@
+"""What `calls prepare` and `calls train` print."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from rich.console import RenderableType
+
+from memtrader.earnings_rl.evaluation_views import estimated_times
+from memtrader.earnings_rl.prepared import Call
+from memtrader.terminal import figures_table, printable
+
+if TYPE_CHECKING:
+    from memtrader.earnings_rl.policy_folder import Record
+
+CURVE_ROWS = 5
+
+
+def sentence_lines(calls: Sequence[Call]) -> Iterator[dict[str, Any]]:
+    return ({"call": call.call, **each.model_dump(mode="json")} for call in calls for each in call.sentences)
+
+
+def prepared_view(calls: Sequence[Call]) -> Iterator[RenderableType]:
+    rows = [
+        [
+            call.call,
+            f"{call.starts_at.astimezone(UTC):%Y-%m-%d %H:%M}",
+            f"{(call.sentences[-1].visible_at - call.starts_at).total_seconds() / 60:.1f}",
+            str(len(call.sentences)),
+            str(sum(each.estimated for each in call.sentences)),
+            f"{sum(call.bars.traded) / len(call.bars.traded):.0%}",
+            f"{median((s.fills_at - s.visible_at).total_seconds() for s in call.sentences if s.fills_at):.1f} s",
+        ]
+        for call in calls
+    ]
+    headings = ["Call", "Starts (UTC)", "Minutes", "Sentences", "Estimated", "Seconds traded", "Median wait to fill"]
+    yield figures_table(headings, rows)
+
+
+def summarized(notes: Sequence[tuple[str, str]], calls: int) -> Iterator[str]:
+    """Each call's warnings, with those that many calls share said once."""
+    by_note: dict[str, list[str]] = {}
+    for call, note in notes:
+        by_note.setdefault(note, []).append(call)
+    for note, names in by_note.items():
+        others = f" and {len(names) - 1} more" if names[1:] else ""
+        yield f"{names[0]}{others}: {note}" if calls > 1 else note
+
+
+def training_view(record: "Record", later: Sequence[str], folder: str) -> Iterator[RenderableType]:
+    yield printable(
+        f"Trained {record.recipe.policy} on {len(record.calls)} call(s), the last of which ended on "
+        f"{record.trained_until:%Y-%m-%d}. {len(later)} later call(s) are left to test on."
+    )
+    if record.estimated_share:
+        yield estimated_times(record.estimated_share)
+    shown = record.updates[:: -max(1, len(record.updates) // CURVE_ROWS)][::-1]
+    rows = [
+        [
+            f"{each.steps:,}",
+            f"{each.mean_reward:+.4f}",
+            "n/a" if each.mean_return is None else f"{each.mean_return:+.2%}",
+        ]
+        for each in shown
+    ]
+    yield figures_table(["Steps", "Reward a step", "Return a call"], rows)
+    yield "Those are of calls that it has learned, with some random actions, so they are no evidence."
+    yield printable(f"To test it: memtrader calls evaluate {folder}{'' if later else ' --calls LATER_CALLS'}")

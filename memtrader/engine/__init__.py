@@ -1,0 +1,1 @@
+"""Plans a run, steps a strategy through its days, and resumes it."""

@@ -1,0 +1,37 @@
+"""Gets the data for a run that was given none."""
+
+import logging
+from datetime import timedelta
+from pathlib import Path
+
+from memtrader.config import Config
+from memtrader.config.equipment import open_models
+from memtrader.llm.backend import Backend
+from memtrader.market.dataset import Dataset
+from memtrader.market.documents import Kind
+
+FOLDER = Path("datasets")
+WINDOW = timedelta(days=30)
+# The first prompt shows the return over twenty trading days.
+LEAD = timedelta(days=40)
+log = logging.getLogger(__name__)
+
+
+def with_fetched_data(config: Config, backend: Backend | None, will_call: bool = True) -> Config:
+    from memtrader.market.fetching.fetch import Order, fetch, today
+
+    open_models(config, backend, will_call)  # A missing key or extra is better found before the download.
+    run = config.run
+    start = run.start or min(run.end or today(), today()) - WINDOW
+    first = start - LEAD - timedelta(days=run.warmup_days * 1.5)
+    folder = FOLDER / "".join(c for c in "-".join(run.tickers[:3]) if c.isalnum() or c in "-.").strip(".")
+    log.info("No dataset was given, so the data from %s on is fetched into %s.", first, folder)
+    changes = fetch(run.tickers, folder, Order(first, run.end))
+    dataset = Dataset(folder)
+    for history in map(dataset.history, run.tickers):
+        bars, news = history.bars, sum(document.kind is Kind.NEWS for document in history.documents)
+        found = f"{len(bars)} bars from {bars[0].day} to {bars[-1].day}, {len(history.documents) - news} filing(s)"
+        log.info("%s: %s and %s.", history.ticker, found, f"{news:,} news item(s)" if news else "no news")
+    for warning in changes.warnings:
+        log.warning("%s", warning)
+    return config.with_settings({"run.data": folder, "run.start": start})

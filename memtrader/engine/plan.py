@@ -1,0 +1,137 @@
+"""Checks a config against its dataset, and works out which days a run covers."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+
+from memtrader.config import RunConfig
+from memtrader.errors import ConfigError, DataError
+from memtrader.journal.database import Origin
+from memtrader.market.dataset import Dataset, History
+from memtrader.market.documents import Kind
+from memtrader.market.prices import Bar, price_warnings
+from memtrader.rules import Moment, Protocol
+
+LONG_SILENCE = timedelta(days=21)
+
+
+@dataclass(frozen=True)
+class Plan:
+    origin: Origin
+    histories: dict[str, History]
+    days_of: dict[str, list[date]]
+    """The days on which each ticker decides, warm-up included."""
+    days: list[date]
+    """Of all tickers."""
+    start: date
+    bars: dict[str, dict[date, Bar]]
+    """Of the tickers and the benchmark."""
+    periods_per_year: int
+    fictional: bool
+    warnings: list[str]
+    delistings: dict[str, date]
+
+    @property
+    def first_days(self) -> dict[str, date]:
+        return self.origin.first_days
+
+
+def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = None, decide_ahead: bool = False) -> Plan:
+    """Without a start, the run begins `after` that day. With `decide_ahead`, it may end a day past the last bar."""
+    if not run.tickers:
+        raise ConfigError("No ticker was given. Name one, as in: memtrader backtest NFLX --data DIR")
+    if run.data is None:
+        raise ConfigError("No dataset was given. Pass --data DIR.")
+    dataset = Dataset(run.data)
+    histories = {ticker: dataset.history(ticker) for ticker in run.tickers}
+    known = sorted({bar.day for history in histories.values() for bar in history.bars})
+    scored = _scored_days(run, known, after)
+    priced = [t for t, h in histories.items() if scored and any(scored[0] <= b.day <= scored[-1] for b in h.bars)]
+    left_out = [ticker for ticker in histories if ticker not in priced]
+    if not priced or (origin and left_out):
+        held = histories[left_out[0]].bars
+        raise DataError(
+            f"{left_out[0]} has no price from {run.start or 'the start'} to {run.end or 'the end'}. "
+            f"Its prices run from {held[0].day} to {held[-1].day}."
+        )
+    histories = {ticker: histories[ticker] for ticker in priced}
+    first_days, short_warmups = {}, []
+    for ticker, history in histories.items():
+        dataset.check_daily(ticker, scored[0], scored[-1])
+        earlier = [bar.day for bar in history.bars if bar.day < scored[0]]
+        first_days[ticker] = history.bars[max(0, len(earlier) - run.warmup_days)].day
+        if (
+            had := sum(day >= (origin.first_days if origin else first_days)[ticker] for day in earlier)
+        ) < run.warmup_days:
+            short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
+    names = {ticker: history.name for ticker, history in histories.items()}
+    origin = origin or Origin(
+        first_days=first_days, names=names, benchmark=dataset.benchmark(priced), left_out=left_out
+    )
+    histories = {ticker: replace(history, name=origin.names[ticker]) for ticker, history in histories.items()}
+    own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
+    days_of = {ticker: [bar.day for bar in bars] for ticker, bars in own_bars.items()}
+    # A decision at the close needs the day's bar, so only one before the open can be made ahead of it.
+    if decide_ahead and run.end and run.protocol.moment is Moment.BEFORE_OPEN:
+        for ticker, history in histories.items():
+            if (coming := history.calendar.day_after(history.bars[-1].day)) and known[-1] < coming <= run.end:
+                days_of[ticker].append(coming)
+    days = sorted({day for own in days_of.values() for day in own})
+    benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
+    bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
+    warnings = [*dataset.warnings, *_coverage(run, histories[priced[0]], known, days[-1]), *short_warmups]
+    warnings += [f"{ticker} has no price in the run's window, so it is left out." for ticker in origin.left_out]
+    if benchmark and benchmark not in histories:
+        warnings += price_warnings(benchmark, [bars[benchmark][day] for day in scored if day in bars[benchmark]])
+    for ticker, history in histories.items():
+        warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
+        warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
+    periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
+    delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
+    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings)
+
+
+def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:
+    days = [day for day in known if day <= (run.end or date.max)]
+    if run.start:
+        return days[bisect_left(days, run.start) :]
+    free = [day for day in days if day > after]
+    if days and not free:
+        raise DataError(f"The memory to start from reaches {after}, which leaves no day up to {days[-1]} to run on.")
+    if days and run.warmup_days >= len(free):
+        raise DataError(f"A warm-up of {run.warmup_days} days leaves none of the {len(free)} to score. Lower --warmup.")
+    return free[run.warmup_days :]
+
+
+def _coverage(run: RunConfig, history: History, known: list[date], last: date) -> list[str]:
+    def has_trading(after: date, before: date) -> bool:
+        # The calendar reaches only a little beyond the prices.
+        return (before - after).days > 10 or any(after <= day <= before for day in history.calendar.days)
+
+    warnings = []
+    if run.start and has_trading(run.start, known[0] - timedelta(days=1)):
+        warnings.append(f"The prices begin on {known[0]}, so the run starts then and not on {run.start}.")
+    if run.end and has_trading(max(known[-1], last) + timedelta(days=1), run.end):
+        ending = f"on {last}" if last > known[-1] else "then"
+        warnings.append(f"The prices end on {known[-1]}, so the run ends {ending} and not on {run.end}.")
+    return warnings
+
+
+def _documents(history: History, protocol: Protocol, first: date, last: date) -> list[str]:
+    within = [document for document in history.documents if first <= document.day <= last]
+    warnings = []
+    if not (news := sorted(document.day for document in within if document.kind is Kind.NEWS)):
+        reads = "prices and filings" if history.documents else "prices"
+        warnings.append(f"{history.ticker} has no news from {first} to {last}, so the agent reads only {reads}.")
+    else:
+        before, after = max(pairwise([first, *news, last]), key=lambda pair: pair[1] - pair[0])
+        if after - before > LONG_SILENCE:
+            warnings.append(f"{history.ticker} has no news between {before} and {after}.")
+    untimed = sum(not isinstance(document.published, datetime) for document in within)
+    if untimed and protocol is Protocol.FINLLM:
+        warnings.append(
+            f"{history.ticker}: {untimed} document(s) have a date but no time. The finllm protocol shows them at that "
+            "day's close, though they may be after-hours news."
+        )
+    return warnings

@@ -1,0 +1,86 @@
+"""Joins today's dataset to the days that a run has already lived. The journal's past is never rewritten."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from memtrader.engine.plan import Plan
+from memtrader.errors import DataError
+from memtrader.journal.database import Journal
+from memtrader.market.prices import Bar
+from memtrader.market.rescaling import PriceChangedError, rescaling
+from memtrader.rules import Moment
+
+
+@dataclass(frozen=True)
+class Splice:
+    scales: dict[str, float]
+    """By ticker, what brings the dataset's prices onto the journal's scale."""
+    late_bars: list[tuple[str, Bar]]
+    """Of days that were decided before they had one."""
+    warnings: list[str]
+
+
+def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
+    """Raises a DataError if the dataset's past differs from the journal's by more than a change of scale."""
+    scales, late_bars, warnings = {}, [], []
+    for ticker, bars in plan.bars.items():
+        stored = journal.bars(ticker)
+        try:
+            rescaled = rescaling(stored, bars)
+        except PriceChangedError as error:
+            raise _refusal(ticker, str(error)) from None
+        scales[ticker] = rescaled.scale
+        warnings += [
+            f"{ticker}: the prices up to {day} were adjusted, as for a dividend, after the run had passed that day. "
+            "It keeps the returns that it saw, so its results lack that dividend."
+            for day in rescaled.late_dividends
+        ]
+        known = {bar.day for bar, _ in stored}
+        if ticker in plan.histories:
+            lived = _days_lived(ticker, plan, journal, moment)
+            warnings += _losses(ticker, plan, journal)
+        else:
+            lived = {day for day in plan.days if day <= (journal.last_day() or date.min)}
+        late_bars += [(ticker, bars[day]) for day in sorted(lived - known) if day in bars]
+    return Splice(scales, late_bars, warnings)
+
+
+def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> set[date]:
+    rows = journal.rows("SELECT date, number, made_at FROM days WHERE ticker = ? ORDER BY date", ticker)
+    if not rows:
+        return set()
+    lived, calendar = {date.fromisoformat(row["date"]) for row in rows}, plan.histories[ticker].calendar
+    last = max(lived)
+    if added := [day for day in plan.days_of[ticker] if day < last and day not in lived]:
+        raise _refusal(ticker, f"it now has a bar on {added[0]}, a day that the run has passed without one")
+    first = calendar.number(plan.first_days[ticker])
+    then = (rows[-1]["number"], rows[-1]["made_at"])
+    if last not in calendar.days or then != (
+        calendar.number(last) - first,
+        calendar.decision_time(last, moment).isoformat(),
+    ):
+        raise DataError(f"The calendar of {ticker} has changed since the run read it. Restore it in dataset.toml.")
+    return lived
+
+
+def lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
+    """The day on which each was read."""
+    rows = journal.rows("SELECT * FROM documents WHERE ticker = ? AND date NOT NULL ORDER BY date", ticker)
+    present = {document.fingerprint for document in plan.histories[ticker].documents}
+    return [row["date"] for row in rows if row["fingerprint"] not in present]
+
+
+def _losses(ticker: str, plan: Plan, journal: Journal) -> list[str]:
+    if not (lost := lost_documents(ticker, plan, journal)):
+        return []
+    return [
+        f"{ticker}: {len(lost)} document(s) that the agent has read, first on {lost[0]}, are changed or gone in the "
+        "dataset. Its memories of them stay, and a changed one counts as a late document."
+    ]
+
+
+def _refusal(ticker: str, change: str) -> DataError:
+    return DataError(
+        f"The past prices of {ticker} have changed since the run read them: {change}. Only a rescaling, as after a "
+        "dividend or a split, is accepted. Restore them, or go on in a new run with --memory-from."
+    )

@@ -1,0 +1,84 @@
+"""Earnings calls with their later closes, and their split in time."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+from memtrader.errors import DataError
+from memtrader.fintrust.leaders import Company
+from memtrader.fintrust.rewriting import speaker_in
+from memtrader.market.calendar import Calendar
+from memtrader.tables.cells import Cell, Place
+from memtrader.tables.columns import Columns
+from memtrader.tables.dates import DateOrder, date_order, read_date
+from memtrader.tables.numbers import decimal_mark, read_number
+from memtrader.tables.table import Table
+from memtrader.text.sentences import sentences
+
+SHARES = (0.7, 0.8)
+"""Where the validation and the test calls begin."""
+
+
+@dataclass(frozen=True)
+class Call:
+    place: Place
+    day: date
+    speaker: Company
+    text: str
+    returns: Mapping[int, float]
+    """By horizon, where it has both prices."""
+
+
+@dataclass(frozen=True)
+class Split:
+    training: list[Call]
+    validation: list[Call]
+    test: list[Call]
+
+
+def read_calls(path: Path, horizons: Sequence[int], order: DateOrder | None, most_sentences: int | None) -> list[Call]:
+    """In order of time."""
+    prices = {"close": ("close",), **{f"close_{days}": (f"close{days}", f"close{days}d") for days in horizons}}
+    spellings = {"date": ("date", "calldate"), "text": ("text", "transcript", "content"), **prices}
+    columns = Columns(spellings, [[["date"], ["text"], ["close"]]], "columns date, text and close", telling=["date"])
+    rows = [(columns.cells(*row), speaker_in(*row)) for row in Table(path, columns)]
+    if not rows:
+        raise DataError(f"{path} has no rows.")
+    order = date_order((cells["date"] for cells, _ in rows), order, "Pass --date-order mdy or dmy.")
+    numbers = (cells[name] for cells, _ in rows for name in prices)
+    mark = decimal_mark(numbers, "Write prices without thousands separators.")
+
+    def call(cells: Mapping[str, Cell], speaker: Company) -> Call:
+        first, *later = (_price(cells[name], mark) for name in prices)
+        returns = {days: close / first - 1 for days, close in zip(horizons, later, strict=True) if first and close}
+        text = "" if cells["text"].missing else cells["text"].text.encode(errors="replace").decode()
+        text = "\n".join(sentences(text)[:most_sentences]) if most_sentences else text
+        return Call(cells["date"].place, read_date(cells["date"], order), speaker, text, returns)
+
+    return sorted((call(*row) for row in rows), key=lambda each: each.day)
+
+
+def split_in_time(calls: Sequence[Call]) -> Split:
+    """7:1:2, with each cut at the nearest change of date."""
+    changes = [n for n in range(1, len(calls)) if calls[n].day != calls[n - 1].day]
+    if len(changes) < 2:
+        raise DataError("The calls must fall on at least three dates: to learn from, to validate on and to test on.")
+    last = min(changes[1:], key=lambda n: abs(n - SHARES[1] * len(calls)))
+    first = min((n for n in changes if n < last), key=lambda n: abs(n - SHARES[0] * len(calls)))
+    return Split(list(calls[:first]), list(calls[first:last]), list(calls[last:]))
+
+
+def settled(calls: Sequence[Call], horizon: int, before: date, calendar: str) -> list[Call]:
+    """Those whose last close, so many trading days after the call, comes before that day."""
+    days = Calendar(calendar, min((call.day for call in calls), default=before), before + timedelta(days=1)).days
+    first_unknown = bisect_right(days, before - timedelta(days=1))
+    return [call for call in calls if bisect_right(days, call.day) + horizon - 1 < first_unknown]
+
+
+def _price(cell: Cell, mark: str) -> float | None:
+    price = read_number(cell, mark)
+    if price is not None and price <= 0:
+        raise cell.error(f"a price must be above zero, and not {cell.text}. Leave a missing one blank.")
+    return price

@@ -1,0 +1,58 @@
+"""The configured language model as a forecaster. It learns nothing from outcomes."""
+
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from memtrader.config.workbench import Workbench
+from memtrader.errors import ConfigError
+from memtrader.fintrust.forecasters import Examples
+from memtrader.text.classify import Classifier, Reading
+from memtrader.text.items import Item
+from memtrader.text.sentences import chunks
+from memtrader.text.tasks import Classification, Label
+
+ANCHORS = 15
+"""How many of the latest training calls show the model's lean."""
+
+
+class LanguageModel:
+    def __init__(self, bench: Workbench) -> None:
+        if bench.client.is_encoder:
+            raise ConfigError(f"{bench.config.llm.model} is an encoder, and the llm forecaster needs a language model.")
+        self._bench = bench
+
+    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+        task = Classification(
+            name="forecast",
+            instruction="You read what a company said on its earnings call, and forecast its stock.",
+            question=f"Which way will the stock move over the next {horizon} trading days?",
+            key="direction",
+            labels={"up": Label(), "down": Label()},
+        )
+        self._classifier = Classifier(self._bench.client, self._bench.templates, task, calibrate=False)
+        self._lean = 0.5
+        # Nearly every call sounds upbeat, so a rise is forecast for one that sounds better than the usual call.
+        if any(reading.probabilities for reading in self._readings(training.texts[-1:])[0]):
+            self._lean = median([_chance(own) for own in self._readings(training.texts[-ANCHORS:]) if own])
+
+    def forecast(self, texts: Sequence[str]) -> list[bool | None]:
+        """A long call is read whole, in chunks, whose probabilities or votes are averaged."""
+        chances = (_chance(own) if own else None for own in self._readings(texts))
+        # A call that is just like the usual one gets the model's own pick.
+        return [None if p is None else p >= 0.5 if p == self._lean else p > self._lean for p in chances]
+
+    def _readings(self, texts: Sequence[str]) -> list[list[Reading]]:
+        """None at all for a call if one of its chunks gets no answer."""
+        pieces = [chunks(text, self._bench.config.intake.chunk_tokens) for text in texts]
+        items = [Item(piece) for own in pieces for piece in own]
+        answers = [
+            a for batch in self._bench.in_batches("llm", items) for a in self._classifier.read(batch, "forecast")
+        ]
+        self._bench.count(exchange for answer in answers for exchange in answer.exchanges)
+        remaining = iter(answers)
+        readings = [[next(remaining).value for _ in own] for own in pieces]
+        return [[reading for reading in own if reading] if all(own) else [] for own in readings]
+
+
+def _chance(readings: Sequence[Reading]) -> float:
+    return fmean(each.probabilities["up"] if each.probabilities else each.label == "up" for each in readings)

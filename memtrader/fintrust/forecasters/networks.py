@@ -1,0 +1,96 @@
+"""The forecasters that read a call as a sequence of sentence embeddings, which stay as they are."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from memtrader.config.workbench import OnProgress
+from memtrader.fintrust.forecasters import Examples
+from memtrader.text.examples import Embed
+from memtrader.text.sentences import sentences
+
+WIDTH = 64
+EPOCHS = 12
+BATCH = 8
+
+
+class BiLstm(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer = nn.LSTM(WIDTH, WIDTH // 2, bidirectional=True, batch_first=True)
+
+    def forward(self, vectors: Tensor) -> Any:
+        return self.layer(vectors)[0]
+
+
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(WIDTH, 2, 2 * WIDTH, dropout=0, batch_first=True, norm_first=True)
+        self.layers = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+
+    def forward(self, vectors: Tensor) -> Any:
+        angles = torch.arange(vectors.shape[1])[:, None] / 10_000 ** torch.linspace(0, 1, WIDTH // 2)
+        return self.layers(vectors + 0.1 * torch.cat([angles.sin(), angles.cos()], dim=1))
+
+
+class _Network(nn.Module):
+    def __init__(self, dimensions: int, reader: nn.Module) -> None:
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(dimensions, WIDTH), nn.Dropout(0.1), reader)
+        self.head = nn.Linear(2 * WIDTH, 1)
+
+    def forward(self, call: Tensor) -> Any:
+        """The mean gives the call's tone, and the maximum lets a single sentence count."""
+        states = self.body(call[None])[0]
+        return self.head(torch.cat([states.mean(dim=0), states.amax(dim=0)]))[0]
+
+
+class SentenceReader:
+    """Calls go through one at a time, so none is padded and no forecast depends on another call."""
+
+    def __init__(self, reader: type[nn.Module], embed: Embed, seed: int, progress: OnProgress) -> None:
+        self._reader = reader
+        self._embed = embed
+        self._seed = seed
+        self._progress = progress
+
+    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+        torch.manual_seed(self._seed)
+        calls, held_out = self._vectors(training.texts), self._vectors(validation.texts)
+        truth = torch.tensor(training.rose, dtype=torch.float32)
+        network = self._network = _Network(calls[0].shape[1], self._reader())
+        optimizer = torch.optim.AdamW(network.parameters(), lr=2e-3)
+        loss = nn.BCEWithLogitsLoss(pos_weight=(1 - truth).sum() / truth.sum())
+        best: tuple[float, Any] = (0, None)
+        for epoch in range(EPOCHS):
+            self._progress(f"epochs of the {self._reader.__name__} for {horizon} days", epoch, EPOCHS)
+            network.train()
+            for batch in torch.randperm(len(calls)).split(BATCH):  # type: ignore[no-untyped-call]
+                optimizer.zero_grad()
+                loss(torch.stack([network(calls[n]) for n in batch]), truth[batch]).backward()
+                optimizer.step()
+            if (merit := validation.merit(self._forecast(held_out))) >= best[0]:
+                best = (merit, copy.deepcopy(network.state_dict()))
+        network.load_state_dict(best[1])
+
+    def forecast(self, texts: Sequence[str]) -> list[bool]:
+        return self._forecast(self._vectors(texts))
+
+    @torch.inference_mode()
+    def _forecast(self, calls: Sequence[Tensor]) -> list[bool]:
+        self._network.eval()
+        return [bool(self._network(call) > 0) for call in calls]
+
+    def _vectors(self, texts: Sequence[str]) -> list[Tensor]:
+        """Scaled so that their numbers are about 1."""
+        calls = []
+        for done, text in enumerate(texts):
+            self._progress("calls embedded", done, len(texts))
+            vectors = np.array(self._embed(sentences(text)))
+            calls.append(torch.from_numpy(vectors * np.float32(vectors.shape[1] ** 0.5)))
+        return calls

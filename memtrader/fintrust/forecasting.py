@@ -1,0 +1,134 @@
+"""Trains each forecaster on earlier calls, and tests it on later ones as they are and transformed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from memtrader.config.workbench import OnProgress
+from memtrader.errors import DataError
+from memtrader.fintrust import scoring
+from memtrader.fintrust.calls import Call, Split, settled, split_in_time
+from memtrader.fintrust.forecasters import Examples, Forecaster
+from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter, counted
+from memtrader.fintrust.scoring import ORIGINAL, Array, Tree
+from memtrader.fintrust.transforms import Change, Kind
+
+FORMAT = 1
+MEAN = "mean"
+FEW_DATES = 20
+
+
+@dataclass(frozen=True)
+class _Round:
+    """What is learned from and tested on at one horizon."""
+
+    training: Examples
+    validation: Examples
+    texts: dict[str, list[str]]
+    """Of the test calls, by version."""
+    returns: Array
+    weights: Array
+    counts: dict[str, Any]
+
+
+def study(
+    calls: Sequence[Call],
+    horizons: Sequence[int],
+    forecasters: Mapping[str, Forecaster],
+    rewriter: Rewriter,
+    calendar: str,
+    progress: OnProgress,
+) -> dict[str, Any]:
+    """What `consistency forecast --json` prints."""
+    spoken = [call for call in calls if call.text]
+    split = split_in_time(spoken)
+    weights = scoring.resampling([call.day for call in split.test])
+    rounds = {days: _round(split, days, rewriter, calendar, weights) for days in horizons}
+    results: dict[str, Any] = {}
+    for name, forecaster in forecasters.items():
+        tested = {}
+        for done, (days, own) in enumerate(rounds.items()):
+            progress(f"horizons of {name}", done, len(rounds))
+            tested[days] = _test(forecaster, days, own)
+        results[name] = {str(days): facts | scoring.with_intervals(tree) for days, (facts, tree) in tested.items()}
+        every = [facts for facts, _ in tested.values()]
+        overall = {"constant": all(f["constant"] for f in every), "unanswered": sum(f["unanswered"] for f in every)}
+        results[name][MEAN] = overall | scoring.with_intervals(scoring.mean_of(tree for _, tree in tested.values()))
+    unknown = [call for call in spoken if not rewriter.leaders.of(call.speaker)]
+    return {
+        "format": FORMAT,
+        "calls": len(calls),
+        "empty_transcripts": len(calls) - len(spoken),
+        "unknown_sectors": len(unknown),
+        "split": {part: len(own) for part, own in vars(split).items()},
+        "test_starts": str(split.test[0].day),
+        "horizons": {str(days): own.counts for days, own in rounds.items()},
+        "forecasters": results,
+        "baselines": {
+            str(days): scoring.with_intervals(scoring.baselines(own.returns, own.weights))
+            for days, own in rounds.items()
+        },
+        "warnings": list(_warnings(calls, horizons, unknown, split, results)),
+    }
+
+
+def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weights: Array) -> _Round:
+    priced = [
+        [call for call in part if horizon in call.returns] for part in (split.training, split.validation, split.test)
+    ]
+    training, validation = (settled(part, horizon, split.test[0].day, calendar) for part in priced[:2])
+    test = priced[2]
+    if not test:
+        raise DataError(f"No test call has both a close and a close_{horizon}. Choose others with --horizons.")
+    if len({call.returns[horizon] > 0 for call in training}) < 2:
+        raise DataError(
+            f"At {horizon} days there is nothing to learn from: the {len(training)} training call(s) whose outcome is "
+            f"known before {split.test[0].day} must hold both a rise and a fall. Choose others with --horizons."
+        )
+    returns, originals = np.array([call.returns[horizon] for call in test]), [call.text for call in test]
+    speakers, labels = [call.speaker for call in test], (returns > 0).tolist()
+    versions = {str(kind): rewriter.rewrite(kind, originals, speakers, labels) for kind in Kind}
+    counts = {
+        "training": len(training),
+        "validation": len(validation),
+        "test": len(test),
+        "missing_prices": sum(map(len, vars(split).values())) - sum(map(len, priced)),
+        "overlapping": len(priced[0]) + len(priced[1]) - len(training) - len(validation),
+        "changes": {kind: asdict(Change.between(originals, texts)) for kind, texts in versions.items()},
+    }
+    learned, held = (
+        Examples([c.text for c in part], [c.returns[horizon] > 0 for c in part]) for part in (training, validation)
+    )
+    own_weights = weights[:, [horizon in call.returns for call in split.test]]
+    return _Round(learned, held, {ORIGINAL: originals, **versions}, returns, own_weights, counts)
+
+
+def _test(forecaster: Forecaster, horizon: int, own: _Round) -> tuple[dict[str, Any], Tree]:
+    forecaster.fit(own.training, own.validation, horizon)
+    forecasts = {version: forecaster.forecast(texts) for version, texts in own.texts.items()}
+    changed = {version: list(map(str.__ne__, texts, own.texts[ORIGINAL])) for version, texts in own.texts.items()}
+    facts = {
+        "constant": len(set(forecasts[ORIGINAL]) - {None}) == 1,
+        "unanswered": sum(forecast is None for each in forecasts.values() for forecast in each),
+    }
+    return facts, scoring.score(forecasts, changed, own.returns, own.weights)
+
+
+def _warnings(
+    calls: Sequence[Call], horizons: Sequence[int], unknown: Sequence[Call], split: Split, results: Mapping[str, Any]
+) -> Iterator[str]:
+    yield from counted([call.place for call in calls if not call.text], "call(s) have no transcript, and are left out")
+    for days in horizons:
+        lacking = [call.place for call in calls if call.text and days not in call.returns]
+        yield from counted(lacking, f"call(s) lack a price, and are left out at {days} days")
+    yield from counted([call.place for call in unknown], UNKNOWN_SECTOR)
+    firsts = {call.text: call for call in reversed(calls)}
+    repeats = [call.place for call in calls if call.text and firsts[call.text] is not call]
+    yield from counted(repeats, "call(s) repeat an earlier transcript, and are kept")
+    if (dates := len({call.day for call in split.test})) < FEW_DATES:
+        yield f"The test calls fall on only {dates} date(s), so the intervals are too narrow to trust."
+    for name, own in results.items():
+        if own[MEAN]["unanswered"]:
+            yield f"{name} gave no readable forecast {own[MEAN]['unanswered']} time(s), which counts as wrong."

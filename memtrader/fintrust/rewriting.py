@@ -1,0 +1,73 @@
+"""Transforms the texts of any file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from memtrader.errors import DataError
+from memtrader.fintrust.antonyms import Antonyms
+from memtrader.fintrust.leaders import WHO, Company, Leaders
+from memtrader.fintrust.transforms import Change, Kind, extended, negated, reordered, spoken_by
+from memtrader.tables.cells import Cell, Place, Record
+from memtrader.tables.columns import plain_name
+from memtrader.text.items import Item
+from memtrader.text.tasks import plain_label
+
+UNKNOWN_SECTOR = "text(s) have no sector with a known leader, so transitivity leaves them as they are"
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    antonyms: Antonyms
+    leaders: Leaders
+
+    def rewrite(
+        self, kind: Kind, texts: Sequence[str], speakers: Sequence[Company], labels: Sequence[object]
+    ) -> list[str]:
+        if kind is Kind.ADDITION:
+            return extended(texts, labels)
+        if kind is Kind.TRANSITIVITY:
+            leaders = map(self.leaders.of, speakers)
+            return [spoken_by(text, who.company) if who else text for text, who in zip(texts, leaders, strict=True)]
+        return [negated(text, self.antonyms) if kind is Kind.NEGATION else reordered(text) for text in texts]
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    rows: list[dict[str, object]]
+    change: Change
+    warnings: list[str]
+
+
+def rewrite_items(items: Sequence[Item], kind: Kind, rewriter: Rewriter, sector: str | None) -> Rewritten:
+    texts, speakers = [item.text for item in items], [speaker_in(i.place, i.record, sector or "") for i in items]
+    unknown = [item.place for item, who in zip(items, speakers, strict=True) if not rewriter.leaders.of(who)]
+    if kind is Kind.TRANSITIVITY and len(unknown) == len(items) and not any(who.sector for who in speakers):
+        raise DataError(
+            "Transitivity needs each text's sector. Add a sector column, or give one for all with --sector."
+        )
+    after = rewriter.rewrite(kind, texts, speakers, [plain_label(item.answer) for item in items])
+    rows = [
+        {"text": new, "changed": new != item.text, "original": item.text}
+        | {name: value for name, value in item.record.items() if name not in ("text", "changed", "original")}
+        for item, new in zip(items, after, strict=True)
+    ]
+    warnings = [
+        *counted([item.place for item in items if not item.text], "row(s) have no text"),
+        *counted(unknown if kind is Kind.TRANSITIVITY else [], UNKNOWN_SECTOR),
+    ]
+    return Rewritten(rows, Change.between(texts, after), warnings)
+
+
+def speaker_in(place: Place, record: Record, sector: str = "") -> Company:
+    """`sector` is for a row that has none."""
+    cells = {plain_name(heading): Cell(place, value) for heading, value in record.items()}
+    own = {
+        field: next((cells[name].text for name in names if name in cells and not cells[name].missing), "")
+        for field, names in WHO.items()
+    }
+    return Company(**own | {"sector": own["sector"] or sector})
+
+
+def counted(places: Sequence[Place], what: str) -> Iterator[str]:
+    if places:
+        yield f"{len(places)} {what}. The first is {places[0]}."

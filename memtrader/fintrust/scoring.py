@@ -1,0 +1,104 @@
+"""The paper's figures for one forecaster at one horizon, each also on resampled test dates."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memtrader.fintrust.transforms import Kind
+
+Array = NDArray[np.float64]
+"""A figure: first on the calls as they are, then on each resample. NaN where it is undefined."""
+Tree = dict[str, Any]
+"""Figures under nested names."""
+ORIGINAL = "original"
+TRANSFORMED = "transformed"
+RESAMPLES = 2000
+
+
+def resampling(days: Sequence[date]) -> Array:
+    """How often each call counts in each resample. Calls of one date share the market's move, so they stay together."""
+    dates, owners = np.unique(np.array(days), return_inverse=True)
+    draws = np.random.default_rng(0).multinomial(len(dates), np.full(len(dates), 1 / len(dates)), RESAMPLES)
+    return np.vstack([np.ones(len(days)), draws[:, owners]])
+
+
+def score(
+    forecasts: Mapping[str, Sequence[bool | None]],
+    changed: Mapping[str, Sequence[bool]],
+    returns: Array,
+    weights: Array,
+) -> Tree:
+    """`forecasts` is by version of the texts. A missing one is wrong and inconsistent, and is not traded."""
+    sides = {name: np.array([{True: 1.0, False: -1.0, None: 0.0}[f] for f in own]) for name, own in forecasts.items()}
+    truth, figures = np.where(returns > 0, 1.0, -1.0), {}
+    for name, side in sides.items():
+        # A negated call stands for a world in which the stock went the other way.
+        mirror = np.where(changed[name], -1.0, 1.0) if name == Kind.NEGATION else 1.0
+        figures[name] = _predictive(side, truth * mirror, weights) | trading(side * returns * mirror, weights)
+    figures[TRANSFORMED] = mean_of(figures[kind] for kind in Kind)
+    agrees = {str(kind): sides[ORIGINAL] * sides[kind] == (-1 if kind is Kind.NEGATION else 1) for kind in Kind}
+    scores = {
+        "consistency": {kind: _mean(own, weights * changed[kind]) for kind, own in agrees.items()},
+        "consistency_of_all": {kind: _mean(own, weights) for kind, own in agrees.items()},
+    }
+    return {"metrics": figures} | {
+        name: own | {"mean": np.mean(list(own.values()), axis=0)} for name, own in scores.items()
+    }
+
+
+def trading(gains: Array, weights: Array) -> dict[str, Array]:
+    """Equal money in each trade, no costs, and a Sharpe ratio of the trades that is not annualized."""
+    mean, count = _mean(gains, weights), weights.sum(axis=-1)
+    variance = _ratio((weights * (gains - mean[:, None]) ** 2).sum(axis=-1), count - 1)
+    return {"profit_ratio": mean, "sharpe_ratio": _ratio(mean, np.sqrt(variance).round(12))}
+
+
+def baselines(returns: Array, weights: Array) -> Tree:
+    """The random trader tosses a coin for each call. Its figure is what it expects, and its interval is its luck."""
+    tosses = np.random.default_rng(1).choice([-1.0, 1.0], weights.shape)
+    lucky = trading(tosses * returns, np.ones_like(weights))
+    random = {name: np.concatenate([[0.0], own[1:]]) for name, own in lucky.items()}
+    return {"buy_all": trading(returns, weights), "short_all": trading(-returns, weights), "random": random}
+
+
+def mean_of(trees: Iterable[Tree]) -> Tree:
+    trees = list(trees)
+    return {
+        name: mean_of(tree[name] for tree in trees)
+        if isinstance(part, dict)
+        else np.mean([tree[name] for tree in trees], axis=0)
+        for name, part in trees[0].items()
+    }
+
+
+def with_intervals(tree: Tree) -> Tree:
+    def figure(own: Array) -> dict[str, float] | None:
+        if np.isnan(own[0]):
+            return None
+        low, high = np.nanquantile(own[1:], [0.025, 0.975])
+        return {"value": float(own[0]), "low": float(low), "high": float(high)}
+
+    return {name: with_intervals(part) if isinstance(part, dict) else figure(part) for name, part in tree.items()}
+
+
+def _predictive(side: Array, truth: Array, weights: Array) -> dict[str, Array]:
+    """F1 is that of the rises. Where F1 or MCC is undefined it is 0, as in scikit-learn."""
+    said = np.where(side == 0, -truth, side)
+    tp, fp, fn, tn = (weights @ ((said == a) & (truth == b)) for a, b in ((1, 1), (1, -1), (-1, 1), (-1, -1)))
+    spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+    return {
+        "accuracy": _ratio(tp + tn, tp + fp + fn + tn),
+        "f1": np.nan_to_num(_ratio(2 * tp, 2 * tp + fp + fn)),
+        "mcc": np.nan_to_num(_ratio(tp * tn - fp * fn, spread)),
+    }
+
+
+def _mean(values: NDArray[Any], weights: Array) -> Array:
+    return _ratio((weights * values).sum(axis=-1), weights.sum(axis=-1))
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)

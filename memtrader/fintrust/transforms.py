@@ -1,0 +1,111 @@
+"""The four transformations. Each leaves numbers, and the case of every word that it keeps, as they are."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import pairwise
+
+from memtrader.fintrust.antonyms import Antonyms
+from memtrader.text.sentences import each_sentence, sentences
+
+
+class Kind(StrEnum):
+    NEGATION = "negation"
+    SYMMETRY = "symmetry"
+    ADDITION = "addition"
+    TRANSITIVITY = "transitivity"
+
+
+BY_TRUE_LABEL = "Addition pairs texts by their true label, as the paper does, so the added text hints at the answer."
+_CLAUSE = re.compile(r"([,;:] |\b(?:and|but|while|whereas|because|so|as|after|despite|on)\b)", re.IGNORECASE)
+_AMOUNT = re.compile(r"profits?|loss(es)?|gains?|growth|surplus|deficit|(in|out)flows|(head|tail)winds?", re.I)
+"""These rise and fall themselves, so one is turned only where no other word of the sentence gives a direction."""
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_INSEPARABLE = re.compile(
+    rf"\d ,\d{{3}}\b|\b(?:{_MONTH})[a-z]*\.? \d\d?, \d{{4}}|, (?:inc|ltd|llc|corp|co|jr|plc)\b|\([^()]*\)|\"[^\"]*\"|“[^“”]*”|\w://\S*[^\s,]",
+    re.IGNORECASE,
+)
+_WE = re.compile(r"(?<![\w/-])(?:we(?:['\u2019](re|ve|ll|d))?|(ours?))(?![\w/-])", re.IGNORECASE)
+_VERBS = {"re": " is", "ve": " has", "ll": " will", "d": " would", "our": "'s", "ours": "'s", "": ""}
+
+
+@dataclass(frozen=True)
+class Change:
+    texts: int
+    changed_texts: int
+    sentences: int
+    changed_sentences: int
+
+    @classmethod
+    def between(cls, before: Sequence[str], after: Sequence[str]) -> "Change":
+        pairs = [(sentences(old), set(sentences(new))) for old, new in zip(before, after, strict=True)]
+        gone = sum(sentence not in new for old, new in pairs for sentence in old)
+        return cls(len(before), sum(map(str.__ne__, before, after)), sum(len(old) for old, _ in pairs), gone)
+
+
+def negated(text: str, antonyms: Antonyms) -> str:
+    """One word in each clause becomes its opposite. Two would cancel: "higher losses" is as bad as "lower profits"."""
+
+    def turn(sentence: str) -> str:
+        by_clause: dict[int, re.Match[str]] = {}
+        every = sorted(antonyms.find(sentence), key=lambda found: antonyms.rank(found[0]))
+        for found in [found for found in every if not _AMOUNT.fullmatch(found[0])] or every[:1]:
+            by_clause.setdefault(len(_CLAUSE.findall(sentence, 0, found.start())), found)
+        for found in sorted(by_clause.values(), key=lambda found: -found.start()):
+            word = antonyms.opposite(found[0])
+            sentence = _with_article(sentence[: found.start()], word) + sentence[found.end() :]
+        return sentence
+
+    return each_sentence(text, turn)
+
+
+def reordered(text: str) -> str:
+    """The pieces between each sentence's commas, in reverse. A comma in a number, date, name or quotation stays."""
+
+    def turn(sentence: str) -> str:
+        body = sentence if re.search(r"\b[A-Z]\.[A-Z]\.$", sentence) else sentence.rstrip(".!?,:; ")
+        kept = {at for found in _INSEPARABLE.finditer(body) for at in range(*found.span())}
+        kept |= {found.start() for found in re.finditer(r"(?<=\d),(?=\d)", body)}
+        cuts = [-1, *(at for at, mark in enumerate(body) if mark == "," and at not in kept), len(body)]
+        pieces = [body[start + 1 : end].strip() for start, end in pairwise(cuts)]
+        return ", ".join(reversed(pieces)) + sentence[len(body) :] if all(pieces) else sentence
+
+    return each_sentence(text, turn)
+
+
+def partners(labels: Sequence[Hashable]) -> list[int | None]:
+    """For each text, the place of the next with its label. The last of a label gets the first, and None gets none."""
+    places: dict[Hashable, list[int]] = {}
+    for n, label in enumerate(labels):
+        places.setdefault(label, []).append(n)
+    following = {
+        n: other
+        for label, own in places.items()
+        if label is not None and own[1:]
+        for n, other in pairwise([*own, own[0]])
+    }
+    return [following.get(n) for n in range(len(labels))]
+
+
+def extended(texts: Sequence[str], labels: Sequence[Hashable]) -> list[str]:
+    others = partners([label if text else None for text, label in zip(texts, labels, strict=True)])
+    return [text if other is None else f"{text}\n{texts[other]}" for text, other in zip(texts, others, strict=True)]
+
+
+def spoken_by(text: str, leader: str) -> str:
+    """The leader's name stands for "we" and "our"."""
+
+    def name(found: re.Match[str]) -> str:
+        said = leader + _VERBS[(found[1] or found[2] or "").lower()]
+        return said.upper() if found[0].isupper() else said
+
+    return _WE.sub(name, text)
+
+
+def _with_article(before: str, word: str) -> str:
+    """So that "an increase" becomes "a decrease"."""
+    if article := re.search(r"(?<![\w.&/-])(a|an|An|AN|^A) $", before):
+        ending = ("N" if word.isupper() else "n") * (word[0].lower() in "aeiou")
+        before = f"{before[: article.start() + 1]}{ending} "
+    return before + word

@@ -1,0 +1,107 @@
+"""The files of a run, and its lock."""
+
+import json
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from memtrader.config import Config
+from memtrader.errors import RunFolderError
+from memtrader.files import replace_file
+from memtrader.journal.database import Journal, Manifest
+
+if TYPE_CHECKING:
+    from memtrader.journal.records import Standing
+
+OWN_DATA = Path("data")
+OWN_PROMPTS = Path("prompts")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.memory = path / "memory"
+        self.decisions = path / "decisions.jsonl"
+        self._journal = path / "journal.sqlite"
+
+    @classmethod
+    def unused(cls, path: Path | None, name: str) -> "RunFolder":
+        """The place for a new run: `path` if it is free, or by default a dated folder under runs/."""
+        if path is None:
+            stem = f"{name}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+            paths = (Path("runs", stem if n == 1 else f"{stem}-{n}") for n in count(1))
+            return cls(next(path for path in paths if not path.exists()))
+        folder = cls(path)
+        if path.exists() and (not path.is_dir() or any(path.iterdir()) or path.samefile(Path.cwd())):
+            resume = f", or continue that run: memtrader resume {path}" if folder._journal.exists() else "."
+            raise RunFolderError(f"{path} already exists and is never overwritten. Choose another --out{resume}")
+        return folder
+
+    def create(self, manifest: Manifest, inherited: Mapping[str, "Standing"], data: Path | None = None) -> None:
+        """The folder appears whole or not at all. `data` is a dataset to keep inside it."""
+        target = self.path.resolve()
+        draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))
+        try:
+            (draft.path / OWN_PROMPTS).mkdir(parents=True)
+            for file_name, source in manifest.templates.items():
+                (draft.path / OWN_PROMPTS / file_name).write_text(source, encoding="utf-8")
+            if data:
+                shutil.copytree(data, draft.path / OWN_DATA)
+            draft.save_config(manifest.config)
+            Journal.create(draft._journal, manifest)
+            with Journal(draft._journal, writable=True) as journal, journal.transaction():
+                for ticker, standing in inherited.items():
+                    journal.add_inheritance(manifest.origin.first_days[ticker], ticker, standing)
+            if target.exists():
+                target.rmdir()
+            draft.path.rename(target)
+        except (OSError, sqlite3.Error) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise RunFolderError(f"The run folder {self.path} cannot be made: {cause}.") from error
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
+
+    def journal(self) -> Journal:
+        """For reading, which changes no file."""
+        self._check_exists()
+        return Journal(self._journal)
+
+    @contextmanager
+    def writing(self) -> Iterator[Journal]:
+        """Holds the lock, and brings the journal to today's format."""
+        self._check_exists()
+        with self.lock(), Journal(self._journal, writable=True) as journal:
+            yield journal
+
+    def _check_exists(self) -> None:
+        if not self._journal.is_file():
+            cause = "is not a run folder: it has no journal.sqlite" if self.path.exists() else "does not exist"
+            raise RunFolderError(f"{self.path} {cause}.")
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The system releases it when its holder dies, so it is never stale."""
+        try:
+            held = FileLock(self.path / "lock").acquire(timeout=0)
+        except Timeout:
+            raise RunFolderError(f"{self.path} is being written by another process. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise RunFolderError(f"{self.path} cannot be written: {error.strerror or error}.") from error
+        with held:
+            yield
+
+    def save_config(self, config: Config) -> None:
+        replace_file(self.config, tomli_w.dumps(config.model_dump(mode="json", exclude_none=True)))
+
+    def save_decisions(self, lines: Iterable[object]) -> None:
+        replace_file(self.decisions, "".join(json.dumps(line) + "\n" for line in lines))

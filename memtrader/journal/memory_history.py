@@ -1,0 +1,62 @@
+"""Replays a journal's memory events, to give each memory as it stood on any day, with its life until then."""
+
+from datetime import date
+from typing import Any
+
+from memtrader.journal import days
+from memtrader.journal.database import Journal
+from memtrader.memory.layers import MAX_IMPORTANCE, Layer, MemoryConfig
+
+Life = dict[str, Any]
+FEEDBACK = ("rewarded", "penalized", "moved")
+
+
+def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = date.max) -> list[Life]:
+    """By id, after the last decision up to `until`. Importance is on a scale of 1, as in a recall's score."""
+    key = (ticker, str(until))
+    with journal.transaction():
+        decided = {day["date"]: day for day in days.days_of(journal, ticker, "date <= ?", key[1])}
+        numbers = dict(map(tuple, journal.rows("SELECT date, number FROM days WHERE ticker = ? AND date <= ?", *key)))
+        texts = journal.rows("SELECT id, kind, text, sentiment, born FROM memories WHERE ticker = ?", ticker)
+        changes = journal.rows("SELECT * FROM memory_events WHERE ticker = ? AND date <= ? ORDER BY id", *key)
+        recalls = journal.rows("SELECT * FROM recalled WHERE ticker = ? AND date <= ? ORDER BY date", *key)
+        origins = journal.rows("SELECT memory, published_at, fate FROM documents WHERE ticker = ?", ticker)
+    sources = {memory: {"published_at": moment, "summarized": fate == "summarized"} for memory, moment, fate in origins}
+    today = max(numbers.values(), default=0)
+    settled = {day["outcome"]["settled_on"]: day["date"] for day in decided.values() if day["reflection_id"]}
+    lessons = {day["reflection_id"]: day["date"] for day in decided.values()}
+    decay = {layer.value: config.layer(layer).decay for layer in Layer}
+
+    def importance(change: Any, day_number: int) -> float:
+        return float(change["importance"] * decay[change["layer"]] ** (day_number - change["since"]) / MAX_IMPORTANCE)
+
+    events: dict[int, list[Life]] = {}
+    latest = {}
+    for change in changes:
+        id_, day, what = change["memory"], change["date"], change["change"]
+        cause = settled.get(day) if what in FEEDBACK else lessons.get(id_) if what == "born" else None
+        event = _event(day, what, change["layer"], importance(change, numbers.get(day, 0)), cause)
+        events.setdefault(id_, []).append(event)
+        latest[id_] = change
+    for row in recalls:
+        what = "cited" if row["memory"] in days.cited(decided[row["date"]]) else "recalled"
+        events[row["memory"]].append(_event(row["date"], what, row["layer"], row["importance"], row["date"]))
+
+    found = []
+    for id_, kind, text, sentiment, born in (row for row in texts if row["id"] in events):
+        # The sort is stable, and a day's recall comes after its changes.
+        life = sorted(events[id_], key=lambda event: event["date"])
+        alive, happened = latest[id_]["change"] != "forgotten", [event["event"] for event in life]
+        found.append(
+            {"ticker": ticker, "id": id_, "layer": latest[id_]["layer"], "kind": kind, "text": text}
+            | {"sentiment": sentiment, "date": life[0]["date"], "age": today - born, "alive": alive}
+            | sources.get(id_, {"published_at": None, "summarized": False})
+            | {"importance": importance(latest[id_], today) if alive else life[-1]["importance"]}
+            | {"times_recalled": happened.count("recalled") + happened.count("cited")}
+            | {"times_cited": happened.count("cited"), "life": life}
+        )
+    return sorted(found, key=lambda memory: memory["id"])
+
+
+def _event(day: str, what: str, layer: str, importance: float, decision: str | None) -> Life:
+    return {"date": day, "event": what, "layer": layer, "importance": importance, "decision": decision}

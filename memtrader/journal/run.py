@@ -1,0 +1,210 @@
+"""Reads a run from its journal alone, finished or not, with or without its dataset."""
+
+import json
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memtrader.agent.decision import ACTION_KEY
+from memtrader.config import Config, Settings
+from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
+from memtrader.journal import days
+from memtrader.journal.caveats import caveats
+from memtrader.journal.database import Journal
+from memtrader.journal.days import Line
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.memory_history import Life, lives
+from memtrader.llm.meter import Usage
+from memtrader.market.prices import Bar
+from memtrader.memory.layers import Layer
+from memtrader.rules import Action
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from memtrader.backtest.results import Results
+    from memtrader.backtest.scoring import Actions
+
+SEARCH_RESULTS = 10
+
+
+class Run:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._folder = RunFolder(self.path)
+        with self._folder.journal() as journal:
+            self.config: Config = journal.manifest().config
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def decisions(
+        self,
+        ticker: str | None = None,
+        *,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        action: str | None = None,
+        wrong: bool = False,
+        failed: bool = False,
+    ) -> list[Line]:
+        """The scored decisions that pass every filter, by date and then ticker, as `log --json` prints them."""
+        window = (self._date(start or date.min), self._date(end or date.max))
+        if window[0] > window[1]:
+            raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
+        tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, days.FAILED])
+        with self._folder.journal() as journal:
+            lines = days.lines(journal, "date BETWEEN ? AND ?", *map(str, window))
+        return [
+            line
+            for line in lines
+            if line["ticker"] in tickers and action in (None, days.action(line))
+            if not wrong or (line["outcome"] and line["outcome"]["right"] is False)
+            if not failed or line["decision"] is None
+        ]
+
+    def decision(self, ticker: str, day: str | date) -> Line:
+        """All about one decision, warm-up or scored, as `show --json` prints it."""
+        ticker, day = self._ticker(ticker), str(self._date(day))
+        with self._folder.journal() as journal, journal.transaction():
+            for found in days.days_of(journal, ticker, "date = ?", day):
+                action = Action(days.action(found)) if found["decision"] else None
+                after = self.config.rules.position_after(found["position"], action)
+                return days.in_full(journal, found) | {"position_after": after}
+            nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
+            near = journal.rows(nearest, ticker, day)
+        hint = f"The nearest is on {near[0]['date']}." if near else "It has none yet."
+        raise RunFolderError(f"{self.path} has no decision for {ticker} on {day}. {hint}")
+
+    def memories(
+        self,
+        ticker: str | None = None,
+        *,
+        as_of: str | date | None = None,
+        layer: str | None = None,
+        forgotten: bool = False,
+        search: str | None = None,
+        limit: int | None = None,
+    ) -> list[Life]:
+        """The live memories, newest first. A search covers forgotten ones too, and gives the nearest first."""
+        if limit is not None and limit < 1:
+            raise ConfigError(f"The limit is {limit}, but should be at least 1.")
+        layer = layer and _one_of("layer", layer, list(Layer))
+        found = {
+            (memory["ticker"], memory["id"]): {key: value for key, value in memory.items() if key != "life"}
+            for each in self._tickers(ticker)
+            for memory in reversed(self._lives(each, as_of))
+            if layer in (None, memory["layer"]) and (memory["alive"] or forgotten or search is not None)
+        }
+        if search is None:
+            return sorted(found.values(), key=lambda memory: memory["date"], reverse=True)[:limit]
+        from memtrader.journal.search import nearest
+
+        cosines = nearest(self._folder, search, found.keys(), limit or SEARCH_RESULTS)
+        return [found[key] | {"relevance": cosine} for key, cosine in cosines.items()]
+
+    def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> Life:
+        """One memory with its life, as `memory RUN TICKER ID --json` prints it."""
+        every = self._lives(self._ticker(ticker), as_of)
+        if found := next((memory for memory in every if memory["id"] == id), None):
+            return found
+        known = f"Its ids run from {every[0]['id']} to {every[-1]['id']}." if every else "It has none."
+        when = f" as of {as_of}" if as_of else ""
+        raise RunFolderError(f"{self.path} has no memory {id} of {self._ticker(ticker)}{when}. {known}")
+
+    def decisions_frame(self) -> "pd.DataFrame":
+        from memtrader.journal.frames import decisions_frame
+
+        return decisions_frame(self.decisions())
+
+    def trades_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        from memtrader.journal.frames import trades_frame
+
+        return trades_frame(self.results(settings))
+
+    def equity_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        from memtrader.journal.frames import equity_frame
+
+        return equity_frame(self.results(settings))
+
+    def results(self, settings: Settings | None = None) -> "Results":
+        """Score the days so far, with no model call. `settings` may change the window, protocol or account."""
+        from memtrader.backtest.scoring import Evidence, score
+
+        config = self.config.for_scoring(settings or {})
+        tickers = [self._ticker(ticker) for ticker in config.run.tickers]
+        window = (str(max(d for d in (config.run.start, self.config.run.start) if d)), str(config.run.end or date.max))
+        actions: dict[str, dict[date, Action | None]] = {ticker: {} for ticker in tickers}
+        bars: dict[str, list[Bar]] = {ticker: [] for ticker in tickers}
+        with self._folder.journal() as journal, journal.transaction():
+            manifest = journal.manifest()
+            so_far = (str(self.config.run.start), window[1])
+            for row in journal.rows("SELECT date, ticker, decision FROM days WHERE date BETWEEN ? AND ?", *so_far):
+                action = Action(json.loads(row["decision"])[ACTION_KEY]) if row["decision"] else None
+                actions.get(row["ticker"], {})[date.fromisoformat(row["date"])] = action
+            spliced = "SELECT ticker, date, open * scale, close * scale FROM bars WHERE date BETWEEN ? AND ?"
+            for ticker, day, opening, close in journal.rows(f"{spliced} ORDER BY date", *window):
+                bars.setdefault(ticker, []).append(Bar(date.fromisoformat(day), opening, close))
+            baselines, delistings = _baselines(journal, tickers, so_far), journal.delistings()
+            (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
+            usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
+            warnings = caveats(journal, manifest, tickers)
+            last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
+            unfilled = days.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
+        if not any(actions[ticker] and bars[ticker] for ticker in tickers):
+            raise NothingScoredError(
+                f"{self.path} has no scored decision{' in that window' if settings else ' yet'}. "
+                f"It is to score {self.config.run.start} to {self.config.run.end}."
+            )
+        if config.rules != self.config.rules:
+            warnings.append("The agent decided under other rules than those scored here.")
+        made_at = self.config.run.protocol.moment
+        market = (bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional)
+        cutoff, start = config.llm.training_cutoff, date.fromisoformat(window[0])
+        delistings = {ticker: day for ticker, day in delistings.items() if ticker in tickers}
+        evidence = Evidence(actions, made_at, *market, warnings, baselines, cutoff, start, delistings)
+        results = score(evidence, config.run.protocol, config.backtest)
+        return replace(results, usage=usage, unfilled=[line for line in unfilled if line["ticker"] in tickers])
+
+    def _lives(self, ticker: str, as_of: str | date | None) -> list[Life]:
+        with self._folder.journal() as journal:
+            return lives(journal, self.config.memory, ticker, self._date(as_of or date.max))
+
+    def _tickers(self, ticker: str | None) -> tuple[str, ...]:
+        return self.config.run.tickers if ticker is None else (self._ticker(ticker),)
+
+    def _ticker(self, ticker: str) -> str:
+        if ticker.upper() not in self.config.run.tickers:
+            raise RunFolderError(f"{self.path} has no ticker {ticker}, only {', '.join(self.config.run.tickers)}.")
+        return ticker.upper()
+
+    def _date(self, day: str | date) -> date:
+        try:
+            return date.fromisoformat(day) if isinstance(day, str) else date(day.year, day.month, day.day)
+        except ValueError:
+            raise ConfigError(f"{day!r} is not a date. Write it like 2025-03-04.") from None
+
+
+def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, dict[str, "Actions"]]:
+    """From the return that each day's prompt showed, and from the labels of the news that it remembered."""
+    from memtrader.backtest.baselines import MOMENTUM_DAYS, follow
+
+    signals = {
+        "momentum": f"""SELECT date, json_extract(returns, '$."{MOMENTUM_DAYS}"') AS signal FROM days
+                        WHERE ticker = ? AND date BETWEEN ? AND ? AND signal NOT NULL""",
+        "sentiment": """SELECT date, sum((sentiment = 'positive') - (sentiment = 'negative'))
+                        FROM documents AS d JOIN memories AS m ON m.ticker = d.ticker AND m.id = d.memory
+                        WHERE d.ticker = ? AND date BETWEEN ? AND ? AND d.kind = 'news' AND sentiment NOT NULL
+                        GROUP BY date""",
+    }
+    return {
+        name: {t: follow({date.fromisoformat(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
+        for name, query in signals.items()
+    }
+
+
+def _one_of(what: str, given: str, choices: list[str]) -> str:
+    if given.lower() not in choices:
+        raise ConfigError(f"There is no {what} {given!r}. It is one of {', '.join(choices)}.")
+    return given.lower()

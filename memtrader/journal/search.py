@@ -1,0 +1,50 @@
+"""Finds a run's memories by meaning: through Chroma, or in the journal where the store cannot be opened."""
+
+from collections.abc import Collection
+from contextlib import ExitStack, closing, suppress
+
+from memtrader.config.changes import difference
+from memtrader.errors import ConfigError, RunFolderError
+from memtrader.journal.database import Manifest
+from memtrader.journal.folder import RunFolder
+from memtrader.keys import load_keys
+from memtrader.llm.cache import Cache
+from memtrader.llm.channel import Line
+from memtrader.llm.dispatch import Dispatcher
+from memtrader.llm.embeddings import Embedder, Vector
+from memtrader.llm.encoders import HostedEncoder, open_encoder
+from memtrader.memory.store import Key, MemoryStore
+
+
+def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) -> dict[Key, float]:
+    """The cosines of the nearest memories, best first."""
+    if not text.strip():
+        raise ConfigError("The text to search for is empty.")
+    with folder.journal() as journal, ExitStack() as held:
+        query, store = _embedded(text, journal.manifest()), None
+        if not journal.is_old:  # Chroma writes to a store that it merely opens.
+            with suppress(RunFolderError):  # The run is being written, or lies on a disk that is read-only.
+                held.enter_context(folder.lock())
+                store = folder.memory
+        memories = {ticker: journal.memories(ticker) for ticker in {ticker for ticker, _ in among}}
+        vectors = {(ticker, memory.id): memory.vector for ticker, own in memories.items() for memory in own}
+        if any(len(vector) != len(query) for vector in vectors.values()):
+            raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
+        if store and among:
+            among = held.enter_context(closing(MemoryStore(store, memories))).nearest(query, among, count)
+    cosines = {key: round(float(vectors[key] @ query), 6) for key in among}
+    return dict(sorted(cosines.items(), key=lambda pair: (-pair[1], pair[0]))[:count])
+
+
+def _embedded(text: str, manifest: Manifest) -> Vector:
+    config = manifest.config
+    encoder, line = open_encoder(config.embeddings, config.llm), None
+    if isinstance(encoder, HostedEncoder):
+        load_keys([config.embeddings.api_key_env])
+        encoder.prepare()
+        line = Line("embeddings", dispatcher=Dispatcher(config.llm))
+    with closing(Cache()) as cache:
+        embedder = Embedder(encoder, cache, line)
+        if change := difference(manifest.models["embeddings"], embedder.identity):
+            raise ConfigError(f"The embedder is no longer the one that made these memories: {change}.")
+        return embedder.embed([text])[0]

@@ -1,0 +1,23 @@
+"""Calls, tokens and cost in words."""
+
+import math
+
+from memtrader.llm.meter import Usage
+
+
+def usage_in_words(usage: Usage) -> str:
+    words = f"{usage.calls:,} model call{'' if usage.calls == 1 else 's'}"
+    if usage.calls:
+        words += f" ({usage.prompt_tokens:,} prompt and {usage.output_tokens:,} output tokens)"
+    return words if usage.cost is None else f"{words}, costing {money(usage.cost)}"
+
+
+def usage_in_a_sentence(usage: Usage) -> str:
+    if not usage.calls:
+        return f"All {usage.cached_calls:,} of the run's replies came from the cache."
+    return f"The run took {usage_in_words(usage)}. The cache answered {usage.cached_calls:,} more."
+
+
+def money(amount: float) -> str:
+    """With two digits that count, however small it is."""
+    return f"{amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount else 2}f}"

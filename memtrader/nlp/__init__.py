@@ -1,0 +1,1 @@
+"""The FinLLM challenge and FinLMEval: a model labels, tags or summarizes a file, and its answers are scored."""

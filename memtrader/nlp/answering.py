@@ -1,0 +1,180 @@
+"""Has a model answer for each of a file's rows, in their order."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
+from itertools import count
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from memtrader.config.workbench import Workbench
+from memtrader.errors import ConfigError, DataError
+from memtrader.llm.client import Answer
+from memtrader.nlp.entities import Finding, Recognizer, with_and_without_entities
+from memtrader.nlp.tags import spans
+from memtrader.nlp.training import fingerprint, trained_on
+from memtrader.settings import Section
+from memtrader.text.classify import Classifier, Reading
+from memtrader.text.examples import Examples, Picking
+from memtrader.text.figures import unsupported_numbers
+from memtrader.text.items import Item, read_items
+from memtrader.text.sentences import opening
+from memtrader.text.sources import Layout
+from memtrader.text.summarize import headlines, summarize
+from memtrader.text.tasks import Classification, Recognition, Task
+
+NO_TEXT = "the row has no text"
+
+
+class Prompting(Section):
+    examples: Picking | None = None
+    """How examples are picked from the training file. Unset means that none are shown."""
+    shots: int = Field(1, ge=1)
+    calibrate: bool = True
+    max_tokens: int = Field(1000, ge=8)
+    """Of a text that is classified."""
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _shots_have_examples(self) -> Self:
+        if "shots" in self.model_fields_set and not self.examples:
+            raise ValueError('shots needs examples = "random" or "similar"')
+        return self
+
+
+@dataclass(frozen=True)
+class Prediction:
+    item: Item
+    value: Any
+    """A label, a summary or a list of tags. None if there is a problem."""
+    problem: str | None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Answers:
+    predictions: list[Prediction]
+    warnings: list[str]
+
+    @property
+    def recalibrated(self) -> int:
+        """How many labels calibration changed."""
+        return sum(each.details.get("uncalibrated", each.value) != each.value for each in self.predictions)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The file's own columns, then the answer's. Where the file has such a column, all new ones get a number."""
+        added = [{"prediction": each.value, **each.details, "problem": each.problem} for each in self.predictions]
+        taken = {heading.partition(".")[0] for each in self.predictions for heading in each.item.record}
+        endings = (f"_{n}" if n > 1 else "" for n in count(1))
+        ending = next(ending for ending in endings if taken.isdisjoint(name + ending for name in added[0]))
+        return [
+            {**each.item.record, **{name + ending: value for name, value in new.items()}}
+            for each, new in zip(self.predictions, added, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class _Job:
+    ask: Callable[[Sequence[Item]], Sequence[Answer[Any]]]
+    read: Callable[[Item, Answer[Any]], Prediction]
+
+
+def answer(
+    bench: Workbench, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
+) -> Answers:
+    job, answers = _job(bench, task, prompting, training), list[Answer[Any]]()
+    for batch in bench.in_batches(task.name, [item for item in items if item.text]):
+        answers += job.ask(batch)
+    bench.count(exchange for each in answers for exchange in each.exchanges)
+    remaining = iter(answers)
+    predictions = [job.read(item, next(remaining) if item.text else Answer(None, (), NO_TEXT)) for item in items]
+    return Answers(predictions, list(_warnings(predictions)))
+
+
+def read_training(source: str | None, task: Task | None, layout: Layout) -> list[Item]:
+    return [item for item in read_items(source, task, layout, answered=True) if item.text] if source else []
+
+
+def overlap(model: str, items: Sequence[Item], training: Sequence[Item]) -> Iterator[str]:
+    """Warnings for an evaluation whose texts the model has met with their answers."""
+    learned, shown = trained_on(model), set(map(fingerprint, training))
+    if n := sum(fingerprint(item) in learned for item in items):
+        yield f"{n} of the {len(items)} texts are in the file that this model was trained on, which flatters it."
+    if n := sum(fingerprint(item) in shown for item in items):
+        yield f"{n} of the {len(items)} texts are in the training file too. None was shown as its own example."
+
+
+def _job(bench: Workbench, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Job:
+    client, templates = bench.client, bench.templates
+    if prompting.examples and (client.is_encoder or not isinstance(task, Classification | Recognition)):
+        raise ConfigError("Examples from --train serve only a language model that classifies or finds entities.")
+
+    def examples(groups: Sequence[Sequence[Item]]) -> Examples:
+        embed = bench.embed if prompting.examples == "similar" else None
+        return Examples(groups, prompting.shots, prompting.seed, embed)
+
+    if isinstance(task, Recognition):
+        shown = examples(with_and_without_entities(training)) if prompting.examples else None
+        return _Job(Recognizer(client, templates, shown).read, _entities)
+    if isinstance(task, Classification):
+
+        def cut(item: Item) -> Item:
+            return _opening(item, prompting.max_tokens)
+
+        if prompting.examples and task.template != "classify":
+            raise ConfigError(f"{task.name} has examples of its own. For yours, use the task sentiment.")
+        shown = examples(_by_label(list(map(cut, training)), task)) if prompting.examples else None
+        classifier = Classifier(client, templates, task, shown, prompting.calibrate)
+
+        def labelled(item: Item, found: Answer[Reading]) -> Prediction:
+            is_cut = cut(item) != item or (client.is_encoder and any(e.reply.truncated for e in found.exchanges))
+            label, chances, own = astuple(found.value) if found.value else (None, None, None)
+            return Prediction(
+                item, label, found.problem, {"probabilities": chances, "uncalibrated": own, "shortened": is_cut}
+            )
+
+        return _Job(lambda batch: classifier.read(list(map(cut, batch))), labelled)
+    if client.is_encoder:
+        raise ConfigError(f"{bench.config.llm.model} is an encoder, which cannot write a summary.")
+    write, size = headlines if task.name == "headline" else summarize, bench.config.intake.chunk_tokens
+    return _Job(lambda batch: write(client, templates, [(item.text, "document") for item in batch], size), _summary)
+
+
+def _opening(item: Item, tokens: int) -> Item:
+    context = {name: opening(value, tokens) for name, value in item.context.items()}
+    return replace(item, text=opening(item.text, tokens), context=context)
+
+
+def _by_label(training: Sequence[Item], task: Classification) -> list[list[Item]]:
+    groups = {label: [item for item in training if item.answer == label] for label in task.labels}
+    if lacking := [label for label, group in groups.items() if not group]:
+        raise DataError(f"The training file has no text labelled {lacking[0]}, and each label needs an example.")
+    return list(groups.values())
+
+
+def _entities(item: Item, found: Answer[Finding]) -> Prediction:
+    tags = found.value.tags if found.value else None
+    entities = [{"text": " ".join(item.words[start:end]), "type": kind} for kind, start, end in spans(tags or ())]
+    invented = found.value.invented if found.value else []
+    return Prediction(
+        item, tags, found.problem, {"tagged_words": list(item.words), "entities": entities, "invented": invented}
+    )
+
+
+def _summary(item: Item, found: Answer[str]) -> Prediction:
+    flagged = unsupported_numbers(found.value or "", item.text)
+    return Prediction(item, found.value, found.problem, {"unsupported_numbers": flagged})
+
+
+def _warnings(predictions: Sequence[Prediction]) -> Iterator[str]:
+    for problem, n in Counter(each.problem for each in predictions if each.problem).most_common(5):
+        first = next(each.item.place for each in predictions if each.problem == problem)
+        yield f"{n} row(s) got no answer, because {problem}. The first is {first}."
+    for detail, what in (
+        ("shortened", "were too long, so only their opening was read"),
+        ("unsupported_numbers", "have a number in their summary that their text lacks"),
+        ("invented", "got a name that is not in their text, which was left out"),
+    ):
+        if places := [each.item.place for each in predictions if each.details.get(detail)]:
+            yield f"{len(places)} of {len(predictions)} row(s) {what}. The first is {places[0]}."

@@ -1,0 +1,126 @@
+"""Finds named entities: an encoder tags each word, and a language model lists names that are then looked up."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from memtrader.llm.backend import Generation
+from memtrader.llm.client import Answer, Client
+from memtrader.llm.replies import InvalidReplyError, json_object, object_schema
+from memtrader.nlp.tags import Span, spans, tags_of
+from memtrader.prompts import Message, Templates
+from memtrader.text.examples import Examples, essence
+from memtrader.text.items import Item
+
+KINDS = {"people": "PER", "organizations": "ORG", "places": "LOC", "other_names": "MISC"}
+PIECE = 80
+"""The most words in one request."""
+MOST_NAMES = 12
+"""Of one kind in one request. A small model would otherwise repeat a name up to its output limit."""
+SCHEMA = object_schema({key: {"type": "array", "items": {"type": "string"}, "maxItems": MOST_NAMES} for key in KINDS})
+Names = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    tags: list[str]
+    invented: list[str]
+    """Names that the model gave and that the text lacks."""
+
+
+@dataclass(frozen=True)
+class Recognizer:
+    client: Client
+    templates: Templates
+    examples: Examples | None = None
+
+    def read(self, items: Sequence[Item]) -> list[Answer[Finding]]:
+        if self.client.is_encoder:
+            requests = [Generation((Message("user", json.dumps(item.words)),)) for item in items]
+            return self.client.write_json(
+                "entities", requests, [lambda text: Finding(json.loads(text), [])] * len(items)
+            )
+        shown = self.examples.for_each(items) if self.examples else [[] for _ in items]
+        pieces = [list(_pieces(item)) for item in items]
+        requests = [self._request(piece, own) for each, own in zip(pieces, shown, strict=True) for piece in each]
+        answers = iter(self.client.write_json("entities", requests, [_names] * len(requests)))
+        return [_joined(each, [next(answers) for _ in each]) for each in pieces]
+
+    def _request(self, piece: Item, examples: Sequence[Item]) -> Generation:
+        openings = [next(_pieces(example)) for example in examples]
+        answered = [(example.text, _as_reply(example)) for example in openings]
+        return Generation(self.templates.prompt("entities", text=piece.text, examples=answered), SCHEMA)
+
+
+def with_and_without_entities(items: Sequence[Item]) -> list[list[Item]]:
+    """The two groups from which examples are picked."""
+    groups = ([item for item in items if bool(spans(item.tags)) == has_some] for has_some in (True, False))
+    return [group for group in groups if group]
+
+
+def _pieces(item: Item) -> Iterator[Item]:
+    """They end with a sentence where they can."""
+    start, words = 0, item.words
+    if len(words) <= PIECE:
+        yield item
+        return
+    while start < len(words):
+        end = start + PIECE
+        if end < len(words):
+            end = next(
+                (n + 1 for mark in ".;," for n in range(end - 1, start + PIECE // 4, -1) if words[n] == mark), end
+            )
+        yield replace(item, text=" ".join(words[start:end]), words=words[start:end], tags=item.tags[start:end])
+        start = end
+
+
+def _as_reply(example: Item) -> str:
+    found = [(kind, " ".join(example.words[start:end])) for kind, start, end in spans(example.tags)]
+    lists = {key: list(dict.fromkeys(name for own, name in found if own == kind)) for key, kind in KINDS.items()}
+    return json.dumps(lists, ensure_ascii=False)
+
+
+def _names(text: str) -> Names:
+    reply = json_object(text)
+    lists = [reply.get(key, []) for key in KINDS]
+    is_listed = all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in lists)
+    if not is_listed or not reply.keys() & KINDS.keys():
+        raise InvalidReplyError(f"the reply must have the keys {', '.join(KINDS)}, each with a list of names")
+    return [(kind, name) for kind, names in zip(KINDS.values(), lists, strict=True) for name in names if name.strip()]
+
+
+def _joined(pieces: Sequence[Item], answers: Sequence[Answer[Names]]) -> Answer[Finding]:
+    exchanges = tuple(exchange for answer in answers for exchange in answer.exchanges)
+    if problem := next((answer.problem for answer in answers if answer.problem), None):
+        return Answer(None, exchanges, problem)
+    parts = [_located(piece.words, answer.value or []) for piece, answer in zip(pieces, answers, strict=True)]
+    return Answer(Finding([t for p in parts for t in p.tags], [n for p in parts for n in p.invented]), exchanges)
+
+
+def _located(words: Sequence[str], names: Names) -> Finding:
+    """Every place where a name stands. Of names that overlap, the longest wins, and then the first."""
+    plain, found, taken, invented = list(map(essence, words)), [], set[int](), []
+    for kind, name in sorted(names, key=lambda pair: -len(pair[1])):
+        bare = "".join(name.split())
+        # Case tells Target from a target, so it counts wherever the model has kept it.
+        tries = (
+            (side, form) for side, own in ((words, bare), (plain, essence(name))) for form in (own, own.rstrip("."))
+        )
+        places: list[tuple[int, int]] = next(filter(None, (list(_places(*each)) for each in tries)), [])
+        invented += [] if places or essence(name) in "".join(plain) else [name]
+        for start, end in places:
+            if taken.isdisjoint(range(start, end)):
+                taken.update(range(start, end))
+                found.append(Span(kind, start, end))
+    return Finding(tags_of(found, len(words)), list(dict.fromkeys(invented)))
+
+
+def _places(words: Sequence[str], name: str) -> Iterator[tuple[int, int]]:
+    for start in range(len(words)):
+        joined = ""
+        for end in range(start, len(words)):
+            joined += words[end]
+            if joined == name:
+                yield start, end + 1
+            if not name.startswith(joined) or joined == name:
+                break

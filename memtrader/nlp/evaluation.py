@@ -1,0 +1,157 @@
+"""Scores a model's answers on a file, beside the trivial baseline."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import Any
+
+from memtrader.config import Config
+from memtrader.config.workbench import OnProgress, open_workbench
+from memtrader.errors import DataError
+from memtrader.llm.extras import require
+from memtrader.llm.meter import Usage
+from memtrader.nlp.answering import Answers, Prediction, Prompting, answer, overlap
+from memtrader.nlp.bertscore import BertScorer
+from memtrader.nlp.metrics import Scores, interval, score_entities, score_labels, score_summaries
+from memtrader.nlp.tags import OUTSIDE
+from memtrader.tables.cells import text_of
+from memtrader.tables.columns import plain_name
+from memtrader.text.figures import unsupported_numbers
+from memtrader.text.items import Item, tags_in
+from memtrader.text.tasks import Classification, Recognition, Summarization, Task
+
+LEAD_WORDS = 20
+FEW_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: str
+    model: str
+    rows: int
+    unanswered: int
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]]
+    baseline: str
+    baseline_metrics: dict[str, float]
+    lead_intervals: dict[str, list[float]]
+    """Of the model's figure less the baseline's, on the same rows."""
+    main_metric: str
+    details: dict[str, Any]
+    usage: Usage
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `text evaluate --json` prints."""
+        return {key: value for key, value in asdict(self).items() if key != "details"} | self.details
+
+
+def sample_of(items: Sequence[Item], size: int | None, seed: int) -> list[Item]:
+    """In the file's order. A larger sample holds the smaller one, whose replies the cache then has."""
+    places = random.Random(seed).sample(range(len(items)), len(items))
+    return [items[n] for n in sorted(places[:size])]
+
+
+def evaluate_model(
+    config: Config,
+    task: Task,
+    items: Sequence[Item],
+    prompting: Prompting,
+    training: Sequence[Item],
+    bertscore: str,
+    progress: OnProgress,
+) -> tuple[Evaluation, Answers]:
+    _prepare(task, bertscore)
+    with open_workbench(config, progress) as bench:
+        answers = answer(bench, task, items, prompting, training)
+        answers.warnings.extend(overlap(config.llm.model, items, training))
+        return _evaluate(task, config.llm.model, answers, bench.usage(), bertscore), answers
+
+
+def evaluate_column(column: str, task: Task, items: Sequence[Item], bertscore: str) -> tuple[Evaluation, Answers]:
+    _prepare(task, bertscore)
+    answers = _answers_in(column, task, items)
+    return _evaluate(task, f"the column {column}", answers, Usage(), bertscore), answers
+
+
+def _prepare(task: Task, bertscore: str) -> None:
+    """What scoring lacks should show before the model's long work."""
+    require("eval", what="Scoring answers")
+    if isinstance(task, Summarization):
+        _bert_scorer(bertscore)
+
+
+def _answers_in(column: str, task: Task, items: Sequence[Item]) -> Answers:
+    """Answers that the file already holds. One that is blank, or no label, is wrong."""
+    headings = [heading for item in items for heading in item.record if plain_name(heading) == plain_name(column)]
+    if not headings:
+        raise items[0].place.error(f"there is no column {column}. It has {', '.join(items[0].record)[:200]}.")
+    column = column if column in headings else headings[0]
+
+    def read(item: Item) -> Prediction:
+        written = item.record.get(column)
+        value: Any = text_of(written) or None
+        if isinstance(task, Classification):
+            value = task.label_of(value or "")
+        elif isinstance(task, Recognition):
+            try:
+                value = tags_in(item, written)
+            except DataError:
+                value = None
+        return Prediction(item, value, None if value else "it cannot be read")
+
+    predictions = list(map(read, items))
+    odd = [each.item.place for each in predictions if each.problem]
+    return Answers(predictions, [f"{len(odd)} answer(s) cannot be read. The first is {odd[0]}."] if odd else [])
+
+
+def _evaluate(task: Task, model: str, answers: Answers, usage: Usage, bertscore: str) -> Evaluation:
+    items, said = [each.item for each in answers.predictions], [each.value for each in answers.predictions]
+    truth, warnings = [item.answer for item in items], list(answers.warnings)
+    details: dict[str, Any] = {}
+    if isinstance(task, Classification):
+        commonest, labels = Counter(truth).most_common(1)[0][0], list(task.labels)
+        baseline, main = f"always {commonest}", "f1_weighted"
+        scores, floor = (score_labels(truth, own, labels) for own in (said, [commonest] * len(items)))
+        details = {"recalibrated": answers.recalibrated}
+        if len(given := set(said) - {None}) == 1 and len(set(truth)) > 1:
+            warnings.append(f"The model gave one answer, {given.pop()}, whatever the text.")
+    elif isinstance(task, Recognition):
+        baseline, main, tags = "no entities", "entity_f1", [item.tags for item in items]
+        scores, floor = (score_entities(tags, own) for own in (said, [[OUTSIDE] * len(own) for own in tags]))
+    else:
+        baseline, main = f"the first {LEAD_WORDS} words", "rouge1"
+        openings = [" ".join(item.text.split()[:LEAD_WORDS]) for item in items]
+        scores, floor = (_summary_scores(truth, own, bertscore) for own in (said, openings))
+        flagged = (unsupported_numbers(own or "", item.text) for own, item in zip(said, items, strict=True))
+        details = {"with_unsupported_numbers": sum(map(bool, flagged))}
+    if len(items) < FEW_ROWS:
+        warnings.append(f"With fewer than {FEW_ROWS} rows, the intervals are too narrow to trust.")
+    ours, theirs = scores.resampled(), floor.resampled()
+    return Evaluation(
+        task=task.name,
+        model=model,
+        rows=len(items),
+        unanswered=said.count(None),
+        metrics=scores.metrics,
+        intervals={name: interval(ours[name]) for name in scores.metrics},
+        baseline=baseline,
+        baseline_metrics=floor.metrics,
+        lead_intervals={name: interval(ours[name] - theirs[name]) for name in scores.metrics},
+        main_metric=main,
+        details=scores.details | details,
+        usage=usage,
+        warnings=warnings,
+    )
+
+
+@lru_cache(maxsize=1)
+def _bert_scorer(model: str) -> BertScorer | None:
+    return None if model == "none" else BertScorer(model)
+
+
+def _summary_scores(truth: Sequence[str], answers: Sequence[str | None], bertscore: str) -> Scores:
+    scorer = _bert_scorer(bertscore)
+    return score_summaries(truth, answers, scorer.f1(truth, answers) if scorer else None)

@@ -1,0 +1,123 @@
+"""The FinLLM challenge's Data Leakage Test: has a model seen the test texts?"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memtrader.config import Config
+from memtrader.config.workbench import OnProgress, Workbench, open_workbench
+from memtrader.errors import ConfigError, DataError, ModelError
+from memtrader.llm.backend import Scoring, ScoringBackend
+from memtrader.llm.backends import open_backend
+from memtrader.llm.config import ENCODER, split_model
+from memtrader.nlp.metrics import RESAMPLES, interval
+from memtrader.text.examples import essence
+from memtrader.text.items import Item
+from memtrader.text.sentences import opening
+
+REFERENCES = ("transformers:distilbert/distilgpt2", "transformers:openai-community/gpt2")
+CLEARLY = 0.9
+"""Honest models differ a little in their ratio. On enough texts, the interval alone would flag that."""
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Measure:
+    model: str
+    train_perplexity: float
+    test_perplexity: float
+    dlt: float
+    """The second less the first. Lower is more suspicious."""
+    dlt_interval: list[float]
+    ratio: float
+    """Of the geometric means, test over train. Unlike the difference, it has one scale for all models."""
+    ratio_interval: list[float]
+    suspicious: bool | None
+    """Whether its ratio is clearly below every reference's. None for a reference, and where there is none."""
+
+
+@dataclass(frozen=True)
+class Leakage:
+    train_rows: int
+    test_rows: int
+    model: Measure
+    references: list[Measure]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `text leakage --json` prints."""
+        whole = asdict(self)
+        return {**whole.pop("model"), **whole}
+
+
+def check_leakage(
+    config: Config,
+    references: Sequence[str],
+    train: Sequence[Item],
+    test: Sequence[Item],
+    max_tokens: int,
+    progress: OnProgress,
+) -> Leakage:
+    unserved = {"llm.base_url": None, "llm.options": None}
+    others = [model for model in dict.fromkeys(references) if model != config.llm.model]
+    configs = [config, *(config.with_settings(unserved | {"llm.model": model}) for model in others)]
+    for llm in (each.llm for each in configs):
+        if not isinstance(open_backend(llm), ScoringBackend) or split_model(llm.model)[0] == ENCODER:
+            raise ConfigError(
+                f"{llm.model} cannot score a text: it gives no probability for words that it did not write. "
+                "The leakage test needs a language model that runs in this process, as transformers:NAME or vllm:NAME."
+            )
+    sides = [[opening(item.text, max_tokens) for item in side if item.text] for side in (train, test)]
+    if not all(sides):
+        raise DataError(f"No row of the {'test' if sides[0] else 'training'} file has a text.")
+    losses = []
+    for each in configs:
+        with open_workbench(each, progress) as bench:
+            losses.append([_losses(bench, side) for side in sides])
+    ratios = [np.exp(_resampled(test, 1) - _resampled(train, 0)) for train, test in losses]
+    flags = [all(interval(ratios[0] / other)[1] < CLEARLY for other in ratios[1:]) if others else None]
+    measures = [
+        _measure(each.llm.model, own[0], own[1], ratio, flag)
+        for each, own, ratio, flag in zip(configs, losses, ratios, flags + [None] * len(others), strict=True)
+    ]
+    return Leakage(len(sides[0]), len(sides[1]), measures[0], measures[1:], _warnings(train, test, max_tokens))
+
+
+def _losses(bench: Workbench, texts: Sequence[str]) -> Array:
+    """Each text's mean negative log-probability for a token, which is the logarithm of its perplexity."""
+    replies = [
+        exchange.reply
+        for batch in bench.in_batches(bench.config.llm.model, texts)
+        for exchange in bench.client.score("leakage", [Scoring((), (text,)) for text in batch])
+    ]
+    if not all(reply.output_tokens for reply in replies):
+        raise ModelError(f"{bench.config.llm.model} found no token to score in one of the texts.")
+    return np.array([-reply.log_probabilities[0] / reply.output_tokens for reply in replies])
+
+
+def _measure(model: str, train: Array, test: Array, ratios: Array, suspicious: bool | None) -> Measure:
+    before, after = float(np.exp(train).mean()), float(np.exp(test).mean())
+    differences = _resampled(np.exp(test), 1) - _resampled(np.exp(train), 0)
+    ratio = float(np.exp(test.mean() - train.mean()))
+    return Measure(model, before, after, after - before, interval(differences), ratio, interval(ratios), suspicious)
+
+
+def _resampled(values: Array, seed: int) -> Array:
+    """Every model draws the same texts."""
+    random = np.random.default_rng(seed)
+    return np.array([random.choice(values, len(values)).mean() for _ in range(RESAMPLES)])
+
+
+def _warnings(train: Sequence[Item], test: Sequence[Item], max_tokens: int) -> list[str]:
+    known, every = {essence(item.text) for item in train if item.text}, (*train, *test)
+    counts = {
+        "row(s) have no text, and were left out": sum(not item.text for item in every),
+        "text(s) are longer than --max-tokens, so only their opening was scored": sum(
+            opening(item.text, max_tokens) != item.text for item in every
+        ),
+        "test text(s) are in the training file too": sum(essence(item.text) in known for item in test),
+    }
+    return [f"{count} {what}." for what, count in counts.items() if count]

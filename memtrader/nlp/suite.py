@@ -1,0 +1,140 @@
+"""Several models over several test sets, as a TOML file lists them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from memtrader.config import Config, Settings
+from memtrader.config.workbench import OnProgress, model_named
+from memtrader.errors import ConfigError, InputError, ModelError
+from memtrader.nlp.answering import Prompting, read_training
+from memtrader.nlp.bertscore import CHALLENGE_MODEL
+from memtrader.nlp.evaluation import Evaluation, evaluate_model, sample_of
+from memtrader.settings import Section, explain
+from memtrader.tables.files import read_toml
+from memtrader.tables.hub import PREFIX
+from memtrader.text.items import Item, read_items
+from memtrader.text.sources import Layout
+from memtrader.text.tasks import Summarization, Task, task_named
+
+FORMAT = 1
+
+
+class Entrant(Prompting):
+    name: str = Field(min_length=1)
+    model: str = Field(min_length=1)
+    """`{set}` stands for a set's name, so that each can have its own fine-tuned folder."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    sample: int | None = Field(None, ge=1)
+    sets: tuple[str, ...] = ()
+    """Only these."""
+
+
+class Trial(Section):
+    name: str = Field(min_length=1)
+    task: str
+    file: str
+    train: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    sheet: str | None = None
+    sample: int | None = Field(None, ge=1)
+
+
+class Plan(Section):
+    models: list[Entrant] = Field(min_length=1)
+    sets: list[Trial] = Field(min_length=1)
+    sample: int | None = Field(None, ge=1)
+    seed: int = Field(0, ge=0)
+    bertscore: str = CHALLENGE_MODEL
+
+    @model_validator(mode="after")
+    def _names_are_clear(self) -> Self:
+        for names in ([model.name for model in self.models], [trial.name for trial in self.sets]):
+            if twice := next((name for name in names if names.count(name) > 1), None):
+                raise ValueError(f"the name {twice} is used twice")
+        if unknown := {name for model in self.models for name in model.sets} - {trial.name for trial in self.sets}:
+            raise ValueError(f"no set is called {min(unknown)}")
+        return self
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: str
+    set: str
+    evaluation: Evaluation | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    models: list[str]
+    sets: list[str]
+    cells: list[Cell]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `text evaluate SUITE --json` prints."""
+        cells = [vars(cell) | {"evaluation": cell.evaluation and cell.evaluation.to_dict()} for cell in self.cells]
+        return {"format": FORMAT, **vars(self), "cells": cells}
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    trial: Trial
+    task: Task
+    items: list[Item]
+    training: list[Item]
+
+
+def run_suite(path: Path, config: Config, settings: Settings, sample: int | None, progress: OnProgress) -> Suite:
+    """Every file and setting is checked before a model is asked. A model that then fails leaves the others going."""
+    try:
+        plan = Plan.model_validate(read_toml(path))
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {explain(error, Plan)}") from None
+    sets = [_load(trial, path.parent) for trial in plan.sets]
+    pairs = [(model, each) for model in plan.models for each in sets if _applies(model, each)]
+    configs = [_config(path, config, settings, model, each) for model, each in pairs]
+    cells = []
+    for (model, each), own in zip(pairs, configs, strict=True):
+
+        def report(_: str, done: int, total: int, what: str = f"{model.name} on {each.trial.name}") -> None:
+            progress(what, done, total)
+
+        sizes = [size for size in (sample, plan.sample, model.sample, each.trial.sample) if size]
+        items = sample_of(each.items, min(sizes, default=None), plan.seed)
+        training = each.training if model.examples else []
+        try:
+            found = evaluate_model(own, each.task, items, model, training, plan.bertscore, report)[0]
+            cells.append(Cell(model.name, each.trial.name, found, None))
+        except (ModelError, InputError) as error:
+            cells.append(Cell(model.name, each.trial.name, None, str(error)))
+    return Suite(path.stem, [model.name for model in plan.models], [trial.name for trial in plan.sets], cells)
+
+
+def _load(trial: Trial, folder: Path) -> _Loaded:
+    def located(source: str) -> str:
+        return source if source.startswith(PREFIX) else str(folder / Path(source).expanduser())
+
+    task, layout = task_named(trial.task, folder), Layout(trial.text_column, trial.label_column, trial.sheet)
+    items = read_items(located(trial.file), task, layout, answered=True)
+    return _Loaded(trial, task, items, read_training(trial.train and located(trial.train), task, layout))
+
+
+def _applies(model: Entrant, each: _Loaded) -> bool:
+    """Summaries are written without examples."""
+    is_wanted = not model.sets or each.trial.name in model.sets
+    return is_wanted and not (model.examples and isinstance(each.task, Summarization))
+
+
+def _config(path: Path, config: Config, settings: Settings, model: Entrant, each: _Loaded) -> Config:
+    try:
+        if model.examples and not each.training:
+            raise ConfigError(f"it shows examples, but the set {each.trial.name} has no train file.")
+        name = model_named(model.model.replace("{set}", each.trial.name), path.parent)
+        return config.with_settings({**model.settings, "llm.model": name}).with_settings(settings)
+    except ConfigError as error:
+        raise ConfigError(f"{path}, model {model.name}: {error}") from None

@@ -1,0 +1,98 @@
+"""A suite's results in the terminal, and as a page with a plot."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import RenderableType
+
+from memtrader.files import replace_file
+from memtrader.nlp.evaluation import Evaluation
+from memtrader.nlp.suite import Cell, Suite
+from memtrader.nlp.views import METRICS
+from memtrader.report.answer_files import write_rows
+from memtrader.report.page.templates import template
+from memtrader.terminal import between, figures_table, printable
+
+PAGE = "suite.html"
+
+
+def suite_view(suite: Suite, metric: str | None, folder: Path) -> Iterator[RenderableType]:
+    headings, *rows = _grid(suite, metric)
+    yield figures_table(headings, rows)
+    yield "In brackets: the 95% interval. * is clearly above the trivial baseline on the same rows."
+    yield printable(f"The plot is in {folder / PAGE}, and every metric in {folder / 'suite.csv'}.")
+
+
+def suite_warnings(suite: Suite) -> list[str]:
+    return [
+        f"{cell.model} on {cell.set}: {warning}"
+        for cell in suite.cells
+        for warning in (cell.evaluation.warnings if cell.evaluation else [f"failed. {cell.error}"])
+    ]
+
+
+def write_suite(suite: Suite, metric: str | None, folder: Path) -> None:
+    headings, *rows = _grid(suite, metric)
+    panels = []
+    for name in suite.sets:
+        if found := {cell.model: cell.evaluation for cell in suite.cells if cell.set == name and cell.evaluation}:
+            shown = _metric(next(iter(found.values())), metric)
+            panels.append({"name": name, "metric": shown, "title": METRICS[shown], "evaluations": found})
+    page = template(Path(__file__).with_name("suite.html.j2")).render(
+        suite=suite,
+        headings=headings,
+        rows=rows,
+        panels=panels,
+        warnings=suite_warnings(suite),
+        least=-(metric == "mcc"),
+    )
+    replace_file(folder / PAGE, page)
+    replace_file(folder / "suite.json", json.dumps(suite.to_dict(), indent=1) + "\n")
+    write_rows([line for cell in suite.cells for line in _lines(cell)], folder / "suite.csv")
+
+
+def _metric(found: Evaluation, wanted: str | None) -> str:
+    """Word accuracy says next to nothing about entities, so it is never their one figure."""
+    fits = wanted in found.metrics and (wanted, found.main_metric) != ("accuracy", "entity_f1")
+    return wanted if wanted and fits else found.main_metric
+
+
+def _grid(suite: Suite, wanted: str | None) -> list[list[str]]:
+    grid = [["Set", "Baseline", *suite.models]]
+    for name in suite.sets:
+        cells = {cell.model: cell for cell in suite.cells if cell.set == name}
+        scored = [cell.evaluation for cell in cells.values() if cell.evaluation]
+        label, baseline, rows = name, "", 0
+        if scored:
+            fullest = max(scored, key=lambda found: found.rows)
+            metric, rows = _metric(fullest, wanted), fullest.rows
+            label, baseline = f"{name}\n{METRICS[metric]}, {rows:,} rows", f"{fullest.baseline_metrics[metric]:.3f}"
+        grid.append([label, baseline, *(_figure(cells.get(model), wanted, rows) for model in suite.models)])
+    return grid
+
+
+def _figure(cell: Cell | None, wanted: str | None, rows: int) -> str:
+    if not cell or not (found := cell.evaluation):
+        return "failed" if cell else ""
+    metric = _metric(found, wanted)
+    mark, sample = "*" * (found.lead_intervals[metric][0] > 0), ""
+    if found.rows != rows:
+        sample = f"\n{found.rows:,} rows, baseline {found.baseline_metrics[metric]:.2f}"
+    return f"{found.metrics[metric]:.3f}{mark}\n({between(found.intervals[metric], '.2f')}){sample}"
+
+
+def _lines(cell: Cell) -> Iterator[dict[str, object]]:
+    if not (found := cell.evaluation):
+        yield {"model": cell.model, "set": cell.set, "error": cell.error}
+        return
+    for metric, value in found.metrics.items():
+        low, high = found.intervals[metric]
+        figures = {
+            "metric": metric,
+            "value": value,
+            "low": low,
+            "high": high,
+            "baseline": found.baseline_metrics[metric],
+        }
+        yield {"model": cell.model, "set": cell.set, "rows": found.rows, "unanswered": found.unanswered, **figures}

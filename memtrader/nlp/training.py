@@ -1,0 +1,129 @@
+"""Makes the folder of a fine-tuned encoder, and reads what it records."""
+
+import hashlib
+import json
+import logging
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from memtrader.errors import ConfigError, DataError
+from memtrader.files import cache_folder
+from memtrader.llm.cache import content_key
+from memtrader.llm.config import ENCODER, split_model
+from memtrader.llm.extras import require
+from memtrader.llm.hub import revision
+from memtrader.nlp.recipe import Recipe
+from memtrader.nlp.tags import spans
+from memtrader.text.examples import essence
+from memtrader.text.items import Item
+from memtrader.text.tasks import Classification, Recognition, Task
+
+if TYPE_CHECKING:
+    from memtrader.config.workbench import OnProgress
+
+RECORD = "finetune.json"
+FORMAT = 1
+log = logging.getLogger(__name__)
+
+
+def train(
+    task: Task, rows: Sequence[Item], recipe: Recipe, out: Path, on_cpu: bool, progress: "OnProgress"
+) -> dict[str, Any]:
+    """The folder appears whole or not at all. Until then, each finished epoch is kept in the cache folder."""
+    items = [item for item in rows if item.text]
+    labels = _labels(task, items)
+    if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(Path.cwd())):
+        raise ConfigError(f"{out} already exists and is never overwritten. Choose another --out.")
+    require("local", "eval", what="Fine-tuning")
+    from memtrader.nlp.finetune import finetune
+
+    lessons = [(item.text, dict(item.context), item.answer, item.tags) for item in items]
+    key = content_key(recipe.model_dump(), revision(recipe.encoder, "config.json"), labels, lessons)
+    checkpoints, target = cache_folder() / "finetune" / key[:16], out.resolve()
+    draft = target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}")
+    checkpoints.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.mkdir(parents=True)
+        with FileLock(checkpoints.with_suffix(".lock")):
+            if any(checkpoints.glob("checkpoint-*")):
+                log.info("Going on from the last epoch that was finished.")
+            training = finetune(items, labels, recipe, draft, checkpoints, on_cpu, partial(progress, "training"))
+            found = {"task": task.name, "labels": labels, "recipe": recipe.model_dump(), **asdict(training)}
+            definition = task.model_dump() if isinstance(task, Classification) else None
+            record = {
+                "format": FORMAT,
+                **found,
+                "definition": definition,
+                "texts": sorted(set(map(fingerprint, items))),
+            }
+            (draft / RECORD).write_text(json.dumps(record) + "\n", encoding="utf-8")
+            if target.exists():
+                target.rmdir()
+            draft.rename(target)
+            shutil.rmtree(checkpoints, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    warnings = list(_warnings(rows, labels or (), training.shortened_rows))
+    if training.validation_scores[training.kept_epoch - 1] <= training.constant_score:
+        warnings.append("It does no better than a constant answer. Try more --epochs or a higher --learning-rate.")
+    return {"model": str(out), **found, "warnings": warnings}
+
+
+def fingerprint(item: Item) -> str:
+    return hashlib.sha256(essence(" ".join([*item.context.values(), item.text])).encode(errors="replace")).hexdigest()[
+        :12
+    ]
+
+
+def trained_on(model: str) -> set[str]:
+    """The fingerprints of the texts that a model was fine-tuned on, as far as its folder tells."""
+    return set(_record(model).get("texts", ()))
+
+
+def trained_for(model: str) -> Task | None:
+    if not (record := _record(model)):
+        return None
+    return Classification(**record["definition"]) if record["definition"] else Recognition()
+
+
+def _record(model: str) -> dict[str, Any]:
+    provider, name = split_model(model)
+    path = Path(name, RECORD)
+    if provider != ENCODER or not path.is_file():
+        return {}
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        is_later = record["format"] > FORMAT
+    except (ValueError, TypeError, KeyError) as error:
+        raise DataError(f"{path} is damaged ({error}). Delete it, and name the task with --task.") from error
+    if is_later:
+        raise DataError(f"{path} was written by a later version of memtrader. Upgrade to use it.")
+    return record
+
+
+def _labels(task: Task, items: Sequence[Item]) -> list[str] | None:
+    if isinstance(task, Recognition):
+        if not any(spans(item.tags) for item in items):
+            raise DataError("The file marks no entity, so there is nothing to learn.")
+        return None
+    if not isinstance(task, Classification):
+        raise ConfigError("An encoder can learn to classify or to find entities, but not to summarize.")
+    if len({item.answer for item in items}) < 2:
+        raise DataError("The file's texts need at least two different labels, or there is nothing to learn.")
+    return list(task.labels)
+
+
+def _warnings(rows: Sequence[Item], labels: Sequence[str], shortened: int) -> Iterator[str]:
+    if empty := [item.place for item in rows if not item.text]:
+        yield f"{len(empty)} row(s) have no text, and were left out. The first is {empty[0]}."
+    if unseen := [label for label in labels if label not in {item.answer for item in rows}]:
+        yield f"No text is labelled {' or '.join(unseen)}, so the model will hardly ever answer so."
+    if shortened:
+        yield f"{shortened} row(s) were too long, so only their opening was read."

@@ -1,1 +1,0 @@
-"""Tests of a result: the audit, ablations, what moved a decision, and sweeps."""

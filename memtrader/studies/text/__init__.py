@@ -1,1 +1,0 @@
-"""The `text` commands: a model labels, tags or summarizes a file, and its answers are scored."""

@@ -1,0 +1,38 @@
+"""What the terminal's views share. Outside text stays text in them."""
+
+import re
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+PIPED_WIDTH = 120
+STYLES = {"buy": "green", "sell": "red", "hold": "", "failed": "bold reverse red"}
+
+
+def printable(text: str) -> str:
+    """With control characters, terminal escapes among them, spelled out."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """A console that reads no markup or emoji codes in what it prints."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, PIPED_WIDTH)
+    return console
+
+
+def figures_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    first, *others = map(printable, headings)
+    columns = (Column(heading, justify="right", overflow="fold") for heading in others)
+    table = Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    return table
+
+
+def between(bounds: Sequence[float], form: str = ".3f") -> str:
+    return f"{bounds[0]:{form}} to {bounds[1]:{form}}"

@@ -1,0 +1,182 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from memtrader.earnings_rl import ppo
+from memtrader.earnings_rl.prepared import load_calls, save_calls
+from memtrader.earnings_rl.training import training_calls
+from tests.hostile import HOSTILE
+from tests.live_calls import planted
+from tests.texts import tiny_encoder
+
+POLICIES = ("mlp", "gru", "transformer")
+BRIEF = ("--steps", 256, "--rollout", 128, "--epochs", 2)
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return tiny_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="module")
+def calls(tmp_path_factory):
+    return planted(tmp_path_factory.mktemp("calls"), delay=0, count=30)
+
+
+@pytest.fixture
+def train(cli, encoder, calls):
+    return lambda out, *options, calls=calls: cli("calls", "train", calls, "--out", out, "--encoder", encoder, *options)
+
+
+@pytest.fixture
+def evaluate(cli):
+    def run(*arguments):
+        done = cli("calls", "evaluate", "--sentiment-model", "none", *arguments, "--json")
+        assert done.status == 0, done.err
+        return json.loads(done.out)
+
+    return run
+
+
+def test_all_three_policies_beat_random_on_held_out_calls_with_a_planted_cue(train, evaluate):
+    for policy in POLICIES:
+        train(policy, "--policy", policy, "--steps", 2048, "--rollout", 512)
+    found = evaluate(*POLICIES)
+    assert found["calls"] == [f"VELQ-{day}" for day in range(24, 30)]
+    for own in found["policies"]:
+        assert min(own["leads"]["random"]["low"], own["leads"]["buy_and_hold"]["low"], own["mean_return"]["low"]) > 0.01
+
+
+def test_the_gru_and_the_transformer_beat_the_mlp_where_the_cue_pays_three_sentences_later(train, evaluate, tmp_path):
+    delayed = planted(tmp_path, delay=3, count=40)
+    # Later rewards are only noise to a step here, and with them the result hangs on the processor's last digits.
+    options = ("--context", 0, "--gamma", 0, "--steps", 4096, "--rollout", 512)
+    for policy in POLICIES:
+        train(policy, "--policy", policy, *options, calls=delayed)
+    mlp, *others = (own["returns"][0] for own in evaluate(*POLICIES)["policies"])
+    for returns in others:
+        assert sum(returns) / len(returns) > sum(mlp) / len(mlp) + 0.025
+
+
+def test_a_seed_repeats_its_policy_and_seeds_are_pooled(train, evaluate):
+    for name, seed in {"a": 0, "b": 0, "c": 1}.items():
+        train(name, *BRIEF, "--policy", "gru", "--seed", seed)
+    a, b, c = (Path(name, "policy.safetensors").read_bytes() for name in "abc")
+    assert a == b != c
+    train("d", *BRIEF, "--policy", "gru", "--reward", "profit")
+    pooled, other = evaluate("a", "c", "d")["policies"]
+    assert (pooled["seeds"], len(pooled["returns"]), other["seeds"]) == ([0, 1], 2, [0])
+    assert (pooled["name"].endswith("reward shaped"), other["name"].endswith("reward profit")) == (True, True)
+
+
+def test_a_stopped_training_goes_on_from_its_checkpoint(train, cli, monkeypatch):
+    update, starts = ppo._update, []
+
+    def interrupted(model, steps):
+        starts.append({name: value.clone() for name, value in ppo._state(model).items()})
+        if len(starts) == 2:
+            raise KeyboardInterrupt
+        return update(model, steps)
+
+    monkeypatch.setattr(ppo, "_update", interrupted)
+    assert "goes on from the last checkpoint" in train("policy", *BRIEF).err
+    assert "not finished" in cli("calls", "evaluate", "policy").err
+    assert "unfinished training with --seed 0" in train("policy", *BRIEF, "--seed", 1).err
+    found = json.loads(train("policy", *BRIEF, "--json").out)
+    assert (found["resumed_at"], [each["steps"] for each in found["updates"]]) == ([128], [128, 256])
+    assert starts[1].keys() == starts[2].keys() > starts[0].keys()
+    assert all(value.equal(starts[2][name]) for name, value in starts[1].items())
+    assert sorted(path.name for path in Path("policy").iterdir()) == ["policy.json", "policy.safetensors"]
+    assert "never overwritten" in train("policy", *BRIEF).err
+
+
+def test_only_calls_after_every_policys_training_are_scored(train, evaluate, cli):
+    for name, until in {"early": "2025-02-01", "late": "2025-02-26", "all": "2026-01-01"}.items():
+        train(name, *BRIEF, "--until", until)
+    assert len(evaluate("early")["calls"]) == 27
+    both = evaluate("early", "late")
+    assert (both["calls"], both["earlier_calls"], len(both["policies"])) == (["VELQ-28", "VELQ-29"], 28, 2)
+    done = cli("calls", "evaluate", "all")
+    assert (done.status, "None of the 30 call(s) begins after 2025-02-28" in done.err) == (2, True)
+
+
+def test_the_split_goes_by_time_and_never_inside_a_date(calls):
+    every = load_calls([calls])[:10]
+    days = dict(zip("jihgfedcba", [0, 1, 2, 3, 4, 5, 6, 7, 7, 9], strict=True))
+    save_calls(
+        [every[day].model_copy(update={"call": name, "ticker": name}) for name, day in days.items()],
+        Path("mixed"),
+        False,
+    )
+    assert [call.call for call in training_calls(load_calls([Path("mixed")]), None)] == list("jihgfed")
+
+
+def test_later_calls_change_nothing_that_is_learned(train, calls):
+    shutil.copytree(calls, "fewer", ignore=shutil.ignore_patterns("VELQ-2[4-9].json"))
+    train("a", *BRIEF)
+    train("b", *BRIEF, "--until", "2026-01-01", calls="fewer")
+    assert Path("a/policy.safetensors").read_bytes() == Path("b/policy.safetensors").read_bytes()
+
+
+def test_the_baselines_trade_by_the_same_account(train, evaluate, calls):
+    train("policy", *BRIEF, "--until", "2025-02-27")
+    call, fee = load_calls([calls])[-1], 0.002
+    fills = [*(call.bars.open[at] for at in call.fills), call.bars.close[-1]]
+    model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    found = evaluate("policy", "--cost-bps", 20, "--sentiment-model", f"encoder:{model}")["baselines"]
+    assert found["buy_and_hold"]["returns"] == [[pytest.approx(fills[-1] / fills[0] * (1 - fee) / (1 + fee) - 1)]]
+    growth = 1.0
+    for n, step in enumerate(call.steps):
+        growth *= fills[n + 1] / fills[n] if "rose" in step.text else 1
+    assert found["sentiment"]["before_costs"]["value"] == pytest.approx(growth - 1)
+    assert len(found["random"]["returns"]) == 10
+
+
+def test_the_page_replays_a_call_keeps_its_text_as_text_and_labels_estimates(train, calls, cli, visit):
+    *earlier, last = load_calls([calls])
+    first = last.sentences[0].model_copy(update={"text": HOSTILE, "speaker": HOSTILE, "estimated": True})
+    save_calls([*earlier, last.model_copy(update={"sentences": [first, *last.sentences[1:]]})], Path("own"), False)
+    train("policy", *BRIEF, calls="own")
+    printed = cli("calls", "evaluate", "policy", "--sentiment-model", "none").out
+    assert ("ESTIMATED TIMES: under 1%" in printed, "a margin of 240 s" in printed) == (True, True)
+    found = json.loads(Path("policy/evaluation.json").read_text())
+    page = visit(Path("policy/evaluation.html").resolve())
+    titles = ("Return of each call", "Replay of VELQ-29")
+    expect(page.locator("h2")).to_have_text([f"{title}, on estimated times" for title in titles])
+    expect(page.locator("#boxes rect")).to_have_count(3)
+    marks = page.locator("#chart a").evaluate_all("marks => marks.map(mark => mark.getAttribute('class'))")
+    assert marks == [step["action"] for step in found["replay"]["steps"]]
+    assert found["replay"]["steps"][-1]["gain"] == found["policies"][0]["returns"][0][-1]
+    page.locator("#chart a").nth(30).click()
+    expect(page.locator("tr:target")).to_contain_text(last.sentences[30].text)
+    expect(page.locator("#sentence-1")).to_contain_text("<script>")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--policy lstm", "--policy lstm cannot be used"),
+        ("--window 4", "--window is for --policy gru"),
+        ("--rollout 100", "multiple of both"),
+        ("--until 2020-01-01", "leaves no call to learn from"),
+        ("--until soon", "not a date"),
+    ],
+)
+def test_a_wrong_option_is_explained(train, options, message):
+    done = train("policy", *options.split())
+    assert (done.status, message in done.err, Path("policy").exists()) == (2, True, False)
+
+
+def test_damaged_weights_and_mismatched_policies_are_refused(train, cli):
+    train("policy", *BRIEF)
+    train("short", *BRIEF, "--allow-short")
+    assert "may sell short and others not" in cli("calls", "evaluate", "policy", "short").err
+    shutil.copytree("policy", "copy")
+    assert "are the same training" in cli("calls", "evaluate", "policy", "copy", "--sentiment-model", "none").err
+    assert "none of the test calls" in cli("calls", "evaluate", "policy", "--replay", "VELQ-00").err
+    Path("policy/policy.safetensors").write_bytes(b"cut")
+    done = cli("calls", "evaluate", "policy", "--sentiment-model", "none")
+    assert (done.status, "policy.safetensors is missing or damaged" in done.err) == (2, True)

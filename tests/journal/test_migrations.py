@@ -1,0 +1,45 @@
+import re
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from memtrader import RunFolderError, resume_run
+from memtrader.journal import formats
+from memtrader.journal.folder import RunFolder
+from tests.journals import contents, query
+
+
+@pytest.fixture(autouse=True)
+def _first_release(_own_cache_and_folder):
+    archive = Path(__file__).parents[1] / "releases" / "0.1.tar.xz"
+    subprocess.run(["tar", "-xf", archive, "./generate-finllm", "./stopped"], check=True)
+
+
+def schema(run):
+    rows = query(Path(run), "SELECT sql FROM sqlite_schema WHERE sql NOT NULL")
+    return sorted(" ".join(re.sub(r"--.*", "", sql).split()) for (sql,) in rows)
+
+
+def test_writing_migrates_a_journal_to_the_schema_of_a_new_one_and_keeps_its_rows():
+    old, before = Path("generate-finllm"), contents(Path("generate-finllm"))
+    with RunFolder(old).writing():
+        assert query(old, "PRAGMA user_version") == [(formats.FORMAT,)]
+    assert contents(old) == before
+    with closing(sqlite3.connect("journal.sqlite")) as new:
+        new.executescript(formats.SCHEMA.read_text())
+    assert schema(old) == schema("."), "a change to schema.sql needs the next script in migrations/"
+
+
+def test_a_migration_that_fails_leaves_the_format_before_it(monkeypatch):
+    scripts, last = shutil.copytree(formats.MIGRATIONS, Path("scripts")), formats.FORMAT
+    (scripts / f"{last + 1}.sql").write_text("DELETE FROM days; SELECT * FROM nowhere;")
+    monkeypatch.setattr(formats, "MIGRATIONS", scripts)
+    monkeypatch.setattr(formats, "FORMAT", last + 1)
+    before = contents(Path("stopped"))
+    with pytest.raises(RunFolderError, match="cannot be written"):
+        resume_run("stopped")
+    assert (contents(Path("stopped")), query(Path("stopped"), "PRAGMA user_version")) == (before, [(last,)])
