@@ -3,7 +3,7 @@
 import html
 import re
 
-from memtrader.market.markup import pieces
+from memtrader.market.markup import pieces, quick_to_parse
 from memtrader.text.sentences import sentences
 
 _TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", re.IGNORECASE)
@@ -31,7 +31,9 @@ def plain(text: str) -> str:
     if _TAG.search(text):
         from bs4 import BeautifulSoup
 
-        text = "".join(pieces(BeautifulSoup(text, "html.parser"), {"script", "style"}, _BREAKS, _BREAKS))
+        text = "".join(
+            pieces(BeautifulSoup(quick_to_parse(text), "html.parser"), {"script", "style"}, _BREAKS, _BREAKS)
+        )
     return _NOISE.sub(" ", html.unescape(text))
 
 

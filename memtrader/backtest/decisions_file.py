@@ -20,6 +20,7 @@ COLUMNS = {
     "action": ("action", "decision", "investmentdecision", "direction", "signal"),
     "ticker": ("ticker", "symbol", "stock", "asset", "instrument"),
     "made_at": ("madeat",),
+    "time": ("time", "timeofday"),
 }
 ACTIONS: dict[str, Action | None] = {
     **{action.value: action for action in Action},
@@ -27,7 +28,7 @@ ACTIONS: dict[str, Action | None] = {
     "failed": None,
 }
 _ORDER_TERMS = re.compile(
-    r"weight|size|quantity|qty|shares|units|lots|amount|notional|alloc|fraction|leverage|exposure|position|target"
+    r"weight|size|quantity|qty|shares|units|lots|amount|notional|alloc|fraction|pct|percent|leverage|exposure|position|target"
     r"|stop|takeprofit|limit|fillprice|entryprice"
 )
 
@@ -82,6 +83,9 @@ def _table(path: Path) -> tuple[dict[str, list[Cell]], tuple[str, ...]]:
         for name in COLUMNS:
             values = (record[heading] for heading in found.get(name, ()) if record[heading] is not None)
             table[name].append(Cell(place, next(values, "")))
+        day, clock = table["date"][-1], table["time"][-1]
+        if clock.text not in ("", day.text) and ":" not in day.text:
+            table["date"][-1] = Cell(place, f"{day.text} {clock.text}")
     return table, tuple(heading[:40] for heading in headings if _ORDER_TERMS.search(plain_name(heading)))
 
 

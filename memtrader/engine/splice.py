@@ -59,7 +59,10 @@ def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> se
         calendar.number(last) - first,
         calendar.decision_time(last, moment).isoformat(),
     ):
-        raise DataError(f"The calendar of {ticker} has changed since the run read it. Restore it in dataset.toml.")
+        raise DataError(
+            f"The calendar of {ticker} has changed since the run read it, by an edit or in a later version. Start a "
+            "new run, or name the one that this had under [calendars] in dataset.toml."
+        )
     return lived
 
 

@@ -16,7 +16,7 @@ from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout, ask_for_calendar
 from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
-from memtrader.market.reading.bar_days import EVENING
+from memtrader.market.reading.bar_days import ABROAD, EVENING
 from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
 from memtrader.market.reading.quotes import UNPRICED, UNREADABLE, UNSCALED
 from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNREVISED, UNTIMED
@@ -42,6 +42,7 @@ _OF_FLAWS = {
     UNCORRECTED: ("early_time", "if release 0.1 fetched this from Finnhub, its time is hours early. Fetch it again."),
     UNREVISED: ("no_date", "the time of the document's revision cannot be read, so it is left out."),
     UNSCALED: ("bad_value", "the open has no plain close to be adjusted by, and is left out."),
+    ABROAD: ("foreign_time", "the bar is stamped with the time of an exchange that is not New York's."),
     EVENING: ("retimed", "the bar is stamped with the evening on which it opened, and counts for the day after."),
 }
 
@@ -142,7 +143,7 @@ class _TickerCheck:
         bars, start = [by_day[day].bar for day in days], by_day[days[0]].place
         for day in days:
             self.coverage.count(day, "bars")
-        name = self.coverage.calendar = self._layout.settings.calendar_of(self._ticker, bars, EVENING in flaws.places)
+        name = self.coverage.calendar = self._layout.settings.calendar_of(self._ticker, bars, flaws.places)
         if problem := why_not_daily(bars):
             yield self._found(start, "not_daily", problem)
         elif name:

@@ -9,13 +9,15 @@ from pathlib import Path
 from memtrader.errors import DataError
 from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, periods_per_year
 from memtrader.market.documents import Document, Entry, Kind
+from memtrader.market.exchanges import NEW_YORK
 from memtrader.market.fetching.ledger import Ledger
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout, ask_for_calendar
 from memtrader.market.prices import Bar, Quote, one_a_day, why_not_daily
-from memtrader.market.reading.bar_days import EVENING
 from memtrader.market.reading.source import Source
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
+
+LONGEST_US_TICKER = 5
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Dataset:
         if ticker not in self._bars:
             flaws = Flaws()
             self._bars[ticker] = [quote.bar for quote in one_a_day(read_quotes(self._layout, ticker, flaws))]
-            self._calendars[ticker] = self.settings.calendar_of(ticker, self._bars[ticker], EVENING in flaws.places)
+            self._calendars[ticker] = self.settings.calendar_of(ticker, self._bars[ticker], flaws.places)
             self.warnings += flaws.warnings()
             if len(self._bars[ticker]) > 1 and self._is_still_trading(ticker):
                 day = self._bars[ticker].pop().day
@@ -158,6 +160,12 @@ class Dataset:
         calendar = self.calendar(ticker, min((d.day for d in documents if d.kind is not Kind.NEWS), default=date.max))
         if name == SEVEN_DAY != self.settings.calendar_of(ticker):
             self.warnings.append(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.")
+        is_assumed = name == NEW_YORK.calendar and not self.settings.calendar and ticker not in self.settings.calendars
+        if is_assumed and ticker.isalpha() and len(ticker) > LONGEST_US_TICKER:
+            self.warnings.append(
+                f"{ticker} is too long for an American ticker, but gets New York's hours. If it trades elsewhere, it "
+                "sees the future: name its calendar in dataset.toml."
+            )
         if extra := calendar.extra_days:
             self.warnings.append(
                 f"{ticker} has {len(extra)} bar(s) on days when {name} was closed, first on {extra[0]}. "

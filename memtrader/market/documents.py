@@ -81,6 +81,8 @@ class Entry(NamedTuple):
     url: str = ""
     corrected: date | datetime | None = None
     """When it really appeared, where its source is known to write an earlier time."""
+    as_written: "Entry | None" = None
+    """Before its text or its time was mended. A dataset that release 0.1 made has it so."""
 
     def as_corrected(self) -> "Entry":
         return self._replace(published=self.corrected, corrected=None) if self.corrected else self

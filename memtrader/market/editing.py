@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -20,11 +20,12 @@ from memtrader.market.flaws import Flaws
 from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout, ask_for_calendar
 from memtrader.market.merging import merge
 from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings, why_not_daily
+from memtrader.market.reading.bar_days import ABROAD
 from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
 from memtrader.tables.files import read_text
 
 RETIMED = (
-    "document(s) are in the dataset with another zone or revision time, and stay so. To change that, delete their "
+    "document(s) are in the dataset with another time, zone or ending, and stay so. To change that, delete their "
     "lines there and import again"
 )
 
@@ -105,12 +106,15 @@ class Edit:
                 self.quotes(ticker)
             self._quotes[ticker] = []
 
-    def add_quotes(self, ticker: str, quotes: Iterable[Quote], opens_in_the_evening: bool = False) -> None:
+    def add_quotes(self, ticker: str, quotes: Iterable[Quote], flaws: Collection[str] = ()) -> None:
         old, new, warnings = self.quotes(ticker), one_a_day(quotes), self.changes.warnings
         bars = [quote.bar for quote in new]
         given = self._settings.get(("calendars", ticker))
-        calendar = given or self.layout.settings.calendar_of(ticker, bars, opens_in_the_evening)
-        if calendar == FOREX:  # The stored bars have only dates, which would no longer tell.
+        calendar = given or self.layout.settings.calendar_of(ticker, bars, flaws)
+        # The stored bars have only dates, which would no longer tell.
+        if not calendar and ABROAD in flaws:
+            raise DataError(f"{new[0].place.path.name}: its {ABROAD}. {ask_for_calendar(ticker)}")
+        if calendar == FOREX:
             self.set_default("calendars", ticker, calendar)
         if problem := why_not_daily(bars):
             warnings.append(f"{ticker}: {problem}")
@@ -135,12 +139,12 @@ class Edit:
         if ticker not in self._seen:
             files = self.layout.document_files.get(ticker, [])
             stored = (old for path in files for old in read_entries(self.layout, ticker, path, Flaws()))
-            self._seen[ticker] = {mark for old in stored for mark in _marks(old.as_corrected())}
+            self._seen[ticker] = {mark for old in stored for mark in (*_marks(old), *_marks(old.as_corrected()))}
             self.changes.tickers.setdefault(ticker, Added())
-        entry = entry.as_corrected()
+        as_written, entry = entry.as_written or entry, entry.as_corrected()
         added, marks = self.changes.tickers[ticker], _marks(entry)
         added.covers(entry.day)
-        if not self._seen[ticker].isdisjoint(marks):
+        if not self._seen[ticker].isdisjoint(marks if as_written is entry else (*marks, *_marks(as_written))):
             added.repeats += 1
             if marks[-1] not in self._seen[ticker]:
                 flaws.add(RETIMED, entry.place)

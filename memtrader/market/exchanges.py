@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from memtrader.market.calendar import FIVE_DAY, SEVEN_DAY
+from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
 
 
 class Exchange(NamedTuple):
@@ -65,6 +65,9 @@ _LEGAL_FORM = re.compile(
 # A class of shares, a unit, a warrant or a preferred share in the United States, as in BRK.B.
 _US_CLASS = re.compile(r"\.(?:[A-CKU]|UN|W[ST]?|PR\.?[A-Z]?)$")
 _COIN = re.compile(r"\w+-(?:USD[TC]?|EUR|GBP|JPY|KRW|CAD|AUD|INR|BTC|ETH)|\w{2,}USD[TC]")
+_CURRENCY = "(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CN[YH]|HKD|SGD|SEK|NOK|DKK|PLN|MXN|ZAR|TRY|INR|KRW|BRL|XAU|XAG)"
+_PAIR_OR_FUTURE = re.compile(rf"{_CURRENCY}[_.]?{_CURRENCY}|.+=F")
+_US_INDEX = r"GSPC|SP|DJ|IXIC|ND[XQ]|RU[TIA]|V[IVX]|NYA|XAX|TNX|TYX|FVX|IRX|OEX|SOX|MID|W5000"
 _TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 
 
@@ -74,15 +77,17 @@ def exchange_of(ticker: str) -> Exchange | None:
         return Exchange(SEVEN_DAY, "BTC-USD")
     if ticker.endswith("=X"):
         return Exchange(FIVE_DAY, None)
+    if _PAIR_OR_FUTURE.fullmatch(ticker):
+        return Exchange(FOREX, None)
     _, dot, suffix = ticker.rpartition(".")
     of_index = next((exchange for exchange in _BY_SUFFIX.values() if exchange.benchmark == ticker), None)
     return of_index or (_BY_SUFFIX.get(suffix) if dot else None)
 
 
 def may_be_american(ticker: str) -> bool:
-    """No ticker of the United States is a number, or has an exchange's suffix."""
+    """No ticker of the United States is a number or has an exchange's suffix, and its indexes are few."""
     symbol = _US_CLASS.sub("", _US_SUFFIX.sub("", ticker))
-    return "." not in symbol and not re.match(r"\d|(?:SH|SZ|BJ|HK)[_-]?\d{4}", symbol)
+    return "." not in symbol and not re.match(rf"\d|(?:SH|SZ|BJ|HK)[_-]?\d{{4}}|A\d{{6}}|\^(?!{_US_INDEX})", symbol)
 
 
 def ticker_in(text: str) -> str | None:

@@ -14,7 +14,6 @@ from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.exchanges import same_ticker, ticker_in
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout
-from memtrader.market.reading.bar_days import EVENING
 from memtrader.market.reading.fields import MAPPABLE
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import TickerNeededError
@@ -95,6 +94,7 @@ def hints_from(
         date_order=DateOrder(date_order) if date_order else settings.date_order,
         decimal=mark and MARKS[mark],
         timezone=zone_named(timezone) if timezone else None,
+        dataset_zone=settings.timezone,
         kind=KINDS[plain_name(kind)] if kind else None,
         published=_published(published) if published else None,
         sheet=sheet,
@@ -123,7 +123,7 @@ def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_
             edit.set("calendars", ticker, calendar.upper())
         if replace_prices:
             edit.drop_quotes(ticker)
-        edit.add_quotes(ticker, own, opens_in_the_evening=EVENING in flaws.places)
+        edit.add_quotes(ticker, own, flaws.places)
 
 
 def _add_documents(source: Source, hints: Hints, edit: Edit, flaws: Flaws) -> int:
@@ -141,7 +141,9 @@ def _add_documents(source: Source, hints: Hints, edit: Edit, flaws: Flaws) -> in
             if doubt == AT_MIDNIGHT or not is_after_the_close(stamp, calendar):
                 flaws.add(_AS_DATES[doubt], entry.place)
                 day = stamp.tzinfo and from_google(stamp, calendar)
-                entry = entry._replace(published=day or day_of(stamp, calendar, stamp.date()))
+                entry = entry._replace(
+                    published=day or day_of(stamp, calendar, stamp.date()), as_written=entry.as_written or entry
+                )
         edit.add_entry(ticker, entry, flaws)
     return total
 

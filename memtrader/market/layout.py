@@ -1,6 +1,6 @@
 """Which files a dataset folder has, and what its dataset.toml says."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from memtrader.errors import DataError
 from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
 from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american
 from memtrader.market.prices import Bar
+from memtrader.market.reading.bar_days import ABROAD, EVENING
 from memtrader.market.reading.hints import Hints
 from memtrader.settings import Section, explain
 from memtrader.tables.dates import DateOrder
@@ -47,8 +48,11 @@ class DatasetSettings(Section):
     def _by_ticker(cls, given: dict[str, str]) -> dict[str, str]:
         return {ticker.upper(): value for ticker, value in given.items()}
 
-    def calendar_of(self, ticker: str, bars: Sequence[Bar] = (), opens_in_the_evening: bool = False) -> str | None:
-        """None where the ticker is of some exchange that is not known. Any guess could show it the future."""
+    def calendar_of(self, ticker: str, bars: Sequence[Bar] = (), flaws: Collection[str] = ()) -> str | None:
+        """None where the ticker is of some exchange that is not known. Any guess could show it the future.
+
+        `flaws` are those of its price file, whose stamps may tell.
+        """
         if given := self.calendars.get(ticker):
             return given.upper()
         exchange, first = exchange_of(ticker), bars[:15]
@@ -56,8 +60,11 @@ class DatasetSettings(Section):
         traded = [bar for before, bar in pairwise(first) if bar.close != before.close] if self.calendar else first[:14]
         if not exchange and {5, 6} <= {bar.day.weekday() for bar in traded}:
             return SEVEN_DAY
-        name = exchange.calendar if exchange else self.calendar or (may_be_american(ticker) and NEW_YORK.calendar)
-        return FOREX if name == FIVE_DAY and opens_in_the_evening else name.upper() if name else None
+        if EVENING in flaws and (not exchange or exchange.calendar == FIVE_DAY):
+            return FOREX
+        if exchange or self.calendar:
+            return exchange.calendar if exchange else str(self.calendar).upper()
+        return NEW_YORK.calendar if may_be_american(ticker) and ABROAD not in flaws else None
 
     def benchmark_of(self, ticker: str) -> str | None:
         return self.benchmarks.get(ticker, self.benchmark or "").upper() or None
@@ -90,7 +97,14 @@ class Layout:
     def hints(self, ticker: str) -> Hints:
         settings = self.settings
         decimal = settings.decimal and MARKS[settings.decimal]
-        return Hints(settings.calendar_of, ticker, date_order=settings.date_order, decimal=decimal, in_dataset=True)
+        return Hints(
+            settings.calendar_of,
+            ticker,
+            date_order=settings.date_order,
+            decimal=decimal,
+            dataset_zone=settings.timezone,
+            in_dataset=True,
+        )
 
 
 def ask_for_calendar(ticker: str) -> str:

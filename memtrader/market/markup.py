@@ -11,6 +11,16 @@ DEEPEST_MARKUP = 2_000
 _CONTAINER = re.compile(
     r"<(/?)(?:div|span|table|[uod]l|blockquote|section|article|b|i|em|strong)(?:\s[^<>]*)?(?<!/)>", re.I
 )
+_VOID = re.compile(r"(<(?:br|hr|img|input|meta|link|wbr|col|area|base|embed|source)(?:\s[^<>]*)?)(?<!/)>", re.I)
+
+
+def quick_to_parse(html: str) -> str:
+    """The same page. The parser would search to the end for each tag or comment that is never closed, and through all
+    the earlier line breaks for each end tag."""
+    for opening, closing in (("<!--", "-->"), ("<![", "]>"), ("<", ">")):
+        closed, mark, rest = html.rpartition(closing)
+        html = closed + mark + rest.replace(opening, f"&lt;{opening[1:]}")
+    return _VOID.sub(r"\1 />", html)
 
 
 def excess(text: str) -> str | None:

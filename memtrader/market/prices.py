@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from memtrader.tables.cells import Place
 
-# Just under the smallest common split, two for one.
-SUSPECT_RATIO = 1.8
+# A two-for-one split on a day when the stock rose by a sixth.
+SUSPECT_RATIO = 1.7
+SPARSE_STRETCH = 8
 ROUNDING = 0.002
 SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
 # The stock also moves on the day of its split.
 NEAR_A_SPLIT = 0.08
 # A fall of a third may be real, so a three-for-two split has to fit closely.
-NEAR_THREE_FOR_TWO = 0.025
+NEAR_THREE_FOR_TWO = 0.04
 # Wide enough for the cheapest coin, and narrow enough that no return between two prices overflows.
 LOWEST, HIGHEST = 1e-15, 1e15
 OUT_OF_RANGE = f"a price must be above zero, from {LOWEST:g} to {HIGHEST:g}. Correct or remove the row."
@@ -67,8 +68,8 @@ class Jump(NamedTuple):
     def split(self) -> str | None:
         """The one that it looks like."""
         is_fall = self.after < self.before
-        if is_fall and abs(self.size / 1.5 - 1) <= NEAR_THREE_FOR_TWO:
-            return "3-for-2"
+        if abs(self.size / 1.5 - 1) <= NEAR_THREE_FOR_TWO:
+            return "3-for-2" if is_fall else "2-for-3"
         nearest = min(SPLITS, key=lambda shares: abs(self.size / shares - 1))
         if abs(self.size / nearest - 1) > NEAR_A_SPLIT:
             return None
@@ -112,11 +113,19 @@ def jumps(bars: Sequence[Bar]) -> Iterator[Jump]:
     return (jump for jump in large if jump.size > SUSPECT_RATIO or jump.split)
 
 
+def _gaps(bars: Sequence[Bar]) -> list[int]:
+    return [(later.day - earlier.day).days for earlier, later in pairwise(bars)]
+
+
 def why_not_daily(bars: Sequence[Bar]) -> str | None:
-    """Three gaps are the fewest in which one long holiday cannot pass for the rule."""
-    gaps = [(later.day - earlier.day).days for earlier, later in pairwise(bars)]
-    if len(gaps) < 3 or (usual := median_low(gaps)) < 5:
-        return None
+    """Of all the bars, or of a stretch of them, as where a vendor has only weeks for the earlier years."""
+    gaps = _gaps(bars)
+    # Three gaps are the fewest in which one long holiday cannot pass for the rule, and no holiday lasts a month.
+    if len(gaps) < 2 or median_low(gaps) < (5 if len(gaps) > 2 else 28):
+        if (start := bytes(gap >= 6 for gap in gaps).find(bytes([True] * SPARSE_STRETCH))) < 0:
+            return None
+        bars = bars[start : start + SPARSE_STRETCH + 1]
+    usual = median_low(_gaps(bars))
     size = "weekly" if usual <= 8 else "monthly" if 28 <= usual <= 31 else f"{usual} days apart"
     return (
         f"the bars from {bars[0].day} to {bars[-1].day} are {size}. Only daily bars can be used: a longer one's close "

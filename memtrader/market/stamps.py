@@ -28,6 +28,7 @@ UNCORRECTED = (
 )
 # So many days' news at one time of day, making up so much of a file, is no coincidence.
 FEWEST_DAYS, LEAST_SHARE = 4, 0.2
+MOST_ALIKE = 10
 _TRUE_UTC = ("yahoo", "chartmill", "fintel")
 _NEW_YORK, _CALIFORNIA = ZoneInfo("America/New_York"), ZoneInfo("America/Los_Angeles")
 
@@ -70,19 +71,24 @@ def is_after_the_close(stamp: datetime, calendar: str | None) -> bool:
 
 def is_round(entry: Entry) -> bool:
     """Whether its time could be a stand-in. An import holds these back until it has seen the whole file."""
-    return isinstance(at := entry.published, datetime) and not at.minute % 5 and at.second <= 1
+    return isinstance(at := entry.published, datetime) and (not at.minute % 5 or at.minute == 1) and at.second <= 1
 
 
 def doubtful_times(entries: Sequence[Entry], total: int) -> Iterator[tuple[Entry, str]]:
     """Those of a file of `total` documents that share their time of day with more than real news would, and why."""
     timed = [(entry, at) for entry in entries if isinstance(at := entry.published, datetime) and not entry.corrected]
-    at_midnight = [entry for entry, at in timed if at.time() == time()]
-    if len(at_midnight) > max(1, total / 10):
+    at_midnight = [entry for entry, at in timed if _is_midnight(at)]
+    if len(at_midnight) > max(1, total / 20):
         yield from ((entry, AT_MIDNIGHT) for entry in at_midnight)
     # Filings and calls keep to a schedule, and news does not.
-    news = [(entry, at) for entry, at in timed if entry.kind is Kind.NEWS and at.time() != time()]
+    news = [(entry, at) for entry, at in timed if entry.kind is Kind.NEWS and not _is_midnight(at)]
     shared = _shared((at for _, at in news), total)
     yield from ((entry, AT_ONE_TIME) for entry, at in news if at.time() in shared)
+
+
+def _is_midnight(stamp: datetime) -> bool:
+    """As written, or in New York, which is how an American date comes out in UTC."""
+    return time() in (stamp.time(), stamp.tzinfo and stamp.astimezone(_NEW_YORK).time())
 
 
 def _shared(stamps: Iterable[datetime], total: int) -> set[time]:
@@ -90,6 +96,7 @@ def _shared(stamps: Iterable[datetime], total: int) -> set[time]:
     for stamp in stamps:
         by_time[stamp.time()][stamp.date()] += 1
     many = {at for at, days in by_time.items() if len(days) >= FEWEST_DAYS and days.total() > LEAST_SHARE * total}
+    many |= {at for at, days in by_time.items() if days.total() >= max(MOST_ALIKE, total / 2)}
     # Written in UTC, one local time becomes two over a year. The second starts when the first has ended.
     for at in list(many):
         for other in (at.replace(hour=(at.hour + step) % 24) for step in (1, -1)):

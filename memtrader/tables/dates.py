@@ -36,6 +36,8 @@ _SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d(?!\d)")
 _DATE_WITH_OFFSET = re.compile(r"(\d{4}-\d\d-\d\d)(?:Z|[+-]\d\d:?\d\d)")
+_DASHED_CLOCK = re.compile(r"^(\d{4}-\d\d-\d\d)[-_ T](\d\d-\d\d(?:-\d\d)?)(?=Z?$)")
+_NAMED_ZONE = re.compile(r"[ \[]([A-Z][A-Za-z]+/[A-Z][\w/+-]+)\]?$")
 _CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?![\d:])")
 _HALF_OF_DAY = re.compile(r"(?<![a-z])([ap])(?:\.? ?m(?:\.|\b|(?=gmt|utc?|[a-z]{1,3}t\b))|(?<=\d.)\b)", re.I)
 _DOTTED_HALF = re.compile(r"(?<![\d.:])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?= ?[AP]M\b)")
@@ -163,6 +165,13 @@ def _tidied(text: str) -> str:
 def _parse(text: str, order: DateOrder) -> date | datetime | None:
     if dated := _DATE_WITH_OFFSET.fullmatch(text):  # Python would take the offset for a time of day.
         text = dated[1]
+    if place := _NAMED_ZONE.search(text):
+        moment = _parse(text[: place.start()], order)
+        try:
+            return with_zone(moment, ZoneInfo(place[1])) if isinstance(moment, datetime) else moment
+        except (LookupError, OSError):
+            return None
+    text = _DASHED_CLOCK.sub(lambda parts: f"{parts[1]}T{parts[2].replace('-', ':')}", text)
     if packed := _PACKED.fullmatch(text):
         text = "T".join(filter(None, packed.groups()))
     if short := _SHORT_YEAR.match(text):

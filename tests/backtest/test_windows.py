@@ -98,3 +98,22 @@ def test_a_forward_decision_whose_day_gets_no_bar_is_judged_by_the_bar_that_fill
         DAYS[3],
         pytest.approx(bars[4][2] / bars[4][1] - 1),
     )
+
+
+def test_a_time_in_a_column_of_its_own_delays_the_fill(scored):
+    write_dataset(Path("data"), {"ACME": [(DAYS[0], 10, 10), (DAYS[1], 10, 11), (DAYS[2], 11, 11)]})
+    found = scored(f"date,time,action\n{DAYS[1]},15:30 ET,buy\n", "--made-at", "before-open", "--start", DAYS[0])
+    assert found["metrics"]["agent"]["cumulative_return"] == pytest.approx(0)
+
+
+@pytest.mark.parametrize("after", [150, 56, 68.5])
+def test_a_split_is_warned_of_though_the_stock_moved_that_day(scored, after):
+    write_dataset(Path("data"), {"ACME": [(DAYS[0], 100, 100), (DAYS[1], 100, 100), (DAYS[2], after, after)]})
+    assert "unadjusted" in "".join(scored(f"date,action\n{DAYS[0]},buy\n{DAYS[2]},hold\n")["warnings"])
+
+
+@pytest.mark.parametrize(("step", "count", "daily"), [(7, 10, 30), (30, 3, 0)])
+def test_a_stretch_of_weekly_bars_or_a_few_monthly_ones_are_refused(scored, step, count, daily):
+    days = [DAYS[0] - timedelta(days=step * n) for n in range(count, 0, -1)] + DAYS[:daily]
+    write_dataset(Path("data"), {"ACME": walk(days)})
+    assert "Only daily bars" in scored(f"date,action\n{days[0]},buy\n{days[-1]},hold\n")

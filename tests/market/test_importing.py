@@ -216,7 +216,7 @@ def test_one_symbol_on_two_exchanges_is_two_tickers(imported):
 
 def test_an_option_that_changes_nothing_and_a_doubtful_bar_are_pointed_out(imported):
     imported("date,title\n2025-03-03 16:30,A\n", *ACME, "--timezone", "UTC")
-    assert "with another zone" in imported("date,title\n2025-03-03 16:30,A\n", *ACME, "--timezone", "EST").err
+    assert "with another time, zone" in imported("date,title\n2025-03-03 16:30,A\n", *ACME, "--timezone", "EST").err
     assert (
         "--timezone changed nothing"
         in imported([{"date": 1741019400000, "title": "B"}], *ACME, "--timezone", "EST").err

@@ -146,3 +146,66 @@ def test_a_currency_whose_bars_open_in_the_evening_is_decided_before_then(import
 def test_a_time_in_its_own_column_beats_the_midnight_of_its_date(imported):
     imported("date,time,title\n2025-03-04T00:00:00Z,6  PM,A\n2025-03-04T00:00:00Z,late,B\n", *ACME, "--timezone", "UTC")
     assert [d["published_at"] for d in stored_documents()] == ["2025-03-04", "2025-03-04T18:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("ticker", "calendar"),
+    [("CL=F", "FX"), ("USD_JPY", "FX"), ("XAGUSD", "FX"), ("^SSEC", None), ("A035720", None), ("^NDX", "XNYS")],
+)
+def test_futures_pairs_and_foreign_indexes_do_not_get_new_yorks_hours(ticker, calendar):
+    assert check_dataset(dataset(ticker=ticker)).coverage[ticker].calendar == calendar
+
+
+def test_bars_stamped_by_a_foreign_clock_need_a_calendar_and_a_long_name_is_warned_of(imported):
+    def bars(stamp):
+        return "date,close\n" + "".join(f"{day}{stamp},10\n" for day in DAYS[:5])
+
+    assert "Name its calendar" in imported(bars(" 00:00+05:30"), "--ticker", "INFOSYS").err
+    assert imported(bars(" 00:00+05:30"), "--ticker", "INFOSYS", "--calendar", "XBOM", out="named").status == 0
+    assert imported(bars(" 15:30+01:00"), "--ticker", "INFOSYS").status == 0
+    (opened := Dataset(Path("data"))).history("INFOSYS")
+    assert "too long for an American ticker" in "".join(opened.warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "visible"),
+    [
+        ("Datetime,Headline,Source\n1741082520,Acme,CNBC", "03-04 15:02"),
+        ("datetime,headline,related\n2025-03-04 10:02:00,Acme,ACME", "03-04 15:02"),
+        ("date,title,url\n2025-03-04T05:02-05:00,Acme,https://finnhub.io/api/news?id=1", "03-04 15:02"),
+        ("date,title,url\n2025-03-04 08:00,Acme,https://news.google.com/a", "03-05 05:00"),
+        ("date,title,lastModifiedDate\n2025-03-04T10:02Z,Acme,2025-03-06", "03-07 05:00"),
+        ("date,title,revised_at\n2025-03-04T10:02Z,Acme,2025-03-06T11:03Z", "03-06 11:03"),
+        ("date,title\n2025-03-04-18-42-00,Acme", "03-04 18:42"),
+        ("date,time,AM/PM,title\n2025-03-04,06:42,PM,Acme", "03-04 18:42"),
+        ("date,time,tz,title\n2025-03-04,06:42,PST,Acme", "03-04 14:42"),
+        ("date,timezone,title\n2025-03-04 06:42,America/Denver,Acme", "03-04 13:42"),
+        ("date,timezone,title\n2025-03-04 06:42,the desk's own,Acme", "03-04 18:42"),
+    ],
+)
+def test_all_that_a_row_says_of_its_time_counts(imported, text, visible):
+    dataset(settings='timezone = "UTC"')
+    imported(text, *ACME)
+    assert known() == [visible]
+
+
+def test_an_imported_date_ends_in_the_zone_given_for_it(imported):
+    dataset(ticker="6758.T")
+    imported("date,title\n2025-03-04,Sony\n", "--ticker", "6758.T", "--timezone", "America/Chicago")
+    assert known(ticker="6758.T") == ["03-05 05:59"]
+
+
+def test_filings_at_new_yorks_midnight_and_a_few_days_at_one_time_have_only_dates(imported):
+    filings = [news(f"{day}T05:00:00Z", f"Filing {day}", kind="8-K") for day in DAYS[:3]]
+    stories = [news(f"{DAYS[n % 2]}T06:01:00Z", f"Story {n}") for n in range(12)]
+    imported(filings, *ACME)
+    imported(stories, *ACME)
+    assert {len(document["published_at"]) for document in stored_documents("ACME")} == {10}
+
+
+def test_what_an_earlier_import_stored_stays_the_same_document_and_is_not_added_again(imported):
+    items = [news(f"{day}T09:00:00Z", f"Story {day}") for day in DAYS[:5]]
+    items.append(news("2025-03-04T15:12:00Z", "Coins fall (sentiment:negative)"))
+    assert Dataset(dataset(*items)).history("ACME").documents[-1].title == items[-1]["title"]
+    added = json.loads(imported(items, *ACME, "--json").out)["tickers"]["ACME"]
+    assert (added["news"], added["repeats"]) == (0, 6)

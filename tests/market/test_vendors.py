@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from memtrader.market.checking import check_dataset
+from memtrader.market.dataset import Dataset
+from memtrader.market.markup import quick_to_parse
 from tests.datasets import news, stored_documents, stored_prices, walk, write_dataset
 
 ACME = ("--ticker", "ACME")
@@ -137,3 +139,12 @@ def test_bars_outside_the_years_of_a_calendar_are_traded_with_a_warning(backtest
 def test_input_past_a_limit_is_refused(imported, content, says):
     done = imported(content, *ACME)
     assert (done.status, says in done.err, Path("data").exists()) == (2, True, False)
+
+
+def test_crsps_minus_sign_marks_a_quote_and_is_no_part_of_the_price(imported):
+    imported("date,PRC\n2025-03-03,20.5\n2025-03-04,-20.75\n", "--ticker", "ACME")
+    assert [bar.close for bar in Dataset(Path("data")).bars("ACME")] == [20.5, 20.75]
+
+
+def test_markup_that_is_never_closed_reaches_the_parser_as_text():
+    assert quick_to_parse("<p>a<br>b<!-- c --><!-- d > <e") == "<p>a<br />b<!-- c -->&lt;!-- d > &lt;e"

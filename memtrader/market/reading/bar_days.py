@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 
 from memtrader.market.calendar import FIVE_DAY, FOREX, trades_on_sundays, zone_of
+from memtrader.market.exchanges import NEW_YORK
 from memtrader.market.flaws import Flaws
 from memtrader.market.reading.hints import Hints
 from memtrader.tables.cells import Cell
 from memtrader.tables.dates import DateOrder, daily_epochs, read_date, read_moment, with_zone
 
 EVENING = "bar(s) are stamped with the evening on which they opened, and count for the day after"
+ABROAD = "bar(s) are stamped by the clock of an exchange that is not New York's"
 _EVENING = (time(16), time(23, 30))
 _FRIDAY, _SUNDAY = 4, 6
 
@@ -26,7 +28,17 @@ def bar_days(cells: Sequence[Cell], order: DateOrder, ticker: str, hints: Hints,
         for n in evenings:
             days[n] += timedelta(days=1)
             flaws.add(EVENING, cells[n].place)
+    elif calendar == NEW_YORK.calendar and stamps and all(map(_is_abroad, stamps)):
+        flaws.add(ABROAD, cells[0].place)
     return days
+
+
+def _is_abroad(stamp: date | datetime) -> bool:
+    """With an offset of its own, and at its own midnight, or else neither at New York's nor in its session."""
+    if not isinstance(stamp, datetime) or stamp.utcoffset() in (None, *(timedelta(hours=-n) for n in (0, 4, 5))):
+        return False
+    there = stamp.astimezone(zone_of(NEW_YORK.calendar)).time()
+    return stamp.time() == time() or (there != time() and not time(9) <= there <= time(17))
 
 
 def _at_exchange(stamp: date | datetime, calendar: str | None, hints: Hints) -> date | datetime:

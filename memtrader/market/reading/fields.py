@@ -9,6 +9,18 @@ from memtrader.tables.columns import Columns
 PRICES = ("open", "high", "low", "close", "adj_close", "volume")
 BUNDLES = ("news", "annual_report", "quarterly_report")
 """Columns that hold a day's documents together, as those of FinMem, InvestorBench and the FinLLM challenge do."""
+_REVISED = [
+    spelling
+    for verb in ("updated", "update", "modified", "revised", "revision", "edited")
+    for spelling in (
+        *(
+            f"{last}{verb}{when}"
+            for last in ("", "last")
+            for when in ("at", "on", "date", "time", "datetime", "utc", "gmt")
+        ),
+        *(f"{first}{verb}" for first in ("last", "date", "time")),
+    )
+]
 _SPELLINGS = {
     "date": (
         "date tradedate day datetime timestamp time t index "
@@ -34,7 +46,9 @@ _SPELLINGS = {
         "createdutc seendate postedat posted"
     ),
     "time": "time",
-    "updated_at": "updatedat updated displaytime updatedutc modifiedat modified datemodified lastmodified lastupdated",
+    "half_of_day": "ampm meridiem",
+    "timezone": "timezone tz",
+    "updated_at": "updatedat updated displaytime updatedutc modifiedat modified datemodified " + " ".join(_REVISED),
     "title": "title headline articletitle headlines newstitle",
     "text": "text content body article encoded summary description snippet selftext",
     "kind": "kind",
@@ -46,7 +60,7 @@ _SPELLINGS = {
     "annual_report": "filingk fillingk 10k",
     "quarterly_report": "filingq fillingq 10q",
 }
-MAPPABLE = [name for name in _SPELLINGS if name not in (*BUNDLES, "form", "company")]
+MAPPABLE = [name for name in _SPELLINGS if name not in (*BUNDLES, "form", "company", "half_of_day")]
 _OF_PRICES = (["date"], ["close", "adj_close"])
 _OF_DOCUMENTS = (["published_at"], ["title", "text", *BUNDLES])
 

@@ -19,6 +19,8 @@ class Hints:
     decimal: str | None = None
     timezone: tzinfo | None = None
     """Written into the times that have no zone."""
+    dataset_zone: tzinfo | None = None
+    """That in which a run will read the times that still have none."""
     kind: Kind | None = None
     published: date | datetime | None = None
     """Of a filing."""

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from memtrader.errors import DataError
+from memtrader.market.calendar import zone_of
 from memtrader.market.documents import KINDS, SENTIMENTS, Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.markup import excess
@@ -29,7 +30,7 @@ EMPTY = "document(s) have no title or text and are left out"
 MISLABELLED = f"document(s) have a sentiment that is none of {', '.join(SENTIMENTS)}, which is ignored"
 UNTIMED = "document(s) have a time of day that cannot be read, so only their date counts"
 UNREVISED = "document(s) were revised at a time that cannot be read, and are left out"
-_OF_AN_ENTRY = {"title", "text", "kind", "form", "sentiment", "updated_at", "source", "url"}
+_OF_AN_ENTRY = {"title", "text", "kind", "form", "sentiment", "updated_at", "source", "url", "timezone"}
 _CLOCK = re.compile(r"\d\d?(?::\d\d|\s*[ap]\.?m\b)|\d\d?\.\d\d\s*[ap]\.?m\b", re.I)
 _MIDNIGHT = re.compile(r"[ T]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s*AM)(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?$")
 # How NewsAPI and GNews end a text that they have cut.
@@ -103,6 +104,9 @@ class Source:
 
     def _price_row(self, place: Place, record: Record, found: Found) -> PriceRow:
         cells = {name: Cell(place, record[found[name][0]]) for name in ("date", *PRICES) if name in found}
+        if "close" in found and found["close"][0].casefold() in ("prc", "dlyprc"):
+            # CRSP marks a day without a trade by giving the middle of the quotes a minus sign.
+            cells["close"] = Cell(place, cells["close"].text.removeprefix("-"))
         has_plain_close = "close" in found and not _is_adjusted(found["close"][0])
         for name in () if has_plain_close else ("open", "high", "low"):
             if name in cells and not _is_adjusted(found[name][0]) and cells.pop(name).text and name == "open":
@@ -110,11 +114,15 @@ class Source:
         return cells
 
     def _with_true_time(self, entry: Entry, ticker: str, record: Record, found: Found) -> Entry:
-        if not isinstance(stamp := entry.published, datetime) or not stamp.tzinfo:
+        if not isinstance(entry.published, datetime):
+            return self._held_to_its_end(entry, ticker)
+        if not (stamp := entry.published).tzinfo and not self._hints.dataset_zone:
             return entry
+        stamp = with_zone(stamp, self._hints.dataset_zone)
         corrected: date | datetime | None = None
-        # Once it is corrected, an item is stored with New York's offset. So one with Finnhub's link in UTC is not.
-        if _is_finnhubs(record, found) or (FINNHUB_LINK in entry.url and not stamp.utcoffset()):
+        # Once it is corrected, an item is stored with New York's offset.
+        is_corrected = _is_stored(found) and entry.published.utcoffset()
+        if _is_finnhubs(record, found) or (FINNHUB_LINK in entry.url and not is_corrected):
             corrected, flaw = from_finnhub(stamp, entry.source), FINNHUB
         elif not self._hints.exact_times and ("news.google." in entry.url or self._is_feed):
             corrected, flaw = from_google(stamp, self._hints.calendar_of(ticker)), PACIFIC
@@ -122,6 +130,15 @@ class Source:
             return entry
         self._flaws.add(flaw, entry.place)
         return entry._replace(corrected=corrected)
+
+    def _held_to_its_end(self, entry: Entry, ticker: str) -> Entry:
+        """A date is stored with no zone. West of the exchange its day ends later, which a revision's time can say."""
+        zone, calendar = self._hints.timezone, self._hints.calendar_of(ticker)
+        if not zone or not calendar or entry.updated:
+            return entry
+        end, at_exchange = (datetime.combine(entry.day, time(23, 59, 59), z) for z in (zone, zone_of(calendar)))
+        self.has_used_timezone |= end > at_exchange
+        return entry._replace(updated=datetime.fromisoformat(end.isoformat())) if end > at_exchange else entry
 
     @property
     def _is_feed(self) -> bool:
@@ -134,23 +151,20 @@ class Source:
                 if words := _words(record[heading]):
                     fields[name] = words
                     break
-        if fields["text"].endswith("chars]") and _CUT.search(fields["text"]):
-            whole = (
-                words for heading in found["text"] if (words := _words(record[heading])) and not _CUT.search(words)
-            )
-            fields["text"] = next(whole, _CUT.sub("", fields["text"]).strip())
-        for name in ("text", "title"):
-            if fields[name].endswith(")") and (label := _LABEL.search(fields[name])):
-                fields[name], fields["sentiment"] = (
-                    fields[name][: label.start()].strip(),
-                    fields["sentiment"] or label[1],
-                )
+        written = {name: fields[name] for name in ("title", "text")}
+        # What an import has stored stays as it is, since runs know a document by its text.
+        if not (self._hints.in_dataset and _is_stored(found)):
+            _mend_endings(fields, (_words(record[heading]) for heading in found.get("text", ())))
         (when, is_untimed), title, text = _when(record, found), fields["title"], fields["text"]
         if problem := excess(title) or excess(text):
             raise place.error(problem)
         if is_untimed:
             self._flaws.add(UNTIMED, place)
-        if (published := self._moment(when)) is None and needs_order(when) and contradicts(when, self._order):
+        if (
+            (published := self._moment(when, fields["timezone"])) is None
+            and needs_order(when)
+            and contradicts(when, self._order)
+        ):
             raise place.error(f"{when[:40]!r} is not a date in the order of the file's other dates, {self._order}.")
         if published is None or not (title or text):
             self._flaws.add(UNDATED if published is None else EMPTY, place)
@@ -166,19 +180,25 @@ class Source:
         if (sentiment := fields["sentiment"].lower()) and sentiment not in SENTIMENTS:
             self._flaws.add(MISLABELLED, place)
             sentiment = ""
-        revised = self._moment(fields["updated_at"]) if "updated_at" in found else None
+        revised = self._moment(fields["updated_at"], fields["timezone"]) if "updated_at" in found else None
         if revised is None and re.search(r"[2-9]", fields["updated_at"]):  # 0 and 0001-01-01 stand for never.
             self._flaws.add(UNREVISED, place)
             return None
         updated = revised if revised != published else None
-        return Entry(place, published, kind, title, text, updated, sentiment, fields["source"], fields["url"])
+        entry = Entry(place, published, kind, title, text, updated, sentiment, fields["source"], fields["url"])
+        if (title, text) == tuple(written.values()):
+            return entry
+        return entry._replace(as_written=entry._replace(title=written["title"], text=written["text"]))
 
-    def _moment(self, text: str) -> date | datetime | None:
+    def _moment(self, text: str, zone: str) -> date | datetime | None:
         moment = read_moment(text, self._order if needs_order(text) else DateOrder.MDY)
         if not isinstance(moment, datetime) or moment.tzinfo:
             return moment
         if moment.time() == time():  # How pandas and spreadsheets save a plain date.
             return moment.date()
+        if zone:
+            zoned = read_moment(f"{moment} {zone}", DateOrder.MDY)
+            return with_zone(zoned if isinstance(zoned, datetime) else moment, None)
         self.has_used_timezone = True
         return with_zone(moment, self._hints.timezone) if self._hints.timezone else moment
 
@@ -189,8 +209,31 @@ class Source:
         return date_order(cells, self._hints.date_order, self._hints.order_fix)
 
 
+def _mend_endings(fields: dict[str, str], texts: Iterable[str]) -> None:
+    """A text that was cut gives way to a whole one among `texts`, and a label at the end becomes the sentiment."""
+    if fields["text"].endswith("chars]") and _CUT.search(fields["text"]):
+        whole = (text for text in texts if text and not _CUT.search(text))
+        fields["text"] = next(whole, _CUT.sub("", fields["text"]).strip())
+    for name in ("text", "title"):
+        if fields[name].endswith(")") and (label := _LABEL.search(fields[name])):
+            fields[name] = fields[name][: label.start()].strip()
+            fields["sentiment"] = fields["sentiment"] or label[1]
+
+
+def _is_stored(found: Found) -> bool:
+    """Whether it has the heading that memtrader writes."""
+    return found.get("published_at", ())[:1] == ("published_at",)
+
+
 def _when(record: Record, found: Found) -> tuple[str, bool]:
-    """The date, with its time if that has a column of its own, and whether such a time could not be read."""
+    """The date, with the parts of its time that have columns of their own, and whether those could not be read."""
+    when, is_untimed = _date_and_clock(record, found)
+    if "half_of_day" in found and ":" in when and not re.search(r"\d ?[ap]\.?m\b", when, re.I):
+        when += f" {_words(record[found['half_of_day'][0]])}"
+    return when, is_untimed
+
+
+def _date_and_clock(record: Record, found: Found) -> tuple[str, bool]:
     if "published_at" not in found:
         return "", False
     when = text_of(record[found["published_at"][0]])
@@ -206,9 +249,10 @@ def _when(record: Record, found: Found) -> tuple[str, bool]:
 
 def _is_finnhubs(record: Record, found: Found) -> bool:
     """By its own names, with its Unix time or, if that has been written out, its list of related tickers."""
-    if found["published_at"][0] != "datetime" or "headline" not in record:
+    heading = found["published_at"][0]
+    if heading.casefold() != "datetime" or "headline" not in (names := set(map(str.casefold, record))):
         return False
-    return "related" in record or bool(re.fullmatch(r"\d{10}(?:\d{3})*(?:\.0)?", text_of(record["datetime"])))
+    return "related" in names or bool(re.fullmatch(r"\d{10}(?:\d{3})*(?:\.0)?", text_of(record[heading])))
 
 
 @lru_cache(maxsize=256)
