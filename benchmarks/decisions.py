@@ -23,10 +23,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from benchmarks.workload import InstantModel, run_instantly, write_market
 from memtrader.agent.decision import ACTION_KEY
 from memtrader.llm.backend import Generation, Reply, Scoring
-from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.backends.local_model import JSON_STYLE
-from memtrader.llm.config import LlmConfig, split_model
+from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import open_backend, split_model
 from memtrader.market.dataset import Dataset
 from memtrader.text.calibration import Prior
 

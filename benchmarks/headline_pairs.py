@@ -6,14 +6,13 @@ Each pair takes the place of the day's news in one of the run's own prompts, spr
 """
 
 import sys
-from contextlib import closing
 from dataclasses import replace
 
 from memtrader import Config, open_run
 from memtrader.agent.decision import ACTION_KEY
-from memtrader.agent.rehearsal import neutral_questions
-from memtrader.config.equipment import equip, open_models
-from memtrader.llm.cache import Cache
+from memtrader.agent.rehearsal import neutral_briefings
+from memtrader.config.strategies import agent_services
+from memtrader.llm.session import ModelSession
 from memtrader.market.dataset import Dataset
 from memtrader.prompts import Message
 from memtrader.text.classify import sentiments
@@ -47,20 +46,20 @@ def main(path: str) -> None:
     ticker = config.run.tickers[0]
     name = Dataset(config.run.data or run.path).history(ticker).name
     days = [line["date"] for line in run.decisions() if line["ticker"] == ticker]
-    question = neutral_questions(ticker, name)[0]
-    today = question.recalled[-1]
+    briefing = neutral_briefings(ticker, name)[0]
+    today = briefing.recalled[-1]
     wins = {"with its sentiment label": 0, "headline alone": 0}
-    with closing(Cache()) as cache:
-        faculties = equip(config, open_models(config), cache).faculties
+    with ModelSession(config.models()) as models:
+        agent = agent_services(config, models)
 
         def lean(real: list[Message], headline: str, labelled: bool) -> float:
-            label = sentiments(faculties.client, faculties.templates, [headline], "sentiment")[0].value.label
+            label = sentiments(agent.client, agent.templates, [headline], "sentiment")[0].value.label
             memory = replace(today.memory, id=999, text=headline, sentiment=label if labelled else None)
-            last = faculties.prompter.prompt(replace(question, recalled=(replace(today, memory=memory),)))[-1]
+            last = agent.prompter.prompt(replace(briefing, recalled=(replace(today, memory=memory),)))[-1]
             # The day's news is the first paragraph of the last turn. Its lessons follow, and stay.
             news, rest = last.content.partition("\n\n")[0], real[-1].content.partition("\n\n")[2]
             prompt = (*real[:-1], Message("user", f"{news}\n\n{rest}"))
-            (answer,) = faculties.client.choose("pair", [prompt], ("buy", "sell"), ACTION_KEY, need_scores=True)
+            (answer,) = agent.client.choose("pair", [prompt], ("buy", "sell"), ACTION_KEY, need_scores=True)
             return answer.value.scores[0] - answer.value.scores[1]
 
         for n, pair in enumerate(PAIRS):

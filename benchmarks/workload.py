@@ -58,7 +58,7 @@ def _sentence(wording: str, name: str, rng: random.Random) -> str:
 def run_instantly(data: Path, out: Path, **arguments: Any) -> Run:
     """A backtest of the whole market, with its cache beside `out`."""
     os.environ["MEMTRADER_CACHE_DIR"] = str(out.parent / "cache")
-    with patch("memtrader.config.equipment.open_encoder", lambda *_: InstantEncoder()):
+    with patch("memtrader.llm.session.open_encoder", lambda *_: InstantEncoder()):
         return run_backtest(Dataset(data).companies, data=data, warmup=0, out=out, **arguments)
 
 

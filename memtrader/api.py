@@ -16,7 +16,7 @@ from memtrader.engine.estimate import Estimate, estimate
 from memtrader.engine.estimate_views import duration_in_words
 from memtrader.engine.fetching import with_fetched_data
 from memtrader.engine.loop import Progress
-from memtrader.engine.runner import Writer
+from memtrader.engine.runner import Runner
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
@@ -64,7 +64,7 @@ def run_backtest(
         ahead = estimate(chosen, backend)
         days = f"{ahead.days} trading day(s) from {ahead.start} to {ahead.end}, after {ahead.warmup_days} of warm-up"
         log.info("The run has %s, and about %s. %s", days, usage_in_words(ahead.usage), duration_in_words(ahead))
-    return reported(lambda: Writer(folder, backend, progress).start(chosen))
+    return reported(lambda: Runner(folder, backend, progress).start(chosen))
 
 
 def estimate_backtest(
@@ -90,7 +90,7 @@ def run_demo(out: Path | None, settings: Settings, progress: Callable[[Progress]
     with TemporaryDirectory() as data:
         tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
         demo = {"run.tickers": tickers, "run.warmup": DEMO_WARMUP, **settings, "run.data": data}
-        return reported(lambda: Writer(folder, report=progress).start(Config().with_settings(demo), keep_data=True))
+        return reported(lambda: Runner(folder, report=progress).start(Config().with_settings(demo), keep_data=True))
 
 
 def resume_run(
@@ -103,7 +103,7 @@ def resume_run(
 ) -> Run:
     """Continue a run from its last whole day. A later `end` extends it, up to the day after its last bar."""
     changes = {**(settings or {}), **given({"run.end": end})}
-    return reported(lambda: Writer(RunFolder(Path(path)), backend, progress).resume(changes))
+    return reported(lambda: Runner(RunFolder(Path(path)), backend, progress).resume(changes))
 
 
 def open_run(path: str | Path) -> Run:
@@ -117,7 +117,7 @@ def compare_runs(*runs: Run | str | Path) -> RunComparison:
 
 def score_file(path: Path, settings: Settings, made_at: str | None = None, date_order: str | None = None) -> "Results":
     """Score another tool's decisions against the prices in `run.data`."""
-    from memtrader.backtest.decisions_file import read_signals
+    from memtrader.backtest.decisions_file import read_decisions
     from memtrader.backtest.outside import OutsideDecisions
     from memtrader.backtest.scoring import score
 
@@ -128,7 +128,7 @@ def score_file(path: Path, settings: Settings, made_at: str | None = None, date_
         if value not in (None, *choices):
             raise ConfigError(f"{flag} is {' or '.join(choices)}, not {value!r}.")
     dataset, wanted = Dataset(config.run.data), config.run.tickers
-    signals = read_signals(path, wanted or dataset.companies, DateOrder(date_order) if date_order else None)
+    signals = read_decisions(path, wanted or dataset.companies, DateOrder(date_order) if date_order else None)
     if absent := [ticker for ticker in wanted if ticker not in signals]:
         raise DataError(f"{path} has no decision for {absent[0]}, only for {', '.join(signals)}.")
     signals = {ticker: signals[ticker] for ticker in wanted or signals}

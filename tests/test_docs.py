@@ -36,7 +36,7 @@ def test_the_references_match_the_code(page):
     ("page", "printed"), [("python.md", "2024-01-04 {'investment_decision'"), ("extending.md", "hold\n")]
 )
 def test_the_python_examples_run(monkeypatch, capsys, page, printed):
-    monkeypatch.setattr("memtrader.config.equipment.open_backend", lambda *_: Scripted())
+    monkeypatch.setattr("memtrader.llm.session.open_backend", lambda *_: Scripted())
     synthesize(Path("market"))
     (example,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     exec(example, {})

@@ -1,4 +1,4 @@
-"""One ticker's agent: it observes a day, is asked a question, and acts on the answer."""
+"""One ticker's agent: it observes a day, is briefed, and acts on the answer."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,23 +6,21 @@ from functools import partial
 from pydantic import BaseModel
 
 from memtrader.agent import character
+from memtrader.agent.briefing import Briefing, identity_in_prompts
 from memtrader.agent.character import Holding
-from memtrader.agent.config import AgentConfig, Stance
-from memtrader.agent.deciding import Verdict
-from memtrader.agent.intake import Delivery, Digest, Intake, Post
+from memtrader.agent.config import Stance
+from memtrader.agent.deciding import DecisionResult
+from memtrader.agent.intake import DocumentBatch, IntakeItem, IntakeResult
 from memtrader.agent.masking import mask
 from memtrader.agent.placebo import Placebo
-from memtrader.agent.question import Prompter, Question, identity_in_prompts
 from memtrader.agent.reflection import Outcome, Pending, settle, situation_vector
+from memtrader.agent.services import AgentServices
 from memtrader.llm.backend import Generation
-from memtrader.llm.client import Answer, Client
-from memtrader.llm.embeddings import Embedder
+from memtrader.llm.client import Answer
 from memtrader.market.documents import Kind
 from memtrader.market.view import MarketView
 from memtrader.memory.bank import MemoryBank
 from memtrader.memory.layers import Layer, Memory
-from memtrader.prompts import Templates
-from memtrader.rules import Rules
 from memtrader.text.calibration import Prior
 from memtrader.text.sentences import excerpt
 from memtrader.text.summarize import SUMMARY_TOKENS, finished_sentences
@@ -54,19 +52,6 @@ class AgentState(BaseModel):
 
 
 @dataclass(frozen=True)
-class Faculties:
-    """What the agents of a run share. None of it holds anything about a ticker."""
-
-    config: AgentConfig
-    rules: Rules
-    templates: Templates
-    prompter: Prompter
-    intake: Intake
-    client: Client
-    embedder: Embedder
-
-
-@dataclass(frozen=True)
 class Review:
     settled: list[tuple[Outcome, Memory]]
     """The decisions whose outcomes became known today, with their reflections."""
@@ -76,12 +61,12 @@ class Review:
 
 @dataclass(frozen=True)
 class Observation:
-    question: Question
+    briefing: Briefing
     situation: str
     leading: tuple[str, ...]
     dropped: int
     """Recalled memories that the prompt had no room for."""
-    delivery: Delivery
+    intake: IntakeResult
     settled: list[tuple[Outcome, Memory]]
     extended_reflection: Answer[str] | None
     remembered: dict[str, int]
@@ -89,20 +74,20 @@ class Observation:
 
 
 class Agent:
-    def __init__(self, faculties: Faculties, market: MarketView, memory: MemoryBank, state: AgentState) -> None:
-        self._with = faculties
+    def __init__(self, services: AgentServices, market: MarketView, memory: MemoryBank, state: AgentState) -> None:
+        self._services = services
         self.market = market
         self.memory = memory
         self.state = state
-        self._ticker, self._name = identity_in_prompts(faculties.config, market.ticker, market.name)
+        self._ticker, self._name = identity_in_prompts(services.config, market.ticker, market.name)
 
-    def post(self) -> Post:
+    def documents(self) -> DocumentBatch:
         """The day's documents for intake, without those too old to be remembered at all."""
         market = self.market
         arrivals = [a for a in market.new_documents() if self.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-        config = self._with.config
+        config = self._services.config
         hide = partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
-        return Post(market.ticker, market.name, arrivals, hide)
+        return DocumentBatch(market.ticker, market.name, arrivals, hide)
 
     def review(self) -> Review:
         """Begin the day by learning from the decisions that have settled."""
@@ -110,34 +95,34 @@ class Agent:
         settled = [(outcome, self._reflect_on(outcome)) for outcome in self._settled_decisions()]
         return Review(settled, self._extended_reflection_request())
 
-    def observe(self, review: Review, extended_reflection: Answer[str] | None, delivery: Delivery) -> Observation:
+    def observe(self, review: Review, extended_reflection: Answer[str] | None, intake: IntakeResult) -> Observation:
         market = self.market
         if extended_reflection and extended_reflection.value:
             text = finished_sentences(extended_reflection)
-            self.memory.remember(Layer.LONG, "extended_reflection", text, self._with.embedder.embed([text])[0])
-        made = self._remember(delivery.digests)
+            self.memory.remember(Layer.LONG, "extended_reflection", text, self._services.embedder.embed([text])[0])
+        made = self._remember(intake.items)
         today = sorted((pair for pair in made if pair[0].is_new), key=lambda pair: pair[0].rank)
 
         returns = {days: change for days in RETURN_DAYS if (change := market.recent_return(days)) is not None}
-        situation = self._situation([digest for digest, _ in today], returns)
+        situation = self._situation([item for item, _ in today], returns)
         leading = tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
-        queries = [memory.vector for _, memory in today] or self._with.embedder.embed([situation])
-        reserved = [memory.id for _, memory in today[: self._with.config.leading_documents]]
+        queries = [memory.vector for _, memory in today] or self._services.embedder.embed([situation])
+        reserved = [memory.id for _, memory in today[: self._services.config.leading_documents]]
         recalled = tuple(self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved))
 
-        question = Question(self._ticker, self._name, self._stance(), self.state.position, returns, recalled)
-        question = self._with.prompter.fit(question)
-        dropped = len(recalled) - len(question.recalled)
-        remembered = {digest.fingerprint: memory.id for digest, memory in made}
+        briefing = Briefing(self._ticker, self._name, self._stance(), self.state.position, returns, recalled)
+        briefing = self._services.prompter.fit(briefing)
+        dropped = len(recalled) - len(briefing.recalled)
+        remembered = {item.fingerprint: memory.id for item, memory in made}
         return Observation(
-            question, situation, leading, dropped, delivery, review.settled, extended_reflection, remembered
+            briefing, situation, leading, dropped, intake, review.settled, extended_reflection, remembered
         )
 
-    def act(self, observation: Observation, verdict: Verdict) -> None:
+    def act(self, observation: Observation, result: DecisionResult) -> None:
         """Take the position that follows. A failed decision is never remembered."""
-        state, today, decision = self.state, self.market.today, verdict.answer.value
-        state.prior = verdict.next_prior
-        position = self._with.rules.position_after(state.position, decision.action if decision else None)
+        state, today, decision = self.state, self.market.today, result.answer.value
+        state.prior = result.next_prior
+        position = self._services.rules.position_after(state.position, decision.action if decision else None)
         state.holdings = [*state.holdings[-character.DAYS :], Holding(today, state.position, position)]
         state.position = position
         state.failures_in_a_row = 0 if decision else state.failures_in_a_row + 1
@@ -147,44 +132,44 @@ class Agent:
             state.pending.append(Pending(today, decision.action, decision.reason, cited, *seen))
 
     def _stance(self) -> Stance:
-        config, state = self._with.config, self.state
+        config, state = self._services.config, self.state
         if config.placebo:
             return character.stance(config, (state.placebo or Placebo()).own_return(state.holdings))
-        return character.stance(config, character.own_return(state.holdings, self.market, self._with.rules))
+        return character.stance(config, character.own_return(state.holdings, self.market, self._services.rules))
 
     def _settled_decisions(self) -> list[Outcome]:
-        pending, rules, horizon = self.state.pending, self._with.rules, self._with.config.horizon
+        pending, rules, horizon = self.state.pending, self._services.rules, self._services.config.horizon
         outcomes = [settle(decision, self.market, rules, horizon) for decision in pending]
         self.state.pending = [decision for decision, outcome in zip(pending, outcomes, strict=True) if not outcome]
         return [outcome for outcome in outcomes if outcome]
 
     def _reflect_on(self, outcome: Outcome) -> Memory:
-        if self._with.config.placebo:
+        if self._services.config.placebo:
             self.state.placebo = self.state.placebo or Placebo()
             outcome = self.state.placebo.swap(self.market.ticker, outcome)
         if outcome.right is not None:
             self.memory.give_feedback(outcome.decision.cited, outcome.right)
-        if self._with.config.extended_reflection_every:
+        if self._services.config.extended_reflection_every:
             self.state.unreviewed.append(outcome)
-        lesson = " ".join(self._with.templates.text("reflection", **outcome.facts()).split())
+        lesson = " ".join(self._services.templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
-        vector = situation_vector(self._with.embedder.embed(outcome.decision.leading))
+        vector = situation_vector(self._services.embedder.embed(outcome.decision.leading))
         return self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector, outcome=outcome.change)
 
     def _extended_reflection_request(self) -> Generation | None:
-        if not 0 < self._with.config.extended_reflection_every <= len(self.state.unreviewed):
+        if not 0 < self._services.config.extended_reflection_every <= len(self.state.unreviewed):
             return None
         lessons, self.state.unreviewed = [outcome.facts() for outcome in self.state.unreviewed], []
-        prompt = self._with.templates.prompt("extended_reflection", name=self._name, lessons=lessons)
+        prompt = self._services.templates.prompt("extended_reflection", name=self._name, lessons=lessons)
         return Generation(prompt, brief_tokens=SUMMARY_TOKENS)
 
-    def _remember(self, digests: list[Digest]) -> list[tuple[Digest, Memory]]:
-        vectors = self._with.embedder.embed([digest.text for digest in digests])
+    def _remember(self, items: list[IntakeItem]) -> list[tuple[IntakeItem, Memory]]:
+        vectors = self._services.embedder.embed([item.text for item in items])
         return [
             (d, self.memory.remember(LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age))
-            for d, vector in zip(digests, vectors, strict=True)
+            for d, vector in zip(items, vectors, strict=True)
         ]
 
-    def _situation(self, today: list[Digest], returns: dict[int, float]) -> str:
-        headlines = [excerpt(digest.headline, HEADLINE_CHARACTERS) for digest in today[:SITUATION_HEADLINES]]
-        return self._with.templates.text("situation", name=self._name, headlines=headlines, returns=returns)
+    def _situation(self, today: list[IntakeItem], returns: dict[int, float]) -> str:
+        headlines = [excerpt(item.headline, HEADLINE_CHARACTERS) for item in today[:SITUATION_HEADLINES]]
+        return self._services.templates.text("situation", name=self._name, headlines=headlines, returns=returns)

@@ -10,13 +10,13 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from memtrader.agent.briefing import Briefing, Prompter, template_view
 from memtrader.agent.config import AgentConfig
-from memtrader.agent.deciding import Verdict
+from memtrader.agent.deciding import DecisionResult
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Decision, Shown, parse_decision
-from memtrader.agent.question import Prompter, Question, template_view
 from memtrader.agent.reason_grammar import reason_pattern
 from memtrader.agent.reflection import gist
-from memtrader.agent.rehearsal import neutral_questions
+from memtrader.agent.rehearsal import neutral_briefings
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client, Exchange, Pick
@@ -56,28 +56,30 @@ class CalibratedDecider:
         self._templates = templates
         self._config = config
 
-    def decide(self, questions: Sequence[Question], priors: Sequence[Prior | None]) -> list[Verdict]:
-        scored = self.score_actions("action", questions)
-        starts = self._priors(questions, priors)
+    def decide(self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]) -> list[DecisionResult]:
+        scored = self.score_actions("action", briefings)
+        starts = self._priors(briefings, priors)
         # A server's model may fail even to name an action.
         answered = [n for n, answer in enumerate(scored) if answer.value]
-        readings = self._readings([questions[n] for n in answered])
+        readings = self._readings([briefings[n] for n in answered])
         choices = [
-            self._choose(questions[n], *starts[n], scored[n], r) for n, r in zip(answered, readings, strict=True)
+            self._choose(briefings[n], *starts[n], scored[n], r) for n, r in zip(answered, readings, strict=True)
         ]
         answers = self._reasons(choices)
-        verdicts = [
-            Verdict(a.exchanges[0].request.prompt, Answer(None, (*neutral, *a.exchanges), a.problem), next_prior=prior)
+        results = [
+            DecisionResult(
+                a.exchanges[0].request.prompt, Answer(None, (*neutral, *a.exchanges), a.problem), next_prior=prior
+            )
             for a, (prior, neutral) in zip(scored, starts, strict=True)
         ]
         for n, choice, answer in zip(answered, choices, answers, strict=True):
             answer = replace(answer, exchanges=(*choice.exchanges, *answer.exchanges))
             learned = choice.prior.learn(choice.scores, self._config.prior_days)
-            verdicts[n] = Verdict(verdicts[n].prompt, answer, choice.probabilities, choice.prior, learned)
-        return verdicts
+            results[n] = DecisionResult(results[n].prompt, answer, choice.probabilities, choice.prior, learned)
+        return results
 
-    def score_actions(self, purpose: str, questions: Sequence[Question]) -> list[Answer[Pick]]:
-        prompts, actions = [self._prompter.prompt(q) for q in questions], [action.value for action in Action]
+    def score_actions(self, purpose: str, briefings: Sequence[Briefing]) -> list[Answer[Pick]]:
+        prompts, actions = [self._prompter.prompt(q) for q in briefings], [action.value for action in Action]
         return self._client.choose(purpose, prompts, actions, ACTION_KEY, need_scores=True)
 
     def _reasons(self, choices: Sequence[_Choice]) -> list[Answer[Decision]]:
@@ -88,11 +90,11 @@ class CalibratedDecider:
         return self._client.write_json("reason", [choice.reason_request for choice in choices], parsers)
 
     def _priors(
-        self, questions: Sequence[Question], priors: Sequence[Prior | None]
+        self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]
     ) -> list[tuple[Prior, tuple[Exchange, ...]]]:
-        """Each ticker's prior. On its first day that comes from neutral questions, whose exchanges come with it."""
+        """Each ticker's prior. On its first day that comes from neutral briefings, whose exchanges come with it."""
         groups = [
-            [] if prior else neutral_questions(q.ticker, q.name) for q, prior in zip(questions, priors, strict=True)
+            [] if prior else neutral_briefings(q.ticker, q.name) for q, prior in zip(briefings, priors, strict=True)
         ]
         found = []
         for prior, answers in zip(priors, _by_group(partial(self.score_actions, "prior"), groups), strict=True):
@@ -102,14 +104,14 @@ class CalibratedDecider:
             found.append((prior, _exchanges(answers)))
         return found
 
-    def _readings(self, questions: Sequence[Question]) -> list[list[Answer[Reading]]]:
-        """How the model reads each memory that each question shows."""
-        groups = [[_to_read(recalled.memory) for recalled in question.recalled] for question in questions]
+    def _readings(self, briefings: Sequence[Briefing]) -> list[list[Answer[Reading]]]:
+        """How the model reads each memory that each briefing shows."""
+        groups = [[_to_read(recalled.memory) for recalled in briefing.recalled] for briefing in briefings]
         return _by_group(lambda texts: sentiments(self._client, self._templates, texts, "evidence"), groups)
 
     def _choose(
         self,
-        question: Question,
+        briefing: Briefing,
         prior: Prior,
         neutral: tuple[Exchange, ...],
         scored: Answer[Pick],
@@ -118,21 +120,21 @@ class CalibratedDecider:
         scores = scored.value.scores if scored.value else ()
         probabilities = dict(zip(Action, prior.correct(scores), strict=True))
         action = likeliest(probabilities)
-        evidence = _evidence(question, action, readings)
-        cited = replace(question, recalled=tuple(evidence)).shown
+        evidence = _evidence(briefing, action, readings)
+        cited = replace(briefing, recalled=tuple(evidence)).shown
         memories = [template_view(recalled) | {"text": gist(recalled.memory)} for recalled in evidence]
-        prompt = self._templates.prompt("reason", name=question.name, action=action.value, memories=memories)
+        prompt = self._templates.prompt("reason", name=briefing.name, action=action.value, memories=memories)
         request = Generation(prompt, _schema(action, cited, reason_pattern(action, [r.memory for r in evidence])))
         exchanges = (*neutral, *scored.exchanges, *_exchanges(readings))
         return _Choice(prior, scores, probabilities, action, cited, request, exchanges)
 
 
-def _evidence(question: Question, action: Action, readings: Sequence[Answer[Reading]]) -> list[Recalled]:
+def _evidence(briefing: Briefing, action: Action, readings: Sequence[Answer[Reading]]) -> list[Recalled]:
     """The memories that best support the action, one a layer at most: by the model's reading, times relevance."""
     label = SUPPORTED_BY[action]
     support = [
         ((reading.value.probabilities or {label: 1.0})[label] * recalled.relevance, recalled)
-        for recalled, reading in zip(question.recalled, readings, strict=True)
+        for recalled, reading in zip(briefing.recalled, readings, strict=True)
         if reading.value and reading.value.label == label
     ]
     best: dict[Layer, Recalled] = {}

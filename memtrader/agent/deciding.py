@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from memtrader.agent.briefing import Briefing, Prompter
 from memtrader.agent.decision import Decision, decision_schema, parse_decision
-from memtrader.agent.question import Prompter, Question
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
 from memtrader.prompts import Prompt
@@ -15,7 +15,7 @@ from memtrader.text.calibration import Prior
 
 
 @dataclass(frozen=True)
-class Verdict:
+class DecisionResult:
     prompt: Prompt
     answer: Answer[Decision]
     probabilities: dict[Action, float] | None = None
@@ -25,8 +25,8 @@ class Verdict:
 
 
 class Decider(Protocol):
-    def decide(self, questions: Sequence[Question], priors: Sequence[Prior | None]) -> list[Verdict]:
-        """One day's questions, a ticker each, with the prior that each ticker's last verdict left."""
+    def decide(self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]) -> list[DecisionResult]:
+        """One day's briefings, a ticker each, with the prior that each ticker's last verdict left."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class GeneratingDecider:
     client: Client
     prompter: Prompter
 
-    def decide(self, questions: Sequence[Question], priors: Sequence[Prior | None]) -> list[Verdict]:
-        requests = [Generation(self.prompter.prompt(q), decision_schema(q.shown)) for q in questions]
-        parsers = [partial(parse_decision, shown=question.shown) for question in questions]
+    def decide(self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]) -> list[DecisionResult]:
+        requests = [Generation(self.prompter.prompt(q), decision_schema(q.shown)) for q in briefings]
+        parsers = [partial(parse_decision, shown=briefing.shown) for briefing in briefings]
         answers = self.client.write_json("decision", requests, parsers)
-        return [Verdict(request.prompt, answer) for request, answer in zip(requests, answers, strict=True)]
+        return [DecisionResult(request.prompt, answer) for request, answer in zip(requests, answers, strict=True)]

@@ -17,7 +17,7 @@ from memtrader.text.summarize import summarize
 
 
 @dataclass(frozen=True)
-class Post:
+class DocumentBatch:
     """One ticker's documents of a day."""
 
     ticker: str
@@ -28,7 +28,7 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Digest:
+class IntakeItem:
     """A document as it is remembered."""
 
     kind: Kind
@@ -43,7 +43,7 @@ class Digest:
 
 
 @dataclass
-class Tally:
+class IntakeCounts:
     """What became of a day's documents."""
 
     arrived: int = 0
@@ -59,10 +59,10 @@ class Tally:
 
 
 @dataclass
-class Delivery:
-    digests: list[Digest] = field(default_factory=list)
+class IntakeResult:
+    items: list[IntakeItem] = field(default_factory=list)
     """In order of time."""
-    tally: Tally = field(default_factory=Tally)
+    counts: IntakeCounts = field(default_factory=IntakeCounts)
     exchanges: list[Exchange] = field(default_factory=list)
     fates: dict[str, str] = field(default_factory=dict)
     """By fingerprint: kept, summarized, shortened, empty, duplicate or over_cap."""
@@ -77,75 +77,75 @@ class Intake:
         self.labeller = labeller or client
         self._templates = templates
 
-    def take(self, posts: Sequence[Post]) -> list[Delivery]:
-        """The posts of one day. Their requests go out together, and each holds a single document."""
-        deliveries = [Delivery() for _ in posts]
-        for post, delivery in zip(posts, deliveries, strict=True):
-            chosen = self._choose(post.arrivals, [post.ticker, post.name], delivery)
-            delivery.digests = [replace(d, headline=post.hide(d.headline), text=post.hide(d.text)) for d in chosen]
-        self._condense(posts, deliveries)
+    def take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
+        """The batches of one day. Their requests go out together, and each holds a single document."""
+        results = [IntakeResult() for _ in batches]
+        for batch, result in zip(batches, results, strict=True):
+            chosen = self._choose(batch.arrivals, [batch.ticker, batch.name], result)
+            result.items = [replace(d, headline=batch.hide(d.headline), text=batch.hide(d.text)) for d in chosen]
+        self._condense(batches, results)
         if self._config.sentiment:
-            self._label(deliveries)
-        return deliveries
+            self._label(results)
+        return results
 
-    def _choose(self, arrivals: Sequence[Arrival], names: list[str], delivery: Delivery) -> list[Digest]:
-        tally, documents = delivery.tally, [arrival.document for arrival in arrivals]
+    def _choose(self, arrivals: Sequence[Arrival], names: list[str], result: IntakeResult) -> list[IntakeItem]:
+        counts, documents = result.counts, [arrival.document for arrival in arrivals]
         cleaned = [
-            Digest(d.kind, *clean(d.title, d.text), d.sentiment, arrival.age, arrival.is_new, d.fingerprint)
+            IntakeItem(d.kind, *clean(d.title, d.text), d.sentiment, arrival.age, arrival.is_new, d.fingerprint)
             for d, arrival in zip(documents, arrivals, strict=True)
         ]
-        digests = [digest for digest in cleaned if digest.text]
+        items = [item for item in cleaned if item.text]
         # The kind is part of what is compared, so that news never displaces the filing that it copies.
-        firsts: dict[tuple[Kind, tuple[str, ...]], Digest] = {}
-        for digest in digests:
-            firsts.setdefault((digest.kind, essence(digest.text)), digest)
+        firsts: dict[tuple[Kind, tuple[str, ...]], IntakeItem] = {}
+        for item in items:
+            firsts.setdefault((item.kind, essence(item.text)), item)
         unique = list(firsts.values())
-        news = [n for n, digest in enumerate(unique) if digest.kind is Kind.NEWS]
+        news = [n for n, item in enumerate(unique) if item.kind is Kind.NEWS]
         best = leading([unique[n].headline for n in news], names, self._config.max_news)
-        order = [n for n, digest in enumerate(unique) if digest.kind is not Kind.NEWS] + [news[n] for n in best]
-        tally.arrived, tally.empty = len(cleaned), len(cleaned) - len(digests)
-        tally.late = sum(arrival.is_late for arrival in arrivals)
-        tally.duplicates, tally.over_cap = len(digests) - len(unique), len(unique) - len(order)
+        order = [n for n, item in enumerate(unique) if item.kind is not Kind.NEWS] + [news[n] for n in best]
+        counts.arrived, counts.empty = len(cleaned), len(cleaned) - len(items)
+        counts.late = sum(arrival.is_late for arrival in arrivals)
+        counts.duplicates, counts.over_cap = len(items) - len(unique), len(unique) - len(order)
         # A document's fate is that of the last stage that it reached.
-        stages = {"empty": cleaned, "duplicate": digests, "over_cap": unique, "kept": [unique[n] for n in order]}
-        delivery.fates = {digest.fingerprint: fate for fate, reached in stages.items() for digest in reached}
+        stages = {"empty": cleaned, "duplicate": items, "over_cap": unique, "kept": [unique[n] for n in order]}
+        result.fates = {item.fingerprint: fate for fate, reached in stages.items() for item in reached}
         return [replace(unique[n], rank=order.index(n)) for n in sorted(order)]
 
-    def _condense(self, posts: Sequence[Post], deliveries: Sequence[Delivery]) -> None:
+    def _condense(self, batches: Sequence[DocumentBatch], results: Sequence[IntakeResult]) -> None:
         long = [
-            (delivery, n, post, (digest.text, f"{digest.kind.replace('_', ' ')} on {post.hide(post.name)}"))
-            for post, delivery in zip(posts, deliveries, strict=True)
-            for n, digest in enumerate(delivery.digests)
-            if estimate_tokens(digest.text) > self._config.long_tokens
+            (result, n, batch, (item.text, f"{item.kind.replace('_', ' ')} on {batch.hide(batch.name)}"))
+            for batch, result in zip(batches, results, strict=True)
+            for n, item in enumerate(result.items)
+            if estimate_tokens(item.text) > self._config.long_tokens
         ]
         answers: list[Answer[str]] = [Answer(None, ())] * len(long)
         if self._config.summarize:
             documents = [document for *_, document in long]
             answers = summarize(self.client, self._templates, documents, self._config.chunk_tokens)
-        for (delivery, n, post, _), answer in zip(long, answers, strict=True):
-            digest = delivery.digests[n]
-            delivery.exchanges += answer.exchanges
-            delivery.fates[digest.fingerprint] = "summarized" if answer.value else "shortened"
+        for (result, n, batch, _), answer in zip(long, answers, strict=True):
+            item = result.items[n]
+            result.exchanges += answer.exchanges
+            result.fates[item.fingerprint] = "summarized" if answer.value else "shortened"
             if answer.value:
-                delivery.tally.summarized += 1
-                delivery.tally.misquoted += bool(unsupported_numbers(answer.value, digest.text))
-                summary = post.hide(answer.value)  # The model may have guessed what was hidden.
-                headline = digest.headline if digest.kind is Kind.NEWS else summary
-                delivery.digests[n] = replace(digest, headline=headline, text=summary)
+                result.counts.summarized += 1
+                result.counts.misquoted += bool(unsupported_numbers(answer.value, item.text))
+                summary = batch.hide(answer.value)  # The model may have guessed what was hidden.
+                headline = item.headline if item.kind is Kind.NEWS else summary
+                result.items[n] = replace(item, headline=headline, text=summary)
             else:
-                delivery.tally.shortened += 1
-                opening = chunks(digest.text, self._config.long_tokens)[0]
-                delivery.digests[n] = replace(digest, text=f"{opening} [the rest is left out]")
+                result.counts.shortened += 1
+                opening = chunks(item.text, self._config.long_tokens)[0]
+                result.items[n] = replace(item, text=f"{opening} [the rest is left out]")
 
-    def _label(self, deliveries: Sequence[Delivery]) -> None:
+    def _label(self, results: Sequence[IntakeResult]) -> None:
         bare = [
-            (delivery, n, digest)
-            for delivery in deliveries
-            for n, digest in enumerate(delivery.digests)
-            if digest.kind is Kind.NEWS and digest.sentiment is None
+            (result, n, item)
+            for result in results
+            for n, item in enumerate(result.items)
+            if item.kind is Kind.NEWS and item.sentiment is None
         ]
-        answers = sentiments(self.labeller, self._templates, [digest.text for _, _, digest in bare], "sentiment")
-        for (delivery, n, digest), answer in zip(bare, answers, strict=True):
-            delivery.digests[n] = replace(digest, sentiment=answer.value.label if answer.value else None)
-            delivery.exchanges += answer.exchanges
-            delivery.tally.unlabelled += answer.value is None
+        answers = sentiments(self.labeller, self._templates, [item.text for _, _, item in bare], "sentiment")
+        for (result, n, item), answer in zip(bare, answers, strict=True):
+            result.items[n] = replace(item, sentiment=answer.value.label if answer.value else None)
+            result.exchanges += answer.exchanges
+            result.counts.unlabelled += answer.value is None

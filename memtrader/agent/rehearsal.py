@@ -1,11 +1,11 @@
-"""Fixed questions: neutral ones that start the prior, and a trial of every template before a model loads."""
+"""Fixed briefings: neutral ones that start the prior, and a trial of every template before a model loads."""
 
 from dataclasses import replace
 from datetime import date
 
 import numpy as np
 
-from memtrader.agent.question import Prompter, Question, template_view
+from memtrader.agent.briefing import Briefing, Prompter, template_view
 from memtrader.agent.reflection import Outcome, Pending
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer, Memory
@@ -24,9 +24,9 @@ NEUTRAL_NEWS = (
 )
 
 
-def neutral_questions(ticker: str, name: str) -> list[Question]:
+def neutral_briefings(ticker: str, name: str) -> list[Briefing]:
     """Days on which nothing speaks for or against the stock. They hold nothing from the market but its name."""
-    questions = []
+    briefings = []
     for news in NEUTRAL_NEWS:
         recalled = []
         for id_, (layer, kind, text, age) in enumerate((*BACKGROUND, (Layer.SHORT, "news", news, 0)), start=1):
@@ -35,16 +35,16 @@ def neutral_questions(ticker: str, name: str) -> list[Question]:
                 id_, layer, kind, text.format(name=name), sentiment, -age, 50, -age, np.zeros(0, np.float32)
             )
             recalled.append(Recalled(memory, age, 0, 0, 0, 0, reserved=age == 0))
-        questions.append(Question(ticker, name, "seeking", 0, {1: 0.0, 5: 0.0}, tuple(recalled)))
-    return questions
+        briefings.append(Briefing(ticker, name, "seeking", 0, {1: 0.0, 5: 0.0}, tuple(recalled)))
+    return briefings
 
 
 def rehearse(prompter: Prompter, templates: Templates) -> None:
     """Raise now the ConfigError that a broken template or too small a budget would raise in the middle of a run."""
-    question = neutral_questions("ACME", "Acme")[0]
-    prompter.fit(question)
-    prompter.fit(replace(question, returns={}, recalled=()))
-    templates.prompt("reason", name="Acme", action="buy", memories=[template_view(question.recalled[0])])
+    briefing = neutral_briefings("ACME", "Acme")[0]
+    prompter.fit(briefing)
+    prompter.fit(replace(briefing, returns={}, recalled=()))
+    templates.prompt("reason", name="Acme", action="buy", memories=[template_view(briefing.recalled[0])])
     templates.prompt("repair", problem="it is empty", schema="{}")
     templates.prompt("sentiment", text="News.")
     templates.prompt("summary", text="Report.", subject="annual report on Acme")

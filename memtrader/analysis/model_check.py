@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count, cycle, islice
@@ -10,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from memtrader.agent.rehearsal import neutral_questions
+from memtrader.agent.rehearsal import neutral_briefings
+from memtrader.agent.services import AgentServices
 from memtrader.config import Config
-from memtrader.config.equipment import Equipment, equip, open_models
+from memtrader.config.strategies import agent_services
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply
 from memtrader.llm.backends.served import CUT_OFF, SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED
@@ -20,6 +20,7 @@ from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
 from memtrader.llm.meter import Usage
 from memtrader.llm.replies import has_form_of, object_schema
+from memtrader.llm.session import ModelSession
 from memtrader.prompts import Message, Prompt, estimate_tokens
 from memtrader.text.classify import SENTIMENT, sentiments
 from memtrader.text.summarize import SUMMARY_TOKENS
@@ -75,18 +76,19 @@ class Checkup:
 
 def checkup(config: Config, backend: Backend | None = None) -> Checkup:
     # A fault should show now, and not after a minute of retries.
-    limits = {"llm.retries": min(config.llm.retries, 1), "llm.max_calls": None, "llm.max_cost": None}
-    config = config.with_settings({**limits, "llm.offline": False})
-    with TemporaryDirectory() as folder, closing(Cache(Path(folder))) as cache:
-        equipment = equip(config, open_models(config, backend), cache, unsaid=FINDINGS)
-        trial = _Trial(config, equipment)
+    config = config.without_caps().with_settings({"llm.retries": min(config.llm.retries, 1)})
+    with (
+        TemporaryDirectory() as folder,
+        ModelSession(config.models(), backend, Cache(Path(folder)), said=set(FINDINGS)) as models,
+    ):
+        trial = _Probes(config, agent := agent_services(config, models))
         checks = [_checked(ModelCheck("decisions", config.llm.model), trial.decisions)]
         if config.intake_llm != config.llm:
             checks.append(_checked(ModelCheck("intake", config.intake_llm.model), trial.intake))
         if folder_of_labeller := config.intake.sentiment_model:
             checks.append(_checked(ModelCheck("sentiment", str(folder_of_labeller)), trial.sentiment))
         checks.append(_checked(ModelCheck("embeddings", config.embeddings.model), trial.embeddings))
-    return Checkup(equipment.mode, checks, Usage.of(equipment.meter.spending(), 0, bool(config.prices)))
+    return Checkup(agent.mode, checks, models.usage())
 
 
 def _checked(check: ModelCheck, trial: Callable[[ModelCheck], None]) -> ModelCheck:
@@ -105,41 +107,40 @@ def _time_one(check: ModelCheck, read: Callable[[Sequence[str]], object]) -> Non
     check.seconds = round(time.monotonic() - began, 3)
 
 
-class _Trial:
-    def __init__(self, config: Config, equipment: Equipment) -> None:
+class _Probes:
+    def __init__(self, config: Config, agent: AgentServices) -> None:
         self._config = config
-        self._decider = equipment.decider
-        self._with = equipment.faculties
+        self._agent = agent
 
     def decisions(self, check: ModelCheck) -> None:
         self._abilities(
-            check, self._with.client, max(self._config.agent.prompt_tokens, self._config.intake.chunk_tokens)
+            check, self._agent.client, max(self._config.agent.prompt_tokens, self._config.intake.chunk_tokens)
         )
-        first, second = neutral_questions("ACME", "Acme")[:2]
+        first, second = neutral_briefings("ACME", "Acme")[:2]
         filler = " ".join(FILLER)
         old = second.recalled[-2]
         # Each memory differs from the others, and the first decision sets the prior, as on any day but a run's first.
         extra = (replace(old, memory=replace(old.memory, id=n, text=f"{n}. {filler * 2}")) for n in count(10))
-        full = self._with.prompter.fit(replace(second, recalled=(*second.recalled, *islice(extra, 8))))
-        (verdict,) = self._decider.decide([first], [None])
+        full = self._agent.prompter.fit(replace(second, recalled=(*second.recalled, *islice(extra, 8))))
+        (verdict,) = self._agent.decider.decide([first], [None])
         began = time.monotonic()
-        (verdict,) = self._decider.decide([full], [verdict.next_prior])
+        (verdict,) = self._agent.decider.decide([full], [verdict.next_prior])
         check.seconds = round(time.monotonic() - began, 3)
         check.decides, check.problem = verdict.answer.value is not None, verdict.answer.problem
 
     def intake(self, check: ModelCheck) -> None:
-        client, size = self._with.intake.client, self._config.intake.chunk_tokens
+        client, size = self._agent.intake.client, self._config.intake.chunk_tokens
         self._abilities(check, client, size)
-        prompt = self._with.templates.prompt("summary", text=_filler(size), subject="annual report on Acme")
+        prompt = self._agent.templates.prompt("summary", text=_filler(size), subject="annual report on Acme")
         began = time.monotonic()
         (answer,) = client.write("check", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
         check.seconds, check.problem = round(time.monotonic() - began, 3), answer.problem
 
     def sentiment(self, check: ModelCheck) -> None:
-        _time_one(check, partial(sentiments, self._with.intake.labeller, self._with.templates, purpose="check"))
+        _time_one(check, partial(sentiments, self._agent.intake.labeller, self._agent.templates, purpose="check"))
 
     def embeddings(self, check: ModelCheck) -> None:
-        _time_one(check, self._with.embedder.embed)
+        _time_one(check, self._agent.embedder.embed)
 
     def _abilities(self, check: ModelCheck, client: Client, size: int) -> None:
         def ask(prompt: Prompt, schema: dict[str, Any] | None = None, brief: int | None = None) -> Reply:
@@ -150,7 +151,7 @@ class _Trial:
         reply = ask((Message("user", "Write a small JSON object."),), UNGUESSABLE)
         check.reachable = True
         check.obeys_schemas = None if reply.truncated and not reply.text else has_form_of(reply.text, UNGUESSABLE)
-        prompt = self._with.templates.prompt("sentiment", text=SENTIMENT.anchors[0][0])
+        prompt = self._agent.templates.prompt("sentiment", text=SENTIMENT.anchors[0][0])
         (pick,) = client.choose("check", [prompt], SENTIMENT.words)
         check.gives_probabilities = bool(pick.value and pick.value.scores)
         check.prompt_tokens_tried = size

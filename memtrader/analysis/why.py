@@ -11,10 +11,10 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from memtrader.analysis.counterfactual import Reading, reopened
+from memtrader.analysis.counterfactual import Choice, reopened
 from memtrader.config import Settings
 from memtrader.errors import ModelError
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
 from memtrader.llm.meter import Usage
@@ -31,7 +31,7 @@ class Influence:
     layer: str
     text: str
     cited: bool
-    without: Reading
+    without: Choice
     changes_action: bool
     support: float | None
     """How much likelier the action is with this memory than without. None where the model gives no probabilities."""
@@ -43,7 +43,7 @@ class Explanation:
     date: str
     action: str
     """As the run decided."""
-    asked_again: Reading
+    asked_again: Choice
     memories: list[Influence]
     """Those that move it most come first."""
     usage: Usage
@@ -59,30 +59,32 @@ def explain_decision(
     """It takes a call for each recalled memory and one for the whole day, and leaves the run as it is."""
     line = Run(path).decision(ticker, day)
     with reopened(Path(path), settings, backend) as run:
-        question, prior = run.question(line)
-        recalled = question.recalled
-        questions = [replace(question, recalled=recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
-        whole, *others = run.read([question, *questions], prior)
-    if whole.action == days.FAILED or (others and all(other.action == days.FAILED for other in others)):
+        briefing, prior = run.briefing(line)
+        recalled = briefing.recalled
+        briefings = [replace(briefing, recalled=recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
+        whole, *others = run.read([briefing, *briefings], prior)
+    if whole.action == logged.FAILED or (others and all(other.action == logged.FAILED for other in others)):
         raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")
-    influences = [_influence(r, whole, other, days.cited(line)) for r, other in zip(recalled, others, strict=True)]
+    influences = [_influence(r, whole, other, logged.cited(line)) for r, other in zip(recalled, others, strict=True)]
     influences.sort(key=lambda each: (not each.changes_action, -abs(each.support or 0)))
     warnings = []
-    if whole.action != days.action(line):
+    if whole.action != logged.action(line):
         warnings.append(
-            f"Asked again with nothing left out, the model says {whole.action} and not {days.action(line)}. Its "
+            f"Asked again with nothing left out, the model says {whole.action} and not {logged.action(line)}. Its "
             "answers vary, so a change below may be chance."
         )
     elif run.config.llm.temperature and not prior:
         warnings.append("The model samples its answers (llm.temperature), so a change below may be chance.")
-    return Explanation(line["ticker"], line["date"], days.action(line), whole, influences, run.usage(), warnings)
+    return Explanation(
+        line["ticker"], line["date"], logged.action(line), whole, influences, run.models.usage(), warnings
+    )
 
 
-def _influence(recalled: Recalled, whole: Reading, without: Reading, cited: Sequence[int]) -> Influence:
+def _influence(recalled: Recalled, whole: Choice, without: Choice, cited: Sequence[int]) -> Influence:
     memory, support = recalled.memory, None
     if whole.probabilities and without.probabilities:
         support = whole.probabilities[whole.action] - without.probabilities[whole.action]
-    changes = without.action not in (whole.action, days.FAILED)
+    changes = without.action not in (whole.action, logged.FAILED)
     return Influence(memory.id, memory.layer.value, memory.text, memory.id in cited, without, changes, support)
 
 

@@ -34,7 +34,7 @@ _ORDER_TERMS = re.compile(
 
 
 @dataclass(frozen=True)
-class Signal:
+class DecisionRow:
     """One row of the file."""
 
     day: date
@@ -47,17 +47,17 @@ class Signal:
     """The headings under which it gives a size or a price to trade at."""
 
 
-def read_signals(path: Path, tickers: Sequence[str], order: DateOrder | None) -> dict[str, list[Signal]]:
+def read_decisions(path: Path, tickers: Sequence[str], order: DateOrder | None) -> dict[str, list[DecisionRow]]:
     """By ticker. Rows that name none belong to the only one in `tickers`."""
     table, unused = _table(path)
     order = date_order(table["date"], order, "Pass --date-order mdy, dmy or ymd.")
-    signals: dict[str, dict[object, Signal]] = {}
+    signals: dict[str, dict[object, DecisionRow]] = {}
     for row, (when, what) in enumerate(zip(table["date"], table["action"], strict=True)):
         ticker = table["ticker"][row].text.upper()
         if not ticker and len(tickers) != 1:
             raise when.error("the decision names no ticker. Pass --ticker.")
         ticker, stamp = ticker or tickers[0], read_moment(when.text, order)
-        signal = Signal(
+        signal = DecisionRow(
             read_date(when, order),
             _action(what),
             stamp if isinstance(stamp, datetime) and stamp.time() != time() else None,

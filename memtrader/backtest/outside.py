@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 from memtrader.backtest.baselines import follow, trends
-from memtrader.backtest.decisions_file import Signal
-from memtrader.backtest.scoring import Evidence
+from memtrader.backtest.decisions_file import DecisionRow
+from memtrader.backtest.scoring import ScoringInput
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import Dataset
@@ -18,13 +18,13 @@ from memtrader.tables.dates import with_zone
 
 @dataclass(frozen=True)
 class OutsideDecisions:
-    signals: Mapping[str, Sequence[Signal]]
+    signals: Mapping[str, Sequence[DecisionRow]]
     dataset: Dataset
     protocol: Protocol
     assumed: Moment
     """When in its day a decision counts as made, unless its row says otherwise."""
 
-    def evidence(self, start: date | None, end: date | None) -> Evidence:
+    def evidence(self, start: date | None, end: date | None) -> ScoringInput:
         """The window defaults to the first and last decisions."""
         dataset = self.dataset
         placed = {ticker: self._place(ticker) for ticker in self.signals}
@@ -60,10 +60,10 @@ class OutsideDecisions:
         momentum = {t: {day: a for day, a in own.items() if since <= day <= last} for t, own in momentum.items()}
         market, delistings = (bars, benchmark, periods, fictional), {t: dataset.delisting(t) for t in actions}
         baselines = {"momentum": momentum}
-        return Evidence(actions, self._moment, *market, warnings, baselines, start=first, delistings=delistings)
+        return ScoringInput(actions, self._moment, *market, warnings, baselines, start=first, delistings=delistings)
 
     @property
-    def _all(self) -> list[Signal]:
+    def _all(self) -> list[DecisionRow]:
         return [signal for signals in self.signals.values() for signal in signals]
 
     @property
@@ -71,7 +71,7 @@ class OutsideDecisions:
         """Decisions that say when they were made are filed under the day of their fill."""
         return self.protocol.moment if any(signal.made_at for signal in self._all) else self.assumed
 
-    def _place(self, ticker: str) -> list[tuple[date | None, Signal]]:
+    def _place(self, ticker: str) -> list[tuple[date | None, DecisionRow]]:
         """Each decision, in order of time, with the first day whose fill it is in time for."""
         calendar, days = self.dataset.calendar(ticker), [bar.day for bar in self.dataset.bars(ticker)]
         opens, closes = zip(*map(calendar.hours, days), strict=True)
@@ -82,7 +82,7 @@ class OutsideDecisions:
         slots = [*days, None]
         return [(slots[bisect_left(fills, made)] if days[0] <= s.day <= days[-1] else None, s) for made, s in timed]
 
-    def _made(self, signal: Signal, calendar: Calendar) -> datetime:
+    def _made(self, signal: DecisionRow, calendar: Calendar) -> datetime:
         zone = self.dataset.settings.timezone
         if signal.made_at:
             return with_zone(signal.made_at, zone)
@@ -92,7 +92,7 @@ class OutsideDecisions:
         # Daily rows often carry the time at which their bar began, so a stamp can delay a decision but not hasten it.
         return max(assumed, with_zone(signal.stamp, zone)) if signal.stamp else assumed
 
-    def _last_words(self, placed: Sequence[tuple[date | None, Signal]]) -> dict[date, Action | None]:
+    def _last_words(self, placed: Sequence[tuple[date | None, DecisionRow]]) -> dict[date, Action | None]:
         """Of several decisions for one fill the last counts, except that under `realistic` a hold undoes nothing."""
         actions: dict[date, Action | None] = {}
         for day, signal in placed:

@@ -28,7 +28,7 @@ UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS = 3.0, 2.5
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ScoringInput:
     """All that scoring needs, up to the window's end. It comes from a journal, or from a file and a dataset."""
 
     actions: Mapping[str, Actions]
@@ -80,7 +80,7 @@ def targets(
     return wanted
 
 
-def score(evidence: Evidence, protocol: Protocol, config: BacktestConfig) -> Results:
+def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) -> Results:
     tickers, periods = [ticker for ticker in evidence.actions if evidence.bars[ticker]], evidence.periods_per_year
     decided = {t: Counter(a for day, a in evidence.actions[t].items() if day >= evidence.start) for t in tickers}
     days = sorted({bar.day for ticker in tickers for bar in evidence.bars[ticker]})

@@ -100,13 +100,13 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score policies on later calls, beside static sentiment, buy-and-hold and random."""
-    from memtrader.config.workbench import open_workbench
     from memtrader.earnings_rl import evaluation
     from memtrader.earnings_rl.evaluation_views import results_view
     from memtrader.earnings_rl.page import write_evaluation
     from memtrader.earnings_rl.policy_folder import Trained
     from memtrader.earnings_rl.sentiment import default_model
     from memtrader.earnings_rl.settings import Terms
+    from memtrader.llm.session import ModelSession
 
     checked(Terms, cost_bps=cost_bps)
     trained = list(map(Trained.open, {folder.resolve(): folder for folder in policies}.values()))
@@ -121,9 +121,9 @@ def evaluate(
     chosen = None if model == "none" else config_of(config, settings, model)
     with (
         counting_bar("the embeddings and labels that the cache has") as progress,
-        open_workbench(chosen, progress) if chosen else nullcontext() as bench,
+        ModelSession(chosen.models(), progress=progress) if chosen else nullcontext() as session,
     ):
-        found = evaluation.evaluate(trained, later, terms, shown, bench, progress)
+        found = evaluation.evaluate(trained, later, terms, shown, session, progress)
     found |= {"earlier_calls": earlier, "warnings": [*warnings, *found["warnings"]]}
     page = write_evaluation(found, shown.bars.first_second, shown.bars.close, folder)
     print_findings(found if as_json else results_view(found, page), found["warnings"])

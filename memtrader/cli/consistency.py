@@ -127,11 +127,11 @@ def forecast(
     """Train forecasters on earnings calls, and test them on later calls, as they are and transformed."""
     from dataclasses import asdict
 
-    from memtrader.config.workbench import open_workbench
     from memtrader.fintrust.calls import read_calls
     from memtrader.fintrust.forecast_views import forecast_view, write_forecast
     from memtrader.fintrust.forecasters.choice import LLM, TRAINED, make_forecasters
     from memtrader.fintrust.forecasting import study
+    from memtrader.llm.session import ModelSession
 
     names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
     if model and LLM not in names:
@@ -145,14 +145,14 @@ def forecast(
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
     with (
         counting_bar("the embeddings and replies that the cache has") as progress,
-        open_workbench(chosen, progress) as bench,
+        ModelSession(chosen.models(), progress=progress) as session,
     ):
-        found = study(calls, spans, make_forecasters(names, bench, seed), rewriter, calendar, progress)
+        found = study(calls, spans, make_forecasters(names, session, seed), rewriter, calendar, progress)
     found |= {
         "model": chosen.llm.model if LLM in names else None,
         "seed": seed,
         "sentences": sentences,
-        "usage": asdict(bench.usage()),
+        "usage": asdict(session.usage()),
     }
     if LLM in names and str(chosen.llm.training_cutoff or "9999") >= found["test_starts"]:
         found["warnings"].append(

@@ -30,10 +30,10 @@ def fetch(
 ) -> None:
     """Download prices, filings and news, apart from what the dataset has."""
     from memtrader.config import Config
-    from memtrader.market.fetching.fetch import Order, fetch
+    from memtrader.market.fetching.fetch import FetchRequest, fetch
 
     run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run
-    changes = fetch(run.tickers, out, Order(run.start, run.end, not no_filings, news, replace))
+    changes = fetch(run.tickers, out, FetchRequest(run.start, run.end, not no_filings, news, replace))
     print_findings(changes.to_dict() if as_json else changes_view(changes), changes.warnings)
 
 

@@ -107,7 +107,7 @@ def _answer_file(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    from memtrader.config.workbench import open_workbench
+    from memtrader.llm.session import ModelSession
     from memtrader.nlp.answering import answer, read_training
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
@@ -117,8 +117,8 @@ def _answer_file(
     items, training = read_items(file, task, layout), read_training(train, task, layout)
     if out:
         check_target(out)
-    with counting_bar() as progress, open_workbench(config, progress) as bench:
-        answers = answer(bench, task, items, prompting, training)
+    with counting_bar() as progress, ModelSession(config.models(), progress=progress) as session:
+        answers = answer(session, task, items, prompting, training)
     rows = answers.rows()
     if out:
         write_rows(rows, out)
@@ -128,7 +128,7 @@ def _answer_file(
         print_view(answers_view(answers.predictions))
     if answers.recalibrated:
         say(f"Calibration changed {answers.recalibrated:,} of the model's own picks. To keep those: --no-calibration")
-    say(f"{tally_in_words(answers.predictions)} {spending_in_words(bench.usage())}{f' Wrote {out}.' if out else ''}")
+    say(f"{tally_in_words(answers.predictions)} {spending_in_words(session.usage())}{f' Wrote {out}.' if out else ''}")
     print_findings([], answers.warnings)
     if all(each.problem for each in answers.predictions):
         raise ModelError("No row got an answer.")

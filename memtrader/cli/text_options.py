@@ -38,7 +38,7 @@ Out = Annotated[
 
 def config_of(path: Path | None, settings: list[str] | None, model: str | None) -> "Config":
     from memtrader.config import chosen_config
-    from memtrader.config.workbench import model_named
+    from memtrader.llm.hub import model_named
 
     return chosen_config(
         path, {**parse_settings(settings), **({"llm.model": model_named(model)} if model else {})}, None

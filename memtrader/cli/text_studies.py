@@ -152,7 +152,7 @@ def leakage(
     as_json: options.Json = False,
 ) -> None:
     """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
-    from memtrader.config.workbench import model_named
+    from memtrader.llm.hub import model_named
     from memtrader.nlp.evaluation import sample_of
     from memtrader.nlp.leakage import REFERENCES, check_leakage
     from memtrader.text.items import read_items

@@ -11,9 +11,11 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from memtrader.agent.config import AgentConfig, IntakeConfig
 from memtrader.backtest.config import BacktestConfig
 from memtrader.errors import ConfigError, DataError
+from memtrader.keys import load_keys, without_keys
 from memtrader.llm.backend import Backend
-from memtrader.llm.config import OWN_BACKEND, EmbeddingsConfig, LlmConfig, is_served, split_model
+from memtrader.llm.config import EmbeddingsConfig, LlmConfig, ModelSettings
 from memtrader.llm.meter import Price
+from memtrader.llm.providers import ENCODER, OWN_BACKEND, is_served, split_model
 from memtrader.memory.layers import MemoryConfig
 from memtrader.prompts import PromptsConfig
 from memtrader.rules import Protocol, Rules
@@ -122,6 +124,22 @@ class Config(Section):
         if self.embeddings.prompt_price is not None:
             prices["embeddings"] = Price(self.embeddings.prompt_price, 0)
         return prices
+
+    def models(self) -> ModelSettings:
+        """For a `ModelSession`. It loads the keys in `.env`."""
+        load_keys([self.llm.api_key_env, self.intake.api_key_env, self.embeddings.api_key_env])
+        for key, value in self.settings().items():
+            if ".options." in key and without_keys(str(value)) != str(value):
+                raise ConfigError(
+                    f"{key} holds one of your keys, and the config is saved with the run. Use api_key_env."
+                )
+        jobs = {"decisions": self.llm, "intake": self.intake_llm}
+        if folder := self.intake.sentiment_model:
+            jobs["sentiment"] = self.llm.model_copy(update={"model": f"{ENCODER}:{folder.resolve()}"})
+        return ModelSettings(jobs, self.embeddings, self.prices, self.prompts.folder, self.intake.chunk_tokens)
+
+    def without_caps(self) -> "Config":
+        return self.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
 
     @classmethod
     def load(cls, path: str | Path) -> "Config":

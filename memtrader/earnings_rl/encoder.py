@@ -15,7 +15,7 @@ from memtrader.llm.embeddings import BATCH, Embedder, Vector
 from memtrader.llm.hub import revision
 
 if TYPE_CHECKING:
-    from memtrader.config.workbench import OnProgress
+    from memtrader.llm.session import OnProgress
 
 LONGEST = 512
 

@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from memtrader.config.workbench import OnProgress, Workbench
 from memtrader.earnings_rl.account import Account
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
@@ -17,6 +16,7 @@ from memtrader.earnings_rl.sentiment import sentiment_actions
 from memtrader.earnings_rl.settings import Recipe, Terms
 from memtrader.earnings_rl.training import require_libraries
 from memtrader.errors import ConfigError, DataError
+from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.rules import Action
 
 FORMAT = 1
@@ -59,14 +59,14 @@ def evaluate(
     calls: Sequence[Call],
     terms: Terms,
     shown: Call,
-    bench: Workbench | None,
+    session: ModelSession | None,
     progress: OnProgress,
 ) -> dict[str, Any]:
-    """`bench` labels sentiment, and `shown` is replayed by the first policy."""
+    """`session` labels sentiment, and `shown` is replayed by the first policy."""
     require_libraries()
     groups = _groups(policies)
     encoders = {name: SentenceEncoder(name) for name in dict.fromkeys(p.record.recipe.encoder for p in policies)}
-    labels = sentiment_actions(bench, calls) if bench else None
+    labels = sentiment_actions(session, calls) if session else None
     baselines = _baselines(calls, terms, labels)
     played = dict(_played(policies, encoders, calls, terms, progress))
     rows = []
@@ -83,7 +83,7 @@ def evaluate(
         "estimated_share": estimated_share(calls),
         "margin": min((call.margin for call in calls if estimated_share([call])), default=None),
         "trained_on_estimates": any(policy.record.estimated_share for policy in policies),
-        "sentiment_model": bench and bench.config.llm.model,
+        "sentiment_model": session and session.llm.model,
         "policies": rows,
         "baselines": {name: figures(plays, calls, terms) for name, plays in baselines.items()},
         "replay": _replay(policies[0].folder, shown, played[policies[0].folder][calls.index(shown)]),

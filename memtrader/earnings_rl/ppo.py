@@ -25,7 +25,7 @@ from memtrader.errors import DataError, ModelError
 from memtrader.files import replace_file
 
 if TYPE_CHECKING:
-    from memtrader.config.workbench import OnProgress
+    from memtrader.llm.session import OnProgress
 
 OPTIMIZER = "optimizer."
 

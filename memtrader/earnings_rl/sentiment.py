@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from memtrader.config.workbench import Workbench
 from memtrader.earnings_rl.prepared import Call
 from memtrader.errors import ConfigError, ModelError
-from memtrader.llm.backends import open_backend
-from memtrader.llm.config import ENCODER
 from memtrader.llm.hub import model_file
+from memtrader.llm.providers import ENCODER, open_backend
+from memtrader.llm.session import ModelSession
 from memtrader.rules import Action
 from memtrader.text.classify import SENTIMENT, Classifier
 from memtrader.text.items import Item
@@ -31,17 +30,20 @@ def default_model() -> tuple[str, list[str]]:
     return f"{ENCODER}:{FINBERT}", []
 
 
-def sentiment_actions(bench: Workbench, calls: Sequence[Call]) -> list[list[Action | None]]:
+def sentiment_actions(session: ModelSession, calls: Sequence[Call]) -> list[list[Action | None]]:
     """None where the model gave no label."""
     task = SENTIMENT
-    if bench.client.is_encoder:
-        labels = open_backend(bench.config.llm).identity()["labels"].split("\n")
+    if session.client().is_encoder:
+        labels = open_backend(session.llm).identity()["labels"].split("\n")
         if not SIDES.keys() <= set(map(str.casefold, labels)):
             raise ConfigError(
-                f"{bench.config.llm.model} has the labels {', '.join(labels[:6])}, and not positive and negative."
+                f"{session.llm.model} has the labels {', '.join(labels[:6])}, and not positive and negative."
             )
         task = task_of_labels(labels)
-    classifier, items = Classifier(bench.client, bench.templates, task), [Item(s.text) for c in calls for s in c.steps]
-    answers = [answer for batch in bench.in_batches("sentiment", items) for answer in classifier.read(batch)]
+    classifier, items = (
+        Classifier(session.client(), session.templates, task),
+        [Item(s.text) for c in calls for s in c.steps],
+    )
+    answers = [answer for batch in session.in_batches("sentiment", items) for answer in classifier.read(batch)]
     actions = (SIDES.get(each.value.label.casefold(), Action.HOLD) if each.value else None for each in answers)
     return [[next(actions) for _ in call.steps] for call in calls]

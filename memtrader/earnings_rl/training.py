@@ -20,7 +20,7 @@ from memtrader.llm.cache import content_key
 from memtrader.llm.extras import require
 
 if TYPE_CHECKING:
-    from memtrader.config.workbench import OnProgress
+    from memtrader.llm.session import OnProgress
 
 TRAINING_SHARE = 0.8
 log = logging.getLogger(__name__)

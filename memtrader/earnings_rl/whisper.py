@@ -15,7 +15,7 @@ from memtrader.tables.cells import Place
 from memtrader.tables.files import LARGEST_FILE, check_size
 
 if TYPE_CHECKING:
-    from memtrader.config.workbench import OnProgress
+    from memtrader.llm.session import OnProgress
 
 RATE = 16_000
 FRAMES_A_SECOND = 100

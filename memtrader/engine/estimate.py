@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from memtrader.agent.services import mode_of
 from memtrader.config import Config
-from memtrader.config.equipment import Models, equip, open_models
+from memtrader.config.strategies import agent_services
 from memtrader.engine.inheritance import begin
-from memtrader.engine.steps import Desk
+from memtrader.engine.steps import Engine
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
 from memtrader.llm.cache import TrialCache
-from memtrader.llm.config import is_served
 from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
 from memtrader.llm.meter import Meter, Spending, Usage
+from memtrader.llm.providers import is_served
+from memtrader.llm.session import ModelSession
 
 WORDS_IN_A_REASON = 40
 WORDS_IN_A_SUMMARY = 50
@@ -54,20 +56,17 @@ def estimate(config: Config, backend: Backend | None = None, cache: TrialCache |
     """Estimates that share a `cache` count each request once."""
     plan, inheritance = begin(config)
     config = config.with_settings({"run.tickers": list(plan.histories)})
-    real = open_models(config, backend, will_call=False)
-    unbounded = config.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
-    with nullcontext(cache) if cache else closing(TrialCache()) as cache:
-        encoder = _StandInEncoder(real.encoder, known_dimensions(real.encoder, cache) or 64)
-        labeller = real.labeller and _stand_in(real.labeller)
-        models = Models(_stand_in(real.decisions), _stand_in(real.intake), encoder, real.mode, labeller)
-        equipment = equip(unbounded, models, cache)
-        data, embedder = Path(config.run.data or ""), equipment.identities["embeddings"]
+    models = _StandIns(config.without_caps().models(), backend, cache or TrialCache(), will_call=False)
+    with nullcontext() if cache else models:
+        mode = mode_of(config.agent, ModelSession.backend(models))
+        agent = agent_services(config.with_settings({"agent.mode": mode}), models)
+        data, embedder = Path(config.run.data or ""), models.identities["embeddings"]
         standings = inheritance.standings(plan, data, embedder) if inheritance else {}
         for memory in (memory for standing in standings.values() for memory in standing.memories):
-            encoder.dimensions = len(memory.vector)
-        days = Desk(config, plan, equipment, standings).live()
+            models.stand_in.dimensions = len(memory.vector)
+        days = Engine(config, plan, agent, standings).live()
         cached = sum(e.cached for _, records in days for record in records.values() for e in record.exchanges)
-    steps = equipment.meter.spending()
+    steps = models.meter.spending()
     usage, scored = Usage.of(steps, cached, bool(config.prices)), sum(day >= plan.start for day in plan.days)
     limit = config.llm.max_output_tokens
     longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
@@ -162,8 +161,14 @@ class _StandInEncoder:
         return [_noise(text).standard_normal(self.dimensions, dtype=np.float32) for text in texts]
 
 
-def _stand_in(model: Backend) -> Backend:
-    return _ScoringStandIn(model) if isinstance(model, ScoringBackend) else _StandIn(model)
+class _StandIns(ModelSession):
+    def backend(self, job: str = "decisions") -> Backend:
+        model = super().backend(job)
+        return _ScoringStandIn(model) if isinstance(model, ScoringBackend) else _StandIn(model)
+
+    def encoder(self) -> Encoder:
+        self.stand_in = _StandInEncoder(real := super().encoder(), known_dimensions(real, self.cache) or 64)
+        return self.stand_in
 
 
 def _noise(text: str) -> np.random.Generator:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from memtrader.config import Config
-from memtrader.config.equipment import open_models
+from memtrader.config.strategies import check_strategy
 from memtrader.llm.backend import Backend
 from memtrader.market.dataset import Dataset
 from memtrader.market.documents import Kind
@@ -18,15 +18,15 @@ log = logging.getLogger(__name__)
 
 
 def with_fetched_data(config: Config, backend: Backend | None, will_call: bool = True) -> Config:
-    from memtrader.market.fetching.fetch import Order, fetch, today
+    from memtrader.market.fetching.fetch import FetchRequest, fetch, today
 
-    open_models(config, backend, will_call)  # A missing key or extra is better found before the download.
+    check_strategy(config, backend, will_call)
     run = config.run
     start = run.start or min(run.end or today(), today()) - WINDOW
     first = start - LEAD - timedelta(days=run.warmup_days * 1.5)
     folder = FOLDER / "".join(c for c in "-".join(run.tickers[:3]) if c.isalnum() or c in "-.").strip(".")
     log.info("No dataset was given, so the data from %s on is fetched into %s.", first, folder)
-    changes = fetch(run.tickers, folder, Order(first, run.end))
+    changes = fetch(run.tickers, folder, FetchRequest(first, run.end))
     dataset = Dataset(folder)
     for history in map(dataset.history, run.tickers):
         bars, news = history.bars, sum(document.kind is Kind.NEWS for document in history.documents)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from memtrader.agent.agent import AgentState
 from memtrader.config import Config, RunConfig
-from memtrader.config.changes import difference
 from memtrader.engine.plan import Plan, make_plan
 from memtrader.errors import ConfigError
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.records import Standing
+from memtrader.journal.records import AgentCheckpoint
+from memtrader.llm.config import difference
 from memtrader.market.dataset import Dataset
 from memtrader.market.view import Past
 from memtrader.memory.layers import Memory
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Estate:
+class _InheritedMemory:
     """What one of the other run's agents left."""
 
-    standing: Standing
+    standing: AgentCheckpoint
     last_day: date
     last_number: int
     seen_until: datetime
@@ -41,7 +41,7 @@ class Inheritance:
                 query = "SELECT date, number, made_at FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1"
                 for day, number, made_at in journal.rows(query, ticker):
                     standing = standing_in(journal, ticker, [m for m in journal.memories(ticker) if m.alive])
-                    self._estates[ticker] = _Estate(
+                    self._estates[ticker] = _InheritedMemory(
                         standing, date.fromisoformat(day), number, datetime.fromisoformat(made_at)
                     )
         self.is_masked = manifest.config.agent.mask
@@ -70,7 +70,7 @@ class Inheritance:
             log.warning("%s has no memory of %s, so that agent starts with none.", self._path, ticker)
         return plan
 
-    def standings(self, plan: Plan, data: Path, embedder: dict[str, str]) -> dict[str, Standing]:
+    def standings(self, plan: Plan, data: Path, embedder: dict[str, str]) -> dict[str, AgentCheckpoint]:
         """The live memories with their ids, importance and true age. Positions and priors start afresh."""
         if change := difference(self._embedder, embedder):
             raise ConfigError(
@@ -82,7 +82,7 @@ class Inheritance:
             calendar, left = dataset.calendar(ticker, since=estate.last_day), estate.standing
             shift = estate.last_number + calendar.number(plan.first_days[ticker]) - calendar.number(estate.last_day)
             memories = [replace(m, born=m.born - shift, since=m.since - shift) for m in left.memories]
-            standings[ticker] = Standing(
+            standings[ticker] = AgentCheckpoint(
                 memories, max((m.id for m in memories), default=0) + 1, Past(read=left.past.read)
             )
         return standings
@@ -99,10 +99,12 @@ def begin(config: Config) -> tuple[Plan, Inheritance | None]:
     return inheritance.plan(run), inheritance
 
 
-def standing_in(journal: Journal, ticker: str, live: Sequence[Memory]) -> Standing:
+def standing_in(journal: Journal, ticker: str, live: Sequence[Memory]) -> AgentCheckpoint:
     """Where a run left its agent, for itself or an heir to go on from."""
     read = frozenset(row[0] for row in journal.rows("SELECT fingerprint FROM documents WHERE ticker = ?", ticker))
     (last_id,) = journal.rows("SELECT coalesce(max(id), 0) FROM memories WHERE ticker = ?", ticker)[0]
     for day, state in journal.rows("SELECT date, state FROM days WHERE ticker = ? ORDER BY date DESC LIMIT 1", ticker):
-        return Standing(live, last_id + 1, Past(date.fromisoformat(day), read), AgentState.model_validate_json(state))
-    return Standing(live, last_id + 1, Past(None, read))
+        return AgentCheckpoint(
+            live, last_id + 1, Past(date.fromisoformat(day), read), AgentState.model_validate_json(state)
+        )
+    return AgentCheckpoint(live, last_id + 1, Past(None, read))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from memtrader.engine.plan import Plan
-from memtrader.engine.steps import Desk
+from memtrader.engine.steps import Engine
 from memtrader.errors import RunStoppedError
 from memtrader.journal.database import Journal
 from memtrader.llm.meter import Meter
@@ -34,7 +34,7 @@ class DayLoop:
     journal: Journal
     store: MemoryStore
 
-    def run(self, desk: Desk, report: Callable[[Progress], None]) -> None:
+    def run(self, desk: Engine, report: Callable[[Progress], None]) -> None:
         plan, total = self.plan, len(self.plan.days)
         if desk.waiting:
             report(Progress(total - len(desk.waiting), total, desk.waiting[0], desk.waiting[0] < plan.start, {}))

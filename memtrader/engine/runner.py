@@ -8,30 +8,29 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from memtrader.agent.services import AgentServices
 from memtrader.config import Config, Settings
-from memtrader.config.changes import allowed_changes, check_equipment
-from memtrader.config.equipment import Equipment, equip, open_models
+from memtrader.config.changes import allowed_changes
+from memtrader.config.strategies import agent_services
 from memtrader.engine.inheritance import begin, standing_in
 from memtrader.engine.loop import DayLoop, Progress
 from memtrader.engine.plan import Plan, make_plan
 from memtrader.engine.splice import splice
-from memtrader.engine.steps import Desk
+from memtrader.engine.steps import Engine
 from memtrader.errors import ConfigError, InputError, MemtraderError, ModelError, RunInterrupted, RunStoppedError
 from memtrader.journal.database import Journal, Manifest
 from memtrader.journal.folder import OWN_DATA, OWN_PROMPTS, RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
-from memtrader.llm.cache import Cache
 from memtrader.llm.meter import CapReachedError, Meter
+from memtrader.llm.session import ModelSession
 from memtrader.memory.store import MemoryStore
 
-# Seconds that an interrupted run waits for replies. Docker, the hastiest of supervisors, kills ten after its SIGTERM.
-PATIENCE = 5.0
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Writer:
+class Runner:
     folder: RunFolder
     backend: Backend | None = None
     report: Callable[[Progress], None] | None = None
@@ -42,9 +41,9 @@ class Writer:
         plan, inheritance = begin(config)
         config = config.with_settings({"run.tickers": list(plan.histories)})
         data = Path(run.data or "").resolve()
-        with closing(Cache()) as cache:
-            equipment = equip(config, open_models(config, self.backend), cache)
-            inherited = inheritance.standings(plan, data, equipment.identities["embeddings"]) if inheritance else {}
+        with ModelSession(config.models(), self.backend) as models:
+            agent = agent_services(config, models)
+            inherited = inheritance.standings(plan, data, models.identities["embeddings"]) if inheritance else {}
             resolved = {
                 "run.data": OWN_DATA if keep_data else data,
                 "run.start": plan.start,
@@ -52,14 +51,14 @@ class Writer:
                 "run.warmup": run.warmup_days,
                 "run.memory_from": run.memory_from and run.memory_from.resolve(),
                 "intake.sentiment_model": config.intake.sentiment_model and config.intake.sentiment_model.resolve(),
-                "agent.mode": equipment.mode,
+                "agent.mode": agent.mode,
                 "prompts.folder": OWN_PROMPTS,
             }
             manifest = Manifest(
                 version=version("memtrader"),
                 config=config.with_settings(resolved),
-                templates=equipment.faculties.templates.files(),
-                models=equipment.identities,
+                templates=models.templates.files(),
+                models=models.identities,
                 origin=plan.origin,
                 periods_per_year=plan.periods_per_year,
                 fictional=plan.fictional,
@@ -67,7 +66,7 @@ class Writer:
             )
             self.folder.create(manifest, inherited, data if keep_data else None)
             with self.folder.writing() as journal, self._explaining_stops(journal):
-                return self._write(config, plan, equipment, journal, manifest)
+                return self._write(config, plan, agent, models, journal, manifest)
 
     def resume(self, settings: Settings) -> Run:
         with self.folder.writing() as journal:
@@ -92,13 +91,20 @@ class Writer:
             plan = make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
             stored = manifest.config.with_settings({**changes, "run.end": max(plan.days[-1], last_day or plan.start)})
             amended = manifest.model_copy(update={"config": stored, "is_forward": is_forward})
-            with closing(Cache()) as cache:
-                equipment = equip(config, open_models(config, self.backend), cache, journal.spending())
-                check_equipment(manifest.templates, manifest.models, equipment)
+            with reopen_models(config, journal, self.backend) as models:
+                agent = agent_services(config, models)
                 with self._explaining_stops(journal):
-                    return self._write(config, plan, equipment, journal, amended)
+                    return self._write(config, plan, agent, models, journal, amended)
 
-    def _write(self, config: Config, plan: Plan, equipment: Equipment, journal: Journal, manifest: Manifest) -> Run:
+    def _write(
+        self,
+        config: Config,
+        plan: Plan,
+        agent: AgentServices,
+        models: ModelSession,
+        journal: Journal,
+        manifest: Manifest,
+    ) -> Run:
         joined = splice(plan, journal, config.run.protocol.moment)
         warnings = [*plan.warnings, *joined.warnings]
         with journal.transaction():
@@ -111,19 +117,18 @@ class Writer:
             log.warning("%s", warning)
         with closing(self._open_store(config, journal)) as store:
             standings = {t: standing_in(journal, t, store.memories(t, only_alive=True)) for t in config.run.tickers}
-            equipment.faculties.embedder.check_width(m.vector for own in standings.values() for m in own.memories)
-            desk = Desk(config, plan, equipment, standings)
+            models.embedder.check_width(m.vector for own in standings.values() for m in own.memories)
+            desk = Engine(config, plan, agent, standings)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
-                DayLoop(plan, joined.scales, equipment.meter, journal, store).run(desk, self.report or (lambda _: None))
+                DayLoop(plan, joined.scales, models.meter, journal, store).run(desk, self.report or (lambda _: None))
             except BaseException as stop:
-                with suppress(KeyboardInterrupt, OSError):  # A second Ctrl-C, or a terminal that is gone.
-                    equipment.dispatcher.stop(PATIENCE if isinstance(stop, KeyboardInterrupt) else None)
+                models.stop(stop)
                 # What stopped the run, such as a full disk, may stop this too, and is the error to report.
                 with suppress(MemtraderError, OSError):
-                    self._finish(equipment, journal)
+                    self._finish(models, journal)
                 raise
-            return self._finish(equipment, journal)
+            return self._finish(models, journal)
 
     @contextmanager
     def _explaining_stops(self, journal: Journal) -> Iterator[None]:
@@ -151,12 +156,22 @@ class Writer:
     def _open_store(self, config: Config, journal: Journal) -> MemoryStore:
         return MemoryStore(self.folder.memory, {ticker: journal.memories(ticker) for ticker in config.run.tickers})
 
-    def _finish(self, equipment: Equipment, journal: Journal) -> Run:
+    def _finish(self, models: ModelSession, journal: Journal) -> Run:
         with journal.transaction():
-            journal.set_spending(equipment.meter.spending())
+            journal.set_spending(models.meter.spending())
         return self._export()
 
     def _export(self) -> Run:
         run = Run(self.folder.path)
         self.folder.save_decisions(run.decisions())
         return run
+
+
+def reopen_models(config: Config, journal: Journal, backend: Backend | None) -> ModelSession:
+    """It refuses other templates or models than the run began with."""
+    manifest = journal.manifest()
+    models = ModelSession(config.models(), backend, spent=journal.spending(), identities=manifest.models)
+    for name, source in models.templates.files().items():
+        if source != manifest.templates.get(name, source):
+            raise ConfigError(f"The template {name} has changed since the run began. Restore it, or start a new run.")
+    return models

@@ -6,28 +6,29 @@ from functools import partial
 from itertools import zip_longest
 
 from memtrader.agent.agent import Agent
-from memtrader.agent.intake import Delivery, Post
+from memtrader.agent.intake import DocumentBatch, IntakeResult
+from memtrader.agent.services import AgentServices
 from memtrader.config import Config
-from memtrader.config.equipment import Equipment
 from memtrader.engine.plan import Plan
-from memtrader.journal.records import AgentDay, Standing
+from memtrader.journal.records import AgentCheckpoint, AgentDay
 from memtrader.llm.dispatch import in_background
 from memtrader.market.view import Clock, MarketView
 from memtrader.memory.bank import MemoryBank
 
 
-class Desk:
-    def __init__(self, config: Config, plan: Plan, equipment: Equipment, standings: Mapping[str, Standing]) -> None:
+class Engine:
+    def __init__(
+        self, config: Config, plan: Plan, services: AgentServices, standings: Mapping[str, AgentCheckpoint]
+    ) -> None:
         self._plan = plan
-        self._with = equipment.faculties
-        self._decider = equipment.decider
+        self._services = services
         self._clock = Clock(config.run.protocol.moment, today=plan.days[0])
         self._due: dict[date, list[Agent]] = {}
         for ticker, history in plan.histories.items():
-            standing = standings.get(ticker, Standing())
+            standing = standings.get(ticker, AgentCheckpoint())
             market = MarketView(history, self._clock, plan.first_days[ticker], standing.past)
             memory = MemoryBank(config.memory, standing.memories, standing.next_id)
-            agent = Agent(equipment.faculties, market, memory, standing.state)
+            agent = Agent(services, market, memory, standing.state)
             for day in plan.days_of[ticker]:
                 if day > (standing.past.last_day or date.min):
                     self._due.setdefault(day, []).append(agent)
@@ -45,30 +46,32 @@ class Desk:
                 intake = self._start_intake(following)
             yield day, self._decide(day, deliveries)
 
-    def _start_intake(self, day: date) -> Callable[[], list[Delivery]]:
+    def _start_intake(self, day: date) -> Callable[[], list[IntakeResult]]:
         """Intake depends on no decision, so a server works on the next day's while it decides this one."""
         self._clock.today = day
-        work = partial(self._take_in, [agent.post() for agent in self._due[day]])
-        return in_background(work).result if self._with.intake.client.is_concurrent else work
+        work = partial(self._take_in, [agent.documents() for agent in self._due[day]])
+        return in_background(work).result if self._services.intake.client.is_concurrent else work
 
-    def _take_in(self, posts: Sequence[Post]) -> list[Delivery]:
-        deliveries = self._with.intake.take(posts)
-        self._embed_together([digest.text for delivery in deliveries for digest in delivery.digests])
+    def _take_in(self, posts: Sequence[DocumentBatch]) -> list[IntakeResult]:
+        deliveries = self._services.intake.take(posts)
+        self._embed_together([item.text for intake in deliveries for item in intake.items])
         return deliveries
 
-    def _decide(self, day: date, deliveries: Sequence[Delivery]) -> dict[str, AgentDay]:
+    def _decide(self, day: date, deliveries: Sequence[IntakeResult]) -> dict[str, AgentDay]:
         self._clock.today, agents = day, self._due[day]
         for state in (agent.state for agent in agents):
             if state.holdings and state.holdings[-1].day < self._plan.start <= day:
                 state.position = 0
         self._embed_together([text for agent in agents for pending in agent.state.pending for text in pending.leading])
         reviews = [agent.review() for agent in agents]
-        written = iter(self._with.client.write("extended reflection", [r.request for r in reviews if r.request]))
+        written = iter(self._services.client.write("extended reflection", [r.request for r in reviews if r.request]))
         observations = [
-            agent.observe(review, next(written) if review.request else None, delivery)
-            for agent, review, delivery in zip(agents, reviews, deliveries, strict=True)
+            agent.observe(review, next(written) if review.request else None, intake)
+            for agent, review, intake in zip(agents, reviews, deliveries, strict=True)
         ]
-        verdicts = self._decider.decide([seen.question for seen in observations], [a.state.prior for a in agents])
+        verdicts = self._services.decider.decide(
+            [seen.briefing for seen in observations], [a.state.prior for a in agents]
+        )
         records = {}
         for agent, seen, verdict in zip(agents, observations, verdicts, strict=True):
             agent.act(seen, verdict)
@@ -82,5 +85,5 @@ class Desk:
 
     def _embed_together(self, texts: Sequence[str]) -> None:
         """The agents then find their vectors in the cache, and a server gets one request and not one a ticker."""
-        if self._with.embedder.is_hosted:
-            self._with.embedder.embed(texts)
+        if self._services.embedder.is_hosted:
+            self._services.embedder.embed(texts)

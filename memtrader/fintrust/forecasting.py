@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from memtrader.config.workbench import OnProgress
 from memtrader.errors import DataError
 from memtrader.fintrust import scoring
 from memtrader.fintrust.calls import Call, Split, settled, split_in_time
@@ -14,6 +13,7 @@ from memtrader.fintrust.forecasters import Examples, Forecaster
 from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter, counted
 from memtrader.fintrust.scoring import ORIGINAL, Array, Tree
 from memtrader.fintrust.transforms import Change, Kind
+from memtrader.llm.session import OnProgress
 
 FORMAT = 1
 MEAN = "mean"

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from memtrader.config.workbench import OnProgress
 from memtrader.errors import DataError, ModelError
 from memtrader.fintrust.antonyms import Antonyms
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
+from memtrader.llm.session import OnProgress
 from memtrader.stats.shares import Share
 from memtrader.text.sentences import sentences
 

@@ -23,7 +23,7 @@ from memtrader.market.prices import Bar
 from memtrader.memory.layers import Layer, Memory
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
-    from memtrader.journal.records import AgentDay, Standing
+    from memtrader.journal.records import AgentCheckpoint, AgentDay
     from memtrader.llm.client import Exchange
     from memtrader.llm.embeddings import Vector
     from memtrader.memory.bank import MemoryEvent
@@ -167,7 +167,7 @@ class Journal:
         # The benchmark's may be there already, from when another ticker lived the day.
         self._insert("bars", [(t, str(bar.day), bar.open, bar.close, scales[t]) for t, bar in bars], "OR IGNORE")
 
-    def add_inheritance(self, day: date, ticker: str, standing: "Standing") -> None:
+    def add_inheritance(self, day: date, ticker: str, standing: "AgentCheckpoint") -> None:
         from memtrader.memory.bank import MemoryEvent
 
         self._write_memories(str(day), ticker, [MemoryEvent("inherited", memory) for memory in standing.memories])
@@ -196,8 +196,8 @@ class Journal:
                 agent.made_at.isoformat(),
                 agent.recorded_at and agent.recorded_at.isoformat(),
             ),
-            *(as_json(seen.delivery.tally), seen.question.stance, seen.question.position),
-            *(as_json(seen.question.returns), seen.dropped),
+            *(as_json(seen.intake.counts), seen.briefing.stance, seen.briefing.position),
+            *(as_json(seen.briefing.returns), seen.dropped),
             *(as_json(verdict.prompt), answer.exchanges[-1].reply.text),
             *(as_json(answer.value.to_dict() if answer.value else None), answer.problem),
             *(as_json(verdict.probabilities), as_json(verdict.prior)),
@@ -206,7 +206,7 @@ class Journal:
         self._insert("days", [row])
         recalled = [
             (*key, r.memory.id, r.memory.layer.value, r.age, r.relevance, r.recency, r.importance, r.score, r.reserved)
-            for r in seen.question.recalled
+            for r in seen.briefing.recalled
         ]
         self._insert("recalled", recalled)
 
@@ -221,7 +221,7 @@ class Journal:
         self._insert("short_exchanges", rows)
 
     def _write_documents(self, day: str, ticker: str, agent: "AgentDay") -> None:
-        fates, remembered = agent.observation.delivery.fates, agent.observation.remembered
+        fates, remembered = agent.observation.intake.fates, agent.observation.remembered
         for key, document in {document.fingerprint: document for document in agent.documents}.items():
             about = (document.published.isoformat(), document.kind.value, (document.title or document.text)[:TITLE])
             self._insert("documents", [(ticker, key, day, *about, fates.get(key, "too_old"), remembered.get(key))])

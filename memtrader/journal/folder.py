@@ -20,7 +20,7 @@ from memtrader.files import replace_file
 from memtrader.journal.database import Journal, Manifest
 
 if TYPE_CHECKING:
-    from memtrader.journal.records import Standing
+    from memtrader.journal.records import AgentCheckpoint
 
 OWN_DATA = Path("data")
 OWN_PROMPTS = Path("prompts")
@@ -47,7 +47,7 @@ class RunFolder:
             raise RunFolderError(f"{path} already exists and is never overwritten. Choose another --out{resume}")
         return folder
 
-    def create(self, manifest: Manifest, inherited: Mapping[str, "Standing"], data: Path | None = None) -> None:
+    def create(self, manifest: Manifest, inherited: Mapping[str, "AgentCheckpoint"], data: Path | None = None) -> None:
         """The folder appears whole or not at all. `data` is a dataset to keep inside it."""
         target = self.path.resolve()
         draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))

@@ -6,7 +6,7 @@ import pandas as pd
 
 from memtrader.agent.decision import INDEX_KEYS, REASON_KEY
 from memtrader.backtest.results import Results
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.rules import Action
 
 _PROBABILITIES = [f"probability_{action}" for action in Action]
@@ -15,11 +15,11 @@ _DECISIONS += ["outcome_return", "outcome_right", "problem", "made_at", "recorde
 _TRADES = ["date", "ticker", "side", "shares", "price", "value", "fee", "position"]
 
 
-def decisions_frame(lines: Sequence[days.Line]) -> pd.DataFrame:
+def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
     rows = [
         line
         | (line["decision"] or {})
-        | {"action": days.action(line), "reason": (line["decision"] or {}).get(REASON_KEY)}
+        | {"action": logged.action(line), "reason": (line["decision"] or {}).get(REASON_KEY)}
         | {f"probability_{action}": chance for action, chance in (line["probabilities"] or {}).items()}
         | {f"outcome_{name}": value for name, value in (line["outcome"] or {}).items()}
         for line in lines

@@ -3,19 +3,19 @@
 from datetime import date
 from typing import Any
 
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
 from memtrader.memory.layers import MAX_IMPORTANCE, Layer, MemoryConfig
 
-Life = dict[str, Any]
+MemoryRecord = dict[str, Any]
 FEEDBACK = ("rewarded", "penalized", "moved")
 
 
-def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = date.max) -> list[Life]:
+def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: date = date.max) -> list[MemoryRecord]:
     """By id, after the last decision up to `until`. Importance is on a scale of 1, as in a recall's score."""
     key = (ticker, str(until))
     with journal.transaction():
-        decided = {day["date"]: day for day in days.days_of(journal, ticker, "date <= ?", key[1])}
+        decided = {day["date"]: day for day in logged.days_of(journal, ticker, "date <= ?", key[1])}
         numbers = dict(map(tuple, journal.rows("SELECT date, number FROM days WHERE ticker = ? AND date <= ?", *key)))
         texts = journal.rows("SELECT id, kind, text, sentiment, born FROM memories WHERE ticker = ?", ticker)
         changes = journal.rows("SELECT * FROM memory_events WHERE ticker = ? AND date <= ? ORDER BY id", *key)
@@ -30,7 +30,7 @@ def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = dat
     def importance(change: Any, day_number: int) -> float:
         return float(change["importance"] * decay[change["layer"]] ** (day_number - change["since"]) / MAX_IMPORTANCE)
 
-    events: dict[int, list[Life]] = {}
+    events: dict[int, list[MemoryRecord]] = {}
     latest = {}
     for change in changes:
         id_, day, what = change["memory"], change["date"], change["change"]
@@ -39,7 +39,7 @@ def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = dat
         events.setdefault(id_, []).append(event)
         latest[id_] = change
     for row in recalls:
-        what = "cited" if row["memory"] in days.cited(decided[row["date"]]) else "recalled"
+        what = "cited" if row["memory"] in logged.cited(decided[row["date"]]) else "recalled"
         events[row["memory"]].append(_event(row["date"], what, row["layer"], row["importance"], row["date"]))
 
     found = []
@@ -58,5 +58,5 @@ def lives(journal: Journal, config: MemoryConfig, ticker: str, until: date = dat
     return sorted(found, key=lambda memory: memory["id"])
 
 
-def _event(day: str, what: str, layer: str, importance: float, decision: str | None) -> Life:
+def _event(day: str, what: str, layer: str, importance: float, decision: str | None) -> MemoryRecord:
     return {"date": day, "event": what, "layer": layer, "importance": importance, "decision": decision}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from memtrader.agent.agent import AgentState, Observation
-from memtrader.agent.deciding import Verdict
+from memtrader.agent.deciding import DecisionResult
 from memtrader.llm.client import Exchange
 from memtrader.market.documents import Document
 from memtrader.market.view import Past
@@ -14,7 +14,7 @@ from memtrader.memory.layers import Memory
 
 
 @dataclass(frozen=True)
-class Standing:
+class AgentCheckpoint:
     """Where an agent takes up its work."""
 
     memories: Sequence[Memory] = ()
@@ -33,11 +33,11 @@ class AgentDay:
     documents: list[Document]
     """Those that arrived."""
     observation: Observation
-    verdict: Verdict
+    verdict: DecisionResult
     events: list[MemoryEvent]
     state: AgentState
 
     @property
     def exchanges(self) -> tuple[Exchange, ...]:
-        extended, delivery = self.observation.extended_reflection, self.observation.delivery
-        return (*(extended.exchanges if extended else ()), *delivery.exchanges, *self.verdict.answer.exchanges)
+        extended, intake = self.observation.extended_reflection, self.observation.intake
+        return (*(extended.exchanges if extended else ()), *intake.exchanges, *self.verdict.answer.exchanges)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from memtrader.agent.decision import ACTION_KEY
 from memtrader.config import Config, Settings
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.journal.caveats import caveats
 from memtrader.journal.database import Journal
-from memtrader.journal.days import Line
+from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.memory_history import Life, lives
+from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.llm.meter import Usage
 from memtrader.market.prices import Bar
 from memtrader.memory.layers import Layer
@@ -48,30 +48,30 @@ class Run:
         action: str | None = None,
         wrong: bool = False,
         failed: bool = False,
-    ) -> list[Line]:
+    ) -> list[DecisionRecord]:
         """The scored decisions that pass every filter, by date and then ticker, as `log --json` prints them."""
         window = (self._date(start or date.min), self._date(end or date.max))
         if window[0] > window[1]:
             raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
-        tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, days.FAILED])
+        tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, logged.FAILED])
         with self._folder.journal() as journal:
-            lines = days.lines(journal, "date BETWEEN ? AND ?", *map(str, window))
+            lines = logged.lines(journal, "date BETWEEN ? AND ?", *map(str, window))
         return [
             line
             for line in lines
-            if line["ticker"] in tickers and action in (None, days.action(line))
+            if line["ticker"] in tickers and action in (None, logged.action(line))
             if not wrong or (line["outcome"] and line["outcome"]["right"] is False)
             if not failed or line["decision"] is None
         ]
 
-    def decision(self, ticker: str, day: str | date) -> Line:
+    def decision(self, ticker: str, day: str | date) -> DecisionRecord:
         """All about one decision, warm-up or scored, as `show --json` prints it."""
         ticker, day = self._ticker(ticker), str(self._date(day))
         with self._folder.journal() as journal, journal.transaction():
-            for found in days.days_of(journal, ticker, "date = ?", day):
-                action = Action(days.action(found)) if found["decision"] else None
+            for found in logged.days_of(journal, ticker, "date = ?", day):
+                action = Action(logged.action(found)) if found["decision"] else None
                 after = self.config.rules.position_after(found["position"], action)
-                return days.in_full(journal, found) | {"position_after": after}
+                return logged.in_full(journal, found) | {"position_after": after}
             nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
             near = journal.rows(nearest, ticker, day)
         hint = f"The nearest is on {near[0]['date']}." if near else "It has none yet."
@@ -86,7 +86,7 @@ class Run:
         forgotten: bool = False,
         search: str | None = None,
         limit: int | None = None,
-    ) -> list[Life]:
+    ) -> list[MemoryRecord]:
         """The live memories, newest first. A search covers forgotten ones too, and gives the nearest first."""
         if limit is not None and limit < 1:
             raise ConfigError(f"The limit is {limit}, but should be at least 1.")
@@ -94,7 +94,7 @@ class Run:
         found = {
             (memory["ticker"], memory["id"]): {key: value for key, value in memory.items() if key != "life"}
             for each in self._tickers(ticker)
-            for memory in reversed(self._lives(each, as_of))
+            for memory in reversed(self._histories(each, as_of))
             if layer in (None, memory["layer"]) and (memory["alive"] or forgotten or search is not None)
         }
         if search is None:
@@ -104,9 +104,9 @@ class Run:
         cosines = nearest(self._folder, search, found.keys(), limit or SEARCH_RESULTS)
         return [found[key] | {"relevance": cosine} for key, cosine in cosines.items()]
 
-    def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> Life:
+    def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> MemoryRecord:
         """One memory with its life, as `memory RUN TICKER ID --json` prints it."""
-        every = self._lives(self._ticker(ticker), as_of)
+        every = self._histories(self._ticker(ticker), as_of)
         if found := next((memory for memory in every if memory["id"] == id), None):
             return found
         known = f"Its ids run from {every[0]['id']} to {every[-1]['id']}." if every else "It has none."
@@ -130,7 +130,7 @@ class Run:
 
     def results(self, settings: Settings | None = None) -> "Results":
         """Score the days so far, with no model call. `settings` may change the window, protocol or account."""
-        from memtrader.backtest.scoring import Evidence, score
+        from memtrader.backtest.scoring import ScoringInput, score
 
         config = self.config.for_scoring(settings or {})
         tickers = [self._ticker(ticker) for ticker in config.run.tickers]
@@ -151,7 +151,7 @@ class Run:
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
             warnings = caveats(journal, manifest, tickers)
             last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
-            unfilled = days.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
+            unfilled = logged.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
         if not any(actions[ticker] and bars[ticker] for ticker in tickers):
             raise NothingScoredError(
                 f"{self.path} has no scored decision{' in that window' if settings else ' yet'}. "
@@ -163,13 +163,13 @@ class Run:
         market = (bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional)
         cutoff, start = config.llm.training_cutoff, date.fromisoformat(window[0])
         delistings = {ticker: day for ticker, day in delistings.items() if ticker in tickers}
-        evidence = Evidence(actions, made_at, *market, warnings, baselines, cutoff, start, delistings)
+        evidence = ScoringInput(actions, made_at, *market, warnings, baselines, cutoff, start, delistings)
         results = score(evidence, config.run.protocol, config.backtest)
         return replace(results, usage=usage, unfilled=[line for line in unfilled if line["ticker"] in tickers])
 
-    def _lives(self, ticker: str, as_of: str | date | None) -> list[Life]:
+    def _histories(self, ticker: str, as_of: str | date | None) -> list[MemoryRecord]:
         with self._folder.journal() as journal:
-            return lives(journal, self.config.memory, ticker, self._date(as_of or date.max))
+            return memory_history(journal, self.config.memory, ticker, self._date(as_of or date.max))
 
     def _tickers(self, ticker: str | None) -> tuple[str, ...]:
         return self.config.run.tickers if ticker is None else (self._ticker(ticker),)

@@ -3,16 +3,12 @@
 from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 
-from memtrader.config.changes import difference
 from memtrader.errors import ConfigError, RunFolderError
 from memtrader.journal.database import Manifest
 from memtrader.journal.folder import RunFolder
-from memtrader.keys import load_keys
-from memtrader.llm.cache import Cache
-from memtrader.llm.channel import Line
-from memtrader.llm.dispatch import Dispatcher
-from memtrader.llm.embeddings import Embedder, Vector
-from memtrader.llm.encoders import HostedEncoder, open_encoder
+from memtrader.llm.config import difference
+from memtrader.llm.embeddings import Vector
+from memtrader.llm.session import ModelSession
 from memtrader.memory.store import Key, MemoryStore
 
 
@@ -37,14 +33,7 @@ def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) ->
 
 
 def _embedded(text: str, manifest: Manifest) -> Vector:
-    config = manifest.config
-    encoder, line = open_encoder(config.embeddings, config.llm), None
-    if isinstance(encoder, HostedEncoder):
-        load_keys([config.embeddings.api_key_env])
-        encoder.prepare()
-        line = Line("embeddings", dispatcher=Dispatcher(config.llm))
-    with closing(Cache()) as cache:
-        embedder = Embedder(encoder, cache, line)
-        if change := difference(manifest.models["embeddings"], embedder.identity):
+    with ModelSession(manifest.config.without_caps().models()) as models:
+        if change := difference(manifest.models["embeddings"], models.embedder.identity):
             raise ConfigError(f"The embedder is no longer the one that made these memories: {change}.")
-        return embedder.embed([text])[0]
+        return models.embedder.embed([text])[0]

@@ -30,7 +30,7 @@ Request = TypeVar("Request", bound=Sized)
 
 
 @dataclass(frozen=True)
-class Line:
+class Channel:
     job: str = "decisions"
     meter: Meter = field(default_factory=Meter)
     dispatcher: Dispatcher | None = None
@@ -38,7 +38,7 @@ class Line:
     max_output_tokens: int = 0
     offline: bool = False
     said: set[str] = field(default_factory=set)
-    """The warnings so far. The lines of a run share them."""
+    """The warnings so far. The channels of a run share them."""
 
     def warn_once(self, notes: Iterable[str]) -> None:
         for note in notes:

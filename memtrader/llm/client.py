@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
 from memtrader.llm.cache import Cache, content_key
-from memtrader.llm.channel import Line
-from memtrader.llm.config import ENCODER
+from memtrader.llm.channel import Channel
+from memtrader.llm.providers import ENCODER
 from memtrader.llm.replies import InvalidReplyError, bare_object, label_in, object_schema, without_thinking
 from memtrader.prompts import Message, Prompt, Templates
 
@@ -50,12 +50,12 @@ class Client:
     """Every method takes a batch and answers in its order. `purpose` labels the exchanges."""
 
     def __init__(
-        self, backend: Backend, cache: Cache, templates: Templates, line: Line | None = None, repeat: int = 0
+        self, backend: Backend, cache: Cache, templates: Templates, channel: Channel | None = None, repeat: int = 0
     ) -> None:
         self._backend = backend
         self._cache = cache
         self._templates = templates
-        self._line = line or Line()
+        self._channel = channel or Channel()
         self.identity, self._former_identity = (
             {key: str(value) for key, value in sorted(own.items())} | ({"repeat": str(repeat)} if repeat else {})
             for own in (backend.identity(), former_identity(backend))
@@ -64,7 +64,7 @@ class Client:
     @property
     def is_concurrent(self) -> bool:
         """Whether its model is a server that has been answering, and so can take another thread's requests too."""
-        return self._line.dispatcher is not None and self._line.dispatcher.has_answered
+        return self._channel.dispatcher is not None and self._channel.dispatcher.has_answered
 
     @property
     def is_encoder(self) -> bool:
@@ -163,8 +163,8 @@ class Client:
             i = asked[place]
             replies[keys[i]] = reply if _problem(readers[i], reply) else self._keep(keys[i], reply)
 
-        self._line.send(purpose, [requests[i] for i in asked], call, receive)
-        self._line.warn_once(note for key in keys for note in replies[key].notes)
+        self._channel.send(purpose, [requests[i] for i in asked], call, receive)
+        self._channel.warn_once(note for key in keys for note in replies[key].notes)
         return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
     def _cached(self, key: str, request: Generation | Scoring) -> bytes | None:

@@ -1,35 +1,20 @@
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from memtrader.llm.meter import Price
+from memtrader.llm.providers import split_model
 from memtrader.settings import Section
 
-ENCODER = "encoder"
-IN_PROCESS = ("transformers", "vllm", ENCODER)
-OWN_BACKEND = "python"
-"""Stands in a run's config for a backend that was passed as an object."""
-_MODEL = re.compile(r"([a-z_]{2,}):(\S.*)")
+MAY_CHANGE_IN_MODEL = ("address", "max_output_tokens")
 _LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens|num_predict|n_predict|n|best_of")
 _SECRET = re.compile(r"(?:api_?|[_-]|^)key$|(?:^|[_-])token$|secret|password|auth|credentials", re.IGNORECASE)
-
-
-def split_model(model: str) -> tuple[str, str]:
-    if not (found := _MODEL.fullmatch(model)):
-        raise ValueError(
-            "write the model as provider:name, where the provider is transformers, openai, vllm, ollama, anthropic "
-            "or another of LangChain's"
-        )
-    return found[1], found[2]
-
-
-def is_served(model: str) -> bool:
-    """Whether a server runs the model, and not this process."""
-    found = _MODEL.fullmatch(model)
-    return found is not None and found[1] not in (*IN_PROCESS, OWN_BACKEND)
 
 
 def _with_provider(model: str) -> str:
@@ -133,3 +118,23 @@ class EmbeddingsConfig(Section):
     """The variable that holds a hosted model's key. Unset means the provider's usual one."""
     prompt_price: Money | None = None
     """A hosted model's price for a million tokens."""
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """All that a config says about models."""
+
+    jobs: Mapping[str, LlmConfig]
+    """For `decisions`, `intake` and, if an encoder does it, `sentiment`."""
+    embeddings: EmbeddingsConfig
+    prices: Mapping[str, Price]
+    prompts: Path | None
+    chunk_tokens: int
+
+
+def difference(then: dict[str, str], now: dict[str, str]) -> str | None:
+    """What makes two identities different models, in words."""
+    keys = sorted((then.keys() | now.keys()) - set(MAY_CHANGE_IN_MODEL), key=lambda key: (key != "model", key))
+    # Release 0.1 did not record what a precision of "auto" came to.
+    changed = (key for key in keys if then.get(key) != now.get(key) and (key, then.get(key)) != ("dtype", "auto"))
+    return next((f"its {key} was {then.get(key)}, and is now {now.get(key)}" for key in changed), None)

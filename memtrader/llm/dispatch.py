@@ -76,6 +76,8 @@ class Dispatcher:
     def stop(self, patience: float | None = None) -> None:
         """Start nothing more, and wait up to so many seconds for the replies that are on their way."""
         with self._changed:
+            if self._stopped:
+                return
             self._stopped = True
             self._changed.notify_all()
             if not self._changed.wait_for(lambda: not self._busy, 0.2):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Reply
 from memtrader.llm.cache import Cache, content_key
-from memtrader.llm.channel import Line
+from memtrader.llm.channel import Channel
 
 Vector = NDArray[np.float32]
 BATCH = 64
@@ -33,13 +33,13 @@ class _Batch:
 
 
 class Embedder:
-    def __init__(self, encoder: Encoder, cache: Cache, line: Line | None = None) -> None:
-        """A hosted encoder has a line. A local one costs nothing, so it is not counted, and it works offline."""
+    def __init__(self, encoder: Encoder, cache: Cache, channel: Channel | None = None) -> None:
+        """A hosted encoder has a channel. A local one costs nothing, so it is not counted, and it works offline."""
         self._encoder = encoder
         self._cache = cache
-        self._line = line
+        self._channel = channel
         self.identity = dict(encoder.identity())
-        self.is_hosted = line is not None
+        self.is_hosted = channel is not None
         self._dimensions: int | None = None
 
     def check_width(self, vectors: Iterable[Vector]) -> None:
@@ -71,7 +71,7 @@ class Embedder:
                 self._cache.put(content_key(self.identity, "dimensions"), str(len(vectors[0])).encode())
                 yield Reply()
 
-        (self._line or Line()).send("embedding", batches, encode, lambda *_: None)
+        (self._channel or Channel()).send("embedding", batches, encode, lambda *_: None)
         return [np.frombuffer(stored[text] or b"", dtype=np.float32) for text in texts]
 
     def _key(self, text: str) -> str:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from memtrader.errors import ConfigError, ModelError
-from memtrader.llm.config import EmbeddingsConfig, LlmConfig, is_served
+from memtrader.llm.config import EmbeddingsConfig, LlmConfig
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file, revision
+from memtrader.llm.providers import is_served
 from memtrader.llm.server import Server
 
 if TYPE_CHECKING:

@@ -1,10 +1,13 @@
 """Finds a model's files: in a folder, or on the Hugging Face hub."""
 
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from memtrader.errors import ModelError
+from memtrader.errors import ConfigError, ModelError
 from memtrader.llm.cache import content_key
+from memtrader.llm.providers import ENCODER
 
 
 def model_file(model: str, file_name: str, offline: bool = False) -> Path:
@@ -34,3 +37,18 @@ def revision(model: str, file_name: str, offline: bool = False) -> str:
         return folder.name
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return content_key([(str(p.relative_to(folder)), p.stat().st_size, p.stat().st_mtime_ns) for p in files])
+
+
+def model_named(model: str, folder: Path = Path()) -> str:
+    """A folder needs no provider: its files say whether it is a language model or an encoder."""
+    path = folder / Path(model).expanduser()
+    if path.is_dir():
+        with suppress(OSError, ValueError, AttributeError):
+            if "Classification" not in str(json.loads((path / "config.json").read_bytes()).get("architectures")):
+                return f"transformers:{path}"
+        return f"{ENCODER}:{path}"
+    if ":" not in model:
+        raise ConfigError(
+            f"The model {path} is no folder. Write any other as provider:name, as in openai:gpt-4.1-mini."
+        )
+    return model

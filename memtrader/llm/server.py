@@ -13,16 +13,11 @@ from pydantic import ValidationError
 
 from memtrader.errors import ConfigError, ModelError
 from memtrader.keys import SHORTEST_KEY, read_key, without_keys
-from memtrader.llm.config import IN_PROCESS, EmbeddingsConfig, LlmConfig, split_model
+from memtrader.llm.config import EmbeddingsConfig, LlmConfig
 from memtrader.llm.dispatch import PassingError, in_background
+from memtrader.llm.providers import ANY_OTHER, PROVIDERS, split_model
 
 T = TypeVar("T")
-# The address is always passed on, or variables in the environment could reroute calls behind the cache's back.
-OWN_ADDRESSES = {
-    "openai": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com",
-    "ollama": "http://127.0.0.1:11434",
-}
 _TOO_LONG = re.compile(r"context[ _](?:size|length|window)|prompt is too long", re.IGNORECASE)
 
 
@@ -30,9 +25,8 @@ class Server:
     def __init__(self, config: LlmConfig | EmbeddingsConfig, section: str, timeout: float) -> None:
         """`section` is where the config has the address, for advice that names the right key."""
         self.provider, self.name = split_model(config.model)
-        self.address = (config.base_url or OWN_ADDRESSES.get(self.provider, "")).rstrip("/")
-        if self.provider in ("anthropic", "ollama"):  # Their clients add the path, and users paste it all the same.
-            self.address = self.address.removesuffix("/v1")
+        self._usual = PROVIDERS.get(self.provider, ANY_OTHER)
+        self.address = (config.base_url or self._usual.address).rstrip("/").removesuffix("/v1" * self._usual.adds_v1)
         self.key_name = config.api_key_env or f"{self.provider.upper()}_API_KEY"
         self.timeout = timeout
         self._key_was_named = config.api_key_env is not None
@@ -46,7 +40,7 @@ class Server:
 
     @property
     def is_providers_own(self) -> bool:
-        return self.address == OWN_ADDRESSES.get(self.provider, "")
+        return self.address == self._usual.address
 
     def whereabouts(self) -> dict[str, Any]:
         """The address and the key, by the names that most of LangChain's models have for them."""
@@ -58,7 +52,7 @@ class Server:
 
     def prepare(self, connect: Callable[[], object]) -> None:
         """Raise now what a missing key or package, or a wrong option, would raise at the first request."""
-        is_needed = self._key_was_named or (self.is_providers_own and self.provider in ("openai", "anthropic"))
+        is_needed = self._key_was_named or (self.is_providers_own and self._usual.needs_key)
         if not self.key and is_needed:
             own = "" if self._key_was_named else f" A server of your own goes in {self._section}.base_url."
             raise ConfigError(
@@ -105,7 +99,7 @@ class Server:
             problem = error.errors()[0]
             return self._said(" ".join([*map(str, problem["loc"]), problem["msg"]]))
         if re.search(r"Unsupported provider|Provider .* is not supported", str(error)):
-            near = get_close_matches(self.provider, [*OWN_ADDRESSES, *IN_PROCESS], n=1)
+            near = get_close_matches(self.provider, PROVIDERS, n=1)
             listed = " ".join(str(error).partition(":")[2].split())
             return f"there is no such provider. {f'Did you mean {near[0]}?' if near else f'LangChain has: {listed}'}"
         return self._said(str(error))
@@ -127,7 +121,7 @@ class Server:
                 "ollama": f"Check the model's name and {address}, or run: ollama pull {self.name}",
             }
             # Some of LangChain's providers look for their key under another name than their own.
-            is_known = self.key or self.provider in OWN_ADDRESSES
+            is_known = self.key or self.provider in PROVIDERS
             key = f"the key in {self.key_name}" if is_known else "the provider's key"
             advices = {
                 401: f"Check {key}{', which is not set' if is_known and not self.key else ''}.",

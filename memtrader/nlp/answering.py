@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from memtrader.config.workbench import Workbench
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.client import Answer
+from memtrader.llm.session import ModelSession
 from memtrader.nlp.entities import Finding, Recognizer, with_and_without_entities
 from memtrader.nlp.tags import spans
 from memtrader.nlp.training import fingerprint, trained_on
@@ -81,12 +81,12 @@ class _Job:
 
 
 def answer(
-    bench: Workbench, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
+    session: ModelSession, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
 ) -> Answers:
-    job, answers = _job(bench, task, prompting, training), list[Answer[Any]]()
-    for batch in bench.in_batches(task.name, [item for item in items if item.text]):
+    job, answers = _job(session, task, prompting, training), list[Answer[Any]]()
+    for batch in session.in_batches(task.name, [item for item in items if item.text]):
         answers += job.ask(batch)
-    bench.count(exchange for each in answers for exchange in each.exchanges)
+    session.count(exchange for each in answers for exchange in each.exchanges)
     remaining = iter(answers)
     predictions = [job.read(item, next(remaining) if item.text else Answer(None, (), NO_TEXT)) for item in items]
     return Answers(predictions, list(_warnings(predictions)))
@@ -105,13 +105,13 @@ def overlap(model: str, items: Sequence[Item], training: Sequence[Item]) -> Iter
         yield f"{n} of the {len(items)} texts are in the training file too. None was shown as its own example."
 
 
-def _job(bench: Workbench, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Job:
-    client, templates = bench.client, bench.templates
+def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Job:
+    client, templates = session.client(), session.templates
     if prompting.examples and (client.is_encoder or not isinstance(task, Classification | Recognition)):
         raise ConfigError("Examples from --train serve only a language model that classifies or finds entities.")
 
     def examples(groups: Sequence[Sequence[Item]]) -> Examples:
-        embed = bench.embed if prompting.examples == "similar" else None
+        embed = session.embedder.embed if prompting.examples == "similar" else None
         return Examples(groups, prompting.shots, prompting.seed, embed)
 
     if isinstance(task, Recognition):
@@ -136,8 +136,8 @@ def _job(bench: Workbench, task: Task, prompting: Prompting, training: Sequence[
 
         return _Job(lambda batch: classifier.read(list(map(cut, batch))), labelled)
     if client.is_encoder:
-        raise ConfigError(f"{bench.config.llm.model} is an encoder, which cannot write a summary.")
-    write, size = headlines if task.name == "headline" else summarize, bench.config.intake.chunk_tokens
+        raise ConfigError(f"{session.llm.model} is an encoder, which cannot write a summary.")
+    write, size = headlines if task.name == "headline" else summarize, session.settings.chunk_tokens
     return _Job(lambda batch: write(client, templates, [(item.text, "document") for item in batch], size), _summary)
 
 

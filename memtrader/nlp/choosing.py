@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from memtrader.errors import ConfigError, DataError
-from memtrader.llm.backends import open_backend
-from memtrader.llm.config import ENCODER, LlmConfig, split_model
+from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import ENCODER, open_backend, split_model
 from memtrader.nlp.training import trained_for
 from memtrader.text.items import read_items
 from memtrader.text.sources import Layout

@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from memtrader.config import Config
-from memtrader.config.workbench import OnProgress, open_workbench
 from memtrader.errors import DataError
 from memtrader.llm.extras import require
 from memtrader.llm.meter import Usage
+from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.nlp.answering import Answers, Prediction, Prompting, answer, overlap
 from memtrader.nlp.bertscore import BertScorer
 from memtrader.nlp.metrics import Scores, interval, score_entities, score_labels, score_summaries
@@ -64,10 +64,10 @@ def evaluate_model(
     progress: OnProgress,
 ) -> tuple[Evaluation, Answers]:
     _prepare(task, bertscore)
-    with open_workbench(config, progress) as bench:
-        answers = answer(bench, task, items, prompting, training)
+    with ModelSession(config.models(), progress=progress) as session:
+        answers = answer(session, task, items, prompting, training)
         answers.warnings.extend(overlap(config.llm.model, items, training))
-        return _evaluate(task, config.llm.model, answers, bench.usage(), bertscore), answers
+        return _evaluate(task, config.llm.model, answers, session.usage(), bertscore), answers
 
 
 def evaluate_column(column: str, task: Task, items: Sequence[Item], bertscore: str) -> tuple[Evaluation, Answers]:

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memtrader.config import Config
-from memtrader.config.workbench import OnProgress, Workbench, open_workbench
 from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.backend import Scoring, ScoringBackend
-from memtrader.llm.backends import open_backend
-from memtrader.llm.config import ENCODER, split_model
+from memtrader.llm.providers import ENCODER, open_backend, split_model
+from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.nlp.metrics import RESAMPLES, interval
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
@@ -75,8 +74,8 @@ def check_leakage(
         raise DataError(f"No row of the {'test' if sides[0] else 'training'} file has a text.")
     losses = []
     for each in configs:
-        with open_workbench(each, progress) as bench:
-            losses.append([_losses(bench, side) for side in sides])
+        with ModelSession(each.models(), progress=progress) as session:
+            losses.append([_losses(session, side) for side in sides])
     ratios = [np.exp(_resampled(test, 1) - _resampled(train, 0)) for train, test in losses]
     flags = [all(interval(ratios[0] / other)[1] < CLEARLY for other in ratios[1:]) if others else None]
     measures = [
@@ -86,15 +85,15 @@ def check_leakage(
     return Leakage(len(sides[0]), len(sides[1]), measures[0], measures[1:], _warnings(train, test, max_tokens))
 
 
-def _losses(bench: Workbench, texts: Sequence[str]) -> Array:
+def _losses(session: ModelSession, texts: Sequence[str]) -> Array:
     """Each text's mean negative log-probability for a token, which is the logarithm of its perplexity."""
     replies = [
         exchange.reply
-        for batch in bench.in_batches(bench.config.llm.model, texts)
-        for exchange in bench.client.score("leakage", [Scoring((), (text,)) for text in batch])
+        for batch in session.in_batches(session.llm.model, texts)
+        for exchange in session.client().score("leakage", [Scoring((), (text,)) for text in batch])
     ]
     if not all(reply.output_tokens for reply in replies):
-        raise ModelError(f"{bench.config.llm.model} found no token to score in one of the texts.")
+        raise ModelError(f"{session.llm.model} found no token to score in one of the texts.")
     return np.array([-reply.log_probabilities[0] / reply.output_tokens for reply in replies])
 
 

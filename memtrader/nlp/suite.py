@@ -7,8 +7,9 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from memtrader.config import Config, Settings
-from memtrader.config.workbench import OnProgress, model_named
 from memtrader.errors import ConfigError, InputError, ModelError
+from memtrader.llm.hub import model_named
+from memtrader.llm.session import OnProgress
 from memtrader.nlp.answering import Prompting, read_training
 from memtrader.nlp.bertscore import CHALLENGE_MODEL
 from memtrader.nlp.evaluation import Evaluation, evaluate_model, sample_of

@@ -16,9 +16,9 @@ from filelock import FileLock
 from memtrader.errors import ConfigError, DataError
 from memtrader.files import cache_folder
 from memtrader.llm.cache import content_key
-from memtrader.llm.config import ENCODER, split_model
 from memtrader.llm.extras import require
 from memtrader.llm.hub import revision
+from memtrader.llm.providers import ENCODER, split_model
 from memtrader.nlp.recipe import Recipe
 from memtrader.nlp.tags import spans
 from memtrader.text.examples import essence
@@ -26,7 +26,7 @@ from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, Recognition, Task
 
 if TYPE_CHECKING:
-    from memtrader.config.workbench import OnProgress
+    from memtrader.llm.session import OnProgress
 
 RECORD = "finetune.json"
 FORMAT = 1

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.agent.decision import REASON_KEY
-from memtrader.journal.days import Line, action, cited
+from memtrader.journal.decisions import DecisionRecord, action, cited
 from memtrader.terminal import STYLES, printable
 
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
@@ -24,7 +24,7 @@ NARROWEST_REASON = 36
 class LogView:
     """Laid out here, because Rich's table takes a second for five tickers over a year."""
 
-    lines: Sequence[Line]
+    lines: Sequence[DecisionRecord]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         if not self.lines:
@@ -45,12 +45,12 @@ class LogView:
         yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return, and whether the call was right."
 
 
-def _logged(line: Line) -> tuple[str, ...]:
+def _logged(line: DecisionRecord) -> tuple[str, ...]:
     cites = " ".join(map(str, cited(line)))
     return line["date"], printable(line["ticker"]), action(line), _outcome(line), cites, _reason(line)
 
 
-def show_view(day: Line) -> Iterator[RenderableType]:
+def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
     title = f"{printable(day['ticker'])}, {day['date']}{' (warm-up)' if day['warmup'] else ''}: "
     yield Text.assemble(title, _action(day), style="bold")
     probabilities = ", ".join(f"{name} {p:.0%}" for name, p in (day["probabilities"] or {}).items())
@@ -82,7 +82,7 @@ def show_view(day: Line) -> Iterator[RenderableType]:
     yield printable(day["reply"])
 
 
-def _recalled(memories: Sequence[Line]) -> RenderableType:
+def _recalled(memories: Sequence[DecisionRecord]) -> RenderableType:
     if not memories:
         return "Nothing."
     numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("Age", "Rel", "Rec", "Imp"))
@@ -106,15 +106,15 @@ def _recalled(memories: Sequence[Line]) -> RenderableType:
     return table
 
 
-def _action(line: Line) -> Text:
+def _action(line: DecisionRecord) -> Text:
     return Text(action(line), style=STYLES[action(line)])
 
 
-def _reason(line: Line) -> str:
+def _reason(line: DecisionRecord) -> str:
     return printable(line["decision"][REASON_KEY] if line["decision"] else line["problem"])
 
 
-def _outcome(line: Line) -> str:
+def _outcome(line: DecisionRecord) -> str:
     outcome = line["outcome"]
     if outcome is None:
         return ""

@@ -8,13 +8,13 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from memtrader.journal.memory_history import Life
+from memtrader.journal.memory_history import MemoryRecord
 from memtrader.terminal import printable
 
 SHOWN_CHARACTERS = 240
 
 
-def memories_view(memories: Sequence[Life]) -> Iterator[RenderableType]:
+def memories_view(memories: Sequence[MemoryRecord]) -> Iterator[RenderableType]:
     if not memories:
         yield "No memory matches."
         return
@@ -43,7 +43,7 @@ def memories_view(memories: Sequence[Life]) -> Iterator[RenderableType]:
     yield "Imp is the importance, out of 1. Cited is out of the days on which it was recalled."
 
 
-def life_view(memory: Life) -> Iterator[RenderableType]:
+def life_view(memory: MemoryRecord) -> Iterator[RenderableType]:
     kind = ", ".join(filter(None, (memory["kind"].replace("_", " "), memory["sentiment"])))
     yield Text(f"{printable(memory['ticker'])}, memory {memory['id']} ({kind})", style="bold")
     yield printable(memory["text"])

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from memtrader.backtest.results import Results
 from memtrader.backtest.statistics_views import detection, memorisation
-from memtrader.journal.days import Line
+from memtrader.journal.decisions import DecisionRecord
 from memtrader.rules import Protocol
 
 # Two standard errors, which chance alone exceeds about one time in twenty.
 NOTABLE = 2.0
 
 
-def verdict(results: Results, lines: Sequence[Line]) -> list[str]:
+def verdict(results: Results, lines: Sequence[DecisionRecord]) -> list[str]:
     """The first sentence is the headline."""
     return [
         _headline(results),
@@ -58,7 +58,7 @@ def _risk(results: Results) -> str:
     )
 
 
-def _calls(lines: Sequence[Line]) -> Iterator[str]:
+def _calls(lines: Sequence[DecisionRecord]) -> Iterator[str]:
     judged = [line["outcome"] for line in lines if line["outcome"] and line["outcome"]["right"] is not None]
     if count := len(judged):
         right, rose = sum(outcome["right"] for outcome in judged), sum(outcome["return"] > 0 for outcome in judged)

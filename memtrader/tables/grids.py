@@ -22,14 +22,14 @@ LONGEST_LINE = 16 * MB
 UNCLOSED = "a quote opens here and is not closed in its row. Close it, or write it twice."
 INDEX = "index"
 """The heading of a first column that has none, as pandas saves its index."""
-Line = tuple[Place, Sequence[Any]]
+GridRow = tuple[Place, Sequence[Any]]
 
 
 def separator_of(path: Path, columns: Columns, encoding: str) -> str:
     """The separator under which the file has a header that fits."""
     seen, first_error = [], None
     for separator in SEPARATORS:
-        top: list[Line] = []
+        top: list[GridRow] = []
         try:
             with open_text(path, encoding) as file:
                 top.extend(islice(_split(path, file, separator), HEADER_WITHIN))
@@ -80,14 +80,14 @@ def _check_archive(path: Path) -> None:
             raise DataError(f"{path} unpacks to more than the limit of {LARGEST_PIECE // MB} MB. Save it as CSV.")
 
 
-def _sheet_lines(path: Path, page: Any, keeps_blanks: bool) -> Iterator[Line]:
+def _sheet_lines(path: Path, page: Any, keeps_blanks: bool) -> Iterator[GridRow]:
     page.reset_dimensions()  # Some programs record a wrong size, which would cut the sheet short.
     for number, cells in enumerate(page.iter_rows(values_only=True), start=1):
         if keeps_blanks or any(cell is not None and cell != "" for cell in cells):
             yield Place(path, number, "row"), ["" if cell is None else cell for cell in cells or [None]]
 
 
-def _split(path: Path, file: TextIO, separator: str, keeps_blanks: bool = False) -> Iterator[Line]:
+def _split(path: Path, file: TextIO, separator: str, keeps_blanks: bool = False) -> Iterator[GridRow]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     count = 0
 
@@ -131,7 +131,7 @@ def _with_stray_quotes(line: str, separator: str) -> list[str]:
     return [quoted.replace('""', '"') or bare for quoted, bare in values]
 
 
-def _header(top: Sequence[Line], columns: Columns) -> tuple[int, list[str]] | None:
+def _header(top: Sequence[GridRow], columns: Columns) -> tuple[int, list[str]] | None:
     """The position of the header's last row, and the headings."""
     rows = [[text_of(cell) for cell in cells] for _, cells in top]
     if columns.odd_header and (odd := columns.odd_header(rows)):
@@ -147,7 +147,7 @@ def _header(top: Sequence[Line], columns: Columns) -> tuple[int, list[str]] | No
     return None
 
 
-def _named(top: Sequence[Line], rest: Iterator[Line], columns: Columns) -> Iterator[Row]:
+def _named(top: Sequence[GridRow], rest: Iterator[GridRow], columns: Columns) -> Iterator[Row]:
     last, headings = _header(top, columns) or (len(top) - 1, [])
     if problem := columns.check_header(headings):
         raise top[last][0].error(problem)

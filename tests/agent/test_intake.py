@@ -5,7 +5,7 @@ import pytest
 from memtrader import Reply
 from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
-from memtrader.agent.intake import Intake, Post
+from memtrader.agent.intake import DocumentBatch, Intake
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates
@@ -22,7 +22,7 @@ def headline(title, **more):
 def take(client_for):
     def run(documents, backend=None, **config):
         intake = Intake(IntakeConfig(**config), client_for(backend or Scripted()), Templates())
-        return intake.take([Post("ACME", "Acme", [Arrival(document, 0) for document in documents])])[0]
+        return intake.take([DocumentBatch("ACME", "Acme", [Arrival(document, 0) for document in documents])])[0]
 
     return run
 
@@ -56,38 +56,36 @@ def test_a_warning_that_sounds_like_boilerplate_stays():
     ],
 )
 def test_only_a_text_that_says_nothing_new_is_a_duplicate(take, other, duplicates):
-    delivery = take([headline("Acme to raise its sales forecast by 5 percent"), headline(other)])
-    assert (delivery.tally.duplicates, len(delivery.digests)) == (duplicates, 2 - duplicates)
+    result = take([headline("Acme to raise its sales forecast by 5 percent"), headline(other)])
+    assert (result.counts.duplicates, len(result.items)) == (duplicates, 2 - duplicates)
 
 
 def test_results_and_guidance_lead_a_flood_of_ratings_and_the_rest_is_varied(take):
     ratings = [f"Broker {n} Maintains Buy on Acme, Raises Price Target to ${n}0" for n in range(1, 13)]
     lists = [f"Acme And {n} Stocks To Watch" for n in range(20)]
     results = ["Acme Q4 EPS $2.10 Beats $1.90 Estimate", "Acme Raises FY26 Revenue Guidance To $9B"]
-    delivery = take(map(headline, [*ratings, *lists, *results, "Acme opens a plant in the north"]), max_news=5)
-    ranked = [digest.text for digest in sorted(delivery.digests, key=lambda digest: digest.rank)]
+    result = take(map(headline, [*ratings, *lists, *results, "Acme opens a plant in the north"]), max_news=5)
+    ranked = [item.text for item in sorted(result.items, key=lambda item: item.rank)]
     assert ranked[:3] == [*results, "Acme opens a plant in the north"]
     assert sum(text in ratings for text in ranked) == 1
-    assert (delivery.tally.arrived, delivery.tally.over_cap) == (35, 30)
+    assert (result.counts.arrived, result.counts.over_cap) == (35, 30)
 
 
 def test_news_is_labelled_unless_it_came_with_a_label(take):
-    delivery = take([headline("Given", sentiment="negative"), headline("Bare")])
-    assert delivery.digests[0].sentiment == "negative"
-    assert [exchange.reply.text for exchange in delivery.exchanges] == [
-        f'{{"label": "{delivery.digests[1].sentiment}"}}'
-    ]
+    result = take([headline("Given", sentiment="negative"), headline("Bare")])
+    assert result.items[0].sentiment == "negative"
+    assert [exchange.reply.text for exchange in result.exchanges] == [f'{{"label": "{result.items[1].sentiment}"}}']
 
 
 def test_a_long_report_is_summarized_and_never_capped(take):
-    delivery = take([REPORT, headline("News")], max_news=0)
-    assert [digest.text for digest in delivery.digests] == [delivery.exchanges[-1].reply.text]
+    result = take([REPORT, headline("News")], max_news=0)
+    assert [item.text for item in result.items] == [result.exchanges[-1].reply.text]
 
 
 def test_with_both_switches_off_no_call_is_made_and_the_cut_is_marked(take):
-    delivery = take([REPORT, headline("News")], sentiment=False, summarize=False)
-    assert (delivery.exchanges, delivery.tally.shortened) == ([], 1)
-    assert delivery.digests[0].text.endswith("grew. [the rest is left out]")
+    result = take([REPORT, headline("News")], sentiment=False, summarize=False)
+    assert (result.exchanges, result.counts.shortened) == ([], 1)
+    assert result.items[0].text.endswith("grew. [the rest is left out]")
 
 
 def test_what_the_model_fails_at_is_counted(take):
@@ -95,8 +93,8 @@ def test_what_the_model_fails_at_is_counted(take):
         def generate(self, requests):
             return [Reply("") for _ in requests]
 
-    delivery = take([REPORT, headline("News")], Mute())
-    assert (delivery.tally.shortened, delivery.tally.unlabelled, delivery.digests[1].sentiment) == (1, 1, None)
+    result = take([REPORT, headline("News")], Mute())
+    assert (result.counts.shortened, result.counts.unlabelled, result.items[1].sentiment) == (1, 1, None)
 
 
 @pytest.mark.parametrize(("summary", "count"), [("Division 7 grew.", 0), ("Division 7 grew by 950%.", 1)])
@@ -105,4 +103,4 @@ def test_a_summary_with_a_number_that_the_report_lacks_is_counted(take, summary,
         def generate(self, requests):
             return [Reply(summary) for _ in requests]
 
-    assert take([REPORT], Fixed()).tally.misquoted == count
+    assert take([REPORT], Fixed()).counts.misquoted == count

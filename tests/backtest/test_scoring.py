@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from memtrader.backtest.config import BacktestConfig
 from memtrader.backtest.metrics import max_drawdown
-from memtrader.backtest.scoring import Evidence, score, targets
+from memtrader.backtest.scoring import ScoringInput, score, targets
 from memtrader.backtest.sleeve import Terms, trade
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules
@@ -26,7 +26,7 @@ def results(tickers, protocol=Protocol.REALISTIC, made_at=Moment.BEFORE_OPEN, be
     actions = {t: dict(zip((bar.day for bar in bars), made, strict=False)) for t, (bars, made) in tickers.items()}
     bars = {t: bars for t, (bars, _) in tickers.items()} | {"INDEX": benchmark or []}
     delistings = {t: own[-1].day + timedelta(days=1) for t, own in bars.items() if own}
-    evidence = Evidence(actions, made_at, bars, benchmark and "INDEX", 252, False, [], delistings=delistings)
+    evidence = ScoringInput(actions, made_at, bars, benchmark and "INDEX", 252, False, [], delistings=delistings)
     return score(evidence, protocol, BacktestConfig(**config))
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from memtrader.backtest.config import BacktestConfig
 from memtrader.backtest.ledger import growths
-from memtrader.backtest.scoring import Evidence, score
+from memtrader.backtest.scoring import ScoringInput, score
 from memtrader.backtest.sleeve import Terms, trade
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules
@@ -18,7 +18,7 @@ from tests.simulations import RULES, no_edge, timing_rank
 
 
 def scored(actions, bars, cutoff=None, **account):
-    evidence = Evidence({"A": actions}, Moment.BEFORE_OPEN, {"A": bars}, None, 252, False, [], {}, cutoff)
+    evidence = ScoringInput({"A": actions}, Moment.BEFORE_OPEN, {"A": bars}, None, 252, False, [], {}, cutoff)
     return score(evidence, Protocol.REALISTIC, BacktestConfig(**account))
 
 

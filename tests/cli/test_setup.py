@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from memtrader import Config
-from memtrader.config.equipment import open_models
+from memtrader.llm.session import ModelSession
 from tests.models import SMALL_MODEL, decision
 from tests.servers import asks_for_decision, completion, prompt_tokens, refusal, schema_of, weighed
 
@@ -35,7 +35,7 @@ def test_every_provider_has_an_example_that_loads_with_and_without_its_commented
     for path in EXAMPLES:
         Path("all.toml").write_text(uncommented(path.read_text()).replace("{ ... } holds", "{} # "))
         for config in (Config.load(path), Config.load("all.toml")):
-            open_models(config, will_call=False)
+            ModelSession(config.models()).backend("intake")
         providers.add(tomllib.loads(path.read_text())["llm"]["model"].split(":")[0])
     assert providers > {"transformers", "openai", "vllm", "ollama", "anthropic"}
 

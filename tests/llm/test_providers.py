@@ -10,11 +10,11 @@ from ollama._types import ChatRequest, Options
 
 from memtrader import Config, ConfigError, ModelError
 from memtrader.agent.decision import decision_schema
-from memtrader.config.equipment import open_models
+from memtrader.config.strategies import check_strategy
 from memtrader.llm.backend import Generation
-from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.dispatch import PassingError
+from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Message
@@ -251,14 +251,14 @@ def test_hosted_embeddings_are_batched_normalized_and_counted(server, market, ba
 )
 def test_a_model_that_cannot_work_is_refused_before_any_call(settings, message):
     with pytest.raises(ConfigError, match=message):
-        open_models(Config().with_settings(settings))
+        check_strategy(Config().with_settings(settings), None)
 
 
 @pytest.mark.parametrize(("provider", "extra"), [("transformers", "local"), ("vllm", "vllm"), ("ollama", "ollama")])
 def test_a_missing_extra_names_the_install_command(monkeypatch, provider, extra):
     monkeypatch.setattr("memtrader.llm.extras.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=rf'pip install "\.\[{extra}\]"'):
-        open_models(Config().with_settings({"llm.model": f"{provider}:any"}))
+        check_strategy(Config().with_settings({"llm.model": f"{provider}:any"}), None)
 
 
 def test_an_address_or_key_never_passes_to_another_provider():

@@ -8,10 +8,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
-from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.devices import pick_device
 from memtrader.llm.backends.local_passes import Passes, State, Step
 from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.prompts import Message
 from tests.models import SMALL_MODEL

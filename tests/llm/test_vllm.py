@@ -11,10 +11,10 @@ import torch
 import transformers
 
 from memtrader import Config, ModelError
-from memtrader.config.equipment import open_models
+from memtrader.agent.services import mode_of
 from memtrader.llm.backend import Generation, Scoring
-from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.prompts import Message
 from tests.models import SMALL_MODEL
@@ -86,7 +86,7 @@ def test_each_request_carries_its_schema_and_limit_and_usage_statistics_are_off(
     assert (replies[0].text, replies[0].truncated, replies[0].output_tokens) == ("Sell", True, 2)
     assert replies[0].prompt_tokens == len(prompts[0]["prompt_token_ids"])
     assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
-    assert open_models(Config().with_settings({"llm.model": MODEL})).mode == "generate"
+    assert mode_of(Config().agent, open_backend(Config().with_settings({"llm.model": MODEL}).llm)) == "generate"
 
 
 @pytest.mark.usefixtures("batches")

@@ -254,7 +254,7 @@ def test_a_backtest_without_data_fetches_it_and_says_what_it_found_before_the_mo
                 said.append(capsys.readouterr().err)
             return super().generate(requests)
 
-    monkeypatch.setattr("memtrader.config.equipment.open_backend", lambda *_: Listening())
+    monkeypatch.setattr("memtrader.llm.session.open_backend", lambda *_: Listening())
     done = cli("backtest", "AAPL", "--json", "--out", "run")
     results = json.loads(done.out)
     assert 17 <= sum(results["decisions"].values()) <= 23

@@ -15,21 +15,21 @@ from memtrader.analysis.reporting import reported
 from memtrader.backtest.results import Results
 from memtrader.config import Config, Settings, chosen_config
 from memtrader.config.changes import MAY_CHANGE
-from memtrader.config.equipment import open_models
+from memtrader.config.strategies import check_strategy
 from memtrader.engine.estimate import Estimate, estimate, sum_of
 from memtrader.engine.fetching import with_fetched_data
 from memtrader.engine.loop import Progress
 from memtrader.engine.plan import make_plan
-from memtrader.engine.runner import Writer
+from memtrader.engine.runner import Runner
 from memtrader.errors import ConfigError, RunFolderError, RunInterrupted, RunStoppedError
 from memtrader.files import replace_file
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.journal.caveats import PLACEBO
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
-from memtrader.llm.backends import open_backend
 from memtrader.llm.cache import TrialCache
+from memtrader.llm.providers import open_backend
 from memtrader.market.synth import planted_effects
 from memtrader.memory.layers import MAX_IMPORTANCE
 from memtrader.stats.bootstrap import yearly_gap
@@ -71,7 +71,7 @@ def run_ablation(
     backend = backend or open_backend(base.llm)  # One for all the arms, so that a local model loads once.
     for number, name in enumerate(names, start=1):
         log.info("Arm %d of %d: %s", number, len(names), name)
-        arm, runner = base.with_settings(ARMS[name]), Writer(RunFolder(folder / name), backend, progress)
+        arm, runner = base.with_settings(ARMS[name]), Runner(RunFolder(folder / name), backend, progress)
         try:
             if (folder / name).exists():
                 limits = {
@@ -109,7 +109,7 @@ def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablat
                 f"{runs[name].path} has other days than {runs[FULL].path}. Delete it, and run this again."
             )
         gap = yearly_gap(full.returns.of["agent"], own.returns.of["agent"], full.returns.periods, max(1, len(runs) - 1))
-        differing = sum(days.action(a) != days.action(b) for a, b in zip(lines[name], lines[FULL], strict=True))
+        differing = sum(logged.action(a) != logged.action(b) for a, b in zip(lines[name], lines[FULL], strict=True))
         metrics = own.metrics["agent"]
         arms.append(Arm(name, own.decisions, metrics, differing, gap, planted_side(lines[name], effects)))
     return Ablation(
@@ -126,9 +126,11 @@ def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablat
     )
 
 
-def planted_side(lines: Iterable[days.Line], effects: Mapping[tuple[str, str], float]) -> Planted | None:
+def planted_side(lines: Iterable[logged.DecisionRecord], effects: Mapping[tuple[str, str], float]) -> Planted | None:
     """Among the days with a hidden effect. A hold, or a failed decision, is a miss."""
-    pairs = [(days.action(line), effects[key]) for line in lines if (key := (line["ticker"], line["date"])) in effects]
+    pairs = [
+        (logged.action(line), effects[key]) for line in lines if (key := (line["ticker"], line["date"])) in effects
+    ]
     right = sum(action == ("buy" if effect > 0 else "sell") for action, effect in pairs)
     wrong = sum(action == ("sell" if effect > 0 else "buy") for action, effect in pairs)
     return Planted(len(pairs), right, wrong) if pairs else None
@@ -158,7 +160,7 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
         if config.run.data is None and config.run.tickers:
             config = with_fetched_data(config, backend)
         plan = make_plan(config.run)
-        open_models(config, backend)
+        check_strategy(config, backend)
         # The dataset may grow while the arms run, and they must all have the same days.
         config = config.with_settings({"run.end": config.run.end or plan.days[-1]})
         folder.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError
 from memtrader.journal.database import Journal, Manifest
 from memtrader.journal.folder import RunFolder
 from memtrader.llm.cache import Cache
-from memtrader.llm.config import OWN_BACKEND
+from memtrader.llm.providers import OWN_BACKEND
 from memtrader.market.dataset import History
 from memtrader.rules import Moment
 

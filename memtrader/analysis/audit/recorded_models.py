@@ -4,16 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from memtrader.config import Config
 from memtrader.errors import ModelError
 from memtrader.journal.database import Journal, as_json
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring
 from memtrader.llm.cache import Cache
-from memtrader.llm.channel import Line
-from memtrader.llm.config import is_served
+from memtrader.llm.channel import Channel
 from memtrader.llm.embeddings import Embedder, Vector
 from memtrader.llm.encoders import open_encoder
+from memtrader.llm.providers import is_served
+from memtrader.llm.session import ModelSession
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Message, as_text
 
@@ -52,11 +54,10 @@ class Replies:
             if "continuations" in json.loads(request):
                 self._scoring.add(purpose.startswith(INTAKE))
 
-    def backend(self, is_intake: bool) -> Backend:
-        return _ScoringJournal(self) if is_intake in self._scoring else _Journal(self)
-
-    def labeller(self) -> Backend | None:
-        return _ScoringJournal(self, self._labeller) if self._labeller else None
+    def backend(self, job: str) -> Backend:
+        if job == "sentiment":
+            return _ScoringJournal(self, self._labeller)
+        return _ScoringJournal(self) if (job == "intake") in self._scoring else _Journal(self)
 
     def answer(self, requests: Sequence[Generation | Scoring]) -> Iterator[Reply]:
         for request in requests:
@@ -98,9 +99,9 @@ class Vectors(Embedder):
     def __init__(self, journal: Journal, config: Config, cache: Cache) -> None:
         memories = (memory for ticker in config.run.tickers for memory in journal.memories(ticker))
         self._known = {memory.text: memory.vector for memory in memories if memory.layer is not Layer.REFLECTION}
-        self.encoder = open_encoder(config.embeddings, config.llm)
-        offline = Line("embeddings", offline=True) if is_served(config.embeddings.model) else None
-        super().__init__(self.encoder, cache, offline)
+        encoder = open_encoder(config.embeddings, config.llm)
+        offline = Channel("embeddings", offline=True) if is_served(config.embeddings.model) else None
+        super().__init__(encoder, cache, offline)
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         for text in (text for text in texts if text not in self._known):
@@ -122,6 +123,20 @@ class NoCache(Cache):
 
     def put(self, key: str, value: bytes) -> bytes:
         return value
+
+
+class RecordedModels(ModelSession):
+    def __init__(self, journal: Journal, config: Config, cache: Cache) -> None:
+        self.replies = Replies(journal)
+        self._vectors = Vectors(journal, config, cache)
+        super().__init__(config.without_caps().models(), cache=NoCache(), said=self.replies.notes, will_call=False)
+
+    def backend(self, job: str = "decisions") -> Backend:
+        return self.replies.backend(job)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return self._vectors
 
 
 def first_unlike(then: str, now: str) -> tuple[str | None, str]:

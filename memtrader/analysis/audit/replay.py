@@ -8,13 +8,18 @@ from datetime import date, datetime
 from typing import Any
 
 from memtrader.agent.agent import AgentState
-from memtrader.analysis.audit.recorded_models import Difference, NoCache, Replies, UnaskedError, Vectors, first_unlike
+from memtrader.analysis.audit.recorded_models import (
+    Difference,
+    RecordedModels,
+    UnaskedError,
+    first_unlike,
+)
 from memtrader.config import Config
-from memtrader.config.equipment import Models, equip
+from memtrader.config.strategies import agent_services
 from memtrader.engine.plan import Plan
-from memtrader.engine.steps import Desk
+from memtrader.engine.steps import Engine
 from memtrader.journal.database import Journal
-from memtrader.journal.records import AgentDay, Standing
+from memtrader.journal.records import AgentCheckpoint, AgentDay
 from memtrader.llm.cache import Cache
 from memtrader.market.dataset import History
 from memtrader.market.view import Past
@@ -39,14 +44,8 @@ class Replay:
             self._events[ticker, day].append(_event(*event))
         self._arrivals = {t: dict(map(tuple, journal.rows(_ARRIVALS, t))) for t in config.run.tickers}
         self._inherited = {ticker: _inheritance(journal, ticker) for ticker in config.run.tickers}
-        self._replies = Replies(journal)
-        vectors, backend = Vectors(journal, config, cache), self._replies.backend
-        mode, labeller = config.agent.mode or "generate", self._replies.labeller()
-        models = Models(backend(is_intake=False), backend(is_intake=True), vectors.encoder, mode, labeller)
-        unbounded = {"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False}
-        self._config = config.with_settings(unbounded)
-        equipment = equip(self._config, models, NoCache(), unsaid=self._replies.notes)
-        self._equipment = replace(equipment, faculties=replace(equipment.faculties, embedder=vectors))
+        self._config, models = config, RecordedModels(journal, config, cache)
+        self._replies, self._agent = models.replies, agent_services(config, models)
 
     def days_of(self, ticker: str) -> list[date]:
         return [day for each, day in self._days if each == ticker]
@@ -81,12 +80,12 @@ class Replay:
                 for ticker, h in plan.histories.items()
             }
             days_of = {t: [day for day in self.days_of(t) if day < end and day <= until] for t in histories}
-            desk = Desk(self._config, replace(plan, histories=histories, days_of=days_of), self._equipment, standings)
+            desk = Engine(self._config, replace(plan, histories=histories, days_of=days_of), self._agent, standings)
             if difference := self._compare(desk, standings):
                 return difference
         return None
 
-    def _compare(self, desk: Desk, standings: dict[str, Standing]) -> Difference | None:
+    def _compare(self, desk: Engine, standings: dict[str, AgentCheckpoint]) -> Difference | None:
         """Leaves `standings` as the desk's days leave the agents."""
         lived = desk.live()
         for day in desk.waiting:
@@ -119,17 +118,17 @@ class Replay:
         return None
 
 
-def _inheritance(journal: Journal, ticker: str) -> Standing:
+def _inheritance(journal: Journal, ticker: str) -> AgentCheckpoint:
     memories = journal.memories(ticker, inherited=True)
     read = frozenset(row[0] for row in journal.rows(f"{_ARRIVALS} AND date IS NULL", ticker))
-    return Standing(memories, max((memory.id for memory in memories), default=0) + 1, Past(read=read))
+    return AgentCheckpoint(memories, max((memory.id for memory in memories), default=0) + 1, Past(read=read))
 
 
-def _after(standing: Standing, day: date, record: AgentDay) -> Standing:
+def _after(standing: AgentCheckpoint, day: date, record: AgentDay) -> AgentCheckpoint:
     memories = {memory.id: memory for memory in (*standing.memories, *(event.memory for event in record.events))}
     read = standing.past.read | {document.fingerprint for document in record.documents}
     next_id = max(standing.next_id, max(memories, default=0) + 1)
-    return Standing([m for m in memories.values() if m.alive], next_id, Past(day, read), record.state)
+    return AgentCheckpoint([m for m in memories.values() if m.alive], next_id, Past(day, read), record.state)
 
 
 def _event(id_: int, change: str, layer: str, importance: float, text: str) -> tuple[Any, ...]:

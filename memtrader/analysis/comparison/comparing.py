@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from memtrader.config.changes import difference
 from memtrader.errors import ConfigError
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.journal.database import Manifest
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.cache import content_key
+from memtrader.llm.config import difference
 
 if TYPE_CHECKING:
     from memtrader.backtest.results import Results
@@ -48,7 +48,7 @@ def compare(runs: Sequence[Run]) -> RunComparison:
     decided = [{(line["date"], line["ticker"]): line for line in run.decisions()} for run in runs]
     shared = [key for key in decided[0] if all(key in lines for lines in decided)]
     every = ([lines[key] for lines in decided] for key in shared)
-    disagreements = [_disagreement(lines) for lines in every if _differ([days.action(line) for line in lines])]
+    disagreements = [_disagreement(lines) for lines in every if _differ([logged.action(line) for line in lines])]
     settings = [_settings(manifest) for manifest in manifests]
     differences = {
         key: values
@@ -65,13 +65,13 @@ def compare(runs: Sequence[Run]) -> RunComparison:
     return RunComparison([str(run.path) for run in runs], results, differences, len(shared), disagreements, warnings)
 
 
-def _disagreement(lines: Sequence[days.Line]) -> dict[str, Any]:
+def _disagreement(lines: Sequence[logged.DecisionRecord]) -> dict[str, Any]:
     outcomes = [line["outcome"] or {} for line in lines]
     returns = [outcome.get("return") for outcome in outcomes]
     return {
         "date": lines[0]["date"],
         "ticker": lines[0]["ticker"],
-        "actions": [days.action(line) for line in lines],
+        "actions": [logged.action(line) for line in lines],
         "right": [outcome.get("right") for outcome in outcomes],
         # Another protocol or horizon measures another return.
         "return": None if _differ([change and round(change, 4) for change in returns]) else returns[0],

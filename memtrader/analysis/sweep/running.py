@@ -13,7 +13,7 @@ from memtrader.analysis.sweep.process import Processes, is_finished
 from memtrader.analysis.sweep.summary import RUNS, Sweep, summarize
 from memtrader.config import Config
 from memtrader.errors import ConfigError, RunFolderError
-from memtrader.llm.config import is_served
+from memtrader.llm.providers import is_served
 from memtrader.market.dataset import Dataset
 
 SERVED_JOBS = 4

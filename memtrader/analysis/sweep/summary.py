@@ -27,7 +27,7 @@ Scored = Sequence[tuple[Trial, Results]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunSummary:
     """Of one run."""
 
     name: str
@@ -47,7 +47,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Cell:
+class VariantSummary:
     """The repeats of one variant on the same tickers and window. A run that failed is in no mean."""
 
     variant: str
@@ -71,7 +71,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
     variant: str
     against: str
     """`buy_and_hold`, or the grid's first variant."""
@@ -83,13 +83,13 @@ class Sweep:
     path: str
     trials: int
     """Every run in the folder, also those that the grid no longer lists."""
-    runs: list[Outcome]
-    table: list[Cell]
-    differences: list[Difference]
+    runs: list[RunSummary]
+    table: list[VariantSummary]
+    differences: list[PairedDifference]
     warnings: list[str]
 
     @property
-    def best(self) -> Outcome | None:
+    def best(self) -> RunSummary | None:
         rated = (run for run in self.runs if run.deflated_sharpe is not None and run.sharpe_ratio is not None)
         return max(rated, key=lambda run: run.sharpe_ratio or 0, default=None)
 
@@ -122,19 +122,19 @@ def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folde
     return sweep
 
 
-def _outcome(trial: Trial, results: Results | None, problem: str | None, deflated: float | None) -> Outcome:
+def _outcome(trial: Trial, results: Results | None, problem: str | None, deflated: float | None) -> RunSummary:
     which = (trial.name, trial.variant, trial.tickers, trial.window, trial.config.llm.repeat)
     if results is None:
-        return Outcome(*which, problem or "It did not finish.")
+        return RunSummary(*which, problem or "It did not finish.")
     decided, failed, own = sum(results.decisions.values()), results.decisions["failed"], results.metrics["agent"]
     if failed == decided:
-        return Outcome(*which, "Every decision failed.", decided, failed)
+        return RunSummary(*which, "Every decision failed.", decided, failed)
     figures = (own.cumulative_return, own.sharpe_ratio, own.annualized_volatility, own.max_drawdown)
-    return Outcome(*which, None, decided, failed, *figures, deflated, results.statistics.memorisation)
+    return RunSummary(*which, None, decided, failed, *figures, deflated, results.statistics.memorisation)
 
 
-def _cells(runs: Sequence[Outcome], results: Mapping[str, Results]) -> Iterator[Cell]:
-    groups: dict[tuple[str, str, str], list[Outcome]] = defaultdict(list)
+def _cells(runs: Sequence[RunSummary], results: Mapping[str, Results]) -> Iterator[VariantSummary]:
+    groups: dict[tuple[str, str, str], list[RunSummary]] = defaultdict(list)
     for run in runs:
         groups[run.variant, run.tickers, run.window].append(run)
     for key, own in groups.items():
@@ -144,7 +144,7 @@ def _cells(runs: Sequence[Outcome], results: Mapping[str, Results]) -> Iterator[
         spreads = [figure for name in names for figure in _spread(getattr(run, name) for run in good)]
         held = results[good[0].name].metrics[HELD] if good else None
         counts = (len(own), len(own) - len(good), decided, failed, failed / decided if decided else None)
-        yield Cell(*key, *counts, *spreads, held and held.cumulative_return, held and held.sharpe_ratio)  # type: ignore[call-arg,arg-type]
+        yield VariantSummary(*key, *counts, *spreads, held and held.cumulative_return, held and held.sharpe_ratio)  # type: ignore[call-arg,arg-type]
 
 
 def _spread(figures: Iterable[float | None]) -> tuple[float | None, float | None]:
@@ -152,7 +152,7 @@ def _spread(figures: Iterable[float | None]) -> tuple[float | None, float | None
     return fmean(known) if known else None, stdev(known) if len(known) > 1 else None
 
 
-def _differences(scored: Scored) -> list[Difference]:
+def _differences(scored: Scored) -> list[PairedDifference]:
     """Repeats are averaged, and then the tickers of each date, so that a date counts once however many runs had it."""
     series: dict[tuple[str, str], dict[tuple[str, str], list[pd.Series[float]]]] = defaultdict(
         lambda: defaultdict(list)
@@ -172,7 +172,7 @@ def _differences(scored: Scored) -> list[Difference]:
         own, other = means[variant, "agent"], means[key]
         gaps = [(own[cell] - other[cell]).dropna() for cell in own if cell in other]
         daily_gaps = (pd.concat(gaps).groupby(level=0).mean() if gaps else pd.Series(dtype=float)).to_numpy(dtype=float)
-        found.append(Difference(variant, against, yearly_gap(daily_gaps, 0 * daily_gaps, periods, len(pairs))))
+        found.append(PairedDifference(variant, against, yearly_gap(daily_gaps, 0 * daily_gaps, periods, len(pairs))))
     return found
 
 

@@ -12,7 +12,7 @@ from memtrader.backtest.statistics_views import points
 from memtrader.terminal import printable
 
 if TYPE_CHECKING:
-    from memtrader.analysis.sweep.summary import Cell, Sweep
+    from memtrader.analysis.sweep.summary import Sweep, VariantSummary
 
 
 def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
@@ -51,7 +51,7 @@ def _table(*headings: str) -> Table:
     return Table(Column(headings[0], overflow="fold"), *columns, box=box.SIMPLE_HEAD)
 
 
-def _cell(cell: "Cell") -> str:
+def _cell(cell: "VariantSummary") -> str:
     if cell.mean_return is None:
         return "failed"
     ratio = "n/a" if cell.mean_sharpe is None else f"{cell.mean_sharpe:.2f}"
@@ -63,7 +63,7 @@ def _cell(cell: "Cell") -> str:
     return f"{cell.mean_return:+.1%}{spreads[0]}\n{ratio}{spreads[1]}{lost}"
 
 
-def _held(cell: "Cell | None") -> str:
+def _held(cell: "VariantSummary | None") -> str:
     if cell is None:
         return "n/a"
     return f"{cell.buy_and_hold_return:+.1%}\n" + (

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from memtrader.config.workbench import Workbench
 from memtrader.errors import ConfigError
 from memtrader.fintrust.forecasters import AlwaysUp, Forecaster
 from memtrader.fintrust.forecasters.language_model import LanguageModel
 from memtrader.llm.extras import require
+from memtrader.llm.session import ModelSession
 
 TRAINED = ("xgboost", "event", "bilstm", "transformer")
 LLM = "llm"
 ALWAYS_UP = "always_up"
 
 
-def make_forecasters(names: Sequence[str], bench: Workbench, seed: int) -> dict[str, Forecaster]:
+def make_forecasters(names: Sequence[str], session: ModelSession, seed: int) -> dict[str, Forecaster]:
     """A constant one comes last, to show what the scores are worth."""
     if strange := [name for name in names or ["without a name"] if name not in (*TRAINED, LLM, ALWAYS_UP)]:
         raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)} and {LLM}.")
-    return {name: _make(name, bench, seed) for name in (*names, ALWAYS_UP)}
+    return {name: _make(name, session, seed) for name in (*names, ALWAYS_UP)}
 
 
-def _make(name: str, bench: Workbench, seed: int) -> Forecaster:
+def _make(name: str, session: ModelSession, seed: int) -> Forecaster:
     if name in ("xgboost", "event"):
         require("eval", what=f"The forecaster {name}")
         from memtrader.fintrust.forecasters.counts import boosted_trees, event_model
@@ -30,5 +30,7 @@ def _make(name: str, bench: Workbench, seed: int) -> Forecaster:
         require("local", what=f"The forecaster {name}")
         from memtrader.fintrust.forecasters.networks import BiLstm, SentenceReader, Transformer
 
-        return SentenceReader(BiLstm if name == "bilstm" else Transformer, bench.embed, seed, bench.progress)
-    return LanguageModel(bench) if name == LLM else AlwaysUp()
+        return SentenceReader(
+            BiLstm if name == "bilstm" else Transformer, session.embedder.embed, seed, session.progress
+        )
+    return LanguageModel(session) if name == LLM else AlwaysUp()

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from memtrader.config.workbench import Workbench
 from memtrader.errors import ConfigError
 from memtrader.fintrust.forecasters import Examples
+from memtrader.llm.session import ModelSession
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.items import Item
 from memtrader.text.sentences import chunks
@@ -16,10 +16,10 @@ ANCHORS = 15
 
 
 class LanguageModel:
-    def __init__(self, bench: Workbench) -> None:
-        if bench.client.is_encoder:
-            raise ConfigError(f"{bench.config.llm.model} is an encoder, and the llm forecaster needs a language model.")
-        self._bench = bench
+    def __init__(self, session: ModelSession) -> None:
+        if session.client().is_encoder:
+            raise ConfigError(f"{session.llm.model} is an encoder, and the llm forecaster needs a language model.")
+        self._session = session
 
     def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
         task = Classification(
@@ -29,7 +29,7 @@ class LanguageModel:
             key="direction",
             labels={"up": Label(), "down": Label()},
         )
-        self._classifier = Classifier(self._bench.client, self._bench.templates, task, calibrate=False)
+        self._classifier = Classifier(self._session.client(), self._session.templates, task, calibrate=False)
         self._lean = 0.5
         # Nearly every call sounds upbeat, so a rise is forecast for one that sounds better than the usual call.
         if any(reading.probabilities for reading in self._readings(training.texts[-1:])[0]):
@@ -43,12 +43,12 @@ class LanguageModel:
 
     def _readings(self, texts: Sequence[str]) -> list[list[Reading]]:
         """None at all for a call if one of its chunks gets no answer."""
-        pieces = [chunks(text, self._bench.config.intake.chunk_tokens) for text in texts]
+        pieces = [chunks(text, self._session.settings.chunk_tokens) for text in texts]
         items = [Item(piece) for own in pieces for piece in own]
         answers = [
-            a for batch in self._bench.in_batches("llm", items) for a in self._classifier.read(batch, "forecast")
+            a for batch in self._session.in_batches("llm", items) for a in self._classifier.read(batch, "forecast")
         ]
-        self._bench.count(exchange for answer in answers for exchange in answer.exchanges)
+        self._session.count(exchange for answer in answers for exchange in answer.exchanges)
         remaining = iter(answers)
         readings = [[next(remaining).value for _ in own] for own in pieces]
         return [[reading for reading in own if reading] if all(own) else [] for own in readings]

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from memtrader.config.workbench import OnProgress
 from memtrader.fintrust.forecasters import Examples
+from memtrader.llm.session import OnProgress
 from memtrader.text.examples import Embed
 from memtrader.text.sentences import sentences
 

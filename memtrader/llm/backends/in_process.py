@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.devices import precision
-from memtrader.llm.config import LlmConfig, split_model
+from memtrader.llm.config import LlmConfig
 from memtrader.llm.extras import require
 from memtrader.llm.hub import revision
+from memtrader.llm.providers import split_model
 
 if TYPE_CHECKING:
     from memtrader.llm.backends.local_model import LocalModel

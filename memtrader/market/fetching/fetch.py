@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Order:
+class FetchRequest:
     start: date | None = None
     """Unset means a year before the end or, for a ticker that has been fetched, where it began then."""
     end: date | None = None
@@ -47,12 +47,12 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-def fetch(tickers: Sequence[str], out: Path, order: Order) -> Changes:
+def fetch(tickers: Sequence[str], out: Path, request: FetchRequest) -> Changes:
     if odd := [ticker for ticker in tickers if not ticker_in(ticker)]:
         raise ConfigError(f"{odd[0]!r} is not a ticker. Give one as Yahoo writes it, such as MSFT or 7203.T.")
-    if order.start and order.start > min(order.end or date.max, today()):
-        raise ConfigError(f"The start, {order.start}, is after {'the end' if order.end else 'today'}.")
-    fetcher, changes = _Fetcher(order), Changes(out)
+    if request.start and request.start > min(request.end or date.max, today()):
+        raise ConfigError(f"The start, {request.start}, is after {'the end' if request.end else 'today'}.")
+    fetcher, changes = _Fetcher(request), Changes(out)
     for ticker in dict.fromkeys(filter(None, map(ticker_in, tickers))):
         done = list(changes.tickers)
         try:
@@ -65,12 +65,12 @@ def fetch(tickers: Sequence[str], out: Path, order: Order) -> Changes:
 
 
 class _Fetcher:
-    def __init__(self, order: Order) -> None:
-        self._order = order
-        self._archive = open_archive(order.news)
+    def __init__(self, request: FetchRequest) -> None:
+        self._request = request
+        self._archive = open_archive(request.news)
         self._yahoo = yahoo.Yahoo()
         # In Asia it may be tomorrow already.
-        self._end = min(order.end or date.max, today() + timedelta(days=1))
+        self._end = min(request.end or date.max, today() + timedelta(days=1))
         self._priced: set[tuple[str, date]] = set()
 
     @cached_property
@@ -81,8 +81,8 @@ class _Fetcher:
         before, settings = Ledger.load(edit.layout.folder), edit.layout.settings
         done = deepcopy(before)
         earlier = [first for first, _ in done.spans(ticker, "prices") if first <= self._end]
-        start = self._order.start or min(earlier, default=min(self._end, today()) - USUAL_SPAN)
-        if self._order.replace_prices:
+        start = self._request.start or min(earlier, default=min(self._end, today()) - USUAL_SPAN)
+        if self._request.replace_prices:
             edit.drop_quotes(ticker)
         if ticker not in edit.layout.document_files:  # They may have been deleted, to be fetched anew.
             done.tickers[ticker] = {"prices": done.spans(ticker, "prices")}
@@ -105,13 +105,13 @@ class _Fetcher:
             self._benchmark(benchmark, start, edit, done)
             if benchmark != settings.benchmark_of(ticker):
                 edit.set("benchmarks", ticker, benchmark)
-        if self._order.filings and listing.is_company and listing.exchange == NEW_YORK:
+        if self._request.filings and listing.is_company and listing.exchange == NEW_YORK:
             self._filings(ticker, start, edit, done)
-        elif self._order.filings and listing.is_company:
+        elif self._request.filings and listing.is_company:
             edit.warn(f"{ticker} has no filings: EDGAR has only those of companies listed in the United States.")
         if self._archive:
             self._past_news(self._archive, ticker, start, edit, done)
-        elif self._order.news != "none":
+        elif self._request.news != "none":
             self._latest_news(ticker, edit)
         if done != before:
             edit.add_file(ledger.FILE_NAME, done.model_dump_json(indent=1) + "\n")
@@ -190,11 +190,11 @@ class _Fetcher:
         try:
             days = _add_news(yahoo.NAME, ticker, self._yahoo.news(ticker), edit)
         except FetchError as error:
-            if self._order.news == "yahoo":
+            if self._request.news == "yahoo":
                 raise
             edit.warn(f"{ticker}: no news was fetched. {error}")
             return
-        if not days and self._order.news == "yahoo":
+        if not days and self._request.news == "yahoo":
             raise FetchError(f"{yahoo.NAME} has no news of {ticker}.")
         has = f"Yahoo's news goes back only to {min(days)}. Fetch again each day to collect more" if days else None
         edit.warn(f"{ticker}: {has or 'Yahoo has no news of it'}. {keyed}")

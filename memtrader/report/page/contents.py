@@ -10,10 +10,10 @@ from typing import Any
 
 from memtrader.agent.decision import REASON_KEY
 from memtrader.backtest.sleeve import Sleeve
-from memtrader.journal import days
+from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal, Manifest
-from memtrader.journal.days import Line
-from memtrader.journal.memory_history import Life, lives
+from memtrader.journal.decisions import DecisionRecord
+from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.terminal import printable
 
 # For the whole run: about twice what five tickers make in a year.
@@ -24,7 +24,7 @@ OF_THE_DECISION = "purpose IN ('decision', 'decision repair', 'action', 'action 
 
 @dataclass(frozen=True)
 class TickerContents:
-    days: list[Line]
+    days: list[DecisionRecord]
     outline: dict[str, Any]
     """Its days, prices and trades, which the page reads as it opens."""
     memories: str
@@ -37,11 +37,11 @@ class TickerContents:
 
 def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve | None) -> TickerContents:
     share = len(manifest.config.run.tickers)
-    decided = days.days_of(journal, ticker)
+    decided = logged.days_of(journal, ticker)
     # Failures first, then the latest.
     wanted = sorted(decided, key=lambda day: (day["decision"] is None, day["date"]), reverse=True)
     details = {day["date"]: _details(journal, day) for day in wanted[: max(1, MOST_DETAILED_DAYS // share)]}
-    every = lives(journal, manifest.config.memory, ticker)
+    every = memory_history(journal, manifest.config.memory, ticker)
     shown = {memory["id"] for detail in details.values() for memory in detail["recalled"]}
     shown |= {day["reflection_id"] for day in decided if day["date"] in details}
     by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
@@ -61,13 +61,13 @@ def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
     return [round(float(value), digits) if value == value else None for value in values]
 
 
-def _day(day: Line) -> Line:
+def _day(day: DecisionRecord) -> DecisionRecord:
     chances, outcome = day["probabilities"], day["outcome"]
     found = {
         **{key: day[key] for key in ("date", "warmup", "made_at", "recorded_at", "stance", "reflection_id")},
-        "action": days.action(day),
+        "action": logged.action(day),
         "reason": printable(day["decision"][REASON_KEY] if day["decision"] else day["problem"]),
-        "cited": days.cited(day),
+        "cited": logged.cited(day),
         "position": day["position"],
         "probabilities": chances and dict(zip(chances, rounded(chances.values()), strict=True)),
         "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in ("return", "gap")},
@@ -75,11 +75,11 @@ def _day(day: Line) -> Line:
     return {key: value for key, value in found.items() if value is not None and value is not False}
 
 
-def _details(journal: Journal, day: Line) -> Line:
+def _details(journal: Journal, day: DecisionRecord) -> DecisionRecord:
     parts = ("relevance", "recency", "importance", "score")
     recalled = [
         {key: memory[key] for key in ("id", "layer", "age", "reserved")} | {key: round(memory[key], 3) for key in parts}
-        for memory in days.recalled(journal, day)
+        for memory in logged.recalled(journal, day)
     ]
     exchanges = [
         {
@@ -91,14 +91,14 @@ def _details(journal: Journal, day: Line) -> Line:
                 zip(request.get("continuations") or request["labels"], reply["log_probabilities"], strict=False)
             ),
         }
-        for exchange in days.exchanges(journal, day, OF_THE_DECISION)
+        for exchange in logged.exchanges(journal, day, OF_THE_DECISION)
         for request, reply in [(exchange["request"], exchange["reply"])]
     ]
-    documents = [document | {"title": printable(document["title"])} for document in days.documents(journal, day)]
+    documents = [document | {"title": printable(document["title"])} for document in logged.documents(journal, day)]
     return {"recalled": recalled, "exchanges": exchanges, "documents": documents}
 
 
-def _memory(memory: Life) -> Life:
+def _memory(memory: MemoryRecord) -> MemoryRecord:
     life = [[e["date"], e["event"], e["layer"], round(e["importance"], 2), e["decision"]] for e in memory["life"]]
     return memory | {"text": printable(memory["text"]), "importance": round(memory["importance"], 2), "life": life}
 

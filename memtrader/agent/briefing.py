@@ -14,7 +14,7 @@ from memtrader.rules import Rules
 
 
 @dataclass(frozen=True)
-class Question:
+class Briefing:
     ticker: str
     name: str
     stance: Stance
@@ -39,32 +39,32 @@ class Prompter:
         self._rules = rules
         self._templates = templates
 
-    def prompt(self, question: Question) -> Prompt:
+    def prompt(self, briefing: Briefing) -> Prompt:
         return self._templates.prompt(
             "decision",
-            ticker=question.ticker,
-            name=question.name,
+            ticker=briefing.ticker,
+            name=briefing.name,
             persona=self._config.persona,
-            stance=question.stance,
-            position=question.position,
-            returns=question.returns,
-            memories=[template_view(recalled) for recalled in question.recalled],
+            stance=briefing.stance,
+            position=briefing.position,
+            returns=briefing.returns,
+            memories=[template_view(recalled) for recalled in briefing.recalled],
             protocol=self._rules.protocol.value,
             allow_short=self._rules.allow_short,
             mode=self._mode,
         )
 
-    def fit(self, question: Question) -> Question:
-        """The question without its lowest-scored memories, as far as the budget demands. Reserved ones go last."""
-        while (size := estimate_tokens(as_text(self.prompt(question)))) > self._config.prompt_tokens:
-            if not question.recalled:
+    def fit(self, briefing: Briefing) -> Briefing:
+        """The briefing without its lowest-scored memories, as far as the budget demands. Reserved ones go last."""
+        while (size := estimate_tokens(as_text(self.prompt(briefing)))) > self._config.prompt_tokens:
+            if not briefing.recalled:
                 raise ConfigError(
                     f"agent.prompt_tokens is {self._config.prompt_tokens}, but the prompt takes {size} with no "
                     "memories at all. Raise it."
                 )
-            weakest = min(question.recalled, key=lambda r: (r.reserved, r.score, -r.memory.id))
-            question = replace(question, recalled=tuple(r for r in question.recalled if r is not weakest))
-        return question
+            weakest = min(briefing.recalled, key=lambda r: (r.reserved, r.score, -r.memory.id))
+            briefing = replace(briefing, recalled=tuple(r for r in briefing.recalled if r is not weakest))
+        return briefing
 
 
 def template_view(recalled: Recalled) -> dict[str, object]:

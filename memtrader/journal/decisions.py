@@ -14,20 +14,20 @@ from memtrader.market.prices import Bar
 from memtrader.prompts import Message, as_text
 from memtrader.rules import Action
 
-Line = dict[str, Any]
+DecisionRecord = dict[str, Any]
 FAILED = "failed"
 _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem, probabilities, stance, position,
                   intake, settled_on, change, gap, was_right, reflection
            FROM days LEFT JOIN outcomes USING (date, ticker)"""
 
 
-def lines(journal: Journal, condition: str = "true", *values: object) -> list[Line]:
+def lines(journal: Journal, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """The scored decisions that meet an SQL condition, by date and then ticker."""
     rows = journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)
     return _with_outcomes(journal, list(map(_line, rows)))
 
 
-def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[Line]:
+def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """Lines with the agent's state and the id of the lesson drawn, warm-up included."""
     found = [
         _line(row)
@@ -38,7 +38,7 @@ def days_of(journal: Journal, ticker: str, condition: str = "true", *values: obj
     return _with_outcomes(journal, found)
 
 
-def in_full(journal: Journal, day: Line) -> Line:
+def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
     key = (day["date"], day["ticker"])
     ((prompt, reply),) = journal.rows("SELECT prompt, reply FROM days WHERE date = ? AND ticker = ?", *key)
     lesson = journal.rows("SELECT text FROM memories WHERE ticker = ? AND id = ?", key[1], day["reflection_id"])
@@ -52,7 +52,7 @@ def in_full(journal: Journal, day: Line) -> Line:
     }
 
 
-def recalled(journal: Journal, day: Line) -> list[Line]:
+def recalled(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
     rows = journal.rows(
         """SELECT id, layer, kind, text, sentiment, age, relevance, recency, importance, score, reserved
            FROM recalled JOIN memories ON memories.ticker = recalled.ticker AND id = memory
@@ -63,13 +63,13 @@ def recalled(journal: Journal, day: Line) -> list[Line]:
     return [dict(row) | {"reserved": bool(row["reserved"]), "cited": row["id"] in cited(day)} for row in rows]
 
 
-def documents(journal: Journal, day: Line) -> list[Line]:
+def documents(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
     query = """SELECT published_at, kind, title, fate, memory FROM documents INDEXED BY documents_by_day
                WHERE date = ? AND ticker = ? ORDER BY published_at, title"""
     return [dict(row) for row in journal.rows(query, day["date"], day["ticker"])]
 
 
-def exchanges(journal: Journal, day: Line, condition: str = "true") -> list[Line]:
+def exchanges(journal: Journal, day: DecisionRecord, condition: str = "true") -> list[DecisionRecord]:
     query = f"SELECT purpose, request, reply FROM exchanges WHERE date = ? AND ticker = ? AND {condition} ORDER BY id"
     return [
         {"purpose": purpose, "request": json.loads(request), "reply": json.loads(reply)}
@@ -87,7 +87,7 @@ def cited(line: Mapping[str, Any]) -> list[int]:
     return [index for index in indexes if index != NONE]
 
 
-def _with_outcomes(journal: Journal, found: list[Line]) -> list[Line]:
+def _with_outcomes(journal: Journal, found: list[DecisionRecord]) -> list[DecisionRecord]:
     """Adds those that the agent has not lived to see: at the run's end, and where the decision's day got no bar."""
     if not (unsettled := [line for line in found if line["decision"] and not line["outcome"]]):
         return found
@@ -105,7 +105,7 @@ def _with_outcomes(journal: Journal, found: list[Line]) -> list[Line]:
     return found
 
 
-def _line(row: sqlite3.Row) -> Line:
+def _line(row: sqlite3.Row) -> DecisionRecord:
     right = None if row["was_right"] is None else bool(row["was_right"])
     outcome = {"return": row["change"], "right": right, "gap": row["gap"], "settled_on": row["settled_on"]}
     return {

@@ -1,0 +1,128 @@
+"""The one way to open a config's models. Each is opened when it is first used, and all share a cache and a meter."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self, TypeVar
+
+from memtrader.errors import ConfigError
+from memtrader.llm.backend import Backend
+from memtrader.llm.backends.in_process import InProcessBackend
+from memtrader.llm.backends.served import ServedBackend
+from memtrader.llm.cache import Cache
+from memtrader.llm.channel import Channel
+from memtrader.llm.client import Client, Exchange
+from memtrader.llm.config import ModelSettings, difference
+from memtrader.llm.dispatch import Dispatcher
+from memtrader.llm.embeddings import Embedder, Encoder
+from memtrader.llm.encoders import HostedEncoder, open_encoder
+from memtrader.llm.meter import Meter, Spending, Usage
+from memtrader.llm.providers import ENCODER, is_served, open_backend, split_model
+from memtrader.prompts import Templates
+
+T = TypeVar("T")
+OnProgress = Callable[[str, int, int], None]
+"""What is being done, how much of it is done, and how much there is."""
+# Seconds that an interrupt waits for replies. Docker, the hastiest of supervisors, kills ten after its SIGTERM.
+PATIENCE = 5.0
+
+
+@dataclass
+class ModelSession:
+    settings: ModelSettings
+    own_backend: Backend | None = None
+    """Stands in for `llm.model`."""
+    cache: Cache = field(default_factory=Cache)
+    spent: Iterable[Spending] = ()
+    identities: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By job, of the models that have been opened. A model must be the same as any that is given here."""
+    said: set[str] = field(default_factory=set)
+    """The notes on replies that are not to be logged, or not again."""
+    progress: OnProgress = lambda *_: None
+    will_call: bool = True
+    """Models that will not be called need neither keys nor packages."""
+
+    def __post_init__(self) -> None:
+        self.llm = self.settings.jobs["decisions"]
+        self.templates = Templates(self.settings.prompts)
+        self.meter = Meter(self.settings.prices, self.llm.max_calls, self.llm.max_cost, self.spent)
+        self._dispatcher = Dispatcher(self.llm)
+        self._backends: dict[str, Backend] = {}
+        self._clients: dict[str, Client] = {}
+        self._was_cached: dict[int, bool] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
+        self.stop(error)
+        self.cache.close()
+
+    def stop(self, error: BaseException | None) -> None:
+        """Waits for the replies that are on their way, since they are paid for."""
+        with suppress(KeyboardInterrupt, OSError):  # A second Ctrl-C, or a terminal that is gone.
+            self._dispatcher.stop(PATIENCE if isinstance(error, KeyboardInterrupt) else None)
+
+    def backend(self, job: str = "decisions") -> Backend:
+        """Jobs with the same settings share one, so that a local model loads once."""
+        llm = self.settings.jobs[job]
+        job = "decisions" if llm == self.llm else job
+        if job not in self._backends:
+            is_main = job == "decisions"
+            self._backends[job] = (is_main and self.own_backend) or open_backend(llm, "llm" if is_main else "intake")
+        return self._backends[job]
+
+    def client(self, job: str = "decisions") -> Client:
+        if job not in self._clients:
+            backend = self.backend(job)
+            if isinstance(backend, ServedBackend | InProcessBackend) and self.will_call and not self.llm.offline:
+                backend.prepare()
+            channel = self._channel(job, backend, 0 if job == "sentiment" else self.llm.max_output_tokens)
+            client = Client(backend, self.cache, self.templates, channel, self.llm.repeat if job == "decisions" else 0)
+            self._record(job, client.identity)
+            self._clients[job] = client
+        return self._clients[job]
+
+    @property
+    def labeller(self) -> Client:
+        """For sentiment."""
+        return self.client("sentiment" if "sentiment" in self.settings.jobs else "intake")
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        encoder, is_hosted = self.encoder(), is_served(self.settings.embeddings.model)
+        embedder = Embedder(encoder, self.cache, self._channel("embeddings", encoder, 0) if is_hosted else None)
+        self._record("embeddings", embedder.identity)
+        return embedder
+
+    def encoder(self) -> Encoder:
+        encoder = open_encoder(self.settings.embeddings, self.llm)
+        if self.will_call and not self.llm.offline:
+            encoder.prepare()
+        return encoder
+
+    def in_batches(self, what: str, rows: Sequence[T]) -> Iterator[Sequence[T]]:
+        """Large enough to keep a server or an encoder busy, and small enough for progress to show."""
+        size = 4 * self.llm.concurrency if is_served(self.llm.model) else 4
+        size = 128 if split_model(self.llm.model)[0] in (ENCODER, "vllm") else size
+        for start in range(0, len(rows), size):
+            self.progress(what, start, len(rows))
+            yield rows[start : start + size]
+        self.progress(what, len(rows), len(rows))
+
+    def count(self, exchanges: Iterable[Exchange]) -> None:
+        """A request that every batch repeats, as an anchor's is, counts once."""
+        for exchange in exchanges:
+            self._was_cached.setdefault(hash(repr(exchange.request)), exchange.cached)
+
+    def usage(self) -> Usage:
+        return Usage.of(self.meter.spending(), sum(self._was_cached.values()), bool(self.settings.prices))
+
+    def _channel(self, job: str, model: object, max_output_tokens: int) -> Channel:
+        dispatcher = self._dispatcher if isinstance(model, ServedBackend | HostedEncoder) else None
+        return Channel(job, self.meter, dispatcher, max_output_tokens, self.llm.offline, self.said)
+
+    def _record(self, job: str, identity: dict[str, str]) -> None:
+        if change := difference(self.identities.setdefault(job, identity), identity):
+            raise ConfigError(f"The model for {job} is not the one that the run began with: {change}. Start a new run.")
