@@ -27,6 +27,8 @@ _NOT_TEXT = {
 }
 # With every code page to choose from, a line that has one accent or pound sign is often taken for another alphabet's.
 _LIKELY_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1251 big5 gb18030 cp932 euc-jp cp949"
+# A few accents among English words score about this in every code page.
+_MERE_GUESS = 0.03
 _LONG_ASCII = re.compile(rb"([ -~\s]{30})[ -~\s]+([ -~\s]{30})")
 
 
@@ -64,7 +66,7 @@ def encoding_of(path: Path) -> str:
         block = next(filter(_tells_encoding, iter(partial(file.read, MB), b"")), b"")
     sample = _LONG_ASCII.sub(rb"\1\2", block)
     found = chardet.detect(sample, max_bytes=MB, include_encodings=_LIKELY_ENCODINGS.split())
-    return found["encoding"] or "utf-8"
+    return "cp1252" if 0 < found["confidence"] < _MERE_GUESS else found["encoding"] or "utf-8"
 
 
 def encoding_named(name: str) -> str:

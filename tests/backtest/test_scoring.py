@@ -94,7 +94,8 @@ def test_backtrader_agrees_with_an_independent_ledger(tickers, protocol, config)
     books = [ledger(days, bars, made, cash, protocol, config) for bars, made in tickers.values()]
     for (bars, made), (curve, _) in zip(tickers.values(), books, strict=True):
         wanted = targets(dict(zip((bar.day for bar in bars), made, strict=False)), bars, Moment.BEFORE_OPEN, rules)
-        assert list(trade(days, bars, wanted, cash, terms).equity.values()) == pytest.approx(curve, rel=1e-7)
+        sleeve = trade(days, bars, wanted, cash, terms, is_delisted=bars[-1].day < days[-1])
+        assert list(sleeve.equity.values()) == pytest.approx(curve, rel=1e-7)
     portfolio = results(tickers, protocol, **config).backtrader_metrics["agent"]
     assert 1 + portfolio.cumulative_return == pytest.approx(sum(curve[-1] for curve, _ in books) / 100_000, rel=1e-7)
     assert portfolio.costs_paid == pytest.approx(sum(paid for _, paid in books), rel=1e-6, abs=1e-6)
