@@ -32,7 +32,10 @@ def config_page() -> str:
         '```toml\n[llm]\nmodel = "openai:my-model"\nbase_url = "http://127.0.0.1:8000/v1"\n',
         "[memory.short]\ntop_k = 5\n```",
     ]
-    for name in Config.model_fields:
+    for name, field in Config.model_fields.items():
+        if field.description:
+            lines += [f"\n## [{name}]\n", field.description]
+            continue
         lines += [f"\n## [{name}]\n", "| key | default | meaning |", "|---|---|---|"]
         lines += config_rows(getattr(Config(), name), f"{name}.")
     return "\n".join(lines) + "\n"

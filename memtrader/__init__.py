@@ -1,4 +1,4 @@
-"""Backtest an LLM trading agent with layered memory.
+"""Backtest an LLM trading agent with layered memory, or any strategy of your own.
 
 The names here are the public Python interface. They load on first use, so that importing the package costs nothing.
 """
@@ -6,64 +6,72 @@ The names here are the public Python interface. They load on first use, so that 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from memtrader.errors import (
-    ConfigError,
-    DataError,
-    FetchError,
-    InputError,
-    MemtraderError,
-    ModelError,
-    RunFolderError,
-    RunStoppedError,
-)
-
 if TYPE_CHECKING:
-    from memtrader.analysis.ablation.arms import run_ablation
-    from memtrader.analysis.audit.auditing import audit_run
-    from memtrader.analysis.reporting import write_report
-    from memtrader.analysis.sweep.running import run_sweep
-    from memtrader.analysis.why import explain_decision
-    from memtrader.api import check_models, compare_runs, estimate_backtest, open_run, resume_run, run_backtest
-    from memtrader.config import Config
-    from memtrader.llm.backend import Backend, Reply
+    from memtrader.analysis.ablation.arms import estimate_ablation as estimate_ablation
+    from memtrader.analysis.ablation.arms import run_ablation as run_ablation
+    from memtrader.analysis.audit.auditing import audit_run as audit_run
+    from memtrader.analysis.comparison.comparing import compare_runs as compare_runs
+    from memtrader.analysis.reporting import write_report as write_report
+    from memtrader.analysis.sweep.running import run_sweep as run_sweep
+    from memtrader.analysis.sweep.running import sweep_runs_left as sweep_runs_left
+    from memtrader.analysis.why import explain_decision as explain_decision
+    from memtrader.api.backtests import check_models as check_models
+    from memtrader.api.backtests import estimate_backtest as estimate_backtest
+    from memtrader.api.backtests import resume_run as resume_run
+    from memtrader.api.backtests import run_backtest as run_backtest
+    from memtrader.api.backtests import run_demo as run_demo
+    from memtrader.api.datasets import fetch_data as fetch_data
+    from memtrader.api.datasets import import_data as import_data
+    from memtrader.api.datasets import make_dataset as make_dataset
+    from memtrader.api.datasets import synthesize_data as synthesize_data
+    from memtrader.api.runs import open_run as open_run
+    from memtrader.api.runs import score_decisions as score_decisions
+    from memtrader.config import Config as Config
+    from memtrader.config.starter import write_config as write_config
+    from memtrader.errors import ConfigError as ConfigError
+    from memtrader.errors import DataError as DataError
+    from memtrader.errors import FetchError as FetchError
+    from memtrader.errors import InputError as InputError
+    from memtrader.errors import MemtraderError as MemtraderError
+    from memtrader.errors import ModelError as ModelError
+    from memtrader.errors import ReplyError as ReplyError
+    from memtrader.errors import RunFolderError as RunFolderError
+    from memtrader.errors import RunStoppedError as RunStoppedError
+    from memtrader.llm.backend import Backend as Backend
+    from memtrader.llm.backend import Reply as Reply
+    from memtrader.market.checking import check_data as check_data
+    from memtrader.strategy.day import Day as Day
+    from memtrader.strategy.day import Strategy as Strategy
+    from memtrader.strategy.signal import Signal as Signal
 
-__all__ = [
-    "Backend",
-    "Config",
-    "ConfigError",
-    "DataError",
-    "FetchError",
-    "InputError",
-    "MemtraderError",
-    "ModelError",
-    "Reply",
-    "RunFolderError",
-    "RunStoppedError",
-    "audit_run",
-    "check_models",
-    "compare_runs",
-    "estimate_backtest",
-    "explain_decision",
-    "open_run",
-    "resume_run",
-    "run_ablation",
-    "run_backtest",
-    "run_sweep",
-    "write_report",
-]
-_HOMES = {
-    "Backend": "llm.backend",
-    "Reply": "llm.backend",
-    "Config": "config",
-    "audit_run": "analysis.audit.auditing",
-    "explain_decision": "analysis.why",
-    "run_ablation": "analysis.ablation.arms",
-    "run_sweep": "analysis.sweep.running",
-    "write_report": "analysis.reporting",
+_MODULES = {
+    "api.backtests": "check_models estimate_backtest resume_run run_backtest run_demo",
+    "api.datasets": "fetch_data import_data make_dataset synthesize_data",
+    "api.runs": "open_run score_decisions",
+    "analysis.ablation.arms": "estimate_ablation run_ablation",
+    "analysis.audit.auditing": "audit_run",
+    "analysis.comparison.comparing": "compare_runs",
+    "analysis.reporting": "write_report",
+    "analysis.sweep.running": "run_sweep sweep_runs_left",
+    "analysis.why": "explain_decision",
+    "config": "Config",
+    "config.starter": "write_config",
+    "llm.backend": "Backend Reply",
+    "market.checking": "check_data",
+    "strategy.day": "Day Strategy",
+    "strategy.signal": "Signal",
+    "errors": "ConfigError DataError FetchError InputError MemtraderError ModelError "
+    "ReplyError RunFolderError RunStoppedError",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'memtrader' has no attribute {name!r}")
-    return getattr(import_module(f"memtrader.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"memtrader.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -39,18 +39,26 @@ class ModelError(MemtraderError):
     """A model could not be loaded or reached, or refused a request."""
 
 
-class RunStoppedError(MemtraderError):
-    """A run stopped before its last day. The days so far are kept, and it can be resumed."""
+class ReplyError(ModelError):
+    """A model gave a strategy no valid reply, even after a request to repair it."""
 
-    def __init__(self, message: str, path: Path | None = None) -> None:
-        super().__init__(message)
+
+class StrategyError(MemtraderError):
+    """A strategy raised an exception, or returned something other than signals."""
+
+
+class Stop(BaseException):
+    def __init__(self, message: str, path: Path | None = None, advice: str = "") -> None:
+        super().__init__(f"{message} {advice}".strip())
+        self.cause = message
+        """Without the advice on how to go on."""
         self.path = path
         """The run's folder."""
 
 
-class RunInterrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a run. It is no MemtraderError, so that a loop which catches those still ends."""
+class RunStoppedError(Stop, MemtraderError):
+    """A run stopped before its last day. The days so far are kept, and it can be resumed."""
 
-    def __init__(self, message: str, path: Path | None = None) -> None:
-        super().__init__(message)
-        self.path = path
+
+class RunInterrupted(Stop, KeyboardInterrupt):
+    """Ctrl-C stopped a run. It is no MemtraderError, so that a loop which catches those still ends."""

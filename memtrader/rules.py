@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+MOMENTUM_DAYS = 20
+RETURN_DAYS = (1, 5, MOMENTUM_DAYS)
+
 
 class Protocol(StrEnum):
     REALISTIC = "realistic"
@@ -29,14 +32,24 @@ class Action(StrEnum):
     def direction(self) -> int:
         return {Action.BUY: 1, Action.SELL: -1, Action.HOLD: 0}[self]
 
+    @classmethod
+    def following(cls, signal: float) -> "Action":
+        return cls.BUY if signal > 0 else cls.SELL if signal < 0 else cls.HOLD
+
+
+FAILED = "failed"
+"""Stands in the place of an action, and is never taken for a hold."""
+
 
 @dataclass(frozen=True)
 class Rules:
     protocol: Protocol = Protocol.REALISTIC
     allow_short: bool = False
 
-    def position_after(self, position: int, action: Action | None) -> int:
+    def position_after(self, position: int, action: Action | None, weight: float | None = None) -> int:
         """The position (1 long, 0 flat, -1 short) that follows an action. None is a failed or missing decision."""
+        if action and weight == 0:
+            return 0
         if self.protocol is Protocol.FINLLM:
             return action.direction if action else 0
         if action is Action.BUY:

@@ -61,6 +61,8 @@ def files(tmp_path_factory):
         write_text_files()
         write_call_files()
         Path("my.toml").touch()
+        manual = (ROOT / "docs" / "strategies.md").read_text(encoding="utf-8")
+        Path("mine.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
         shutil.copytree(ROOT / "examples", "examples")
         scripted(patch)
         run_backtest("NFLX", data="DIR", warmup=0, out="RUN", settings={"llm.prompt_price": 1, "llm.output_price": 1})

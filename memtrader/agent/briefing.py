@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from memtrader.agent.config import AgentConfig, Mode, Stance
 from memtrader.agent.decision import Shown
 from memtrader.agent.masking import COMPANY
-from memtrader.agent.reflection import moral
+from memtrader.agent.wording import wording
 from memtrader.errors import ConfigError
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer
@@ -74,7 +74,7 @@ def template_view(recalled: Recalled) -> dict[str, object]:
         "layer": memory.layer.value,
         "kind": memory.kind,
         "text": memory.text,
-        "moral": moral(memory),
+        "moral": wording(memory).moral,
         "outcome": memory.outcome,
         "sentiment": memory.sentiment,
         "age": recalled.age,

@@ -15,14 +15,14 @@ from memtrader.agent.config import AgentConfig
 from memtrader.agent.deciding import DecisionResult
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Decision, Shown, parse_decision
 from memtrader.agent.reason_grammar import reason_pattern
-from memtrader.agent.reflection import gist
 from memtrader.agent.rehearsal import neutral_briefings
+from memtrader.agent.wording import wording
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client, Exchange, Pick
 from memtrader.llm.replies import object_schema
 from memtrader.memory.bank import Recalled
-from memtrader.memory.layers import Layer, Memory
+from memtrader.memory.layers import Layer
 from memtrader.prompts import Templates
 from memtrader.rules import Action
 from memtrader.text.calibration import Prior, likeliest
@@ -106,7 +106,8 @@ class CalibratedDecider:
 
     def _readings(self, briefings: Sequence[Briefing]) -> list[list[Answer[Reading]]]:
         """How the model reads each memory that each briefing shows."""
-        groups = [[_to_read(recalled.memory) for recalled in briefing.recalled] for briefing in briefings]
+        # Relevance already weighs a lesson's situation, so only its outcome is read.
+        groups = [[wording(recalled.memory).move for recalled in briefing.recalled] for briefing in briefings]
         return _by_group(lambda texts: sentiments(self._client, self._templates, texts, "evidence"), groups)
 
     def _choose(
@@ -122,7 +123,7 @@ class CalibratedDecider:
         action = likeliest(probabilities)
         evidence = _evidence(briefing, action, readings)
         cited = replace(briefing, recalled=tuple(evidence)).shown
-        memories = [template_view(recalled) | {"text": gist(recalled.memory)} for recalled in evidence]
+        memories = [template_view(recalled) | {"text": wording(recalled.memory).gist} for recalled in evidence]
         prompt = self._templates.prompt("reason", name=briefing.name, action=action.value, memories=memories)
         request = Generation(prompt, _schema(action, cited, reason_pattern(action, [r.memory for r in evidence])))
         exchanges = (*neutral, *scored.exchanges, *_exchanges(readings))
@@ -151,11 +152,6 @@ def _by_group(ask: Callable[[list[T]], Sequence[U]], groups: Sequence[Sequence[T
 
 def _exchanges(answers: Sequence[Answer[T]]) -> tuple[Exchange, ...]:
     return tuple(exchange for answer in answers for exchange in answer.exchanges)
-
-
-def _to_read(memory: Memory) -> str:
-    """Relevance already weighs a lesson's situation, so only its outcome is read."""
-    return gist(memory).rpartition(". Then ")[2] if memory.layer is Layer.REFLECTION else memory.text
 
 
 def _schema(action: Action, cited: Shown, pattern: str) -> dict[str, Any]:

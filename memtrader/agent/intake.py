@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.selection import essence, leading
 from memtrader.llm.client import Answer, Client, Exchange
@@ -11,6 +10,7 @@ from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.classify import sentiments
+from memtrader.text.cleaning import clean
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.sentences import chunks
 from memtrader.text.summarize import summarize

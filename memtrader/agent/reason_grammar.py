@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from memtrader.agent.reflection import gist
+from memtrader.agent.wording import wording
 from memtrader.memory.layers import Memory
 from memtrader.rules import Action
 
@@ -32,7 +32,7 @@ def reason_pattern(action: Action, cited: Sequence[Memory]) -> str:
 
 
 def _sentence(memory: Memory) -> str:
-    words = _WORD.findall(gist(memory))
+    words = _WORD.findall(wording(memory).gist)
     # Given commas and joining words freely, a small model chains one clause on after another until it is cut off.
     # So "and" joins only what it joins in the memory, and a sentence has at most two clauses.
     pairs = {f"and {then}" for word, then in pairwise(words) if word.lower() == "and" and then.lower() not in GLUE}

@@ -1,6 +1,5 @@
 """Settles decisions, and writes their lessons from the facts alone."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -10,7 +9,7 @@ import numpy as np
 from memtrader.llm.embeddings import Vector
 from memtrader.market.outcomes import move_from, was_right
 from memtrader.market.view import MarketView
-from memtrader.memory.layers import Layer, Memory
+from memtrader.memory.layers import Lesson
 from memtrader.rules import Action, Rules
 from memtrader.text.sentences import excerpt
 
@@ -44,11 +43,14 @@ class Outcome:
     def right(self) -> bool | None:
         return was_right(self.decision.action, self.change)
 
+    def lesson(self) -> Lesson:
+        return Lesson(" ".join(self.decision.situation.split()), "open" if self.at_open else "close")
+
     def facts(self) -> dict[str, object]:
         """What the templates of reflections may use."""
         return {
             "situation": self.decision.situation,
-            "fill": "open" if self.at_open else "close",
+            "fill": self.lesson().fill,
             "gap": self.gap,
             "action": self.decision.action.value,
             "reason": excerpt(self.decision.reason, QUOTED_REASON_CHARACTERS),
@@ -61,18 +63,6 @@ def situation_vector(leading: Sequence[Vector]) -> Vector:
     """A day as one vector, in which each of its leading documents weighs half as much as the one before."""
     total = np.sum([vector / 2**rank for rank, vector in enumerate(leading)], axis=0, dtype=np.float32)
     return np.asarray(total / np.linalg.norm(total), dtype=np.float32)
-
-
-def moral(memory: Memory) -> str:
-    """A lesson without the old decision, which a small model takes for today's."""
-    return memory.text.partition(" I chose ")[0] if memory.layer is Layer.REFLECTION else memory.text
-
-
-def gist(memory: Memory) -> str:
-    """A memory's text. Of a lesson, just what happened."""
-    if memory.layer is not Layer.REFLECTION:
-        return memory.text
-    return re.split(r", so \w+ was the right call| I chose ", memory.text)[0].removeprefix("Situation: ")
 
 
 def settle(decision: Pending, market: MarketView, rules: Rules, horizon: int) -> Outcome | None:

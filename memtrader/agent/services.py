@@ -1,4 +1,4 @@
-"""What the agents of a run share. None of it holds anything about a ticker, and no weights load here."""
+"""What the agent uses for every ticker. No weights load here."""
 
 from memtrader.agent.briefing import Prompter
 from memtrader.agent.calibrated import CalibratedDecider
@@ -12,12 +12,15 @@ from memtrader.llm.backends.in_process import VllmBackend
 from memtrader.llm.backends.served import ServedBackend
 from memtrader.llm.providers import ENCODER, split_model
 from memtrader.llm.session import ModelSession
+from memtrader.memory.layers import MemoryConfig
 from memtrader.rules import Rules
 from memtrader.text.classify import SENTIMENT, encoder_words
 
 
 class AgentServices:
-    def __init__(self, config: AgentConfig, intake: IntakeConfig, rules: Rules, models: ModelSession) -> None:
+    def __init__(
+        self, config: AgentConfig, intake: IntakeConfig, memory: MemoryConfig, rules: Rules, models: ModelSession
+    ) -> None:
         if any(split_model(models.settings.jobs[job].model)[0] == ENCODER for job in ("decisions", "intake")):
             raise ConfigError("An encoder can neither decide nor summarize. Give its folder as intake.sentiment_model.")
         if folder := intake.sentiment_model:
@@ -28,9 +31,9 @@ class AgentServices:
                     f"intake.sentiment_model: {folder} is not a folder that memtrader text finetune made."
                 )
             encoder_words(models.labeller.identity, SENTIMENT)
-        self.config, self.rules, self.templates = config, rules, models.templates
+        self.config, self.memory, self.rules, self.templates = config, memory, rules, models.templates
         # A stand-in cannot tell which modes the real model allows.
-        self.mode = config.mode if config.mode and not models.will_call else mode_of(config, models.backend())
+        self.mode = config.mode if config.mode and models.is_stand_in else mode_of(config, models.backend())
         self.client = models.client()
         self.intake = Intake(intake, models.client("intake"), self.templates, models.labeller)
         self.embedder = models.embedder

@@ -1,7 +1,7 @@
 """Tries the configured models with a few requests of the kinds that a run makes, past the cache."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count, cycle, islice
@@ -9,8 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rich.console import RenderableType
+
 from memtrader.agent.rehearsal import neutral_briefings
 from memtrader.agent.services import AgentServices
+from memtrader.analysis.model_check_views import checkup_view
 from memtrader.config import Config
 from memtrader.config.strategies import agent_services
 from memtrader.errors import ModelError
@@ -22,6 +25,7 @@ from memtrader.llm.meter import Usage
 from memtrader.llm.replies import has_form_of, object_schema
 from memtrader.llm.session import ModelSession
 from memtrader.prompts import Message, Prompt, estimate_tokens
+from memtrader.results import Viewable
 from memtrader.text.classify import SENTIMENT, sentiments
 from memtrader.text.summarize import SUMMARY_TOKENS
 
@@ -59,8 +63,8 @@ class ModelCheck:
         return self.reachable and not self.problem and False not in (self.reads_whole_prompt, self.decides)
 
 
-@dataclass(frozen=True)
-class Checkup:
+@dataclass(frozen=True, repr=False)
+class Checkup(Viewable):
     mode: str
     models: list[ModelCheck]
     usage: Usage
@@ -68,6 +72,9 @@ class Checkup:
     @property
     def passed(self) -> bool:
         return all(model.passed for model in self.models)
+
+    def view(self) -> Iterator[RenderableType]:
+        return checkup_view(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `models check --json` prints."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from memtrader.analysis.audit.result import Audit
 from memtrader.analysis.consistency import views
 from memtrader.analysis.consistency.result import AgentConsistency
+from memtrader.config import AGENT
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
@@ -24,7 +25,11 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
     with (folder := RunFolder(run.path)).journal() as journal:
         last_day = journal.last_day()
     findings = template(Path(__file__).with_name("findings.html.j2")).render(
-        audit=Audit.load(folder), consistency=AgentConsistency.load(folder), last_day=last_day, logic=views
+        is_agent=run.config.run.strategy == AGENT,
+        audit=Audit.load(folder),
+        consistency=AgentConsistency.load(folder),
+        last_day=last_day,
+        logic=views,
     )
     return write_files(run, Path(out) if out else run.path, findings)
 

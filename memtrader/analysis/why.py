@@ -20,6 +20,8 @@ from memtrader.llm.backend import Backend
 from memtrader.llm.meter import Usage
 from memtrader.llm.usage_views import usage_in_words
 from memtrader.memory.bank import Recalled
+from memtrader.results import Result, notices
+from memtrader.rules import FAILED
 from memtrader.terminal import printable
 
 TEXT_SHOWN = 150
@@ -37,8 +39,8 @@ class Influence:
     """How much likelier the action is with this memory than without. None where the model gives no probabilities."""
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass(frozen=True, repr=False)
+class Explanation(Result):
     ticker: str
     date: str
     action: str
@@ -47,7 +49,9 @@ class Explanation:
     memories: list[Influence]
     """Those that move it most come first."""
     usage: Usage
-    warnings: list[str]
+
+    def view(self) -> Iterator[RenderableType]:
+        return _view(self)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -63,7 +67,7 @@ def explain_decision(
         recalled = briefing.recalled
         briefings = [replace(briefing, recalled=recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
         whole, *others = run.read([briefing, *briefings], prior)
-    if whole.action == logged.FAILED or (others and all(other.action == logged.FAILED for other in others)):
+    if whole.action == FAILED or (others and all(other.action == FAILED for other in others)):
         raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")
     influences = [_influence(r, whole, other, logged.cited(line)) for r, other in zip(recalled, others, strict=True)]
     influences.sort(key=lambda each: (not each.changes_action, -abs(each.support or 0)))
@@ -75,20 +79,19 @@ def explain_decision(
         )
     elif run.config.llm.temperature and not prior:
         warnings.append("The model samples its answers (llm.temperature), so a change below may be chance.")
-    return Explanation(
-        line["ticker"], line["date"], logged.action(line), whole, influences, run.models.usage(), warnings
-    )
+    decided = (line["ticker"], line["date"], logged.action(line))
+    return Explanation(*decided, whole, influences, run.models.usage(), notices=notices("sampling", warnings))
 
 
 def _influence(recalled: Recalled, whole: Choice, without: Choice, cited: Sequence[int]) -> Influence:
     memory, support = recalled.memory, None
     if whole.probabilities and without.probabilities:
         support = whole.probabilities[whole.action] - without.probabilities[whole.action]
-    changes = without.action not in (whole.action, logged.FAILED)
+    changes = without.action not in (whole.action, FAILED)
     return Influence(memory.id, memory.layer.value, memory.text, memory.id in cited, without, changes, support)
 
 
-def explanation_view(found: Explanation) -> Iterator[RenderableType]:
+def _view(found: Explanation) -> Iterator[RenderableType]:
     again = found.asked_again
     chance = (
         f" ({again.probabilities[again.action]:.0%})" if again.probabilities and again.action == found.action else ""

@@ -1,17 +1,15 @@
-"""Rules that need no model. Each sees only what the agent saw, at the same moment."""
+"""What the built-in rules would have decided, from what a run or a dataset has on record."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
 
 from memtrader.market.prices import Bar
-from memtrader.rules import Action, Moment
-
-MOMENTUM_DAYS = 20
+from memtrader.rules import MOMENTUM_DAYS, Action, Moment
 
 
 def follow(signals: Mapping[date, float]) -> dict[date, Action | None]:
     """Buy on a positive signal, sell on a negative one, and otherwise hold."""
-    return {day: Action.BUY if s > 0 else Action.SELL if s < 0 else Action.HOLD for day, s in signals.items()}
+    return {day: Action.following(signal) for day, signal in signals.items()}
 
 
 def trends(bars: Sequence[Bar], made_at: Moment) -> dict[date, float]:

@@ -93,6 +93,8 @@ def _unwrapped(record: Mapping[str, Any]) -> Mapping[str, Any]:
     """A line of a run's own decisions.jsonl, as a plain row."""
     if isinstance(inner := record.get("decision"), dict):
         record = {**inner, **record, "decision": None}
+    if isinstance(signal := record.get("signal"), dict):
+        record = {**record, "signal": None, **({} if signal.get("weight") is None else {"weight": signal["weight"]})}
     return {**record, "action": "failed"} if record.get("status") == "failed" else record
 
 

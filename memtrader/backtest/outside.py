@@ -12,6 +12,7 @@ from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import Dataset
 from memtrader.market.prices import price_warnings
+from memtrader.results import notices
 from memtrader.rules import Action, Moment, Protocol
 from memtrader.tables.dates import with_zone
 
@@ -51,10 +52,11 @@ class OutsideDecisions:
                 ],
                 "day(s) have no decision and hold": [b.day for b in bars[ticker] if b.day not in actions[ticker]],
             }
-            warnings += [f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at]
-            warnings += price_warnings(ticker, bars[ticker], dataset.calendar(ticker).days)
+            found = (f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at)
+            warnings += notices("decisions", found)
+            warnings += notices("prices", price_warnings(ticker, bars[ticker], dataset.calendar(ticker).days))
         periods, fictional = dataset.periods_per_year(list(actions)), dataset.settings.fictional
-        warnings = [*dataset.warnings, *warnings, *self._caveats()]
+        warnings = [*notices("dataset", dataset.warnings), *warnings, *notices("decisions", self._caveats())]
         momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
         since = min(first, *days)
         momentum = {t: {day: a for day, a in own.items() if since <= day <= last} for t, own in momentum.items()}

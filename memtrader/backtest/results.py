@@ -1,21 +1,30 @@
 """What scoring yields."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from rich.console import RenderableType
 
 from memtrader.backtest.metrics import Metrics
+from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.sleeve import Sleeve
 from memtrader.backtest.statistics import Returns, Statistics
+from memtrader.backtest.views import results_view
 from memtrader.llm.meter import Usage
+from memtrader.results import Result
 from memtrader.rules import Protocol
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 Comparison = dict[str, Metrics]
 """By strategy: `agent`, `buy_and_hold`, and where there is what they need, `benchmark`, `momentum` and `sentiment`."""
 
 
-@dataclass(frozen=True)
-class Results:
+@dataclass(frozen=True, repr=False)
+class Results(Result):
     protocol: Protocol
     start: date
     end: date
@@ -28,7 +37,6 @@ class Results:
     tickers: dict[str, Comparison]
     benchmark: str | None
     fictional: bool
-    warnings: list[str]
     statistics: Statistics
     returns: Returns = field(compare=False, repr=False)
     sleeves: dict[str, dict[str, Sleeve]] = field(compare=False, repr=False)
@@ -36,6 +44,27 @@ class Results:
     usage: Usage = field(default_factory=Usage)
     unfilled: list[dict[str, Any]] = field(default_factory=list)
     """The decisions that wait for a bar, as `log` has them."""
+    strategy: str = "agent"
+    """The name of what decided. Its figures stand under the key `agent`, whatever it is."""
+
+    def name_of(self, key: str) -> str:
+        """The heading for a key of `metrics`."""
+        if key == "agent" and self.strategy != "agent":
+            return f"Strategy ({self.strategy})"
+        return f"Benchmark ({self.benchmark})" if key == "benchmark" else key.replace("_", " ").capitalize()
+
+    def growth(self, key: str) -> dict[date, float]:
+        """At each close, what one unit of cash has become."""
+        sleeves = list(self.sleeves[key].values())
+        cash = sum(sleeve.cash for sleeve in sleeves)
+        return {day: sum(sleeve.equity[day] for sleeve in sleeves) / cash for day in sleeves[0].equity}
+
+    def plot(self) -> "Figure":
+        """The equity and the drawdown, beside the baselines'."""
+        return equity_figure({self.name_of(key): self.growth(key) for key in self.sleeves})
+
+    def view(self) -> Iterable[RenderableType]:
+        return results_view(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

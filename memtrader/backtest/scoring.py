@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import pairwise
@@ -16,6 +16,7 @@ from memtrader.backtest.results import Results
 from memtrader.backtest.sleeve import Sleeve, Terms, trade
 from memtrader.backtest.statistics import Accounts, Returns, statistics
 from memtrader.market.prices import Bar
+from memtrader.results import Notice, notices
 from memtrader.rules import Action, Moment, Protocol, Rules
 from memtrader.stats.bootstrap import Series
 
@@ -38,7 +39,7 @@ class ScoringInput:
     benchmark: str | None
     periods_per_year: int
     fictional: bool
-    warnings: Sequence[str]
+    notices: Sequence[Notice]
     baselines: Mapping[str, Mapping[str, Actions]] = field(default_factory=dict)
     """What simple rules would have decided, by rule and ticker."""
     training_cutoff: date | None = None
@@ -46,6 +47,10 @@ class ScoringInput:
     """Of the window. Earlier decisions only set the positions that it opens with."""
     delistings: Mapping[str, date] = field(default_factory=dict)
     """For the tickers whose prices end for good, the first trading day that has no bar."""
+    weights: Mapping[str, Mapping[date, float]] = field(default_factory=dict)
+    """Those that the signals asked for. So far only 0 counts."""
+    has_model: bool = True
+    """Whether a language model had a part in the decisions, or may have had."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,12 @@ class _Book:
 
 
 def targets(
-    actions: Actions, bars: Sequence[Bar], made_at: Moment, rules: Rules, start: date = date.min
+    actions: Actions,
+    bars: Sequence[Bar],
+    made_at: Moment,
+    rules: Rules,
+    start: date = date.min,
+    weights: Mapping[date, float] | None = None,
 ) -> dict[date, int]:
     """The position after each day's fill. No fill precedes its decision."""
     days = [bar.day for bar in bars]
@@ -70,13 +80,13 @@ def targets(
         # A decision made ahead of a day that then had no bar takes the next one.
         decided = sorted(day for day in {*days, *actions} if days and start <= day <= days[-1])
         fills = {day: days[bisect_left(days, day)] for day in decided}
-    position, wanted = 0, {}
+    position, wanted, weights = 0, {}, weights or {}
     if rules.protocol is Protocol.REALISTIC:
         for day in sorted(day for day in actions if day < start):
-            position = rules.position_after(position, actions[day])
+            position = rules.position_after(position, actions[day], weights.get(day))
         wanted = dict.fromkeys(days[:1], position) if position else {}
     for day, filled in fills.items():
-        position = wanted[filled] = rules.position_after(position, actions.get(day))
+        position = wanted[filled] = rules.position_after(position, actions.get(day), weights.get(day))
     return wanted
 
 
@@ -90,10 +100,12 @@ def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) ->
     within = {ticker: [bar for bar in bars if bar.day in known] for ticker, bars in evidence.bars.items()}
     delisted = {ticker for ticker, day in evidence.delistings.items() if day <= days[-1]}
 
-    def book(ticker: str, actions: Actions | None, cash: float) -> _Book:
+    def book(ticker: str, actions: Actions | None, cash: float, weights: Mapping[date, float] | None = None) -> _Book:
         bars = within[ticker]
         always_buy = dict.fromkeys((bar.day for bar in bars), Action.BUY)
-        wanted = targets(always_buy if actions is None else actions, bars, evidence.made_at, rules, evidence.start)
+        wanted = targets(
+            always_buy if actions is None else actions, bars, evidence.made_at, rules, evidence.start, weights
+        )
         log_returns = {b.day: wanted.get(a.day, 0) * math.log(b.close / a.close) for a, b in pairwise(bars)}
         return _Book(trade(days, bars, wanted, cash, terms, ticker in delisted), wanted, log_returns)
 
@@ -110,22 +122,25 @@ def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) ->
         return by_finllm_formulas(account(books), daily(books).tolist(), periods) if by_formulas else account(books)
 
     share = config.cash / len(tickers)
-    agent = {ticker: book(ticker, evidence.actions[ticker], share) for ticker in tickers}
+    agent = {ticker: book(ticker, evidence.actions[ticker], share, evidence.weights.get(ticker)) for ticker in tickers}
     held = {ticker: book(ticker, None, share) for ticker in tickers}
     strategies = {"agent": agent, "buy_and_hold": held}
-    warnings = [*evidence.warnings]
-    warnings += [f"{t} has no price in this window, so it is left out." for t in evidence.actions if t not in agent]
+    warnings = [*evidence.notices, *_unused_weights(evidence.weights)]
+    left_out = (ticker for ticker in evidence.actions if ticker not in agent)
+    warnings += notices("left_out", (f"{t} has no price in this window, so it is left out." for t in left_out))
     for ticker in tickers:
-        warnings += _warnings(ticker, decided[ticker], agent[ticker].sleeve)
+        last = within[ticker][-1].day
+        warnings += [n.about(ticker) for n in _notices(decided[ticker], agent[ticker].sleeve, evidence.has_model)]
         if ticker in delisted:
-            warnings.append(f"{ticker}: its prices end on {within[ticker][-1].day}, so its sleeve closes out then.")
-        elif np.busday_count(within[ticker][-1].day + timedelta(days=1), days[-1] + timedelta(days=1)):
-            warnings.append(f"{ticker} has no bar after {within[ticker][-1].day}, so it is valued at that close.")
+            warnings.append(Notice("delisted", f"{ticker}: its prices end on {last}, so its sleeve closes out then."))
+        elif np.busday_count(last + timedelta(days=1), days[-1] + timedelta(days=1)):
+            warnings.append(Notice("stale", f"{ticker} has no bar after {last}, so it is valued at that close."))
     benchmark = evidence.benchmark
     if benchmark:
         covered = len({bar.day for bar in evidence.bars.get(benchmark, ())} & set(days))
         if covered < len(days):
-            warnings.append(f"The benchmark {benchmark} has prices on {covered} of the {len(days)} days.")
+            partly = f"The benchmark {benchmark} has prices on {covered} of the {len(days)} days."
+            warnings.append(Notice("benchmark", partly))
         if covered:
             strategies["benchmark"] = {benchmark: book(benchmark, None, config.cash)}
     for name, actions in evidence.baselines.items():
@@ -137,7 +152,7 @@ def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) ->
     wanted = {name: {ticker: book.targets for ticker, book in books.items()} for name, books in strategies.items()}
     accounts = Accounts(days, within, wanted, terms, delisted)
     counts = sum(decided.values(), Counter())
-    warnings += _too_good(metrics, len(days), periods)
+    warnings += notices("too_good", _too_good(metrics, len(days), periods))
     return Results(
         protocol=protocol,
         start=days[0],
@@ -150,8 +165,10 @@ def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) ->
         tickers={t: {"agent": measure([agent[t]]), "buy_and_hold": measure([held[t]])} for t in tickers},
         benchmark=benchmark if "benchmark" in strategies else None,
         fictional=evidence.fictional,
-        warnings=warnings,
-        statistics=statistics(returns, accounts, metrics, evidence.training_cutoff, evidence.fictional),
+        notices=warnings,
+        statistics=statistics(
+            returns, accounts, metrics, evidence.training_cutoff, evidence.fictional, evidence.has_model
+        ),
         returns=returns,
         sleeves={name: {ticker: book.sleeve for ticker, book in books.items()} for name, books in strategies.items()},
     )
@@ -168,15 +185,22 @@ def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[s
     ]
 
 
-def _warnings(ticker: str, counts: Counter[Action | None], sleeve: Sleeve) -> list[str]:
-    warnings = []
+def _unused_weights(weights: Mapping[str, Mapping[date, float]]) -> Iterator[Notice]:
+    if count := sum(weight != 0 for by_day in weights.values() for weight in by_day.values()):
+        yield Notice(
+            "unused_weights",
+            f"{count} signal(s) have a weight, which is journalled but not used: each ticker has an equal share of "
+            "the cash, and a decision trades all of it.",
+        )
+
+
+def _notices(counts: Counter[Action | None], sleeve: Sleeve, has_model: bool) -> Iterator[Notice]:
     if counts[None]:
-        warnings.append(f"{ticker}: {counts[None]} of {counts.total()} decisions failed.")
-    for action in Action:
-        if counts.total() >= DEGENERATE_AFTER and counts[action] >= DEGENERATE_SHARE * counts.total():
-            warnings.append(
-                f"{ticker}: the policy is degenerate. It says {action} on {counts[action]} of {counts.total()} days."
-            )
+        yield Notice("failed", f"{counts[None]} of {counts.total()} decisions failed.")
+    # A rule may well give one answer for months. From a model, that suggests it is not reading its prompt.
+    for action in Action if has_model and counts.total() >= DEGENERATE_AFTER else ():
+        if counts[action] >= DEGENERATE_SHARE * counts.total():
+            says = f"It says {action} on {counts[action]} of {counts.total()} days."
+            yield Notice("degenerate", f"the policy is degenerate. {says}")
     if sleeve.ruined_on:
-        warnings.append(f"{ticker}: a short lost the whole sleeve by {sleeve.ruined_on}, and it trades no more.")
-    return warnings
+        yield Notice("ruined", f"a short lost the whole sleeve by {sleeve.ruined_on}, and it trades no more.")

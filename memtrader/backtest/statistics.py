@@ -17,7 +17,7 @@ from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe,
 
 HIGHEST_COST_BPS = 1000.0
 _COSTS_BPS = np.concatenate([[0], np.geomspace(0.1, HIGHEST_COST_BPS, 199)])
-Memorisation = Literal["fictional", "unknown", "before", "mixed", "after"]
+Memorisation = Literal["fictional", "unknown", "before", "mixed", "after", "no_model"]
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,19 @@ class Statistics:
 
 
 def statistics(
-    returns: Returns, accounts: Accounts, metrics: Mapping[str, Metrics], cutoff: date | None, is_fictional: bool
+    returns: Returns,
+    accounts: Accounts,
+    metrics: Mapping[str, Metrics],
+    cutoff: date | None,
+    is_fictional: bool,
+    has_model: bool = True,
 ) -> Statistics:
     agent, held = returns.of["agent"], returns.of["buy_and_hold"]
     own, other = metrics["agent"].sharpe_ratio, metrics["buy_and_hold"].sharpe_ratio
     sharpe_gap = None
     if own is not None and other is not None:
         sharpe_gap = interval(lambda a, b: returns.sharpe(a) - returns.sharpe(b), agent, held, estimate=own - other)
-    memorisation = "fictional" if is_fictional else _memorisation(accounts.days, cutoff)
+    memorisation = "fictional" if is_fictional else _memorisation(accounts.days, cutoff) if has_model else "no_model"
     sides = ["up to the cutoff" if cutoff and day <= cutoff else "after the cutoff" for day in returns.days]
     return Statistics(
         sharpe_ratio=None if own is None else interval(returns.sharpe, agent, estimate=own),

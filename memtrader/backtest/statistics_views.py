@@ -19,6 +19,10 @@ MEMORISATION = {
 }
 
 
+def subject(results: "Results") -> str:
+    return "agent" if results.strategy == "agent" else "strategy"
+
+
 def points(gap: "Interval | None") -> str:
     return f"{100 * gap.estimate:+,.0f} ({100 * gap.low:+,.0f} to {100 * gap.high:+,.0f})" if gap else "n/a"
 

@@ -40,20 +40,20 @@ def results_view(results: "Results") -> Iterator[RenderableType]:
     if results.fictional:
         yield Text(FICTIONAL, style="yellow")
     if results.metrics_basis == "finllm":
-        yield _table("By the FinLLM formulas", results.metrics, results.benchmark)
-        yield _table("In Backtrader", results.backtrader_metrics, results.benchmark)
+        yield _table("By the FinLLM formulas", results.metrics, results)
+        yield _table("In Backtrader", results.backtrader_metrics, results)
     else:
-        yield _table("Portfolio" if len(results.tickers) > 1 else "", results.metrics, results.benchmark)
+        yield _table("Portfolio" if len(results.tickers) > 1 else "", results.metrics, results)
     if len(results.tickers) > 1:
         for ticker, comparison in results.tickers.items():
-            yield _table(printable(ticker), comparison, None)
+            yield _table(printable(ticker), comparison, results)
     if parts := words.parts(results):
-        yield _parts_table(parts, results.benchmark)
+        yield _parts_table(parts, results)
     grid = Table.grid(padding=(0, 2))
     for label, finding in words.statistics_rows(results):
         grid.add_row(f"  {label}", printable(finding))
     if results.statistics.sharpe_ratio or results.statistics.return_gap:
-        yield "The agent, with 95% intervals:"
+        yield f"The {words.subject(results)}, with 95% intervals:"
     yield grid
     yield ""
     yield words.detection(results)
@@ -76,26 +76,22 @@ def figure(metrics: "Metrics", name: str) -> str:
     return "n/a" if value is None else ROWS[name][1].format(value)
 
 
-def strategy_name(strategy: str, benchmark: str | None) -> str:
-    return f"Benchmark ({benchmark})" if strategy == "benchmark" else strategy.replace("_", " ").capitalize()
-
-
-def _parts_table(parts: "list[Part]", benchmark: str | None) -> Table:
-    table = _by_strategy("Return (Sharpe ratio)", parts[0].cumulative_return, benchmark)
+def _parts_table(parts: "list[Part]", results: "Results") -> Table:
+    table = _by_strategy("Return (Sharpe ratio)", parts[0].cumulative_return, results)
     for part in parts:
         table.add_row(f"{part.name.capitalize()}, {part.days} day(s)", *words.part_cells(part))
     return table
 
 
-def _table(title: str, comparison: "Comparison", benchmark: str | None) -> Table:
-    table = _by_strategy(title, comparison, benchmark)
+def _table(title: str, comparison: "Comparison", results: "Results") -> Table:
+    table = _by_strategy(title, comparison, results)
     for name, (label, _) in ROWS.items():
         table.add_row(label, *(figure(metrics, name) for metrics in comparison.values()))
     return table
 
 
-def _by_strategy(title: str, strategies: Iterable[str], benchmark: str | None) -> Table:
+def _by_strategy(title: str, strategies: Iterable[str], results: "Results") -> Table:
     table = Table(title, box=box.SIMPLE_HEAD, collapse_padding=True)
     for strategy in strategies:
-        table.add_column(printable(strategy_name(strategy, benchmark)), justify="right", overflow="fold")
+        table.add_column(printable(results.name_of(strategy)), justify="right", overflow="fold")
     return table

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from memtrader.cli import options
-from memtrader.cli.output import print_findings, print_json, print_view
-from memtrader.market.data_views import changes_view, check_view
+from memtrader.cli.output import print_json, print_result, print_view
+from memtrader.errors import ConfigError
 
 app = Typer(help="Fetch, import, check and invent datasets.", no_args_is_help=True, rich_markup_mode=None)
 Out = Annotated[Path, Option(metavar="DIR", help="The dataset folder, new or to add to.")]
@@ -29,12 +29,12 @@ def fetch(
     as_json: options.Json = False,
 ) -> None:
     """Download prices, filings and news, apart from what the dataset has."""
-    from memtrader.config import Config
-    from memtrader.market.fetching.fetch import FetchRequest, fetch
+    from memtrader.api.datasets import fetch_data
 
-    run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run
-    changes = fetch(run.tickers, out, FetchRequest(run.start, run.end, not no_filings, news, replace))
-    print_findings(changes.to_dict() if as_json else changes_view(changes), changes.warnings)
+    changes = fetch_data(
+        tickers, out=out, start=start, end=end, news=news, filings=not no_filings, replace_prices=replace
+    )
+    print_result(changes, as_json)
 
 
 @app.command("import")
@@ -70,12 +70,16 @@ def import_(
     as_json: options.Json = False,
 ) -> None:
     """Add files to a dataset. Their content tells what they are."""
-    from memtrader.market.importing import hints_from, import_files
+    from memtrader.api.datasets import import_data
 
-    hints = hints_from(
-        out,
+    if odd := [pair for pair in column or [] if "=" not in pair]:
+        raise ConfigError(f"--column {odd[0]} should be FIELD=HEADING, as in close=Schluss.")
+    changes = import_data(
+        files,
+        out=out,
+        replace_prices=replace,
         ticker=ticker,
-        columns=column or [],
+        columns=dict(pair.split("=", 1) for pair in column or []),
         date_order=date_order,
         decimal=decimal,
         timezone=timezone,
@@ -86,8 +90,7 @@ def import_(
         encoding=encoding,
         exact_times=exact_times,
     )
-    changes = import_files(files, out, hints, calendar, replace)
-    print_findings(changes.to_dict() if as_json else changes_view(changes), changes.warnings)
+    print_result(changes, as_json)
 
 
 @app.command()
@@ -95,10 +98,10 @@ def check(
     folder: Annotated[Path, Argument(metavar="DIR", help="The dataset folder.")], as_json: options.Json = False
 ) -> None:
     """Show a dataset's coverage, and what is wrong in it. Errors give exit status 1."""
-    from memtrader.market.checking import check_dataset
+    from memtrader.market.checking import check_data
 
-    found = check_dataset(folder)
-    print_findings(found.to_dict() if as_json else check_view(found), [])
+    found = check_data(folder)
+    print_result(found, as_json)
     raise Exit(0 if found.passed else 1)
 
 

@@ -22,9 +22,9 @@ def init(
     model: options.Model = None,
 ) -> None:
     """Write a config with every setting explained."""
-    from memtrader.config.starter import write_starter
+    from memtrader.config.starter import write_config
 
-    write_starter(file, model)
+    write_config(file, model=model)
     command = f"memtrader models check --config {shlex.quote(str(file))}"
     print_view([printable(f"Wrote {file}. To try its model: {command}")])
 
@@ -37,13 +37,12 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Try the configured models: whether they answer, obey schemas, give probabilities and read a whole prompt."""
-    from memtrader.analysis.model_check_views import checkup_view
-    from memtrader.api import check_models
+    from memtrader.api.backtests import check_models
     from memtrader.config import given
 
     say("Trying the models with a few requests. Nothing is taken from the cache.")
     checkup = check_models(config, settings={**parse_settings(settings), **given({"llm.model": model})})
     warnings = [warning for each in checkup.models for warning in each.warnings]
-    print_findings(checkup.to_dict() if as_json else checkup_view(checkup), warnings)
+    print_findings(checkup.to_dict() if as_json else checkup.view(), warnings)
     if failed := next((each for each in checkup.models if not each.passed), None):
         raise ModelError(f"{failed.model} is not fit for a run. {failed.problem or 'It does not read a whole prompt.'}")

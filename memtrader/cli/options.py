@@ -19,6 +19,12 @@ DataOrFetch = Annotated[
     Path | None, Option(metavar="DIR", help="The dataset folder. Without one, data is fetched into datasets/.")
 ]
 Tickers = Annotated[list[str] | None, Argument(metavar="TICKER...", help="The tickers to trade.")]
+Strategy = Annotated[
+    str | None, Option(metavar="NAME", help="agent (the default), momentum, sentiment, FILE.py:Class or module:Class.")
+]
+StrategyAgain = Annotated[
+    str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if it is your own code.")
+]
 Warmup = Annotated[int | None, Option(metavar="N", help="Unscored days before the start. Default: 20.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Estimate the calls, tokens, cost and time, and call no model.")]
 Start = Annotated[str | None, Option(metavar="DATE", help="The first scored day, as 2025-03-04.")]
@@ -42,7 +48,7 @@ def date_order_of(flag: str | None) -> "dates.DateOrder | None":
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     """Values stay text, which the config converts, unless they are TOML lists or strings. An empty one unsets.
 
-    A provider's option has no type in the config, so its value is read as TOML wherever it can be.
+    Options and a strategy's arguments have no type in the config, so such a value is read as TOML wherever it can be.
     """
     settings: dict[str, Any] = {}
     for pair in pairs or []:
@@ -50,7 +56,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
         if not key or not equals:
             raise ConfigError(f"--set {pair} has no value. Write KEY=VALUE, as in --set agent.risk=averse.")
         settings[key] = value or None
-        if value.startswith(("[", '"', "'")) or "options" in key.split("."):
+        if value.startswith(("[", '"', "'")) or "options" in key.split(".") or key.startswith("strategy."):
             with suppress(tomllib.TOMLDecodeError, RecursionError):
                 settings[key] = tomllib.loads(f"value = {value}")["value"]
     return settings

@@ -3,15 +3,11 @@
 import json
 import logging
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import RenderableType
 
-from memtrader.backtest.views import results_view
 from memtrader.terminal import plain_console, printable
-
-if TYPE_CHECKING:
-    from memtrader.backtest.results import Results
 
 stderr = plain_console(stderr=True)
 logger = logging.getLogger(__name__)
@@ -55,5 +51,6 @@ def print_findings(findings: dict[str, Any] | Iterable[RenderableType], warnings
         logger.warning("%s", warning)
 
 
-def print_results(results: "Results", as_json: bool, **extra: str | None) -> None:
-    print_findings(results.to_dict() | extra if as_json else results_view(results), results.warnings)
+def print_result(result: Any, as_json: bool, **extra: str | None) -> None:
+    """Anything that has `to_dict` and `view`. The `extra` keys are for JSON."""
+    print_findings(result.to_dict() | extra if as_json else result.view(), getattr(result, "warnings", ()))

@@ -14,7 +14,7 @@ from memtrader.errors import RunStoppedError
 from memtrader.terminal import printable
 
 if TYPE_CHECKING:
-    from memtrader.engine.loop import Progress
+    from memtrader.engine.progress import Progress
 
 SECONDS_BETWEEN_LINES = 10
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, print_json, print_results, print_view
+from memtrader.cli.output import print_findings, print_json, print_result, print_view
 from memtrader.errors import ConfigError, DataError
 from memtrader.terminal import printable
 
@@ -29,7 +29,7 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score a run again, or score a file of decisions."""
-    from memtrader.api import open_run, score_file
+    from memtrader.api.runs import open_run, score_decisions
     from memtrader.config import given
 
     flags = {"run.tickers": ticker, "run.start": start, "run.end": end, "run.protocol": protocol}
@@ -37,12 +37,12 @@ def score(
     if not source.exists():
         raise DataError(f"{source} does not exist.")
     if not source.is_dir():
-        results = score_file(source, {**chosen, **given({"run.data": data})}, made_at, date_order)
+        results = score_decisions(source, data=data, made_at=made_at, date_order=date_order, settings=chosen)
     elif data or made_at or date_order:
         raise ConfigError("A run holds its own prices and times. --data, --made-at and --date-order are for files.")
     else:
         results = open_run(source).results(chosen)
-    print_results(results, as_json)
+    print_result(results, as_json)
 
 
 def log(
@@ -139,8 +139,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Set runs side by side: their figures, their settings and the days on which they disagree."""
-    from memtrader.analysis.comparison.views import comparison_view
-    from memtrader.api import compare_runs
+    from memtrader.analysis.comparison.comparing import compare_runs
 
     comparison = compare_runs(*runs)
-    print_findings(comparison.to_dict() if as_json else comparison_view(comparison, limit), comparison.warnings)
+    print_findings(comparison.to_dict() if as_json else comparison.view(limit), comparison.warnings)

@@ -1,7 +1,8 @@
-"""The commands that run the agent."""
+"""The commands that run a strategy."""
 
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +10,12 @@ from typer import Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, print_results, say
+from memtrader.cli.output import print_result, say
 from memtrader.cli.progress import progress_bar
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 
 if TYPE_CHECKING:
-    from memtrader.engine.loop import Progress
+    from memtrader.engine.progress import Progress
     from memtrader.journal.run import Run
 
 
@@ -22,16 +23,17 @@ def demo(
     out: options.Out = None, model: options.Model = None, settings: options.Set = None, as_json: options.Json = False
 ) -> None:
     """Run a small local model on a fictional market. It needs no key."""
-    from memtrader.api import run_demo
+    from memtrader.api.backtests import run_demo
     from memtrader.config import given
 
     chosen = {**parse_settings(settings), **given({"llm.model": model})}
-    _run(lambda progress: run_demo(out, chosen, progress), as_json)
+    _run(lambda progress: run_demo(out=out, settings=chosen, progress=progress), as_json)
 
 
 def backtest(
     tickers: options.Tickers = None,
     data: options.DataOrFetch = None,
+    strategy: options.Strategy = None,
     start: options.Start = None,
     end: options.End = None,
     warmup: options.Warmup = None,
@@ -46,23 +48,24 @@ def backtest(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Let the agent decide each day of a window, and score it."""
-    from memtrader.api import estimate_backtest, run_backtest
+    """Let the agent, or another strategy, decide each day of a window, and score it."""
+    from memtrader.api.backtests import estimate_backtest, run_backtest
     from memtrader.config import given
-    from memtrader.engine.estimate_views import estimate_view
 
     window = {"run.tickers": tickers or None, "run.data": data, "run.start": start, "run.end": end}
     flags = {**window, "run.warmup": warmup, "run.protocol": protocol, "run.memory_from": memory_from}
-    chosen = {**parse_settings(settings), **given({**flags, "llm.model": model})}
+    chosen = {**parse_settings(settings), **given({**flags, "run.strategy": strategy, "llm.model": model})}
     if dry_run:
-        estimate = estimate_backtest(config, settings=chosen)
-        print_findings(estimate.to_dict() if as_json else estimate_view(estimate), estimate.warnings)
+        with redirect_stdout(sys.stderr):
+            estimate = estimate_backtest(config, settings=chosen)
+        print_result(estimate, as_json)
     else:
         _run(lambda progress: run_backtest(config=config, settings=chosen, out=out, progress=progress), as_json)
 
 
 def resume(
     run: options.RunPath,
+    strategy: options.StrategyAgain = None,
     end: Annotated[
         str | None, Option(metavar="DATE", help="A new last day. It may be the trading day after the last bar.")
     ] = None,
@@ -70,27 +73,28 @@ def resume(
     as_json: options.Json = False,
 ) -> None:
     """Continue a stopped run from its last whole day, or extend a finished one as data arrives."""
-    from memtrader.api import resume_run
+    from memtrader.api.backtests import resume_run
 
-    _run(lambda progress: resume_run(run, end=end, settings=parse_settings(settings), progress=progress), as_json)
+    chosen = parse_settings(settings)
+    _run(lambda progress: resume_run(run, strategy=strategy, end=end, settings=chosen, progress=progress), as_json)
 
 
 def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool) -> None:
-    from memtrader.api import open_run
+    from memtrader.api.runs import open_run
 
     try:
-        with progress_bar() as progress:
+        with redirect_stdout(sys.stderr), progress_bar() as progress:  # What a strategy prints is no result.
             run = write(progress)
     except (RunStoppedError, RunInterrupted) as stop:
         # It may have no scored day yet, and then the reason for the stop is all there is to say.
         with suppress(MemtraderError):
             if stop.path:
-                print_results(open_run(stop.path).results(), as_json, run=str(stop.path), stopped=str(stop))
+                print_result(open_run(stop.path).results(), as_json, run=str(stop.path), stopped=str(stop))
         raise RunStoppedError(str(stop)) from None
     except KeyboardInterrupt:
         raise RunStoppedError("Interrupted before any day was run.") from None
     results = run.results()
-    print_results(results, as_json, run=str(run.path), stopped=None)
+    print_result(results, as_json, run=str(run.path), stopped=None)
     if results.decisions["failed"] == sum(results.decisions.values()):
         problem = run.decisions()[-1]["problem"]
         raise MemtraderError(f"Every decision failed, the last because {problem}. See: memtrader log {run.path}")

@@ -1,16 +1,15 @@
 """The commands that test a result."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from memtrader.analysis.audit.result import audit_view
-from memtrader.analysis.sweep.views import sweep_view
-from memtrader.analysis.why import explanation_view
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings
+from memtrader.cli.output import print_findings, print_result
 from memtrader.cli.progress import progress_bar
 from memtrader.errors import RunStoppedError
 
@@ -20,13 +19,15 @@ def audit(
     days: Annotated[int, Option(metavar="N", help="How many days to sample.")] = 8,
     seed: Annotated[int, Option(metavar="N", help="Another seed samples other days.")] = 0,
     data: Annotated[Path | None, Option(metavar="DIR", help="The run's dataset, if it has moved.")] = None,
+    strategy: options.StrategyAgain = None,
     as_json: options.Json = False,
 ) -> None:
     """Check a run for look-ahead, with no model call. The exit status is 0 only if it passes."""
     from memtrader.analysis.audit.auditing import audit_run
 
-    found = audit_run(run, days=days, data=data, seed=seed)
-    print_findings(found.to_dict() if as_json else audit_view(found), [])
+    with redirect_stdout(sys.stderr):
+        found = audit_run(run, days=days, data=data, seed=seed, strategy=strategy)
+    print_result(found, as_json)
     raise Exit(0 if found.passed else 1)
 
 
@@ -41,7 +42,7 @@ def why(
     from memtrader.analysis.why import explain_decision
 
     found = explain_decision(run, ticker, day, settings=parse_settings(settings))
-    print_findings(found.to_dict() if as_json else explanation_view(found), found.warnings)
+    print_result(found, as_json)
 
 
 def ablate(
@@ -65,9 +66,7 @@ def ablate(
 ) -> None:
     """Run the same days with parts of memory taken away, and with a placebo."""
     from memtrader.analysis.ablation.arms import estimate_ablation, run_ablation
-    from memtrader.analysis.ablation.views import ablation_view
     from memtrader.config import given
-    from memtrader.engine.estimate_views import estimate_view
 
     window = {
         "run.tickers": tickers or None,
@@ -78,15 +77,15 @@ def ablate(
     }
     chosen = {**parse_settings(settings), **given({**window, "run.protocol": protocol, "llm.model": model})}
     if dry_run:
-        estimate = estimate_ablation(config, chosen, arms)
-        print_findings(estimate.to_dict() if as_json else estimate_view(estimate), estimate.warnings)
+        estimate = estimate_ablation(config, settings=chosen, arms=arms)
+        print_result(estimate, as_json)
         return
     try:
         with progress_bar() as progress:
             found = run_ablation(config, settings=chosen, arms=arms, out=out, progress=progress)
     except KeyboardInterrupt as stop:
         raise RunStoppedError(str(stop) or "Interrupted.") from None
-    print_findings(found.to_dict() if as_json else ablation_view(found), found.warnings)
+    print_result(found, as_json)
 
 
 def sweep(
@@ -102,16 +101,16 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Run every combination in a grid, and compare them. The exit status is 1 if a run failed."""
-    from memtrader.analysis.sweep.running import run_sweep, runs_left
+    from memtrader.analysis.sweep.running import run_sweep, sweep_runs_left
     from memtrader.terminal import printable
 
     if dry_run:
-        left = runs_left(grid, out)
+        left = sweep_runs_left(grid, out=out)
         print_findings({"runs": left} if as_json else [*map(printable, left), f"{len(left)} run(s) are left."], [])
         return
     try:
         found = run_sweep(grid, out=out, jobs=jobs, cluster=cluster)
     except KeyboardInterrupt:
         raise RunStoppedError("Interrupted. To continue, run the same command again.") from None
-    print_findings(found.to_dict() if as_json else sweep_view(found), found.warnings)
+    print_result(found, as_json)
     raise Exit(1 if any(run.error for run in found.runs) else 0)

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
 from memtrader.agent.config import AgentConfig, IntakeConfig
 from memtrader.backtest.config import BacktestConfig
@@ -20,11 +21,13 @@ from memtrader.memory.layers import MemoryConfig
 from memtrader.prompts import PromptsConfig
 from memtrader.rules import Protocol, Rules
 from memtrader.settings import Section, explain
+from memtrader.strategy.loading import located, name_of
 from memtrader.tables.files import read_toml
 
 Settings = Mapping[str, Any]
 """Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
 PATH_KEYS = ("run.data", "run.memory_from", "intake.sentiment_model", "prompts.folder")
+AGENT = "agent"
 USUAL_WARMUP = 20
 SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.")
 
@@ -42,6 +45,8 @@ class RunConfig(Section):
     """Trading days before the start on which the agent learns but is not scored. Unset: 20, or 0 with `memory_from`."""
     protocol: Protocol = Protocol.REALISTIC
     """`realistic` or `finllm`: the rules of time and trading."""
+    strategy: str = AGENT
+    """What decides: `agent`, `momentum`, `sentiment`, `FILE.py:Class` or `module:Class`."""
     memory_from: Path | None = None
     """Another run, whose memories the agents start with."""
 
@@ -58,6 +63,11 @@ class RunConfig(Section):
         if not isinstance(names, Iterable):
             return given
         return tuple(dict.fromkeys(t for name in names for t in str(name).upper().replace(",", " ").split()))
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _any_path(cls, given: Any) -> Any:
+        return Path(given) if isinstance(given, PathLike) else given
 
     @field_validator("start", "end", mode="before")
     @classmethod
@@ -83,6 +93,15 @@ class Config(Section):
     agent: AgentConfig = AgentConfig()
     backtest: BacktestConfig = BacktestConfig()
     prompts: PromptsConfig = PromptsConfig()
+    strategy: dict[str, JsonValue] = Field(default_factory=dict)
+    """The arguments with which the strategy's class is built."""
+
+    @field_validator("strategy", mode="before")
+    @classmethod
+    def _only_arguments(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError("it holds a class's arguments, as in strategy.days. The strategy itself is run.strategy")
+        return {name: value for name, value in given.items() if value is not None}
 
     @model_validator(mode="after")
     def _costs_are_whole(self) -> Self:
@@ -129,7 +148,7 @@ class Config(Section):
         """For a `ModelSession`. It loads the keys in `.env`."""
         load_keys([self.llm.api_key_env, self.intake.api_key_env, self.embeddings.api_key_env])
         for key, value in self.settings().items():
-            if ".options." in key and without_keys(str(value)) != str(value):
+            if (".options." in key or key.startswith("strategy.")) and without_keys(str(value)) != str(value):
                 raise ConfigError(
                     f"{key} holds one of your keys, and the config is saved with the run. Use api_key_env."
                 )
@@ -154,7 +173,7 @@ class Config(Section):
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from error
         paths = {key: path.parent / Path(given[key]).expanduser() for key in PATH_KEYS if key in given}
-        return config.with_settings(paths)
+        return config.with_settings({**paths, "run.strategy": located(config.run.strategy, path.parent)})
 
     def with_settings(self, settings: Settings) -> "Config":
         tree = self.model_dump()
@@ -201,9 +220,12 @@ def given(settings: Settings) -> Settings:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def chosen_config(config: Config | str | Path | None, settings: Settings, backend: Backend | None) -> Config:
+def chosen_config(
+    config: Config | str | Path | None, settings: Settings, backend: Backend | None, strategy: object = None
+) -> Config:
     if not isinstance(config, Config | str | Path | None):
         raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
     own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
+    own |= {} if strategy is None else {"run.strategy": name_of(strategy)}
     base = config if isinstance(config, Config) else Config.load(config) if config else Config()
     return base.with_settings({**settings, **own})

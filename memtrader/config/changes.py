@@ -4,6 +4,7 @@ from pathlib import Path
 
 from memtrader.config import PATH_KEYS, Config, Settings
 from memtrader.errors import ConfigError
+from memtrader.strategy.loading import located
 
 MAY_CHANGE = (
     *("run.data", "run.end", "llm.timeout", "llm.retries", "llm.concurrency", "llm.requests_per_minute"),
@@ -18,6 +19,7 @@ def allowed_changes(folder: Path, stored: Config, wanted: Config) -> Settings:
     for key in PATH_KEYS:
         before[key] = before[key] and str((folder / before[key]).resolve())
         after[key] = after[key] and str(Path(after[key]).resolve())
+    before["run.strategy"] = located(before["run.strategy"], folder)
     changes = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
     if refused := [key for key in changes if key not in MAY_CHANGE]:
         what = "; ".join(f"{key} was {_shown(before.get(key))}, and is now {_shown(changes[key])}" for key in refused)

@@ -41,7 +41,9 @@ EXAMPLES = {
 }
 
 
-def write_starter(path: Path, model: str | None) -> None:
+def write_config(path: str | Path = "memtrader.toml", *, model: str | None = None) -> Path:
+    """Write a config with every setting explained."""
+    path = Path(path)
     config = Config().with_settings({"llm.model": model} if model else {})
     text = "\n".join([OPENING.format(name=" ".join(path.name.split())).rstrip(), *_lines(config, ""), ""])
     try:
@@ -50,6 +52,7 @@ def write_starter(path: Path, model: str | None) -> None:
             file.write(text)
     except (FileExistsError, IsADirectoryError):
         raise ConfigError(f"{path} already exists and is never overwritten. Name another file.") from None
+    return path
 
 
 def _lines(section: BaseModel, table: str) -> Iterator[str]:
@@ -59,6 +62,9 @@ def _lines(section: BaseModel, table: str) -> Iterator[str]:
         value = getattr(section, name)
         if isinstance(value, BaseModel):
             yield from _lines(value, f"{table}.{name}".lstrip("."))
+            continue
+        if not table:
+            yield from (f"\n[{name}]", f"## {field.description}")
             continue
         yield from textwrap.wrap(field.description or "", 120, initial_indent="## ", subsequent_indent="## ")
         shown = json.dumps(EXAMPLES[name] if value in (None, ()) else value, ensure_ascii=False)

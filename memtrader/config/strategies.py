@@ -1,16 +1,78 @@
-"""Makes the strategy that a config names."""
+"""The registry of built-in strategies, and the making of whichever one a run has."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+from shlex import quote
 
 from memtrader.agent.services import AgentServices
-from memtrader.config import Config
+from memtrader.agent.strategy import MemoryAgent
+from memtrader.config import AGENT, Config
+from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
 from memtrader.llm.session import ModelSession
+from memtrader.strategy.day import Strategy
+from memtrader.strategy.loading import OWN_OBJECT, build, class_name, load, located, name_of
+from memtrader.strategy.momentum import Momentum
+from memtrader.strategy.sentiment import Sentiment
+
+GivenStrategy = Strategy | type[Strategy] | str | None
+BUILT_IN: dict[str, Callable[[Config, ModelSession], object]] = {
+    AGENT: lambda config, models: MemoryAgent(agent_services(config, models)),
+    "momentum": lambda *_: Momentum,
+    "sentiment": lambda *_: Sentiment,
+}
+
+
+def open_strategy(config: Config, models: ModelSession, given: GivenStrategy = None) -> Strategy:
+    """`given` stands in for `run.strategy`."""
+    chosen: object = config.run.strategy if given is None else given
+    if isinstance(chosen, str | Path):
+        check_name(name := str(chosen))
+        if name == AGENT and config.strategy:
+            raise ConfigError("[strategy] holds arguments for a strategy's class. The agent's settings are in [agent].")
+        chosen = BUILT_IN[name](config, models) if name in BUILT_IN else load(located(name, Path()))
+    strategy: Strategy = build(chosen, config.strategy)
+    return strategy
+
+
+def check_name(name: str) -> None:
+    if name not in BUILT_IN and not (":" in name and class_name(name).isidentifier()):
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, BUILT_IN, n=1))
+        raise ConfigError(
+            f"There is no strategy {name!r}. Give {', '.join(BUILT_IN)}, FILE.py:Class or module:Class.{hint}"
+        )
+
+
+def settled(config: Config, strategy: Strategy) -> Config:
+    """With what was left to the strategy to choose, so that a resumed run has the same."""
+    mode = {"agent.mode": strategy.services.mode} if isinstance(strategy, MemoryAgent) else {}
+    return config.with_settings({"run.strategy": located(config.run.strategy, Path()), **mode})
+
+
+def given_again(stored: str, given: GivenStrategy) -> GivenStrategy:
+    """The strategy of a stored run. A run folder is data, so the code that it names is never imported unasked."""
+    if given is None and stored not in BUILT_IN:
+        raise ConfigError(f"This run's strategy is your own code, which is never imported unasked. Add {again(stored)}")
+    if given is not None and class_name(name_of(given)) != class_name(stored):
+        raise ConfigError(f"This run's strategy is {class_name(stored)}, not {class_name(name_of(given))}.")
+    return stored if given is None else given
+
+
+def again(stored: str) -> str:
+    """How to give a run its strategy again."""
+    if stored.startswith(f"{OWN_OBJECT}:"):
+        return f"--strategy FILE.py:{class_name(stored)} (from Python: strategy=)"
+    return "" if stored in BUILT_IN else f"--strategy {quote(stored)}"
 
 
 def agent_services(config: Config, models: ModelSession) -> AgentServices:
-    return AgentServices(config.agent, config.intake, config.rules, models)
+    return AgentServices(config.agent, config.intake, config.memory, config.rules, models)
 
 
-def check_strategy(config: Config, backend: Backend | None, will_call: bool = True) -> None:
-    """Raises now what a missing key or extra would raise after a long wait."""
+def check_strategy(
+    config: Config, backend: Backend | None, will_call: bool = True, given: GivenStrategy = None
+) -> Config:
+    """Raises now what a missing key, extra or file would raise after a long wait. Returns the settled config."""
     with ModelSession(config.models(), backend, will_call=will_call) as models:
-        agent_services(config, models)
+        return settled(config, open_strategy(config, models, given))

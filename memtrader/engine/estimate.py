@@ -1,30 +1,28 @@
 """What a run would take: its own loop on its own data, with stand-ins for the models and nothing written."""
 
-import json
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from datetime import date
-from pathlib import Path
 from typing import Any
 
-import numpy as np
+from rich.console import RenderableType
 
-from memtrader.agent.services import mode_of
-from memtrader.config import Config
-from memtrader.config.strategies import agent_services
+from memtrader.config import AGENT, Config
+from memtrader.config.strategies import GivenStrategy, check_strategy, open_strategy
+from memtrader.engine.estimate_views import estimate_view
 from memtrader.engine.inheritance import begin
-from memtrader.engine.steps import Engine
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
+from memtrader.engine.loop import Engine
+from memtrader.journal.caveats import bearing_on
+from memtrader.journal.recorder import empty_start
+from memtrader.journal.writing import exchanges_of
+from memtrader.llm.backend import Backend
 from memtrader.llm.cache import TrialCache
-from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
 from memtrader.llm.meter import Meter, Spending, Usage
 from memtrader.llm.providers import is_served
-from memtrader.llm.session import ModelSession
+from memtrader.llm.stand_ins import StandIns
+from memtrader.results import Result, notices
 
-WORDS_IN_A_REASON = 40
-WORDS_IN_A_SUMMARY = 50
 TOKENS_READ_A_SECOND = 300
 TOKENS_WRITTEN_A_SECOND = 30
 SECONDS_TO_LABEL = 0.3
@@ -32,8 +30,8 @@ SECONDS_TO_ANSWER = 1.0
 SERVED_TOKENS_A_SECOND = 60
 
 
-@dataclass(frozen=True)
-class Estimate:
+@dataclass(frozen=True, repr=False)
+class Estimate(Result):
     tickers: tuple[str, ...]
     start: date
     end: date
@@ -45,35 +43,38 @@ class Estimate:
     seconds: int
     """A rough figure, from the usual speeds of a small model on two cores, or of a server."""
     steps: list[Spending]
-    warnings: list[str]
+
+    def view(self) -> Iterator[RenderableType]:
+        return estimate_view(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--dry-run --json` prints."""
         return asdict(self) | {"start": str(self.start), "end": str(self.end)}
 
 
-def estimate(config: Config, backend: Backend | None = None, cache: TrialCache | None = None) -> Estimate:
+def estimate(
+    config: Config, backend: Backend | None = None, cache: TrialCache | None = None, strategy: GivenStrategy = None
+) -> Estimate:
     """Estimates that share a `cache` count each request once."""
     plan, inheritance = begin(config)
-    config = config.with_settings({"run.tickers": list(plan.histories)})
-    models = _StandIns(config.without_caps().models(), backend, cache or TrialCache(), will_call=False)
+    config = check_strategy(config.with_settings({"run.tickers": list(plan.histories)}), backend, False, strategy)
+    models = StandIns(config.without_caps().models(), backend, cache or TrialCache(), will_call=False)
     with nullcontext() if cache else models:
-        mode = mode_of(config.agent, ModelSession.backend(models))
-        agent = agent_services(config.with_settings({"agent.mode": mode}), models)
-        data, embedder = Path(config.run.data or ""), models.identities["embeddings"]
-        standings = inheritance.standings(plan, data, embedder) if inheritance else {}
-        for memory in (memory for standing in standings.values() for memory in standing.memories):
+        start = inheritance.start(plan, config, models) if inheritance else empty_start(config)
+        for memory in (memory for bank in start.banks.values() for memory in bank.live[:1]):
             models.stand_in.dimensions = len(memory.vector)
-        days = Engine(config, plan, agent, standings).live()
-        cached = sum(e.cached for _, records in days for record in records.values() for e in record.exchanges)
+        engine = Engine(plan, config.rules, open_strategy(config, models, strategy), models, start)
+        asked = (exchanges for step in engine.steps for exchanges in exchanges_of(engine.run(step)).values())
+        cached = sum(exchange.cached for exchanges in asked for exchange in exchanges)
     steps = models.meter.spending()
     usage, scored = Usage.of(steps, cached, bool(config.prices)), sum(day >= plan.start for day in plan.days)
     limit = config.llm.max_output_tokens
     longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
     at_limit = Usage.of(Meter(config.prices, earlier=longest).spending(), cached, bool(config.prices)).cost
-    warnings = [*plan.warnings, *_caps_in_the_way(config, usage)]
+    found = bearing_on(plan.notices, config.run.strategy == AGENT or engine.checkpoint.reads_documents)
+    found += notices("cap", _caps_in_the_way(config, usage))
     window = (config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored)
-    return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, warnings)
+    return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, notices=found)
 
 
 def sum_of(estimates: Sequence[Estimate]) -> Estimate:
@@ -117,59 +118,3 @@ def _caps_in_the_way(config: Config, usage: Usage) -> Iterator[str]:
             yield f"llm.max_{name} is {cap:g}, so the run will probably stop before its end."
     if config.llm.offline and usage.calls:
         yield "llm.offline is on and the cache lacks replies, so the run will stop before its end."
-
-
-class _StandIn:
-    """It has the model's identity, so whatever the cache holds for the model is found, and not counted."""
-
-    def __init__(self, model: Backend) -> None:
-        self._model = model
-
-    def identity(self) -> Mapping[str, str]:
-        return self._model.identity()
-
-    def former_identity(self) -> Mapping[str, str]:
-        return former_identity(self._model)
-
-    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
-        for request in requests:
-            # The prompt's own words, so that replies differ as real ones do, and take as many tokens.
-            words = max((message.content for message in request.prompt), key=len).split()
-            text = " ".join(words[:WORDS_IN_A_SUMMARY])
-            if request.schema:
-                parts, reason = request.schema["properties"].items(), " ".join(words[:WORDS_IN_A_REASON])
-                text = json.dumps({key: part.get("enum", [reason])[0] for key, part in parts})
-            yield Reply(text, log_probabilities=(0.0,) * len(request.labels))
-
-
-class _ScoringStandIn(_StandIn):
-    def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
-        for request in requests:
-            scores = -_noise(request.text).random(len(request.continuations))
-            yield Reply(log_probabilities=tuple(scores.tolist()), output_tokens=len(scores))
-
-
-@dataclass
-class _StandInEncoder:
-    model: Encoder
-    dimensions: int
-
-    def identity(self) -> Mapping[str, str]:
-        return self.model.identity()
-
-    def encode(self, texts: Sequence[str]) -> list[Vector]:
-        return [_noise(text).standard_normal(self.dimensions, dtype=np.float32) for text in texts]
-
-
-class _StandIns(ModelSession):
-    def backend(self, job: str = "decisions") -> Backend:
-        model = super().backend(job)
-        return _ScoringStandIn(model) if isinstance(model, ScoringBackend) else _StandIn(model)
-
-    def encoder(self) -> Encoder:
-        self.stand_in = _StandInEncoder(real := super().encoder(), known_dimensions(real, self.cache) or 64)
-        return self.stand_in
-
-
-def _noise(text: str) -> np.random.Generator:
-    return np.random.default_rng(zlib.crc32(text.encode()))

@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from memtrader.config import Config
-from memtrader.config.strategies import check_strategy
+from memtrader.config.strategies import GivenStrategy, check_strategy
 from memtrader.llm.backend import Backend
 from memtrader.market.dataset import Dataset
 from memtrader.market.documents import Kind
@@ -17,10 +17,12 @@ LEAD = timedelta(days=40)
 log = logging.getLogger(__name__)
 
 
-def with_fetched_data(config: Config, backend: Backend | None, will_call: bool = True) -> Config:
+def with_fetched_data(
+    config: Config, backend: Backend | None, will_call: bool = True, strategy: GivenStrategy = None
+) -> Config:
     from memtrader.market.fetching.fetch import FetchRequest, fetch, today
 
-    check_strategy(config, backend, will_call)
+    check_strategy(config, backend, will_call, strategy)
     run = config.run
     start = run.start or min(run.end or today(), today()) - WINDOW
     first = start - LEAD - timedelta(days=run.warmup_days * 1.5)

@@ -1,16 +1,18 @@
 """Checks a config against its dataset, and works out which days a run covers."""
 
 from bisect import bisect_left
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 
 from memtrader.config import RunConfig
 from memtrader.errors import ConfigError, DataError
-from memtrader.journal.database import Origin
+from memtrader.journal.records import Origin
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
 from memtrader.market.prices import Bar, price_warnings
+from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol
 
 LONG_SILENCE = timedelta(days=21)
@@ -29,12 +31,19 @@ class Plan:
     """Of the tickers and the benchmark."""
     periods_per_year: int
     fictional: bool
-    warnings: list[str]
+    notices: list[Notice]
     delistings: dict[str, date]
+    benchmark: History | None
+    """For strategies to read, unless it is one of the tickers."""
 
     @property
     def first_days(self) -> dict[str, date]:
         return self.origin.first_days
+
+    def bars_of(self, day: date, tickers: Collection[str]) -> list[tuple[str, Bar]]:
+        """Of those tickers and the benchmark, where they have one."""
+        wanted = (ticker for ticker in self.bars if ticker in tickers or ticker not in self.histories)
+        return [(ticker, self.bars[ticker][day]) for ticker in wanted if day in self.bars[ticker]]
 
 
 def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = None, decide_ahead: bool = False) -> Plan:
@@ -80,16 +89,21 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     days = sorted({day for own in days_of.values() for day in own})
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
-    warnings = [*dataset.warnings, *_coverage(run, histories[priced[0]], known, days[-1]), *short_warmups]
-    warnings += [f"{ticker} has no price in the run's window, so it is left out." for ticker in origin.left_out]
+    found = notices("dataset", dataset.warnings) + notices(
+        "window", _coverage(run, histories[priced[0]], known, days[-1])
+    )
+    found += notices("short_warmup", short_warmups)
+    found += notices("left_out", (f"{t} has no price in the run's window, so it is left out." for t in origin.left_out))
+    index = None
     if benchmark and benchmark not in histories:
-        warnings += price_warnings(benchmark, [bars[benchmark][day] for day in scored if day in bars[benchmark]])
+        index, within = dataset.prices_alone(benchmark), [bars[benchmark][d] for d in scored if d in bars[benchmark]]
+        found += notices("prices", price_warnings(benchmark, within))
     for ticker, history in histories.items():
-        warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
-        warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
+        found += notices("prices", price_warnings(ticker, own_bars[ticker], history.calendar.days))
+        found += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
     delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
-    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings)
+    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, found, delistings, index)
 
 
 def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:
@@ -118,20 +132,19 @@ def _coverage(run: RunConfig, history: History, known: list[date], last: date) -
     return warnings
 
 
-def _documents(history: History, protocol: Protocol, first: date, last: date) -> list[str]:
-    within = [document for document in history.documents if first <= document.day <= last]
-    warnings = []
+def _documents(history: History, protocol: Protocol, first: date, last: date) -> Iterator[Notice]:
+    ticker, within = history.ticker, [document for document in history.documents if first <= document.day <= last]
     if not (news := sorted(document.day for document in within if document.kind is Kind.NEWS)):
         reads = "prices and filings" if history.documents else "prices"
-        warnings.append(f"{history.ticker} has no news from {first} to {last}, so the agent reads only {reads}.")
+        yield Notice("no_news", f"{ticker} has no news from {first} to {last}, so the agent reads only {reads}.")
     else:
         before, after = max(pairwise([first, *news, last]), key=lambda pair: pair[1] - pair[0])
         if after - before > LONG_SILENCE:
-            warnings.append(f"{history.ticker} has no news between {before} and {after}.")
+            yield Notice("no_news", f"{ticker} has no news between {before} and {after}.")
     untimed = sum(not isinstance(document.published, datetime) for document in within)
     if untimed and protocol is Protocol.FINLLM:
-        warnings.append(
-            f"{history.ticker}: {untimed} document(s) have a date but no time. The finllm protocol shows them at that "
-            "day's close, though they may be after-hours news."
+        yield Notice(
+            "untimed",
+            f"{ticker}: {untimed} document(s) have a date but no time. The finllm protocol shows them at that day's "
+            "close, though they may be after-hours news.",
         )
-    return warnings

@@ -8,6 +8,7 @@ from memtrader.errors import DataError
 from memtrader.journal.database import Journal
 from memtrader.market.prices import Bar
 from memtrader.market.rescaling import PriceChangedError, rescaling
+from memtrader.results import Notice, notices
 from memtrader.rules import Moment
 
 
@@ -17,7 +18,7 @@ class Splice:
     """By ticker, what brings the dataset's prices onto the journal's scale."""
     late_bars: list[tuple[str, Bar]]
     """Of days that were decided before they had one."""
-    warnings: list[str]
+    notices: list[Notice]
 
 
 def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
@@ -30,15 +31,16 @@ def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
         except PriceChangedError as error:
             raise _refusal(ticker, str(error)) from None
         scales[ticker] = rescaled.scale
-        warnings += [
+        late = (
             f"{ticker}: the prices up to {day} were adjusted, as for a dividend, after the run had passed that day. "
             "It keeps the returns that it saw, so its results lack that dividend."
             for day in rescaled.late_dividends
-        ]
+        )
+        warnings += notices("rescaled", late)
         known = {bar.day for bar, _ in stored}
         if ticker in plan.histories:
             lived = _days_lived(ticker, plan, journal, moment)
-            warnings += _losses(ticker, plan, journal)
+            warnings += notices("lost_documents", _losses(ticker, plan, journal))
         else:
             lived = {day for day in plan.days if day <= (journal.last_day() or date.min)}
         late_bars += [(ticker, bars[day]) for day in sorted(lived - known) if day in bars]
@@ -46,18 +48,17 @@ def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
 
 
 def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> set[date]:
-    rows = journal.rows("SELECT date, number, made_at FROM days WHERE ticker = ? ORDER BY date", ticker)
-    if not rows:
+    if not (decided := journal.decided_days(ticker)):
         return set()
-    lived, calendar = {date.fromisoformat(row["date"]) for row in rows}, plan.histories[ticker].calendar
+    lived, calendar = {day for day, _, _ in decided}, plan.histories[ticker].calendar
     last = max(lived)
     if added := [day for day in plan.days_of[ticker] if day < last and day not in lived]:
         raise _refusal(ticker, f"it now has a bar on {added[0]}, a day that the run has passed without one")
     first = calendar.number(plan.first_days[ticker])
-    then = (rows[-1]["number"], rows[-1]["made_at"])
-    if last not in calendar.days or then != (
+    if last not in calendar.days or decided[-1] != (
+        last,
         calendar.number(last) - first,
-        calendar.decision_time(last, moment).isoformat(),
+        calendar.decision_time(last, moment),
     ):
         raise DataError(
             f"The calendar of {ticker} has changed since the run read it, by an edit or in a later version. Start a "
@@ -68,9 +69,8 @@ def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> se
 
 def lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
     """The day on which each was read."""
-    rows = journal.rows("SELECT * FROM documents WHERE ticker = ? AND date NOT NULL ORDER BY date", ticker)
     present = {document.fingerprint for document in plan.histories[ticker].documents}
-    return [row["date"] for row in rows if row["fingerprint"] not in present]
+    return sorted(day for key, day in journal.arrivals(ticker).items() if day and key not in present)
 
 
 def _losses(ticker: str, plan: Plan, journal: Journal) -> list[str]:

@@ -5,12 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from memtrader.journal.database import Journal, Manifest
+from memtrader.config import AGENT
+from memtrader.journal.database import Journal
+from memtrader.journal.records import Manifest
 from memtrader.market.calendar import LEAD
+from memtrader.results import Code, Notice, notices
 
-UNFINISHED = "The run is not finished"
 PLACEBO = "This is a placebo run: the outcomes in its lessons, feedback and stance belong to other days."
-LOSSES = {
+ROUTINE = ("over_cap", "dropped", "empty", "late")
+"""The codes of notices that only count what the config's own limits left out."""
+LOSSES: dict[Code, str] = {
     "late": "document(s) reached the dataset late, and went to the next decision",
     "empty": "document(s) held only markup or legal boilerplate and were dropped",
     "over_cap": "news item(s) were over the day's cap (intake.max_news) and were dropped",
@@ -23,40 +27,43 @@ LOSSES = {
 }
 
 
-def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[str]:
+def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[Notice]:
+    config, checkpoint = manifest.config, journal.checkpoint()
     notes = journal.rows("SELECT DISTINCT value FROM exchanges, json_each(reply, '$.notes') ORDER BY value")
-    found = [*manifest.warnings, *(note for (note,) in notes)]
-    if manifest.config.agent.placebo:
-        found.append(PLACEBO)
+    found = bearing_on(manifest.notices, config.run.strategy == AGENT or checkpoint.reads_documents)
+    found += [*notices("model", (note for (note,) in notes)), *checkpoint.notices]
+    if config.agent.placebo:
+        found.append(Notice("placebo", PLACEBO))
     for ticker in tickers:
-        if manifest.config.agent.mask and manifest.origin.names[ticker] == ticker:
-            found.append(
-                f"{ticker}: its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
-            )
-        found += [*_losses(journal, ticker), *_splices(journal, ticker), *_decided_ahead(journal, ticker)]
-    if (last := journal.last_day()) != (end := manifest.config.run.end):
-        found.append(f"{UNFINISHED}: it has {f'reached {last}' if last else 'no whole day yet'}, and ends on {end}.")
+        if config.agent.mask and manifest.origin.names[ticker] == ticker:
+            unnamed = "its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
+            found.append(Notice("mask", unnamed).about(ticker))
+        found += _losses(journal, ticker) + notices("rescaled", _splices(journal, ticker))
+        found += notices("forward", _decided_ahead(journal, ticker))
+    if (last := journal.last_day()) != config.run.end:
+        reached = f"reached {last}" if last else "no whole day yet"
+        found.append(Notice("unfinished", f"The run is not finished: it has {reached}, and ends on {config.run.end}."))
     return found
 
 
-def is_routine(warning: str) -> bool:
-    """Whether it only counts what the config's own limits left out."""
-    return any(LOSSES[key] in warning for key in ("over_cap", "dropped", "empty", "late"))
+def bearing_on(about_data: list[Notice], reads_documents: bool) -> list[Notice]:
+    """A strategy that reads only prices need not hear about the news."""
+    return [notice for notice in about_data if reads_documents or notice.code not in ("no_news", "untimed")]
 
 
-def _losses(journal: Journal, ticker: str) -> list[str]:
-    """What the agent should have had, and did not get."""
-    tally: Counter[str] = Counter()
+def _losses(journal: Journal, ticker: str) -> list[Notice]:
+    """What the strategy should have had, and did not get."""
+    counts: Counter[str] = Counter()
     for row in journal.rows("SELECT intake, dropped, scored, problem FROM days WHERE ticker = ?", ticker):
-        tally.update(json.loads(row["intake"]))
-        tally.update(dropped=row["dropped"] > 0, failed_warmup=bool(row["problem"]) and not row["scored"])
-    (tally["failed_extended"],) = journal.rows(
+        counts.update(json.loads(row["intake"]))
+        counts.update(dropped=row["dropped"] > 0, failed_warmup=bool(row["problem"]) and not row["scored"])
+    (counts["failed_extended"],) = journal.rows(
         """SELECT (SELECT count(*) FROM exchanges WHERE ticker = ?1 AND purpose = 'extended reflection') - (
                SELECT count(*) FROM memories WHERE ticker = ?1 AND kind = 'extended_reflection' AND born > 0
            )""",
         ticker,
     )[0]
-    return [f"{ticker}: {tally[key]:d} {what}." for key, what in LOSSES.items() if tally[key]]
+    return [Notice(code, f"{ticker}: {counts[code]:d} {what}.") for code, what in LOSSES.items() if counts[code]]
 
 
 def _splices(journal: Journal, ticker: str) -> Iterator[str]:

@@ -12,12 +12,11 @@ from memtrader.journal.database import Journal
 from memtrader.market.outcomes import move_from, was_right
 from memtrader.market.prices import Bar
 from memtrader.prompts import Message, as_text
-from memtrader.rules import Action
+from memtrader.rules import FAILED, Action
 
 DecisionRecord = dict[str, Any]
-FAILED = "failed"
 _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem, probabilities, stance, position,
-                  intake, settled_on, change, gap, was_right, reflection
+                  intake, conviction, weight, settled_on, change, gap, was_right, reflection
            FROM days LEFT JOIN outcomes USING (date, ticker)"""
 
 
@@ -31,7 +30,7 @@ def days_of(journal: Journal, ticker: str, condition: str = "true", *values: obj
     """Lines with the agent's state and the id of the lesson drawn, warm-up included."""
     found = [
         _line(row)
-        | {"warmup": not row["scored"], "stance": row["stance"], "position": row["position"]}
+        | {"warmup": not row["scored"], "stance": row["stance"] or None, "position": row["position"]}
         | {"intake": json.loads(row["intake"]), "reflection_id": row["reflection"]}
         for row in journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
     ]
@@ -70,7 +69,8 @@ def documents(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
 
 
 def exchanges(journal: Journal, day: DecisionRecord, condition: str = "true") -> list[DecisionRecord]:
-    query = f"SELECT purpose, request, reply FROM exchanges WHERE date = ? AND ticker = ? AND {condition} ORDER BY id"
+    query = f"""SELECT purpose, request, reply FROM exchanges
+                WHERE date = ? AND ticker IN (?, '') AND {condition} ORDER BY id"""
     return [
         {"purpose": purpose, "request": json.loads(request), "reply": json.loads(reply)}
         for purpose, request, reply in journal.rows(query, day["date"], day["ticker"])
@@ -116,6 +116,7 @@ def _line(row: sqlite3.Row) -> DecisionRecord:
         "problem": row["problem"],
         "made_at": row["made_at"],
         "recorded_at": row["recorded_at"],
+        "signal": {"conviction": row["conviction"], "weight": row["weight"]},
         "probabilities": json.loads(row["probabilities"] or "null"),
         "outcome": None if row["change"] is None else outcome,
     }

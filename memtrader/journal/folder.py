@@ -4,12 +4,11 @@ import json
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import tomli_w
 from filelock import FileLock, Timeout
@@ -17,10 +16,8 @@ from filelock import FileLock, Timeout
 from memtrader.config import Config
 from memtrader.errors import RunFolderError
 from memtrader.files import replace_file
-from memtrader.journal.database import Journal, Manifest
-
-if TYPE_CHECKING:
-    from memtrader.journal.records import AgentCheckpoint
+from memtrader.journal.database import Journal
+from memtrader.journal.records import Manifest, Start
 
 OWN_DATA = Path("data")
 OWN_PROMPTS = Path("prompts")
@@ -47,8 +44,10 @@ class RunFolder:
             raise RunFolderError(f"{path} already exists and is never overwritten. Choose another --out{resume}")
         return folder
 
-    def create(self, manifest: Manifest, inherited: Mapping[str, "AgentCheckpoint"], data: Path | None = None) -> None:
+    def create(self, manifest: Manifest, start: Start, data: Path | None = None) -> None:
         """The folder appears whole or not at all. `data` is a dataset to keep inside it."""
+        from memtrader.journal.writing import add_inheritance
+
         target = self.path.resolve()
         draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))
         try:
@@ -60,8 +59,7 @@ class RunFolder:
             draft.save_config(manifest.config)
             Journal.create(draft._journal, manifest)
             with Journal(draft._journal, writable=True) as journal, journal.transaction():
-                for ticker, standing in inherited.items():
-                    journal.add_inheritance(manifest.origin.first_days[ticker], ticker, standing)
+                add_inheritance(journal, manifest.origin.first_days, start)
             if target.exists():
                 target.rmdir()
             draft.path.rename(target)

@@ -11,7 +11,15 @@ from memtrader.rules import Action
 
 _PROBABILITIES = [f"probability_{action}" for action in Action]
 _DECISIONS = ["date", "ticker", "status", "action", "reason", *INDEX_KEYS.values(), *_PROBABILITIES]
-_DECISIONS += ["outcome_return", "outcome_right", "problem", "made_at", "recorded_at"]
+_DECISIONS += [
+    "outcome_return",
+    "outcome_right",
+    "problem",
+    "made_at",
+    "recorded_at",
+    "signal_conviction",
+    "signal_weight",
+]
 _TRADES = ["date", "ticker", "side", "shares", "price", "value", "fee", "position"]
 
 
@@ -22,9 +30,12 @@ def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
         | {"action": logged.action(line), "reason": (line["decision"] or {}).get(REASON_KEY)}
         | {f"probability_{action}": chance for action, chance in (line["probabilities"] or {}).items()}
         | {f"outcome_{name}": value for name, value in (line["outcome"] or {}).items()}
+        | {f"signal_{name}": value for name, value in line["signal"].items()}
         for line in lines
     ]
-    types = dict.fromkeys(INDEX_KEYS.values(), "Int64") | dict.fromkeys([*_PROBABILITIES, "outcome_return"], "float64")
+    types = dict.fromkeys(INDEX_KEYS.values(), "Int64") | dict.fromkeys(
+        [*_PROBABILITIES, "outcome_return", *_DECISIONS[-2:]], "float64"
+    )
     return _dated(pd.DataFrame(rows, columns=_DECISIONS).astype(types | {"outcome_right": "boolean"}))
 
 

@@ -1,43 +1,102 @@
-"""What a day leaves in the journal, and what a resumed run takes from it."""
+"""What a run hands to its journal, and what it takes from it to go on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
+from typing import TYPE_CHECKING, NamedTuple
 
-from memtrader.agent.agent import AgentState, Observation
-from memtrader.agent.deciding import DecisionResult
-from memtrader.llm.client import Exchange
-from memtrader.market.documents import Document
-from memtrader.market.view import Past
-from memtrader.memory.bank import MemoryEvent
-from memtrader.memory.layers import Memory
+from pydantic import BaseModel
 
+from memtrader.config import Config
+from memtrader.results import Notice
 
-@dataclass(frozen=True)
-class AgentCheckpoint:
-    """Where an agent takes up its work."""
-
-    memories: Sequence[Memory] = ()
-    """The live ones."""
-    next_id: int = 1
-    past: Past = field(default_factory=Past)
-    state: AgentState = field(default_factory=AgentState)
+if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
+    from memtrader.market.view import MarketView, Past
+    from memtrader.memory.bank import MemoryBank
+    from memtrader.strategy.activity import Activity
+    from memtrader.strategy.signal import Signal
 
 
-@dataclass(frozen=True)
-class AgentDay:
-    number: int
-    made_at: datetime
-    recorded_at: datetime | None
-    """The real time, for a decision that was made before its day had a bar."""
-    documents: list[Document]
-    """Those that arrived."""
-    observation: Observation
-    verdict: DecisionResult
-    events: list[MemoryEvent]
-    state: AgentState
+class Origin(BaseModel):
+    """What a run took from its dataset when it began, and keeps however the dataset grows."""
+
+    first_days: dict[str, date]
+    """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
+    names: dict[str, str]
+    benchmark: str | None
+    left_out: list[str] = []
+    """The tickers that were asked for, and had no bar in the window."""
+
+
+class Manifest(BaseModel):
+    """What holds for the whole run."""
+
+    version: str
+    config: Config
+    """Resolved: the start, the end and the mode are those that the run really has."""
+    templates: dict[str, str]
+    models: dict[str, dict[str, str]]
+    """By job, the identities of those that the run has used."""
+    origin: Origin
+    periods_per_year: int
+    fictional: bool
+    notices: list[Notice]
+    """About the dataset, as it was last read."""
+    is_forward: bool = False
+    """Its end has been moved, so it may decide ahead of the last bar."""
 
     @property
-    def exchanges(self) -> tuple[Exchange, ...]:
-        extended, intake = self.observation.extended_reflection, self.observation.intake
-        return (*(extended.exchanges if extended else ()), *intake.exchanges, *self.verdict.answer.exchanges)
+    def has_model(self) -> bool:
+        """Whether its strategy has used a language model."""
+        return bool(self.models.keys() - {"embeddings"})
+
+
+class Checkpoint(BaseModel):
+    """All that one day hands on to the next, apart from memories."""
+
+    positions: dict[str, int] = {}
+    failures: dict[str, int] = {}
+    """By ticker, the failed decisions in a row."""
+    state: str = "{}"
+    """The strategy's own, as JSON."""
+    source: str | None = None
+    """A digest of the strategy's class."""
+    was_edited: bool = False
+    reads_documents: bool = False
+    notices: list[Notice] = []
+    """About the strategy."""
+
+    def warn(self, message: str) -> None:
+        self.notices = list(dict.fromkeys([*self.notices, Notice("strategy", message)]))
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a run takes up its work: at nothing, at another run's memory, or at its own last day."""
+
+    banks: dict[str, "MemoryBank"]
+    pasts: dict[str, "Past"] = field(default_factory=dict)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+
+class DecidedDay(NamedTuple):
+    day: date
+    number: int
+    made_at: datetime
+
+
+@dataclass(frozen=True)
+class TickerRecord:
+    market: "MarketView"
+    position: int
+    """Before it."""
+    signal: "Signal"
+    recorded_at: datetime | None
+    """The real time, if its day had no bar yet."""
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    day: date
+    is_scored: bool
+    decisions: dict[str, TickerRecord]
+    activity: "Activity"

@@ -1,8 +1,10 @@
 """Reads a run from its journal alone, finished or not, with or without its dataset."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,10 +20,13 @@ from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.llm.meter import Usage
 from memtrader.market.prices import Bar
 from memtrader.memory.layers import Layer
-from memtrader.rules import Action
+from memtrader.results import Notice
+from memtrader.rules import FAILED, MOMENTUM_DAYS, Action
+from memtrader.strategy.loading import class_name
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
 
     from memtrader.backtest.results import Results
     from memtrader.backtest.scoring import Actions
@@ -37,7 +42,22 @@ class Run:
             self.config: Config = journal.manifest().config
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
+        run = self.config.run
+        return f"<Run {str(self.path)!r}: {self.strategy} on {', '.join(run.tickers):.80}, {run.start} to {run.end}>"
+
+    def _repr_html_(self) -> str | None:
+        with suppress(NothingScoredError):
+            return f"<p>{escape(repr(self))}</p>{self.results()._repr_html_()}"
+        return None
+
+    @property
+    def strategy(self) -> str:
+        """Its name, without its file."""
+        return class_name(self.config.run.strategy)
+
+    def plot(self) -> "Figure":
+        """The equity and the drawdown, beside the baselines'."""
+        return self.results().plot()
 
     def decisions(
         self,
@@ -53,7 +73,7 @@ class Run:
         window = (self._date(start or date.min), self._date(end or date.max))
         if window[0] > window[1]:
             raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
-        tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, logged.FAILED])
+        tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, FAILED])
         with self._folder.journal() as journal:
             lines = logged.lines(journal, "date BETWEEN ? AND ?", *map(str, window))
         return [
@@ -70,7 +90,7 @@ class Run:
         with self._folder.journal() as journal, journal.transaction():
             for found in logged.days_of(journal, ticker, "date = ?", day):
                 action = Action(logged.action(found)) if found["decision"] else None
-                after = self.config.rules.position_after(found["position"], action)
+                after = self.config.rules.position_after(found["position"], action, found["signal"]["weight"])
                 return logged.in_full(journal, found) | {"position_after": after}
             nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
             near = journal.rows(nearest, ticker, day)
@@ -136,20 +156,25 @@ class Run:
         tickers = [self._ticker(ticker) for ticker in config.run.tickers]
         window = (str(max(d for d in (config.run.start, self.config.run.start) if d)), str(config.run.end or date.max))
         actions: dict[str, dict[date, Action | None]] = {ticker: {} for ticker in tickers}
+        weights: dict[str, dict[date, float]] = {ticker: {} for ticker in tickers}
         bars: dict[str, list[Bar]] = {ticker: [] for ticker in tickers}
         with self._folder.journal() as journal, journal.transaction():
             manifest = journal.manifest()
             so_far = (str(self.config.run.start), window[1])
-            for row in journal.rows("SELECT date, ticker, decision FROM days WHERE date BETWEEN ? AND ?", *so_far):
+            for row in journal.rows(
+                "SELECT date, ticker, decision, weight FROM days WHERE date BETWEEN ? AND ?", *so_far
+            ):
                 action = Action(json.loads(row["decision"])[ACTION_KEY]) if row["decision"] else None
                 actions.get(row["ticker"], {})[date.fromisoformat(row["date"])] = action
+                if row["weight"] is not None:
+                    weights.get(row["ticker"], {})[date.fromisoformat(row["date"])] = row["weight"]
             spliced = "SELECT ticker, date, open * scale, close * scale FROM bars WHERE date BETWEEN ? AND ?"
             for ticker, day, opening, close in journal.rows(f"{spliced} ORDER BY date", *window):
                 bars.setdefault(ticker, []).append(Bar(date.fromisoformat(day), opening, close))
             baselines, delistings = _baselines(journal, tickers, so_far), journal.delistings()
             (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
-            warnings = caveats(journal, manifest, tickers)
+            notices = caveats(journal, manifest, tickers)
             last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
             unfilled = logged.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
         if not any(actions[ticker] and bars[ticker] for ticker in tickers):
@@ -158,14 +183,20 @@ class Run:
                 f"It is to score {self.config.run.start} to {self.config.run.end}."
             )
         if config.rules != self.config.rules:
-            warnings.append("The agent decided under other rules than those scored here.")
+            notices.append(Notice("other_rules", "The agent decided under other rules than those scored here."))
         made_at = self.config.run.protocol.moment
         market = (bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional)
         cutoff, start = config.llm.training_cutoff, date.fromisoformat(window[0])
         delistings = {ticker: day for ticker, day in delistings.items() if ticker in tickers}
-        evidence = ScoringInput(actions, made_at, *market, warnings, baselines, cutoff, start, delistings)
+        evidence = ScoringInput(actions, made_at, *market, notices, baselines, cutoff, start, delistings, weights)
+        evidence = replace(evidence, has_model=manifest.has_model)
         results = score(evidence, config.run.protocol, config.backtest)
-        return replace(results, usage=usage, unfilled=[line for line in unfilled if line["ticker"] in tickers])
+        return replace(
+            results,
+            strategy=self.strategy,
+            usage=usage,
+            unfilled=[line for line in unfilled if line["ticker"] in tickers],
+        )
 
     def _histories(self, ticker: str, as_of: str | date | None) -> list[MemoryRecord]:
         with self._folder.journal() as journal:
@@ -187,8 +218,8 @@ class Run:
 
 
 def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, dict[str, "Actions"]]:
-    """From the return that each day's prompt showed, and from the labels of the news that it remembered."""
-    from memtrader.backtest.baselines import MOMENTUM_DAYS, follow
+    """From the return up to each decision, and from the labels of the news that the agent remembered."""
+    from memtrader.backtest.baselines import follow
 
     signals = {
         "momentum": f"""SELECT date, json_extract(returns, '$."{MOMENTUM_DAYS}"') AS signal FROM days

@@ -3,6 +3,9 @@
 
 CREATE TABLE manifest (json TEXT NOT NULL);
 
+-- One row: all that the last day hands on to the next, apart from memories.
+CREATE TABLE checkpoint (json TEXT NOT NULL);
+
 -- Prices as they were read. Times the scale they form one series, though the dataset was rescaled in between.
 CREATE TABLE bars (
     ticker TEXT NOT NULL, date TEXT NOT NULL, open REAL, close REAL NOT NULL, scale REAL NOT NULL,
@@ -12,7 +15,7 @@ CREATE TABLE bars (
 -- The first trading day after a ticker's last bar in the dataset, as that was last read.
 CREATE TABLE delistings (ticker TEXT PRIMARY KEY, date TEXT NOT NULL);
 
--- A row for each day of each agent, warm-up included.
+-- A row for each day of each ticker, warm-up included. What only the memory agent has is empty for other strategies.
 CREATE TABLE days (
     date TEXT NOT NULL, ticker TEXT NOT NULL, number INTEGER NOT NULL, scored INTEGER NOT NULL,
     made_at TEXT NOT NULL,
@@ -20,7 +23,7 @@ CREATE TABLE days (
     intake TEXT NOT NULL,       -- JSON: what became of the documents
     stance TEXT NOT NULL,
     position INTEGER NOT NULL,  -- before the decision
-    returns TEXT NOT NULL,      -- JSON: the stock's, by days, as the prompt showed them
+    returns TEXT NOT NULL,      -- JSON: the stock's, by days, up to the decision
     dropped INTEGER NOT NULL,   -- recalled memories that did not fit the prompt
     prompt TEXT NOT NULL,       -- JSON messages
     reply TEXT NOT NULL,
@@ -28,16 +31,17 @@ CREATE TABLE days (
     problem TEXT,
     probabilities TEXT,         -- JSON
     prior TEXT,                 -- JSON
-    state TEXT NOT NULL,        -- JSON: what the agent carries into its next day
+    conviction REAL,
+    weight REAL,                -- as the signal asked
     PRIMARY KEY (date, ticker)
 );
 
--- The documents that have reached an agent. Those with only a fingerprint reached the run whose memory it inherited.
+-- The documents that have reached the strategy. Those with only a fingerprint reached the run whose memory it inherited.
 CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
     published_at TEXT, kind TEXT,
     title TEXT,                 -- or the start of its text
-    fate TEXT,                  -- kept, summarized, shortened, empty, duplicate, over_cap or too_old
+    fate TEXT,                  -- kept, summarized, shortened, empty, duplicate, over_cap or too_old; or read or unread
     memory INTEGER,
     PRIMARY KEY (ticker, fingerprint)
 ) WITHOUT ROWID;
@@ -50,6 +54,7 @@ CREATE TABLE spending (
     PRIMARY KEY (job, purpose)
 );
 
+-- A request that a strategy filed under no ticker has an empty one.
 -- Most requests differ only from their last message on, so the JSON before it is kept once, under its hash.
 CREATE TABLE openings (hash INTEGER PRIMARY KEY, opening TEXT NOT NULL);
 CREATE TABLE short_exchanges (
@@ -66,6 +71,7 @@ CREATE TABLE memories (
     born INTEGER NOT NULL,
     outcome REAL,               -- of a lesson: the return that it tells of
     vector BLOB NOT NULL,       -- little-endian float32
+    lesson TEXT,                -- JSON: the facts behind a lesson's words
     PRIMARY KEY (ticker, id)
 );
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 
 from memtrader.errors import ConfigError, RunFolderError
-from memtrader.journal.database import Manifest
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.records import Manifest
 from memtrader.llm.config import difference
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.session import ModelSession
@@ -17,6 +17,8 @@ def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) ->
     if not text.strip():
         raise ConfigError("The text to search for is empty.")
     with folder.journal() as journal, ExitStack() as held:
+        if "embeddings" not in journal.manifest().models:
+            return {}
         query, store = _embedded(text, journal.manifest()), None
         if not journal.is_old:  # Chroma writes to a store that it merely opens.
             with suppress(RunFolderError):  # The run is being written, or lies on a disk that is read-only.

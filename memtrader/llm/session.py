@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
@@ -42,6 +42,7 @@ class ModelSession:
     progress: OnProgress = lambda *_: None
     will_call: bool = True
     """Models that will not be called need neither keys nor packages."""
+    is_stand_in: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self.llm = self.settings.jobs["decisions"]

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from itertools import pairwise
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from rich.console import RenderableType
+
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
+from memtrader.market.data_views import check_view
 from memtrader.market.dataset import note_doubtful_times, read_entries, read_quotes
 from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
@@ -21,6 +25,7 @@ from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
 from memtrader.market.reading.quotes import UNPRICED, UNREADABLE, UNSCALED
 from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNREVISED, UNTIMED
 from memtrader.market.stamps import AT_MIDNIGHT, AT_ONE_TIME, FINNHUB, PACIFIC, UNCORRECTED
+from memtrader.results import Viewable
 from memtrader.tables.cells import Place, PlacedError
 
 ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike", "no_calendar", "not_daily"}
@@ -79,8 +84,8 @@ class Coverage:
         return [{"month": month} | {what: own[what] for what in counted} for month, own in sorted(self.months.items())]
 
 
-@dataclass(frozen=True)
-class Check:
+@dataclass(frozen=True, repr=False)
+class Check(Viewable):
     folder: Path
     coverage: dict[str, Coverage]
     findings: list[Finding]
@@ -89,14 +94,18 @@ class Check:
     def passed(self) -> bool:
         return not any(finding.is_error for finding in self.findings)
 
+    def view(self) -> Iterator[RenderableType]:
+        return check_view(self)
+
     def to_dict(self) -> dict[str, Any]:
         tickers = {ticker: {"calendar": own.calendar, "months": own.rows()} for ticker, own in self.coverage.items()}
         findings = [finding.to_dict() for finding in self.findings]
         return {"data": str(self.folder), "passed": self.passed, "tickers": tickers, "findings": findings}
 
 
-def check_dataset(folder: Path) -> Check:
-    layout = Layout(folder)
+def check_data(folder: str | PathLike[str]) -> Check:
+    """A dataset's coverage, and what is wrong in it."""
+    layout = Layout(folder := Path(folder))
     if not (tickers := sorted({*layout.price_files, *layout.document_files})):
         raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv and no documents/TICKER.jsonl.")
     checks = {ticker: _TickerCheck(layout, ticker) for ticker in tickers}

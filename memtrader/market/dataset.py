@@ -145,6 +145,14 @@ class Dataset:
             self.warnings += [] if warning in self.warnings else [warning]
         return calendar
 
+    def prices_alone(self, ticker: str) -> History | None:
+        """Of a benchmark. None if its exchange is not known, since then neither is the end of a bar."""
+        bars = self.bars(ticker)
+        if not (name := self._calendars[ticker]):
+            return None
+        calendar = Calendar(name, bars[0].day, bars[-1].day, [bar.day for bar in bars])
+        return History(ticker, self.settings.names.get(ticker, ticker), bars, [], calendar)
+
     def history(self, ticker: str) -> History:
         bars, name = self.bars(ticker), self.calendar_name(ticker)
         documents: list[Document] = []

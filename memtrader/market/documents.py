@@ -56,6 +56,11 @@ class Document:
         return max([calendar.known_by(self.published, moment), *held])
 
     @property
+    def published_at(self) -> date | datetime:
+        """As a dataset's files call it."""
+        return self.published
+
+    @property
     def day(self) -> date:
         return _date_of(self.published)
 

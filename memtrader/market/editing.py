@@ -10,10 +10,12 @@ from pathlib import Path
 
 import tomlkit
 from filelock import FileLock, Timeout
+from rich.console import RenderableType
 
 from memtrader.errors import DataError, MemtraderError
 from memtrader.files import cache_folder
 from memtrader.market.calendar import FOREX
+from memtrader.market.data_views import changes_view
 from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
 from memtrader.market.documents import Entry, Kind
 from memtrader.market.flaws import Flaws
@@ -22,6 +24,7 @@ from memtrader.market.merging import merge
 from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings, why_not_daily
 from memtrader.market.reading.bar_days import ABROAD
 from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
+from memtrader.results import Viewable
 from memtrader.tables.files import read_text
 
 RETIMED = (
@@ -49,11 +52,19 @@ class Added:
             self.first, self.last = min(self.first, day), max(self.last, day)
 
 
-@dataclass
-class Changes:
+@dataclass(repr=False)
+class Changes(Viewable):
+    """What was added to a dataset. It serves as that dataset's path too."""
+
     folder: Path
     tickers: dict[str, Added] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def view(self) -> Iterator[RenderableType]:
+        return changes_view(self)
 
     def to_dict(self) -> dict[str, object]:
         tickers = {t: vars(added) | {"first": str(added.first), "last": str(added.last)} for t, added in self.items()}

@@ -43,11 +43,11 @@ _AS_DATES = {
 
 
 def import_files(
-    paths: Sequence[Path], out: Path, hints: Hints, calendar: str | None = None, replace_prices: bool = False
+    files: Sequence[tuple[Path, Hints]], out: Path, calendar: str | None = None, replace_prices: bool = False
 ) -> Changes:
     changes = Changes(out)
     with editing(out, changes) as edit:
-        for path in paths:
+        for path, hints in files:
             try:
                 _import(path, hints, edit, calendar, replace_prices)
             except TickerNeededError:
@@ -63,15 +63,15 @@ def import_files(
 def hints_from(
     out: Path,
     *,
-    ticker: str | None,
-    columns: Sequence[str],
-    date_order: str | None,
-    decimal: str | None,
-    timezone: str | None,
-    kind: str | None,
-    published: str | None,
-    sheet: str | None,
-    calendar: str | None,
+    ticker: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    date_order: str | None = None,
+    decimal: str | None = None,
+    timezone: str | None = None,
+    kind: str | None = None,
+    published: str | None = None,
+    sheet: str | None = None,
+    calendar: str | None = None,
     encoding: str | None = None,
     exact_times: bool = False,
 ) -> Hints:
@@ -90,7 +90,7 @@ def hints_from(
     return Hints(
         calendar_of=(lambda _: calendar.upper()) if calendar else settings.calendar_of,
         ticker=ticker and ticker_in(ticker),
-        columns=_columns(columns),
+        columns=_columns(columns or {}),
         date_order=DateOrder(date_order) if date_order else settings.date_order,
         decimal=mark and MARKS[mark],
         timezone=zone_named(timezone) if timezone else None,
@@ -161,14 +161,11 @@ def _ticker_in_name(path: Path, layout: Layout) -> str | None:
     return None
 
 
-def _columns(pairs: Sequence[str]) -> Mapping[str, str]:
-    fields, chosen = {plain_name(name): name for name in MAPPABLE}, {}
-    for pair in pairs:
-        name, equals, heading = pair.partition("=")
-        if not equals or plain_name(name) not in fields:
-            raise ConfigError(f"--column {pair} should be FIELD=HEADING, with one of {', '.join(MAPPABLE)}.")
-        chosen[fields[plain_name(name)]] = heading.strip()
-    return chosen
+def _columns(headings: Mapping[str, str]) -> Mapping[str, str]:
+    fields = {plain_name(name): name for name in MAPPABLE}
+    if unknown := [name for name in headings if plain_name(name) not in fields]:
+        raise ConfigError(f"--column {unknown[0]} should be FIELD=HEADING, with one of {', '.join(MAPPABLE)}.")
+    return {fields[plain_name(name)]: heading.strip() for name, heading in headings.items()}
 
 
 def zone_named(name: str) -> ZoneInfo:

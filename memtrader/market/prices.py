@@ -28,11 +28,19 @@ class Bar:
     day: date
     open: float | None
     close: float
+    high: float | None = field(default=None, compare=False)
+    low: float | None = field(default=None, compare=False)
+    volume: float | None = field(default=None, compare=False)
+    """These three are only for strategies to read, and are not journalled."""
+
+    def scaled(self, ratio: float) -> "Bar":
+        opening, high, low = (price and price * ratio for price in (self.open, self.high, self.low))
+        return Bar(self.day, opening, self.close * ratio, high, low, self.volume)
 
 
 @dataclass(frozen=True)
 class Quote:
-    """A bar as a file has it, with the parts that no run uses."""
+    """A bar, with its place in a file."""
 
     place: Place = field(compare=False)
     day: date
@@ -44,7 +52,7 @@ class Quote:
 
     @property
     def bar(self) -> Bar:
-        return Bar(self.day, self.open, self.close)
+        return Bar(self.day, self.open, self.close, self.high, self.low, self.volume)
 
     @property
     def is_in_range(self) -> bool:

@@ -1,21 +1,20 @@
-"""The market as an agent may see it. No method takes a date, so no caller can ask for the future."""
+"""The market as a strategy may see it. No method takes a date, so no caller can ask for the future."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from memtrader.market.dataset import History
 from memtrader.market.documents import Document, Kind
 from memtrader.market.prices import Bar
-from memtrader.rules import Moment
+from memtrader.rules import RETURN_DAYS, Moment
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass
-class Clock:
-    """The day being decided. The run moves it; views only read it."""
-
-    moment: Moment
-    today: date
+COLUMNS = ("open", "high", "low", "close", "volume")
 
 
 @dataclass(frozen=True)
@@ -31,66 +30,87 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Past:
-    """How far an agent had come when its run was taken up."""
+    """How far a ticker had come when its run was taken up."""
 
     last_day: date | None = None
     read: frozenset[str] = frozenset()
     """The fingerprints of the documents that have reached it."""
 
 
-class MarketView:
-    def __init__(self, history: History, clock: Clock, first_day: date, past: Past | None = None) -> None:
-        self._past = past or Past()
-        self.first_day = first_day
-        self.ticker = history.ticker
-        self.name = history.name
-        self._clock = clock
-        self._calendar = history.calendar
-        self._bars = history.bars
-        self._bar_days = [bar.day for bar in history.bars]
-        timed = [(d.known_by(history.calendar, clock.moment), d) for d in history.documents]
+class Timeline:
+    """One ticker's bars and documents in the order in which they become known, future included."""
+
+    def __init__(self, history: History, moment: Moment, first_day: date, past: Past | None = None) -> None:
+        calendar = history.calendar
+        self.history, self.first_day, self.past = history, first_day, past or Past()
+        self.bar_days = [bar.day for bar in history.bars]
+        self.bar_ends = [calendar.hours(day)[1] for day in self.bar_days]
+        timed = [(document.known_by(calendar, moment), document) for document in history.documents]
         # Ties go by content, so that the order of a file's lines changes nothing.
         timed.sort(key=lambda pair: (pair[0], pair[1].title, pair[1].text, pair[1].kind, pair[1].sentiment or ""))
-        self._times = [time for time, _ in timed]
-        self._documents = [document for _, document in timed]
-        self._decision_times = [self._calendar.decision_time(day, clock.moment) for day in self._calendar.days]
+        self.document_times = [time for time, _ in timed]
+        self.documents = [document for _, document in timed]
+        self.decision_times = [calendar.decision_time(day, moment) for day in calendar.days]
 
-    @property
-    def today(self) -> date:
-        return self._clock.today
+    def decided_at(self, day: date) -> datetime:
+        return self.decision_times[self.history.calendar.number(day)]
 
-    @property
-    def day_number(self) -> int:
+    @cached_property
+    def arrays(self) -> tuple[Any, Any]:
+        """The bars' dates, and their columns."""
+        import numpy as np
+
+        rows = [[getattr(bar, name) for name in COLUMNS] for bar in self.history.bars]
+        return np.array(self.bar_days, dtype="datetime64[ns]"), np.array(rows, dtype=float)
+
+
+class MarketView:
+    """One ticker at one instant. It never moves on."""
+
+    def __init__(self, timeline: Timeline, now: datetime) -> None:
+        calendar = timeline.history.calendar
+        self._timeline, self._bars = timeline, timeline.history.bars
+        self._visible = bisect_right(timeline.bar_ends, now)
+        self._session = min(bisect_left(timeline.decision_times, now), len(calendar.days) - 1)
+        self._today = calendar.days[self._session]
+        """The day of the ticker's decision that is due now or, while another market decides, of its next one."""
+        self.ticker, self.name, self.now = timeline.history.ticker, timeline.history.name, now
+        self.day_number = self._session - calendar.number(timeline.first_day)
         """Trading days since this ticker's first day in the run."""
-        return self._calendar.number(self.today) - self._calendar.number(self.first_day)
-
-    @property
-    def now(self) -> datetime:
-        return self._decided_at(self.today)
 
     def recent_bars(self, count: int) -> list[Bar]:
         """Up to `count` of the latest complete bars, oldest first."""
-        end = (bisect_right if self._clock.moment is Moment.CLOSE else bisect_left)(self._bar_days, self.today)
-        return self._bars[max(0, end - count) : end]
+        return self._bars[max(0, self._visible - count) : self._visible]
 
     def recent_return(self, days: int) -> float | None:
         bars = self.recent_bars(days + 1)
         return bars[-1].close / bars[0].close - 1 if len(bars) > days else None
 
+    def recent_returns(self) -> dict[int, float]:
+        """Over a day, a week and a month, as far as there are bars."""
+        return {days: change for days in RETURN_DAYS if (change := self.recent_return(days)) is not None}
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        # A mere slice would keep the whole array, future included, as its base.
+        days, values = (array[: self._visible].copy() for array in self._timeline.arrays)
+        return pd.DataFrame(values, pd.DatetimeIndex(days, name="date"), list(COLUMNS), copy=False)
+
     def new_documents(self) -> list[Arrival]:
-        """What has appeared and not yet reached this ticker's agent. News from before its first day never does."""
-        earlier, end = bisect_left(self._bar_days, self.today), bisect_right(self._times, self.now)
-        previous = self._bar_days[earlier - 1] if earlier else date.min
-        if previous >= self.first_day and previous > (self._past.last_day or date.min):
-            return [self._arrival(n) for n in range(bisect_right(self._times, self._decided_at(previous)), end)]
+        """What has appeared since this ticker's last decision. News from before its first day never arrives."""
+        timeline, past = self._timeline, self._timeline.past
+        earlier, end = bisect_left(timeline.bar_days, self._today), bisect_right(timeline.document_times, self.now)
+        previous = timeline.bar_days[earlier - 1] if earlier else date.min
+        if previous >= timeline.first_day and previous > (past.last_day or date.min):
+            start = bisect_right(timeline.document_times, timeline.decided_at(previous))
+            return [self._arrival(n) for n in range(start, end)]
         # The first decision since the dataset was read. Documents may have been added anywhere in its past.
         arrivals = (a for a in map(self._arrival, range(end)) if a.is_new or a.document.kind is not Kind.NEWS)
-        return [arrival for arrival in arrivals if arrival.document.fingerprint not in self._past.read]
+        return [arrival for arrival in arrivals if arrival.document.fingerprint not in past.read]
 
     def _arrival(self, n: int) -> Arrival:
-        age = self._calendar.number(self.today) - bisect_left(self._decision_times, self._times[n])
-        is_late = self._past.last_day is not None and self._times[n] <= self._decided_at(self._past.last_day)
-        return Arrival(self._documents[n], age, is_new=age <= self.day_number, is_late=is_late)
-
-    def _decided_at(self, day: date) -> datetime:
-        return self._decision_times[self._calendar.number(day)]
+        timeline, known = self._timeline, self._timeline.document_times[n]
+        age, last_day = self._session - bisect_left(timeline.decision_times, known), timeline.past.last_day
+        is_late = last_day is not None and known <= timeline.decided_at(last_day)
+        return Arrival(timeline.documents[n], age, is_new=age <= self.day_number, is_late=is_late)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from memtrader.llm.embeddings import Vector
-from memtrader.memory.layers import DEEPER, MAX_IMPORTANCE, Layer, Memory, MemoryConfig, MovingLayerConfig
+from memtrader.memory.layers import DEEPER, MAX_IMPORTANCE, Layer, Lesson, Memory, MemoryConfig, MovingLayerConfig
 
 Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten"]
 
@@ -30,6 +30,14 @@ class Recalled:
     score: float
     reserved: bool
 
+    @property
+    def id(self) -> int:
+        return self.memory.id
+
+    @property
+    def text(self) -> str:
+        return self.memory.text
+
 
 class MemoryBank:
     def __init__(self, config: MemoryConfig, live: Iterable[Memory] = (), next_id: int = 1) -> None:
@@ -44,15 +52,16 @@ class MemoryBank:
     def live(self) -> list[Memory]:
         return list(self._live.values())
 
+    def inherited(self, config: MemoryConfig, days_ago: int) -> "MemoryBank":
+        """For another run, whose first day comes so many trading days after this one's."""
+        live = [replace(memory, born=memory.born - days_ago, since=memory.since - days_ago) for memory in self.live]
+        return MemoryBank(config, live, max(self._live, default=0) + 1)
+
     def advance(self, today: int) -> None:
         """Move on to a day, forgetting what has faded by then."""
         self._today = today
         for memory in self.live:
             self._forget_if_faded(memory)
-
-    def would_last(self, layer: Layer, age: int) -> bool:
-        settings = self._layers[layer]
-        return settings.importance * settings.decay**age >= self._config.forget_below
 
     def remember(
         self,
@@ -63,10 +72,13 @@ class MemoryBank:
         sentiment: str | None = None,
         age: int = 0,
         outcome: float | None = None,
+        lesson: Lesson | None = None,
     ) -> Memory:
         born = self._today - age
         importance = self._layers[layer].importance
-        memory = Memory(self._next_id, layer, kind, text, sentiment, born, importance, born, vector, outcome=outcome)
+        memory = Memory(
+            self._next_id, layer, kind, text, sentiment, born, importance, born, vector, True, outcome, lesson
+        )
         self._next_id += 1
         return self._record("born", memory)
 

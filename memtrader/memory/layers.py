@@ -84,6 +84,19 @@ class MemoryConfig(Section):
         settings: LayerConfig = getattr(self, layer)
         return settings
 
+    def would_last(self, layer: Layer, age: int) -> bool:
+        settings = self.layer(layer)
+        return settings.importance * settings.decay**age >= self.forget_below
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a reflection is put into words from, beside its outcome."""
+
+    situation: str
+    fill: str
+    """`open` or `close`."""
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -102,3 +115,4 @@ class Memory:
     alive: bool = True
     outcome: float | None = None
     """Of a lesson: the stock's return that it tells of."""
+    lesson: Lesson | None = None

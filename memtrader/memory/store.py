@@ -15,10 +15,10 @@ import numpy as np
 
 from memtrader.errors import MemtraderError
 from memtrader.llm.embeddings import Vector
-from memtrader.memory.layers import Layer, Memory
+from memtrader.memory.layers import Layer, Lesson, Memory
 
 BATCH = 500
-FIXED = ("id", "kind", "text", "sentiment", "born", "outcome")
+FIXED = ("id", "kind", "text", "sentiment", "born", "outcome", "lesson")
 Key = tuple[str, int]
 """A memory's ticker and id."""
 log = logging.getLogger(__name__)
@@ -169,10 +169,16 @@ def _metadata(ticker: str, memory: Memory) -> dict[str, str | bool]:
 
     JSON also keeps a float's last digit, which Chroma's log can lose, and a resumed run must not differ.
     """
-    return {"ticker": ticker, "memory": json.dumps({key: getattr(memory, key) for key in FIXED}), **_state(memory)}
+    return {
+        "ticker": ticker,
+        "memory": json.dumps({key: getattr(memory, key) for key in FIXED}, default=vars),
+        **_state(memory),
+    }
 
 
 def _memory(fields: Mapping[str, Any], vector: Any) -> Memory:
     layer, importance, since = json.loads(fields["state"])
     state = {"layer": Layer(layer), "importance": importance, "since": since, "alive": fields["alive"]}
-    return Memory(**json.loads(fields["memory"]), **state, vector=np.asarray(vector, dtype=np.float32))
+    fixed = json.loads(fields["memory"])
+    lesson = fixed.pop("lesson", None)
+    return Memory(**fixed, **state, lesson=lesson and Lesson(**lesson), vector=np.asarray(vector, dtype=np.float32))

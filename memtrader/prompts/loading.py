@@ -12,6 +12,7 @@ from memtrader.settings import Section
 
 BUILT_IN = Path(__file__).with_name("templates")
 SUFFIX = ".j2"
+UNMOVED = 0.0005
 Role = Literal["system", "user", "assistant"]
 
 
@@ -43,7 +44,7 @@ def ago(days: int) -> str:
 
 
 def moved(change: float) -> str:
-    return "was unchanged" if abs(change) < 0.0005 else f"{'rose' if change > 0 else 'fell'} {abs(change):.1%}"
+    return "was unchanged" if abs(change) < UNMOVED else f"{'rose' if change > 0 else 'fell'} {abs(change):.1%}"
 
 
 class Templates:
@@ -54,6 +55,7 @@ class Templates:
             raise ConfigError(
                 f"{folder}: no template is called {unknown[0]}{SUFFIX}. The names are {', '.join(self._sources)}."
             )
+        self._changed = {name for name, source in overrides.items() if source != self._sources[name]}
         self._sources |= overrides
         # A run folder carries its templates and may come from somebody else, hence the sandbox.
         self._jinja = SandboxedEnvironment(
@@ -100,6 +102,9 @@ class Templates:
         if not messages:
             raise ConfigError(f"The template {name}{SUFFIX} is empty.")
         return tuple(messages)
+
+    def is_built_in(self, name: str) -> bool:
+        return name not in self._changed
 
     def files(self) -> dict[str, str]:
         """Each template's text, by its file name."""

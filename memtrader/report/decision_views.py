@@ -14,6 +14,7 @@ from rich.text import Text
 
 from memtrader.agent.decision import REASON_KEY
 from memtrader.journal.decisions import DecisionRecord, action, cited
+from memtrader.prompts import Message, as_text
 from memtrader.terminal import STYLES, printable
 
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
@@ -58,7 +59,8 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
     facts = {
         "Reason" if day["decision"] else "Problem": _reason(day),
         "Probabilities": probabilities and f"{probabilities} (calibrated)",
-        "Made at": f"{day['made_at']}, while risk-{day['stance']}",
+        "Made at": day["made_at"] + (f", while risk-{day['stance']}" if day["stance"] else ""),
+        **{name.capitalize(): f"{value:g}" for name, value in day["signal"].items() if value is not None},
         "Position": f"stays {after}" if before == after else f"{before}, and trades to be {after}",
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
@@ -70,6 +72,19 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         if value:
             grid.add_row(name, value)
     yield grid
+    yield from _of_the_agent(day) if day["stance"] else _of_a_strategy(day)
+
+
+def _of_a_strategy(day: DecisionRecord) -> Iterator[RenderableType]:
+    if day["recalled"]:
+        yield from (Rule("Recalled", align="left"), _recalled(day["recalled"]))
+    for exchange in (exchange for exchange in day["exchanges"] if exchange["purpose"].startswith("ask")):
+        prompt = as_text(tuple(Message(**message) for message in exchange["request"]["prompt"]))
+        yield from (Rule("Prompt", align="left"), printable(prompt))
+        yield from (Rule("Reply", align="left"), printable(exchange["reply"]["text"]))
+
+
+def _of_the_agent(day: DecisionRecord) -> Iterator[RenderableType]:
     yield Rule("Recalled (* is cited; score = relevance + recency + importance, weighted)", align="left")
     yield _recalled(day["recalled"])
     if dropped := [document for document in day["documents"] if document["memory"] is None]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from memtrader.backtest.results import Results
-from memtrader.backtest.statistics_views import detection, memorisation
+from memtrader.backtest.statistics_views import detection, memorisation, subject
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.rules import Protocol
 
@@ -32,8 +32,8 @@ def _headline(results: Results) -> str:
     gap = abs(round(agent * 100, 1) - round(held * 100, 1))  # Of the figures as they are shown, so that they add up.
     beside = f"{gap:.1f} points {'more' if agent > held else 'less'} than" if gap >= 0.05 else "the same as"
     if not results.metrics["agent"].trades:
-        return f"The agent never traded. Buying and holding returned {held:+.1%}."
-    return f"The agent returned {agent:+.1%} {basis}, {beside} buying and holding ({held:+.1%})."
+        return f"The {subject(results)} never traded. Buying and holding returned {held:+.1%}."
+    return f"The {subject(results)} returned {agent:+.1%} {basis}, {beside} buying and holding ({held:+.1%})."
 
 
 def _tickers(results: Results) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _tickers(results: Results) -> Iterator[str]:
 def _risk(results: Results) -> str:
     agent, held = results.metrics["agent"], results.metrics["buy_and_hold"]
     return (
-        f"The agent was in the market {agent.exposure:.0%} of the time, and its deepest fall was "
+        f"The {subject(results)} was in the market {agent.exposure:.0%} of the time, and its deepest fall was "
         f"{agent.max_drawdown:.1%}, against {held.max_drawdown:.1%} for buying and holding."
     )
 
@@ -74,7 +74,7 @@ def _terms(results: Results) -> Iterator[str]:
     if results.protocol is Protocol.FINLLM:
         account = results.backtrader_metrics["agent"].cumulative_return
         yield (
-            "The FinLLM rules trade at the very close that the agent has just seen, and their formulas add up log "
+            "The FinLLM rules trade at the very close that it has just seen, and their formulas add up log "
             f"returns with no costs. The account in the charts returned {account:+.1%}."
         )
 

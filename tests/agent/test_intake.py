@@ -3,12 +3,12 @@ from datetime import date
 import pytest
 
 from memtrader import Reply
-from memtrader.agent.cleaning import clean
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.intake import DocumentBatch, Intake
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates
+from memtrader.text.cleaning import clean
 from tests.models import Scripted
 
 REPORT = Document(date.min, Kind.ANNUAL_REPORT, "", " ".join(f"Division {n} grew." for n in range(200)))

@@ -8,7 +8,8 @@ from datetime import timedelta
 import pytest
 
 from memtrader import audit_run, resume_run
-from memtrader.agent import agent, reflection
+from memtrader.agent import reflection
+from memtrader.agent import trader as agent
 from memtrader.market.calendar import Calendar
 from memtrader.market.view import MarketView
 from tests.datasets import DAYS, news, walk, write_dataset
@@ -19,7 +20,7 @@ END = "2024-01-19"
 
 def tomorrows_bar(monkeypatch):
     def recent_return(view, days):
-        bars = [bar for bar in view._bars if bar.day <= view.today]
+        bars = [bar for bar in view._bars if bar.day <= view._today]
         return bars[-1].close / bars[-1 - days].close - 1 if len(bars) > days else None
 
     monkeypatch.setattr(MarketView, "recent_return", recent_return)
@@ -32,7 +33,10 @@ def a_document_two_hours_early(monkeypatch):
 
 def a_reflection_settled_early(monkeypatch):
     def settle(decision, view, rules, horizon):
-        outcome, today = reflection.settle(decision, view, rules, 1), next(b for b in view._bars if b.day == view.today)
+        outcome, today = (
+            reflection.settle(decision, view, rules, 1),
+            next(b for b in view._bars if b.day == view._today),
+        )
         return outcome and replace(outcome, change=(1 + outcome.change) * today.close / today.open - 1)
 
     monkeypatch.setattr(agent, "settle", settle)

@@ -16,7 +16,7 @@ from tests.journals import contents, query
 @pytest.fixture(autouse=True)
 def _first_release(_own_cache_and_folder):
     archive = Path(__file__).parents[1] / "releases" / "0.1.tar.xz"
-    subprocess.run(["tar", "-xf", archive, "./generate-finllm", "./stopped"], check=True)
+    subprocess.run(["tar", "-xf", archive, "./generate-finllm"], check=True)
 
 
 def schema(run):
@@ -28,18 +28,26 @@ def test_writing_migrates_a_journal_to_the_schema_of_a_new_one_and_keeps_its_row
     old, before = Path("generate-finllm"), contents(Path("generate-finllm"))
     with RunFolder(old).writing():
         assert query(old, "PRAGMA user_version") == [(formats.FORMAT,)]
-    assert contents(old) == before
+    after = contents(old)
+    # The agent's state went from each day to the checkpoint, and days and memories gained columns.
+    assert [row[:-2] for row in after.pop("days")] == [row[:-1] for row in before.pop("days")]
+    assert [row[:-1] for row in after.pop("memories")] == before.pop("memories")
+    assert after == before
     with closing(sqlite3.connect("journal.sqlite")) as new:
         new.executescript(formats.SCHEMA.read_text())
     assert schema(old) == schema("."), "a change to schema.sql needs the next script in migrations/"
 
 
 def test_a_migration_that_fails_leaves_the_format_before_it(monkeypatch):
+    resume_run("generate-finllm")
     scripts, last = shutil.copytree(formats.MIGRATIONS, Path("scripts")), formats.FORMAT
     (scripts / f"{last + 1}.sql").write_text("DELETE FROM days; SELECT * FROM nowhere;")
     monkeypatch.setattr(formats, "MIGRATIONS", scripts)
     monkeypatch.setattr(formats, "FORMAT", last + 1)
-    before = contents(Path("stopped"))
+    before = contents(Path("generate-finllm"))
     with pytest.raises(RunFolderError, match="cannot be written"):
-        resume_run("stopped")
-    assert (contents(Path("stopped")), query(Path("stopped"), "PRAGMA user_version")) == (before, [(last,)])
+        resume_run("generate-finllm")
+    assert (contents(Path("generate-finllm")), query(Path("generate-finllm"), "PRAGMA user_version")) == (
+        before,
+        [(last,)],
+    )

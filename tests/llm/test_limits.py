@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from memtrader import Config, ConfigError, Reply, RunStoppedError
-from memtrader.agent.cleaning import plain
 from memtrader.keys import without_keys
 from memtrader.llm.backends.in_process import TransformersBackend
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.replies import InvalidReplyError, json_object
 from memtrader.memory.store import MemoryStore, _chroma
+from memtrader.text.cleaning import plain
 from tests.models import SMALL_MODEL, Scripted, answer, decision
 from tests.servers import completion, contents, schema_of
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yfinance.data
 
-from memtrader.market.checking import check_dataset
+from memtrader.market.checking import check_data
 from memtrader.market.dataset import Dataset
 from tests import filings
 from tests.datasets import snapshot, stored_documents, stored_prices
@@ -229,7 +229,7 @@ def test_finnhubs_silent_cut_is_got_round_by_shorter_spans(fetch, publishers, mo
     fetch("AAPL", *MARCH, "--no-filings")
     stored = [(datetime.fromisoformat(d["published_at"]), d["title"]) for d in stored_documents("AAPL")]
     assert stored == [(datetime.fromisoformat(at), title) for at, title in publishers.news]
-    assert not [warning for warning in check_dataset(Path("data")).findings if warning.problem == "early_time"]
+    assert not [warning for warning in check_data(Path("data")).findings if warning.problem == "early_time"]
 
 
 def test_yahoos_news_is_collected_from_fetch_to_fetch(fetch, publishers):

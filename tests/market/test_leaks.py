@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from memtrader import DataError
-from memtrader.market.checking import check_dataset
+from memtrader.market.checking import check_data
 from memtrader.market.dataset import Dataset
 from memtrader.rules import Moment
 from tests.datasets import DAYS, news, stored_documents, stored_prices, walk, write_dataset
@@ -26,7 +26,7 @@ def dataset(*documents, settings="", ticker="ACME"):
 
 
 def problems(folder="data"):
-    return {finding.problem for finding in check_dataset(Path(folder)).findings}
+    return {finding.problem for finding in check_data(Path(folder)).findings}
 
 
 def test_finnhubs_times_are_new_yorks_unless_the_publishers_are_known_to_be_utc(imported):
@@ -153,7 +153,7 @@ def test_a_time_in_its_own_column_beats_the_midnight_of_its_date(imported):
     [("CL=F", "FX"), ("USD_JPY", "FX"), ("XAGUSD", "FX"), ("^SSEC", None), ("A035720", None), ("^NDX", "XNYS")],
 )
 def test_futures_pairs_and_foreign_indexes_do_not_get_new_yorks_hours(ticker, calendar):
-    assert check_dataset(dataset(ticker=ticker)).coverage[ticker].calendar == calendar
+    assert check_data(dataset(ticker=ticker)).coverage[ticker].calendar == calendar
 
 
 def test_bars_stamped_by_a_foreign_clock_need_a_calendar_and_a_long_name_is_warned_of(imported):

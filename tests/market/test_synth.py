@@ -1,6 +1,5 @@
 import json
 import math
-from datetime import date
 from statistics import mean
 
 import pytest
@@ -9,7 +8,7 @@ from memtrader import DataError
 from memtrader.market.dataset import Dataset
 from memtrader.market.synth import planted_effects, synthesize
 from memtrader.market.synth_texts import EVENTS
-from memtrader.market.view import Clock, MarketView
+from memtrader.market.view import MarketView, Timeline
 from memtrader.rules import Moment
 
 
@@ -29,10 +28,9 @@ def test_an_event_moves_the_outcome_of_the_next_decision(tmp_path, moment):
     dataset = Dataset(tmp_path / "data")
     history = dataset.history("VELQ")
     effects = json.loads((tmp_path / "data/truth.json").read_text())["tickers"]["VELQ"]["effects"]
-    clock = Clock(moment, date.min)
-    market, outcomes = MarketView(history, clock, history.bars[0].day), {event: [] for event in EVENTS}
+    timeline, outcomes = Timeline(history, moment, history.bars[0].day), {event: [] for event in EVENTS}
     for bar, following in zip(history.bars[:-1], history.bars[1:], strict=True):
-        clock.today = bar.day
+        market = MarketView(timeline, timeline.decided_at(bar.day))
         titles = " ".join(arrival.document.title for arrival in market.new_documents())
         for event, word in {"office_move": "relocates", "trade_fair": "exhibit", "logo_change": "logo"}.items():
             if word in titles:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memtrader.market.checking import check_dataset
+from memtrader.market.checking import check_data
 from memtrader.market.dataset import Dataset
 from memtrader.market.markup import quick_to_parse
 from tests.datasets import news, stored_documents, stored_prices, walk, write_dataset
@@ -123,7 +123,7 @@ def test_bars_outside_the_years_of_a_calendar_are_traded_with_a_warning(backtest
     run = backtest(ticker, write_dataset(Path("data"), {ticker: walk(days)}, settings="fictional = true"))
     assert [line["date"] for line in run.decisions()] == list(map(str, days))
     assert "are not known, first on" in "".join(run.results().warnings)
-    assert check_dataset(Path("data")).passed
+    assert check_data(Path("data")).passed
 
 
 @pytest.mark.parametrize(

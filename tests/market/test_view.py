@@ -5,23 +5,20 @@ import pytest
 
 from memtrader import DataError
 from memtrader.market.dataset import Dataset
-from memtrader.market.view import Clock, MarketView
+from memtrader.market.view import MarketView, Timeline
 from memtrader.rules import Moment
 from tests.datasets import DAYS, news, walk, write_dataset
 
 
 def view(folder, documents=(), moment=Moment.BEFORE_OPEN, days=DAYS, settings=""):
     dataset = Dataset(write_dataset(folder / "data", {"ACME": walk(days)}, {"ACME": documents}, settings))
-    clock = Clock(moment, days[0])
-    return MarketView(dataset.history("ACME"), clock, days[0]), clock, dataset.warnings
+    timeline = Timeline(dataset.history("ACME"), moment, days[0])
+    return lambda day: MarketView(timeline, timeline.decided_at(day)), dataset.warnings
 
 
 def arrival_days(folder, published_at, days=DAYS, **arguments):
-    market, clock, _ = view(folder, [news(published_at, "Headline")], days=days, **arguments)
-    found = []
-    for clock.today in days:
-        found += [str(clock.today) for _ in market.new_documents()]
-    return found
+    on, _ = view(folder, [news(published_at, "Headline")], days=days, **arguments)
+    return [str(day) for day in days for _ in on(day).new_documents()]
 
 
 def test_no_method_of_the_view_takes_a_date():
@@ -56,15 +53,15 @@ def test_a_dataset_can_give_the_zone_of_its_times(tmp_path):
 
 
 def test_news_of_a_day_without_a_bar_waits_and_keeps_its_age(tmp_path):
-    market, clock, _ = view(tmp_path, [news("2025-03-04T12:00:00Z", "Halt")], days=[DAYS[0], DAYS[2]])
-    clock.today = DAYS[2]
+    on, _ = view(tmp_path, [news("2025-03-04T12:00:00Z", "Halt")], days=[DAYS[0], DAYS[2]])
+    market = on(DAYS[2])
     assert [arrival.age for arrival in market.new_documents()] == [1]
 
 
 @pytest.mark.parametrize(("moment", "last"), [(Moment.BEFORE_OPEN, 4), (Moment.CLOSE, 5)])
 def test_only_complete_bars_are_visible(tmp_path, moment, last):
-    market, clock, _ = view(tmp_path, moment=moment)
-    clock.today = DAYS[5]
+    on, _ = view(tmp_path, moment=moment)
+    market = on(DAYS[5])
     assert [bar.day for bar in market.recent_bars(100)] == DAYS[: last + 1]
     assert market.recent_return(1) == walk(DAYS)[last][2] / walk(DAYS)[last - 1][2] - 1
     assert market.recent_return(20) is None
@@ -72,27 +69,27 @@ def test_only_complete_bars_are_visible(tmp_path, moment, last):
 
 def test_the_first_day_gets_earlier_reports_at_their_true_age_but_no_old_news(tmp_path):
     earlier = [news("2025-02-13T22:00:00Z", "Report", kind="10-K"), news("2025-02-13T22:00:00Z", "Old news")]
-    market, _, _ = view(tmp_path, earlier)
+    market = view(tmp_path, earlier)[0](DAYS[0])
     # Seen on 14 February; then 18 to 21, 24 to 28, and 3 March.
     assert [(a.document.title, a.age) for a in market.new_documents()] == [("Report", 10)]
 
 
 def test_a_market_that_never_closes_decides_only_when_the_last_bar_is_complete(tmp_path):
-    market, clock, _ = view(tmp_path, days=[date(2025, 3, n) for n in range(1, 20)], settings='calendar = "24/7"')
-    clock.today = date(2025, 3, 9)
+    on, _ = view(tmp_path, days=[date(2025, 3, n) for n in range(1, 20)], settings='calendar = "24/7"')
+    market = on(date(2025, 3, 9))
     assert market.now.isoformat() == "2025-03-09T00:00:00+00:00"
 
 
 def test_documents_that_cannot_be_used_as_they_are_get_counted_and_reported(tmp_path):
     documents = [{"title": "A"}, news("14 hours ago", "B"), news("2025-03-04", ""), news("2025-03-04 08:00", "C")]
-    undated, empty, zoneless = view(tmp_path, documents)[2]
+    undated, empty, zoneless = view(tmp_path, documents)[1]
     assert undated == "ACME.jsonl: 2 document(s) have no readable date and are left out (first on line 1)."
     assert "1 document(s) have no title or text and are left out (first on line 3)" in empty
     assert "1 document(s) have a time with no zone" in zoneless
 
 
 def test_documents_all_stamped_at_midnight_are_flagged(tmp_path):
-    (warning,) = view(tmp_path, [news(f"{day}T00:00:00Z", "A") for day in DAYS[:3]])[2]
+    (warning,) = view(tmp_path, [news(f"{day}T00:00:00Z", "A") for day in DAYS[:3]])[1]
     assert "exactly midnight" in warning
 
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -13,18 +13,17 @@ from memtrader.analysis.ablation.result import Ablation, Arm, Planted
 from memtrader.analysis.ablation.views import write_ablation
 from memtrader.analysis.reporting import reported
 from memtrader.backtest.results import Results
-from memtrader.config import Config, Settings, chosen_config
+from memtrader.config import AGENT, Config, Settings, chosen_config
 from memtrader.config.changes import MAY_CHANGE
 from memtrader.config.strategies import check_strategy
 from memtrader.engine.estimate import Estimate, estimate, sum_of
 from memtrader.engine.fetching import with_fetched_data
-from memtrader.engine.loop import Progress
 from memtrader.engine.plan import make_plan
+from memtrader.engine.progress import ProgressCallback
 from memtrader.engine.runner import Runner
 from memtrader.errors import ConfigError, RunFolderError, RunInterrupted, RunStoppedError
 from memtrader.files import replace_file
 from memtrader.journal import decisions as logged
-from memtrader.journal.caveats import PLACEBO
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
@@ -32,6 +31,7 @@ from memtrader.llm.cache import TrialCache
 from memtrader.llm.providers import open_backend
 from memtrader.market.synth import planted_effects
 from memtrader.memory.layers import MAX_IMPORTANCE
+from memtrader.results import Notice
 from memtrader.stats.bootstrap import yearly_gap
 
 FULL = "full"
@@ -59,7 +59,7 @@ def run_ablation(
     arms: Iterable[str] | None = None,
     out: str | Path | None = None,
     backend: Backend | None = None,
-    progress: Callable[[Progress], None] | None = None,
+    progress: ProgressCallback | bool | None = None,
 ) -> Ablation:
     """Each arm is an ordinary run inside `out`. Given the same `out` again, it goes on where it stopped."""
     base, names = _base(config, settings, backend), _names(arms)
@@ -81,21 +81,26 @@ def run_ablation(
             else:
                 runs[name] = reported(partial(runner.start, arm))
         except (RunStoppedError, RunInterrupted) as stop:
-            cause = str(stop).partition("To continue:")[0]
-            raise type(stop)(
-                f"In the arm {name}: {cause}To continue, run this again with --out {folder}", folder
-            ) from stop
+            advice = f"To continue, run this again with --out {folder}"
+            raise type(stop)(f"In the arm {name}: {stop.cause}", folder, advice) from stop
     ablation = compare_arms(runs, folder, base)
     write_ablation(ablation, folder)
     return ablation
 
 
-def estimate_ablation(config: Path | None, settings: Settings, arms: Iterable[str] | None) -> Estimate:
-    base = _base(config, settings, None)
+def estimate_ablation(
+    config: Config | str | Path | None = None,
+    *,
+    settings: Settings | None = None,
+    arms: Iterable[str] | None = None,
+    backend: Backend | None = None,
+) -> Estimate:
+    """The calls, tokens and cost of all the arms. No model is called."""
+    base = _base(config, settings, backend)
     if base.run.data is None and base.run.tickers:
-        base = with_fetched_data(base, None, will_call=False)
+        base = with_fetched_data(base, backend, will_call=False)
     with closing(TrialCache()) as cache:  # One for all the arms, since they share their intake.
-        return sum_of([estimate(base.with_settings(ARMS[name]), cache=cache) for name in _names(arms)])
+        return sum_of([estimate(base.with_settings(ARMS[name]), backend, cache) for name in _names(arms)])
 
 
 def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablation:
@@ -122,7 +127,7 @@ def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablat
         fictional=full.fictional,
         arms=arms,
         buy_and_hold=full.metrics["buy_and_hold"],
-        warnings=_warnings(results),
+        notices=_notices(results),
     )
 
 
@@ -138,6 +143,8 @@ def planted_side(lines: Iterable[logged.DecisionRecord], effects: Mapping[tuple[
 
 def _base(config: Config | str | Path | None, settings: Settings | None, backend: Backend | None) -> Config:
     base = chosen_config(config, {"agent.write_reason": False, **(settings or {})}, backend)
+    if base.run.strategy != AGENT:
+        raise ConfigError("An ablation takes parts of the memory agent away. To compare strategies, use a sweep.")
     if base.run.memory_from:
         raise ConfigError("An ablation cannot start from another run's memory: its true lessons would be in every arm.")
     if base.agent.placebo:
@@ -195,7 +202,7 @@ def _experiment(config: Config) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in MAY_CHANGE or key.startswith("run.")}
 
 
-def _warnings(results: Mapping[str, Results]) -> list[str]:
-    known = {*results[FULL].warnings, PLACEBO}
-    others = [f"In the arm {name}: {w}" for name, own in results.items() for w in own.warnings if w not in known]
-    return [*results[FULL].warnings, *others]
+def _notices(results: Mapping[str, Results]) -> list[Notice]:
+    shared = results[FULL].notices
+    others = ((name, notice) for name, scored in results.items() for notice in scored.notices if notice not in shared)
+    return shared + [notice.about(f"In the arm {name}") for name, notice in others if notice.code != "placebo"]

@@ -1,10 +1,21 @@
 """What an ablation found."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from rich.console import RenderableType
+
+from memtrader.analysis.ablation.views import LABELS, ablation_view
 from memtrader.backtest.metrics import Metrics
+from memtrader.backtest.plots import equity_figure
+from memtrader.journal.run import Run
+from memtrader.results import Result
 from memtrader.stats.bootstrap import Interval
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 @dataclass(frozen=True)
@@ -28,8 +39,8 @@ class Arm:
     planted: Planted | None
 
 
-@dataclass(frozen=True)
-class Ablation:
+@dataclass(frozen=True, repr=False)
+class Ablation(Result):
     path: str
     model: str
     tickers: list[str]
@@ -40,7 +51,15 @@ class Ablation:
     arms: list[Arm]
     """Full memory comes first."""
     buy_and_hold: Metrics
-    warnings: list[str]
+
+    def view(self) -> Iterator[RenderableType]:
+        return ablation_view(self)
+
+    def plot(self) -> "Figure":
+        """Each arm's equity and drawdown."""
+        return equity_figure(
+            {LABELS[a.name]: Run(Path(self.path, a.name)).results().growth("agent") for a in self.arms}
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": 1, **asdict(self)}

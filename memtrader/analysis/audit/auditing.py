@@ -1,42 +1,62 @@
-"""Checks a run for look-ahead: with any other future, the model must have been asked just what it was."""
+"""Checks a run for look-ahead: with any other future, its strategy must have asked and decided just what it did."""
 
 import logging
 import random
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import asdict, replace
-from datetime import date
+from datetime import date, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from memtrader.analysis.audit.recorded_models import UNEMBEDDED
+from memtrader.analysis.audit.recorded_models import UNEMBEDDED, RecordedModels
 from memtrader.analysis.audit.replay import Replay
 from memtrader.analysis.audit.result import Audit
 from memtrader.analysis.audit.scrambling import scrambled
 from memtrader.analysis.reporting import write_report
+from memtrader.config import AGENT, Config
+from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again, open_strategy
 from memtrader.engine.plan import Plan, make_plan
 from memtrader.engine.splice import lost_documents, splice
-from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError
-from memtrader.journal.database import Journal, Manifest
+from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError, StrategyError
+from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.records import Manifest
 from memtrader.llm.cache import Cache
 from memtrader.llm.providers import OWN_BACKEND
+from memtrader.llm.session import ModelSession
 from memtrader.market.dataset import History
 from memtrader.rules import Moment
+from memtrader.strategy.day import Strategy
+from memtrader.strategy.loading import source_digest
 
 SAMPLED_DAYS = 8
+UNREPEATABLE = (
+    "A strategy must decide alike each time that it is run: seed whatever is random, keep its state in day.state, and "
+    "build it with the same arguments."
+)
 log = logging.getLogger(__name__)
 
 
-def audit_run(path: str | Path, *, days: int = SAMPLED_DAYS, data: str | Path | None = None, seed: int = 0) -> Audit:
+def audit_run(
+    path: str | Path,
+    *,
+    days: int = SAMPLED_DAYS,
+    data: str | Path | None = None,
+    seed: int = 0,
+    strategy: GivenStrategy = None,
+) -> Audit:
     """Rebuild the run up to each of so many sampled `days`, with all that is later scrambled. No model is called."""
     if days < 1:
         raise ConfigError(f"An audit needs at least one day, not {days}.")
     folder = RunFolder(Path(path))
     with folder.journal() as journal, closing(Cache()) as cache, TemporaryDirectory() as prompts:
+        given = given_again(journal.manifest().config.run.strategy, strategy)
         try:
-            audit = _audit(folder, journal, cache, Path(prompts), days, data, seed)
-        except (DataError, ModelError, ConfigError) as error:
+            audit = _audit(folder, journal, cache, Path(prompts), days, data, seed, given)
+        except (DataError, ModelError, ConfigError, StrategyError) as error:
             moved = " If the dataset has moved, pass --data." if isinstance(error, DataError) else ""
             audit = Audit(passed=None, reason=f"{error}{moved}")
         last_day = audit.last_day or journal.last_day()
@@ -52,7 +72,14 @@ def audit_run(path: str | Path, *, days: int = SAMPLED_DAYS, data: str | Path | 
 
 
 def _audit(
-    folder: RunFolder, journal: Journal, cache: Cache, prompts: Path, count: int, data: str | Path | None, seed: int
+    folder: RunFolder,
+    journal: Journal,
+    cache: Cache,
+    prompts: Path,
+    count: int,
+    data: str | Path | None,
+    seed: int,
+    given: GivenStrategy,
 ) -> Audit:
     with journal.transaction():
         manifest, last = journal.manifest(), journal.last_day()
@@ -72,60 +99,82 @@ def _audit(
                 return Audit(
                     passed=None, reason=f"{len(lost)} document(s) of {ticker} are changed or gone in the dataset."
                 )
-        replay = Replay(journal, config, cache)
+        models = RecordedModels(journal, config, cache)
+        replay = Replay(journal, config, models, partial(_new_strategy, config, given))
+        checkpoint, digest = journal.checkpoint(), source_digest(_new_strategy(config, given, models))
+        is_edited = checkpoint.was_edited or bool(checkpoint.source and digest and checkpoint.source != digest)
         histories = {t: replay.as_it_was(_as_read(h, journal, scales[t])) for t, h in plan.histories.items()}
     plan = replace(plan, histories=histories)
-    if difference := replay.first_difference(plan, last):
-        doubts = [f"it was made by version {manifest.version}"] if manifest.version != version("memtrader") else []
-        doubts += ["the dataset's prices were rescaled since"] if set(scales.values()) != {1} else []
-        doubts += ["a hosted embedder's vectors are not cached"] if UNEMBEDDED in difference.rebuilt else []
-        reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubts[0]}." if doubts else ".")
-        return Audit(passed=None if doubts else False, reason=reason, last_day=last, difference=asdict(difference))
-    lived = sorted({day for ticker in histories for day in replay.days_of(ticker)})
+    instants = sorted({(decided.day, decided.made_at) for days in replay.decided.values() for decided in days})
+    if difference := replay.first_difference(plan, max(instant for _, instant in instants)):
+        doubts = {
+            "the strategy's class has been edited": is_edited,
+            f"it was made by version {manifest.version}": manifest.version != version("memtrader"),
+            "the dataset's prices were rescaled since": set(scales.values()) != {1},
+            "a hosted embedder's vectors are not cached": UNEMBEDDED in difference.rebuilt,
+        }
+        doubt = next((doubt for doubt, holds in doubts.items() if holds), "")
+        reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubt}." if doubt else ".")
+        reason += f" {UNREPEATABLE}" if config.run.strategy not in BUILT_IN and not doubt else ""
+        return Audit(passed=None if doubt else False, reason=reason, last_day=last, difference=asdict(difference))
+    lived = sorted({day for day, _ in instants})
     sampled = sorted([*random.Random(seed).sample(lived[:-1], min(count, len(lived)) - 1), last])
     for number, day in enumerate(sampled, start=1):
         log.info("%d/%d  Rebuilding up to %s with another future", number, len(sampled), day)
-        if difference := replay.first_difference(
-            _with_another_future(plan, replay, day, config.run.protocol.moment), day
-        ):
-            reason = f"What came after the decision of {day} changed the run before it."
-            return Audit(
-                passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
-            )
-    reason = (
-        f"On {len(sampled)} of its {len(lived)} days, memtrader built the same prompts and memories with another "
-        "future. The model's replies were taken from the journal, and the dataset's times on trust."
-    )
+        for now in (instant for of_day, instant in instants if of_day == day):
+            if difference := replay.first_difference(_with_another_future(plan, now, config.run.protocol.moment), now):
+                reason = f"What came after the decision of {day} changed the run before it."
+                return Audit(
+                    passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
+                )
+    return _passed(manifest, sampled, len(lived))
+
+
+def _new_strategy(config: Config, given: GivenStrategy, models: ModelSession) -> Strategy:
+    """Each rebuild needs one that has seen nothing."""
+    try:
+        unused = deepcopy(given)
+    except Exception as error:  # Whatever it holds may refuse to be copied, in any way.
+        raise ConfigError(f"The strategy cannot be copied for each rebuild ({error}). Pass its class.") from error
+    return open_strategy(config, models, unused)
+
+
+def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
+    config = manifest.config
+    is_agent = config.run.strategy == AGENT
+    same = "memtrader built the same prompts and memories" if is_agent else "the strategy gave the same signals"
+    trusted = "The model's replies were taken from the journal, and the dataset's times on trust."
+    trusted = trusted if manifest.has_model else "The dataset's times were taken on trust."
+    reason = f"On {len(sampled)} of its {days} days, {same} with another future. {trusted}"
     if config.run.memory_from:
         reason += " The memory that it started from is another run's, and needs its own audit."
     checked = [
-        f"All {len(lived)} days can be rebuilt from the dataset and the recorded replies.",
-        f"Changing every price and document after a decision changes no prompt or memory up to it, on {len(sampled)} "
-        "sampled day(s).",
+        f"All {days} days can be rebuilt from the dataset{' and the recorded replies' if manifest.has_model else ''}.",
+        f"Changing every price and document after a decision changes no {'prompt' if is_agent else 'signal, request'} "
+        f"or memory up to it, on {len(sampled)} sampled day(s).",
     ]
-    return Audit(passed=True, reason=reason, last_day=last, days=sampled, checked=checked, cannot_see=_unseen(manifest))
-
-
-def _unseen(manifest: Manifest) -> list[str]:
-    unseen = [
-        "Whether the dataset's times, zones and calendars are true, or a text was revised after its time.",
-        "What the model knew or looked up by itself: its training data, a tool, or the web.",
-        "Whether the tickers, the window or the settings were chosen with hindsight.",
-    ]
-    if manifest.config.llm.model.startswith(f"{OWN_BACKEND}:"):
-        unseen.insert(0, "What your Python backend read besides its prompt, such as a file of later prices.")
-    return unseen
+    unseen = {
+        "What your strategy read by itself, such as a file of later prices.": config.run.strategy not in BUILT_IN,
+        "What your Python backend read besides its prompt, such as a file of later prices.": (
+            config.llm.model.startswith(f"{OWN_BACKEND}:")
+        ),
+        "Whether the dataset's times, zones and calendars are true, or a text was revised after its time.": True,
+        "What the model knew or looked up by itself: its training data, a tool, or the web.": manifest.has_model,
+        "Whether the tickers, the window or the settings were chosen with hindsight.": True,
+    }
+    cannot_see = [point for point, applies in unseen.items() if applies]
+    return Audit(passed=True, reason=reason, last_day=sampled[-1], days=sampled, checked=checked, cannot_see=cannot_see)
 
 
 def _as_read(history: History, journal: Journal, scale: float) -> History:
     """With the journal's own prices where it has them, since a vendor's later ones differ in the last digits."""
-    pairs = {bar.day: (bar, scale) for bar in history.bars} | {
-        pair[0].day: pair for pair in journal.bars(history.ticker)
-    }
-    return replace(history, bars=[replace(b, open=b.open and b.open * s, close=b.close * s) for b, s in pairs.values()])
+    bars = {bar.day: bar.scaled(scale) for bar in history.bars}
+    for stored, stored_scale in journal.bars(history.ticker):
+        then = stored.scaled(stored_scale)
+        bars[then.day] = replace(bars.get(then.day, then), open=then.open, close=then.close)
+    return replace(history, bars=list(bars.values()))
 
 
-def _with_another_future(plan: Plan, replay: Replay, day: date, moment: Moment) -> Plan:
-    times = {ticker: replay.made_at(ticker, day) for ticker in plan.histories}
-    others = {ticker: scrambled(plan.histories[ticker], now, moment) for ticker, now in times.items() if now}
-    return replace(plan, histories=plan.histories | others)
+def _with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
+    histories = {ticker: scrambled(history, now, moment) for ticker, history in plan.histories.items()}
+    return replace(plan, histories=histories, benchmark=plan.benchmark and scrambled(plan.benchmark, now, moment))

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from memtrader.config import Config
 from memtrader.errors import ModelError
@@ -16,7 +16,7 @@ from memtrader.llm.embeddings import Embedder, Vector
 from memtrader.llm.encoders import open_encoder
 from memtrader.llm.providers import is_served
 from memtrader.llm.session import ModelSession
-from memtrader.memory.layers import Layer
+from memtrader.memory.layers import Layer, Memory
 from memtrader.prompts import Message, as_text
 
 INTAKE = ("sentiment", "summary")
@@ -29,13 +29,13 @@ class Difference:
     ticker: str | None
     date: str
     what: str
-    """`prompt`, `prior`, `memories`, `decision`, or `request` for one to a model that the journal lacks."""
+    """`prompt`, `prior`, `memories`, `decision`, `signal`, or `request` for one to a model that the journal lacks."""
     journal: str | None
     rebuilt: str
 
 
-class UnaskedError(Exception):
-    """Its argument is what the model would have read."""
+class UnaskedError(BaseException):
+    """Its argument is what the model would have read. It is no Exception, so that no strategy catches it."""
 
 
 class Replies:
@@ -45,9 +45,7 @@ class Replies:
         self._scoring: set[bool] = set()
         self._labeller = journal.manifest().models.get("sentiment")
         self.notes: set[str] = set()
-        for day, ticker, purpose, request, written in journal.rows(
-            "SELECT date, ticker, purpose, request, reply FROM exchanges"
-        ):
+        for day, ticker, purpose, request, written in journal.exchanges():
             reply = Reply(**json.loads(written))
             self._by_day[day][request] = (ticker, reply)
             self.notes.update(reply.notes)
@@ -96,8 +94,7 @@ class _ScoringJournal(_Journal):
 class Vectors(Embedder):
     """The journal has each document's vector, bit for bit. Only a quiet day needs the embedder or its cache."""
 
-    def __init__(self, journal: Journal, config: Config, cache: Cache) -> None:
-        memories = (memory for ticker in config.run.tickers for memory in journal.memories(ticker))
+    def __init__(self, memories: Sequence[Memory], config: Config, cache: Cache) -> None:
         self._known = {memory.text: memory.vector for memory in memories if memory.layer is not Layer.REFLECTION}
         encoder = open_encoder(config.embeddings, config.llm)
         offline = Channel("embeddings", offline=True) if is_served(config.embeddings.model) else None
@@ -126,9 +123,12 @@ class NoCache(Cache):
 
 
 class RecordedModels(ModelSession):
+    is_stand_in = True
+
     def __init__(self, journal: Journal, config: Config, cache: Cache) -> None:
         self.replies = Replies(journal)
-        self._vectors = Vectors(journal, config, cache)
+        memories = [memory for ticker in config.run.tickers for memory in journal.memories(ticker)]
+        self._vectors = partial(Vectors, memories, config, cache)
         super().__init__(config.without_caps().models(), cache=NoCache(), said=self.replies.notes, will_call=False)
 
     def backend(self, job: str = "decisions") -> Backend:
@@ -136,7 +136,7 @@ class RecordedModels(ModelSession):
 
     @cached_property
     def embedder(self) -> Embedder:
-        return self._vectors
+        return self._vectors()
 
 
 def first_unlike(then: str, now: str) -> tuple[str | None, str]:

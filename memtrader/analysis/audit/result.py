@@ -10,12 +10,13 @@ from rich.text import Text
 
 from memtrader.files import replace_file
 from memtrader.journal.folder import RunFolder
+from memtrader.results import Viewable
 from memtrader.terminal import printable
 
 FILE_NAME = "audit.json"
 
 
-class Audit(BaseModel):
+class Audit(Viewable, BaseModel):
     format: Literal[1] = 1
     passed: bool | None
     """None where it could not be run."""
@@ -35,6 +36,20 @@ class Audit(BaseModel):
             self.passed
         ]
 
+    def view(self) -> Iterator[RenderableType]:
+        yield Text(self.headline, style="bold" if self.passed else "bold red")
+        yield printable(self.reason)
+        if found := self.difference:
+            yield printable(f"The first difference is in the {found['what']} of {found['ticker']} on {found['date']}.")
+            yield printable(f"  In the journal: {found['journal'] or '(nothing)'}")
+            yield printable(f"  Rebuilt:        {found['rebuilt'] or '(nothing)'}")
+        if self.days:
+            yield f"Days sampled: {', '.join(map(str, self.days))}."
+        for heading, listed in (("It checked:", self.checked), ("It cannot see:", self.cannot_see)):
+            if listed:
+                yield printable(heading)
+                yield from (printable(f"- {point}") for point in listed)
+
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
@@ -49,18 +64,3 @@ class Audit(BaseModel):
             return None
         except (OSError, ValidationError):
             return cls(passed=None, reason=f"Its {FILE_NAME} cannot be read. Audit it again.")
-
-
-def audit_view(audit: Audit) -> Iterator[RenderableType]:
-    yield Text(audit.headline, style="bold" if audit.passed else "bold red")
-    yield printable(audit.reason)
-    if found := audit.difference:
-        yield printable(f"The first difference is in the {found['what']} of {found['ticker']} on {found['date']}.")
-        yield printable(f"  In the journal: {found['journal'] or '(nothing)'}")
-        yield printable(f"  Rebuilt:        {found['rebuilt'] or '(nothing)'}")
-    if audit.days:
-        yield f"Days sampled: {', '.join(map(str, audit.days))}."
-    for heading, listed in (("It checked:", audit.checked), ("It cannot see:", audit.cannot_see)):
-        if listed:
-            yield printable(heading)
-            yield from (printable(f"- {point}") for point in listed)

@@ -18,7 +18,8 @@ def scrambled(history: History, now: datetime, moment: Moment) -> History:
 
     def other(bar: Bar) -> Bar:
         opening, close = (1 + rng.choice((-1, 1)) * rng.uniform(low, low + 0.1) for low in (0.03, 0.2))
-        return Bar(bar.day, bar.open and bar.open * opening, bar.close * close)
+        moved = replace(bar.scaled(close), volume=bar.volume and bar.volume * opening)
+        return replace(moved, open=bar.open and bar.open * opening)
 
     def is_later(published: date | datetime) -> bool:
         if isinstance(published, datetime):

@@ -1,27 +1,37 @@
 """Sets runs side by side: their results, what was set differently, and the days on which they disagree."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich.console import RenderableType
+
+from memtrader.analysis.comparison.views import comparison_view
+from memtrader.backtest.plots import equity_figure
+from memtrader.config import AGENT
 from memtrader.errors import ConfigError
 from memtrader.journal import decisions as logged
-from memtrader.journal.database import Manifest
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.records import Manifest
 from memtrader.journal.run import Run
 from memtrader.llm.cache import content_key
 from memtrader.llm.config import difference
+from memtrader.results import Result, notices
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
     from memtrader.backtest.results import Results
 
 INTAKE_SETTINGS = ("sentiment", "summarize", "max_news", "long_tokens", "chunk_tokens")
 INTAKE_TEMPLATES = ("sentiment.j2", "summary.j2")
 
 
-@dataclass(frozen=True)
-class RunComparison:
+@dataclass(frozen=True, repr=False)
+class RunComparison(Result):
     """Each list has an entry for each run, in their order."""
 
     runs: list[str]
@@ -29,22 +39,39 @@ class RunComparison:
     differences: dict[str, list[Any]]
     shared_decisions: int
     disagreements: list[dict[str, Any]]
-    warnings: list[str]
+
+    def view(self, most_days: int = 20) -> Iterator[RenderableType]:
+        return comparison_view(self, most_days)
+
+    def plot(self) -> "Figure":
+        """Each run's equity and drawdown, with buying and holding the first one's tickers."""
+        growths = {run: results.growth("agent") for run, results in zip(self.runs, self.results, strict=True)}
+        return equity_figure(growths | {"Buy and hold": self.results[0].growth("buy_and_hold")})
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
-        return vars(self) | {"results": [results.to_dict() for results in self.results]}
+        return vars(self) | {
+            "notices": list(map(vars, self.notices)),
+            "results": [results.to_dict() for results in self.results],
+        }
 
 
-def compare(runs: Sequence[Run]) -> RunComparison:
+def compare_runs(*runs: Run | str | Path) -> RunComparison:
+    return _compare([run if isinstance(run, Run) else Run(run) for run in runs])
+
+
+def _compare(runs: Sequence[Run]) -> RunComparison:
     if len(runs) < 2:
         raise ConfigError("A comparison needs at least two runs.")
     results, manifests, seen = [run.results() for run in runs], [], []
     for run in runs:
         with RunFolder(run.path).journal() as journal:
             manifests.append(journal.manifest())
-            read = journal.rows("SELECT date, ticker, group_concat(fingerprint) FROM documents GROUP BY 1, 2")
-            seen.append({(day, ticker): sorted(documents.split(",")) for day, ticker, documents in read})
+            read = defaultdict(set)
+            for ticker in run.config.run.tickers:
+                for fingerprint, day in journal.arrivals(ticker).items():
+                    read[day, ticker].add(fingerprint)
+            seen.append(read)
     decided = [{(line["date"], line["ticker"]): line for line in run.decisions()} for run in runs]
     shared = [key for key in decided[0] if all(key in lines for lines in decided)]
     every = ([lines[key] for lines in decided] for key in shared)
@@ -61,8 +88,11 @@ def compare(runs: Sequence[Run]) -> RunComparison:
     other = [key for key in shared if key not in firsts and _differ([each.get(key) for each in seen])]
     if other and "run.protocol" not in differences:
         warnings.append(f"The runs were given different documents on {len(other)} shared day(s), first {other[0][0]}.")
-    warnings += [f"{run.path}: {warning}" for run, each in zip(runs, results, strict=True) for warning in each.warnings]
-    return RunComparison([str(run.path) for run in runs], results, differences, len(shared), disagreements, warnings)
+    found = notices("unlike", warnings)
+    found += [notice.about(run.path) for run, scored in zip(runs, results, strict=True) for notice in scored.notices]
+    return RunComparison(
+        [str(run.path) for run in runs], results, differences, len(shared), disagreements, notices=found
+    )
 
 
 def _disagreement(lines: Sequence[logged.DecisionRecord]) -> dict[str, Any]:
@@ -86,12 +116,13 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
 
 
 def _unlike(manifests: Sequence[Manifest], results: Sequence["Results"]) -> Iterator[str]:
-    if _differ(modes := [str(manifest.config.agent.mode) for manifest in manifests]):
+    agents = [manifest for manifest in manifests if manifest.config.run.strategy == AGENT]
+    if _differ(modes := [str(manifest.config.agent.mode) for manifest in agents]):
         yield (
             f"The runs decide in different modes ({', '.join(modes)}). Calibration removes a model's standing lean and "
             "picks the citations, so a gap between them may come from the mode alone."
         )
-    if causes := list(dict.fromkeys(cause for pair in pairwise(manifests) for cause in _intake_differences(*pair))):
+    if causes := list(dict.fromkeys(cause for pair in pairwise(agents) for cause in _intake_differences(*pair))):
         yield (
             f"The runs' intake differs ({', '.join(causes)}), so their agents remembered different summaries, labels "
             "or news. To compare models on the same memories, give them one intake.model and the same [intake]."

@@ -23,6 +23,7 @@ from memtrader.llm.backend import Backend
 from memtrader.llm.meter import Usage
 from memtrader.llm.session import OnProgress
 from memtrader.memory.layers import Memory
+from memtrader.rules import FAILED
 from memtrader.stats.shares import Share
 from memtrader.text.classify import sentiments
 
@@ -127,7 +128,7 @@ class _Day:
     def trials(self, line: logged.DecisionRecord) -> Iterator[_Test]:
         briefing, prior = self.run.briefing(line)
         (before,) = self.run.read([briefing], prior)
-        if before.action == logged.FAILED:
+        if before.action == FAILED:
             return
         for kind in Kind:
             other = self._transformed(kind, briefing, _leading_news(line["recalled"]))
@@ -195,7 +196,7 @@ def _score(trials: Sequence[_Test]) -> Score:
         consistency=Share.of([action == expected for action, expected in tested]) if tested else None,
         unchanged=unchanged,
         held=len(trials) - len(tested) - unchanged,
-        failed=sum(action == logged.FAILED for action, _ in tested),
+        failed=sum(action == FAILED for action, _ in tested),
         mean_shift=fmean(shifts) if shifts else None,
     )
 

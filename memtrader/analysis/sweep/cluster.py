@@ -16,6 +16,7 @@ from memtrader.errors import ConfigError, MemtraderError
 from memtrader.journal.folder import RunFolder
 from memtrader.llm.extras import require
 from memtrader.market.layout import SETTINGS_FILE, Layout
+from memtrader.strategy.loading import class_name, file_of
 
 CONNECT_SECONDS = 20
 
@@ -68,7 +69,12 @@ def work(wanted_version: str, config_json: str, parcel: bytes) -> tuple[str | No
         here = Path(scratch)
         zipfile.ZipFile(io.BytesIO(parcel)).extractall(here)
         config = Config.model_validate_json(config_json)
-        moved = {"run.data": here / "data", "prompts.folder": config.prompts.folder and here / "prompts"}
+        moved: dict[str, object] = {
+            "run.data": here / "data",
+            "prompts.folder": config.prompts.folder and here / "prompts",
+        }
+        if file := file_of(strategy := config.run.strategy):
+            moved["run.strategy"] = f"{here / 'strategy' / file.name}:{class_name(strategy)}"
         problem = Processes().run(config.with_settings(moved), here / "run")
         return problem, _packed(_all_in(here / "run", "")) if (here / "run").exists() else None
 
@@ -80,6 +86,8 @@ def _files(config: Config, folder: Path) -> dict[str, Path]:
     paths = [path for ticker in priced for path in layout.price_files.get(ticker, [])]
     paths += [path for ticker in tickers for path in layout.document_files.get(ticker, [])]
     files = {f"data/{path.relative_to(data).as_posix()}": path for path in (*paths, *data.glob(SETTINGS_FILE))}
+    if file := file_of(config.run.strategy):
+        files[f"strategy/{file.name}"] = file
     prompts = config.prompts.folder.glob("*.j2") if config.prompts.folder else ()
     return files | {f"prompts/{path.name}": path for path in prompts} | _all_in(folder, "run/")
 
@@ -107,7 +115,7 @@ def _put_in_place(parcel: bytes, folder: Path, config: Config) -> None:
         zipfile.ZipFile(io.BytesIO(parcel)).extractall(arrived.path)
         with arrived.writing() as journal, journal.transaction():
             manifest = journal.manifest()
-            stored = manifest.config.with_settings({"run.data": config.run.data})
+            stored = manifest.config.with_settings({"run.data": config.run.data, "run.strategy": config.run.strategy})
             journal.set_manifest(manifest.model_copy(update={"config": stored}))
         arrived.save_config(stored)
         if folder.exists():

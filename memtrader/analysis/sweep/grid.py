@@ -12,11 +12,13 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from memtrader.config import PATH_KEYS, Config, flatten
+from memtrader.config import AGENT, PATH_KEYS, Config, flatten
 from memtrader.config.changes import MAY_CHANGE
+from memtrader.config.strategies import check_name
 from memtrader.errors import ConfigError, DataError, RunFolderError
 from memtrader.journal.folder import RunFolder
 from memtrader.settings import Section, explain
+from memtrader.strategy.loading import class_name, file_of, located
 from memtrader.tables.files import read_toml
 
 
@@ -28,6 +30,7 @@ class Window(Section):
 class Grid(Section):
     config: Path | None = None
     data: Path | None = None
+    strategies: list[str] = Field(default_factory=list)
     models: list[str | dict[str, Any]] = Field(default_factory=list)
     tickers: list[str | list[str]] = Field(default_factory=list)
     windows: list[Window] = Field(default_factory=list)
@@ -62,6 +65,8 @@ class Trial:
             for key, value in self.config.settings().items()
             if value != usual.get(key) and (key not in MAY_CHANGE or key.startswith("run."))
         } | {key: self.config.settings()[key] for key in self.varied}
+        if file := file_of(self.config.run.strategy):  # Edited code is another trial.
+            own["source"] = hashlib.sha256(file.read_bytes()).hexdigest()
         digest = hashlib.sha256(json.dumps([self.variant.partition(", ")[0], own], sort_keys=True).encode()).hexdigest()
         model = re.split("[:/]", self.variant.partition(", ")[0])[-1]
         return re.sub(r"[^\w.+]+", "-", f"{model[:30]}-{self.tickers[:20]}-{digest[:8]}").strip("-.")
@@ -98,7 +103,7 @@ def _as_found(trial: Trial, runs: Path) -> Trial:
 
 def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
     base = Config.load(folder / grid.config) if grid.config else Config()
-    varied = dict(flatten(grid.vary))
+    varied = ({"run.strategy": grid.strategies} if grid.strategies else {}) | dict(flatten(grid.vary))
     if odd := [key for key, values in varied.items() if not isinstance(values, list) or not values]:
         raise ConfigError(f"vary.{odd[0]} should be a list of the values to try.")
     if own := [key for key in varied if key in ("run.tickers", "run.start", "run.end", "llm.model", "llm.repeat")]:
@@ -117,8 +122,15 @@ def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
         config = config.with_settings({k: Path(v).resolve() for k in PATH_KEYS if (v := config.settings()[k])})
         if not config.run.tickers or not config.run.data:
             raise ConfigError("A grid needs tickers and data.")
+        check_name(config.run.strategy)
+        config = config.with_settings({"run.strategy": (strategy := located(config.run.strategy, folder.resolve()))})
+        if (file := file_of(strategy)) and not file.is_file():
+            raise ConfigError(f"The strategy's file {file} does not exist.")
+        choice.pop("run.strategy", None)
+        names = [] if strategy == AGENT else [class_name(strategy)]
+        names += [str(name or config.llm.model)] if strategy == AGENT or grid.models else []
         labels = (
             f"{key}={value if isinstance(value, str) else json.dumps(value, default=str)}"
             for key, value in choice.items()
         )
-        yield Trial(", ".join([str(name or config.llm.model), *labels]), config, limits)
+        yield Trial(", ".join([*names, *labels]), config, limits)

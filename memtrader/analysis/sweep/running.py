@@ -48,9 +48,10 @@ def run_sweep(
         return summarize(trials, problems, folder)
 
 
-def runs_left(grid: Path, out: Path | None) -> list[str]:
+def sweep_runs_left(grid: str | Path, *, out: str | Path | None = None) -> list[str]:
+    """Describes each run that `run_sweep` would start or resume."""
     runs = _folder(grid, out) / RUNS
-    trials = (trial for trial in read_grid(grid, runs) if not is_finished(runs / trial.name))
+    trials = (trial for trial in read_grid(Path(grid), runs) if not is_finished(runs / trial.name))
     return [f"{t.name}: {t.variant}, {t.tickers}, {t.window}, repeat {t.config.llm.repeat}" for t in trials]
 
 

@@ -6,20 +6,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from statistics import fmean, stdev, variance
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from rich.console import RenderableType
 
 from memtrader.analysis.sweep.grid import Trial
 from memtrader.analysis.sweep.process import is_finished
+from memtrader.analysis.sweep.views import sweep_view
+from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.results import Results
 from memtrader.backtest.statistics_views import memorisation
 from memtrader.backtest.views import FICTIONAL
 from memtrader.files import replace_file
-from memtrader.journal.caveats import is_routine
+from memtrader.journal.caveats import ROUTINE
 from memtrader.journal.run import Run
 from memtrader.report.safe_csv import write_csv
+from memtrader.results import Notice, Result, notices
 from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe, yearly_gap
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 RUNS = "runs"
 HELD = "buy_and_hold"
@@ -78,15 +85,22 @@ class PairedDifference:
     gap: Interval | None
 
 
-@dataclass(frozen=True)
-class Sweep:
+@dataclass(frozen=True, repr=False)
+class Sweep(Result):
     path: str
     trials: int
     """Every run in the folder, also those that the grid no longer lists."""
     runs: list[RunSummary]
     table: list[VariantSummary]
     differences: list[PairedDifference]
-    warnings: list[str]
+
+    def view(self) -> Iterator[RenderableType]:
+        return sweep_view(self)
+
+    def plot(self) -> "Figure":
+        """Each finished run's equity and drawdown."""
+        runs = {f"{r.variant} ({r.name[-8:]})": Run(Path(self.path, RUNS, r.name)) for r in self.runs if not r.error}
+        return equity_figure({name: run.results().growth("agent") for name, run in runs.items()})
 
     @property
     def best(self) -> RunSummary | None:
@@ -111,7 +125,7 @@ def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folde
     runs = [_outcome(t, by_name.get(t.name), problems.get(t.name), deflated.get(t.name)) for t in trials]
     usable = {run.name for run in runs if not run.error}
     scored = [(trial, results) for trial, results in scored if trial.name in usable]
-    sweep = Sweep(str(folder), count, runs, list(_cells(runs, by_name)), _differences(scored), _warnings(scored))
+    sweep = Sweep(str(folder), count, runs, list(_cells(runs, by_name)), _differences(scored), notices=_notices(scored))
     blank = dict.fromkeys(field.name for field in fields(Interval))
     gaps = [
         {"variant": d.variant, "against": d.against, **(asdict(d.gap) if d.gap else blank)} for d in sweep.differences
@@ -190,23 +204,22 @@ def _deflated(finished: Mapping[str, Results], trials: int) -> dict[str, float]:
     return found
 
 
-def _warnings(scored: Scored) -> list[str]:
-    found = [FICTIONAL] if any(results.fictional for _, results in scored) else []
+def _notices(scored: Scored) -> list[Notice]:
+    found = [Notice("fictional", FICTIONAL)] if any(results.fictional for _, results in scored) else []
     repeats: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for trial, results in scored:
         repeats[trial.variant, trial.tickers, trial.window].append(results.metrics["agent"].cumulative_return)
         if results.statistics.memorisation != "after":
-            found += [f"{trial.variant}: {words}" for words in memorisation(results)]
-        found += [f"{trial.variant}: {warning}" for warning in results.warnings if "degenerate" in warning]
+            found += [notice.about(trial.variant) for notice in notices("memorisation", memorisation(results))]
+        found += [notice.about(trial.variant) for notice in results.notices if notice.code == "degenerate"]
     for variant in dict.fromkeys(key[0] for key in repeats):
-        own = [returns for key, returns in repeats.items() if key[0] == variant and len(returns) > 1]
-        if own and all(len(set(returns)) == 1 for returns in own):
-            found.append(
-                f"{variant}: its repeats came out the same, so their spread says nothing. Only a model that samples "
-                "its decisions varies: see llm.temperature and agent.mode."
+        groups = [returns for key, returns in repeats.items() if key[0] == variant and len(returns) > 1]
+        if groups and all(len(set(returns)) == 1 for returns in groups):
+            alike = (
+                "its repeats came out the same, so their spread says nothing. Only a model that samples its decisions "
+                "varies: see llm.temperature and agent.mode."
             )
-    if others := sum(
-        any(not is_routine(w) and "degenerate" not in w for w in results.warnings) for _, results in scored
-    ):
-        found.append(f"{others} run(s) have warnings of their own, in their reports.")
+            found.append(Notice("sampling", alike).about(variant))
+    if others := sum(any(n.code not in (*ROUTINE, "degenerate") for n in results.notices) for _, results in scored):
+        found.append(Notice("others", f"{others} run(s) have warnings of their own, in their reports."))
     return list(dict.fromkeys(found))

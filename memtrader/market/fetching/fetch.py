@@ -14,8 +14,9 @@ from memtrader.market.documents import Entry
 from memtrader.market.editing import RETIMED, Changes, Edit, editing
 from memtrader.market.exchanges import NEW_YORK, may_be_american, ticker_in
 from memtrader.market.fetching import ledger, sec, yahoo
+from memtrader.market.fetching.finnhub import Finnhub
 from memtrader.market.fetching.ledger import Ledger
-from memtrader.market.fetching.news import Archive, Finnhub, open_archive
+from memtrader.market.fetching.news import Archive, open_archive
 from memtrader.market.flaws import Flaws
 from memtrader.market.prices import Quote
 from memtrader.market.reading.source import Source

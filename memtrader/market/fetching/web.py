@@ -9,6 +9,7 @@ import httpx
 
 from memtrader.errors import FetchError
 from memtrader.keys import without_keys
+from memtrader.tables.cells import Record
 
 T = TypeVar("T")
 ATTEMPTS = 5
@@ -82,3 +83,9 @@ class Service:
 
 def pause(seconds: float) -> None:
     time.sleep(seconds)
+
+
+def list_of_news(service: str, items: Any) -> list[Record]:
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise FetchError(f"{service} answered with something other than a list of news.")
+    return items

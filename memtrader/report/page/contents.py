@@ -11,15 +11,16 @@ from typing import Any
 from memtrader.agent.decision import REASON_KEY
 from memtrader.backtest.sleeve import Sleeve
 from memtrader.journal import decisions as logged
-from memtrader.journal.database import Journal, Manifest
+from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.memory_history import MemoryRecord, memory_history
+from memtrader.journal.records import Manifest
 from memtrader.terminal import printable
 
 # For the whole run: about twice what five tickers make in a year.
 MOST_DETAILED_DAYS = 2_500
 MOST_MEMORIES = 25_000
-OF_THE_DECISION = "purpose IN ('decision', 'decision repair', 'action', 'action repair', 'reason', 'reason repair')"
+OF_THE_DECISION = "replace(purpose, ' repair', '') IN ('decision', 'action', 'reason', 'ask')"
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def _day(day: DecisionRecord) -> DecisionRecord:
         "reason": printable(day["decision"][REASON_KEY] if day["decision"] else day["problem"]),
         "cited": logged.cited(day),
         "position": day["position"],
+        **day["signal"],
         "probabilities": chances and dict(zip(chances, rounded(chances.values()), strict=True)),
         "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in ("return", "gap")},
     }

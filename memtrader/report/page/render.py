@@ -9,8 +9,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from memtrader.backtest.results import Results
-from memtrader.backtest.views import strategy_name
-from memtrader.journal.caveats import UNFINISHED, caveats, is_routine
+from memtrader.config import AGENT
+from memtrader.journal.caveats import ROUTINE, caveats
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.frames import equity_frame
 from memtrader.journal.run import Run
@@ -40,12 +40,13 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         manifest, spending = journal.manifest(), journal.spending()
         config = manifest.config
         tickers = {ticker: contents(journal, manifest, ticker, sleeves.get(ticker)) for ticker in config.run.tickers}
-        warnings = results.warnings if results else caveats(journal, manifest, list(tickers))
+        notices = results.notices if results else caveats(journal, manifest, list(tickers))
     equity = equity_frame(results) if results else pd.DataFrame()
-    names = {name: strategy_name(name, results.benchmark) for name in results.sleeves} if results else {}
+    names = {name: results.name_of(name) for name in results.sleeves} if results else {}
     scored = [day for each in tickers.values() for day in each.days if not day["warmup"]]
     data = {
         "run": printable(str(run.path)),
+        "is_agent": config.run.strategy == AGENT,
         "horizon": config.agent.horizon,
         "protocol": config.run.protocol.value,
         "calibrated": config.agent.mode == "calibrated",
@@ -57,11 +58,13 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         name=run.path.resolve().name,
         manifest=manifest,
         config=config,
-        unfinished=next((warning for warning in warnings if warning.startswith(UNFINISHED)), None),
+        unfinished=next((notice.message for notice in notices if notice.code == "unfinished"), None),
         results=results,
         verdict=verdict(results, scored) if results else [],
-        warnings=[warning for warning in warnings if not is_routine(warning) and not warning.startswith(UNFINISHED)],
-        routine=list(filter(is_routine, warnings)),
+        warnings=[notice.message for notice in notices if notice.code not in (*ROUTINE, "unfinished")],
+        routine=[notice.message for notice in notices if notice.code in ROUTINE],
+        strategy=None if config.run.strategy == AGENT else run.strategy,
+        has_memories=config.run.strategy == AGENT or any(ticker.all_memories for ticker in tickers.values()),
         findings=Markup(findings),
         DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
         names=names,
@@ -89,9 +92,9 @@ def _monthly_returns(equity: pd.DataFrame, names: Iterable[str]) -> dict[str, di
 def _documents(ticker: TickerContents) -> Mapping[str, Counter[str]]:
     months: dict[str, Counter[str]] = {}
     for day in ticker.days:
-        tally = day["intake"]
-        kept = tally["arrived"] - tally["duplicates"] - tally["over_cap"] - tally["empty"]
-        months.setdefault(day["date"][:7], Counter()).update(tally, remembered=kept)
+        counts: Counter[str] = Counter(day["intake"])
+        kept = counts["arrived"] - counts["duplicates"] - counts["over_cap"] - counts["empty"]
+        months.setdefault(day["date"][:7], Counter()).update(counts, remembered=kept)
     return months
 
 

@@ -5,6 +5,7 @@ const REQUESTS = {
   decision: "The decision's request",
   action: "The request that scored the actions",
   reason: "The request for the reason",
+  ask: "The strategy's request",
 };
 
 async function dayPanel(ticker, date) {
@@ -18,7 +19,7 @@ async function dayPanel(ticker, date) {
   const detail = details[date];
   return [
     panelHeader([`${ticker}, ${date} `, actionMark(day.action)], ...neighbours),
-    day.warmup && el("p.banner", "A warm-up day: the agent learned from it, but it was neither traded nor scored."),
+    day.warmup && el("p.banner", "A warm-up day: it was decided, but neither traded nor scored."),
     ...decisionPart(ticker, day),
     ...outcomePart(ticker, day, memories),
     ...(detail
@@ -38,7 +39,10 @@ function decisionPart(ticker, day) {
     el(
       "p.quiet",
       chances.length > 0 && "The model's usual lean is taken out of these, so an ordinary day gives a third each. ",
-      `Decided at ${utc(day.made_at)}, while ${POSITIONS[day.position]}. Its prompt told it to be risk-${day.stance}. `,
+      `Decided at ${utc(day.made_at)}, while ${POSITIONS[day.position]}. `,
+      day.stance && `Its prompt told it to be risk-${day.stance}. `,
+      day.conviction !== undefined && `Its conviction was ${Math.round(100 * day.conviction)}%. `,
+      day.weight !== undefined && `It asked for a weight of ${+(100 * day.weight).toFixed(1)}%. `,
       day.recorded_at && `Really made at ${utc(day.recorded_at)}, before its day had a bar. `,
     ),
   ];
@@ -76,6 +80,7 @@ function outcomePart(ticker, day, memories) {
 }
 
 function recalledPart(ticker, day, detail, memories) {
+  if (!RUN.is_agent && !detail.recalled.length) return [];
   const isCited = (recalled) => day.cited.includes(recalled.id);
   const row = (recalled) => {
     const memory = memories.get(recalled.id);
@@ -100,7 +105,7 @@ function recalledPart(ticker, day, detail, memories) {
     el("h3", "Memories recalled"),
     el("p.quiet", citedFirst.length ? [day.cited.length ? "The cited ones first, then by score." : "By score. None was cited.", how] : "None."),
     el("ul.rows.recalled", citedFirst.map(row)),
-    citedFirst.length > 0 && el(
+    citedFirst.length > 0 && RUN.is_agent && el(
       "p.quiet",
       "A score is the weighted sum of three parts, each up to 1. Relevance is the likeness to the nearest of today's ",
       "documents, so those have 1 themselves. The leading ones have a reserved place, whatever their score.",
@@ -112,11 +117,11 @@ function documentsPart(ticker, { documents }) {
   const row = ({ published_at: published, kind, title, fate, memory }) => el("li", el(
     memory ? "a.row" : "div.row",
     memory ? { href: memoryLink(ticker, memory) } : {},
-    el("span.about", el("span.tag", memory ? fate : `dropped: ${spaced(fate)}`), `${spaced(kind)} · published ${utc(published)}`),
+    el("span.about", el("span.tag", memory || !RUN.is_agent ? fate : `dropped: ${spaced(fate)}`), `${spaced(kind)} · published ${utc(published)}`),
     el("span", title),
   ));
   const dropped = documents.filter(({ memory }) => !memory).length;
-  const summary = el("summary", `${documents.length} arrived, ${dropped || "none"} dropped`);
+  const summary = el("summary", `${documents.length} arrived${RUN.is_agent ? `, ${dropped || "none"} dropped` : ""}`);
   return [el("h3", "The day's documents"), documents.length ? el("details.documents", summary, el("ul.rows", documents.map(row))) : el("p.quiet", "None.")];
 }
 
@@ -135,6 +140,7 @@ function requestsPart(ticker, day, detail) {
     );
   };
   const requests = detail.exchanges.map(request);
+  if (!requests.length) return [];
   requests[0].open = true;
   return [el("h3", "The exact prompt and reply"), ...requests, elsewhere("The day's other requests, such as those for summaries and labels, are in the journal.", "quiet", "show", ticker, day.date, "--json")];
 }

@@ -1,4 +1,4 @@
-"""One ticker's agent: it observes a day, is briefed, and acts on the answer."""
+"""The agent's work on one ticker in one day: it learns, remembers, recalls, and notes what it decided."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -19,8 +19,8 @@ from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer
 from memtrader.market.documents import Kind
 from memtrader.market.view import MarketView
-from memtrader.memory.bank import MemoryBank
 from memtrader.memory.layers import Layer, Memory
+from memtrader.strategy.day import Day
 from memtrader.text.calibration import Prior
 from memtrader.text.sentences import excerpt
 from memtrader.text.summarize import SUMMARY_TOKENS, finished_sentences
@@ -32,22 +32,19 @@ LAYER_OF = {
     Kind.CALL: Layer.MIDDLE,
     Kind.ANNUAL_REPORT: Layer.LONG,
 }
-RETURN_DAYS = (1, 5, 20)
 SITUATION_HEADLINES = 2
 SITUATION_DOCUMENTS = 3
 HEADLINE_CHARACTERS = 110
 
 
 class AgentState(BaseModel):
-    """All that an agent carries from one day to the next, apart from its memories."""
+    """All that the agent carries for a ticker from one day to the next, apart from its memories."""
 
-    position: int = 0
     holdings: list[Holding] = []
     pending: list[Pending] = []
     unreviewed: list[Outcome] = []
     """The outcomes that no extended reflection has covered yet."""
     prior: Prior | None = None
-    failures_in_a_row: int = 0
     placebo: Placebo | None = None
 
 
@@ -73,25 +70,24 @@ class Observation:
     """The id of the memory that each document became, by its fingerprint."""
 
 
-class Agent:
-    def __init__(self, services: AgentServices, market: MarketView, memory: MemoryBank, state: AgentState) -> None:
-        self._services = services
-        self.market = market
-        self.memory = memory
-        self.state = state
-        self._ticker, self._name = identity_in_prompts(services.config, market.ticker, market.name)
+def documents_of(market: MarketView, services: AgentServices) -> DocumentBatch:
+    """The day's documents for intake, without those too old to be remembered at all."""
+    config = services.config
+    arrivals = [a for a in market.new_documents() if services.memory.would_last(LAYER_OF[a.document.kind], a.age)]
+    hide = partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
+    return DocumentBatch(market.ticker, market.name, arrivals, hide)
 
-    def documents(self) -> DocumentBatch:
-        """The day's documents for intake, without those too old to be remembered at all."""
-        market = self.market
-        arrivals = [a for a in market.new_documents() if self.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-        config = self._services.config
-        hide = partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
-        return DocumentBatch(market.ticker, market.name, arrivals, hide)
+
+class Trader:
+    def __init__(self, services: AgentServices, day: Day, ticker: str) -> None:
+        self._services, self._today, self._position = services, day.date, day.account.positions[ticker]
+        self.market, self.memory = day.market(ticker), day.memory(ticker).bank
+        services.embedder.check_width(memory.vector for memory in self.memory.live[:1])
+        self.state = AgentState.model_validate(day.state.get(ticker, {}))
+        self._ticker, self._name = identity_in_prompts(services.config, ticker, self.market.name)
 
     def review(self) -> Review:
         """Begin the day by learning from the decisions that have settled."""
-        self.memory.advance(self.market.day_number)
         settled = [(outcome, self._reflect_on(outcome)) for outcome in self._settled_decisions()]
         return Review(settled, self._extended_reflection_request())
 
@@ -103,14 +99,14 @@ class Agent:
         made = self._remember(intake.items)
         today = sorted((pair for pair in made if pair[0].is_new), key=lambda pair: pair[0].rank)
 
-        returns = {days: change for days in RETURN_DAYS if (change := market.recent_return(days)) is not None}
+        returns = market.recent_returns()
         situation = self._situation([item for item, _ in today], returns)
         leading = tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
         queries = [memory.vector for _, memory in today] or self._services.embedder.embed([situation])
         reserved = [memory.id for _, memory in today[: self._services.config.leading_documents]]
         recalled = tuple(self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved))
 
-        briefing = Briefing(self._ticker, self._name, self._stance(), self.state.position, returns, recalled)
+        briefing = Briefing(self._ticker, self._name, self._stance(), self._position, returns, recalled)
         briefing = self._services.prompter.fit(briefing)
         dropped = len(recalled) - len(briefing.recalled)
         remembered = {item.fingerprint: memory.id for item, memory in made}
@@ -119,13 +115,11 @@ class Agent:
         )
 
     def act(self, observation: Observation, result: DecisionResult) -> None:
-        """Take the position that follows. A failed decision is never remembered."""
-        state, today, decision = self.state, self.market.today, result.answer.value
+        """Note the position that follows. A failed decision is never remembered."""
+        state, today, decision = self.state, self._today, result.answer.value
         state.prior = result.next_prior
-        position = self._services.rules.position_after(state.position, decision.action if decision else None)
-        state.holdings = [*state.holdings[-character.DAYS :], Holding(today, state.position, position)]
-        state.position = position
-        state.failures_in_a_row = 0 if decision else state.failures_in_a_row + 1
+        position = self._services.rules.position_after(self._position, decision.action if decision else None)
+        state.holdings = [*state.holdings[-character.DAYS :], Holding(today, self._position, position)]
         if decision:
             cited = tuple(decision.cited.values())
             seen = (observation.situation, observation.leading)
@@ -151,10 +145,12 @@ class Agent:
             self.memory.give_feedback(outcome.decision.cited, outcome.right)
         if self._services.config.extended_reflection_every:
             self.state.unreviewed.append(outcome)
-        lesson = " ".join(self._services.templates.text("reflection", **outcome.facts()).split())
+        templates = self._services.templates
+        text = " ".join(templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
         vector = situation_vector(self._services.embedder.embed(outcome.decision.leading))
-        return self.memory.remember(Layer.REFLECTION, "reflection", lesson, vector, outcome=outcome.change)
+        lesson = outcome.lesson() if templates.is_built_in("reflection") else None
+        return self.memory.remember(Layer.REFLECTION, "reflection", text, vector, outcome=outcome.change, lesson=lesson)
 
     def _extended_reflection_request(self) -> Generation | None:
         if not 0 < self._services.config.extended_reflection_every <= len(self.state.unreviewed):

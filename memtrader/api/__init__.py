@@ -1,0 +1,1 @@
+"""Every public function. The commands do nothing that these cannot."""

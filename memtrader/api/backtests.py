@@ -1,0 +1,114 @@
+"""Running strategies."""
+
+import logging
+from collections.abc import Iterable
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from memtrader.analysis.model_check import Checkup, checkup
+from memtrader.analysis.reporting import reported
+from memtrader.config import AGENT, Config, Settings, chosen_config, flatten, given
+from memtrader.config.strategies import GivenStrategy
+from memtrader.engine.estimate import Estimate, estimate
+from memtrader.engine.estimate_views import duration_in_words
+from memtrader.engine.fetching import with_fetched_data
+from memtrader.engine.progress import ProgressCallback
+from memtrader.engine.runner import Runner
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.run import Run
+from memtrader.llm.backend import Backend
+from memtrader.llm.usage_views import usage_in_words
+from memtrader.market.synth import synthesize
+
+DEMO_DAYS = 40
+DEMO_WARMUP = 5
+log = logging.getLogger(__name__)
+
+
+def run_backtest(
+    tickers: str | Iterable[str] | None = None,
+    *,
+    data: str | PathLike[str] | None = None,
+    strategy: GivenStrategy = None,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    warmup: int | None = None,
+    protocol: str | None = None,
+    model: str | None = None,
+    config: Config | str | Path | None = None,
+    settings: Settings | None = None,
+    memory_from: str | Path | None = None,
+    out: str | Path | None = None,
+    backend: Backend | None = None,
+    progress: ProgressCallback | bool | None = None,
+) -> Run:
+    """Run a strategy, by default the memory agent, over a dataset, which is fetched if none is given.
+
+    Named arguments beat `settings`, which beat `config`, which beats the defaults.
+    """
+    window = {"run.tickers": tickers, "run.data": data, "run.start": start, "run.end": end, "run.warmup": warmup}
+    named = given({**window, "run.protocol": protocol, "run.memory_from": memory_from, "llm.model": model})
+    chosen = chosen_config(config, {**(settings or {}), **named}, backend, strategy)
+    folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
+    if chosen.run.data is None and chosen.run.tickers:
+        chosen = with_fetched_data(chosen, backend, strategy=strategy)
+        if chosen.run.strategy == AGENT:  # Another would have to be run twice.
+            ahead = estimate(chosen, backend)
+            days = (
+                f"{ahead.days} trading day(s) from {ahead.start} to {ahead.end}, after {ahead.warmup_days} of warm-up"
+            )
+            log.info("The run has %s, and about %s. %s", days, usage_in_words(ahead.usage), duration_in_words(ahead))
+    return reported(lambda: Runner(folder, backend, progress, strategy).start(chosen))
+
+
+def resume_run(
+    path: str | Path,
+    *,
+    strategy: GivenStrategy = None,
+    end: str | date | None = None,
+    settings: Settings | None = None,
+    backend: Backend | None = None,
+    progress: ProgressCallback | bool | None = None,
+) -> Run:
+    """Continue a run from its last whole day. A later `end` extends it, up to the day after its last bar.
+
+    A strategy of your own must be given again.
+    """
+    changes = {**dict(flatten(settings or {})), **given({"run.end": end})}
+    named = changes.pop("run.strategy", None)
+    runner = Runner(RunFolder(Path(path)), backend, progress, named if strategy is None else strategy)
+    return reported(lambda: runner.resume(changes))
+
+
+def run_demo(
+    *, out: str | Path | None = None, settings: Settings | None = None, progress: ProgressCallback | bool | None = None
+) -> Run:
+    """A short run on the fictional market, which is kept inside the run folder."""
+    runner = Runner(RunFolder.unused(Path(out) if out else None, "demo"), progress=progress)
+    with TemporaryDirectory() as data:
+        tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
+        demo = {"run.tickers": tickers, "run.warmup": DEMO_WARMUP, **(settings or {}), "run.data": data}
+        return reported(lambda: runner.start(Config().with_settings(demo), keep_data=True))
+
+
+def estimate_backtest(
+    config: Config | str | Path | None = None,
+    *,
+    settings: Settings | None = None,
+    strategy: GivenStrategy = None,
+    backend: Backend | None = None,
+) -> Estimate:
+    """The calls, tokens and cost that a run would take. No model is called, and no run is written."""
+    chosen = chosen_config(config, settings or {}, backend, strategy)
+    if chosen.run.data is None and chosen.run.tickers:
+        chosen = with_fetched_data(chosen, backend, will_call=False, strategy=strategy)
+    return estimate(chosen, backend, strategy=strategy)
+
+
+def check_models(
+    config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
+) -> Checkup:
+    """Try the models with a few requests."""
+    return checkup(chosen_config(config, settings or {}, backend), backend)

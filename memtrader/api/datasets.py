@@ -1,0 +1,96 @@
+"""Making datasets. Each function's result can be passed as `data`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memtrader.config import Config
+from memtrader.errors import ConfigError
+from memtrader.market.editing import Changes
+from memtrader.market.exchanges import ticker_in
+from memtrader.market.importing import hints_from, import_files
+from memtrader.market.reading.fields import market_columns
+from memtrader.market.synth import synthesize
+from memtrader.tables.frames import as_files
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def make_dataset(
+    prices: "pd.DataFrame | Mapping[str, pd.DataFrame]",
+    documents: "pd.DataFrame | Mapping[str, pd.DataFrame] | None" = None,
+    *,
+    out: str | Path,
+    calendar: str | None = None,
+    replace_prices: bool = False,
+    **options: Any,
+) -> Changes:
+    """From a DataFrame for each ticker, one with a ticker column, or one of closes by ticker.
+
+    The options are those of `import_data`.
+    """
+    prices = prices if options.get("ticker") or options.get("columns") else _by_ticker(prices)
+    hints = hints_from(Path(out), calendar=calendar, **{"decimal": "point", "encoding": "utf-8", **options})
+    tables, tickers = {}, []
+    for name, given in (("prices", prices), ("documents", {} if documents is None else documents)):
+        for key, table in given.items() if isinstance(given, Mapping) else [(None, given)]:
+            if not (ticker := hints.ticker if key is None else ticker_in(str(key))) and key is not None:
+                raise ConfigError(f"{name} has the key {key!r}, which is not a ticker such as MSFT or 7203.T.")
+            tables[name if key is None else f"{name}[{ticker!r}]"] = table
+            tickers.append(ticker)
+    with as_files(tables) as paths:
+        files = [(path, replace(hints, ticker=ticker)) for path, ticker in zip(paths, tickers, strict=True)]
+        return import_files(files, Path(out), calendar, replace_prices)
+
+
+def import_data(
+    files: str | Path | Iterable[str | Path],
+    *,
+    out: str | Path,
+    calendar: str | None = None,
+    replace_prices: bool = False,
+    **options: Any,
+) -> Changes:
+    """Add files to a dataset. The options are the command's: `ticker`, `columns` (a dict by field), `date_order`,
+    `decimal`, `timezone`, `kind`, `published`, `sheet`, `encoding` and `exact_times`."""
+    hints = hints_from(Path(out), calendar=calendar, **options)
+    paths = [files] if isinstance(files, str | PathLike) else files
+    return import_files([(Path(path), hints) for path in paths], Path(out), calendar, replace_prices)
+
+
+def fetch_data(
+    tickers: str | Iterable[str],
+    *,
+    out: str | Path,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    news: str = "auto",
+    filings: bool = True,
+    replace_prices: bool = False,
+) -> Changes:
+    """Download prices, filings and news, apart from what the dataset has."""
+    from memtrader.market.fetching.fetch import FetchRequest, fetch
+
+    run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run
+    return fetch(run.tickers, Path(out), FetchRequest(run.start, run.end, filings, news, replace_prices))
+
+
+def synthesize_data(
+    *, out: str | Path, seed: int = 0, companies: int = 3, days: int = 250, twin: str | None = None
+) -> Path:
+    """Write a fictional market, with hidden effects for an agent to learn."""
+    synthesize(Path(out), seed, companies, days, twin)
+    return Path(out)
+
+
+def _by_ticker(prices: Any) -> Any:
+    """A frame whose headings are all tickers, and none a field of a bar, holds their closes."""
+    names = list(getattr(prices, "columns", ()))
+    if not names or not all(isinstance(name, str) and ticker_in(name) == name for name in names):
+        return prices
+    is_bars = "close" in (fields := market_columns({}, True, False).find(tuple(names))) and len(fields["close"][0]) > 1
+    return prices if is_bars else {name: prices[name].dropna().rename("close") for name in names}

@@ -1,0 +1,128 @@
+"""Turns a step's record into the journal's rows. It is called within a transaction."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from memtrader.agent.decision import Decision
+from memtrader.agent.strategy import AgentSignal
+from memtrader.journal.database import Journal, as_json
+from memtrader.journal.records import Start, StepRecord
+from memtrader.llm.client import Exchange
+from memtrader.memory.bank import MemoryEvent, Recalled
+from memtrader.strategy.model import ASK
+
+TITLE = 200
+"""How many characters of each document's title are kept."""
+NO_REASON = "No reason was given."
+
+
+def add_inheritance(journal: Journal, first_days: dict[str, date], start: Start) -> None:
+    for ticker, past in start.pasts.items():
+        events = [MemoryEvent("inherited", memory) for memory in start.banks[ticker].live]
+        _add_memories(journal, str(first_days[ticker]), ticker, events)
+        journal.insert("documents", [(ticker, fingerprint, *[None] * 6) for fingerprint in sorted(past.read)])
+
+
+def add_step(journal: Journal, step: StepRecord) -> None:
+    day, activity = str(step.day), step.activity
+    for ticker, record in step.decisions.items():
+        journal.insert("days", [list(day_row(step, ticker).values())])
+        _add_memories(journal, day, ticker, activity.events[ticker])
+        _add_documents(journal, step, ticker)
+        if isinstance(signal := record.signal, AgentSignal):
+            _add_recalled(journal, day, ticker, signal.observation.briefing.recalled)
+            settled = signal.observation.settled
+            journal.insert(
+                "outcomes", [(str(o.decision.day), ticker, day, o.change, o.gap, o.right, m.id) for o, m in settled]
+            )
+    for ticker, recalled in activity.recalled.items():
+        _add_recalled(journal, day, ticker, list(recalled.values()))
+    for ticker, exchanges in exchanges_of(step).items():
+        _add_exchanges(journal, day, ticker, exchanges)
+
+
+def exchanges_of(step: StepRecord) -> dict[str, Sequence[Exchange]]:
+    """By ticker."""
+    signals = {ticker: record.signal for ticker, record in step.decisions.items()}
+    return {**step.activity.exchanges, **{t: s.exchanges for t, s in signals.items() if isinstance(s, AgentSignal)}}
+
+
+def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
+    """In the order of the table's columns."""
+    record = step.decisions[ticker]
+    market, signal = record.market, record.signal
+    asked = [exchange for exchange in step.activity.exchanges.get(ticker, ()) if exchange.purpose.startswith(ASK)]
+    arrivals = [] if isinstance(signal, AgentSignal) else market.new_documents()
+    row = {
+        "date": str(step.day),
+        "ticker": ticker,
+        "number": market.day_number,
+        "scored": step.is_scored,
+        "made_at": market.now.isoformat(),
+        "recorded_at": record.recorded_at and record.recorded_at.isoformat(),
+        "intake": as_json({"arrived": len(arrivals), "late": sum(arrival.is_late for arrival in arrivals)}),
+        "stance": "",
+        "position": record.position,
+        "returns": as_json(market.recent_returns()),
+        "dropped": 0,
+        "prompt": as_json(asked[-1].request.prompt if asked else []),
+        "reply": asked[-1].reply.text if asked else "",
+        "decision": as_json(signal.decided and Decision(signal.decided, signal.reason or NO_REASON, {}).to_dict()),
+        "problem": None if signal.decided else signal.reason or NO_REASON,
+        "probabilities": None,
+        "prior": None,
+        "conviction": signal.conviction,
+        "weight": signal.weight,
+    }
+    if not isinstance(signal, AgentSignal):
+        return row
+    seen, result, answer = signal.observation, signal.result, signal.result.answer
+    return row | {
+        "intake": as_json(seen.intake.counts),
+        "stance": seen.briefing.stance,
+        "dropped": seen.dropped,
+        "prompt": as_json(result.prompt),
+        "reply": answer.exchanges[-1].reply.text,
+        "decision": as_json(answer.value and answer.value.to_dict()),
+        "probabilities": as_json(result.probabilities),
+        "prior": as_json(result.prior),
+    }
+
+
+def _add_recalled(journal: Journal, day: str, ticker: str, recalled: Sequence[Recalled]) -> None:
+    scores = [
+        (r.id, r.memory.layer.value, r.age, r.relevance, r.recency, r.importance, r.score, r.reserved) for r in recalled
+    ]
+    journal.insert("recalled", [(day, ticker, *row) for row in scores])
+
+
+def _add_exchanges(journal: Journal, day: str, ticker: str, exchanges: Sequence[Exchange]) -> None:
+    openings, rows = {}, []
+    for exchange in exchanges:
+        opening, mark, rest = (as_json(exchange.request) or "").rpartition('{"role"')
+        hash_ = int.from_bytes(hashlib.sha256(opening.encode()).digest()[:8], signed=True)
+        openings[hash_] = opening
+        rows.append((None, day, ticker, exchange.purpose, exchange.cached, hash_, mark + rest, as_json(exchange.reply)))
+    journal.insert("openings", openings.items(), "OR IGNORE")
+    journal.insert("short_exchanges", rows)
+
+
+def _add_documents(journal: Journal, step: StepRecord, ticker: str) -> None:
+    record = step.decisions[ticker]
+    fates, remembered, otherwise = {}, {}, "read" if ticker in step.activity.read else "unread"
+    if isinstance(signal := record.signal, AgentSignal):
+        fates, remembered, otherwise = signal.observation.intake.fates, signal.observation.remembered, "too_old"
+    for key, document in {a.document.fingerprint: a.document for a in record.market.new_documents()}.items():
+        about = (document.published.isoformat(), document.kind.value, (document.title or document.text)[:TITLE])
+        fate = (fates.get(key, otherwise), remembered.get(key))
+        journal.insert("documents", [(ticker, key, str(step.day), *about, *fate)])
+
+
+def _add_memories(journal: Journal, day: str, ticker: str, events: Sequence[MemoryEvent]) -> None:
+    for change, m in ((event.change, event.memory) for event in events):
+        if change in ("born", "inherited"):
+            vector, lesson = m.vector.astype("<f4").tobytes(), as_json(m.lesson)
+            journal.insert("memories", [(ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.outcome, vector, lesson)])
+        journal.insert("memory_events", [(None, day, ticker, m.id, change, m.layer.value, m.importance, m.since)])

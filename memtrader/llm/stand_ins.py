@@ -1,0 +1,87 @@
+"""Models for a dry run. They cost nothing, and write replies of about a real one's length."""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
+from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
+from memtrader.llm.session import ModelSession
+
+WORDS_IN_A_REASON = 40
+WORDS_IN_A_SUMMARY = 50
+
+
+class _StandIn:
+    """It has the model's identity, so whatever the cache holds for the model is found, and not counted."""
+
+    def __init__(self, model: Backend) -> None:
+        self._model = model
+
+    def identity(self) -> Mapping[str, str]:
+        return self._model.identity()
+
+    def former_identity(self) -> Mapping[str, str]:
+        return former_identity(self._model)
+
+    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
+        for request in requests:
+            # The prompt's own words, so that replies differ as real ones do, and take as many tokens.
+            words = max((message.content for message in request.prompt), key=len).split()
+            text = " ".join(words[:WORDS_IN_A_SUMMARY])
+            if request.schema:
+                text = json.dumps(_example(request.schema, request.schema, " ".join(words[:WORDS_IN_A_REASON])))
+            yield Reply(text, log_probabilities=(0.0,) * len(request.labels))
+
+
+class _ScoringStandIn(_StandIn):
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
+        for request in requests:
+            scores = -_noise(request.text).random(len(request.continuations))
+            yield Reply(log_probabilities=tuple(scores.tolist()), output_tokens=len(scores))
+
+
+@dataclass
+class _StandInEncoder:
+    model: Encoder
+    dimensions: int
+
+    def identity(self) -> Mapping[str, str]:
+        return self.model.identity()
+
+    def encode(self, texts: Sequence[str]) -> list[Vector]:
+        return [_noise(text).standard_normal(self.dimensions, dtype=np.float32) for text in texts]
+
+
+class StandIns(ModelSession):
+    is_stand_in = True
+
+    def backend(self, job: str = "decisions") -> Backend:
+        model = super().backend(job)
+        return _ScoringStandIn(model) if isinstance(model, ScoringBackend) else _StandIn(model)
+
+    def encoder(self) -> Encoder:
+        self.stand_in = _StandInEncoder(real := super().encoder(), known_dimensions(real, self.cache) or 64)
+        return self.stand_in
+
+
+def _noise(text: str) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(text.encode()))
+
+
+def _example(part: Mapping[str, Any], schema: Mapping[str, Any], words: str) -> object:
+    """A value that fits a part of a JSON schema."""
+    part = part.get("anyOf", [part])[0]
+    part = schema["$defs"][part["$ref"].rpartition("/")[2]] if "$ref" in part else part
+    if "enum" in part or "const" in part:
+        return part.get("enum", [part.get("const")])[0]
+    if part.get("type") == "object":
+        return {key: _example(inner, schema, words) for key, inner in part.get("properties", {}).items()}
+    if part.get("type") == "array":
+        return [_example(part["items"], schema, words) for _ in range(part.get("minItems", 0))]
+    number = part.get("minimum", part.get("maximum", 1))
+    return {"string": words[: part.get("maxLength")], "boolean": True}.get(part.get("type", ""), number)

@@ -1,0 +1,1 @@
+"""What a strategy is given and what it answers, and the built-in rules."""

@@ -1,0 +1,64 @@
+"""Calls a strategy, and turns whatever it gets wrong into a message with the place and the day."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from memtrader.errors import MemtraderError, ReplyError, StrategyError
+from memtrader.rules import FAILED, Action
+from memtrader.strategy.activity import ANY_TICKER, Activity
+from memtrader.strategy.day import Day, Strategy
+from memtrader.strategy.loading import describe, is_built_in
+from memtrader.strategy.signal import Signal
+
+LEFT_OUT = Signal(Action.HOLD, reason="The strategy gave no signal.")
+_STATE = TypeAdapter(dict[str, JsonValue])
+
+
+def signals_of(strategy: Strategy, day: Day) -> dict[str, Signal]:
+    try:
+        given: Any = strategy.decide(day)
+    except (Exception, SystemExit) as error:
+        if is_built_in(strategy) or (isinstance(error, MemtraderError) and not isinstance(error, ReplyError)):
+            raise
+        raise StrategyError(f"The strategy failed on {day.date}. {describe(error)}") from error
+    if not isinstance(given, Mapping):
+        raise _fault(strategy, day, f"it returned {given!r:.60}, and not a dict such as {{{day.tickers[0]!r}: 'buy'}}")
+    signals = {}
+    for ticker, signal in given.items():
+        if ticker not in day.account.positions:
+            raise _fault(strategy, day, f"it returned {ticker!r:.40}, but the run trades {', '.join(day.tickers):.200}")
+        try:
+            signals[ticker] = signal if isinstance(signal, Signal) else Signal(signal)
+        except ValueError as error:
+            raise _fault(strategy, day, f"for {ticker}, {error}") from None
+    return signals
+
+
+def signal_for(ticker: str, signals: Mapping[str, Signal], activity: Activity) -> Signal:
+    """A ticker that was left out is held, unless the model failed it."""
+    problem = activity.problems.get(ticker) or activity.problems.get(ANY_TICKER)
+    return signals.get(ticker) or (Signal(FAILED, reason=problem) if problem else LEFT_OUT)
+
+
+def state_of(strategy: Strategy, day: Day) -> str:
+    """Only what JSON gives back unchanged, or a resumed run would differ."""
+    try:
+        return json.dumps(day.state if is_built_in(strategy) else _STATE.validate_python(day.state))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise _fault(
+            strategy,
+            day,
+            f"day.state[{problem['loc'][0]!r}] holds {problem['input']!r:.60}, which cannot be saved. Use only text, "
+            "numbers, True, False, None, lists, and dicts with text as keys",
+        ) from None
+
+
+def _fault(strategy: Strategy, day: Day, problem: str) -> StrategyError:
+    code = getattr(inspect.unwrap(strategy.decide), "__code__", None)
+    place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+    return StrategyError(f"The strategy failed on {day.date}. {place}{problem}.")

@@ -1,0 +1,78 @@
+"""What a strategy is given. Nothing public here leads to the future."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any, Protocol
+
+from memtrader.market.documents import Document
+from memtrader.market.view import MarketView, Timeline
+from memtrader.strategy.memory import LayeredMemory
+from memtrader.strategy.model import Model
+from memtrader.strategy.services import Services
+from memtrader.strategy.signal import Signal
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Account:
+    positions: dict[str, int]
+    """By ticker, where the decisions so far have left it: 1 is long, 0 flat and -1 short."""
+
+
+@dataclass(frozen=True)
+class Day:
+    """The market at the moment of a decision."""
+
+    date: date
+    """The day of the fill."""
+    now: datetime
+    tickers: tuple[str, ...]
+    """Those to decide now. In a run over several markets, each market has a call of its own."""
+    benchmark: str | None
+    warming_up: bool
+    account: Account
+    state: dict[str, Any]
+    """The strategy's own. It is saved with each day, and comes back on the next, also in a resumed run."""
+    _timelines: Mapping[str, Timeline] = field(repr=False)
+    _services: Services = field(repr=False)
+
+    def bars(self, ticker: str) -> "pd.DataFrame":
+        """Every complete bar by date, with `open`, `high`, `low`, `close` and `volume`. The frame is a copy."""
+        return self.market(ticker).frame()
+
+    def documents(self, ticker: str) -> list[Document]:
+        """Those that have appeared since the ticker's last decision, oldest first."""
+        self._services.activity.read.add(ticker)
+        return [arrival.document for arrival in self.market(ticker).new_documents()]
+
+    def market(self, ticker: str) -> MarketView:
+        """Any of the run's tickers, or its benchmark."""
+        if ticker not in self._timelines:
+            raise ValueError(f"the run has no ticker {ticker!r:.40}, only {', '.join(self._timelines):.200}")
+        return MarketView(self._timelines[ticker], self.now)
+
+    def memory(self, ticker: str) -> LayeredMemory:
+        if ticker not in self.tickers:
+            raise ValueError(f"only the memories of day.tickers can be used, and {ticker!r:.40} is not among them")
+        return self._services.memory(ticker, self.market(ticker).day_number)
+
+    @property
+    def model(self) -> Model:
+        return self._services.model
+
+
+class Strategy(Protocol):
+    def decide(self, day: Day) -> Mapping[str, str | Signal]:
+        """An action or a signal for any of `day.tickers`. One that is left out is held."""
+
+
+class ReadsAhead(ABC):
+    """A built-in strategy that has a server read the next step's documents while it decides this one."""
+
+    @abstractmethod
+    def read_ahead(self, markets: Sequence[MarketView]) -> None:
+        """Called before each decision, with the tickers of the one after it."""

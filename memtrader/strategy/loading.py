@@ -1,0 +1,115 @@
+"""Finds and builds a user's strategy. Nothing here is called with a name that only a run folder gave."""
+
+import hashlib
+import inspect
+import pickle
+import sys
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from memtrader.errors import ConfigError
+
+OWN_OBJECT = "python"
+"""Stands in a run's config before the class of a strategy that was passed from Python."""
+_LIBRARIES = (str(Path(__file__).parents[1]), str(Path(inspect.__file__).parent), "<frozen", "<string>")
+
+
+def file_of(name: str) -> Path | None:
+    place = name.rpartition(":")[0]
+    return Path(place) if place.endswith(".py") else None
+
+
+def located(name: str, folder: Path) -> str:
+    """With the whole path of its file, if it names one."""
+    file = file_of(name)
+    return f"{(folder / file.expanduser()).resolve()}:{class_name(name)}" if file else name
+
+
+def class_name(name: str) -> str:
+    return name.rpartition(":")[2]
+
+
+def name_of(strategy: object) -> str:
+    if isinstance(strategy, str | Path):
+        return str(strategy)
+    return f"{OWN_OBJECT}:{getattr(strategy, '__name__', type(strategy).__name__)}"
+
+
+def load(name: str) -> Any:
+    """The class that FILE.py:Class or module:Class names. A file is read afresh, so an edit counts."""
+    place, _, wanted = name.rpartition(":")
+    if place == OWN_OBJECT:
+        raise ConfigError(f"{wanted} was passed from Python. Pass it as strategy=, or as --strategy FILE.py:{wanted}.")
+    if (file := file_of(name)) and not file.is_file():
+        raise ConfigError(f"The strategy's file {file} does not exist.")
+    # As for a script, the modules beside it can be imported.
+    if (folder := str((file.parent if file else Path()).resolve())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        module = _run_file(file) if file else import_module(place)
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"{place} cannot be imported. {describe(error)}") from error
+    if not hasattr(module, wanted):
+        others = [name for name, value in vars(module).items() if isinstance(value, type) and hasattr(value, "decide")]
+        raise ConfigError(f"{place} has no {wanted}. Its classes with a decide method: {', '.join(others) or 'none'}.")
+    return getattr(module, wanted)
+
+
+def build(given: Any, arguments: Mapping[str, Any]) -> Any:
+    """From a class. An instance is taken as it is."""
+    name = class_name(name_of(given))
+    if not callable(getattr(given, "decide", None)):
+        raise ConfigError(f"{name} is no strategy: that is a class with a method decide(self, day).")
+    if not isinstance(given, type):
+        if arguments:
+            raise ConfigError(f"[strategy] holds arguments, but {name} is built already. Pass its class instead.")
+        return given
+    try:
+        return given(**arguments)
+    except Exception as error:
+        raise ConfigError(f"{name} cannot be built with the arguments in [strategy]. {describe(error)}") from error
+
+
+def source_digest(strategy: object) -> str | None:
+    """Of its class. None for a built-in one, and where the source is not to be had, as in a notebook."""
+    with suppress(OSError, TypeError):
+        if not is_built_in(strategy):
+            return hashlib.sha256(inspect.getsource(type(strategy)).encode()).hexdigest()[:16]
+    return None
+
+
+def attributes_digest(strategy: object) -> str | None:
+    with suppress(Exception):  # Whatever it holds may refuse to be pickled, in any way.
+        if not is_built_in(strategy):
+            return hashlib.sha256(pickle.dumps(vars(strategy))).hexdigest()
+    return None
+
+
+def is_built_in(strategy: object) -> bool:
+    return type(strategy).__module__.startswith("memtrader.")
+
+
+def describe(error: BaseException) -> str:
+    """With the last line of the user's own code that led to it."""
+    frames = [
+        (frame.filename, frame.lineno)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_LIBRARIES) and "-packages" not in frame.filename
+        if frame.filename.endswith((".py", ">"))
+    ]
+    frames += [(error.filename or "", error.lineno)] if isinstance(error, SyntaxError) else []
+    place = "{}, line {}: ".format(*frames[-1]) if frames else ""
+    return f"{place}{type(error).__name__}: {str(getattr(error, 'msg', error))[:500].rstrip('.')}."
+
+
+def _run_file(file: Path) -> ModuleType:
+    module = ModuleType(f"strategy_{file.stem}")
+    sys.modules[module.__name__] = module
+    module.__file__ = str(file)
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module

@@ -1,0 +1,30 @@
+"""The models and the memories that a run lends to its strategy. None loads before it is used."""
+
+from collections.abc import Mapping, Sequence
+
+from memtrader.llm.session import ModelSession
+from memtrader.memory.bank import MemoryBank
+from memtrader.strategy.activity import Activity
+from memtrader.strategy.memory import LayeredMemory
+from memtrader.strategy.model import Model
+
+
+class Services:
+    def __init__(self, models: ModelSession, banks: Mapping[str, MemoryBank]) -> None:
+        self._models, self._banks = models, banks
+        self.begin(())
+
+    def begin(self, tickers: Sequence[str]) -> None:
+        """Starts a step's record."""
+        self._tickers, self.activity = tickers, Activity()
+        self.model = Model(self._models, tickers, self.activity)
+
+    def memory(self, ticker: str, day_number: int) -> LayeredMemory:
+        self._banks[ticker].advance(day_number)
+        return LayeredMemory(self._banks[ticker], self._models, self.activity.recalled[ticker])
+
+    def end(self) -> Activity:
+        if self.activity.fault:
+            raise self.activity.fault
+        self.activity.events = {ticker: self._banks[ticker].take_events() for ticker in self._tickers}
+        return self.activity

@@ -1,0 +1,47 @@
+"""What a strategy answers."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+from memtrader.rules import FAILED, Action
+
+LONGEST_REASON = 10_000
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A strategy's decision for one ticker."""
+
+    action: str
+    """`buy`, `sell` or `hold`. Or `failed`, where the strategy could not decide, with the cause as its reason."""
+    conviction: float | None = None
+    """From 0 to 1."""
+    weight: float | None = None
+    """The share of the account that it wants in the ticker. 0 closes the position."""
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        action = self.action.strip().lower() if isinstance(self.action, str) else None
+        if action not in (*Action, FAILED):
+            raise ValueError(f"an action is buy, sell or hold, not {self.action!r:.60}")
+        conviction, weight = _number("conviction", self.conviction), _number("weight", self.weight)
+        if not 0 <= (conviction or 0) <= 1:
+            raise ValueError(f"a conviction runs from 0 to 1, and this is {conviction:g}")
+        if not isinstance(self.reason, str | None):
+            raise TypeError(f"a reason is text, not {self.reason!r:.60}")
+        reason = (self.reason or "").strip()[:LONGEST_REASON].encode(errors="replace").decode()
+        vars(self).update(action=action, conviction=conviction, weight=weight, reason=reason)
+
+    @property
+    def decided(self) -> Action | None:
+        """None if it failed."""
+        return None if self.action == FAILED else Action(self.action)
+
+
+def _number(name: str, given: object) -> float | None:
+    if given is None:
+        return None
+    if not isinstance(given, Real) or not math.isfinite(given):
+        raise ValueError(f"a {name} is a finite number, not {given!r:.60}")
+    return float(given)
