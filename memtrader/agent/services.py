@@ -23,7 +23,7 @@ class AgentServices:
     ) -> None:
         if any(split_model(models.settings.jobs[job].model)[0] == ENCODER for job in ("decisions", "intake")):
             raise ConfigError("An encoder can neither decide nor summarize. Give its folder as intake.sentiment_model.")
-        if folder := intake.sentiment_model:
+        if (folder := intake.sentiment_model) and not models.is_stand_in:
             if not intake.sentiment:
                 raise ConfigError("intake.sentiment_model has no use while intake.sentiment is false.")
             if not (folder / "config.json").is_file():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 
-from memtrader.config import RunConfig
+from memtrader.config import AGENT, RunConfig
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.records import Origin
 from memtrader.market.dataset import Dataset, History
@@ -68,11 +68,12 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     first_days, short_warmups = {}, []
     for ticker, history in histories.items():
         dataset.check_daily(ticker, scored[0], scored[-1])
-        earlier = [bar.day for bar in history.bars if bar.day < scored[0]]
-        first_days[ticker] = history.bars[max(0, len(earlier) - run.warmup_days)].day
-        if (
-            had := sum(day >= (origin.first_days if origin else first_days)[ticker] for day in earlier)
-        ) < run.warmup_days:
+        earlier = sum(bar.day < scored[0] for bar in history.bars)
+        # On the dataset's first day no bar is complete. The agent reads that day's news, but most rules would fail.
+        lowest = min(earlier, run.strategy != AGENT and run.protocol.moment is Moment.BEFORE_OPEN)
+        first_days[ticker] = history.bars[max(lowest, earlier - run.warmup_days)].day
+        first = (origin.first_days if origin else first_days)[ticker]
+        if (had := sum(first <= bar.day < scored[0] for bar in history.bars)) + lowest < run.warmup_days:
             short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
     names = {ticker: history.name for ticker, history in histories.items()}
     origin = origin or Origin(

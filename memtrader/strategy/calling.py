@@ -24,7 +24,9 @@ def signals_of(strategy: Strategy, day: Day) -> dict[str, Signal]:
     except (Exception, SystemExit) as error:
         if is_built_in(strategy) or (isinstance(error, MemtraderError) and not isinstance(error, ReplyError)):
             raise
-        raise StrategyError(f"The strategy failed on {day.date}. {describe(error)}") from error
+        unpriced = next((ticker for ticker in day.tickers if not day.market(ticker).recent_bars(1)), None)
+        hint = f" {unpriced} has no complete bar yet, so its frame is empty." if unpriced else ""
+        raise StrategyError(f"The strategy failed on {day.date}. {describe(error)}{hint}") from error
     if not isinstance(given, Mapping):
         raise _fault(strategy, day, f"it returned {given!r:.60}, and not a dict such as {{{day.tickers[0]!r}: 'buy'}}")
     signals = {}

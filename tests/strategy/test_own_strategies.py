@@ -217,6 +217,11 @@ def test_five_failures_in_a_row_stop_any_strategy():
         run_backtest("ACME", data="data", strategy=Scheduled(*["failed"] * 9), warmup=0)
 
 
+def test_a_warmup_begins_once_there_is_a_bar_and_an_empty_frame_is_explained(cli):
+    assert run_backtest("ACME", data="data", strategy="mine.py:Streak").results().warnings == []
+    assert "ACME has no complete bar yet" in cli("backtest", "ACME", "--data", "data", "--warmup", 0, *MINE).err
+
+
 def test_only_the_agent_can_be_ablated():
     with pytest.raises(ConfigError, match="use a sweep"):
         memtrader.run_ablation(settings={"run.tickers": "ACME", "run.data": "data", "run.strategy": "momentum"})
