@@ -101,8 +101,7 @@ def evaluate(
 ) -> None:
     """Score policies on later calls, beside static sentiment, buy-and-hold and random."""
     from memtrader.earnings_rl import evaluation
-    from memtrader.earnings_rl.evaluation_views import results_view
-    from memtrader.earnings_rl.page import write_evaluation
+    from memtrader.earnings_rl.evaluation_views import results_view, write_evaluation
     from memtrader.earnings_rl.policy_folder import Trained
     from memtrader.earnings_rl.sentiment import default_model
     from memtrader.earnings_rl.settings import Terms

@@ -12,7 +12,6 @@ from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError
-from memtrader.fintrust.views import change_in_words, probe_view
 from memtrader.nlp.views import spending_in_words
 from memtrader.terminal import printable
 
@@ -64,7 +63,7 @@ def transform(
     if as_json or not out:
         for row in found.rows:
             print(json_line(row) if as_json else printable(" ".join(str(row["text"]).split())))
-    say(change_in_words(found.change) + (f" Wrote {out}." if out else ""))
+    say(found.change.in_words() + (f" Wrote {out}." if out else ""))
     print_findings([], found.warnings)
 
 
@@ -93,7 +92,7 @@ def probe(
         probes = [
             masked.probe(re.sub("^(encoder|transformers):", "", name), blanks, progress) for name in model or ENCODERS
         ]
-    print_findings({"models": [each.model_dump() for each in probes]} if as_json else probe_view(probes), [])
+    print_findings({"models": [each.model_dump() for each in probes]} if as_json else masked.probe_view(probes), [])
 
 
 @app.command()

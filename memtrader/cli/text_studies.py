@@ -49,9 +49,9 @@ def evaluate(
 ) -> None:
     """Score a model's answers against the true ones, beside the trivial baseline."""
     from memtrader.nlp.answering import read_training
-    from memtrader.nlp.bertscore import CHALLENGE_MODEL
     from memtrader.nlp.choosing import choose_task
     from memtrader.nlp.evaluation import evaluate_column, evaluate_model, sample_of
+    from memtrader.nlp.metrics import CHALLENGE_MODEL
     from memtrader.report.answer_files import check_target, write_rows
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout

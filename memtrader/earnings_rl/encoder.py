@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,7 @@ from memtrader.errors import ModelError
 from memtrader.llm.cache import Cache
 from memtrader.llm.embeddings import BATCH, Embedder, Vector
 from memtrader.llm.hub import revision
-
-if TYPE_CHECKING:
-    from memtrader.llm.session import OnProgress
+from memtrader.llm.session import OnProgress
 
 LONGEST = 512
 
@@ -28,7 +26,7 @@ class SentenceEncoder:
     def identity(self) -> Mapping[str, str]:
         return {"provider": "transformers", "model": self.name, "revision": self.revision}
 
-    def embed(self, calls: Sequence[Call], progress: "OnProgress") -> list[NDArray[np.float32]]:
+    def embed(self, calls: Sequence[Call], progress: OnProgress) -> list[NDArray[np.float32]]:
         """A unit vector for each step of each call. The model is loaded only if the cache lacks one."""
         texts, vectors = [step.text for call in calls for step in call.steps], list[Vector]()
         with closing(Cache()) as cache:

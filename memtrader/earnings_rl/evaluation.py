@@ -6,10 +6,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from memtrader.earnings_rl.account import Account
+from memtrader.earnings_rl.account import Account, Plays, figures, mean_with_interval, returns_of
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.figures import Plays, figures, mean_with_interval, returns_of
 from memtrader.earnings_rl.policy_folder import Trained
 from memtrader.earnings_rl.prepared import Call, estimated_share, load_calls
 from memtrader.earnings_rl.sentiment import sentiment_actions

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,14 +23,12 @@ from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, WEIGHTS, Rec
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.errors import DataError, ModelError
 from memtrader.files import replace_file
-
-if TYPE_CHECKING:
-    from memtrader.llm.session import OnProgress
+from memtrader.llm.session import OnProgress
 
 OPTIMIZER = "optimizer."
 
 
-def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: "OnProgress") -> Record:
+def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: OnProgress) -> Record:
     """Goes on from the folder's checkpoint if the record has steps, and leaves a checkpoint after each update."""
     recipe = record.recipe
     with _one_thread():

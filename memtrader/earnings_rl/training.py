@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -18,9 +17,7 @@ from memtrader.errors import ConfigError, DataError
 from memtrader.files import cache_folder
 from memtrader.llm.cache import content_key
 from memtrader.llm.extras import require
-
-if TYPE_CHECKING:
-    from memtrader.llm.session import OnProgress
+from memtrader.llm.session import OnProgress
 
 TRAINING_SHARE = 0.8
 log = logging.getLogger(__name__)
@@ -39,7 +36,7 @@ def training_calls(calls: Sequence[Call], until: date | None) -> list[Call]:
     return [call for call, day in zip(calls, days, strict=True) if day <= until]
 
 
-def train(calls: Sequence[Call], sources: Sequence[Path], recipe: Recipe, out: Path, progress: "OnProgress") -> Record:
+def train(calls: Sequence[Call], sources: Sequence[Path], recipe: Recipe, out: Path, progress: OnProgress) -> Record:
     if recipe.rollout % recipe.envs or recipe.rollout % recipe.batch_size:
         raise ConfigError(f"--rollout {recipe.rollout} must be a multiple of both --envs and --batch-size.")
     is_begun = (out / CHECKPOINT).is_file() and not (out / RECORD).exists()

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import RenderableType
 
 from memtrader.earnings_rl.evaluation_views import estimated_times
+from memtrader.earnings_rl.policy_folder import Record
 from memtrader.earnings_rl.prepared import Call
 from memtrader.terminal import figures_table, printable
-
-if TYPE_CHECKING:
-    from memtrader.earnings_rl.policy_folder import Record
 
 CURVE_ROWS = 5
 
@@ -48,7 +46,7 @@ def summarized(notes: Sequence[tuple[str, str]], calls: int) -> Iterator[str]:
         yield f"{names[0]}{others}: {note}" if calls > 1 else note
 
 
-def training_view(record: "Record", later: Sequence[str], folder: str) -> Iterator[RenderableType]:
+def training_view(record: Record, later: Sequence[str], folder: str) -> Iterator[RenderableType]:
     yield printable(
         f"Trained {record.recipe.policy} on {len(record.calls)} call(s), the last of which ended on "
         f"{record.trained_until:%Y-%m-%d}. {len(later)} later call(s) are left to test on."

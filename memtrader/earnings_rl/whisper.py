@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,18 +11,16 @@ from memtrader.earnings_rl.transcripts import Segment
 from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
+from memtrader.llm.session import OnProgress
 from memtrader.tables.cells import Place
 from memtrader.tables.files import LARGEST_FILE, check_size
-
-if TYPE_CHECKING:
-    from memtrader.llm.session import OnProgress
 
 RATE = 16_000
 FRAMES_A_SECOND = 100
 SILENCE = 1e-3
 
 
-def transcribe(path: Path, name: str, language: str, progress: "OnProgress") -> list[Segment]:
+def transcribe(path: Path, name: str, language: str, progress: OnProgress) -> list[Segment]:
     require("local", "rl", what="Transcribing")
     sound = read_audio(path)
     model_file(name, "config.json")

@@ -9,6 +9,8 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
+from memtrader.files import replace_file
+from memtrader.report.page.templates import template
 from memtrader.terminal import figures_table, printable
 
 Found = Mapping[str, Any]
@@ -48,9 +50,6 @@ def forecast_view(found: Found, folder: Path) -> Iterator[RenderableType]:
 
 
 def write_forecast(found: Found, folder: Path) -> None:
-    from memtrader.files import replace_file
-    from memtrader.report.page.templates import template
-
     means = {_name(name, own, "mean"): own["mean"] for name, own in found["forecasters"].items()}
     panels = [
         ("Accuracy", 0.5, {name: own["metrics"]["original"]["accuracy"] for name, own in means.items()}),

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
+from rich.console import RenderableType
+from rich.text import Text
 
 from memtrader.errors import DataError, ModelError
 from memtrader.fintrust.antonyms import Antonyms
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
 from memtrader.llm.session import OnProgress
-from memtrader.stats.shares import Share
+from memtrader.stats.shares import Share, share_in_words
+from memtrader.terminal import figures_table
 from memtrader.text.sentences import sentences
 
 BUILT_IN = Path(__file__).with_name("probe.txt")
@@ -86,6 +89,22 @@ def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
     positive, negative = (Share.of(right[side]) for side in SIDES)
     both, skipped = positive.mean_with(negative), len(blanks) - len(rows)
     return Probe(model=name, positive=positive, negative=negative, consistency=both, skipped=skipped)
+
+
+def probe_view(probes: Sequence[Probe]) -> Iterator[RenderableType]:
+    yield Text("How often the hidden word is preferred to its opposite (95%)", style="bold")
+    rows = [
+        [
+            each.model,
+            *map(share_in_words, (each.consistency, each.negative, each.positive)),
+            f"{each.negative.count} and {each.positive.count}",
+            str(each.skipped),
+        ]
+        for each in probes
+    ]
+    yield figures_table(["Model", "Both", "Negative words", "Positive words", "Sentences", "Skipped"], rows)
+    yield "Both is the mean of the two, so a model that always prefers the upward word has 50%."
+    yield "A sentence is skipped where the word or its opposite is more than one token."
 
 
 def _blank(sentence: str, antonyms: Antonyms) -> Iterator[Blank]:

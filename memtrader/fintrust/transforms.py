@@ -43,6 +43,12 @@ class Change:
         gone = sum(sentence not in new for old, new in pairs for sentence in old)
         return cls(len(before), sum(map(str.__ne__, before, after)), sum(len(old) for old, _ in pairs), gone)
 
+    def in_words(self) -> str:
+        texts = f"Changed {self.changed_texts:,} of {self.texts:,} text(s) ({self.changed_texts / self.texts:.0%})"
+        if not self.changed_sentences:
+            return f"{texts}."
+        return f"{texts}, and {self.changed_sentences / self.sentences:.0%} of their {self.sentences:,} sentence(s)."
+
 
 def negated(text: str, antonyms: Antonyms) -> str:
     """One word in each clause becomes its opposite. Two would cancel: "higher losses" is as bad as "lower profits"."""

@@ -13,8 +13,7 @@ from memtrader.llm.extras import require
 from memtrader.llm.meter import Usage
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.nlp.answering import Answers, Prediction, Prompting, answer, overlap
-from memtrader.nlp.bertscore import BertScorer
-from memtrader.nlp.metrics import Scores, interval, score_entities, score_labels, score_summaries
+from memtrader.nlp.metrics import BertScorer, Scores, interval, score_entities, score_labels, score_summaries
 from memtrader.nlp.tags import OUTSIDE
 from memtrader.tables.cells import text_of
 from memtrader.tables.columns import plain_name

@@ -11,8 +11,8 @@ from memtrader.errors import ConfigError, InputError, ModelError
 from memtrader.llm.hub import model_named
 from memtrader.llm.session import OnProgress
 from memtrader.nlp.answering import Prompting, read_training
-from memtrader.nlp.bertscore import CHALLENGE_MODEL
 from memtrader.nlp.evaluation import Evaluation, evaluate_model, sample_of
+from memtrader.nlp.metrics import CHALLENGE_MODEL
 from memtrader.settings import Section, explain
 from memtrader.tables.files import read_toml
 from memtrader.tables.hub import PREFIX

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock
 
@@ -19,14 +19,12 @@ from memtrader.llm.cache import content_key
 from memtrader.llm.extras import require
 from memtrader.llm.hub import revision
 from memtrader.llm.providers import ENCODER, split_model
+from memtrader.llm.session import OnProgress
 from memtrader.nlp.recipe import Recipe
 from memtrader.nlp.tags import spans
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, Recognition, Task
-
-if TYPE_CHECKING:
-    from memtrader.llm.session import OnProgress
 
 RECORD = "finetune.json"
 FORMAT = 1
@@ -34,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    task: Task, rows: Sequence[Item], recipe: Recipe, out: Path, on_cpu: bool, progress: "OnProgress"
+    task: Task, rows: Sequence[Item], recipe: Recipe, out: Path, on_cpu: bool, progress: OnProgress
 ) -> dict[str, Any]:
     """The folder appears whole or not at all. Until then, each finished epoch is kept in the cache folder."""
     items = [item for item in rows if item.text]

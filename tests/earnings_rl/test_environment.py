@@ -12,10 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common import env_checker
 
-from memtrader.earnings_rl.account import Account
+from memtrader.earnings_rl.account import Account, figures
 from memtrader.earnings_rl.environment import ACTIONS, CallEnv
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.figures import figures
 from memtrader.earnings_rl.networks import Transformer
 from memtrader.earnings_rl.settings import Recipe, Terms
 from memtrader.rules import Action

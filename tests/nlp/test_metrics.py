@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memtrader.nlp.bertscore import BertScorer
-from memtrader.nlp.metrics import interval, score_entities, score_labels, score_summaries
+from memtrader.nlp.metrics import BertScorer, interval, score_entities, score_labels, score_summaries
 from memtrader.nlp.tags import spans, tags_of
 from memtrader.text.figures import unsupported_numbers
 from tests.texts import tiny_encoder
