@@ -11,7 +11,7 @@ from typer import Argument, Option
 from memtrader.cli import options
 from memtrader.cli.output import print_findings
 from memtrader.cli.progress import counting_bar
-from memtrader.cli.text_options import checked, config_of
+from memtrader.cli.text_options import checked, config_of, encoder_named
 from memtrader.errors import ConfigError
 
 
@@ -55,7 +55,7 @@ def train(
     from memtrader.earnings_rl.settings import Recipe
     from memtrader.earnings_rl.views import training_view
 
-    name = encoder and encoder.removeprefix("encoder:").removeprefix("transformers:")
+    name = encoder_named(encoder)
     if name and Path(name).is_dir():
         name = str(Path(name).resolve())
     seeing = {"policy": policy, "encoder": name, "context": context, "window": window}

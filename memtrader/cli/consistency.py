@@ -1,8 +1,9 @@
 """The commands that test logical consistency, after FinTrust."""
 
 import re
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -14,9 +15,6 @@ from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError
 from memtrader.nlp.views import spending_in_words
 from memtrader.terminal import printable
-
-if TYPE_CHECKING:
-    from memtrader.fintrust.rewriting import Rewriter
 
 app = Typer(help="Test whether a model follows logic.", no_args_is_help=True, rich_markup_mode=None)
 AntonymsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own pairs, under upward and downward.")]
@@ -38,7 +36,7 @@ def transform(
     as_json: options.Json = False,
 ) -> None:
     """Transform each text of a file, and say how many really changed."""
-    from memtrader.fintrust.rewriting import rewrite_items
+    from memtrader.fintrust.rewriting import Rewriter, rewrite_items
     from memtrader.fintrust.transforms import BY_TRUE_LABEL, Kind
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
@@ -56,7 +54,7 @@ def transform(
     if kind == Kind.ADDITION:
         say(BY_TRUE_LABEL)
     items = read_items(file, None, Layout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)
-    found = rewrite_items(items, Kind(kind), _rewriter(antonyms, leaders), sector)
+    found = rewrite_items(items, Kind(kind), Rewriter.load(antonyms, leaders), sector)
     if out:
         check_target(out)
         write_rows(found.rows, out)
@@ -124,12 +122,11 @@ def forecast(
     as_json: options.Json = False,
 ) -> None:
     """Train forecasters on earnings calls, and test them on later calls, as they are and transformed."""
-    from dataclasses import asdict
-
     from memtrader.fintrust.calls import read_calls
     from memtrader.fintrust.forecast_views import forecast_view, write_forecast
     from memtrader.fintrust.forecasters.choice import LLM, TRAINED, make_forecasters
     from memtrader.fintrust.forecasting import study
+    from memtrader.fintrust.rewriting import Rewriter
     from memtrader.llm.session import ModelSession
 
     names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
@@ -139,7 +136,7 @@ def forecast(
         raise ConfigError(f"--horizons is a list of days, such as 3,30, and not {horizons!r}.")
     spans, chosen = sorted(set(map(int, horizons.split(",")))), text_options.config_of(config, settings, model)
     calls = read_calls(calls_file, spans, options.date_order_of(date_order), sentences)
-    rewriter, folder = _rewriter(antonyms, leaders), out or Path("runs", calls_file.stem)
+    rewriter, folder = Rewriter.load(antonyms, leaders), out or Path("runs", calls_file.stem)
     if folder.is_file():
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
     with (
@@ -147,17 +144,12 @@ def forecast(
         ModelSession(chosen.models(), progress=progress) as session,
     ):
         found = study(calls, spans, make_forecasters(names, session, seed), rewriter, calendar, progress)
-    found |= {
-        "model": chosen.llm.model if LLM in names else None,
-        "seed": seed,
-        "sentences": sentences,
-        "usage": asdict(session.usage()),
-    }
+    found |= {"model": chosen.llm.model if LLM in names else None, "seed": seed, "sentences": sentences}
+    found["usage"] = asdict(session.usage())
     if LLM in names and str(chosen.llm.training_cutoff or "9999") >= found["test_starts"]:
         found["warnings"].append(
             "The language model may have read about these calls, and what followed, in its training."
         )
-    folder.mkdir(parents=True, exist_ok=True)
     write_forecast(found, folder)
     print_findings(found if as_json else forecast_view(found, folder), found["warnings"])
 
@@ -176,23 +168,14 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Ask a run's agent about sampled days again, with their news transformed. The run's report shows the result."""
-    from dataclasses import asdict
-
     from memtrader.analysis.consistency.checking import check_agent
     from memtrader.analysis.reporting import write_report
+    from memtrader.fintrust.rewriting import Rewriter
 
     sectors = {ticker.strip().upper(): name.strip() for ticker, _, name in (s.rpartition("=") for s in sector or ())}
     with counting_bar() as progress:
         found, usage = check_agent(
-            run, _rewriter(antonyms, leaders), sectors, days, seed, progress, parse_settings(settings)
+            run, Rewriter.load(antonyms, leaders), sectors, days, seed, progress, parse_settings(settings)
         )
     print_findings(found.to_dict() | {"usage": asdict(usage)} if as_json else agent_view(found), found.warnings)
     say(f"{spending_in_words(usage)} This is also in {write_report(run)[0]}.")
-
-
-def _rewriter(antonyms: Path | None, leaders: Path | None) -> "Rewriter":
-    from memtrader.fintrust.antonyms import Antonyms
-    from memtrader.fintrust.leaders import Leaders
-    from memtrader.fintrust.rewriting import Rewriter
-
-    return Rewriter(Antonyms.load(antonyms), Leaders.load(leaders))

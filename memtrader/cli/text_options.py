@@ -45,6 +45,10 @@ def config_of(path: Path | None, settings: list[str] | None, model: str | None) 
     )
 
 
+def encoder_named(flag: str | None) -> str | None:
+    return flag and flag.removeprefix("encoder:").removeprefix("transformers:")
+
+
 def prompting_of(train: str | None, examples: str | None, shots: int | None, **others: object) -> "Prompting":
     from memtrader.nlp.answering import Prompting
 

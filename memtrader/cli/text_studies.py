@@ -69,10 +69,8 @@ def evaluate(
     chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet, predictions)
     prompting = own.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
     found = choose_task(task, labels, question, chosen.llm, train or file, layout)
-    items, scorer = (
-        sample_of(read_items(file, found, layout, answered=True), sample, seed),
-        bertscore or CHALLENGE_MODEL,
-    )
+    items = sample_of(read_items(file, found, layout, answered=True), sample, seed)
+    scorer = bertscore or CHALLENGE_MODEL
     if out:
         check_target(out)
     if predictions:
@@ -120,10 +118,7 @@ def finetune(
     from memtrader.text.sources import Layout
 
     rates = {"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation}
-    encoder, layout = (
-        model and model.removeprefix("encoder:").removeprefix("transformers:"),
-        Layout(text_column, label_column, sheet),
-    )
+    encoder, layout = own.encoder_named(model), Layout(text_column, label_column, sheet)
     recipe = own.checked(
         Recipe, encoder=encoder, epochs=epochs, batch_size=batch_size, max_tokens=max_tokens, seed=seed, **rates
     )
@@ -184,7 +179,6 @@ def _suite(
         raise ConfigError(f"--out {folder} is a file, and a suite needs a folder.")
     with counting_bar() as progress:
         suite = run_suite(path, own.config_of(config, None, None), parse_settings(settings), sample, progress)
-    folder.mkdir(parents=True, exist_ok=True)
     write_suite(suite, metric, folder)
     print_findings(suite.to_dict() if as_json else suite_view(suite, metric, folder), suite_warnings(suite))
     raise Exit(1 if any(cell.error for cell in suite.cells) else 0)

@@ -99,14 +99,13 @@ def _update(model: PPO, steps_before: int) -> Update:
         returns.extend(info["return"] for info in step["infos"] if "return" in info)
         return True
 
-    diverged = ModelError("The training diverged: its weights are no longer numbers. Lower --learning-rate.")
     try:
         model.learn(model.n_steps * model.n_envs, note, reset_num_timesteps=False)
     except ValueError:
         if _is_finite(model):
             raise
     if not _is_finite(model):
-        raise diverged
+        raise ModelError("The training diverged: its weights are no longer numbers. Lower --learning-rate.")
     mean_return = fmean(returns) if returns else None
     return Update(steps=steps_before + len(rewards), mean_reward=fmean(rewards), mean_return=mean_return)
 

@@ -40,10 +40,8 @@ def sentiment_actions(session: ModelSession, calls: Sequence[Call]) -> list[list
                 f"{session.llm.model} has the labels {', '.join(labels[:6])}, and not positive and negative."
             )
         task = task_of_labels(labels)
-    classifier, items = (
-        Classifier(session.client(), session.templates, task),
-        [Item(s.text) for c in calls for s in c.steps],
-    )
+    classifier = Classifier(session.client(), session.templates, task)
+    items = [Item(step.text) for call in calls for step in call.steps]
     answers = [answer for batch in session.in_batches("sentiment", items) for answer in classifier.read(batch)]
     actions = (SIDES.get(each.value.label.casefold(), Action.HOLD) if each.value else None for each in answers)
     return [[next(actions) for _ in call.steps] for call in calls]

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from memtrader.errors import DataError
-from memtrader.tables.cells import text_of
 from memtrader.tables.columns import Columns
 from memtrader.tables.table import Table
 
@@ -35,24 +34,16 @@ class Antonyms:
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Antonyms":
-        pairs = []
-        for _, record in Table(path or BUILT_IN, _COLUMNS):
-            found = _COLUMNS.find(tuple(record))
-            upward, downward = (
-                text_of(record[found[side][0]]) if side in found else "" for side in ("upward", "downward")
-            )
-            pairs.append((upward, downward))
+        rows = (_COLUMNS.cells(*row) for row in Table(path or BUILT_IN, _COLUMNS))
+        pairs = [(cells["upward"].text, cells["downward"].text) for cells in rows]
         if not any(map(all, pairs)):
             raise DataError(f"{path} has no pair of words.")
         return cls(pairs)
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
         for found in self._pattern.finditer(text):
-            word, before, after = (
-                found[0].lower(),
-                text[max(0, found.start() - 30) : found.start()],
-                text[found.end() :],
-            )
+            word = found[0].lower()
+            before, after = text[max(0, found.start() - 30) : found.start()], text[found.end() :]
             is_move = (_BEFORE_A_MOVE.search(before) and after[:4].lower() != " to ") or _AFTER_A_MOVE.match(after)
             if word in self._entries and self._entries[word][1] and (is_move or word not in ("up", "down")):
                 yield found

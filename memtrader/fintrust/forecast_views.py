@@ -10,12 +10,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from memtrader.files import replace_file
+from memtrader.fintrust.transforms import Kind
 from memtrader.report.page.templates import template
 from memtrader.terminal import figures_table, printable
 
 Found = Mapping[str, Any]
 PAGE = "forecast.html"
-KINDS = ("negation", "symmetry", "addition", "transitivity")
+KINDS = tuple(map(str, Kind))
 METRICS = {"accuracy": "Accuracy", "f1": "F1", "mcc": "MCC"}
 NAMES = {
     "xgboost": "XGBoost",
@@ -52,21 +53,14 @@ def forecast_view(found: Found, folder: Path) -> Iterator[RenderableType]:
 def write_forecast(found: Found, folder: Path) -> None:
     means = {_name(name, own, "mean"): own["mean"] for name, own in found["forecasters"].items()}
     panels = [
-        ("Accuracy", 0.5, {name: own["metrics"]["original"]["accuracy"] for name, own in means.items()}),
-        (
-            "Accuracy, transformed",
-            0.5,
-            {name: own["metrics"]["transformed"]["accuracy"] for name, own in means.items()},
-        ),
-        *(
-            (f"Consistency: {kind}", 1, {name: own["consistency"][kind] for name, own in means.items()})
-            for kind in KINDS
-        ),
-    ]
+        (title, 0.5, {name: own["metrics"][version]["accuracy"] for name, own in means.items()})
+        for title, version in (("Accuracy", "original"), ("Accuracy, transformed", "transformed"))
+    ] + [(f"Consistency: {kind}", 1, {name: own["consistency"][kind] for name, own in means.items()}) for kind in KINDS]
     sections = list(_sections(found))
     page = template(Path(__file__).with_name("forecast.html.j2")).render(
         overview=list(_overview(found)), verdict=list(_verdict(found)), panels=panels, sections=sections, found=found
     )
+    folder.mkdir(parents=True, exist_ok=True)
     replace_file(folder / PAGE, page)
     replace_file(folder / "forecast.json", json.dumps(found, indent=1) + "\n")
 
@@ -133,11 +127,8 @@ def _trading_rows(found: Found, days: str) -> Iterator[list[str]]:
         return [_ranged(figures["profit_ratio"], "+.1%"), _ranged(figures["sharpe_ratio"], ".2f")]
 
     for name, own in found["forecasters"].items():
-        yield [
-            _name(name, own, days),
-            *cells(own[days]["metrics"]["original"]),
-            *cells(own[days]["metrics"]["transformed"]),
-        ]
+        metrics = own[days]["metrics"]
+        yield [_name(name, own, days), *cells(metrics["original"]), *cells(metrics["transformed"])]
     yield from ([NAMES[name], *cells(own), "", ""] for name, own in found["baselines"][days].items())
 
 

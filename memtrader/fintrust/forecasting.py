@@ -10,10 +10,11 @@ from memtrader.errors import DataError
 from memtrader.fintrust import scoring
 from memtrader.fintrust.calls import Call, Split, settled, split_in_time
 from memtrader.fintrust.forecasters import Examples, Forecaster
-from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter, counted
+from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter
 from memtrader.fintrust.scoring import ORIGINAL, Array, Tree
 from memtrader.fintrust.transforms import Change, Kind
 from memtrader.llm.session import OnProgress
+from memtrader.tables.cells import counted
 
 FORMAT = 1
 MEAN = "mean"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from memtrader.errors import DataError
 from memtrader.market.exchanges import short_name
-from memtrader.tables.cells import Cell
 from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.numbers import decimal_mark, read_number
 from memtrader.tables.table import Table
@@ -48,8 +47,7 @@ class Leaders:
         """Ranked by market value if the file has one, and otherwise as they stand."""
         companies, values = [], []
         for place, record in Table(path or BUILT_IN, _COLUMNS):
-            found = _COLUMNS.find(tuple(record))
-            cells = {name: Cell(place, record[found[name][0]] if name in found else None) for name in (*WHO, "value")}
+            cells = _COLUMNS.cells(place, record)
             if not cells["company"].text or not cells["sector"].text:
                 raise place.error("the sector or the company is missing.")
             companies.append(Company(*(cells[name].text for name in WHO)))

@@ -1,13 +1,15 @@
 """Transforms the texts of any file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 from memtrader.errors import DataError
 from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.leaders import WHO, Company, Leaders
 from memtrader.fintrust.transforms import Change, Kind, extended, negated, reordered, spoken_by
-from memtrader.tables.cells import Cell, Place, Record
+from memtrader.tables.cells import Cell, Place, Record, counted
 from memtrader.tables.columns import plain_name
 from memtrader.text.items import Item
 from memtrader.text.tasks import plain_label
@@ -19,6 +21,10 @@ UNKNOWN_SECTOR = "text(s) have no sector with a known leader, so transitivity le
 class Rewriter:
     antonyms: Antonyms
     leaders: Leaders
+
+    @classmethod
+    def load(cls, antonyms: Path | None, leaders: Path | None) -> Self:
+        return cls(Antonyms.load(antonyms), Leaders.load(leaders))
 
     def rewrite(
         self, kind: Kind, texts: Sequence[str], speakers: Sequence[Company], labels: Sequence[object]
@@ -66,8 +72,3 @@ def speaker_in(place: Place, record: Record, sector: str = "") -> Company:
         for field, names in WHO.items()
     }
     return Company(**own | {"sector": own["sector"] or sector})
-
-
-def counted(places: Sequence[Place], what: str) -> Iterator[str]:
-    if places:
-        yield f"{len(places)} {what}. The first is {places[0]}."

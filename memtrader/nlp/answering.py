@@ -15,6 +15,7 @@ from memtrader.nlp.entities import Finding, Recognizer, with_and_without_entitie
 from memtrader.nlp.tags import spans
 from memtrader.nlp.training import fingerprint, trained_on
 from memtrader.settings import Section
+from memtrader.tables.cells import counted
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.examples import Examples, Picking
 from memtrader.text.figures import unsupported_numbers
@@ -168,13 +169,13 @@ def _summary(item: Item, found: Answer[str]) -> Prediction:
 
 
 def _warnings(predictions: Sequence[Prediction]) -> Iterator[str]:
-    for problem, n in Counter(each.problem for each in predictions if each.problem).most_common(5):
-        first = next(each.item.place for each in predictions if each.problem == problem)
-        yield f"{n} row(s) got no answer, because {problem}. The first is {first}."
+    for problem, _ in Counter(each.problem for each in predictions if each.problem).most_common(5):
+        places = [each.item.place for each in predictions if each.problem == problem]
+        yield from counted(places, f"row(s) got no answer, because {problem}")
     for detail, what in (
         ("shortened", "were too long, so only their opening was read"),
         ("unsupported_numbers", "have a number in their summary that their text lacks"),
         ("invented", "got a name that is not in their text, which was left out"),
     ):
-        if places := [each.item.place for each in predictions if each.details.get(detail)]:
-            yield f"{len(places)} of {len(predictions)} row(s) {what}. The first is {places[0]}."
+        places = [each.item.place for each in predictions if each.details.get(detail)]
+        yield from counted(places, f"of {len(predictions)} row(s) {what}")

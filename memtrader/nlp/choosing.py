@@ -17,9 +17,9 @@ def choose_task(
     name: str | None,
     labels: str | None,
     question: str | None,
-    llm: LlmConfig | None = None,
-    labelled: str | None = None,
-    layout: Layout | None = None,
+    llm: LlmConfig | None,
+    labelled: str | None,
+    layout: Layout,
 ) -> Task:
     if name and (labels or question):
         raise ConfigError("--task has its own labels and question. Give either --task, or --labels and --question.")
@@ -34,7 +34,7 @@ def choose_task(
         own = Recognition() if head["labels_each"] == "word" else task_of_labels(head["labels"].split("\n"))
         return trained_for(llm.model) or own
     if labelled:
-        return _task_of_file(labelled, layout or Layout(), question)
+        return _task_of_file(labelled, layout, question)
     raise ConfigError(
         f"Give your own labels, as in --labels merger,earnings,other, or a --task: {', '.join(built_in())}."
     )

@@ -15,7 +15,7 @@ from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.nlp.answering import Answers, Prediction, Prompting, answer, overlap
 from memtrader.nlp.metrics import BertScorer, Scores, interval, score_entities, score_labels, score_summaries
 from memtrader.nlp.tags import OUTSIDE
-from memtrader.tables.cells import text_of
+from memtrader.tables.cells import counted, text_of
 from memtrader.tables.columns import plain_name
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, tags_in
@@ -103,7 +103,7 @@ def _answers_in(column: str, task: Task, items: Sequence[Item]) -> Answers:
 
     predictions = list(map(read, items))
     odd = [each.item.place for each in predictions if each.problem]
-    return Answers(predictions, [f"{len(odd)} answer(s) cannot be read. The first is {odd[0]}."] if odd else [])
+    return Answers(predictions, list(counted(odd, "answer(s) cannot be read")))
 
 
 def _evaluate(task: Task, model: str, answers: Answers, usage: Usage, bertscore: str) -> Evaluation:

@@ -5,14 +5,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memtrader.config import Config
 from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.backend import Scoring, ScoringBackend
 from memtrader.llm.providers import ENCODER, open_backend, split_model
 from memtrader.llm.session import ModelSession, OnProgress
-from memtrader.nlp.metrics import RESAMPLES, interval
+from memtrader.nlp.metrics import RESAMPLES, Array, interval
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
@@ -20,7 +19,6 @@ from memtrader.text.sentences import opening
 REFERENCES = ("transformers:distilbert/distilgpt2", "transformers:openai-community/gpt2")
 CLEARLY = 0.9
 """Honest models differ a little in their ratio. On enough texts, the interval alone would flag that."""
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ def write_suite(suite: Suite, metric: str | None, folder: Path) -> None:
         warnings=suite_warnings(suite),
         least=-(metric == "mcc"),
     )
+    folder.mkdir(parents=True, exist_ok=True)
     replace_file(folder / PAGE, page)
     replace_file(folder / "suite.json", json.dumps(suite.to_dict(), indent=1) + "\n")
     write_rows([line for cell in suite.cells for line in _lines(cell)], folder / "suite.csv")
@@ -83,16 +84,11 @@ def _figure(cell: Cell | None, wanted: str | None, rows: int) -> str:
 
 
 def _lines(cell: Cell) -> Iterator[dict[str, object]]:
+    names = {"model": cell.model, "set": cell.set}
     if not (found := cell.evaluation):
-        yield {"model": cell.model, "set": cell.set, "error": cell.error}
+        yield {**names, "error": cell.error}
         return
     for metric, value in found.metrics.items():
-        low, high = found.intervals[metric]
-        figures = {
-            "metric": metric,
-            "value": value,
-            "low": low,
-            "high": high,
-            "baseline": found.baseline_metrics[metric],
-        }
-        yield {"model": cell.model, "set": cell.set, "rows": found.rows, "unanswered": found.unanswered, **figures}
+        (low, high), baseline = found.intervals[metric], found.baseline_metrics[metric]
+        figures = {"metric": metric, "value": value, "low": low, "high": high, "baseline": baseline}
+        yield {**names, "rows": found.rows, "unanswered": found.unanswered, **figures}

@@ -22,6 +22,7 @@ from memtrader.llm.providers import ENCODER, split_model
 from memtrader.llm.session import OnProgress
 from memtrader.nlp.recipe import Recipe
 from memtrader.nlp.tags import spans
+from memtrader.tables.cells import counted
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, Recognition, Task
@@ -55,12 +56,8 @@ def train(
             training = finetune(items, labels, recipe, draft, checkpoints, on_cpu, partial(progress, "training"))
             found = {"task": task.name, "labels": labels, "recipe": recipe.model_dump(), **asdict(training)}
             definition = task.model_dump() if isinstance(task, Classification) else None
-            record = {
-                "format": FORMAT,
-                **found,
-                "definition": definition,
-                "texts": sorted(set(map(fingerprint, items))),
-            }
+            texts = sorted(set(map(fingerprint, items)))
+            record = {"format": FORMAT, **found, "definition": definition, "texts": texts}
             (draft / RECORD).write_text(json.dumps(record) + "\n", encoding="utf-8")
             if target.exists():
                 target.rmdir()
@@ -75,9 +72,8 @@ def train(
 
 
 def fingerprint(item: Item) -> str:
-    return hashlib.sha256(essence(" ".join([*item.context.values(), item.text])).encode(errors="replace")).hexdigest()[
-        :12
-    ]
+    text = essence(" ".join([*item.context.values(), item.text]))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
 def trained_on(model: str) -> set[str]:
@@ -119,8 +115,7 @@ def _labels(task: Task, items: Sequence[Item]) -> list[str] | None:
 
 
 def _warnings(rows: Sequence[Item], labels: Sequence[str], shortened: int) -> Iterator[str]:
-    if empty := [item.place for item in rows if not item.text]:
-        yield f"{len(empty)} row(s) have no text, and were left out. The first is {empty[0]}."
+    yield from counted([item.place for item in rows if not item.text], "row(s) have no text, and were left out")
     if unseen := [label for label in labels if label not in {item.answer for item in rows}]:
         yield f"No text is labelled {' or '.join(unseen)}, so the model will hardly ever answer so."
     if shortened:

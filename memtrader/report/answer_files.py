@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memtrader.errors import ConfigError
+from memtrader.report.safe_csv import write_csv
 from memtrader.terminal import printable
 
 Rows = Sequence[Mapping[str, Any]]
@@ -46,8 +47,6 @@ def _write_json_lines(rows: Rows, path: Path) -> None:
 
 def _write_csv(rows: Rows, path: Path, separator: str = ",") -> None:
     import pandas as pd
-
-    from memtrader.report.safe_csv import write_csv
 
     write_csv(pd.DataFrame(_columns(rows), dtype=object), path, separator)
 

@@ -1,6 +1,6 @@
 """A value in a file, and where it stands."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,3 +55,9 @@ def text_of(value: object) -> str:
         return "\n".join(map(text_of, value)).strip()
     # pandas writes a missing value as NaN, which is not equal to itself.
     return "" if value is None or value != value else str(value)
+
+
+def counted(places: Sequence[Place], what: str) -> Iterator[str]:
+    """A warning about some rows, if there are any."""
+    if places:
+        yield f"{len(places)} {what}. The first is {places[0]}."

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from itertools import islice, zip_longest
 from typing import Literal
 
 import numpy as np
@@ -35,8 +36,7 @@ class Examples:
     def for_each(self, items: Sequence[Item]) -> list[list[Item]]:
         """A text is never its own example, which would give its answer away."""
         if not self._embed:
-            drawn = [self._others(item, self._groups) for item in items]
-            return [[own[n] for n in range(self._shots) for own in each if n < len(own)] for each in drawn]
+            return list(map(self._drawn, items))
         vectors = self._embed([item.text for item in items])
         return [self._nearest(item, vector) for item, vector in zip(items, vectors, strict=True)]
 
@@ -46,12 +46,13 @@ class Examples:
         for group, vectors in zip(self._groups, self._vectors, strict=True):
             likeness = vectors @ vector
             others = (n for n in np.argsort(-likeness, kind="stable") if not same_text(group[n], item))
-            scored += [(float(likeness[n]), group[n]) for _, n in zip(range(self._shots), others, strict=False)]
+            scored += [(float(likeness[n]), group[n]) for n in islice(others, self._shots)]
         return [example for _, example in sorted(scored, key=lambda pair: pair[0])]
 
-    def _others(self, item: Item, groups: Sequence[Sequence[Item]]) -> list[list[Item]]:
-        others = ((example for example in group if not same_text(example, item)) for group in groups)
-        return [[example for _, example in zip(range(self._shots), own, strict=False)] for own in others]
+    def _drawn(self, item: Item) -> list[Item]:
+        """The labels take turns."""
+        others = ((example for example in group if not same_text(example, item)) for group in self._groups)
+        return [example for turn in islice(zip_longest(*others), self._shots) for example in turn if example]
 
 
 def same_text(one: Item, other: Item) -> bool:
