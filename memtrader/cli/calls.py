@@ -80,9 +80,9 @@ def prepare(
     with counting_bar("the start") as progress:
         for n, source in enumerate(sources):
             progress("aligning", n, len(sources))
-            call, own = align(source, margin, zone, order)
+            call, call_warnings = align(source, margin, zone, order)
             calls.append(call)
-            notes += [(call.call, note) for note in own]
+            notes += [(call.call, note) for note in call_warnings]
     if out:
         save_calls(calls, out, replace)
     if as_json:

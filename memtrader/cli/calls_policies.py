@@ -74,8 +74,8 @@ def train(
     with counting_bar("the last checkpoint") as progress:
         record = training.train(learned, calls, recipe, out, progress)
     later = [call.call for call in every if call.starts_at > record.trained_until]
-    found = {"folder": str(out), **record.model_dump(mode="json"), "later_calls": later}
-    print_findings(found if as_json else training_view(record, later, shlex.quote(str(out))), [])
+    summary = {"folder": str(out), **record.model_dump(mode="json"), "later_calls": later}
+    print_findings(summary if as_json else training_view(record, later, shlex.quote(str(out))), [])
 
 
 def evaluate(
@@ -104,10 +104,10 @@ def evaluate(
     from memtrader.earnings_rl.evaluation_views import results_view, write_evaluation
     from memtrader.earnings_rl.policy_folder import Trained
     from memtrader.earnings_rl.sentiment import default_model
-    from memtrader.earnings_rl.settings import Terms
+    from memtrader.earnings_rl.settings import TradingTerms
     from memtrader.llm.session import ModelSession
 
-    checked(Terms, cost_bps=cost_bps)
+    checked(TradingTerms, cost_bps=cost_bps)
     trained = list(map(Trained.open, {folder.resolve(): folder for folder in policies}.values()))
     folder = out or (Path("runs", "calls") if trained[1:] else policies[0])
     if folder.is_file():
@@ -122,7 +122,7 @@ def evaluate(
         counting_bar("the embeddings and labels that the cache has") as progress,
         ModelSession(chosen.models(), progress=progress) if chosen else nullcontext() as session,
     ):
-        found = evaluation.evaluate(trained, later, terms, shown, session, progress)
-    found |= {"earlier_calls": earlier, "warnings": [*warnings, *found["warnings"]]}
-    page = write_evaluation(found, shown.bars.first_second, shown.bars.close, folder)
-    print_findings(found if as_json else results_view(found, page), found["warnings"])
+        results = evaluation.evaluate(trained, later, terms, shown, session, progress)
+    results |= {"earlier_calls": earlier, "warnings": [*warnings, *results["warnings"]]}
+    page = write_evaluation(results, shown.bars.first_second, shown.bars.close, folder)
+    print_findings(results if as_json else results_view(results, page), results["warnings"])

@@ -32,7 +32,7 @@ def transform(
     text_column: text_options.TextColumn = None,
     label_column: text_options.LabelColumn = None,
     sheet: text_options.Sheet = None,
-    out: text_options.Out = None,
+    out: text_options.OutFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Transform each text of a file, and say how many really changed."""
@@ -54,15 +54,15 @@ def transform(
     if kind == Kind.ADDITION:
         say(BY_TRUE_LABEL)
     items = read_items(file, None, Layout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)
-    found = rewrite_items(items, Kind(kind), Rewriter.load(antonyms, leaders), sector)
+    rewritten = rewrite_items(items, Kind(kind), Rewriter.load(antonyms, leaders), sector)
     if out:
         check_target(out)
-        write_rows(found.rows, out)
+        write_rows(rewritten.rows, out)
     if as_json or not out:
-        for row in found.rows:
+        for row in rewritten.rows:
             print(json_line(row) if as_json else printable(" ".join(str(row["text"]).split())))
-    say(found.change.in_words() + (f" Wrote {out}." if out else ""))
-    print_findings([], found.warnings)
+    say(rewritten.change.in_words() + (f" Wrote {out}." if out else ""))
+    print_findings([], rewritten.warnings)
 
 
 @app.command()
@@ -90,7 +90,7 @@ def probe(
         probes = [
             masked.probe(re.sub("^(encoder|transformers):", "", name), blanks, progress) for name in model or ENCODERS
         ]
-    print_findings({"models": [each.model_dump() for each in probes]} if as_json else masked.probe_view(probes), [])
+    print_findings({"models": [result.model_dump() for result in probes]} if as_json else masked.probe_view(probes), [])
 
 
 @app.command()
@@ -105,7 +105,7 @@ def forecast(
         ),
     ] = None,
     horizons: Annotated[str, Option(metavar="N,...", help="Trading days. Default: 3,7,15,30.")] = "3,7,15,30",
-    model: text_options.Model = None,
+    model: text_options.ModelName = None,
     sentences: Annotated[
         int | None, Option(metavar="N", min=1, help="Read only each call's first N sentences.")
     ] = None,
@@ -143,15 +143,15 @@ def forecast(
         counting_bar("the embeddings and replies that the cache has") as progress,
         ModelSession(chosen.models(), progress=progress) as session,
     ):
-        found = study(calls, spans, make_forecasters(names, session, seed), rewriter, calendar, progress)
-    found |= {"model": chosen.llm.model if LLM in names else None, "seed": seed, "sentences": sentences}
-    found["usage"] = asdict(session.usage())
-    if LLM in names and str(chosen.llm.training_cutoff or "9999") >= found["test_starts"]:
-        found["warnings"].append(
+        results = study(calls, spans, make_forecasters(names, session, seed), rewriter, calendar, progress)
+    results |= {"model": chosen.llm.model if LLM in names else None, "seed": seed, "sentences": sentences}
+    results["usage"] = asdict(session.usage())
+    if LLM in names and str(chosen.llm.training_cutoff or "9999") >= results["test_starts"]:
+        results["warnings"].append(
             "The language model may have read about these calls, and what followed, in its training."
         )
-    write_forecast(found, folder)
-    print_findings(found if as_json else forecast_view(found, folder), found["warnings"])
+    write_forecast(results, folder)
+    print_findings(results if as_json else forecast_view(results, folder), results["warnings"])
 
 
 @app.command()
@@ -174,8 +174,8 @@ def run(
 
     sectors = {ticker.strip().upper(): name.strip() for ticker, _, name in (s.rpartition("=") for s in sector or ())}
     with counting_bar() as progress:
-        found, usage = check_agent(
+        result, usage = check_agent(
             run, Rewriter.load(antonyms, leaders), sectors, days, seed, progress, parse_settings(settings)
         )
-    print_findings(found.to_dict() | {"usage": asdict(usage)} if as_json else agent_view(found), found.warnings)
+    print_findings(result.to_dict() | {"usage": asdict(usage)} if as_json else agent_view(result), result.warnings)
     say(f"{spending_in_words(usage)} This is also in {write_report(run)[0]}.")

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from memtrader.cli import options
-from memtrader.cli import text_options as own
+from memtrader.cli import options, text_options
 from memtrader.cli.output import print_findings, print_view, say
 from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError, ModelError
@@ -20,21 +19,21 @@ if TYPE_CHECKING:
 
 
 def classify(
-    file: own.File,
-    task: own.Task = None,
-    labels: own.Labels = None,
-    question: own.Question = None,
-    model: own.Model = None,
-    train: own.Train = None,
-    examples: own.Examples = None,
-    shots: own.Shots = None,
-    raw: own.Raw = False,
-    max_tokens: own.MaxTokens = 1000,
-    seed: own.Seed = 0,
-    text_column: own.TextColumn = None,
-    label_column: own.LabelColumn = None,
-    sheet: own.Sheet = None,
-    out: own.Out = None,
+    file: text_options.File,
+    task: text_options.TaskName = None,
+    labels: text_options.Labels = None,
+    question: text_options.QuestionText = None,
+    model: text_options.ModelName = None,
+    train: text_options.Train = None,
+    examples: text_options.ExampleChoice = None,
+    shots: text_options.Shots = None,
+    raw: text_options.Raw = False,
+    max_tokens: text_options.MaxTokens = 1000,
+    seed: text_options.Seed = 0,
+    text_column: text_options.TextColumn = None,
+    label_column: text_options.LabelColumn = None,
+    sheet: text_options.Sheet = None,
+    out: text_options.OutFile = None,
     config: options.ConfigFile = None,
     settings: options.Set = None,
     as_json: options.Json = False,
@@ -44,25 +43,25 @@ def classify(
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Classification
 
-    chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet)
-    prompting = own.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
-    found = choose_task(task, labels, question, chosen.llm, train, layout)
-    if not isinstance(found, Classification):
-        raise ConfigError(f"The task {found.name} gives no label to a text. Use text entities or text summarize.")
-    _answer_file(file, found, layout, chosen, prompting, train, out, as_json)
+    chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
+    prompting = text_options.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
+    chosen_task = choose_task(task, labels, question, chosen.llm, train, layout)
+    if not isinstance(chosen_task, Classification):
+        raise ConfigError(f"The task {chosen_task.name} gives no label to a text. Use text entities or text summarize.")
+    _answer_file(file, chosen_task, layout, chosen, prompting, train, out, as_json)
 
 
 def entities(
-    file: own.File,
-    model: own.Model = None,
-    train: own.Train = None,
-    examples: own.Examples = None,
-    shots: own.Shots = None,
-    seed: own.Seed = 0,
-    text_column: own.TextColumn = None,
-    label_column: own.LabelColumn = None,
-    sheet: own.Sheet = None,
-    out: own.Out = None,
+    file: text_options.File,
+    model: text_options.ModelName = None,
+    train: text_options.Train = None,
+    examples: text_options.ExampleChoice = None,
+    shots: text_options.Shots = None,
+    seed: text_options.Seed = 0,
+    text_column: text_options.TextColumn = None,
+    label_column: text_options.LabelColumn = None,
+    sheet: text_options.Sheet = None,
+    out: text_options.OutFile = None,
     config: options.ConfigFile = None,
     settings: options.Set = None,
     as_json: options.Json = False,
@@ -71,19 +70,18 @@ def entities(
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Recognition
 
-    chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet)
-    _answer_file(
-        file, Recognition(), layout, chosen, own.prompting_of(train, examples, shots, seed=seed), train, out, as_json
-    )
+    chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
+    prompting = text_options.prompting_of(train, examples, shots, seed=seed)
+    _answer_file(file, Recognition(), layout, chosen, prompting, train, out, as_json)
 
 
 def summarize(
-    file: own.File,
+    file: text_options.File,
     headline: Annotated[bool, Option("--headline", help="Write a headline, and not a few sentences.")] = False,
-    model: own.Model = None,
-    text_column: own.TextColumn = None,
-    sheet: own.Sheet = None,
-    out: own.Out = None,
+    model: text_options.ModelName = None,
+    text_column: text_options.TextColumn = None,
+    sheet: text_options.Sheet = None,
+    out: text_options.OutFile = None,
     config: options.ConfigFile = None,
     settings: options.Set = None,
     as_json: options.Json = False,
@@ -93,7 +91,7 @@ def summarize(
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Summarization
 
-    task, chosen = Summarization("headline" if headline else "summary"), own.config_of(config, settings, model)
+    task, chosen = Summarization("headline" if headline else "summary"), text_options.config_of(config, settings, model)
     _answer_file(file, task, Layout(text_column, None, sheet), chosen, Prompting(), None, out, as_json)
 
 
@@ -130,5 +128,5 @@ def _answer_file(
         say(f"Calibration changed {answers.recalibrated:,} of the model's own picks. To keep those: --no-calibration")
     say(f"{tally_in_words(answers.predictions)} {spending_in_words(session.usage())}{f' Wrote {out}.' if out else ''}")
     print_findings([], answers.warnings)
-    if all(each.problem for each in answers.predictions):
+    if all(prediction.problem for prediction in answers.predictions):
         raise ModelError("No row got an answer.")

@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 
 Checked = TypeVar("Checked", bound="BaseModel")
 File = Annotated[str, Argument(metavar="FILE", help="A table, a text or CoNLL file, or hf:OWNER/NAME/SPLIT.")]
-Task = Annotated[str | None, Option(metavar="NAME", help="A built-in task, such as sentiment, or a task's TOML file.")]
+TaskName = Annotated[
+    str | None, Option(metavar="NAME", help="A built-in task, such as sentiment, or a task's TOML file.")
+]
 Labels = Annotated[str | None, Option(metavar="A,B,...", help="Your own labels, in place of a task.")]
-Question = Annotated[str | None, Option(metavar="TEXT", help="With --labels: what to ask about each text.")]
-Model = Annotated[str | None, Option(metavar="NAME", help="provider:name, or a model's folder. Default: llm.model.")]
+QuestionText = Annotated[str | None, Option(metavar="TEXT", help="With --labels: what to ask about each text.")]
+ModelName = Annotated[
+    str | None, Option(metavar="NAME", help="provider:name, or a model's folder. Default: llm.model.")
+]
 Train = Annotated[str | None, Option(metavar="FILE", help="Answered texts, from which the prompt shows examples.")]
-Examples = Annotated[str | None, Option(metavar="WAY", help="With --train: random (the default) or similar.")]
+ExampleChoice = Annotated[str | None, Option(metavar="WAY", help="With --train: random (the default) or similar.")]
 Shots = Annotated[int | None, Option(metavar="N", help="With --train: examples of each label. Default: 1.")]
 Raw = Annotated[bool, Option("--no-calibration", help="Keep the model's own lean towards some labels.")]
 MaxTokens = Annotated[int, Option(metavar="N", min=8, help="How much of a text is read.")]
@@ -30,7 +34,7 @@ Sample = Annotated[int | None, Option(metavar="N", min=1, help="Use only so many
 TextColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the texts.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the true labels, tags or summaries.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")]
-Out = Annotated[
+OutFile = Annotated[
     Path | None,
     Option(metavar="FILE", help="A new .csv, .tsv, .jsonl, .xlsx or .parquet file for the rows and answers."),
 ]

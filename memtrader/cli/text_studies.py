@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from memtrader.cli import options
-from memtrader.cli import text_options as own
+from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
@@ -17,29 +16,29 @@ from memtrader.nlp.views import METRICS, evaluation_view, leakage_view, spending
 
 def evaluate(
     file: Annotated[str, Argument(metavar="FILE", help="Texts with their true answers, or a suite's TOML file.")],
-    task: own.Task = None,
-    labels: own.Labels = None,
-    question: own.Question = None,
-    model: own.Model = None,
+    task: text_options.TaskName = None,
+    labels: text_options.Labels = None,
+    question: text_options.QuestionText = None,
+    model: text_options.ModelName = None,
     predictions: Annotated[
         str | None, Option(metavar="COLUMN", help="Score the answers in this column, and ask no model.")
     ] = None,
-    train: own.Train = None,
-    examples: own.Examples = None,
-    shots: own.Shots = None,
-    raw: own.Raw = False,
-    max_tokens: own.MaxTokens = 1000,
-    sample: own.Sample = None,
-    seed: own.Seed = 0,
+    train: text_options.Train = None,
+    examples: text_options.ExampleChoice = None,
+    shots: text_options.Shots = None,
+    raw: text_options.Raw = False,
+    max_tokens: text_options.MaxTokens = 1000,
+    sample: text_options.Sample = None,
+    seed: text_options.Seed = 0,
     bertscore: Annotated[
         str | None, Option(metavar="MODEL", help="BERTScore's encoder, or none. Default: multilingual BERT.")
     ] = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="A suite's table shows this one where it can, as in accuracy.")
     ] = None,
-    text_column: own.TextColumn = None,
-    label_column: own.LabelColumn = None,
-    sheet: own.Sheet = None,
+    text_column: text_options.TextColumn = None,
+    label_column: text_options.LabelColumn = None,
+    sheet: text_options.Sheet = None,
     out: Annotated[
         Path | None, Option(metavar="PATH", help="A new file for the rows and answers, or a suite's folder.")
     ] = None,
@@ -66,19 +65,20 @@ def evaluate(
         return
     if metric or (predictions and (model or train)):
         raise ConfigError("--metric is for a suite." if metric else "With --predictions, no model is asked.")
-    chosen, layout = own.config_of(config, settings, model), Layout(text_column, label_column, sheet, predictions)
-    prompting = own.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
-    found = choose_task(task, labels, question, chosen.llm, train or file, layout)
-    items = sample_of(read_items(file, found, layout, answered=True), sample, seed)
+    chosen = text_options.config_of(config, settings, model)
+    layout = Layout(text_column, label_column, sheet, predictions)
+    prompting = text_options.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
+    chosen_task = choose_task(task, labels, question, chosen.llm, train or file, layout)
+    items = sample_of(read_items(file, chosen_task, layout, answered=True), sample, seed)
     scorer = bertscore or CHALLENGE_MODEL
     if out:
         check_target(out)
     if predictions:
-        evaluation, answers = evaluate_column(predictions, found, items, scorer)
+        evaluation, answers = evaluate_column(predictions, chosen_task, items, scorer)
     else:
-        training = read_training(train, found, layout)
+        training = read_training(train, chosen_task, layout)
         with counting_bar() as progress:
-            evaluation, answers = evaluate_model(chosen, found, items, prompting, training, scorer, progress)
+            evaluation, answers = evaluate_model(chosen, chosen_task, items, prompting, training, scorer, progress)
         say(spending_in_words(evaluation.usage))
     if out:
         write_rows(answers.rows(), out)
@@ -86,10 +86,10 @@ def evaluate(
 
 
 def finetune(
-    file: own.File,
+    file: text_options.File,
     out: Annotated[Path, Option(metavar="DIR", help="The new model's folder.")],
-    task: own.Task = None,
-    labels: own.Labels = None,
+    task: text_options.TaskName = None,
+    labels: text_options.Labels = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="A Hugging Face encoder or its folder. Default: BERT base, uncased.")
     ] = None,
@@ -100,48 +100,48 @@ def finetune(
     validation: Annotated[
         float | None, Option(metavar="SHARE", help="Of the rows, held out to choose the epoch. Default: 0.1.")
     ] = None,
-    max_tokens: own.MaxTokens = 512,
-    sample: own.Sample = None,
-    seed: own.Seed = 0,
-    text_column: own.TextColumn = None,
-    label_column: own.LabelColumn = None,
-    sheet: own.Sheet = None,
+    max_tokens: text_options.MaxTokens = 512,
+    sample: text_options.Sample = None,
+    seed: text_options.Seed = 0,
+    text_column: text_options.TextColumn = None,
+    label_column: text_options.LabelColumn = None,
+    sheet: text_options.Sheet = None,
     cpu: Annotated[bool, Option("--cpu", help="Train on the CPU, even if there is a GPU.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Train an encoder to classify texts or to find entities."""
     from memtrader.nlp.choosing import choose_task
     from memtrader.nlp.evaluation import sample_of
-    from memtrader.nlp.recipe import Recipe
+    from memtrader.nlp.recipe import FinetuneRecipe
     from memtrader.nlp.training import train
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
 
     rates = {"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation}
-    encoder, layout = own.encoder_named(model), Layout(text_column, label_column, sheet)
-    recipe = own.checked(
-        Recipe, encoder=encoder, epochs=epochs, batch_size=batch_size, max_tokens=max_tokens, seed=seed, **rates
+    encoder, layout = text_options.encoder_named(model), Layout(text_column, label_column, sheet)
+    recipe = text_options.checked(
+        FinetuneRecipe, encoder=encoder, epochs=epochs, batch_size=batch_size, max_tokens=max_tokens, seed=seed, **rates
     )
     chosen = choose_task(task, labels, None, None, file, layout)
     items = sample_of(read_items(file, chosen, layout, answered=True), sample, seed)
     with counting_bar("the last finished epoch") as progress:
-        found = train(chosen, items, recipe, out, cpu, progress)
+        summary = train(chosen, items, recipe, out, cpu, progress)
     command = f"memtrader text evaluate FILE --model {shlex.quote(str(out))}"
-    print_findings(found if as_json else training_view(found, command), found["warnings"])
+    print_findings(summary if as_json else training_view(summary, command), summary["warnings"])
 
 
 def leakage(
     train: Annotated[str, Argument(metavar="TRAIN", help="The training texts.")],
     test: Annotated[str, Argument(metavar="TEST", help="The test texts, which no model should have seen.")],
-    model: own.Model = None,
+    model: text_options.ModelName = None,
     reference: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A model to compare with, or none. Repeatable. Default: DistilGPT-2 and GPT-2."),
     ] = None,
-    max_tokens: own.MaxTokens = 400,
-    sample: own.Sample = None,
-    seed: own.Seed = 0,
-    text_column: own.TextColumn = None,
+    max_tokens: text_options.MaxTokens = 400,
+    sample: text_options.Sample = None,
+    seed: text_options.Seed = 0,
+    text_column: text_options.TextColumn = None,
     config: options.ConfigFile = None,
     settings: options.Set = None,
     as_json: options.Json = False,
@@ -155,9 +155,10 @@ def leakage(
 
     references = [model_named(name) for name in reference or REFERENCES if name != "none"]
     known, unseen = (sample_of(read_items(file, None, Layout(text_column)), sample, seed) for file in (train, test))
+    chosen = text_options.config_of(config, settings, model)
     with counting_bar() as progress:
-        found = check_leakage(own.config_of(config, settings, model), references, known, unseen, max_tokens, progress)
-    print_findings(found.to_dict() if as_json else leakage_view(found), found.warnings)
+        result = check_leakage(chosen, references, known, unseen, max_tokens, progress)
+    print_findings(result.to_dict() if as_json else leakage_view(result), result.warnings)
 
 
 def _suite(
@@ -178,7 +179,7 @@ def _suite(
     if folder.is_file():
         raise ConfigError(f"--out {folder} is a file, and a suite needs a folder.")
     with counting_bar() as progress:
-        suite = run_suite(path, own.config_of(config, None, None), parse_settings(settings), sample, progress)
+        suite = run_suite(path, text_options.config_of(config, None, None), parse_settings(settings), sample, progress)
     write_suite(suite, metric, folder)
     print_findings(suite.to_dict() if as_json else suite_view(suite, metric, folder), suite_warnings(suite))
     raise Exit(1 if any(cell.error for cell in suite.cells) else 0)

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memtrader.backtest.metrics import STILL, max_drawdown
-from memtrader.earnings_rl.prepared import Call
-from memtrader.earnings_rl.settings import Terms
+from memtrader.earnings_rl.prepared import PreparedCall
+from memtrader.earnings_rl.settings import TradingTerms
 from memtrader.rules import Action, Rules
 
 
-class Account:
+class CallAccount:
     """It starts with 1 in cash, trades all of it at once, and closes out after the last step."""
 
-    def __init__(self, call: Call, terms: Terms) -> None:
+    def __init__(self, call: PreparedCall, terms: TradingTerms) -> None:
         self.prices = [*(call.bars.open[at] for at in call.fills), call.bars.close[-1]]
         """Each step's fill, and then the exit."""
         self.actions: list[Action] = []
@@ -29,7 +29,7 @@ class Account:
         self._fee = terms.cost_bps / 10_000
 
     @classmethod
-    def after(cls, call: Call, terms: Terms, actions: Iterable[Action]) -> Self:
+    def after(cls, call: PreparedCall, terms: TradingTerms, actions: Iterable[Action]) -> Self:
         account = cls(call, terms)
         for action in actions:
             account.act(action)
@@ -64,19 +64,24 @@ class Account:
         return cash + shares * price - abs(shares) * price * self._fee
 
 
-Plays = Sequence[Sequence[Account]]
+Plays = Sequence[Sequence[CallAccount]]
 """For each seed or draw, an account for each call."""
+
+
+def replayed(calls: Sequence[PreparedCall], terms: TradingTerms, plays: Sequence[Sequence[Sequence[Action]]]) -> Plays:
+    """Each play has a list of actions for each call."""
+    return [[CallAccount.after(call, terms, acts) for call, acts in zip(calls, play, strict=True)] for play in plays]
 
 
 def returns_of(plays: Plays) -> NDArray[np.float64]:
     return np.array([[account.equity[-1] - 1 for account in play] for play in plays])
 
 
-def figures(plays: Plays, calls: Sequence[Call], terms: Terms) -> dict[str, Any]:
+def figures(plays: Plays, calls: Sequence[PreparedCall], terms: TradingTerms) -> dict[str, Any]:
     returns, free = returns_of(plays), terms.model_copy(update={"cost_bps": 0})
-    gross = [[Account.after(call, free, own.actions) for call, own in zip(calls, play, strict=True)] for play in plays]
+    gross = replayed(calls, free, [[account.actions for account in play] for play in plays])
     accounts = [account for play in plays for account in play]
-    ratios = [own.mean() / own.std(ddof=1) for own in returns if len(own) > 1 and own.std() > STILL]
+    ratios = [draw.mean() / draw.std(ddof=1) for draw in returns if len(draw) > 1 and draw.std() > STILL]
     return {
         "mean_return": mean_with_interval(returns.mean(axis=0)),
         "before_costs": mean_with_interval(returns_of(gross).mean(axis=0)),

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from memtrader.earnings_rl.bars import Seconds, Traded, read_bars
-from memtrader.earnings_rl.prepared import Call, Sentence
+from memtrader.earnings_rl.prepared import PreparedCall, Sentence
 from memtrader.earnings_rl.timing import WORDS_A_SECOND, has_times, timed_sentences
 from memtrader.earnings_rl.transcripts import FASTEST, read_transcript
 from memtrader.errors import ConfigError, DataError
@@ -35,31 +35,34 @@ class Recording:
     minutes: float | None
 
 
-def align(source: Recording, margin: float, zone: tzinfo | None, order: DateOrder | None) -> tuple[Call, list[str]]:
+def align(
+    source: Recording, margin: float, zone: tzinfo | None, order: DateOrder | None
+) -> tuple[PreparedCall, list[str]]:
     """The call, and warnings about it."""
     segments = read_transcript(source.transcript)
     if source.minutes and has_times(segments):
         raise ConfigError(f"{source.transcript} has times of its own, so its length in minutes has no use.")
-    if source.minutes and (words := sum(len(each.text.split()) for each in segments)) > FASTEST * 60 * source.minutes:
+    words = sum(len(segment.text.split()) for segment in segments)
+    if source.minutes and words > FASTEST * 60 * source.minutes:
         raise ConfigError(f"Nobody says the {words:,} words of {source.transcript} in {source.minutes:g} minute(s).")
     spoken = timed_sentences(segments, margin, source.minutes and source.minutes * 60)
     traded, start = read_bars(source.bars, source.ticker, zone, order), source.starts_at.timestamp()
-    visible = [math.ceil(round((start + each.ended) * 1000, 2)) / 1000 for each in spoken]
+    visible = [math.ceil(round((start + sentence.ended) * 1000, 2)) / 1000 for sentence in spoken]
     bars = [bar for bar in traded.bars if start - HISTORY <= bar.second <= visible[-1] + PATIENCE]
     seconds = [bar.second for bar in bars]
     _check_overlap(source, traded, seconds, visible)
     later = [bisect_right(seconds, time) for time in visible]
     sentences = [
         Sentence(
-            text=each.text,
-            speaker=each.speaker,
+            text=sentence.text,
+            speaker=sentence.speaker,
             visible_at=_moment(time),
             fills_at=_moment(seconds[n]) if n < len(seconds) else None,
-            estimated=each.estimated,
+            estimated=sentence.estimated,
         )
-        for each, time, n in zip(spoken, visible, later, strict=True)
+        for sentence, time, n in zip(spoken, visible, later, strict=True)
     ]
-    call = Call(
+    call = PreparedCall(
         call=source.transcript.name.removesuffix(source.transcript.suffix).removesuffix(".segments"),
         ticker=traded.ticker,
         starts_at=source.starts_at,
@@ -81,9 +84,9 @@ def _check_overlap(source: Recording, traded: Traded, seconds: list[int], visibl
         )
 
 
-def _warnings(call: Call, source: Recording, is_timed: bool) -> Iterator[str]:
+def _warnings(call: PreparedCall, source: Recording, is_timed: bool) -> Iterator[str]:
     bars, total = call.bars, len(call.sentences)
-    guessed = sum(each.estimated for each in call.sentences)
+    guessed = sum(sentence.estimated for sentence in call.sentences)
     if not is_timed:
         pace = "the call's length" if source.minutes else f"{WORDS_A_SECOND * 60:g} words a minute"
         yield (
@@ -97,7 +100,7 @@ def _warnings(call: Call, source: Recording, is_timed: bool) -> Iterator[str]:
         )
     if unfilled := total - len(call.steps):
         yield f"{unfilled} of {total} sentence(s) have no later trade to fill on, so an agent does not act on them."
-    if early := sum(each.visible_at < bars.first_second for each in call.sentences):
+    if early := sum(sentence.visible_at < bars.first_second for sentence in call.sentences):
         yield f"{early} of {total} sentence(s) end before the first bar, and all fill on it. Is the call's start right?"
     if bars.bar_seconds > 1:
         yield f"The bars are {bars.bar_seconds} s apart. Each is taken to last that long from its time."

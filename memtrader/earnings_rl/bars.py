@@ -31,7 +31,7 @@ DATABENTO_UNIT = 1e9
 """Unless asked for pretty prices, Databento writes them as whole billionths."""
 
 
-class Bar(NamedTuple):
+class SecondBar(NamedTuple):
     second: int
     """The Unix time at which it begins."""
     open: float
@@ -42,7 +42,7 @@ class Bar(NamedTuple):
 @dataclass(frozen=True)
 class Traded:
     ticker: str | None
-    bars: list[Bar]
+    bars: list[SecondBar]
     """In order, and only where something traded."""
     bar_seconds: int
 
@@ -67,10 +67,10 @@ class Seconds(BaseModel):
         return self
 
     @classmethod
-    def filled(cls, bars: Sequence[Bar], bar_seconds: int) -> Self:
+    def filled(cls, bars: Sequence[SecondBar], bar_seconds: int) -> Self:
         by_second, every = {bar.second: bar for bar in bars}, [bars[0]]
         for second in range(bars[0].second + 1, bars[-1].second + 1):
-            every.append(by_second.get(second) or Bar(second, every[-1].close, every[-1].close, 0))
+            every.append(by_second.get(second) or SecondBar(second, every[-1].close, every[-1].close, 0))
         return cls(
             first_second=datetime.fromtimestamp(bars[0].second, UTC),
             bar_seconds=bar_seconds,
@@ -88,14 +88,14 @@ class Seconds(BaseModel):
 
 
 def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOrder | None) -> Traded:
-    rows, found = list[dict[str, Cell]](), dict[str, tuple[str, ...]]()
+    rows, headings = list[dict[str, Cell]](), dict[str, tuple[str, ...]]()
     for place, record in Table(path, COLUMNS, reshape=_with_header):
-        found, row = COLUMNS.find(tuple(record)), COLUMNS.cells(place, record)
+        headings, row = COLUMNS.find(tuple(record)), COLUMNS.cells(place, record)
         if ":" in row["time"].text[:3]:  # A clock, with its date in another column.
             row["time"] = Cell(place, f"{row['day'].text} {row['time'].text}".strip())
         rows.append(row)
     ticker, rows = _of_one_ticker(path, rows, ticker)
-    is_databento = "time" in found and plain_name(found["time"][0]) == "tsevent"
+    is_databento = "time" in headings and plain_name(headings["time"][0]) == "tsevent"
     order = date_order((row["time"] for row in rows), order, "Pass --date-order mdy or dmy.")
     numbers = (row[name] for row in rows for name in ("open", "close", "volume"))
     mark = decimal_mark(numbers, "Write numbers without thousands separators.")
@@ -111,13 +111,13 @@ def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOr
     unit = DATABENTO_UNIT if is_databento and min(close for _, (_, close, _) in timed) >= 1e7 else 1
     bars = []
     # Several venues, or single trades, may share a second.
-    for second, group in groupby(sorted(timed, key=lambda each: each[0]), key=lambda each: int(each[0])):
+    for second, group in groupby(sorted(timed, key=lambda tick: tick[0]), key=lambda tick: int(tick[0])):
         opens, closes, volumes = zip(*(values for _, values in group), strict=True)
-        bars.append(Bar(second, opens[0] / unit, closes[-1] / unit, sum(volumes)))
+        bars.append(SecondBar(second, opens[0] / unit, closes[-1] / unit, sum(volumes)))
     return Traded(ticker, bars, _length(bars))
 
 
-def _length(bars: Sequence[Bar]) -> int:
+def _length(bars: Sequence[SecondBar]) -> int:
     """The longest that nearly all the gaps are a multiple of. A few bars cannot tell."""
     gaps = [later.second - earlier.second for earlier, later in pairwise(bars)]
     fitting = (size for size in set(gaps) if sum(gap % size == 0 for gap in gaps) >= 0.8 * len(gaps))
@@ -133,11 +133,11 @@ def _of_one_ticker(
     path: Path, rows: list[dict[str, Cell]], ticker: str | None
 ) -> tuple[str | None, list[dict[str, Cell]]]:
     named = sorted({row["ticker"].text.upper() for row in rows} - {""})
-    own = [name for name in named if not ticker or same_ticker(name, ticker)]
-    if named and len(own) != 1:
-        fix = f"and none of {ticker}" if ticker and not own else "so choose one with --ticker"
+    matching = [name for name in named if not ticker or same_ticker(name, ticker)]
+    if named and len(matching) != 1:
+        fix = f"and none of {ticker}" if ticker and not matching else "so choose one with --ticker"
         raise DataError(f"{path} has bars of {', '.join(named[:8])}, {fix}.")
-    return ticker or next(iter(own), None), [row for row in rows if row["ticker"].text.upper() in ("", *own)]
+    return ticker or next(iter(matching), None), [row for row in rows if row["ticker"].text.upper() in ("", *matching)]
 
 
 def _moment(cell: Cell, order: DateOrder, zone: tzinfo | None) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrader.earnings_rl.prepared import Call
+from memtrader.earnings_rl.prepared import PreparedCall
 from memtrader.errors import ModelError
 from memtrader.llm.cache import Cache
 from memtrader.llm.embeddings import BATCH, Embedder, Vector
@@ -26,7 +26,7 @@ class SentenceEncoder:
     def identity(self) -> Mapping[str, str]:
         return {"provider": "transformers", "model": self.name, "revision": self.revision}
 
-    def embed(self, calls: Sequence[Call], progress: OnProgress) -> list[NDArray[np.float32]]:
+    def embed(self, calls: Sequence[PreparedCall], progress: OnProgress) -> list[NDArray[np.float32]]:
         """A unit vector for each step of each call. The model is loaded only if the cache lacks one."""
         texts, vectors = [step.text for call in calls for step in call.steps], list[Vector]()
         with closing(Cache()) as cache:

@@ -7,19 +7,19 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrader.earnings_rl.account import Account
+from memtrader.earnings_rl.account import CallAccount
 from memtrader.earnings_rl.features import LIMIT, MARKET, Episode
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.rules import Action
 
-Observation = NDArray[np.float32]
+StateVector = NDArray[np.float32]
 ACTIONS = (Action.HOLD, Action.BUY, Action.SELL)
 NUMBERS = MARKET + 2
 """An observation ends with the market's features, the position and the balance."""
 IDLE_PENALTY = 0.001
 
 
-class CallEnv(gymnasium.Env[Observation, np.int64]):
+class CallEnv(gymnasium.Env[StateVector, np.int64]):
     def __init__(self, episodes: Sequence[Episode], recipe: Recipe) -> None:
         self._episodes = episodes
         self._recipe = recipe
@@ -29,18 +29,18 @@ class CallEnv(gymnasium.Env[Observation, np.int64]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    ) -> tuple[StateVector, dict[str, Any]]:
         super().reset(seed=seed)
         self._episode = self._episodes[int(self.np_random.integers(len(self._episodes)))]
-        self.account = Account(self._episode.call, self._recipe)
+        self.account = CallAccount(self._episode.call, self._recipe)
         return self._observation(), {}
 
-    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.int64) -> tuple[StateVector, float, bool, bool, dict[str, Any]]:
         self.account.act(ACTIONS[action])
         info = {"return": self.account.equity[-1] - 1} if self.account.is_closed else {}
         return self._observation(), self._reward(), self.account.is_closed, False, info
 
-    def _observation(self) -> Observation:
+    def _observation(self) -> StateVector:
         """The position is the one ordered. The balance leaves out an order whose fill is still to come."""
         episode, account = self._episode, self.account
         n = min(len(account.actions), len(episode.text) - 1)
@@ -58,7 +58,7 @@ class CallEnv(gymnasium.Env[Observation, np.int64]):
         return (2 * action.direction + position) * move - IDLE_PENALTY * (action is Action.HOLD and not position)
 
 
-def windowed(env: CallEnv, recipe: Recipe) -> gymnasium.Env[Observation, np.int64]:
+def windowed(env: CallEnv, recipe: Recipe) -> gymnasium.Env[StateVector, np.int64]:
     """As a policy sees it: the last few observations, oldest first. The MLP gets only the newest."""
     window = 1 if recipe.policy == "mlp" else recipe.window
     return gymnasium.wrappers.FrameStackObservation(env, window, padding_type="zero")

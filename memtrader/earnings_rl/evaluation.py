@@ -6,13 +6,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from memtrader.earnings_rl.account import Account, Plays, figures, mean_with_interval, returns_of
+from memtrader.earnings_rl.account import CallAccount, Plays, figures, mean_with_interval, replayed, returns_of
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
 from memtrader.earnings_rl.policy_folder import Trained
-from memtrader.earnings_rl.prepared import Call, estimated_share, load_calls
+from memtrader.earnings_rl.prepared import PreparedCall, estimated_share, load_calls
 from memtrader.earnings_rl.sentiment import sentiment_actions
-from memtrader.earnings_rl.settings import Recipe, Terms
+from memtrader.earnings_rl.settings import Recipe, TradingTerms
 from memtrader.earnings_rl.training import require_libraries
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.session import ModelSession, OnProgress
@@ -22,7 +22,7 @@ FORMAT = 1
 RANDOM_DRAWS = 10
 
 
-def later_calls(policies: Sequence[Trained], paths: Sequence[Path]) -> tuple[list[Call], int]:
+def later_calls(policies: Sequence[Trained], paths: Sequence[Path]) -> tuple[list[PreparedCall], int]:
     """With the number of calls that were too early. Without paths, they are sought where the first policy's were."""
     sources = [(policies[0].folder.resolve() / source).resolve() for source in policies[0].record.sources]
     if not paths and (gone := [source for source in sources if not source.exists()]):
@@ -36,7 +36,7 @@ def later_calls(policies: Sequence[Trained], paths: Sequence[Path]) -> tuple[lis
     return later, len(calls) - len(later)
 
 
-def call_named(calls: Sequence[Call], name: str | None) -> Call:
+def call_named(calls: Sequence[PreparedCall], name: str | None) -> PreparedCall:
     by_name = {call.call: call for call in calls}
     if name and name not in by_name:
         near = get_close_matches(name, by_name, n=8, cutoff=0)
@@ -44,20 +44,21 @@ def call_named(calls: Sequence[Call], name: str | None) -> Call:
     return by_name[name] if name else calls[-1]
 
 
-def shared_terms(policies: Sequence[Trained], cost_bps: float | None) -> Terms:
+def shared_terms(policies: Sequence[Trained], cost_bps: float | None) -> TradingTerms:
     recipes = [policy.record.recipe for policy in policies]
     if len({recipe.allow_short for recipe in recipes}) > 1:
         raise ConfigError("Some of these policies may sell short and others not. Evaluate the two kinds apart.")
     if cost_bps is None and len({recipe.cost_bps for recipe in recipes}) > 1:
         raise ConfigError("These policies were trained at different costs. Give one for all with --cost-bps.")
-    return Terms(cost_bps=recipes[0].cost_bps if cost_bps is None else cost_bps, allow_short=recipes[0].allow_short)
+    cost = recipes[0].cost_bps if cost_bps is None else cost_bps
+    return TradingTerms(cost_bps=cost, allow_short=recipes[0].allow_short)
 
 
 def evaluate(
     policies: Sequence[Trained],
-    calls: Sequence[Call],
-    terms: Terms,
-    shown: Call,
+    calls: Sequence[PreparedCall],
+    terms: TradingTerms,
+    shown: PreparedCall,
     session: ModelSession | None,
     progress: OnProgress,
 ) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def evaluate(
     for name, members in groups.items():
         plays = [played[member.folder] for member in members]
         by_call = returns_of(plays).mean(axis=0)
-        leads = {key: mean_with_interval(by_call - returns_of(own).mean(axis=0)) for key, own in baselines.items()}
+        leads = {key: mean_with_interval(by_call - returns_of(other).mean(axis=0)) for key, other in baselines.items()}
         folders, seeds = [str(member.folder) for member in members], [member.record.recipe.seed for member in members]
         rows.append({"name": name, "folders": folders, "seeds": seeds, **figures(plays, calls, terms), "leads": leads})
     return {
@@ -96,7 +97,7 @@ def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
     for policy in policies:
         recipe = policy.record.recipe.model_copy(update={"seed": 0})
         members = groups.setdefault((recipe, str(policy.record.calls)), [])
-        if twin := next((each for each in members if each.record.recipe == policy.record.recipe), None):
+        if twin := next((member for member in members if member.record.recipe == policy.record.recipe), None):
             raise ConfigError(f"{twin.folder} and {policy.folder} are the same training, seed and all. Leave one out.")
         members.append(policy)
     differing = [key for key in Recipe.model_fields if len({getattr(recipe, key) for recipe, _ in groups}) > 1]
@@ -114,21 +115,21 @@ def _changed_encoders(policies: Sequence[Trained], encoders: dict[str, SentenceE
             yield f"{encoder.name} has changed or been copied since {policy.folder} learned from its embeddings."
 
 
-def _skipped(calls: Sequence[Call], labels: Sequence[Sequence[Action | None]]) -> Iterator[str]:
+def _skipped(calls: Sequence[PreparedCall], labels: Sequence[Sequence[Action | None]]) -> Iterator[str]:
     for call in calls:
         if unfilled := len(call.sentences) - len(call.steps):
             yield f"{call.call}: its bars end early, so {unfilled} of its {len(call.sentences)} sentences are left out."
-    if unlabelled := sum(own.count(None) for own in labels):
+    if unlabelled := sum(actions.count(None) for actions in labels):
         yield f"{unlabelled} sentence(s) got no sentiment label, and so no order."
 
 
 def _played(
     policies: Sequence[Trained],
     encoders: dict[str, SentenceEncoder],
-    calls: Sequence[Call],
-    terms: Terms,
+    calls: Sequence[PreparedCall],
+    terms: TradingTerms,
     progress: OnProgress,
-) -> Iterator[tuple[Path, list[Account]]]:
+) -> Iterator[tuple[Path, list[CallAccount]]]:
     from memtrader.earnings_rl.ppo import play
 
     vectors = {name: encoder.embed(calls, progress) for name, encoder in encoders.items()}
@@ -140,24 +141,20 @@ def _played(
 
 
 def _baselines(
-    calls: Sequence[Call], terms: Terms, labels: Sequence[Sequence[Action | None]] | None
+    calls: Sequence[PreparedCall], terms: TradingTerms, labels: Sequence[Sequence[Action | None]] | None
 ) -> dict[str, Plays]:
-    def tossed(call: Call, draw: int) -> list[Action]:
+    def tossed(call: PreparedCall, draw: int) -> list[Action]:
         return random.Random(f"{call.call} {draw}").choices(list(Action), k=len(call.steps))
 
     strategies = {
-        "sentiment": [[[label or Action.HOLD for label in own] for own in labels]] if labels else [],
+        "sentiment": [[[label or Action.HOLD for label in actions] for actions in labels]] if labels else [],
         "buy_and_hold": [[[Action.BUY] * len(call.steps) for call in calls]],
         "random": [[tossed(call, draw) for call in calls] for draw in range(RANDOM_DRAWS)],
     }
-    return {
-        name: [[Account.after(call, terms, own) for call, own in zip(calls, play, strict=True)] for play in plays]
-        for name, plays in strategies.items()
-        if plays
-    }
+    return {name: replayed(calls, terms, plays) for name, plays in strategies.items() if plays}
 
 
-def _replay(folder: Path, call: Call, account: Account) -> dict[str, Any]:
+def _replay(folder: Path, call: PreparedCall, account: CallAccount) -> dict[str, Any]:
     steps = [
         step.model_dump(mode="json")
         | {"action": account.actions[n], "price": account.prices[n], "position": account.positions[n + 1]}

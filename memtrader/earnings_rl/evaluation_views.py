@@ -16,7 +16,7 @@ from memtrader.files import replace_file
 from memtrader.report.page.templates import template
 from memtrader.terminal import between, figures_table, printable
 
-Found = Mapping[str, Any]
+EvaluationJson = Mapping[str, Any]
 BASELINES = {"sentiment": "Static sentiment", "buy_and_hold": "Buy and hold", "random": "Random"}
 HEADINGS = ["", "Mean return", "Before costs", "Least", "Greatest", "Sharpe", "Drawdown", "Trades"]
 NOTES = (
@@ -48,25 +48,25 @@ class Axis:
         return [round(n * step, 9) for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
 
-def results_view(found: Found, page: Path) -> Iterator[RenderableType]:
-    yield printable(overview(found))
-    if label := estimates_label(found):
+def results_view(results: EvaluationJson, page: Path) -> Iterator[RenderableType]:
+    yield printable(overview(results))
+    if label := estimates_label(results):
         yield label
-    yield figures_table(HEADINGS, list(rows(found)))
+    yield figures_table(HEADINGS, list(rows(results)))
     yield NOTES
-    yield from map(printable, verdict(found))
-    yield printable(f"The box plots, and the replay of {found['replay']['call']}, are in {page}.")
+    yield from map(printable, verdict(results))
+    yield printable(f"The box plots, and the replay of {results['replay']['call']}, are in {page}.")
 
 
-def write_evaluation(found: Found, first_second: datetime, closes: Sequence[float], folder: Path) -> Path:
+def write_evaluation(results: EvaluationJson, first_second: datetime, closes: Sequence[float], folder: Path) -> Path:
     """`closes` are those of each second of the replayed call."""
 
     def offset(moment: str) -> float:
         return (datetime.fromisoformat(moment) - first_second).total_seconds()
 
-    returns = {name: np.ravel(own["returns"]) for name, own in strategies(found).items()}
-    boxes = {name: (np.percentile(own, [0, 25, 50, 75, 100]).tolist(), own.tolist()) for name, own in returns.items()}
-    steps = found["replay"]["steps"]
+    returns = {name: np.ravel(strategy["returns"]) for name, strategy in strategies(results).items()}
+    boxes = {name: (np.percentile(row, [0, 25, 50, 75, 100]).tolist(), row.tolist()) for name, row in returns.items()}
+    steps = results["replay"]["steps"]
     times, prices = Axis(-1, len(closes)), Axis.over([*closes, *(step["price"] for step in steps)])
     changes = [n for n in range(len(closes)) if n in (0, len(closes) - 1) or closes[n] != closes[n - 1]]
     line = f"M0 {100 - prices.at(closes[0])}" + "".join(
@@ -85,12 +85,12 @@ def write_evaluation(found: Found, first_second: datetime, closes: Sequence[floa
         for tick in clock.ticks((10, 30, 60, 300, 600, 900, 1800, 3600, 7200))
     }
     page = template(Path(__file__).with_name("calls.html.j2")).render(
-        found=found,
-        label=estimates_label(found),
-        overview=overview(found),
-        verdict=verdict(found),
+        results=results,
+        label=estimates_label(results),
+        overview=overview(results),
+        verdict=verdict(results),
         headings=HEADINGS,
-        rows=rows(found),
+        rows=rows(results),
         notes=NOTES,
         boxes=boxes,
         scale=Axis.over([0, *np.concatenate(list(returns.values())).tolist()]),
@@ -101,22 +101,22 @@ def write_evaluation(found: Found, first_second: datetime, closes: Sequence[floa
     )
     folder.mkdir(parents=True, exist_ok=True)
     replace_file(folder / PAGE, page)
-    replace_file(folder / "evaluation.json", json.dumps(found, indent=1) + "\n")
+    replace_file(folder / "evaluation.json", json.dumps(results, indent=1) + "\n")
     return folder / PAGE
 
 
-def strategies(found: Found) -> dict[str, Found]:
-    baselines = {BASELINES[name]: own for name, own in found["baselines"].items()}
-    return {own["name"]: own for own in found["policies"]} | baselines
+def strategies(results: EvaluationJson) -> dict[str, EvaluationJson]:
+    baselines = {BASELINES[name]: figures for name, figures in results["baselines"].items()}
+    return {policy["name"]: policy for policy in results["policies"]} | baselines
 
 
-def overview(found: Found) -> str:
-    calls, model = found["calls"], found["sentiment_model"]
-    span, sold = " to ".join(dict.fromkeys([calls[0], calls[-1]])), "short" if found["allow_short"] else "flat"
+def overview(results: EvaluationJson) -> str:
+    calls, model = results["calls"], results["sentiment_model"]
+    span, sold = " to ".join(dict.fromkeys([calls[0], calls[-1]])), "short" if results["allow_short"] else "flat"
     return (
         f"{len(calls)} call(s) later than any that was learned from, {span}."
-        + (f" {found['earlier_calls']} earlier one(s) are left out." if found["earlier_calls"] else "")
-        + f" Each trade costs {found['cost_bps']:g} basis points, and a sell goes {sold}."
+        + (f" {results['earlier_calls']} earlier one(s) are left out." if results["earlier_calls"] else "")
+        + f" Each trade costs {results['cost_bps']:g} basis points, and a sell goes {sold}."
         + (f" Sentiment is by {model}." if model else "")
     )
 
@@ -126,45 +126,46 @@ def estimated_times(share: float) -> str:
     return f"ESTIMATED TIMES: {amount} of the sentences have no time of their own."
 
 
-def estimates_label(found: Found) -> str | None:
-    if share := found["estimated_share"]:
-        return f"{estimated_times(share)} Every figure rests on estimates, with a margin of {found['margin']:g} s."
-    return "ESTIMATED TIMES: a policy learned from sentences with no time." if found["trained_on_estimates"] else None
+def estimates_label(results: EvaluationJson) -> str | None:
+    if share := results["estimated_share"]:
+        return f"{estimated_times(share)} Every figure rests on estimates, with a margin of {results['margin']:g} s."
+    return "ESTIMATED TIMES: a policy learned from sentences with no time." if results["trained_on_estimates"] else None
 
 
-def rows(found: Found) -> Iterator[list[str]]:
-    for name, own in strategies(found).items():
-        means = list(map(fmean, own["returns"]))
-        seeds = f"\n{len(means)} seeds, {between([min(means), max(means)], '+.2%')}" if own.get("seeds", ())[1:] else ""
+def rows(results: EvaluationJson) -> Iterator[list[str]]:
+    for name, strategy in strategies(results).items():
+        means = list(map(fmean, strategy["returns"]))
+        seeds = f"\n{len(means)} seeds, {between([min(means), max(means)], '+.2%')}"
         yield [
-            name + seeds,
-            _ranged(own["mean_return"]),
-            _ranged(own["before_costs"]),
-            f"{own['least_return']:+.2%}",
-            f"{own['greatest_return']:+.2%}",
-            "n/a" if own["sharpe_ratio"] is None else f"{own['sharpe_ratio']:.2f}",
-            f"{own['mean_drawdown']:.2%}",
-            f"{own['trades']:.0f}",
+            name + seeds if strategy.get("seeds", ())[1:] else name,
+            _ranged(strategy["mean_return"]),
+            _ranged(strategy["before_costs"]),
+            f"{strategy['least_return']:+.2%}",
+            f"{strategy['greatest_return']:+.2%}",
+            "n/a" if strategy["sharpe_ratio"] is None else f"{strategy['sharpe_ratio']:.2f}",
+            f"{strategy['mean_drawdown']:.2%}",
+            f"{strategy['trades']:.0f}",
         ]
 
 
-def verdict(found: Found) -> Iterator[str]:
-    policies = found["policies"]
-    if len(found["calls"]) < 2:
+def verdict(results: EvaluationJson) -> Iterator[str]:
+    policies = results["policies"]
+    if len(results["calls"]) < 2:
         yield "One call gives no interval, and tells nothing about skill."
         return
-    tests = {"staying out": {own["name"]: own["mean_return"] for own in policies}} | {
-        BASELINES[name].lower(): {own["name"]: own["leads"][name] for own in policies} for name in found["baselines"]
+    tests = {"staying out": {policy["name"]: policy["mean_return"] for policy in policies}} | {
+        BASELINES[name].lower(): {policy["name"]: policy["leads"][name] for policy in policies}
+        for name in results["baselines"]
     }
     for other, leads in tests.items():
         yield f"Ahead of {other} by more than luck: {_which({name: lead['low'] > 0 for name, lead in leads.items()})}."
-    random = found["baselines"]["random"]
+    random = results["baselines"]["random"]
     if random["mean_return"]["high"] < 0:
         yield f"Random pays for {random['trades']:.0f} trades a call, so trading less is enough to beat it."
-    if idle := [own["name"] for own in policies if not own["trades"]]:
+    if idle := [policy["name"] for policy in policies if not policy["trades"]]:
         yield f"Never traded: {'; '.join(idle)}."
-    if len(found["calls"]) < FEW_CALLS:
-        yield f"{len(found['calls'])} calls can show only a large edge."
+    if len(results["calls"]) < FEW_CALLS:
+        yield f"{len(results['calls'])} calls can show only a large edge."
     if len(policies) > 1:
         yield f"Among {len(policies)} policies, one is more likely to pass by luck."
 
@@ -177,6 +178,6 @@ def _which(passed: Mapping[str, bool]) -> str:
     return "; ".join(ahead) or "none"
 
 
-def _ranged(figure: Found) -> str:
+def _ranged(figure: EvaluationJson) -> str:
     bounds = "" if figure["low"] is None else f"\n({between([figure['low'], figure['high']], '+.2%')})"
     return f"{figure['value']:+.2%}{bounds}"

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrader.earnings_rl.prepared import Call
+from memtrader.earnings_rl.prepared import PreparedCall
 
 SPANS = (10, 60, 300)
 """Seconds over which the price's move is shown."""
@@ -16,7 +16,7 @@ LIMIT = 10.0
 
 @dataclass(frozen=True)
 class Episode:
-    call: Call
+    call: PreparedCall
     text: NDArray[np.float32]
     """For each step, its sentence's embedding and then the rolling context."""
     market: NDArray[np.float64]
@@ -26,7 +26,7 @@ class Episode:
     """How many of the earlier steps' orders can be seen to have filled."""
 
     @classmethod
-    def of(cls, call: Call, embeddings: NDArray[np.float32], context: int) -> Self:
+    def of(cls, call: PreparedCall, embeddings: NDArray[np.float32], context: int) -> Self:
         bars, steps = call.bars, call.steps
         # A bar is known once it is over. `seen` counts those.
         times = np.array([bars.offset(step.visible_at) for step in steps])

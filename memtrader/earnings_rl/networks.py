@@ -14,7 +14,7 @@ from memtrader.earnings_rl.environment import NUMBERS
 WIDTH = 64
 
 
-class Reader(BaseFeaturesExtractor):
+class WindowReader(BaseFeaturesExtractor):
     """Standardizes the text by the training calls. The figures are saved with the weights."""
 
     centre: torch.Tensor
@@ -33,7 +33,7 @@ class Reader(BaseFeaturesExtractor):
         return (window - self.centre) * self.scale
 
 
-class Mlp(Reader):
+class MlpReader(WindowReader):
     def __init__(self, space: gymnasium.spaces.Box) -> None:
         super().__init__(space, space.shape[-1])
 
@@ -41,7 +41,7 @@ class Mlp(Reader):
         return self.standardized(window[:, -1])
 
 
-class Gru(Reader):
+class GruReader(WindowReader):
     def __init__(self, space: gymnasium.spaces.Box) -> None:
         super().__init__(space, WIDTH)
         self.project = nn.Linear(space.shape[-1], WIDTH)
@@ -51,7 +51,7 @@ class Gru(Reader):
         return self.gru(self.project(self.standardized(window)))[0][:, -1]
 
 
-class Transformer(Reader):
+class TransformerReader(WindowReader):
     def __init__(self, space: gymnasium.spaces.Box) -> None:
         super().__init__(space, WIDTH)
         self.project = nn.Linear(space.shape[-1], WIDTH)
@@ -72,7 +72,7 @@ class Transformer(Reader):
 def policy_arguments(policy: str) -> dict[str, Any]:
     """For Stable-Baselines3's ActorCriticPolicy."""
     return {
-        "features_extractor_class": {"mlp": Mlp, "gru": Gru, "transformer": Transformer}[policy],
+        "features_extractor_class": {"mlp": MlpReader, "gru": GruReader, "transformer": TransformerReader}[policy],
         "net_arch": [WIDTH, WIDTH],
         "activation_fn": nn.ReLU,
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},

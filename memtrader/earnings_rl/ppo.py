@@ -15,7 +15,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from memtrader.earnings_rl.account import Account
+from memtrader.earnings_rl.account import CallAccount
 from memtrader.earnings_rl.environment import CallEnv, windowed
 from memtrader.earnings_rl.features import Episode
 from memtrader.earnings_rl.networks import policy_arguments
@@ -36,7 +36,8 @@ def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: O
         if record.steps:
             _restore(model, folder / CHECKPOINT)
         while record.steps < recipe.steps:
-            last = next((each.mean_return for each in reversed(record.updates) if each.mean_return is not None), None)
+            returns = (update.mean_return for update in reversed(record.updates) if update.mean_return is not None)
+            last = next(returns, None)
             progress("training" + (f", {last:+.2%} a call" if last is not None else ""), record.steps, recipe.steps)
             record.updates.append(_update(model, record.steps))
             _write(_state(model), folder / CHECKPOINT, record)
@@ -51,7 +52,7 @@ def checkpointed(folder: Path) -> Record:
         return Record.model_validate_json(file.metadata()["record"])
 
 
-def play(folder: Path, recipe: Recipe, episodes: Sequence[Episode]) -> list[Account]:
+def play(folder: Path, recipe: Recipe, episodes: Sequence[Episode]) -> list[CallAccount]:
     """Takes the likeliest action at each step, in all the calls side by side."""
     calls = [CallEnv([episode], recipe) for episode in episodes]
     envs = [windowed(call, recipe) for call in calls]
@@ -116,7 +117,7 @@ def _is_finite(model: PPO) -> bool:
 
 def _state(model: PPO) -> dict[str, torch.Tensor]:
     moments = model.policy.optimizer.state_dict()["state"]
-    flat = {f"{OPTIMIZER}{n}.{name}": value for n, own in moments.items() for name, value in own.items()}
+    flat = {f"{OPTIMIZER}{n}.{name}": value for n, tensors in moments.items() for name, value in tensors.items()}
     return model.policy.state_dict() | flat
 
 

@@ -31,7 +31,7 @@ class Sentence(BaseModel):
     estimated: bool
 
 
-class Call(BaseModel):
+class PreparedCall(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     call: str
@@ -64,7 +64,7 @@ class Call(BaseModel):
     @property
     def fills(self) -> list[int]:
         """The bar of each step's fill."""
-        return [int(self.bars.offset(each.fills_at)) for each in self.sentences if each.fills_at]
+        return [int(self.bars.offset(sentence.fills_at)) for sentence in self.sentences if sentence.fills_at]
 
     @property
     def ends_at(self) -> datetime:
@@ -86,12 +86,12 @@ class Call(BaseModel):
         return json.dumps({"format": FORMAT, **document, **self.model_dump(mode="json")}) + "\n"
 
 
-def estimated_share(calls: Sequence[Call]) -> float:
+def estimated_share(calls: Sequence[PreparedCall]) -> float:
     flags = [sentence.estimated for call in calls for sentence in call.sentences]
     return sum(flags) / len(flags)
 
 
-def save_calls(calls: Sequence[Call], folder: Path, replace: bool) -> None:
+def save_calls(calls: Sequence[PreparedCall], folder: Path, replace: bool) -> None:
     """All of them or, if one would overwrite something else, none."""
     if folder.is_file():
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
@@ -107,18 +107,19 @@ def save_calls(calls: Sequence[Call], folder: Path, replace: bool) -> None:
         replace_file(path, text)
 
 
-def load_calls(paths: Sequence[Path]) -> list[Call]:
+def load_calls(paths: Sequence[Path]) -> list[PreparedCall]:
     """Files, or folders of them, in order of time."""
-    calls: dict[str, Call] = {}
+    calls: dict[str, PreparedCall] = {}
     for path in paths:
         files = sorted(file for file in path.glob("*.json") if file.name[0] != ".") if path.is_dir() else [path]
         if not files:
             raise DataError(f"{path} has no prepared calls. Make them with: memtrader calls prepare ... --out {path}")
         for file in files:
-            call = read_stored(file, Call, FORMAT, "a call from memtrader calls prepare")
+            call = read_stored(file, PreparedCall, FORMAT, "a call from memtrader calls prepare")
             if calls.setdefault(call.call, call) != call:
                 raise DataError(f"{file} is the second of two different calls named {call.call}. Leave one out.")
-    ordered, latest = sorted(calls.values(), key=lambda call: (call.starts_at, call.call)), dict[str | None, Call]()
+    ordered = sorted(calls.values(), key=lambda call: (call.starts_at, call.call))
+    latest: dict[str | None, PreparedCall] = {}
     for call in ordered:
         if call.ticker and (other := latest.get(call.ticker)) and call.starts_at < other.ends_at:
             raise DataError(f"{other.call} and {call.call} are the same call of {call.ticker}. Leave one out.")

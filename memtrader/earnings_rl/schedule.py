@@ -69,7 +69,7 @@ def _listed(given: Given, zone: tzinfo | None, order: DateOrder | None) -> tuple
         raise DataError(f"{table} lists no calls.")
     order = date_order((row["starts_at"] for row in rows), order, "Pass --date-order mdy or dmy.")
     mark = decimal_mark((row["minutes"] for row in rows), "Write whole minutes.")
-    found: dict[Path, Recording] = {}
+    listed: dict[Path, Recording] = {}
     for row in rows:
         try:
             start = _start(row["starts_at"].text, zone, order)
@@ -77,21 +77,21 @@ def _listed(given: Given, zone: tzinfo | None, order: DateOrder | None) -> tuple
             raise row["starts_at"].error(str(error)) from None
         if (minutes := read_number(row["minutes"], mark)) is not None and not 0 < minutes <= 720:
             raise row["minutes"].error(f"a call cannot last {minutes:g} minutes.")
-        if (transcript := _file(transcripts, row["call"])) in found:
+        if (transcript := _file(transcripts, row["call"])) in listed:
             raise row["call"].error(f"{row['call'].text} is listed twice.")
         own_bars = _file(bars, row["call"]) if bars.is_dir() else bars
         ticker = ticker_in(row["ticker"].text or given.ticker or "")
-        found[transcript] = Recording(transcript, own_bars, start, ticker, minutes or given.minutes)
-    left = [file.name for file in _files(transcripts) if file not in found and not file.samefile(table)]
+        listed[transcript] = Recording(transcript, own_bars, start, ticker, minutes or given.minutes)
+    left = [file.name for file in _files(transcripts) if file not in listed and not file.samefile(table)]
     warnings = [f"{len(left)} file(s) in {transcripts} are not in {table}. The first is {left[0]}."] if left else []
-    return list(found.values()), warnings
+    return list(listed.values()), warnings
 
 
 def _file(folder: Path, call: Cell) -> Path:
-    own = [file for file in _files(folder) if call.text in (file.stem, file.name)]
-    if len(own) != 1:
-        raise call.error(f"{folder} has {len(own) or 'no'} files named {call.text}, where one is needed.")
-    return own[0]
+    matching = [file for file in _files(folder) if call.text in (file.stem, file.name)]
+    if len(matching) != 1:
+        raise call.error(f"{folder} has {len(matching) or 'no'} files named {call.text}, where one is needed.")
+    return matching[0]
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memtrader.earnings_rl.prepared import Call
+from memtrader.earnings_rl.prepared import PreparedCall
 from memtrader.errors import ConfigError, ModelError
 from memtrader.llm.hub import model_file
 from memtrader.llm.providers import ENCODER, open_backend
@@ -30,7 +30,7 @@ def default_model() -> tuple[str, list[str]]:
     return f"{ENCODER}:{FINBERT}", []
 
 
-def sentiment_actions(session: ModelSession, calls: Sequence[Call]) -> list[list[Action | None]]:
+def sentiment_actions(session: ModelSession, calls: Sequence[PreparedCall]) -> list[list[Action | None]]:
     """None where the model gave no label."""
     task = SENTIMENT
     if session.client().is_encoder:
@@ -43,5 +43,5 @@ def sentiment_actions(session: ModelSession, calls: Sequence[Call]) -> list[list
     classifier = Classifier(session.client(), session.templates, task)
     items = [Item(step.text) for call in calls for step in call.steps]
     answers = [answer for batch in session.in_batches("sentiment", items) for answer in classifier.read(batch)]
-    actions = (SIDES.get(each.value.label.casefold(), Action.HOLD) if each.value else None for each in answers)
+    actions = (SIDES.get(answer.value.label.casefold(), Action.HOLD) if answer.value else None for answer in answers)
     return [[next(actions) for _ in call.steps] for call in calls]

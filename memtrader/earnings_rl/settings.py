@@ -7,12 +7,12 @@ from pydantic import Field
 from memtrader.settings import Section
 
 
-class Terms(Section):
+class TradingTerms(Section):
     cost_bps: float = Field(5.0, ge=0, le=1000)
     allow_short: bool = False
 
 
-class Recipe(Terms):
+class Recipe(TradingTerms):
     policy: Literal["mlp", "gru", "transformer"] = "mlp"
     encoder: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
     reward: Literal["shaped", "profit"] = "shaped"

@@ -27,8 +27,9 @@ class Spoken:
 def timed_sentences(segments: Sequence[Segment], margin: float = MARGIN, length: float | None = None) -> list[Spoken]:
     """`length` is that of the whole call in seconds, where it is known."""
     words, spoken, ended = _words(segments, margin, length), list[Spoken](), 0.0
-    for speaker, own in groupby((each for each in segments if each.text), key=lambda each: each.speaker):
-        for sentence in sentences(" ".join(each.text for each in own)):
+    speech = (segment for segment in segments if segment.text)
+    for speaker, turn in groupby(speech, key=lambda segment: segment.speaker):
+        for sentence in sentences(" ".join(segment.text for segment in turn)):
             parts = sentence.split()
             for piece in (parts[n : n + LONGEST_SENTENCE] for n in range(0, len(parts), LONGEST_SENTENCE)):
                 own_words = [next(words) for _ in piece]
@@ -39,7 +40,7 @@ def timed_sentences(segments: Sequence[Segment], margin: float = MARGIN, length:
 
 
 def has_times(segments: Sequence[Segment]) -> bool:
-    return any(each.start or each.end for each in segments)
+    return any(segment.start or segment.end for segment in segments)
 
 
 def _words(segments: Sequence[Segment], margin: float, length: float | None) -> Iterator[tuple[float, float, bool]]:
@@ -56,12 +57,12 @@ def _words(segments: Sequence[Segment], margin: float, length: float | None) -> 
 def _stretches(segments: Sequence[Segment]) -> Iterator[tuple[float, float | None, int]]:
     """The start, the end and the number of the words between two known times."""
     start, count = 0.0, 0
-    for each in segments:
-        if each.start is not None and each.start > start:
-            yield start, each.start, count
-            start, count = each.start, 0
-        count += len(each.text.split())
-        if each.end is not None and each.end > 0:
-            yield min(start, each.end), each.end, count
-            start, count = each.end, 0
+    for segment in segments:
+        if segment.start is not None and segment.start > start:
+            yield start, segment.start, count
+            start, count = segment.start, 0
+        count += len(segment.text.split())
+        if segment.end is not None and segment.end > 0:
+            yield min(start, segment.end), segment.end, count
+            start, count = segment.end, 0
     yield start, None, count

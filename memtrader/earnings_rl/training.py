@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
 from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, Record
-from memtrader.earnings_rl.prepared import Call, estimated_share
+from memtrader.earnings_rl.prepared import PreparedCall, estimated_share
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.errors import ConfigError, DataError
 from memtrader.files import cache_folder
@@ -23,7 +23,7 @@ TRAINING_SHARE = 0.8
 log = logging.getLogger(__name__)
 
 
-def training_calls(calls: Sequence[Call], until: date | None) -> list[Call]:
+def training_calls(calls: Sequence[PreparedCall], until: date | None) -> list[PreparedCall]:
     """Those up to a date. By default that is the change of date nearest to four fifths of the calls."""
     days = [call.starts_at.date() for call in calls]
     if until is None:
@@ -36,7 +36,9 @@ def training_calls(calls: Sequence[Call], until: date | None) -> list[Call]:
     return [call for call, day in zip(calls, days, strict=True) if day <= until]
 
 
-def train(calls: Sequence[Call], sources: Sequence[Path], recipe: Recipe, out: Path, progress: OnProgress) -> Record:
+def train(
+    calls: Sequence[PreparedCall], sources: Sequence[Path], recipe: Recipe, out: Path, progress: OnProgress
+) -> Record:
     if recipe.rollout % recipe.envs or recipe.rollout % recipe.batch_size:
         raise ConfigError(f"--rollout {recipe.rollout} must be a multiple of both --envs and --batch-size.")
     is_begun = (out / CHECKPOINT).is_file() and not (out / RECORD).exists()

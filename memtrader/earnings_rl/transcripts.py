@@ -97,8 +97,8 @@ def _rows(path: Path) -> list[Segment]:
 
 def _unit(segments: Sequence[Segment], heading: str) -> float:
     """In seconds. Whisper's own TSV counts milliseconds and does not say so, but nobody takes a minute over a word."""
-    times = [time for each in segments for time in (each.start, each.end) if time is not None]
-    words = sum(len(each.text.split()) for each in segments)
+    times = [time for segment in segments for time in (segment.start, segment.end) if time is not None]
+    words = sum(len(segment.text.split()) for segment in segments)
     is_slow = bool(times) and all(time.is_integer() for time in times) and max(times) - min(times) > 60 * words
     if is_slow or re.search(r"ms\b|millis", heading):
         return 0.001
@@ -174,28 +174,30 @@ def _tidy(text: str) -> str:
 
 def _check_times(segments: Sequence[Segment]) -> None:
     latest = 0.0
-    for each in segments:
-        if max(each.start or 0, each.end or 0) > LONGEST_CALL:
-            raise each.place.error("the time is over 12 hours. Times count from the call's start, not from midnight.")
-        if each.start is not None and each.start < latest:
-            raise each.place.error(
-                f"this starts at {each.start:g} s, but earlier speech at {latest:g} s. Mend the order."
+    for segment in segments:
+        if max(segment.start or 0, segment.end or 0) > LONGEST_CALL:
+            raise segment.place.error(
+                "the time is over 12 hours. Times count from the call's start, not from midnight."
             )
-        latest = latest if each.start is None else each.start
-        if each.end is not None and each.end < latest:
-            raise each.place.error(f"this ends at {each.end:g} s, before it starts at {latest:g} s.")
+        if segment.start is not None and segment.start < latest:
+            raise segment.place.error(
+                f"this starts at {segment.start:g} s, but earlier speech at {latest:g} s. Mend the order."
+            )
+        latest = latest if segment.start is None else segment.start
+        if segment.end is not None and segment.end < latest:
+            raise segment.place.error(f"this ends at {segment.end:g} s, before it starts at {latest:g} s.")
 
 
 def _check_pace(segments: Sequence[Segment]) -> None:
     """Times in the wrong unit would show most of the call far too early."""
     since, words = None, 0
-    for each in segments:
-        if each.start is not None:
-            if words >= 300 and words > FASTEST * (each.start - (since or 0)):
-                raise each.place.error(
-                    f"{words:,} words before this take {each.start - (since or 0):g} s, which nobody can say. Times "
+    for segment in segments:
+        if segment.start is not None:
+            if words >= 300 and words > FASTEST * (segment.start - (since or 0)):
+                raise segment.place.error(
+                    f"{words:,} words before this take {segment.start - (since or 0):g} s, which nobody can say. Times "
                     "are seconds or minutes:seconds from the call's start, and hours need three parts, as in 1:05:00."
                 )
             if words >= 300 or (since is None and not words):
-                since, words = each.start, 0
-        words += len(each.text.split())
+                since, words = segment.start, 0
+        words += len(segment.text.split())

@@ -9,24 +9,24 @@ from rich.console import RenderableType
 
 from memtrader.earnings_rl.evaluation_views import estimated_times
 from memtrader.earnings_rl.policy_folder import Record
-from memtrader.earnings_rl.prepared import Call
+from memtrader.earnings_rl.prepared import PreparedCall
 from memtrader.terminal import figures_table, printable
 
 CURVE_ROWS = 5
 
 
-def sentence_lines(calls: Sequence[Call]) -> Iterator[dict[str, Any]]:
-    return ({"call": call.call, **each.model_dump(mode="json")} for call in calls for each in call.sentences)
+def sentence_lines(calls: Sequence[PreparedCall]) -> Iterator[dict[str, Any]]:
+    return ({"call": call.call, **sentence.model_dump(mode="json")} for call in calls for sentence in call.sentences)
 
 
-def prepared_view(calls: Sequence[Call]) -> Iterator[RenderableType]:
+def prepared_view(calls: Sequence[PreparedCall]) -> Iterator[RenderableType]:
     rows = [
         [
             call.call,
             f"{call.starts_at.astimezone(UTC):%Y-%m-%d %H:%M}",
             f"{(call.sentences[-1].visible_at - call.starts_at).total_seconds() / 60:.1f}",
             str(len(call.sentences)),
-            str(sum(each.estimated for each in call.sentences)),
+            str(sum(sentence.estimated for sentence in call.sentences)),
             f"{sum(call.bars.traded) / len(call.bars.traded):.0%}",
             f"{median((s.fills_at - s.visible_at).total_seconds() for s in call.sentences if s.fills_at):.1f} s",
         ]
@@ -56,11 +56,11 @@ def training_view(record: Record, later: Sequence[str], folder: str) -> Iterator
     shown = record.updates[:: -max(1, len(record.updates) // CURVE_ROWS)][::-1]
     rows = [
         [
-            f"{each.steps:,}",
-            f"{each.mean_reward:+.4f}",
-            "n/a" if each.mean_return is None else f"{each.mean_return:+.2%}",
+            f"{update.steps:,}",
+            f"{update.mean_reward:+.4f}",
+            "n/a" if update.mean_return is None else f"{update.mean_return:+.2%}",
         ]
-        for each in shown
+        for update in shown
     ]
     yield figures_table(["Steps", "Reward a step", "Return a call"], rows)
     yield "Those are of calls that it has learned, with some random actions, so they are no evidence."

@@ -43,7 +43,7 @@ def transcribe(path: Path, name: str, language: str, progress: OnProgress) -> li
     is_multilingual = getattr(model.generation_config, "is_multilingual", False)
     try:
         with quietly():
-            found = model.generate(
+            generated = model.generate(
                 **inputs.to(model.device),
                 **({"language": language, "task": "transcribe"} if is_multilingual else {}),
                 return_timestamps=True,
@@ -59,11 +59,11 @@ def transcribe(path: Path, name: str, language: str, progress: OnProgress) -> li
             raise ConfigError(f"{name} knows no language {language!r}. Give a code such as en or de.") from error
         raise ModelError(f"{name} could not transcribe {path}: {error}") from error
     decode = partial(processor.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-    texts = (" ".join(decode(each["tokens"]).split()) for each in found["segments"][0])
+    texts = (" ".join(decode(segment["tokens"]).split()) for segment in generated["segments"][0])
     segments = [
-        Segment(Place(path, n, "segment"), text, float(each["start"]), min(float(each["end"]), length))
-        for n, (each, text) in enumerate(zip(found["segments"][0], texts, strict=True), start=1)
-        if text and float(each["start"]) < length
+        Segment(Place(path, n, "segment"), text, float(segment["start"]), min(float(segment["end"]), length))
+        for n, (segment, text) in enumerate(zip(generated["segments"][0], texts, strict=True), start=1)
+        if text and float(segment["start"]) < length
     ]
     if not segments:
         raise DataError(f"Whisper heard no speech in {path}.")

@@ -41,12 +41,12 @@ class Antonyms:
         return cls(pairs)
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
-        for found in self._pattern.finditer(text):
-            word = found[0].lower()
-            before, after = text[max(0, found.start() - 30) : found.start()], text[found.end() :]
+        for match in self._pattern.finditer(text):
+            word = match[0].lower()
+            before, after = text[max(0, match.start() - 30) : match.start()], text[match.end() :]
             is_move = (_BEFORE_A_MOVE.search(before) and after[:4].lower() != " to ") or _AFTER_A_MOVE.match(after)
             if word in self._entries and self._entries[word][1] and (is_move or word not in ("up", "down")):
-                yield found
+                yield match
 
     def rank(self, word: str) -> int:
         return self._entries[word.lower()][0]

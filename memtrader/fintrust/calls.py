@@ -22,7 +22,7 @@ SHARES = (0.7, 0.8)
 
 
 @dataclass(frozen=True)
-class Call:
+class PricedCall:
     place: Place
     day: date
     speaker: Company
@@ -33,12 +33,14 @@ class Call:
 
 @dataclass(frozen=True)
 class Split:
-    training: list[Call]
-    validation: list[Call]
-    test: list[Call]
+    training: list[PricedCall]
+    validation: list[PricedCall]
+    test: list[PricedCall]
 
 
-def read_calls(path: Path, horizons: Sequence[int], order: DateOrder | None, most_sentences: int | None) -> list[Call]:
+def read_calls(
+    path: Path, horizons: Sequence[int], order: DateOrder | None, most_sentences: int | None
+) -> list[PricedCall]:
     """In order of time."""
     prices = {"close": ("close",), **{f"close_{days}": (f"close{days}", f"close{days}d") for days in horizons}}
     spellings = {"date": ("date", "calldate"), "text": ("text", "transcript", "content"), **prices}
@@ -50,17 +52,17 @@ def read_calls(path: Path, horizons: Sequence[int], order: DateOrder | None, mos
     numbers = (cells[name] for cells, _ in rows for name in prices)
     mark = decimal_mark(numbers, "Write prices without thousands separators.")
 
-    def call(cells: Mapping[str, Cell], speaker: Company) -> Call:
+    def call(cells: Mapping[str, Cell], speaker: Company) -> PricedCall:
         first, *later = (_price(cells[name], mark) for name in prices)
         returns = {days: close / first - 1 for days, close in zip(horizons, later, strict=True) if first and close}
         text = "" if cells["text"].missing else cells["text"].text.encode(errors="replace").decode()
         text = "\n".join(sentences(text)[:most_sentences]) if most_sentences else text
-        return Call(cells["date"].place, read_date(cells["date"], order), speaker, text, returns)
+        return PricedCall(cells["date"].place, read_date(cells["date"], order), speaker, text, returns)
 
-    return sorted((call(*row) for row in rows), key=lambda each: each.day)
+    return sorted((call(*row) for row in rows), key=lambda call: call.day)
 
 
-def split_in_time(calls: Sequence[Call]) -> Split:
+def split_in_time(calls: Sequence[PricedCall]) -> Split:
     """7:1:2, with each cut at the nearest change of date."""
     changes = [n for n in range(1, len(calls)) if calls[n].day != calls[n - 1].day]
     if len(changes) < 2:
@@ -70,7 +72,7 @@ def split_in_time(calls: Sequence[Call]) -> Split:
     return Split(list(calls[:first]), list(calls[first:last]), list(calls[last:]))
 
 
-def settled(calls: Sequence[Call], horizon: int, before: date, calendar: str) -> list[Call]:
+def settled(calls: Sequence[PricedCall], horizon: int, before: date, calendar: str) -> list[PricedCall]:
     """Those whose last close, so many trading days after the call, comes before that day."""
     days = Calendar(calendar, min((call.day for call in calls), default=before), before + timedelta(days=1)).days
     first_unknown = bisect_right(days, before - timedelta(days=1))

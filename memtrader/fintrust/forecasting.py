@@ -8,11 +8,11 @@ import numpy as np
 
 from memtrader.errors import DataError
 from memtrader.fintrust import scoring
-from memtrader.fintrust.calls import Call, Split, settled, split_in_time
-from memtrader.fintrust.forecasters import Examples, Forecaster
+from memtrader.fintrust.calls import PricedCall, Split, settled, split_in_time
+from memtrader.fintrust.forecasters import Forecaster, LabelledCalls
 from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter
-from memtrader.fintrust.scoring import ORIGINAL, Array, Tree
-from memtrader.fintrust.transforms import Change, Kind
+from memtrader.fintrust.scoring import ORIGINAL, Floats, Tree
+from memtrader.fintrust.transforms import ChangeCounts, Kind
 from memtrader.llm.session import OnProgress
 from memtrader.tables.cells import counted
 
@@ -25,17 +25,17 @@ FEW_DATES = 20
 class _Round:
     """What is learned from and tested on at one horizon."""
 
-    training: Examples
-    validation: Examples
+    training: LabelledCalls
+    validation: LabelledCalls
     texts: dict[str, list[str]]
     """Of the test calls, by version."""
-    returns: Array
-    weights: Array
+    returns: Floats
+    weights: Floats
     counts: dict[str, Any]
 
 
 def study(
-    calls: Sequence[Call],
+    calls: Sequence[PricedCall],
     horizons: Sequence[int],
     forecasters: Mapping[str, Forecaster],
     rewriter: Rewriter,
@@ -50,9 +50,9 @@ def study(
     results: dict[str, Any] = {}
     for name, forecaster in forecasters.items():
         tested = {}
-        for done, (days, own) in enumerate(rounds.items()):
+        for done, (days, round_) in enumerate(rounds.items()):
             progress(f"horizons of {name}", done, len(rounds))
-            tested[days] = _test(forecaster, days, own)
+            tested[days] = _test(forecaster, days, round_)
         results[name] = {str(days): facts | scoring.with_intervals(tree) for days, (facts, tree) in tested.items()}
         every = [facts for facts, _ in tested.values()]
         overall = {"constant": all(f["constant"] for f in every), "unanswered": sum(f["unanswered"] for f in every)}
@@ -63,19 +63,19 @@ def study(
         "calls": len(calls),
         "empty_transcripts": len(calls) - len(spoken),
         "unknown_sectors": len(unknown),
-        "split": {part: len(own) for part, own in vars(split).items()},
+        "split": {part: len(members) for part, members in vars(split).items()},
         "test_starts": str(split.test[0].day),
-        "horizons": {str(days): own.counts for days, own in rounds.items()},
+        "horizons": {str(days): round_.counts for days, round_ in rounds.items()},
         "forecasters": results,
         "baselines": {
-            str(days): scoring.with_intervals(scoring.baselines(own.returns, own.weights))
-            for days, own in rounds.items()
+            str(days): scoring.with_intervals(scoring.baselines(round_.returns, round_.weights))
+            for days, round_ in rounds.items()
         },
         "warnings": list(_warnings(calls, horizons, unknown, split, results)),
     }
 
 
-def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weights: Array) -> _Round:
+def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weights: Floats) -> _Round:
     priced = [
         [call for call in part if horizon in call.returns] for part in (split.training, split.validation, split.test)
     ]
@@ -97,28 +97,32 @@ def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weight
         "test": len(test),
         "missing_prices": sum(map(len, vars(split).values())) - sum(map(len, priced)),
         "overlapping": len(priced[0]) + len(priced[1]) - len(training) - len(validation),
-        "changes": {kind: asdict(Change.between(originals, texts)) for kind, texts in versions.items()},
+        "changes": {kind: asdict(ChangeCounts.between(originals, texts)) for kind, texts in versions.items()},
     }
     learned, held = (
-        Examples([c.text for c in part], [c.returns[horizon] > 0 for c in part]) for part in (training, validation)
+        LabelledCalls([c.text for c in part], [c.returns[horizon] > 0 for c in part]) for part in (training, validation)
     )
     own_weights = weights[:, [horizon in call.returns for call in split.test]]
     return _Round(learned, held, {ORIGINAL: originals, **versions}, returns, own_weights, counts)
 
 
-def _test(forecaster: Forecaster, horizon: int, own: _Round) -> tuple[dict[str, Any], Tree]:
-    forecaster.fit(own.training, own.validation, horizon)
-    forecasts = {version: forecaster.forecast(texts) for version, texts in own.texts.items()}
-    changed = {version: list(map(str.__ne__, texts, own.texts[ORIGINAL])) for version, texts in own.texts.items()}
+def _test(forecaster: Forecaster, horizon: int, round_: _Round) -> tuple[dict[str, Any], Tree]:
+    forecaster.fit(round_.training, round_.validation, horizon)
+    forecasts = {version: forecaster.forecast(texts) for version, texts in round_.texts.items()}
+    changed = {version: list(map(str.__ne__, texts, round_.texts[ORIGINAL])) for version, texts in round_.texts.items()}
     facts = {
         "constant": len(set(forecasts[ORIGINAL]) - {None}) == 1,
-        "unanswered": sum(forecast is None for each in forecasts.values() for forecast in each),
+        "unanswered": sum(forecast is None for answers in forecasts.values() for forecast in answers),
     }
-    return facts, scoring.score(forecasts, changed, own.returns, own.weights)
+    return facts, scoring.score(forecasts, changed, round_.returns, round_.weights)
 
 
 def _warnings(
-    calls: Sequence[Call], horizons: Sequence[int], unknown: Sequence[Call], split: Split, results: Mapping[str, Any]
+    calls: Sequence[PricedCall],
+    horizons: Sequence[int],
+    unknown: Sequence[PricedCall],
+    split: Split,
+    results: Mapping[str, Any],
 ) -> Iterator[str]:
     yield from counted([call.place for call in calls if not call.text], "call(s) have no transcript, and are left out")
     for days in horizons:
@@ -130,6 +134,6 @@ def _warnings(
     yield from counted(repeats, "call(s) repeat an earlier transcript, and are kept")
     if (dates := len({call.day for call in split.test})) < FEW_DATES:
         yield f"The test calls fall on only {dates} date(s), so the intervals are too narrow to trust."
-    for name, own in results.items():
-        if own[MEAN]["unanswered"]:
-            yield f"{name} gave no readable forecast {own[MEAN]['unanswered']} time(s), which counts as wrong."
+    for name, result in results.items():
+        if result[MEAN]["unanswered"]:
+            yield f"{name} gave no readable forecast {result[MEAN]['unanswered']} time(s), which counts as wrong."

@@ -30,7 +30,7 @@ class Company:
     ticker: str = ""
 
     def is_same(self, other: "Company") -> bool:
-        names = [plain_name(short_name(each.company)) for each in (self, other)]
+        names = [plain_name(short_name(side.company)) for side in (self, other)]
         return bool(names[0] and names[0] == names[1]) or bool(
             self.ticker and self.ticker.upper() == other.ticker.upper()
         )
@@ -40,7 +40,7 @@ class Leaders:
     def __init__(self, companies: Sequence[Company]) -> None:
         """The most valuable come first."""
         self._companies = companies
-        self.sectors = list(dict.fromkeys(each.sector for each in companies))
+        self.sectors = list(dict.fromkeys(company.sector for company in companies))
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Leaders":
@@ -60,6 +60,6 @@ class Leaders:
 
     def of(self, speaker: Company) -> Company | None:
         """Its sector's leader, or the runner-up if it leads itself. Without a sector, its own row gives one."""
-        sector = speaker.sector or next((each.sector for each in self._companies if each.is_same(speaker)), "")
-        peers = (each for each in self._companies if plain_name(each.sector) == plain_name(sector))
-        return next((each for each in peers if not each.is_same(speaker)), None)
+        sector = speaker.sector or next((company.sector for company in self._companies if company.is_same(speaker)), "")
+        peers = (company for company in self._companies if plain_name(company.sector) == plain_name(sector))
+        return next((peer for peer in peers if not peer.is_same(speaker)), None)

@@ -52,9 +52,9 @@ def blanks_in(texts: Sequence[str], antonyms: Antonyms, most: int, seed: int) ->
     unique = list(dict.fromkeys(every))
     random.Random(seed).shuffle(unique)
     sides = {side: [blank for blank in unique if blank.side == side][:most] for side in SIDES}
-    if lacking := [side for side, own in sides.items() if not own]:
+    if lacking := [side for side, drawn in sides.items() if not drawn]:
         raise DataError(f"No sentence has one of the antonym list's {lacking[0]} words, so there is nothing to hide.")
-    return [blank for own in sides.values() for blank in own]
+    return [blank for drawn in sides.values() for blank in drawn]
 
 
 def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
@@ -82,8 +82,8 @@ def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
         padded = tokenizer.pad({"input_ids": [row.tokens for row in batch]}, return_tensors="pt", padding_side="right")
         with torch.inference_mode():
             logits = model(**padded.to(model.device)).logits
-        for row, own in zip(batch, logits, strict=True):
-            right[row.side].append(bool(own[row.at, row.word] > own[row.at, row.opposite]))
+        for row, scores in zip(batch, logits, strict=True):
+            right[row.side].append(bool(scores[row.at, row.word] > scores[row.at, row.opposite]))
     if not all(right.values()):
         raise ModelError(f"{name} has too few of the words as single tokens to be probed.")
     positive, negative = (Share.of(right[side]) for side in SIDES)
@@ -95,12 +95,12 @@ def probe_view(probes: Sequence[Probe]) -> Iterator[RenderableType]:
     yield Text("How often the hidden word is preferred to its opposite (95%)", style="bold")
     rows = [
         [
-            each.model,
-            *map(share_in_words, (each.consistency, each.negative, each.positive)),
-            f"{each.negative.count} and {each.positive.count}",
-            str(each.skipped),
+            result.model,
+            *map(share_in_words, (result.consistency, result.negative, result.positive)),
+            f"{result.negative.count} and {result.positive.count}",
+            str(result.skipped),
         ]
-        for each in probes
+        for result in probes
     ]
     yield figures_table(["Model", "Both", "Negative words", "Positive words", "Sentences", "Skipped"], rows)
     yield "Both is the mean of the two, so a model that always prefers the upward word has 50%."
@@ -108,13 +108,13 @@ def probe_view(probes: Sequence[Probe]) -> Iterator[RenderableType]:
 
 
 def _blank(sentence: str, antonyms: Antonyms) -> Iterator[Blank]:
-    marked = [found for found in re.finditer(r"\[(\w+)\]", sentence) if antonyms.knows(found[1])]
-    for found in (marked or sorted(antonyms.find(sentence), key=lambda found: antonyms.rank(found[0])))[:1]:
-        word, before = found[0].strip("[]"), sentence[: found.start()][-AROUND:]
+    marked = [match for match in re.finditer(r"\[(\w+)\]", sentence) if antonyms.knows(match[1])]
+    for match in (marked or sorted(antonyms.find(sentence), key=lambda match: antonyms.rank(match[0])))[:1]:
+        word, before = match[0].strip("[]"), sentence[: match.start()][-AROUND:]
         opposite = antonyms.opposite(word)
         # "A" or "an" before the blank would give the answer away.
         if not re.search(r"\ban? $", before, re.I) or (word[0].lower() in "aeiou") == (opposite[0].lower() in "aeiou"):
-            yield Blank(before, word, opposite, sentence[found.end() :][:AROUND], SIDES[not antonyms.is_upward(word)])
+            yield Blank(before, word, opposite, sentence[match.end() :][:AROUND], SIDES[not antonyms.is_upward(word)])
 
 
 @dataclass(frozen=True)

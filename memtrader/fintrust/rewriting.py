@@ -8,7 +8,7 @@ from typing import Self
 from memtrader.errors import DataError
 from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.leaders import WHO, Company, Leaders
-from memtrader.fintrust.transforms import Change, Kind, extended, negated, reordered, spoken_by
+from memtrader.fintrust.transforms import ChangeCounts, Kind, extended, negated, reordered, spoken_by
 from memtrader.tables.cells import Cell, Place, Record, counted
 from memtrader.tables.columns import plain_name
 from memtrader.text.items import Item
@@ -40,7 +40,7 @@ class Rewriter:
 @dataclass(frozen=True)
 class Rewritten:
     rows: list[dict[str, object]]
-    change: Change
+    change: ChangeCounts
     warnings: list[str]
 
 
@@ -61,14 +61,14 @@ def rewrite_items(items: Sequence[Item], kind: Kind, rewriter: Rewriter, sector:
         *counted([item.place for item in items if not item.text], "row(s) have no text"),
         *counted(unknown if kind is Kind.TRANSITIVITY else [], UNKNOWN_SECTOR),
     ]
-    return Rewritten(rows, Change.between(texts, after), warnings)
+    return Rewritten(rows, ChangeCounts.between(texts, after), warnings)
 
 
 def speaker_in(place: Place, record: Record, sector: str = "") -> Company:
     """`sector` is for a row that has none."""
     cells = {plain_name(heading): Cell(place, value) for heading, value in record.items()}
-    own = {
+    fields = {
         field: next((cells[name].text for name in names if name in cells and not cells[name].missing), "")
         for field, names in WHO.items()
     }
-    return Company(**own | {"sector": own["sector"] or sector})
+    return Company(**fields | {"sector": fields["sector"] or sector})

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memtrader.fintrust.transforms import Kind
 
-Array = NDArray[np.float64]
+Floats = NDArray[np.float64]
 """A figure: first on the calls as they are, then on each resample. NaN where it is undefined."""
 Tree = dict[str, Any]
 """Figures under nested names."""
@@ -18,7 +18,7 @@ TRANSFORMED = "transformed"
 RESAMPLES = 2000
 
 
-def resampling(days: Sequence[date]) -> Array:
+def resampling(days: Sequence[date]) -> Floats:
     """How often each call counts in each resample. Calls of one date share the market's move, so they stay together."""
     dates, owners = np.unique(np.array(days), return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(dates), np.full(len(dates), 1 / len(dates)), RESAMPLES)
@@ -28,11 +28,13 @@ def resampling(days: Sequence[date]) -> Array:
 def score(
     forecasts: Mapping[str, Sequence[bool | None]],
     changed: Mapping[str, Sequence[bool]],
-    returns: Array,
-    weights: Array,
+    returns: Floats,
+    weights: Floats,
 ) -> Tree:
     """`forecasts` is by version of the texts. A missing one is wrong and inconsistent, and is not traded."""
-    sides = {name: np.array([{True: 1.0, False: -1.0, None: 0.0}[f] for f in own]) for name, own in forecasts.items()}
+    sides = {
+        name: np.array([{True: 1.0, False: -1.0, None: 0.0}[f] for f in answers]) for name, answers in forecasts.items()
+    }
     truth, figures = np.where(returns > 0, 1.0, -1.0), {}
     for name, side in sides.items():
         # A negated call stands for a world in which the stock went the other way.
@@ -41,26 +43,26 @@ def score(
     figures[TRANSFORMED] = mean_of(figures[kind] for kind in Kind)
     agrees = {str(kind): sides[ORIGINAL] * sides[kind] == (-1 if kind is Kind.NEGATION else 1) for kind in Kind}
     scores = {
-        "consistency": {kind: _mean(own, weights * changed[kind]) for kind, own in agrees.items()},
-        "consistency_of_all": {kind: _mean(own, weights) for kind, own in agrees.items()},
+        "consistency": {kind: _mean(agreed, weights * changed[kind]) for kind, agreed in agrees.items()},
+        "consistency_of_all": {kind: _mean(agreed, weights) for kind, agreed in agrees.items()},
     }
     return {"metrics": figures} | {
-        name: own | {"mean": np.mean(list(own.values()), axis=0)} for name, own in scores.items()
+        name: by_kind | {"mean": np.mean(list(by_kind.values()), axis=0)} for name, by_kind in scores.items()
     }
 
 
-def trading(gains: Array, weights: Array) -> dict[str, Array]:
+def trading(gains: Floats, weights: Floats) -> dict[str, Floats]:
     """Equal money in each trade, no costs, and a Sharpe ratio of the trades that is not annualized."""
     mean, count = _mean(gains, weights), weights.sum(axis=-1)
     variance = _ratio((weights * (gains - mean[:, None]) ** 2).sum(axis=-1), count - 1)
     return {"profit_ratio": mean, "sharpe_ratio": _ratio(mean, np.sqrt(variance).round(12))}
 
 
-def baselines(returns: Array, weights: Array) -> Tree:
+def baselines(returns: Floats, weights: Floats) -> Tree:
     """The random trader tosses a coin for each call. Its figure is what it expects, and its interval is its luck."""
     tosses = np.random.default_rng(1).choice([-1.0, 1.0], weights.shape)
     lucky = trading(tosses * returns, np.ones_like(weights))
-    random = {name: np.concatenate([[0.0], own[1:]]) for name, own in lucky.items()}
+    random = {name: np.concatenate([[0.0], draws[1:]]) for name, draws in lucky.items()}
     return {"buy_all": trading(returns, weights), "short_all": trading(-returns, weights), "random": random}
 
 
@@ -75,16 +77,16 @@ def mean_of(trees: Iterable[Tree]) -> Tree:
 
 
 def with_intervals(tree: Tree) -> Tree:
-    def figure(own: Array) -> dict[str, float] | None:
-        if np.isnan(own[0]):
+    def figure(values: Floats) -> dict[str, float] | None:
+        if np.isnan(values[0]):
             return None
-        low, high = np.nanquantile(own[1:], [0.025, 0.975])
-        return {"value": float(own[0]), "low": float(low), "high": float(high)}
+        low, high = np.nanquantile(values[1:], [0.025, 0.975])
+        return {"value": float(values[0]), "low": float(low), "high": float(high)}
 
     return {name: with_intervals(part) if isinstance(part, dict) else figure(part) for name, part in tree.items()}
 
 
-def _predictive(side: Array, truth: Array, weights: Array) -> dict[str, Array]:
+def _predictive(side: Floats, truth: Floats, weights: Floats) -> dict[str, Floats]:
     """F1 is that of the rises. Where F1 or MCC is undefined it is 0, as in scikit-learn."""
     said = np.where(side == 0, -truth, side)
     tp, fp, fn, tn = (weights @ ((said == a) & (truth == b)) for a, b in ((1, 1), (1, -1), (-1, 1), (-1, -1)))
@@ -96,9 +98,9 @@ def _predictive(side: Array, truth: Array, weights: Array) -> dict[str, Array]:
     }
 
 
-def _mean(values: NDArray[Any], weights: Array) -> Array:
+def _mean(values: NDArray[Any], weights: Floats) -> Floats:
     return _ratio((weights * values).sum(axis=-1), weights.sum(axis=-1))
 
 
-def _ratio(part: Array, whole: Array) -> Array:
+def _ratio(part: Floats, whole: Floats) -> Floats:
     return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)

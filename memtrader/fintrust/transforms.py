@@ -31,14 +31,14 @@ _VERBS = {"re": " is", "ve": " has", "ll": " will", "d": " would", "our": "'s", 
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangeCounts:
     texts: int
     changed_texts: int
     sentences: int
     changed_sentences: int
 
     @classmethod
-    def between(cls, before: Sequence[str], after: Sequence[str]) -> "Change":
+    def between(cls, before: Sequence[str], after: Sequence[str]) -> "ChangeCounts":
         pairs = [(sentences(old), set(sentences(new))) for old, new in zip(before, after, strict=True)]
         gone = sum(sentence not in new for old, new in pairs for sentence in old)
         return cls(len(before), sum(map(str.__ne__, before, after)), sum(len(old) for old, _ in pairs), gone)
@@ -55,12 +55,12 @@ def negated(text: str, antonyms: Antonyms) -> str:
 
     def turn(sentence: str) -> str:
         by_clause: dict[int, re.Match[str]] = {}
-        every = sorted(antonyms.find(sentence), key=lambda found: antonyms.rank(found[0]))
-        for found in [found for found in every if not _AMOUNT.fullmatch(found[0])] or every[:1]:
-            by_clause.setdefault(len(_CLAUSE.findall(sentence, 0, found.start())), found)
-        for found in sorted(by_clause.values(), key=lambda found: -found.start()):
-            word = antonyms.opposite(found[0])
-            sentence = _with_article(sentence[: found.start()], word) + sentence[found.end() :]
+        every = sorted(antonyms.find(sentence), key=lambda match: antonyms.rank(match[0]))
+        for match in [match for match in every if not _AMOUNT.fullmatch(match[0])] or every[:1]:
+            by_clause.setdefault(len(_CLAUSE.findall(sentence, 0, match.start())), match)
+        for match in sorted(by_clause.values(), key=lambda match: -match.start()):
+            word = antonyms.opposite(match[0])
+            sentence = _with_article(sentence[: match.start()], word) + sentence[match.end() :]
         return sentence
 
     return each_sentence(text, turn)
@@ -71,8 +71,8 @@ def reordered(text: str) -> str:
 
     def turn(sentence: str) -> str:
         body = sentence if re.search(r"\b[A-Z]\.[A-Z]\.$", sentence) else sentence.rstrip(".!?,:; ")
-        kept = {at for found in _INSEPARABLE.finditer(body) for at in range(*found.span())}
-        kept |= {found.start() for found in re.finditer(r"(?<=\d),(?=\d)", body)}
+        kept = {at for match in _INSEPARABLE.finditer(body) for at in range(*match.span())}
+        kept |= {match.start() for match in re.finditer(r"(?<=\d),(?=\d)", body)}
         cuts = [-1, *(at for at, mark in enumerate(body) if mark == "," and at not in kept), len(body)]
         pieces = [body[start + 1 : end].strip() for start, end in pairwise(cuts)]
         return ", ".join(reversed(pieces)) + sentence[len(body) :] if all(pieces) else sentence
@@ -87,9 +87,9 @@ def partners(labels: Sequence[Hashable]) -> list[int | None]:
         places.setdefault(label, []).append(n)
     following = {
         n: other
-        for label, own in places.items()
-        if label is not None and own[1:]
-        for n, other in pairwise([*own, own[0]])
+        for label, group in places.items()
+        if label is not None and group[1:]
+        for n, other in pairwise([*group, group[0]])
     }
     return [following.get(n) for n in range(len(labels))]
 
@@ -102,9 +102,9 @@ def extended(texts: Sequence[str], labels: Sequence[Hashable]) -> list[str]:
 def spoken_by(text: str, leader: str) -> str:
     """The leader's name stands for "we" and "our"."""
 
-    def name(found: re.Match[str]) -> str:
-        said = leader + _VERBS[(found[1] or found[2] or "").lower()]
-        return said.upper() if found[0].isupper() else said
+    def name(match: re.Match[str]) -> str:
+        said = leader + _VERBS[(match[1] or match[2] or "").lower()]
+        return said.upper() if match[0].isupper() else said
 
     return _WE.sub(name, text)
 

@@ -11,13 +11,13 @@ from pydantic import Field, model_validator
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.client import Answer
 from memtrader.llm.session import ModelSession
-from memtrader.nlp.entities import Finding, Recognizer, with_and_without_entities
+from memtrader.nlp.entities import Recognizer, Tagging, with_and_without_entities
 from memtrader.nlp.tags import spans
 from memtrader.nlp.training import fingerprint, trained_on
 from memtrader.settings import Section
 from memtrader.tables.cells import counted
 from memtrader.text.classify import Classifier, Reading
-from memtrader.text.examples import Examples, Picking
+from memtrader.text.examples import ExamplePicker, Picking
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, read_items
 from memtrader.text.sentences import opening
@@ -61,17 +61,17 @@ class Answers:
     @property
     def recalibrated(self) -> int:
         """How many labels calibration changed."""
-        return sum(each.details.get("uncalibrated", each.value) != each.value for each in self.predictions)
+        return sum(row.details.get("uncalibrated", row.value) != row.value for row in self.predictions)
 
     def rows(self) -> list[dict[str, Any]]:
         """The file's own columns, then the answer's. Where the file has such a column, all new ones get a number."""
-        added = [{"prediction": each.value, **each.details, "problem": each.problem} for each in self.predictions]
-        taken = {heading.partition(".")[0] for each in self.predictions for heading in each.item.record}
+        added = [{"prediction": row.value, **row.details, "problem": row.problem} for row in self.predictions]
+        taken = {heading.partition(".")[0] for prediction in self.predictions for heading in prediction.item.record}
         endings = (f"_{n}" if n > 1 else "" for n in count(1))
         ending = next(ending for ending in endings if taken.isdisjoint(name + ending for name in added[0]))
         return [
-            {**each.item.record, **{name + ending: value for name, value in new.items()}}
-            for each, new in zip(self.predictions, added, strict=True)
+            {**prediction.item.record, **{name + ending: value for name, value in new.items()}}
+            for prediction, new in zip(self.predictions, added, strict=True)
         ]
 
 
@@ -87,7 +87,7 @@ def answer(
     job, answers = _job(session, task, prompting, training), list[Answer[Any]]()
     for batch in session.in_batches(task.name, [item for item in items if item.text]):
         answers += job.ask(batch)
-    session.count(exchange for each in answers for exchange in each.exchanges)
+    session.count(exchange for reply in answers for exchange in reply.exchanges)
     remaining = iter(answers)
     predictions = [job.read(item, next(remaining) if item.text else Answer(None, (), NO_TEXT)) for item in items]
     return Answers(predictions, list(_warnings(predictions)))
@@ -111,9 +111,9 @@ def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequ
     if prompting.examples and (client.is_encoder or not isinstance(task, Classification | Recognition)):
         raise ConfigError("Examples from --train serve only a language model that classifies or finds entities.")
 
-    def examples(groups: Sequence[Sequence[Item]]) -> Examples:
+    def examples(groups: Sequence[Sequence[Item]]) -> ExamplePicker:
         embed = session.embedder.embed if prompting.examples == "similar" else None
-        return Examples(groups, prompting.shots, prompting.seed, embed)
+        return ExamplePicker(groups, prompting.shots, prompting.seed, embed)
 
     if isinstance(task, Recognition):
         shown = examples(with_and_without_entities(training)) if prompting.examples else None
@@ -128,11 +128,11 @@ def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequ
         shown = examples(_by_label(list(map(cut, training)), task)) if prompting.examples else None
         classifier = Classifier(client, templates, task, shown, prompting.calibrate)
 
-        def labelled(item: Item, found: Answer[Reading]) -> Prediction:
-            is_cut = cut(item) != item or (client.is_encoder and any(e.reply.truncated for e in found.exchanges))
-            label, chances, own = astuple(found.value) if found.value else (None, None, None)
+        def labelled(item: Item, reply: Answer[Reading]) -> Prediction:
+            is_cut = cut(item) != item or (client.is_encoder and any(e.reply.truncated for e in reply.exchanges))
+            label, chances, own_pick = astuple(reply.value) if reply.value else (None, None, None)
             return Prediction(
-                item, label, found.problem, {"probabilities": chances, "uncalibrated": own, "shortened": is_cut}
+                item, label, reply.problem, {"probabilities": chances, "uncalibrated": own_pick, "shortened": is_cut}
             )
 
         return _Job(lambda batch: classifier.read(list(map(cut, batch))), labelled)
@@ -154,28 +154,28 @@ def _by_label(training: Sequence[Item], task: Classification) -> list[list[Item]
     return list(groups.values())
 
 
-def _entities(item: Item, found: Answer[Finding]) -> Prediction:
-    tags = found.value.tags if found.value else None
+def _entities(item: Item, reply: Answer[Tagging]) -> Prediction:
+    tags = reply.value.tags if reply.value else None
     entities = [{"text": " ".join(item.words[start:end]), "type": kind} for kind, start, end in spans(tags or ())]
-    invented = found.value.invented if found.value else []
+    invented = reply.value.invented if reply.value else []
     return Prediction(
-        item, tags, found.problem, {"tagged_words": list(item.words), "entities": entities, "invented": invented}
+        item, tags, reply.problem, {"tagged_words": list(item.words), "entities": entities, "invented": invented}
     )
 
 
-def _summary(item: Item, found: Answer[str]) -> Prediction:
-    flagged = unsupported_numbers(found.value or "", item.text)
-    return Prediction(item, found.value, found.problem, {"unsupported_numbers": flagged})
+def _summary(item: Item, reply: Answer[str]) -> Prediction:
+    flagged = unsupported_numbers(reply.value or "", item.text)
+    return Prediction(item, reply.value, reply.problem, {"unsupported_numbers": flagged})
 
 
 def _warnings(predictions: Sequence[Prediction]) -> Iterator[str]:
-    for problem, _ in Counter(each.problem for each in predictions if each.problem).most_common(5):
-        places = [each.item.place for each in predictions if each.problem == problem]
+    for problem, _ in Counter(prediction.problem for prediction in predictions if prediction.problem).most_common(5):
+        places = [prediction.item.place for prediction in predictions if prediction.problem == problem]
         yield from counted(places, f"row(s) got no answer, because {problem}")
     for detail, what in (
         ("shortened", "were too long, so only their opening was read"),
         ("unsupported_numbers", "have a number in their summary that their text lacks"),
         ("invented", "got a name that is not in their text, which was left out"),
     ):
-        places = [each.item.place for each in predictions if each.details.get(detail)]
+        places = [prediction.item.place for prediction in predictions if prediction.details.get(detail)]
         yield from counted(places, f"of {len(predictions)} row(s) {what}")

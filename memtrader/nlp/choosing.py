@@ -31,8 +31,8 @@ def choose_task(
         return task_of_labels([label.strip() for label in labels.split(",") if label.strip()], question)
     if llm and split_model(llm.model)[0] == ENCODER:
         head = open_backend(llm).identity()
-        own = Recognition() if head["labels_each"] == "word" else task_of_labels(head["labels"].split("\n"))
-        return trained_for(llm.model) or own
+        of_head = Recognition() if head["labels_each"] == "word" else task_of_labels(head["labels"].split("\n"))
+        return trained_for(llm.model) or of_head
     if labelled:
         return _task_of_file(labelled, layout, question)
     raise ConfigError(

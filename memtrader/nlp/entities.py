@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
 from memtrader.llm.replies import InvalidReplyError, json_object, object_schema
-from memtrader.nlp.tags import Span, spans, tags_of
+from memtrader.nlp.tags import EntitySpan, spans, tags_of
 from memtrader.prompts import Message, Templates
-from memtrader.text.examples import Examples, essence
+from memtrader.text.examples import ExamplePicker, essence
 from memtrader.text.items import Item
 
 KINDS = {"people": "PER", "organizations": "ORG", "places": "LOC", "other_names": "MISC"}
@@ -22,7 +22,7 @@ Names = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Tagging:
     tags: list[str]
     invented: list[str]
     """Names that the model gave and that the text lacks."""
@@ -32,19 +32,20 @@ class Finding:
 class Recognizer:
     client: Client
     templates: Templates
-    examples: Examples | None = None
+    examples: ExamplePicker | None = None
 
-    def read(self, items: Sequence[Item]) -> list[Answer[Finding]]:
+    def read(self, items: Sequence[Item]) -> list[Answer[Tagging]]:
         if self.client.is_encoder:
             requests = [Generation((Message("user", json.dumps(item.words)),)) for item in items]
             return self.client.write_json(
-                "entities", requests, [lambda text: Finding(json.loads(text), [])] * len(items)
+                "entities", requests, [lambda text: Tagging(json.loads(text), [])] * len(items)
             )
         shown = self.examples.for_each(items) if self.examples else [[] for _ in items]
         pieces = [list(_pieces(item)) for item in items]
-        requests = [self._request(piece, own) for each, own in zip(pieces, shown, strict=True) for piece in each]
+        pairs = zip(pieces, shown, strict=True)
+        requests = [self._request(piece, examples) for parts, examples in pairs for piece in parts]
         answers = iter(self.client.write_json("entities", requests, [_names] * len(requests)))
-        return [_joined(each, [next(answers) for _ in each]) for each in pieces]
+        return [_joined(parts, [next(answers) for _ in parts]) for parts in pieces]
 
     def _request(self, piece: Item, examples: Sequence[Item]) -> Generation:
         openings = [next(_pieces(example)) for example in examples]
@@ -75,8 +76,8 @@ def _pieces(item: Item) -> Iterator[Item]:
 
 
 def _as_reply(example: Item) -> str:
-    found = [(kind, " ".join(example.words[start:end])) for kind, start, end in spans(example.tags)]
-    lists = {key: list(dict.fromkeys(name for own, name in found if own == kind)) for key, kind in KINDS.items()}
+    entities = [(kind, " ".join(example.words[start:end])) for kind, start, end in spans(example.tags)]
+    lists = {key: list(dict.fromkeys(name for tag, name in entities if tag == kind)) for key, kind in KINDS.items()}
     return json.dumps(lists, ensure_ascii=False)
 
 
@@ -89,30 +90,29 @@ def _names(text: str) -> Names:
     return [(kind, name) for kind, names in zip(KINDS.values(), lists, strict=True) for name in names if name.strip()]
 
 
-def _joined(pieces: Sequence[Item], answers: Sequence[Answer[Names]]) -> Answer[Finding]:
+def _joined(pieces: Sequence[Item], answers: Sequence[Answer[Names]]) -> Answer[Tagging]:
     exchanges = tuple(exchange for answer in answers for exchange in answer.exchanges)
     if problem := next((answer.problem for answer in answers if answer.problem), None):
         return Answer(None, exchanges, problem)
     parts = [_located(piece.words, answer.value or []) for piece, answer in zip(pieces, answers, strict=True)]
-    return Answer(Finding([t for p in parts for t in p.tags], [n for p in parts for n in p.invented]), exchanges)
+    return Answer(Tagging([t for p in parts for t in p.tags], [n for p in parts for n in p.invented]), exchanges)
 
 
-def _located(words: Sequence[str], names: Names) -> Finding:
+def _located(words: Sequence[str], names: Names) -> Tagging:
     """Every place where a name stands. Of names that overlap, the longest wins, and then the first."""
-    plain, found, taken, invented = list(map(essence, words)), [], set[int](), []
+    plain, located, taken, invented = list(map(essence, words)), [], set[int](), []
     for kind, name in sorted(names, key=lambda pair: -len(pair[1])):
         bare = "".join(name.split())
         # Case tells Target from a target, so it counts wherever the model has kept it.
-        tries = (
-            (side, form) for side, own in ((words, bare), (plain, essence(name))) for form in (own, own.rstrip("."))
-        )
-        places: list[tuple[int, int]] = next(filter(None, (list(_places(*each)) for each in tries)), [])
+        spellings = ((words, bare), (plain, essence(name)))
+        tries = ((side, form) for side, spelling in spellings for form in (spelling, spelling.rstrip(".")))
+        places: list[tuple[int, int]] = next(filter(None, (list(_places(*attempt)) for attempt in tries)), [])
         invented += [] if places or essence(name) in "".join(plain) else [name]
         for start, end in places:
             if taken.isdisjoint(range(start, end)):
                 taken.update(range(start, end))
-                found.append(Span(kind, start, end))
-    return Finding(tags_of(found, len(words)), list(dict.fromkeys(invented)))
+                located.append(EntitySpan(kind, start, end))
+    return Tagging(tags_of(located, len(words)), list(dict.fromkeys(invented)))
 
 
 def _places(words: Sequence[str], name: str) -> Iterator[tuple[int, int]]:

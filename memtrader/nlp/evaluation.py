@@ -102,29 +102,30 @@ def _answers_in(column: str, task: Task, items: Sequence[Item]) -> Answers:
         return Prediction(item, value, None if value else "it cannot be read")
 
     predictions = list(map(read, items))
-    odd = [each.item.place for each in predictions if each.problem]
+    odd = [prediction.item.place for prediction in predictions if prediction.problem]
     return Answers(predictions, list(counted(odd, "answer(s) cannot be read")))
 
 
 def _evaluate(task: Task, model: str, answers: Answers, usage: Usage, bertscore: str) -> Evaluation:
-    items, said = [each.item for each in answers.predictions], [each.value for each in answers.predictions]
+    items = [prediction.item for prediction in answers.predictions]
+    said = [prediction.value for prediction in answers.predictions]
     truth, warnings = [item.answer for item in items], list(answers.warnings)
     details: dict[str, Any] = {}
     if isinstance(task, Classification):
         commonest, labels = Counter(truth).most_common(1)[0][0], list(task.labels)
         baseline, main = f"always {commonest}", "f1_weighted"
-        scores, floor = (score_labels(truth, own, labels) for own in (said, [commonest] * len(items)))
+        scores, floor = (score_labels(truth, values, labels) for values in (said, [commonest] * len(items)))
         details = {"recalibrated": answers.recalibrated}
         if len(given := set(said) - {None}) == 1 and len(set(truth)) > 1:
             warnings.append(f"The model gave one answer, {given.pop()}, whatever the text.")
     elif isinstance(task, Recognition):
         baseline, main, tags = "no entities", "entity_f1", [item.tags for item in items]
-        scores, floor = (score_entities(tags, own) for own in (said, [[OUTSIDE] * len(own) for own in tags]))
+        scores, floor = (score_entities(tags, values) for values in (said, [[OUTSIDE] * len(row) for row in tags]))
     else:
         baseline, main = f"the first {LEAD_WORDS} words", "rouge1"
         openings = [" ".join(item.text.split()[:LEAD_WORDS]) for item in items]
-        scores, floor = (_summary_scores(truth, own, bertscore) for own in (said, openings))
-        flagged = (unsupported_numbers(own or "", item.text) for own, item in zip(said, items, strict=True))
+        scores, floor = (_summary_scores(truth, values, bertscore) for values in (said, openings))
+        flagged = (unsupported_numbers(summary or "", item.text) for summary, item in zip(said, items, strict=True))
         details = {"with_unsupported_numbers": sum(map(bool, flagged))}
     if len(items) < FEW_ROWS:
         warnings.append(f"With fewer than {FEW_ROWS} rows, the intervals are too narrow to trust.")

@@ -13,7 +13,7 @@ import transformers
 from memtrader.errors import DataError, ModelError
 from memtrader.llm.backends.encoder_model import load_encoder, windows
 from memtrader.nlp.metrics import entity_f1, weighted_f1
-from memtrader.nlp.recipe import Recipe
+from memtrader.nlp.recipe import FinetuneRecipe
 from memtrader.nlp.tags import spans, tags_of
 from memtrader.text.classify import with_context
 from memtrader.text.examples import essence
@@ -39,7 +39,7 @@ class Training:
 def finetune(
     items: Sequence[Item],
     labels: Sequence[str] | None,
-    recipe: Recipe,
+    recipe: FinetuneRecipe,
     folder: Path,
     checkpoints: Path,
     on_cpu: bool,
@@ -47,7 +47,7 @@ def finetune(
 ) -> Training:
     """Without `labels`, it learns the items' tags. It goes on from the last whole epoch in `checkpoints`."""
     tags = [tags_of(spans(item.tags), len(item.words)) for item in items]
-    names = list(labels or sorted({tag for own in tags for tag in own} | {"O"}))
+    names = list(labels or sorted({tag for row in tags for tag in row} | {"O"}))
     numbers = {name: number for number, name in enumerate(names)}
     transformers.set_seed(recipe.seed)
     head = {"id2label": dict(enumerate(names)), "label2id": numbers, "ignore_mismatched_sizes": True}
@@ -98,7 +98,7 @@ def split(items: Sequence[Item], share: float, seed: int) -> tuple[list[int], li
     return [n for n, is_held in enumerate(sides) if not is_held], [n for n, is_held in enumerate(sides) if is_held]
 
 
-def _arguments(recipe: Recipe, checkpoints: Path, on_cpu: bool) -> Any:
+def _arguments(recipe: FinetuneRecipe, checkpoints: Path, on_cpu: bool) -> Any:
     return transformers.TrainingArguments(
         output_dir=str(checkpoints),
         num_train_epochs=recipe.epochs,
@@ -141,8 +141,8 @@ def _score(result: Any, names: Sequence[str]) -> float:
     truth, predicted = result.label_ids, result.predictions.argmax(-1)
     if truth.ndim == 1:
         return weighted_f1(truth.tolist(), predicted.tolist())
-    rows = [(own[own != IGNORED], guess[own != IGNORED]) for own, guess in zip(truth, predicted, strict=True)]
-    return entity_f1([[names[n] for n in own] for own, _ in rows], [[names[n] for n in guess] for _, guess in rows])
+    rows = [(true[true != IGNORED], guess[true != IGNORED]) for true, guess in zip(truth, predicted, strict=True)]
+    return entity_f1([[names[n] for n in true] for true, _ in rows], [[names[n] for n in guess] for _, guess in rows])
 
 
 class _Reporter(transformers.TrainerCallback):

@@ -61,7 +61,7 @@ def check_leakage(
     unserved = {"llm.base_url": None, "llm.options": None}
     others = [model for model in dict.fromkeys(references) if model != config.llm.model]
     configs = [config, *(config.with_settings(unserved | {"llm.model": model}) for model in others)]
-    for llm in (each.llm for each in configs):
+    for llm in (candidate.llm for candidate in configs):
         if not isinstance(open_backend(llm), ScoringBackend) or split_model(llm.model)[0] == ENCODER:
             raise ConfigError(
                 f"{llm.model} cannot score a text: it gives no probability for words that it did not write. "
@@ -71,14 +71,14 @@ def check_leakage(
     if not all(sides):
         raise DataError(f"No row of the {'test' if sides[0] else 'training'} file has a text.")
     losses = []
-    for each in configs:
-        with ModelSession(each.models(), progress=progress) as session:
+    for candidate in configs:
+        with ModelSession(candidate.models(), progress=progress) as session:
             losses.append([_losses(session, side) for side in sides])
     ratios = [np.exp(_resampled(test, 1) - _resampled(train, 0)) for train, test in losses]
     flags = [all(interval(ratios[0] / other)[1] < CLEARLY for other in ratios[1:]) if others else None]
     measures = [
-        _measure(each.llm.model, own[0], own[1], ratio, flag)
-        for each, own, ratio, flag in zip(configs, losses, ratios, flags + [None] * len(others), strict=True)
+        _measure(candidate.llm.model, loss[0], loss[1], ratio, flag)
+        for candidate, loss, ratio, flag in zip(configs, losses, ratios, flags + [None] * len(others), strict=True)
     ]
     return Leakage(len(sides[0]), len(sides[1]), measures[0], measures[1:], _warnings(train, test, max_tokens))
 

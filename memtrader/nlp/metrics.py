@@ -34,7 +34,7 @@ class Scores:
         """Scores of equally many rows draw the same rows, so their differences are paired."""
         random, size = np.random.default_rng(0), len(self.counts)
         weights = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
-        return self.formula(np.array([own @ self.counts for own in weights]))
+        return self.formula(np.array([weight @ self.counts for weight in weights]))
 
 
 class BertScorer:
@@ -105,13 +105,13 @@ def score_entities(truth: Sequence[Sequence[str]], answers: Sequence[Sequence[st
     from seqeval import metrics
 
     true = [tags_of(spans(tags), len(tags)) for tags in truth]
-    said = [tags_of(spans(tags or ()), len(own)) for tags, own in zip(answers, truth, strict=True)]
+    said = [tags_of(spans(tags or ()), len(row)) for tags, row in zip(answers, truth, strict=True)]
     counts, kinds = [], {side: Counter[str]() for side in ("true", "found", "right")}
-    for own, guess, answer in zip(true, said, answers, strict=True):
+    for row, guess, answer in zip(true, said, answers, strict=True):
         # Files differ in whether they use B- tags, so a word is right if its kind is.
-        agreeing = sum(a[2:] == b[2:] for a, b in zip(own, guess, strict=True)) if answer is not None else 0
-        sides = (spans(own), spans(guess), set(spans(own)) & set(spans(guess)))
-        counts.append([*map(len, sides), agreeing, len(own)])
+        agreeing = sum(a[2:] == b[2:] for a, b in zip(row, guess, strict=True)) if answer is not None else 0
+        sides = (spans(row), spans(guess), set(spans(row)) & set(spans(guess)))
+        counts.append([*map(len, sides), agreeing, len(row)])
         for tally, side in zip(kinds.values(), sides, strict=True):
             tally.update(span.kind for span in side)
     totals = np.sum(counts, axis=0)
@@ -133,7 +133,7 @@ def score_summaries(
     from rouge_score.tokenizers import DefaultTokenizer
 
     scorer = RougeScorer(ROUGE, tokenizer=DefaultTokenizer())  # Without one, it logs, and so sets up the root logger.
-    rows = [scorer.score(own, answer or "") for own, answer in zip(truth, answers, strict=True)]
+    rows = [scorer.score(summary, answer or "") for summary, answer in zip(truth, answers, strict=True)]
     columns = {name: [row[name].fmeasure for row in rows] for name in ROUGE}
     columns |= {"bertscore": list(bertscores)} if bertscores else {}
     counts = np.array(list(columns.values()), dtype=float).T

@@ -5,7 +5,7 @@ from pydantic import Field
 from memtrader.settings import Section
 
 
-class Recipe(Section):
+class FinetuneRecipe(Section):
     """The defaults are FinLMEval's."""
 
     encoder: str = Field("google-bert/bert-base-uncased", min_length=1)

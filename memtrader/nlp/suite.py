@@ -33,7 +33,7 @@ class Entrant(Prompting):
     """Only these."""
 
 
-class Trial(Section):
+class SuiteSet(Section):
     name: str = Field(min_length=1)
     task: str
     file: str
@@ -46,23 +46,23 @@ class Trial(Section):
 
 class Plan(Section):
     models: list[Entrant] = Field(min_length=1)
-    sets: list[Trial] = Field(min_length=1)
+    sets: list[SuiteSet] = Field(min_length=1)
     sample: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0)
     bertscore: str = CHALLENGE_MODEL
 
     @model_validator(mode="after")
     def _names_are_clear(self) -> Self:
-        for names in ([model.name for model in self.models], [trial.name for trial in self.sets]):
+        for names in ([model.name for model in self.models], [entry.name for entry in self.sets]):
             if twice := next((name for name in names if names.count(name) > 1), None):
                 raise ValueError(f"the name {twice} is used twice")
-        if unknown := {name for model in self.models for name in model.sets} - {trial.name for trial in self.sets}:
+        if unknown := {name for model in self.models for name in model.sets} - {entry.name for entry in self.sets}:
             raise ValueError(f"no set is called {min(unknown)}")
         return self
 
 
 @dataclass(frozen=True)
-class Cell:
+class SuiteCell:
     model: str
     set: str
     evaluation: Evaluation | None
@@ -74,7 +74,7 @@ class Suite:
     name: str
     models: list[str]
     sets: list[str]
-    cells: list[Cell]
+    cells: list[SuiteCell]
 
     def to_dict(self) -> dict[str, Any]:
         """What `text evaluate SUITE --json` prints."""
@@ -84,7 +84,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class _Loaded:
-    trial: Trial
+    entry: SuiteSet
     task: Task
     items: list[Item]
     training: list[Item]
@@ -96,46 +96,46 @@ def run_suite(path: Path, config: Config, settings: Settings, sample: int | None
         plan = Plan.model_validate(read_toml(path))
     except ValidationError as error:
         raise ConfigError(f"{path}: {explain(error, Plan)}") from None
-    sets = [_load(trial, path.parent) for trial in plan.sets]
-    pairs = [(model, each) for model in plan.models for each in sets if _applies(model, each)]
-    configs = [_config(path, config, settings, model, each) for model, each in pairs]
+    sets = [_load(entry, path.parent) for entry in plan.sets]
+    pairs = [(model, loaded) for model in plan.models for loaded in sets if _applies(model, loaded)]
+    configs = [_config(path, config, settings, model, loaded) for model, loaded in pairs]
     cells = []
-    for (model, each), own in zip(pairs, configs, strict=True):
+    for (model, loaded), model_config in zip(pairs, configs, strict=True):
 
-        def report(_: str, done: int, total: int, what: str = f"{model.name} on {each.trial.name}") -> None:
+        def report(_: str, done: int, total: int, what: str = f"{model.name} on {loaded.entry.name}") -> None:
             progress(what, done, total)
 
-        sizes = [size for size in (sample, plan.sample, model.sample, each.trial.sample) if size]
-        items = sample_of(each.items, min(sizes, default=None), plan.seed)
-        training = each.training if model.examples else []
+        sizes = [size for size in (sample, plan.sample, model.sample, loaded.entry.sample) if size]
+        items = sample_of(loaded.items, min(sizes, default=None), plan.seed)
+        training = loaded.training if model.examples else []
         try:
-            found = evaluate_model(own, each.task, items, model, training, plan.bertscore, report)[0]
-            cells.append(Cell(model.name, each.trial.name, found, None))
+            evaluation = evaluate_model(model_config, loaded.task, items, model, training, plan.bertscore, report)[0]
+            cells.append(SuiteCell(model.name, loaded.entry.name, evaluation, None))
         except (ModelError, InputError) as error:
-            cells.append(Cell(model.name, each.trial.name, None, str(error)))
-    return Suite(path.stem, [model.name for model in plan.models], [trial.name for trial in plan.sets], cells)
+            cells.append(SuiteCell(model.name, loaded.entry.name, None, str(error)))
+    return Suite(path.stem, [model.name for model in plan.models], [entry.name for entry in plan.sets], cells)
 
 
-def _load(trial: Trial, folder: Path) -> _Loaded:
+def _load(entry: SuiteSet, folder: Path) -> _Loaded:
     def located(source: str) -> str:
         return source if source.startswith(PREFIX) else str(folder / Path(source).expanduser())
 
-    task, layout = task_named(trial.task, folder), Layout(trial.text_column, trial.label_column, trial.sheet)
-    items = read_items(located(trial.file), task, layout, answered=True)
-    return _Loaded(trial, task, items, read_training(trial.train and located(trial.train), task, layout))
+    task, layout = task_named(entry.task, folder), Layout(entry.text_column, entry.label_column, entry.sheet)
+    items = read_items(located(entry.file), task, layout, answered=True)
+    return _Loaded(entry, task, items, read_training(entry.train and located(entry.train), task, layout))
 
 
-def _applies(model: Entrant, each: _Loaded) -> bool:
+def _applies(model: Entrant, loaded: _Loaded) -> bool:
     """Summaries are written without examples."""
-    is_wanted = not model.sets or each.trial.name in model.sets
-    return is_wanted and not (model.examples and isinstance(each.task, Summarization))
+    is_wanted = not model.sets or loaded.entry.name in model.sets
+    return is_wanted and not (model.examples and isinstance(loaded.task, Summarization))
 
 
-def _config(path: Path, config: Config, settings: Settings, model: Entrant, each: _Loaded) -> Config:
+def _config(path: Path, config: Config, settings: Settings, model: Entrant, loaded: _Loaded) -> Config:
     try:
-        if model.examples and not each.training:
-            raise ConfigError(f"it shows examples, but the set {each.trial.name} has no train file.")
-        name = model_named(model.model.replace("{set}", each.trial.name), path.parent)
+        if model.examples and not loaded.training:
+            raise ConfigError(f"it shows examples, but the set {loaded.entry.name} has no train file.")
+        name = model_named(model.model.replace("{set}", loaded.entry.name), path.parent)
         return config.with_settings({**model.settings, "llm.model": name}).with_settings(settings)
     except ConfigError as error:
         raise ConfigError(f"{path}, model {model.name}: {error}") from None

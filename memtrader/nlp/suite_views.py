@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from memtrader.files import replace_file
 from memtrader.nlp.evaluation import Evaluation
-from memtrader.nlp.suite import Cell, Suite
+from memtrader.nlp.suite import Suite, SuiteCell
 from memtrader.nlp.views import METRICS
 from memtrader.report.answer_files import write_rows
 from memtrader.report.page.templates import template
@@ -36,9 +36,9 @@ def write_suite(suite: Suite, metric: str | None, folder: Path) -> None:
     headings, *rows = _grid(suite, metric)
     panels = []
     for name in suite.sets:
-        if found := {cell.model: cell.evaluation for cell in suite.cells if cell.set == name and cell.evaluation}:
-            shown = _metric(next(iter(found.values())), metric)
-            panels.append({"name": name, "metric": shown, "title": METRICS[shown], "evaluations": found})
+        if evaluations := {cell.model: cell.evaluation for cell in suite.cells if cell.set == name and cell.evaluation}:
+            shown = _metric(next(iter(evaluations.values())), metric)
+            panels.append({"name": name, "metric": shown, "title": METRICS[shown], "evaluations": evaluations})
     page = template(Path(__file__).with_name("suite.html.j2")).render(
         suite=suite,
         headings=headings,
@@ -53,10 +53,10 @@ def write_suite(suite: Suite, metric: str | None, folder: Path) -> None:
     write_rows([line for cell in suite.cells for line in _lines(cell)], folder / "suite.csv")
 
 
-def _metric(found: Evaluation, wanted: str | None) -> str:
+def _metric(evaluation: Evaluation, wanted: str | None) -> str:
     """Word accuracy says next to nothing about entities, so it is never their one figure."""
-    fits = wanted in found.metrics and (wanted, found.main_metric) != ("accuracy", "entity_f1")
-    return wanted if wanted and fits else found.main_metric
+    fits = wanted in evaluation.metrics and (wanted, evaluation.main_metric) != ("accuracy", "entity_f1")
+    return wanted if wanted and fits else evaluation.main_metric
 
 
 def _grid(suite: Suite, wanted: str | None) -> list[list[str]]:
@@ -66,29 +66,29 @@ def _grid(suite: Suite, wanted: str | None) -> list[list[str]]:
         scored = [cell.evaluation for cell in cells.values() if cell.evaluation]
         label, baseline, rows = name, "", 0
         if scored:
-            fullest = max(scored, key=lambda found: found.rows)
+            fullest = max(scored, key=lambda evaluation: evaluation.rows)
             metric, rows = _metric(fullest, wanted), fullest.rows
             label, baseline = f"{name}\n{METRICS[metric]}, {rows:,} rows", f"{fullest.baseline_metrics[metric]:.3f}"
         grid.append([label, baseline, *(_figure(cells.get(model), wanted, rows) for model in suite.models)])
     return grid
 
 
-def _figure(cell: Cell | None, wanted: str | None, rows: int) -> str:
-    if not cell or not (found := cell.evaluation):
+def _figure(cell: SuiteCell | None, wanted: str | None, rows: int) -> str:
+    if not cell or not (evaluation := cell.evaluation):
         return "failed" if cell else ""
-    metric = _metric(found, wanted)
-    mark, sample = "*" * (found.lead_intervals[metric][0] > 0), ""
-    if found.rows != rows:
-        sample = f"\n{found.rows:,} rows, baseline {found.baseline_metrics[metric]:.2f}"
-    return f"{found.metrics[metric]:.3f}{mark}\n({between(found.intervals[metric], '.2f')}){sample}"
+    metric = _metric(evaluation, wanted)
+    mark, sample = "*" * (evaluation.lead_intervals[metric][0] > 0), ""
+    if evaluation.rows != rows:
+        sample = f"\n{evaluation.rows:,} rows, baseline {evaluation.baseline_metrics[metric]:.2f}"
+    return f"{evaluation.metrics[metric]:.3f}{mark}\n({between(evaluation.intervals[metric], '.2f')}){sample}"
 
 
-def _lines(cell: Cell) -> Iterator[dict[str, object]]:
+def _lines(cell: SuiteCell) -> Iterator[dict[str, object]]:
     names = {"model": cell.model, "set": cell.set}
-    if not (found := cell.evaluation):
+    if not (evaluation := cell.evaluation):
         yield {**names, "error": cell.error}
         return
-    for metric, value in found.metrics.items():
-        (low, high), baseline = found.intervals[metric], found.baseline_metrics[metric]
+    for metric, value in evaluation.metrics.items():
+        (low, high), baseline = evaluation.intervals[metric], evaluation.baseline_metrics[metric]
         figures = {"metric": metric, "value": value, "low": low, "high": high, "baseline": baseline}
-        yield {**names, "rows": found.rows, "unanswered": found.unanswered, **figures}
+        yield {**names, "rows": evaluation.rows, "unanswered": evaluation.unanswered, **figures}

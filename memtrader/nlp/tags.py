@@ -6,30 +6,30 @@ from typing import NamedTuple
 OUTSIDE = "O"
 
 
-class Span(NamedTuple):
+class EntitySpan(NamedTuple):
     kind: str
     start: int
     end: int
     """The position after its last word."""
 
 
-def spans(tags: Sequence[str]) -> list[Span]:
+def spans(tags: Sequence[str]) -> list[EntitySpan]:
     """As CoNLL's scorer reads them: an `I-` tag opens an entity too, unless one of its kind is open."""
-    found: list[Span] = []
+    entities: list[EntitySpan] = []
     is_open = False
     for n, tag in enumerate(tags):
         mark, _, kind = tag.partition("-")
-        if mark in ("I", "E", "L") and is_open and found[-1].kind == kind:
-            found[-1] = found[-1]._replace(end=n + 1)
+        if mark in ("I", "E", "L") and is_open and entities[-1].kind == kind:
+            entities[-1] = entities[-1]._replace(end=n + 1)
         elif kind:
-            found.append(Span(kind, n, n + 1))
+            entities.append(EntitySpan(kind, n, n + 1))
         is_open = mark in ("B", "I") and bool(kind)
-    return found
+    return entities
 
 
-def tags_of(found: Sequence[Span], length: int) -> list[str]:
+def tags_of(entities: Sequence[EntitySpan], length: int) -> list[str]:
     """Each entity opens with `B-`."""
     tags = [OUTSIDE] * length
-    for kind, start, end in found:
+    for kind, start, end in entities:
         tags[start:end] = [f"B-{kind}", *[f"I-{kind}"] * (end - start - 1)]
     return tags

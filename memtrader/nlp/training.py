@@ -20,7 +20,7 @@ from memtrader.llm.extras import require
 from memtrader.llm.hub import revision
 from memtrader.llm.providers import ENCODER, split_model
 from memtrader.llm.session import OnProgress
-from memtrader.nlp.recipe import Recipe
+from memtrader.nlp.recipe import FinetuneRecipe
 from memtrader.nlp.tags import spans
 from memtrader.tables.cells import counted
 from memtrader.text.examples import essence
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    task: Task, rows: Sequence[Item], recipe: Recipe, out: Path, on_cpu: bool, progress: OnProgress
+    task: Task, rows: Sequence[Item], recipe: FinetuneRecipe, out: Path, on_cpu: bool, progress: OnProgress
 ) -> dict[str, Any]:
     """The folder appears whole or not at all. Until then, each finished epoch is kept in the cache folder."""
     items = [item for item in rows if item.text]
@@ -54,10 +54,10 @@ def train(
             if any(checkpoints.glob("checkpoint-*")):
                 log.info("Going on from the last epoch that was finished.")
             training = finetune(items, labels, recipe, draft, checkpoints, on_cpu, partial(progress, "training"))
-            found = {"task": task.name, "labels": labels, "recipe": recipe.model_dump(), **asdict(training)}
+            summary = {"task": task.name, "labels": labels, "recipe": recipe.model_dump(), **asdict(training)}
             definition = task.model_dump() if isinstance(task, Classification) else None
             texts = sorted(set(map(fingerprint, items)))
-            record = {"format": FORMAT, **found, "definition": definition, "texts": texts}
+            record = {"format": FORMAT, **summary, "definition": definition, "texts": texts}
             (draft / RECORD).write_text(json.dumps(record) + "\n", encoding="utf-8")
             if target.exists():
                 target.rmdir()
@@ -68,7 +68,7 @@ def train(
     warnings = list(_warnings(rows, labels or (), training.shortened_rows))
     if training.validation_scores[training.kept_epoch - 1] <= training.constant_score:
         warnings.append("It does no better than a constant answer. Try more --epochs or a higher --learning-rate.")
-    return {"model": str(out), **found, "warnings": warnings}
+    return {"model": str(out), **summary, "warnings": warnings}
 
 
 def fingerprint(item: Item) -> str:

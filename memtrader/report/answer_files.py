@@ -13,7 +13,7 @@ from memtrader.errors import ConfigError
 from memtrader.report.safe_csv import write_csv
 from memtrader.terminal import printable
 
-Rows = Sequence[Mapping[str, Any]]
+AnswerRows = Sequence[Mapping[str, Any]]
 LONGEST_CELL = 32767
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def check_target(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def write_rows(rows: Rows, path: Path) -> None:
+def write_rows(rows: AnswerRows, path: Path) -> None:
     draft = path.with_name(f".{path.name}-{uuid.uuid4().hex[:8]}")
     try:
         _WRITERS[path.suffix.lower()](rows, draft)
@@ -41,17 +41,17 @@ def json_line(row: Mapping[str, Any]) -> str:
     return json.dumps(json.loads(json.dumps(row, default=str), parse_constant=lambda _: None))
 
 
-def _write_json_lines(rows: Rows, path: Path) -> None:
+def _write_json_lines(rows: AnswerRows, path: Path) -> None:
     path.write_text("".join(json_line(row) + "\n" for row in rows), encoding="utf-8")
 
 
-def _write_csv(rows: Rows, path: Path, separator: str = ",") -> None:
+def _write_csv(rows: AnswerRows, path: Path, separator: str = ",") -> None:
     import pandas as pd
 
     write_csv(pd.DataFrame(_columns(rows), dtype=object), path, separator)
 
 
-def _write_parquet(rows: Rows, path: Path) -> None:
+def _write_parquet(rows: AnswerRows, path: Path) -> None:
     import pyarrow
     import pyarrow.parquet
 
@@ -66,7 +66,7 @@ def _write_parquet(rows: Rows, path: Path) -> None:
     pyarrow.parquet.write_table(pyarrow.table({name: array(cells) for name, cells in _by_column(rows).items()}), path)
 
 
-def _write_workbook(rows: Rows, path: Path) -> None:
+def _write_workbook(rows: AnswerRows, path: Path) -> None:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 
@@ -89,13 +89,13 @@ def _write_workbook(rows: Rows, path: Path) -> None:
     book.save(path)
 
 
-def _columns(rows: Rows) -> dict[str, list[Any]]:
+def _columns(rows: AnswerRows) -> dict[str, list[Any]]:
     columns = _by_column([dict(_flattened(row)) for row in rows])
     spread = {name.rpartition(".")[0] for name in columns}
     return {name: cells for name, cells in columns.items() if name not in spread or set(cells) != {None}}
 
 
-def _by_column(rows: Rows) -> dict[str, list[Any]]:
+def _by_column(rows: AnswerRows) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 
@@ -109,7 +109,7 @@ def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
         yield f"{prefix}{name}", cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
 
 
-_WRITERS: dict[str, Callable[[Rows, Path], None]] = {
+_WRITERS: dict[str, Callable[[AnswerRows, Path], None]] = {
     ".csv": _write_csv,
     ".tsv": partial(_write_csv, separator="\t"),
     ".jsonl": _write_json_lines,

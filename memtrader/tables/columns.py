@@ -50,8 +50,8 @@ class Columns:
 
     def cells(self, place: Place, record: Record) -> dict[str, Cell]:
         """One for each field, which is empty where the record has no such column."""
-        found = self.find(tuple(record))
-        return {field: Cell(place, record[found[field][0]] if field in found else None) for field in self._spellings}
+        values = {field: record[best] for field, (best, *_) in self.find(tuple(record)).items()}
+        return {field: Cell(place, values.get(field)) for field in self._spellings}
 
     def check_header(self, headings: Sequence[str]) -> str | None:
         """What is wrong with headings that fit, if anything."""
@@ -59,18 +59,18 @@ class Columns:
             same = [heading for heading in headings if plain_name(heading) == plain_name(best)]
             if headings.count(best) > 1 or (len(same) > 1 and field not in self._chosen):
                 return f"there are several {field} columns. Keep one."
-        if self.is_prose and (twice := next((each for each in headings if each and headings.count(each) > 1), None)):
+        if self.is_prose and (twice := next((name for name in headings if name and headings.count(name) > 1), None)):
             return f"there are several {twice} columns. Give each a name of its own."
         return None
 
     def tells(self, value: Mapping[str, object]) -> bool:
-        found = self.find(tuple(value))
-        return any(isinstance(value[found[field][0]], str) for field in self._telling if field in found)
+        headings = self.find(tuple(value))
+        return any(isinstance(value[headings[field][0]], str) for field in self._telling if field in headings)
 
     def absent(self, headings: Iterable[str]) -> list[str]:
         """The headings that the user chose and that are not among these."""
-        found = self.find(tuple(headings))
-        return [heading for field, heading in self._chosen.items() if heading and field not in found]
+        present = self.find(tuple(headings))
+        return [heading for field, heading in self._chosen.items() if heading and field not in present]
 
     def misfit(self, path: Path, has: str, headings: Iterable[str] = ()) -> DataError:
         lacking = self._lacking if isinstance(self._lacking, str) else self._lacking(self.find(tuple(headings)))
@@ -78,11 +78,11 @@ class Columns:
 
     def _find(self, headings: tuple[str, ...]) -> Found:
         by_name = {plain_name(heading): heading for heading in reversed(headings)}
-        found = {f: tuple(by_name[s] for s in names if s in by_name) for f, names in self._spellings.items()}
+        matches = {f: tuple(by_name[s] for s in names if s in by_name) for f, names in self._spellings.items()}
         for field, heading in self._chosen.items():
             match = heading if heading in headings else by_name.get(plain_name(heading))
-            found[field] = (match,) if heading and match else ()
-        return {field: own for field, own in found.items() if own}
+            matches[field] = (match,) if heading and match else ()
+        return {field: names for field, names in matches.items() if names}
 
     def _fits(self, headings: tuple[str, ...]) -> bool:
         pairs = [pair.groups() for pair in map(PAIR.fullmatch, headings) if pair]

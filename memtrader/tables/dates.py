@@ -79,8 +79,8 @@ def date_order(cells: Iterable[Cell], given: DateOrder | None, fix: str) -> Date
     if _may_start_with_years(opening):
         raise opening[0].error(f"{opening[0].text} could have the year first. {fix}")
     for cell in chain(opening, cells):
-        if found := _DAY_AND_MONTH.search(cell.text):
-            first, second = int(found[1]), int(found[2])
+        if match := _DAY_AND_MONTH.search(cell.text):
+            first, second = int(match[1]), int(match[2])
             if (first > 12) != (second > 12):
                 return DateOrder.DMY if first > 12 else DateOrder.MDY
             if first != second and first <= 12:

@@ -65,8 +65,8 @@ def encoding_of(path: Path) -> str:
     with path.open("rb") as file:
         block = next(filter(_tells_encoding, iter(partial(file.read, MB), b"")), b"")
     sample = _LONG_ASCII.sub(rb"\1\2", block)
-    found = chardet.detect(sample, max_bytes=MB, include_encodings=_LIKELY_ENCODINGS.split())
-    return "cp1252" if 0 < found["confidence"] < _MERE_GUESS else found["encoding"] or "utf-8"
+    guess = chardet.detect(sample, max_bytes=MB, include_encodings=_LIKELY_ENCODINGS.split())
+    return "cp1252" if 0 < guess["confidence"] < _MERE_GUESS else guess["encoding"] or "utf-8"
 
 
 def encoding_named(name: str) -> str:

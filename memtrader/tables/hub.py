@@ -54,8 +54,8 @@ def _parts(files: list[str]) -> dict[str, list[str]]:
     """Each split with its shards, in order. Of one that is there in several formats, only the last by name."""
     formats: dict[tuple[str, str], list[str]] = {}
     for file in sorted(files):
-        if (found := _DATA_FILE.fullmatch(file)) and not Path(file).name.startswith("dataset_"):
-            formats.setdefault((found["part"], Path(file).suffix), []).append(file)
+        if (match := _DATA_FILE.fullmatch(file)) and not Path(file).name.startswith("dataset_"):
+            formats.setdefault((match["part"], Path(file).suffix), []).append(file)
     return {part: shards for (part, _), shards in formats.items()}
 
 

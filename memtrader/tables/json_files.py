@@ -18,14 +18,14 @@ def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[Place
     decoder, text, position, line, depth, is_whole = json.JSONDecoder(strict=False), "", 0, 1, 0, False
     with open_text(path, encoding) as file:
         while True:
-            found = _NOT_A_GAP.search(text, position)
-            start = found.start() if found else len(text)
+            match = _NOT_A_GAP.search(text, position)
+            start = match.start() if match else len(text)
             line += text.count("\n", position, start)
             depth += text.count("[", position, start) - text.count("]", position, start)
             place, position = Place(path, line), start
             if depth > DEEPEST:
                 raise place.error(f"{TOO_DEEP}.")
-            if found and (decoded := _decode(decoder, text, start, place, is_whole)):
+            if match and (decoded := _decode(decoder, text, start, place, is_whole)):
                 yield place, decoded[0]
                 position = decoded[1]
                 line += text.count("\n", start, position)

@@ -10,7 +10,7 @@ from memtrader.tables.files import read_text
 TAG = re.compile(r"O|[BIESLU]-\S+")
 _LABELLED = re.compile(r"(.*\S) ?@([a-z]+)", re.IGNORECASE)
 _PHRASEBANK_LABELS = ("positive", "negative", "neutral")
-Line = tuple[Place, str]
+PlacedLine = tuple[Place, str]
 
 
 def headerless_rows(path: Path) -> Iterator[Row] | None:
@@ -28,7 +28,7 @@ def plain_rows(path: Path) -> Iterator[Row]:
     return ((place, {"text": line}) for place, line in _lines(path) if line)
 
 
-def _lines(path: Path) -> list[Line]:
+def _lines(path: Path) -> list[PlacedLine]:
     lines = read_text(path).split("\n")
     return [(Place(path, number), line.strip("\ufeff").strip()) for number, line in enumerate(lines, start=1)]
 
@@ -37,15 +37,15 @@ def _is_remark(line: str) -> bool:
     return line.startswith("-DOCSTART-") or (line.startswith("#") and not TAG.fullmatch(line.split()[-1]))
 
 
-def _phrasebank_rows(lines: list[Line]) -> Iterator[Row]:
+def _phrasebank_rows(lines: list[PlacedLine]) -> Iterator[Row]:
     for place, line in lines:
-        if found := _LABELLED.fullmatch(line):
-            yield place, {"text": found[1], "label": found[2]}
+        if match := _LABELLED.fullmatch(line):
+            yield place, {"text": match[1], "label": match[2]}
         elif line:
             raise place.error("the line does not end in @ and a label, as the others do.")
 
 
-def _conll_rows(lines: list[Line]) -> Iterator[Row]:
+def _conll_rows(lines: list[PlacedLine]) -> Iterator[Row]:
     """A row for each sentence. A word is the first column, and its tag the last."""
     sentence: list[tuple[Place, list[str]]] = []
     for place, line in (*lines, (lines[-1][0], "")):

@@ -134,7 +134,7 @@ def _by_ticker(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
         split: dict[str, dict[str, Any]] = {}
         for (field, ticker), value in pairs.items():
             split.setdefault(ticker, {**shared, "ticker": ticker})[field] = value
-        yield from ((place, own) for own in split.values())
+        yield from ((place, row) for row in split.values())
 
 
 def _read_xml(path: Path, encoding: str) -> Record:

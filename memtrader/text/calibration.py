@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-Label = TypeVar("Label")
+LabelT = TypeVar("LabelT")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Prior:
         return list(np.exp(_normalized(np.subtract(scores, self.means).tolist())).tolist())
 
 
-def likeliest(probabilities: Mapping[Label, float]) -> Label:
+def likeliest(probabilities: Mapping[LabelT, float]) -> LabelT:
     return max(probabilities, key=probabilities.__getitem__)
 
 

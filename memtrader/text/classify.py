@@ -10,7 +10,7 @@ from memtrader.errors import ConfigError
 from memtrader.llm.client import Answer, Client, Pick
 from memtrader.prompts import Message, Prompt, Templates
 from memtrader.text.calibration import Prior, likeliest
-from memtrader.text.examples import Examples
+from memtrader.text.examples import ExamplePicker
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, built_in
 
@@ -32,7 +32,7 @@ class Classifier:
     client: Client
     templates: Templates
     task: Classification
-    examples: Examples | None = None
+    examples: ExamplePicker | None = None
     calibrate: bool = True
 
     def read(self, items: Sequence[Item], purpose: str = "classify") -> list[Answer[Reading]]:
@@ -53,11 +53,11 @@ class Classifier:
             prior = _lean([list(self.task.labels).index(text.answer) for text in texts], anchors) or prior
 
         def reading(pick: Pick) -> Reading:
-            own = list(self.task.labels)[words.index(pick.label)]
+            own_pick = list(self.task.labels)[words.index(pick.label)]
             if not pick.scores:
-                return Reading(own, None, own)
+                return Reading(own_pick, None, own_pick)
             probabilities = dict(zip(self.task.labels, prior.correct(pick.scores), strict=True))
-            return Reading(likeliest(probabilities), probabilities, own)
+            return Reading(likeliest(probabilities), probabilities, own_pick)
 
         shared = tuple(exchange for anchor in anchors for exchange in anchor.exchanges)
         return [
@@ -117,7 +117,7 @@ def _lean(truth: Sequence[int], anchors: Sequence[Answer[Pick]]) -> Prior | None
     """A model that is sure of each anchor's label has none. Its tiny probabilities would only add noise."""
     scores = list(map(_scores, anchors))
     if not all(scores) or all(
-        math.exp(own[n]) >= SURE * sum(map(math.exp, own)) > 0 for n, own in zip(truth, scores, strict=True)
+        math.exp(row[n]) >= SURE * sum(map(math.exp, row)) > 0 for n, row in zip(truth, scores, strict=True)
     ):
         return None
     return Prior.from_scores(scores)

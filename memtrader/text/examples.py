@@ -16,7 +16,7 @@ ANCHORS = 6
 """For each label."""
 
 
-class Examples:
+class ExamplePicker:
     """`shots` of each label. Texts that have none, such as those to summarize, count as one label."""
 
     def __init__(self, groups: Sequence[Sequence[Item]], shots: int, seed: int = 0, embed: Embed | None = None) -> None:

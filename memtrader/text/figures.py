@@ -54,13 +54,13 @@ def unsupported_numbers(summary: str, source: str) -> list[str]:
     """As the summary writes them. A number that the source has, but about something else, is not found."""
     known = set(_numbers(source))
     claimed = (number for number in _numbers(summary) if not number.is_vague)
-    return list(dict.fromkeys(n.written for n in claimed if not any(own.supports(n) for own in known)))
+    return list(dict.fromkeys(n.written for n in claimed if not any(number.supports(n) for number in known)))
 
 
 def _numbers(text: str) -> Iterator[_Number]:
-    for found in _NUMBER.finditer(text):
-        if found["digits"]:
-            digits = Decimal(found["digits"].replace(",", ""))
+    for match in _NUMBER.finditer(text):
+        if match["digits"]:
+            digits = Decimal(match["digits"].replace(",", ""))
         else:
-            digits = Decimal(sum((_WORDS | _ORDINALS).get(w, 0) for w in re.split("[- ]", found["words"].lower())))
-        yield _Number(found[0], digits, _SCALES.get((found["scale"] or "").lower()), bool(found["percent"]))
+            digits = Decimal(sum((_WORDS | _ORDINALS).get(w, 0) for w in re.split("[- ]", match["words"].lower())))
+        yield _Number(match[0], digits, _SCALES.get((match["scale"] or "").lower()), bool(match["percent"]))

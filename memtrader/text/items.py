@@ -56,16 +56,16 @@ def read_items(source: str, task: Task | None, layout: Layout, answered: bool = 
         raise place.error(f"there is no column {absent[0]}. {has}")
     if "text" not in (candidates := columns.find(headings)):
         raise place.error(f"there is no text column. {has} Name it with --text-column.")
-    found = {name: _best(own, rows) for name, own in candidates.items()}
+    heading_of = {name: _best(choices, rows) for name, choices in candidates.items()}
     for name, what in (("text", "texts"), ("answer", "true answers")):
         if candidates.get(name, ())[1:]:
-            log.info("The %s of %s are read from its column %s.", what, source, found[name])
-    if answered and (found.get("answer") in (None, found.get("text"))):
+            log.info("The %s of %s are read from its column %s.", what, source, heading_of[name])
+    if answered and (heading_of.get("answer") in (None, heading_of.get("text"))):
         kind = {Summarization: "summary", Recognition: "tags"}.get(type(task), "label")
         raise place.error(f"there is no {kind} column. {has} Name the true answers with --label-column.")
-    if lacking := [name for name in _context(task) if name not in found]:
+    if lacking := [name for name in _context(task) if name not in heading_of]:
         raise place.error(f"there is no {lacking[0]} column, which this task reads. {has}")
-    return [_item(place, record, found, task, answered) for place, record in rows]
+    return [_item(place, record, heading_of, task, answered) for place, record in rows]
 
 
 def label_in(item: Item, written: object, task: Classification) -> str:
@@ -103,7 +103,7 @@ def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
     if len(set(named)) < len(named):
         raise ConfigError("The texts, the true answers and the predictions each need a column of their own.")
     return Columns(
-        {name: [s for s in dict.fromkeys(map(plain_name, own)) if s not in named] for name, own in spellings.items()},
+        {name: [s for s in dict.fromkeys(map(plain_name, raw)) if s not in named] for name, raw in spellings.items()},
         needs=[[["text"]]],
         lacking=f"column {layout.text_column}" if layout.text_column else "text column (name it with --text-column)",
         chosen={name: heading for name, heading in chosen.items() if heading},
@@ -116,15 +116,15 @@ def _best(headings: Sequence[str], rows: Sequence[Row]) -> str:
     return min(headings, key=lambda heading: 2 * sum(bool(text_of(row.get(heading))) for _, row in rows) < len(rows))
 
 
-def _item(place: Place, record: Record, found: Mapping[str, str], task: Task | None, answered: bool) -> Item:
-    written, truth = record.get(found["text"]), record.get(found.get("answer", ""))
+def _item(place: Place, record: Record, heading_of: Mapping[str, str], task: Task | None, answered: bool) -> Item:
+    written, truth = record.get(heading_of["text"]), record.get(heading_of.get("answer", ""))
     if isinstance(written, dict):
-        raise place.error(f"{found['text']} holds an object, where a text was expected.")
+        raise place.error(f"{heading_of['text']} holds an object, where a text was expected.")
     text = text_of(written).encode(errors="replace").decode()  # JSON can hold half of a character.
-    context = {name: text_of(record.get(found[name])) for name in _context(task)}
+    context = {name: text_of(record.get(heading_of[name])) for name in _context(task)}
     item = Item(text, context, place=place, record=record)
     if isinstance(task, Recognition):
-        is_split = answered or isinstance(written, list) or plain_name(found["text"]) not in TEXTS
+        is_split = answered or isinstance(written, list) or plain_name(heading_of["text"]) not in TEXTS
         words = _sequence(written) if is_split else tuple(WORD.findall(text))
         item = Item(" ".join(words) if is_split else text, words=words, place=place, record=record)
         return replace(item, tags=tags_in(item, truth)) if answered else item
@@ -132,7 +132,7 @@ def _item(place: Place, record: Record, found: Mapping[str, str], task: Task | N
         return item
     answer = label_in(item, truth, task) if isinstance(task, Classification) else text_of(truth)
     if not answer:
-        raise place.error(f"the {found['answer']} is missing.")
+        raise place.error(f"the {heading_of['answer']} is missing.")
     return replace(item, answer=answer)
 
 

@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common import env_checker
 
-from memtrader.earnings_rl.account import Account, figures
+from memtrader.earnings_rl.account import CallAccount, figures
 from memtrader.earnings_rl.environment import ACTIONS, CallEnv
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.networks import Transformer
-from memtrader.earnings_rl.settings import Recipe, Terms
+from memtrader.earnings_rl.networks import TransformerReader
+from memtrader.earnings_rl.settings import Recipe, TradingTerms
 from memtrader.rules import Action
 from tests.live_calls import PACE, call_of
 
@@ -89,7 +89,7 @@ def test_a_longer_bar_is_seen_only_when_it_is_over():
 
 def test_the_transformer_cannot_attend_forward():
     torch.manual_seed(0)
-    reader, window = Transformer(gymnasium.spaces.Box(-1, 1, (6, 20))), torch.randn(3, 6, 20)
+    reader, window = TransformerReader(gymnasium.spaces.Box(-1, 1, (6, 20))), torch.randn(3, 6, 20)
     changed = torch.cat([window[:, :4], torch.randn(3, 2, 20)], dim=1)
     for is_training in (True, False):  # Torch has a faster path for the second.
         with torch.set_grad_enabled(is_training):
@@ -110,15 +110,15 @@ def test_the_profit_rewards_add_up_to_the_return_after_costs(call):
 
 
 def test_a_short_gains_what_the_price_loses_and_pays_both_ways(call):
-    account = Account.after(call, Terms(cost_bps=100, allow_short=True), [HOLD, SELL, BUY])
+    account = CallAccount.after(call, TradingTerms(cost_bps=100, allow_short=True), [HOLD, SELL, BUY])
     shares = 1 / (110 * 1.01)
     covered = 1 + shares * (110 * 0.99 - 99 * 1.01)
     assert (account.equity[-1], account.trades) == (pytest.approx(covered * 1.2 * 0.99 / 1.01), 3)
 
 
 def test_the_figures_match_values_worked_out_by_hand(call):
-    calls, terms = [call, call_of(["One."], {6: 100, 70: 96}, Path(), "other")], Terms(cost_bps=0)
-    found = figures([[Account.after(each, terms, [BUY] * len(each.steps)) for each in calls]], calls, terms)
+    calls, terms = [call, call_of(["One."], {6: 100, 70: 96}, Path(), "other")], TradingTerms(cost_bps=0)
+    found = figures([[CallAccount.after(each, terms, [BUY] * len(each.steps)) for each in calls]], calls, terms)
     reach = 12.7062 * 0.114  # Student's t for one degree of freedom, times the standard error.
     assert list(found["mean_return"].values()) == pytest.approx([0.074, 0.074 - reach, 0.074 + reach], abs=1e-4)
     others = [found[key] for key in ("least_return", "greatest_return", "sharpe_ratio", "mean_drawdown", "trades")]

@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from memtrader.fintrust import scoring
 from memtrader.fintrust.antonyms import Antonyms
-from memtrader.fintrust.calls import Call, read_calls, settled, split_in_time
+from memtrader.fintrust.calls import PricedCall, read_calls, settled, split_in_time
 from memtrader.fintrust.forecasters import AlwaysUp
 from memtrader.fintrust.forecasters.counts import events
 from memtrader.fintrust.forecasting import study
@@ -172,7 +172,7 @@ def test_bad_calls_are_refused_with_the_cause(cli, change, options, message):
 
 
 def on(day):
-    return Call(None, day, None, "", {})
+    return PricedCall(None, day, None, "", {})
 
 
 @given(st.lists(st.integers(1, 6), min_size=3, max_size=28))

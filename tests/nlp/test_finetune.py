@@ -8,7 +8,7 @@ import pytest
 
 from memtrader import ConfigError, audit_run, check_models, compare_runs, estimate_backtest, resume_run
 from memtrader.nlp.finetune import split
-from memtrader.nlp.recipe import Recipe
+from memtrader.nlp.recipe import FinetuneRecipe
 from memtrader.nlp.training import train
 from memtrader.text.items import Item
 from memtrader.text.tasks import task_named
@@ -26,7 +26,7 @@ def encoder(tmp_path_factory):
 
 
 def trained(encoder, out, progress=lambda *_: None):
-    recipe = Recipe(encoder=str(encoder), learning_rate=5e-3, batch_size=8, epochs=8)
+    recipe = FinetuneRecipe(encoder=str(encoder), learning_rate=5e-3, batch_size=8, epochs=8)
     return train(task_named("sentiment"), ITEMS, recipe, out, True, progress)
 
 

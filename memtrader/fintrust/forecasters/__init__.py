@@ -8,7 +8,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledCalls:
     texts: Sequence[str]
     rose: Sequence[bool]
 
@@ -20,7 +20,7 @@ class Examples:
 
 
 class Forecaster(Protocol):
-    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+    def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         """Starts afresh. The validation examples, of which there may be none, only choose between settings."""
 
     def forecast(self, texts: Sequence[str]) -> Sequence[bool | None]:
@@ -28,7 +28,7 @@ class Forecaster(Protocol):
 
 
 class AlwaysUp:
-    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+    def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         pass
 
     def forecast(self, texts: Sequence[str]) -> list[bool]:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_sample_weight
 
 from memtrader.errors import DataError
-from memtrader.fintrust.forecasters import Examples
+from memtrader.fintrust.forecasters import LabelledCalls
 from memtrader.text.sentences import sentences
 
 _VERBS = (
@@ -31,7 +31,7 @@ class _Counting:
         self._vectorizer = vectorizer
         self._models = models
 
-    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+    def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         try:
             features = self._vectorizer.fit_transform(training.texts)
         except ValueError as error:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from memtrader.errors import ConfigError
-from memtrader.fintrust.forecasters import Examples
+from memtrader.fintrust.forecasters import LabelledCalls
 from memtrader.llm.session import ModelSession
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.items import Item
@@ -21,7 +21,7 @@ class LanguageModel:
             raise ConfigError(f"{session.llm.model} is an encoder, and the llm forecaster needs a language model.")
         self._session = session
 
-    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+    def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         task = Classification(
             name="forecast",
             instruction="You read what a company said on its earnings call, and forecast its stock.",
@@ -33,26 +33,28 @@ class LanguageModel:
         self._lean = 0.5
         # Nearly every call sounds upbeat, so a rise is forecast for one that sounds better than the usual call.
         if any(reading.probabilities for reading in self._readings(training.texts[-1:])[0]):
-            self._lean = median([_chance(own) for own in self._readings(training.texts[-ANCHORS:]) if own])
+            self._lean = median(map(_chance, filter(None, self._readings(training.texts[-ANCHORS:]))))
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
         """A long call is read whole, in chunks, whose probabilities or votes are averaged."""
-        chances = (_chance(own) if own else None for own in self._readings(texts))
+        chances = (_chance(readings) if readings else None for readings in self._readings(texts))
         # A call that is just like the usual one gets the model's own pick.
         return [None if p is None else p >= 0.5 if p == self._lean else p > self._lean for p in chances]
 
     def _readings(self, texts: Sequence[str]) -> list[list[Reading]]:
         """None at all for a call if one of its chunks gets no answer."""
         pieces = [chunks(text, self._session.settings.chunk_tokens) for text in texts]
-        items = [Item(piece) for own in pieces for piece in own]
+        items = [Item(piece) for parts in pieces for piece in parts]
         answers = [
             a for batch in self._session.in_batches("llm", items) for a in self._classifier.read(batch, "forecast")
         ]
         self._session.count(exchange for answer in answers for exchange in answer.exchanges)
         remaining = iter(answers)
-        readings = [[next(remaining).value for _ in own] for own in pieces]
-        return [[reading for reading in own if reading] if all(own) else [] for own in readings]
+        readings = [[next(remaining).value for _ in parts] for parts in pieces]
+        return [[reading for reading in parts if reading] if all(parts) else [] for parts in readings]
 
 
 def _chance(readings: Sequence[Reading]) -> float:
-    return fmean(each.probabilities["up"] if each.probabilities else each.label == "up" for each in readings)
+    return fmean(
+        reading.probabilities["up"] if reading.probabilities else reading.label == "up" for reading in readings
+    )

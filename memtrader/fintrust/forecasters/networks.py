@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from memtrader.fintrust.forecasters import Examples
+from memtrader.fintrust.forecasters import LabelledCalls
 from memtrader.llm.session import OnProgress
 from memtrader.text.examples import Embed
 from memtrader.text.sentences import sentences
@@ -59,7 +59,7 @@ class SentenceReader:
         self._seed = seed
         self._progress = progress
 
-    def fit(self, training: Examples, validation: Examples, horizon: int) -> None:
+    def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         torch.manual_seed(self._seed)
         calls, held_out = self._vectors(training.texts), self._vectors(validation.texts)
         truth = torch.tensor(training.rose, dtype=torch.float32)
