@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from memtrader.analysis.ablation.arms import estimate_ablation as estimate_ablation
     from memtrader.analysis.ablation.arms import run_ablation as run_ablation
     from memtrader.analysis.audit.auditing import audit_run as audit_run
-    from memtrader.analysis.comparison.comparing import compare_runs as compare_runs
+    from memtrader.analysis.comparison import compare_runs as compare_runs
     from memtrader.analysis.reporting import write_report as write_report
     from memtrader.analysis.sweep.running import run_sweep as run_sweep
     from memtrader.analysis.sweep.running import sweep_runs_left as sweep_runs_left
@@ -50,7 +50,7 @@ _MODULES = {
     "api.runs": "open_run score_decisions",
     "analysis.ablation.arms": "estimate_ablation run_ablation",
     "analysis.audit.auditing": "audit_run",
-    "analysis.comparison.comparing": "compare_runs",
+    "analysis.comparison": "compare_runs",
     "analysis.reporting": "write_report",
     "analysis.sweep.running": "run_sweep sweep_runs_left",
     "analysis.why": "explain_decision",

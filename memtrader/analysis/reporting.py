@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memtrader.analysis.audit.result import Audit
-from memtrader.analysis.consistency import views
-from memtrader.analysis.consistency.result import AgentConsistency
+from memtrader.analysis.consistency import result as consistency
 from memtrader.config import AGENT
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 from memtrader.journal.folder import RunFolder
@@ -27,9 +26,9 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
     findings = template(Path(__file__).with_name("findings.html.j2")).render(
         is_agent=run.config.run.strategy == AGENT,
         audit=Audit.load(folder),
-        consistency=AgentConsistency.load(folder),
+        consistency=consistency.AgentConsistency.load(folder),
         last_day=last_day,
-        logic=views,
+        logic=consistency,
     )
     return write_files(run, Path(out) if out else run.path, findings)
 

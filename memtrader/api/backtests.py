@@ -11,8 +11,7 @@ from memtrader.analysis.model_check import Checkup, checkup
 from memtrader.analysis.reporting import reported
 from memtrader.config import AGENT, Config, Settings, chosen_config, flatten, given
 from memtrader.config.strategies import GivenStrategy
-from memtrader.engine.estimate import Estimate, estimate
-from memtrader.engine.estimate_views import duration_in_words
+from memtrader.engine.estimate import Estimate, duration_in_words, estimate
 from memtrader.engine.fetching import with_fetched_data
 from memtrader.engine.progress import ProgressCallback
 from memtrader.engine.runner import Runner

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from memtrader.analysis.consistency.views import agent_view
 from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
@@ -169,6 +168,7 @@ def run(
 ) -> None:
     """Ask a run's agent about sampled days again, with their news transformed. The run's report shows the result."""
     from memtrader.analysis.consistency.checking import check_agent
+    from memtrader.analysis.consistency.result import agent_view
     from memtrader.analysis.reporting import write_report
     from memtrader.fintrust.rewriting import Rewriter
 

@@ -139,7 +139,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Set runs side by side: their figures, their settings and the days on which they disagree."""
-    from memtrader.analysis.comparison.comparing import compare_runs
+    from memtrader.analysis.comparison import compare_runs
 
     comparison = compare_runs(*runs)
     print_findings(comparison.to_dict() if as_json else comparison.view(limit), comparison.warnings)

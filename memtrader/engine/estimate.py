@@ -7,10 +7,10 @@ from datetime import date
 from typing import Any
 
 from rich.console import RenderableType
+from rich.text import Text
 
 from memtrader.config import AGENT, Config
 from memtrader.config.strategies import GivenStrategy, check_strategy, open_strategy
-from memtrader.engine.estimate_views import estimate_view
 from memtrader.engine.inheritance import begin
 from memtrader.engine.loop import Engine
 from memtrader.journal.caveats import bearing_on
@@ -21,7 +21,9 @@ from memtrader.llm.cache import TrialCache
 from memtrader.llm.meter import Meter, Spending, Usage
 from memtrader.llm.providers import is_served
 from memtrader.llm.stand_ins import StandIns
+from memtrader.llm.usage_views import money, usage_in_words
 from memtrader.results import Result, notices
+from memtrader.terminal import figures_table, printable
 
 TOKENS_READ_A_SECOND = 300
 TOKENS_WRITTEN_A_SECOND = 30
@@ -118,3 +120,29 @@ def _caps_in_the_way(config: Config, usage: Usage) -> Iterator[str]:
             yield f"llm.max_{name} is {cap:g}, so the run will probably stop before its end."
     if config.llm.offline and usage.calls:
         yield "llm.offline is on and the cache lacks replies, so the run will stop before its end."
+
+
+def estimate_view(estimate: Estimate) -> Iterator[RenderableType]:
+    days = f"{estimate.days} trading day(s), after {estimate.warmup_days} of warm-up"
+    yield Text(f"{printable(', '.join(estimate.tickers))}, {estimate.start} to {estimate.end} ({days})", style="bold")
+    usage = estimate.usage
+    if estimate.steps:
+        headings = ["Step", "Calls", "Prompt tokens", "Output tokens", *([] if usage.cost is None else ["Cost"])]
+        yield figures_table(headings, [_cells(step) for step in estimate.steps])
+    yield f"The run would take about {usage_in_words(usage)}. Another {usage.cached_calls:,} are cached, or repeats."
+    if estimate.cost_at_limit is None:
+        yield "For the cost, set llm.prompt_price and llm.output_price."
+    elif usage.calls:
+        yield f"If every reply ran to llm.max_output_tokens, it would cost {money(estimate.cost_at_limit)}."
+    yield f"{duration_in_words(estimate)} No model was called and no run was written. Repairs are not counted."
+
+
+def duration_in_words(estimate: Estimate) -> str:
+    minutes = max(1, round(estimate.seconds / 60))
+    span = f"{minutes / 60:.1f} hours" if minutes > 100 else f"{minutes} minute{'' if minutes == 1 else 's'}"
+    return f"It should take roughly {span}, with a small model on two cores or a usual server."
+
+
+def _cells(step: Spending) -> list[str]:
+    counts = (f"{count:,}" for count in (step.calls, step.prompt_tokens, step.output_tokens))
+    return [step.purpose, *counts, *([] if step.cost is None else [money(step.cost)])]

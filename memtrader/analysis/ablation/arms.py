@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from memtrader.analysis.ablation.result import Ablation, Arm, Planted
-from memtrader.analysis.ablation.views import write_ablation
+from memtrader.analysis.ablation.result import Ablation, Arm, Planted, write_ablation
 from memtrader.analysis.reporting import reported
 from memtrader.backtest.results import Results
 from memtrader.config import AGENT, Config, Settings, chosen_config

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.console import RenderableType
-from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.backtest.statistics_views import points
-from memtrader.terminal import printable
+from memtrader.terminal import figures_table, printable
 
 if TYPE_CHECKING:
     from memtrader.analysis.sweep.summary import Sweep, VariantSummary
@@ -20,19 +18,17 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
         cells = [cell for cell in sweep.table if cell.window == window]
         yield Text(f"{window.capitalize()}: return and Sharpe ratio, mean ± deviation over repeats", style="bold")
         columns = list(dict.fromkeys(cell.tickers for cell in cells))
-        table = _table("", *columns, "Failed decisions")
+        rows = []
         held = {cell.tickers: cell for cell in cells if cell.buy_and_hold_return is not None}
         for variant in dict.fromkeys(cell.variant for cell in cells):
             own = [cell for cell in cells if cell.variant == variant]
             failed, decided = sum(cell.failed_decisions for cell in own), sum(cell.decisions for cell in own)
-            table.add_row(printable(variant), *map(_cell, own), f"{failed / decided:.1%}" if decided else "n/a")
-        table.add_row("Buy and hold", *(_held(held.get(tickers)) for tickers in columns), "")
-        yield table
+            rows.append([variant, *map(_cell, own), f"{failed / decided:.1%}" if decided else "n/a"])
+        rows.append(["Buy and hold", *(_held(held.get(tickers)) for tickers in columns), ""])
+        yield figures_table(["", *columns, "Failed decisions"], rows)
     if sweep.differences:
-        table = _table("", "Against", "Points a year (95%)")
-        for each in sweep.differences:
-            table.add_row(printable(each.variant), printable(each.against.replace("_", " ")), points(each.gap))
-        yield table
+        gaps = [(pair.variant, pair.against.replace("_", " "), points(pair.gap)) for pair in sweep.differences]
+        yield figures_table(["", "Against", "Points a year (95%)"], gaps)
         yield f"These pair the same tickers and dates, and the intervals hold for all {len(sweep.differences)} at once."
     if (best := sweep.best) and best.deflated_sharpe is not None:
         chance = "over 99%" if best.deflated_sharpe > 0.99 else f"{best.deflated_sharpe:.0%}"
@@ -44,11 +40,6 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
     for run in (run for run in sweep.runs if run.error):
         yield Text(printable(f"{run.name} failed: {run.error}"), style="red")
     yield printable(f"The runs, runs.csv, table.csv and differences.csv are in {sweep.path}.")
-
-
-def _table(*headings: str) -> Table:
-    columns = (Column(printable(heading), justify="right", overflow="fold") for heading in headings[1:])
-    return Table(Column(headings[0], overflow="fold"), *columns, box=box.SIMPLE_HEAD)
 
 
 def _cell(cell: "VariantSummary") -> str:
