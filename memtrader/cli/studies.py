@@ -26,9 +26,9 @@ def audit(
     from memtrader.analysis.audit.auditing import audit_run
 
     with redirect_stdout(sys.stderr):
-        found = audit_run(run, days=days, data=data, seed=seed, strategy=strategy)
-    print_result(found, as_json)
-    raise Exit(0 if found.passed else 1)
+        result = audit_run(run, days=days, data=data, seed=seed, strategy=strategy)
+    print_result(result, as_json)
+    raise Exit(0 if result.passed else 1)
 
 
 def why(
@@ -41,8 +41,8 @@ def why(
     """Ask a day again without each recalled memory, to see which ones move the decision."""
     from memtrader.analysis.why import explain_decision
 
-    found = explain_decision(run, ticker, day, settings=parse_settings(settings))
-    print_result(found, as_json)
+    result = explain_decision(run, ticker, day, settings=parse_settings(settings))
+    print_result(result, as_json)
 
 
 def ablate(
@@ -82,10 +82,10 @@ def ablate(
         return
     try:
         with progress_bar() as progress:
-            found = run_ablation(config, settings=chosen, arms=arms, out=out, progress=progress)
+            result = run_ablation(config, settings=chosen, arms=arms, out=out, progress=progress)
     except KeyboardInterrupt as stop:
         raise RunStoppedError(str(stop) or "Interrupted.") from None
-    print_result(found, as_json)
+    print_result(result, as_json)
 
 
 def sweep(
@@ -109,8 +109,8 @@ def sweep(
         print_findings({"runs": left} if as_json else [*map(printable, left), f"{len(left)} run(s) are left."], [])
         return
     try:
-        found = run_sweep(grid, out=out, jobs=jobs, cluster=cluster)
+        result = run_sweep(grid, out=out, jobs=jobs, cluster=cluster)
     except KeyboardInterrupt:
         raise RunStoppedError("Interrupted. To continue, run the same command again.") from None
-    print_result(found, as_json)
-    raise Exit(1 if any(run.error for run in found.runs) else 0)
+    print_result(result, as_json)
+    raise Exit(1 if any(run.error for run in result.runs) else 0)

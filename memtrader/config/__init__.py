@@ -124,13 +124,13 @@ class Config(Section):
         llm, intake = self.llm, self.intake
         model = intake.model or llm.model
         same_server = split_model(model)[0] == split_model(llm.model)[0] and intake.base_url in (None, llm.base_url)
-        own = {
+        differences = {
             "model": model,
             "base_url": llm.base_url if same_server else intake.base_url,
             "api_key_env": intake.api_key_env or (llm.api_key_env if same_server else None),
             "options": intake.options or (llm.options if model == llm.model else {}),
         }
-        return llm.model_copy(update=own)
+        return llm.model_copy(update=differences)
 
     @property
     def prices(self) -> dict[str, Price]:
@@ -225,7 +225,7 @@ def chosen_config(
 ) -> Config:
     if not isinstance(config, Config | str | Path | None):
         raise ConfigError("config is a Config or the path of a TOML file. Pass single values as settings={...}.")
-    own = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
-    own |= {} if strategy is None else {"run.strategy": name_of(strategy)}
+    objects = {"llm.model": f"{OWN_BACKEND}:{type(backend).__name__}"} if backend else {}
+    objects |= {} if strategy is None else {"run.strategy": name_of(strategy)}
     base = config if isinstance(config, Config) else Config.load(config) if config else Config()
-    return base.with_settings({**settings, **own})
+    return base.with_settings({**settings, **objects})

@@ -73,28 +73,28 @@ def estimate(
     limit = config.llm.max_output_tokens
     longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
     at_limit = Usage.of(Meter(config.prices, earlier=longest).spending(), cached, bool(config.prices)).cost
-    found = bearing_on(plan.notices, config.run.strategy == AGENT or engine.checkpoint.reads_documents)
-    found += notices("cap", _caps_in_the_way(config, usage))
+    warnings = bearing_on(plan.notices, config.run.strategy == AGENT or engine.checkpoint.reads_documents)
+    warnings += notices("cap", _caps_in_the_way(config, usage))
     window = (config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored)
-    return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, notices=found)
+    return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, notices=warnings)
 
 
 def sum_of(estimates: Sequence[Estimate]) -> Estimate:
     """Of runs over the same days."""
     steps: dict[tuple[str, str], Spending] = {}
-    for step in (step for each in estimates for step in each.steps):
-        own = steps.get((step.job, step.purpose), Spending(step.job, step.purpose))
+    for step in (step for part in estimates for step in part.steps):
+        total = steps.get((step.job, step.purpose), Spending(step.job, step.purpose))
         counts = {
-            name: getattr(own, name) + getattr(step, name) for name in ("calls", "prompt_tokens", "output_tokens")
+            name: getattr(total, name) + getattr(step, name) for name in ("calls", "prompt_tokens", "output_tokens")
         }
-        cost = None if step.cost is None else (own.cost or 0) + step.cost
+        cost = None if step.cost is None else (total.cost or 0) + step.cost
         steps[step.job, step.purpose] = replace(step, **counts, cost=cost)
-    first, cached = estimates[0], sum(each.usage.cached_calls for each in estimates)
+    first, cached = estimates[0], sum(part.usage.cached_calls for part in estimates)
     return replace(
         first,
         usage=Usage.of(list(steps.values()), cached, first.usage.cost is not None),
-        cost_at_limit=first.cost_at_limit and sum(each.cost_at_limit or 0 for each in estimates),
-        seconds=sum(each.seconds for each in estimates),
+        cost_at_limit=first.cost_at_limit and sum(part.cost_at_limit or 0 for part in estimates),
+        seconds=sum(part.seconds for part in estimates),
         steps=list(steps.values()),
     )
 

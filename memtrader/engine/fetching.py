@@ -32,8 +32,8 @@ def with_fetched_data(
     dataset = Dataset(folder)
     for history in map(dataset.history, run.tickers):
         bars, news = history.bars, sum(document.kind is Kind.NEWS for document in history.documents)
-        found = f"{len(bars)} bars from {bars[0].day} to {bars[-1].day}, {len(history.documents) - news} filing(s)"
-        log.info("%s: %s and %s.", history.ticker, found, f"{news:,} news item(s)" if news else "no news")
+        holdings = f"{len(bars)} bars from {bars[0].day} to {bars[-1].day}, {len(history.documents) - news} filing(s)"
+        log.info("%s: %s and %s.", history.ticker, holdings, f"{news:,} news item(s)" if news else "no news")
     for warning in changes.warnings:
         log.warning("%s", warning)
     return config.with_settings({"run.data": folder, "run.start": start})

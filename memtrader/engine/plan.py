@@ -87,24 +87,26 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         for ticker, history in histories.items():
             if (coming := history.calendar.day_after(history.bars[-1].day)) and known[-1] < coming <= run.end:
                 days_of[ticker].append(coming)
-    days = sorted({day for own in days_of.values() for day in own})
+    days = sorted({day for of_ticker in days_of.values() for day in of_ticker})
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
-    found = notices("dataset", dataset.warnings) + notices(
+    warnings = notices("dataset", dataset.warnings) + notices(
         "window", _coverage(run, histories[priced[0]], known, days[-1])
     )
-    found += notices("short_warmup", short_warmups)
-    found += notices("left_out", (f"{t} has no price in the run's window, so it is left out." for t in origin.left_out))
+    warnings += notices("short_warmup", short_warmups)
+    warnings += notices(
+        "left_out", (f"{t} has no price in the run's window, so it is left out." for t in origin.left_out)
+    )
     index = None
     if benchmark and benchmark not in histories:
         index, within = dataset.prices_alone(benchmark), [bars[benchmark][d] for d in scored if d in bars[benchmark]]
-        found += notices("prices", price_warnings(benchmark, within))
+        warnings += notices("prices", price_warnings(benchmark, within))
     for ticker, history in histories.items():
-        found += notices("prices", price_warnings(ticker, own_bars[ticker], history.calendar.days))
-        found += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
+        warnings += notices("prices", price_warnings(ticker, own_bars[ticker], history.calendar.days))
+        warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
     delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
-    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, found, delistings, index)
+    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings, index)
 
 
 def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:

@@ -30,20 +30,22 @@ LOSSES: dict[Code, str] = {
 def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[Notice]:
     config, checkpoint = manifest.config, journal.checkpoint()
     notes = journal.rows("SELECT DISTINCT value FROM exchanges, json_each(reply, '$.notes') ORDER BY value")
-    found = bearing_on(manifest.notices, config.run.strategy == AGENT or checkpoint.reads_documents)
-    found += [*notices("model", (note for (note,) in notes)), *checkpoint.notices]
+    warnings = bearing_on(manifest.notices, config.run.strategy == AGENT or checkpoint.reads_documents)
+    warnings += [*notices("model", (note for (note,) in notes)), *checkpoint.notices]
     if config.agent.placebo:
-        found.append(Notice("placebo", PLACEBO))
+        warnings.append(Notice("placebo", PLACEBO))
     for ticker in tickers:
         if config.agent.mask and manifest.origin.names[ticker] == ticker:
             unnamed = "its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
-            found.append(Notice("mask", unnamed).about(ticker))
-        found += _losses(journal, ticker) + notices("rescaled", _splices(journal, ticker))
-        found += notices("forward", _decided_ahead(journal, ticker))
+            warnings.append(Notice("mask", unnamed).about(ticker))
+        warnings += _losses(journal, ticker) + notices("rescaled", _splices(journal, ticker))
+        warnings += notices("forward", _decided_ahead(journal, ticker))
     if (last := journal.last_day()) != config.run.end:
         reached = f"reached {last}" if last else "no whole day yet"
-        found.append(Notice("unfinished", f"The run is not finished: it has {reached}, and ends on {config.run.end}."))
-    return found
+        warnings.append(
+            Notice("unfinished", f"The run is not finished: it has {reached}, and ends on {config.run.end}.")
+        )
+    return warnings
 
 
 def bearing_on(about_data: list[Notice], reads_documents: bool) -> list[Notice]:

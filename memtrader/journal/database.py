@@ -26,11 +26,11 @@ class Journal:
     def __init__(self, path: Path, writable: bool = False) -> None:
         self._path = path
         try:
-            self._db, found = (open_for_writing if writable else open_for_reading)(path)
+            self._db, version = (open_for_writing if writable else open_for_reading)(path)
         except (sqlite3.Error, OSError) as error:
             raise RunFolderError(f"{path} cannot be {'written' if writable else 'read'} ({error}).") from error
         self._db.row_factory = sqlite3.Row
-        self.is_old = found < FORMAT
+        self.is_old = version < FORMAT
 
     @classmethod
     def create(cls, path: Path, manifest: Manifest) -> None:

@@ -28,13 +28,13 @@ def lines(journal: Journal, condition: str = "true", *values: object) -> list[De
 
 def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """Lines with the agent's state and the id of the lesson drawn, warm-up included."""
-    found = [
+    records = [
         _line(row)
         | {"warmup": not row["scored"], "stance": row["stance"] or None, "position": row["position"]}
         | {"intake": json.loads(row["intake"]), "reflection_id": row["reflection"]}
         for row in journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
     ]
-    return _with_outcomes(journal, found)
+    return _with_outcomes(journal, records)
 
 
 def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
@@ -87,10 +87,10 @@ def cited(line: Mapping[str, Any]) -> list[int]:
     return [index for index in indexes if index != NONE]
 
 
-def _with_outcomes(journal: Journal, found: list[DecisionRecord]) -> list[DecisionRecord]:
+def _with_outcomes(journal: Journal, records: list[DecisionRecord]) -> list[DecisionRecord]:
     """Adds those that the agent has not lived to see: at the run's end, and where the decision's day got no bar."""
-    if not (unsettled := [line for line in found if line["decision"] and not line["outcome"]]):
-        return found
+    if not (unsettled := [line for line in records if line["decision"] and not line["outcome"]]):
+        return records
     config = journal.manifest().config
     bars = {
         ticker: [Bar(b.day, b.open and b.open * scale, b.close * scale) for b, scale in journal.bars(ticker)]
@@ -102,7 +102,7 @@ def _with_outcomes(journal: Journal, found: list[DecisionRecord]) -> list[Decisi
         if filled < len(own) and (move := move_from(own, filled, config.rules, config.agent.horizon)):
             right = was_right(Action(action(line)), move.change)
             line["outcome"] = {"return": move.change, "right": right, "gap": move.gap, "settled_on": str(move.last_day)}
-    return found
+    return records
 
 
 def _line(row: sqlite3.Row) -> DecisionRecord:

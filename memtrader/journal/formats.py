@@ -28,9 +28,9 @@ def open_for_reading(path: Path) -> tuple[sqlite3.Connection, int]:
     with ExitStack() as opened:
         db = opened.enter_context(closing(_connect(path, "ro")))
         try:
-            if (found := _format_of(db, path)) == FORMAT:
+            if (version := _format_of(db, path)) == FORMAT:
                 opened.pop_all()
-                return db, found
+                return db, version
         except sqlite3.OperationalError as error:
             if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":
                 raise
@@ -40,8 +40,8 @@ def open_for_reading(path: Path) -> tuple[sqlite3.Connection, int]:
             db = opened.enter_context(closing(_connect(Path(aside, path.name), "rw")))
         copy = sqlite3.connect(":memory:", isolation_level=None)
         db.backup(copy)
-    _migrate(copy, found := _format_of(copy, path))
-    return copy, found
+    _migrate(copy, version := _format_of(copy, path))
+    return copy, version
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -49,18 +49,18 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def _format_of(db: sqlite3.Connection, path: Path) -> int:
-    found: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if found > FORMAT:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT:
         raise RunFolderError(
-            f"{path} has format {found}, so it needs a later memtrader. This one reads formats up to {FORMAT}."
+            f"{path} has format {version}, so it needs a later memtrader. This one reads formats up to {FORMAT}."
         )
-    if found < 1:
+    if version < 1:
         raise RunFolderError(f"{path} is not a journal.")
-    return found
+    return version
 
 
-def _migrate(db: sqlite3.Connection, found: int) -> None:
-    for number in range(found + 1, FORMAT + 1):
+def _migrate(db: sqlite3.Connection, version: int) -> None:
+    for number in range(version + 1, FORMAT + 1):
         script = (MIGRATIONS / f"{number}.sql").read_text(encoding="utf-8")
         with db:
             db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number};")

@@ -42,12 +42,12 @@ def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: d
         what = "cited" if row["memory"] in logged.cited(decided[row["date"]]) else "recalled"
         events[row["memory"]].append(_event(row["date"], what, row["layer"], row["importance"], row["date"]))
 
-    found = []
+    records = []
     for id_, kind, text, sentiment, born in (row for row in texts if row["id"] in events):
         # The sort is stable, and a day's recall comes after its changes.
         life = sorted(events[id_], key=lambda event: event["date"])
         alive, happened = latest[id_]["change"] != "forgotten", [event["event"] for event in life]
-        found.append(
+        records.append(
             {"ticker": ticker, "id": id_, "layer": latest[id_]["layer"], "kind": kind, "text": text}
             | {"sentiment": sentiment, "date": life[0]["date"], "age": today - born, "alive": alive}
             | sources.get(id_, {"published_at": None, "summarized": False})
@@ -55,7 +55,7 @@ def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: d
             | {"times_recalled": happened.count("recalled") + happened.count("cited")}
             | {"times_cited": happened.count("cited"), "life": life}
         )
-    return sorted(found, key=lambda memory: memory["id"])
+    return sorted(records, key=lambda memory: memory["id"])
 
 
 def _event(day: str, what: str, layer: str, importance: float, decision: str | None) -> MemoryRecord:

@@ -88,10 +88,10 @@ class Run:
         """All about one decision, warm-up or scored, as `show --json` prints it."""
         ticker, day = self._ticker(ticker), str(self._date(day))
         with self._folder.journal() as journal, journal.transaction():
-            for found in logged.days_of(journal, ticker, "date = ?", day):
-                action = Action(logged.action(found)) if found["decision"] else None
-                after = self.config.rules.position_after(found["position"], action, found["signal"]["weight"])
-                return logged.in_full(journal, found) | {"position_after": after}
+            for record in logged.days_of(journal, ticker, "date = ?", day):
+                action = Action(logged.action(record)) if record["decision"] else None
+                after = self.config.rules.position_after(record["position"], action, record["signal"]["weight"])
+                return logged.in_full(journal, record) | {"position_after": after}
             nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
             near = journal.rows(nearest, ticker, day)
         hint = f"The nearest is on {near[0]['date']}." if near else "It has none yet."
@@ -111,24 +111,24 @@ class Run:
         if limit is not None and limit < 1:
             raise ConfigError(f"The limit is {limit}, but should be at least 1.")
         layer = layer and _one_of("layer", layer, list(Layer))
-        found = {
+        records = {
             (memory["ticker"], memory["id"]): {key: value for key, value in memory.items() if key != "life"}
-            for each in self._tickers(ticker)
-            for memory in reversed(self._histories(each, as_of))
+            for name in self._tickers(ticker)
+            for memory in reversed(self._histories(name, as_of))
             if layer in (None, memory["layer"]) and (memory["alive"] or forgotten or search is not None)
         }
         if search is None:
-            return sorted(found.values(), key=lambda memory: memory["date"], reverse=True)[:limit]
+            return sorted(records.values(), key=lambda memory: memory["date"], reverse=True)[:limit]
         from memtrader.journal.search import nearest
 
-        cosines = nearest(self._folder, search, found.keys(), limit or SEARCH_RESULTS)
-        return [found[key] | {"relevance": cosine} for key, cosine in cosines.items()]
+        cosines = nearest(self._folder, search, records.keys(), limit or SEARCH_RESULTS)
+        return [records[key] | {"relevance": cosine} for key, cosine in cosines.items()]
 
     def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> MemoryRecord:
         """One memory with its life, as `memory RUN TICKER ID --json` prints it."""
         every = self._histories(self._ticker(ticker), as_of)
-        if found := next((memory for memory in every if memory["id"] == id), None):
-            return found
+        if record := next((memory for memory in every if memory["id"] == id), None):
+            return record
         known = f"Its ids run from {every[0]['id']} to {every[-1]['id']}." if every else "It has none."
         when = f" as of {as_of}" if as_of else ""
         raise RunFolderError(f"{self.path} has no memory {id} of {self._ticker(ticker)}{when}. {known}")

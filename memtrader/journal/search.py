@@ -25,7 +25,7 @@ def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) ->
                 held.enter_context(folder.lock())
                 store = folder.memory
         memories = {ticker: journal.memories(ticker) for ticker in {ticker for ticker, _ in among}}
-        vectors = {(ticker, memory.id): memory.vector for ticker, own in memories.items() for memory in own}
+        vectors = {(ticker, memory.id): memory.vector for ticker, of_ticker in memories.items() for memory in of_ticker}
         if any(len(vector) != len(query) for vector in vectors.values()):
             raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
         if store and among:

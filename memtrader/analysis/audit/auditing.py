@@ -87,11 +87,11 @@ def _audit(
             return Audit(passed=None, reason="The run has no day yet.")
         for name, source in manifest.templates.items():
             (prompts / Path(name).name).write_text(source, encoding="utf-8")
-        own = {
+        places = {
             "run.data": Path(data) if data else folder.path / (manifest.config.run.data or ""),
             "prompts.folder": prompts,
         }
-        config = manifest.config.with_settings(own)
+        config = manifest.config.with_settings(places)
         plan = make_plan(config.run, origin=manifest.origin, decide_ahead=manifest.is_forward)
         scales = splice(plan, journal, config.run.protocol.moment).scales
         for ticker in plan.histories:

@@ -59,9 +59,9 @@ class Replies:
 
     def answer(self, requests: Sequence[Generation | Scoring]) -> Iterator[Reply]:
         for request in requests:
-            if not (found := self._by_day[self.today].get(as_json(request) or "")):
+            if not (recorded := self._by_day[self.today].get(as_json(request) or "")):
                 raise UnaskedError(request.text)
-            yield found[1]
+            yield recorded[1]
 
     def nearest(self, text: str) -> Difference:
         """The day's request that agrees longest with this one shows where the two part."""

@@ -39,10 +39,10 @@ class Audit(Viewable, BaseModel):
     def view(self) -> Iterator[RenderableType]:
         yield Text(self.headline, style="bold" if self.passed else "bold red")
         yield printable(self.reason)
-        if found := self.difference:
-            yield printable(f"The first difference is in the {found['what']} of {found['ticker']} on {found['date']}.")
-            yield printable(f"  In the journal: {found['journal'] or '(nothing)'}")
-            yield printable(f"  Rebuilt:        {found['rebuilt'] or '(nothing)'}")
+        if first := self.difference:
+            yield printable(f"The first difference is in the {first['what']} of {first['ticker']} on {first['date']}.")
+            yield printable(f"  In the journal: {first['journal'] or '(nothing)'}")
+            yield printable(f"  Rebuilt:        {first['rebuilt'] or '(nothing)'}")
         if self.days:
             yield f"Days sampled: {', '.join(map(str, self.days))}."
         for heading, listed in (("It checked:", self.checked), ("It cannot see:", self.cannot_see)):

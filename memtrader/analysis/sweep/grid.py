@@ -60,14 +60,16 @@ class Trial:
         """Of its folder. It ends in a digest of the experiment, so a grid can be edited and its runs still be found."""
         # Only what differs from the defaults, so that a key which a later version adds leaves the names as they are.
         usual = Config().settings()
-        own = {
+        experiment = {
             key: value
             for key, value in self.config.settings().items()
             if value != usual.get(key) and (key not in MAY_CHANGE or key.startswith("run."))
         } | {key: self.config.settings()[key] for key in self.varied}
         if file := file_of(self.config.run.strategy):  # Edited code is another trial.
-            own["source"] = hashlib.sha256(file.read_bytes()).hexdigest()
-        digest = hashlib.sha256(json.dumps([self.variant.partition(", ")[0], own], sort_keys=True).encode()).hexdigest()
+            experiment["source"] = hashlib.sha256(file.read_bytes()).hexdigest()
+        digest = hashlib.sha256(
+            json.dumps([self.variant.partition(", ")[0], experiment], sort_keys=True).encode()
+        ).hexdigest()
         model = re.split("[:/]", self.variant.partition(", ")[0])[-1]
         return re.sub(r"[^\w.+]+", "-", f"{model[:30]}-{self.tickers[:20]}-{digest[:8]}").strip("-.")
 
@@ -106,11 +108,13 @@ def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
     varied = ({"run.strategy": grid.strategies} if grid.strategies else {}) | dict(flatten(grid.vary))
     if odd := [key for key, values in varied.items() if not isinstance(values, list) or not values]:
         raise ConfigError(f"vary.{odd[0]} should be a list of the values to try.")
-    if own := [key for key in varied if key in ("run.tickers", "run.start", "run.end", "llm.model", "llm.repeat")]:
-        raise ConfigError(f"Vary {own[0]} with tickers, windows, models or repeats.")
+    if axes_keys := [
+        key for key in varied if key in ("run.tickers", "run.start", "run.end", "llm.model", "llm.repeat")
+    ]:
+        raise ConfigError(f"Vary {axes_keys[0]} with tickers, windows, models or repeats.")
     limits = tuple(key for key in varied if key in MAY_CHANGE and not key.startswith("run."))
     windows = [{f"run.{key}": day for key, day in window if day} for window in grid.windows] or [{}]
-    tickers = [{"run.tickers": each} for each in grid.tickers] or [{}]
+    tickers = [{"run.tickers": portfolio} for portfolio in grid.tickers] or [{}]
     axes = (grid.models or [{}], list(product(*varied.values())), windows, tickers, range(grid.repeats))
     for model, values, window, traded, repeat in product(*axes):
         of_model = {"llm.model": model} if isinstance(model, str) else dict(flatten(model))

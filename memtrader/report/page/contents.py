@@ -64,7 +64,7 @@ def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
 
 def _day(day: DecisionRecord) -> DecisionRecord:
     chances, outcome = day["probabilities"], day["outcome"]
-    found = {
+    outline = {
         **{key: day[key] for key in ("date", "warmup", "made_at", "recorded_at", "stance", "reflection_id")},
         "action": logged.action(day),
         "reason": printable(day["decision"][REASON_KEY] if day["decision"] else day["problem"]),
@@ -74,7 +74,7 @@ def _day(day: DecisionRecord) -> DecisionRecord:
         "probabilities": chances and dict(zip(chances, rounded(chances.values()), strict=True)),
         "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in ("return", "gap")},
     }
-    return {key: value for key, value in found.items() if value is not None and value is not False}
+    return {key: value for key, value in outline.items() if value is not None and value is not False}
 
 
 def _details(journal: Journal, day: DecisionRecord) -> DecisionRecord:

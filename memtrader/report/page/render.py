@@ -43,14 +43,14 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         notices = results.notices if results else caveats(journal, manifest, list(tickers))
     equity = equity_frame(results) if results else pd.DataFrame()
     names = {name: results.name_of(name) for name in results.sleeves} if results else {}
-    scored = [day for each in tickers.values() for day in each.days if not day["warmup"]]
+    scored = [day for part in tickers.values() for day in part.days if not day["warmup"]]
     data = {
         "run": printable(str(run.path)),
         "is_agent": config.run.strategy == AGENT,
         "horizon": config.agent.horizon,
         "protocol": config.run.protocol.value,
         "calibrated": config.agent.mode == "calibrated",
-        "tickers": {ticker: each.outline for ticker, each in tickers.items()},
+        "tickers": {ticker: part.outline for ticker, part in tickers.items()},
         "dates": [f"{day:%Y-%m-%d}" for day in equity.index],
         "curves": [_curve(name, label, equity[name] / config.backtest.cash) for name, label in names.items()],
     }
@@ -69,7 +69,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
         names=names,
         months=_monthly_returns(equity, names),
-        documents={ticker: _documents(each) for ticker, each in tickers.items()},
+        documents={ticker: _documents(part) for ticker, part in tickers.items()},
         spending=spending,
         tickers=tickers,
         capped=_capped(tickers.values()),
