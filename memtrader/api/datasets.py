@@ -80,10 +80,16 @@ def fetch_data(
 
 
 def synthesize_data(
-    *, out: str | Path, seed: int = 0, companies: int = 3, days: int = 250, twin: str | None = None
+    *,
+    out: str | Path,
+    seed: int = 0,
+    companies: int = 3,
+    days: int = 250,
+    twin: str | None = None,
+    wording: str = "usual",
 ) -> Path:
     """Write a fictional market, with hidden effects for an agent to learn."""
-    synthesize(Path(out), seed, companies, days, twin)
+    synthesize(Path(out), seed, companies, days, twin, wording)
     return Path(out)
 
 

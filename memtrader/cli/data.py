@@ -114,14 +114,17 @@ def synth(
     twin: Annotated[
         str | None, Option(metavar="KIND", help="The same news, with the effects mirrored or with no-effect.")
     ] = None,
+    wording: Annotated[
+        str, Option(metavar="NAME", help="usual, or other for the same prices with different news.")
+    ] = "usual",
     as_json: options.Json = False,
 ) -> None:
     """Write a fictional market, with hidden effects for an agent to learn."""
     from memtrader.market.synth import synthesize
 
-    tickers = synthesize(out, seed, companies, days, twin)
+    tickers = synthesize(out, seed, companies, days, twin, wording)
     if as_json:
-        print_json({"data": str(out), "tickers": tickers, "days": days, "seed": seed, "twin": twin})
+        print_json({"data": str(out), "tickers": tickers, "days": days, "seed": seed, "twin": twin, "wording": wording})
     else:
         command = f"memtrader backtest {tickers[0]} --data {shlex.quote(str(out))}"
         print_view([f"Wrote {days} fictional trading days of {', '.join(tickers)} to {out}.", f"To use it: {command}"])

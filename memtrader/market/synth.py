@@ -6,10 +6,12 @@ import random
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from memtrader.errors import ConfigError, DataError
+from memtrader.market import synth_other_texts as other_texts
 from memtrader.market import synth_texts as texts
 from memtrader.market.calendar import Calendar
 from memtrader.market.documents import Kind
@@ -27,6 +29,20 @@ TWINS = {None: 1, "mirrored": -1, "no-effect": 0}
 """What each multiplies the hidden effects by. The news and the noise stay the same."""
 
 
+@dataclass(frozen=True)
+class _Wording:
+    events: dict[str, tuple[str, ...]]
+    good_news: tuple[str, ...]
+    bad_news: tuple[str, ...]
+    filler: tuple[str, ...]
+
+
+WORDINGS = {
+    "usual": _Wording(texts.EVENTS, texts.GOOD_NEWS, texts.BAD_NEWS, texts.FILLER),
+    "other": _Wording(other_texts.EVENTS, other_texts.GOOD_NEWS, other_texts.BAD_NEWS, other_texts.FILLER),
+}
+
+
 @dataclass
 class _Series:
     close: float
@@ -42,14 +58,16 @@ class _Series:
 
 
 class _Company:
-    def __init__(self, ticker: str, seed: int, twin: str | None) -> None:
+    def __init__(self, ticker: str, seed: int, twin: str | None, wording: _Wording) -> None:
+        self._wording = wording
         self._rng = random.Random(f"{seed} {ticker}")
         self._name, self._product = texts.COMPANIES[ticker]
-        signs = self._rng.sample([1, -1] * (len(texts.EVENTS) // 2), len(texts.EVENTS))
+        signs = self._rng.sample([1, -1] * (len(wording.events) // 2), len(wording.events))
         self.effects = {
-            event: sign * TWINS[twin] * EVENT_EFFECT for event, sign in zip(texts.EVENTS, signs, strict=True)
+            event: sign * TWINS[twin] * EVENT_EFFECT for event, sign in zip(wording.events, signs, strict=True)
         }
         self.planted: list[dict[str, str | float]] = []
+        self.news: list[dict[str, str | int]] = []
         self.documents: list[dict[str, str]] = []
         self.series = _Series(self._rng.uniform(30, 150))
         self._revenue = self._rng.randrange(200, 900)
@@ -70,23 +88,24 @@ class _Company:
         self._publish(published, kind, text=text)
 
     def trade(self, day: date, opening: datetime, market_gap: float, market_session: float) -> None:
-        rng = self._rng
+        rng, wording = self._rng, self._wording
         gap, session = market_gap + rng.gauss(0, 0.003), market_session + rng.gauss(0, 0.009)
-        for template in rng.sample(texts.FILLER, rng.choice((0, 1, 1, 2))):
+        for template in rng.sample(wording.filler, rng.choice((0, 1, 1, 2))):
             self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=self._word((template,)))
         # Plainly good or bad news comes overnight and is in the price by the open, as in a real market.
         if rng.random() < NEWS_CHANCE:
             sign = rng.choice((1, -1))
-            title = self._word(texts.GOOD_NEWS if sign > 0 else texts.BAD_NEWS)
+            title = self._word(wording.good_news if sign > 0 else wording.bad_news)
             self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=title)
+            self.news.append({"date": str(day), "title": title, "sign": sign})
             gap += sign * NEWS_EFFECT
         if self._last_event and self.effects[self._last_event]:
             session += self.effects[self._last_event]
             self.planted.append({"date": str(day), "event": self._last_event, "effect": self.effects[self._last_event]})
         # An event comes during one session and moves the next, which is the next decision's outcome in both protocols.
-        self._last_event = rng.choice(list(texts.EVENTS)) if rng.random() < EVENT_CHANCE else None
+        self._last_event = rng.choice(list(wording.events)) if rng.random() < EVENT_CHANCE else None
         if self._last_event:
-            title = self._word(texts.EVENTS[self._last_event])
+            title = self._word(wording.events[self._last_event])
             self._publish(opening + timedelta(minutes=rng.randrange(10, 180)), title=title)
         self.series.add(day, gap, session, rng)
 
@@ -102,7 +121,9 @@ class _Company:
         self.documents.append({"published_at": stamp, "kind": kind, **content, "source": "fictional"})
 
 
-def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250, twin: str | None = None) -> list[str]:
+def synthesize(
+    folder: Path, seed: int = 0, companies: int = 3, days: int = 250, twin: str | None = None, wording: str = "usual"
+) -> list[str]:
     """Write the dataset, and return its companies' tickers. A longer or wider market extends a smaller one."""
     if not 1 <= companies <= len(texts.COMPANIES):
         raise ConfigError(f"The fictional market has from 1 to {len(texts.COMPANIES)} companies, not {companies}.")
@@ -110,10 +131,12 @@ def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250,
         raise ConfigError(f"The fictional market has from 2 to {MAX_DAYS} trading days, not {days}.")
     if twin not in TWINS:
         raise ConfigError(f"A twin is {' or '.join(filter(None, TWINS))}, not {twin!r}.")
+    if wording not in WORDINGS:
+        raise ConfigError(f"The wording is {' or '.join(WORDINGS)}, not {wording!r}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DataError(f"{folder} already exists and is never overwritten. Choose another --out.")
     calendar = Calendar("XNYS", FIRST_DAY, FIRST_DAY + timedelta(days=days * 1.5 + 10))
-    members = {ticker: _Company(ticker, seed, twin) for ticker in list(texts.COMPANIES)[:companies]}
+    members = {ticker: _Company(ticker, seed, twin, WORDINGS[wording]) for ticker in list(texts.COMPANIES)[:companies]}
     rng, index = random.Random(f"{seed} market"), _Series(1000.0)
     for company in members.values():
         company.report(calendar.hours(FIRST_DAY)[1] - timedelta(days=110), Kind.ANNUAL_REPORT)
@@ -128,7 +151,7 @@ def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250,
                 kind = Kind.ANNUAL_REPORT if n // QUARTER % 4 == 2 else Kind.QUARTERLY_REPORT
                 company.report(closing + timedelta(minutes=15), kind)
     try:
-        _write(folder, {"seed": seed, "twin": twin}, members, index)
+        _write(folder, {"seed": seed, "twin": twin, "wording": wording}, members, index)
     except OSError as error:
         raise DataError(f"The dataset {folder} cannot be written: {error.strerror}.") from error
     return list(members)
@@ -136,9 +159,18 @@ def synthesize(folder: Path, seed: int = 0, companies: int = 3, days: int = 250,
 
 def planted_effects(folder: Path) -> dict[tuple[str, str], float]:
     """By ticker and date. Empty for a dataset that `synthesize` did not write."""
+    return _read_truth(folder, "planted", "effect")
+
+
+def plain_news(folder: Path) -> dict[tuple[str, str], int]:
+    """1 for good and -1 for bad, by ticker and the date whose open the news precedes. Empty if none is listed."""
+    return _read_truth(folder, "news", "sign")
+
+
+def _read_truth(folder: Path, listing: str, value: str) -> dict[tuple[str, str], Any]:
     try:
         tickers = json.loads((folder / TRUTH_FILE).read_bytes())["tickers"]
-        return {(ticker, day["date"]): day["effect"] for ticker, own in tickers.items() for day in own["planted"]}
+        return {(ticker, day["date"]): day[value] for ticker, truth in tickers.items() for day in truth[listing]}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return {}
 
@@ -146,7 +178,10 @@ def planted_effects(folder: Path) -> dict[tuple[str, str], float]:
 def _write(folder: Path, origin: dict[str, object], members: dict[str, _Company], index: _Series) -> None:
     names = {ticker: texts.COMPANIES[ticker][0] for ticker in members}
     settings = {"format": 1, "calendar": "XNYS", "benchmark": texts.BENCHMARK, "fictional": True, "names": names}
-    truth = {ticker: {"effects": company.effects, "planted": company.planted} for ticker, company in members.items()}
+    truth = {
+        ticker: {"effects": company.effects, "planted": company.planted, "news": company.news}
+        for ticker, company in members.items()
+    }
     files = {
         SETTINGS_FILE: [tomli_w.dumps(settings).rstrip()],
         TRUTH_FILE: [json.dumps({"format": 1, **origin, "tickers": truth}, indent=1)],
