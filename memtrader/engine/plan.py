@@ -1,7 +1,7 @@
 """Checks a config against its dataset, and works out which days a run covers."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
@@ -16,6 +16,10 @@ from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol
 
 LONG_SILENCE = timedelta(days=21)
+UNTIMED = (
+    "document(s) have a date but no time. The finllm protocol shows them at that day's close, though they may be "
+    "after-hours news."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ class Plan:
     @property
     def first_days(self) -> dict[str, date]:
         return self.origin.first_days
+
+    @property
+    def readable(self) -> list[History]:
+        """All that a strategy can ask about."""
+        return [*self.histories.values(), *filter(None, [self.benchmark])]
 
     def bars_of(self, day: date, tickers: Collection[str]) -> list[tuple[str, Bar]]:
         """Of those tickers and the benchmark, where they have one."""
@@ -90,16 +99,15 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     days = sorted({day for of_ticker in days_of.values() for day in of_ticker})
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
-    warnings = notices("dataset", dataset.warnings) + notices(
-        "window", _coverage(run, histories[priced[0]], known, days[-1])
-    )
+    index = dataset.benchmark_history(benchmark) if benchmark and benchmark not in histories else None
+    warnings = notices("dataset", [*dataset.warnings, *_untimed_market_news(histories.values(), run.protocol, days)])
+    warnings += notices("window", _coverage(run, histories[priced[0]], known, days[-1]))
     warnings += notices("short_warmup", short_warmups)
     warnings += notices(
         "left_out", (f"{t} has no price in the run's window, so it is left out." for t in origin.left_out)
     )
-    index = None
     if benchmark and benchmark not in histories:
-        index, within = dataset.prices_alone(benchmark), [bars[benchmark][d] for d in scored if d in bars[benchmark]]
+        within = [bars[benchmark][d] for d in scored if d in bars[benchmark]]
         warnings += notices("prices", price_warnings(benchmark, within))
     for ticker, history in histories.items():
         warnings += notices("prices", price_warnings(ticker, own_bars[ticker], history.calendar.days))
@@ -135,6 +143,13 @@ def _coverage(run: RunConfig, history: History, known: list[date], last: date) -
     return warnings
 
 
+def _untimed_market_news(histories: Iterable[History], protocol: Protocol, days: list[date]) -> Iterator[str]:
+    shared = {news for history in histories for news in history.market_news} if protocol is Protocol.FINLLM else set()
+    untimed = {d for news in shared for d in news.documents if not isinstance(d.published, datetime)}
+    if count := sum(days[0] <= document.day <= days[-1] for document in untimed):
+        yield f"The market's news: {count} {UNTIMED}"
+
+
 def _documents(history: History, protocol: Protocol, first: date, last: date) -> Iterator[Notice]:
     ticker, within = history.ticker, [document for document in history.documents if first <= document.day <= last]
     if not (news := sorted(document.day for document in within if document.kind is Kind.NEWS)):
@@ -146,8 +161,4 @@ def _documents(history: History, protocol: Protocol, first: date, last: date) ->
             yield Notice("no_news", f"{ticker} has no news between {before} and {after}.")
     untimed = sum(not isinstance(document.published, datetime) for document in within)
     if untimed and protocol is Protocol.FINLLM:
-        yield Notice(
-            "untimed",
-            f"{ticker}: {untimed} document(s) have a date but no time. The finllm protocol shows them at that day's "
-            "close, though they may be after-hours news.",
-        )
+        yield Notice("untimed", f"{ticker}: {untimed} {UNTIMED}")

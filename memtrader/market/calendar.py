@@ -28,7 +28,7 @@ class Calendar:
     ) -> None:
         """`dates_zone` is where the dates without a time may have been written, if not at the exchange."""
         usual = _sample(name)
-        self._zone = usual.tz
+        self.zone: tzinfo = usual.tz
         self._dates_zone = dates_zone or usual.tz
         start, end = date(first.year - 1, 12, 1), date((last + LONGEST_CLOSURE).year, 12, 31)
         # Some exchanges' holidays are known only for certain years. Outside them every weekday counts.
@@ -86,7 +86,7 @@ class Calendar:
         return self._at(day, time())
 
     def _at(self, day: date, clock_time: time) -> datetime:
-        return datetime.combine(day, clock_time, self._zone).astimezone(UTC)
+        return datetime.combine(day, clock_time, self.zone).astimezone(UTC)
 
 
 def periods_per_year(names: Collection[str]) -> int:

@@ -15,12 +15,13 @@ from rich.console import RenderableType
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
 from memtrader.market.data_views import check_view
-from memtrader.market.dataset import note_doubtful_times, read_entries, read_quotes
+from memtrader.market.dataset import note_doubtful_times, read_entries, read_features, read_quotes
 from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import Layout, ask_for_calendar
 from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
 from memtrader.market.reading.bar_days import ABROAD, EVENING
+from memtrader.market.reading.feature_files import MIDNIGHT_ROW, MIXED_COLUMN, ZONELESS_ROW
 from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
 from memtrader.market.reading.quotes import UNPRICED, UNREADABLE, UNSCALED
 from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNREVISED, UNTIMED
@@ -49,7 +50,9 @@ _OF_FLAWS = {
     UNSCALED: ("bad_value", "the open has no plain close to be adjusted by, and is left out."),
     ABROAD: ("foreign_time", "the bar is stamped with the time of an exchange that is not New York's."),
     EVENING: ("retimed", "the bar is stamped with the evening on which it opened, and counts for the day after."),
+    MIXED_COLUMN: ("mixed_column", "a value is text, though its column also has numbers."),
 }
+_OF_FLAWS |= {ZONELESS_ROW: _OF_FLAWS[ZONELESS], MIDNIGHT_ROW: _OF_FLAWS[AT_MIDNIGHT]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +109,7 @@ class Check(Viewable):
 def check_data(folder: str | PathLike[str]) -> Check:
     """A dataset's coverage, and what is wrong in it."""
     layout = Layout(folder := Path(folder))
-    if not (tickers := sorted({*layout.price_files, *layout.document_files})):
+    if not (tickers := sorted({*layout.price_files, *layout.document_files, *layout.feature_files})):
         raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv and no documents/TICKER.jsonl.")
     checks = {ticker: _TickerCheck(layout, ticker) for ticker in tickers}
     findings = [finding for check in checks.values() for finding in check.run()]
@@ -124,13 +127,16 @@ class _TickerCheck:
     def run(self) -> Iterator[Finding]:
         layout, ticker = self._layout, self._ticker
         prices, documents = layout.price_files.get(ticker, [])[:1], layout.document_files.get(ticker, [])
-        if not prices:
-            yield Finding(ticker, "no_prices", documents[0], None, f"there is no prices/{ticker}.csv to go with it.")
-        for path in (*prices, *documents):
+        features = layout.feature_files.get(ticker, [])[:1]
+        for path in () if prices else (*([] if layout.is_market_news(ticker) else documents[:1]), *features):
+            yield Finding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
+        for path in (*prices, *documents, *features):
             flaws = Flaws(keep_all=True)
             try:
                 if path in prices:
                     yield from self._prices(read_quotes(layout, ticker, flaws), flaws)
+                elif path in features:
+                    read_features(layout, ticker, flaws)
                 else:
                     yield from self._documents(read_entries(layout, ticker, path, flaws), flaws)
             except DataError as error:

@@ -1,8 +1,8 @@
-"""A dataset folder: its settings, and each ticker's bars and documents."""
+"""A dataset folder: its settings, and each ticker's bars, documents and features."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -10,10 +10,13 @@ from memtrader.errors import DataError
 from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, periods_per_year
 from memtrader.market.documents import Document, Entry, Kind
 from memtrader.market.exchanges import NEW_YORK
+from memtrader.market.features import FeatureTable
 from memtrader.market.fetching.ledger import Ledger
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import Layout, ask_for_calendar
+from memtrader.market.layout import FEATURES, Layout, ask_for_calendar
+from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar, Quote, one_a_day, why_not_daily
+from memtrader.market.reading.feature_files import read_feature_file
 from memtrader.market.reading.source import Source
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
 
@@ -29,6 +32,8 @@ class History:
     bars: list[Bar]
     documents: list[Document]
     calendar: Calendar
+    market_news: tuple[MarketNews, ...] = ()
+    features: FeatureTable = field(default_factory=FeatureTable)
 
 
 def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
@@ -47,6 +52,13 @@ def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
 def read_entries(layout: Layout, ticker: str, path: Path, flaws: Flaws) -> Iterator[Entry]:
     if path.stat().st_size:  # An empty file is a fair way to say that there is no news.
         yield from (entry for _, entry in Source(path, layout.hints(ticker), flaws, prices=False).documents())
+
+
+def read_features(layout: Layout, ticker: str, flaws: Flaws) -> FeatureTable:
+    paths = layout.feature_files.get(ticker, [])
+    if paths[1:]:
+        raise DataError(f"{ticker} has several files of features: {paths[0]} and {paths[1].name}. Join them into one.")
+    return read_feature_file(paths[0], layout.hints(ticker), flaws) if paths else FeatureTable()
 
 
 def note_doubtful_times(layout: Layout, ticker: str, entries: Sequence[Entry], flaws: Flaws) -> None:
@@ -74,6 +86,8 @@ class Dataset:
         self.warnings: list[str] = []
         self._bars: dict[str, list[Bar]] = {}
         self._calendars: dict[str, str | None] = {}
+        self._documents: dict[str, list[Document]] = {}
+        self._market_news: dict[tuple[str, str], MarketNews] = {}
 
     @property
     def tickers(self) -> list[str]:
@@ -134,9 +148,7 @@ class Dataset:
 
     def calendar(self, ticker: str, since: date = date.max) -> Calendar:
         """It covers the ticker's bars, and reaches back to `since`, by ten years at most."""
-        days = [bar.day for bar in self.bars(ticker)]
-        first = max(min(days[0], since), days[0] - timedelta(days=10 * 365))
-        calendar = Calendar(name := self.calendar_name(ticker), first, days[-1], days, self.settings.timezone)
+        calendar = self._calendar(name := self.calendar_name(ticker), [bar.day for bar in self.bars(ticker)], since)
         if uncovered := calendar.uncovered_days:
             warning = (
                 f"{ticker} has {len(uncovered)} bar(s) in years for which the holidays of {name} are not known, first "
@@ -145,27 +157,21 @@ class Dataset:
             self.warnings += [] if warning in self.warnings else [warning]
         return calendar
 
-    def prices_alone(self, ticker: str) -> History | None:
-        """Of a benchmark. None if its exchange is not known, since then neither is the end of a bar."""
+    def benchmark_history(self, ticker: str) -> History | None:
+        """Of one that is not traded. None if its exchange is not known, since then neither is the end of a bar."""
         bars = self.bars(ticker)
         if not (name := self._calendars[ticker]):
             return None
-        calendar = Calendar(name, bars[0].day, bars[-1].day, [bar.day for bar in bars])
-        return History(ticker, self.settings.names.get(ticker, ticker), bars, [], calendar)
+        days, features = [bar.day for bar in bars], self._features(ticker)
+        calendar = self._calendar(name, days, features.first_day)
+        return History(ticker, self._name(ticker), bars, [], calendar, self._news_for(ticker), features)
 
     def history(self, ticker: str) -> History:
         bars, name = self.bars(ticker), self.calendar_name(ticker)
-        documents: list[Document] = []
-        for path in self._layout.document_files.get(ticker, []):
-            flaws = Flaws()
-            entries = list(read_entries(self._layout, ticker, path, flaws))
-            documents += [entry.document(self.settings.timezone, flaws) for entry in entries]
-            note_doubtful_times(self._layout, ticker, entries, flaws)
-            self.warnings += flaws.warnings()
-        for path in (path for path in self._layout.unread if path.stem.upper() == ticker):
-            self.warnings.append(f"{path.parent.name}/{path.name} is not read. Try memtrader data import on it.")
-        # Reports from before the first bar need the calendar too, for their true age.
-        calendar = self.calendar(ticker, min((d.day for d in documents if d.kind is not Kind.NEWS), default=date.max))
+        documents, features = self._documents_of(ticker), self._features(ticker)
+        # Reports and features from before the first bar need the calendar too, for their true age.
+        since = min([features.first_day, *(d.day for d in documents if d.kind is not Kind.NEWS)])
+        calendar = self.calendar(ticker, since)
         if name == SEVEN_DAY != self.settings.calendar_of(ticker):
             self.warnings.append(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.")
         is_assumed = name == NEW_YORK.calendar and not self.settings.calendar and ticker not in self.settings.calendars
@@ -179,7 +185,46 @@ class Dataset:
                 f"{ticker} has {len(extra)} bar(s) on days when {name} was closed, first on {extra[0]}. "
                 "They count as trading days; check the calendar in dataset.toml."
             )
-        return History(ticker, self.settings.names.get(ticker, ticker), bars, documents, calendar)
+        return History(ticker, self._name(ticker), bars, documents, calendar, self._news_for(ticker), features)
+
+    def _name(self, ticker: str) -> str:
+        return self.settings.names.get(ticker, ticker)
+
+    def _calendar(self, name: str, days: Sequence[date], since: date) -> Calendar:
+        first = max(min(days[0], since), days[0] - timedelta(days=10 * 365))
+        return Calendar(name, first, days[-1], days, self.settings.timezone)
+
+    def _documents_of(self, name: str) -> list[Document]:
+        if name not in self._documents:
+            documents: list[Document] = []
+            for path in self._layout.document_files.get(name, []):
+                flaws = Flaws()
+                entries = list(read_entries(self._layout, name, path, flaws))
+                documents += [entry.document(self.settings.timezone, flaws) for entry in entries]
+                note_doubtful_times(self._layout, name, entries, flaws)
+                self.warnings += flaws.warnings()
+            for path in (path for path in self._layout.unread if path.stem.upper() == name):
+                fix = "Save it as CSV" if path.parent.name == FEATURES else "Try memtrader data import on it"
+                self.warnings.append(f"{path.parent.name}/{path.name} is not read. {fix}.")
+            self._documents[name] = documents
+        return self._documents[name]
+
+    def _features(self, ticker: str) -> FeatureTable:
+        features = read_features(self._layout, ticker, flaws := Flaws())
+        self.warnings += flaws.warnings()
+        return features
+
+    def _news_for(self, ticker: str) -> tuple[MarketNews, ...]:
+        """The tickers of one exchange share them."""
+        exchange = self.calendar_name(ticker)
+        names = [name for name in self._layout.market_news_of(ticker) if self._documents_of(name)]
+        for name in (name for name in names if (name, exchange) not in self._market_news):
+            days = [document.day for document in self._documents[name]]
+            # A date in New York's news has not ended when Tokyo's has.
+            exchanges = {exchange, self.settings.calendar_of(name) or NEW_YORK.calendar}
+            calendars = [Calendar(each, min(days), max(days), dates_zone=self.settings.timezone) for each in exchanges]
+            self._market_news[name, exchange] = MarketNews(self._documents[name], calendars)
+        return tuple(self._market_news[name, exchange] for name in names)
 
     def _is_still_trading(self, ticker: str) -> bool:
         name = None if self.settings.fictional else self._calendars[ticker]

@@ -13,7 +13,7 @@ from memtrader.market.documents import KINDS, Kind
 from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.exchanges import same_ticker, ticker_in
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import Layout
+from memtrader.market.layout import MARKET, Layout
 from memtrader.market.reading.fields import MAPPABLE
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import TickerNeededError
@@ -54,7 +54,8 @@ def import_files(
                 if not (ticker := _ticker_in_name(path, edit.layout)):
                     raise
                 _import(path, replace(hints, ticker=ticker), edit, calendar, replace_prices)
-        if unpriced := [t for t in changes.tickers if t not in edit.layout.price_files and not edit.quotes(t)]:
+        settled = {MARKET, *edit.layout.price_files}
+        if unpriced := [t for t in changes.tickers if t not in settled and not edit.quotes(t)]:
             listed = ", ".join(unpriced[:8]) + (f" and {len(unpriced) - 8:,} more" if unpriced[8:] else "")
             changes.warnings.append(f"The dataset has no prices for {listed}, which a backtest needs.")
     return changes
@@ -105,6 +106,8 @@ def hints_from(
 
 def _import(path: Path, hints: Hints, edit: Edit, calendar: str | None, replace_prices: bool) -> None:
     flaws = Flaws()
+    if edit.layout.is_market_news(hints.ticker) and not hints.columns.get("ticker"):
+        hints = replace(hints, is_market_news=True)
     source = Source(path, hints, flaws)
     total = _add_documents(source, hints, edit, flaws)
     quotes = source.quotes()

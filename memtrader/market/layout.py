@@ -20,7 +20,9 @@ from memtrader.tables.files import read_toml
 from memtrader.tables.numbers import MARKS
 
 SETTINGS_FILE = "dataset.toml"
-PRICES, DOCUMENTS = "prices", "documents"
+PRICES, DOCUMENTS, FEATURES = "prices", "documents", "features"
+MARKET = "MARKET"
+"""The name of the documents that are for every ticker, unless a ticker with prices has it."""
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".xml", ".rss", ".pkl"}
 
 
@@ -77,6 +79,7 @@ class Layout:
         self.folder = folder
         self.price_files = _files(folder / PRICES)
         self.document_files = _files(folder / DOCUMENTS)
+        self.feature_files = _files(folder / FEATURES)
         path = folder / SETTINGS_FILE
         try:
             self.settings = DatasetSettings.model_validate(read_toml(path) if path.exists() else {})
@@ -90,9 +93,25 @@ class Layout:
 
     @property
     def unread(self) -> list[Path]:
-        """What lies among the prices and documents and is not taken for either."""
-        read = {path for files in (self.price_files, self.document_files) for own in files.values() for path in own}
-        return [path for name in (PRICES, DOCUMENTS) for path in _visible(self.folder / name) if path not in read]
+        """What lies among the prices, documents and features, and is not taken for one."""
+        paths = (path for name in (PRICES, DOCUMENTS, FEATURES) for path in _visible(self.folder / name))
+        return [path for path in paths if path.suffix.lower() not in _SUFFIXES]
+
+    def is_market_news(self, name: str | None) -> bool:
+        return name == MARKET and MARKET not in self.price_files
+
+    def market_news_of(self, ticker: str) -> list[str]:
+        """The names of the documents that tell this ticker about its market."""
+        names = (MARKET if self.is_market_news(MARKET) else None, self.settings.benchmark_of(ticker))
+        return [name for name in dict.fromkeys(names) if name and name != ticker]
+
+    def files_of(self, tickers: Collection[str]) -> set[Path]:
+        """All that a run of these tickers reads."""
+        priced = {*tickers, *filter(None, map(self.settings.benchmark_of, tickers))}
+        names = priced.union(*map(self.market_news_of, priced))
+        kinds = (self.price_files, self.document_files, self.feature_files)
+        paths = {path for files in kinds for name in names for path in files.get(name, [])}
+        return paths.union(self.folder.glob(SETTINGS_FILE))
 
     def hints(self, ticker: str) -> Hints:
         settings = self.settings
@@ -104,6 +123,7 @@ class Layout:
             decimal=decimal,
             dataset_zone=settings.timezone,
             in_dataset=True,
+            is_market_news=self.is_market_news(ticker),
         )
 
 

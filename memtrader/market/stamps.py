@@ -77,16 +77,16 @@ def is_round(entry: Entry) -> bool:
 def doubtful_times(entries: Sequence[Entry], total: int) -> Iterator[tuple[Entry, str]]:
     """Those of a file of `total` documents that share their time of day with more than real news would, and why."""
     timed = [(entry, at) for entry in entries if isinstance(at := entry.published, datetime) and not entry.corrected]
-    at_midnight = [entry for entry, at in timed if _is_midnight(at)]
+    at_midnight = [entry for entry, at in timed if is_midnight(at)]
     if len(at_midnight) > max(1, total / 20):
         yield from ((entry, AT_MIDNIGHT) for entry in at_midnight)
     # Filings and calls keep to a schedule, and news does not.
-    news = [(entry, at) for entry, at in timed if entry.kind is Kind.NEWS and not _is_midnight(at)]
+    news = [(entry, at) for entry, at in timed if entry.kind is Kind.NEWS and not is_midnight(at)]
     shared = _shared((at for _, at in news), total)
     yield from ((entry, AT_ONE_TIME) for entry, at in news if at.time() in shared)
 
 
-def _is_midnight(stamp: datetime) -> bool:
+def is_midnight(stamp: datetime) -> bool:
     """As written, or in New York, which is how an American date comes out in UTC."""
     return time() in (stamp.time(), stamp.tzinfo and stamp.astimezone(_NEW_YORK).time())
 

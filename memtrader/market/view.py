@@ -1,6 +1,7 @@
 """The market as a strategy may see it. No method takes a date, so no caller can ask for the future."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from memtrader.market.dataset import History
 from memtrader.market.documents import Document, Kind
+from memtrader.market.features import Feature, FeatureTimeline
+from memtrader.market.market_news import MarketNews, in_order, known_since
 from memtrader.market.prices import Bar
 from memtrader.rules import RETURN_DAYS, Moment
 
@@ -43,17 +46,20 @@ class Timeline:
     def __init__(self, history: History, moment: Moment, first_day: date, past: Past | None = None) -> None:
         calendar = history.calendar
         self.history, self.first_day, self.past = history, first_day, past or Past()
+        self.moment = moment
         self.bar_days = [bar.day for bar in history.bars]
         self.bar_ends = [calendar.hours(day)[1] for day in self.bar_days]
-        timed = [(document.known_by(calendar, moment), document) for document in history.documents]
-        # Ties go by content, so that the order of a file's lines changes nothing.
-        timed.sort(key=lambda pair: (pair[0], pair[1].title, pair[1].text, pair[1].kind, pair[1].sentiment or ""))
+        timed = sorted(((d.known_by(calendar, moment), d) for d in history.documents), key=in_order)
         self.document_times = [time for time, _ in timed]
         self.documents = [document for _, document in timed]
         self.decision_times = [calendar.decision_time(day, moment) for day in calendar.days]
 
     def decided_at(self, day: date) -> datetime:
         return self.decision_times[self.history.calendar.number(day)]
+
+    @cached_property
+    def features(self) -> FeatureTimeline:
+        return FeatureTimeline(self.history.features, self.history.calendar)
 
     @cached_property
     def arrays(self) -> tuple[Any, Any]:
@@ -109,8 +115,42 @@ class MarketView:
         arrivals = (a for a in map(self._arrival, range(end)) if a.is_new or a.document.kind is not Kind.NEWS)
         return [arrival for arrival in arrivals if arrival.document.fingerprint not in past.read]
 
+    def market_documents(self) -> list[Document]:
+        """The market's news since this ticker's previous trading day's decision, oldest first, and repeats once."""
+        return market_documents([self])
+
+    def features(self) -> dict[str, Feature]:
+        """The latest value of each column that has had one, in the file's order."""
+        latest = self._timeline.features.latest(self.now)
+        return {name: Feature(value, self._age(known)) for name, value, known in latest}
+
+    def features_frame(self) -> "pd.DataFrame":
+        return self._timeline.features.frame(self.now)
+
+    def local(self, moment: datetime) -> datetime:
+        """In the exchange's own time zone."""
+        return moment.astimezone(self._timeline.history.calendar.zone)
+
+    def _previous_decision(self) -> datetime:
+        """Whether or not the run made it, so that where a run starts or is resumed changes nothing."""
+        timeline = self._timeline
+        if earlier := bisect_left(timeline.bar_days, self._today):
+            return timeline.decided_at(timeline.bar_days[earlier - 1])
+        return timeline.decision_times[self._session - 1] if self._session else self.now
+
+    def _age(self, known: datetime) -> int:
+        return self._session - bisect_left(self._timeline.decision_times, known)
+
     def _arrival(self, n: int) -> Arrival:
         timeline, known = self._timeline, self._timeline.document_times[n]
-        age, last_day = self._session - bisect_left(timeline.decision_times, known), timeline.past.last_day
+        age, last_day = self._age(known), timeline.past.last_day
         is_late = last_day is not None and known <= timeline.decided_at(last_day)
         return Arrival(timeline.documents[n], age, is_new=age <= self.day_number, is_late=is_late)
+
+
+def market_documents(views: Sequence[MarketView]) -> list[Document]:
+    """For tickers that decide together. One that is back from a halt does not bring again what the others have had."""
+    starts: dict[MarketNews, datetime] = {}
+    for view in sorted(views, key=MarketView._previous_decision):
+        starts |= dict.fromkeys(view._timeline.history.market_news, view._previous_decision())
+    return known_since(starts, views[0].now, views[0]._timeline.moment)

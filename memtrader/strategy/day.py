@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 from memtrader.market.documents import Document
-from memtrader.market.view import MarketView, Timeline
+from memtrader.market.view import MarketView, Timeline, market_documents
 from memtrader.strategy.memory import LayeredMemory
 from memtrader.strategy.model import Model
 from memtrader.strategy.services import Services
@@ -48,6 +48,14 @@ class Day:
         """Those that have appeared since the ticker's last decision, oldest first."""
         self._services.activity.read.add(ticker)
         return [arrival.document for arrival in self.market(ticker).new_documents()]
+
+    def market_documents(self) -> list[Document]:
+        """The news for the whole market of `tickers` since its last decision, oldest first."""
+        return market_documents([self.market(ticker) for ticker in self.tickers])
+
+    def features(self, ticker: str) -> "pd.DataFrame":
+        """Every row of the ticker's features that is known by now, by `available_at` in UTC. The frame is a copy."""
+        return self.market(ticker).features_frame()
 
     def market(self, ticker: str) -> MarketView:
         """Any of the run's tickers, or its benchmark."""

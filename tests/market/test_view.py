@@ -23,6 +23,7 @@ def arrival_days(folder, published_at, days=DAYS, **arguments):
 
 def test_no_method_of_the_view_takes_a_date():
     methods = [m for name, m in inspect.getmembers(MarketView, inspect.isfunction) if not name.startswith("_")]
+    methods.remove(MarketView.local)  # It only changes a moment's zone.
     taken = {p.annotation for m in methods for p in list(inspect.signature(m).parameters.values())[1:]}
     assert taken == {int}
 

@@ -5,7 +5,7 @@ import random
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import asdict, replace
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 from memtrader.analysis.audit.recorded_models import UNEMBEDDED, RecordedModels
 from memtrader.analysis.audit.replay import Replay
 from memtrader.analysis.audit.result import Audit
-from memtrader.analysis.audit.scrambling import scrambled
+from memtrader.analysis.audit.scrambling import with_another_future
 from memtrader.analysis.reporting import write_report
 from memtrader.config import AGENT, Config
 from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again, open_strategy
-from memtrader.engine.plan import Plan, make_plan
+from memtrader.engine.plan import make_plan
 from memtrader.engine.splice import lost_documents, splice
 from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError, StrategyError
 from memtrader.journal.database import Journal
@@ -28,7 +28,6 @@ from memtrader.llm.cache import Cache
 from memtrader.llm.providers import OWN_BACKEND
 from memtrader.llm.session import ModelSession
 from memtrader.market.dataset import History
-from memtrader.rules import Moment
 from memtrader.strategy.day import Strategy
 from memtrader.strategy.loading import source_digest
 
@@ -104,7 +103,8 @@ def _audit(
         checkpoint, digest = journal.checkpoint(), source_digest(_new_strategy(config, given, models))
         is_edited = checkpoint.was_edited or bool(checkpoint.source and digest and checkpoint.source != digest)
         histories = {t: replay.as_it_was(_as_read(h, journal, scales[t])) for t, h in plan.histories.items()}
-    plan = replace(plan, histories=histories)
+        benchmark = plan.benchmark and _as_read(plan.benchmark, journal, scales[plan.benchmark.ticker])
+    plan = replace(plan, histories=histories, benchmark=benchmark)
     instants = sorted({(decided.day, decided.made_at) for days in replay.decided.values() for decided in days})
     if difference := replay.first_difference(plan, max(instant for _, instant in instants)):
         doubts = {
@@ -112,6 +112,9 @@ def _audit(
             f"it was made by version {manifest.version}": manifest.version != version("memtrader"),
             "the dataset's prices were rescaled since": set(scales.values()) != {1},
             "a hosted embedder's vectors are not cached": UNEMBEDDED in difference.rebuilt,
+            "it was extended, and the market's news or the features, which are not journalled, may have changed": (
+                manifest.is_forward and any(h.market_news or h.features.rows for h in plan.readable)
+            ),
         }
         doubt = next((doubt for doubt, holds in doubts.items() if holds), "")
         reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubt}." if doubt else ".")
@@ -122,7 +125,7 @@ def _audit(
     for number, day in enumerate(sampled, start=1):
         log.info("%d/%d  Rebuilding up to %s with another future", number, len(sampled), day)
         for now in (instant for of_day, instant in instants if of_day == day):
-            if difference := replay.first_difference(_with_another_future(plan, now, config.run.protocol.moment), now):
+            if difference := replay.first_difference(with_another_future(plan, now, config.run.protocol.moment), now):
                 reason = f"What came after the decision of {day} changed the run before it."
                 return Audit(
                     passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
@@ -150,8 +153,8 @@ def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
         reason += " The memory that it started from is another run's, and needs its own audit."
     checked = [
         f"All {days} days can be rebuilt from the dataset{' and the recorded replies' if manifest.has_model else ''}.",
-        f"Changing every price and document after a decision changes no {'prompt' if is_agent else 'signal, request'} "
-        f"or memory up to it, on {len(sampled)} sampled day(s).",
+        "Changing every price, document and feature after a decision changes no "
+        f"{'prompt' if is_agent else 'signal, request'} or memory up to it, on {len(sampled)} sampled day(s).",
     ]
     unseen = {
         "What your strategy read by itself, such as a file of later prices.": config.run.strategy not in BUILT_IN,
@@ -173,8 +176,3 @@ def _as_read(history: History, journal: Journal, scale: float) -> History:
         then = stored.scaled(stored_scale)
         bars[then.day] = replace(bars.get(then.day, then), open=then.open, close=then.close)
     return replace(history, bars=list(bars.values()))
-
-
-def _with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
-    histories = {ticker: scrambled(history, now, moment) for ticker, history in plan.histories.items()}
-    return replace(plan, histories=histories, benchmark=plan.benchmark and scrambled(plan.benchmark, now, moment))

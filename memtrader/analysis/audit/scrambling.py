@@ -1,49 +1,105 @@
-"""A ticker's history with another future. It works out for itself what is past, so a fault in the view cannot hide."""
+"""A run's data with another future. It works out for itself what is past, so a fault in the view cannot hide."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
+from memtrader.engine.plan import Plan
+from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import History
 from memtrader.market.documents import Document, Kind
+from memtrader.market.features import FeatureTable
+from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar
 from memtrader.rules import Moment
 
 DECOYS_AFTER = (timedelta(seconds=1), timedelta(hours=3), timedelta(days=1), timedelta(days=4))
 
 
-def scrambled(history: History, now: datetime, moment: Moment) -> History:
-    """Every later price moves by 3% or more, every later document is reworded, and new ones follow close behind."""
-    rng, calendar = random.Random(f"{history.ticker} {now}"), history.calendar
+def with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
+    """Every later price, document and feature changes, and new documents and features follow close behind."""
+    rng = random.Random(str(now))
+    market_news = {
+        news: MarketNews(_documents(news.documents, "Market", news.calendars, now, moment, rng), news.calendars)
+        for news in dict.fromkeys(news for history in plan.readable for news in history.market_news)
+    }
 
-    def other(bar: Bar) -> Bar:
-        opening, close = (1 + rng.choice((-1, 1)) * rng.uniform(low, low + 0.1) for low in (0.03, 0.2))
-        moved = replace(bar.scaled(close), volume=bar.volume and bar.volume * opening)
-        return replace(moved, open=bar.open and bar.open * opening)
+    def scrambled(history: History) -> History:
+        rng, calendar = random.Random(f"{history.ticker} {now}"), history.calendar
+        return replace(
+            history,
+            bars=[_other_bar(bar, rng) if calendar.hours(bar.day)[1] > now else bar for bar in history.bars],
+            documents=_documents(history.documents, history.name, [calendar], now, moment, rng),
+            market_news=tuple(market_news[news] for news in history.market_news),
+            features=_features(history.features, calendar, now, rng),
+        )
+
+    histories = {ticker: scrambled(history) for ticker, history in plan.histories.items()}
+    return replace(plan, histories=histories, benchmark=plan.benchmark and scrambled(plan.benchmark))
+
+
+def _other_bar(bar: Bar, rng: random.Random) -> Bar:
+    """Each price moves by 3% or more."""
+    opening, close = (1 + rng.choice((-1, 1)) * rng.uniform(low, low + 0.1) for low in (0.03, 0.2))
+    moved = replace(bar.scaled(close), volume=bar.volume and bar.volume * opening)
+    return replace(moved, open=bar.open and bar.open * opening)
+
+
+def _documents(
+    documents: Sequence[Document],
+    name: str,
+    calendars: Sequence[Calendar],
+    now: datetime,
+    moment: Moment,
+    rng: random.Random,
+) -> list[Document]:
+    trading_days = {calendar: set(calendar.days) for calendar in calendars}
 
     def is_later(published: date | datetime) -> bool:
-        if isinstance(published, datetime):
-            return published > now
-        if moment is Moment.CLOSE and published in trading_days:
-            return calendar.hours(published)[1] > now
-        return calendar.end_of(published) > now
-
-    def is_held_back(document: Document) -> bool:
-        return any((at if isinstance(at, datetime) else calendar.end_of(at)) > now for at in document.not_before)
+        if isinstance(published, datetime) or moment is not Moment.CLOSE:
+            return _ends_later(published, calendars, now)
+        return any(
+            (c.hours(published)[1] if published in trading_days[c] else c.end_of(published)) > now for c in calendars
+        )
 
     def invented(published: date | datetime, kind: Kind) -> Document:
         # Worded as results are, so that intake ranks it first.
-        return Document(published, kind, f"{history.name} earnings beat estimates by {rng.randrange(10**9)}", "")
+        return Document(published, kind, f"{name} earnings beat estimates by {rng.randrange(10**9)}", "")
 
-    trading_days = set(calendar.days)
-    bars = [other(bar) if calendar.hours(bar.day)[1] > now else bar for bar in history.bars]
-    documents = [
+    reworded = [
         replace(invented(d.published, d.kind), not_before=d.not_before)
-        if is_later(d.published) or is_held_back(d)
+        if is_later(d.published) or any(_ends_later(at, calendars, now) for at in d.not_before)
         else d
-        for d in history.documents
+        for d in documents
     ]
-    dates = (now.date() + timedelta(days=n) for n in (0, 1))
-    decoys = [*(now + delay for delay in DECOYS_AFTER), *filter(is_later, dates)]
-    documents += [invented(published, kind) for published in decoys for kind in (Kind.NEWS, Kind.ANNOUNCEMENT)]
-    return replace(history, bars=bars, documents=documents)
+    decoys = filter(is_later, _close_behind(now))
+    return reworded + [invented(published, kind) for published in decoys for kind in (Kind.NEWS, Kind.ANNOUNCEMENT)]
+
+
+def _features(table: FeatureTable, calendar: Calendar, now: datetime, rng: random.Random) -> FeatureTable:
+    """A later row has a value in every column, of the kind that the column holds."""
+    if not table.rows:
+        return table
+    examples = {name: value for row in table.rows.values() for name, value in row.items()}
+
+    def other(value: float | str) -> float | str:
+        if isinstance(value, str):
+            return f"Changed {rng.randrange(10**9)}"
+        return rng.choice((-1, 1)) * rng.uniform(2, 3) * (abs(value) or 1)
+
+    later = {
+        at: {name: other(table.rows.get(at, {}).get(name, examples.get(name, 0.0))) for name in table.columns}
+        for at in (*table.rows, *_close_behind(now))
+        if _ends_later(at, [calendar], now)
+    }
+    return replace(table, rows={**table.rows, **later})
+
+
+def _close_behind(now: datetime) -> list[date | datetime]:
+    """The dates among them may be past."""
+    return [*(now + delay for delay in DECOYS_AFTER), *(now.date() + timedelta(days=n) for n in (0, 1))]
+
+
+def _ends_later(at: date | datetime, calendars: Sequence[Calendar], now: datetime) -> bool:
+    return at > now if isinstance(at, datetime) else any(calendar.end_of(at) > now for calendar in calendars)

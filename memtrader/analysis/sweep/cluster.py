@@ -15,7 +15,7 @@ from memtrader.config import Config
 from memtrader.errors import ConfigError, MemtraderError
 from memtrader.journal.folder import RunFolder
 from memtrader.llm.extras import require
-from memtrader.market.layout import SETTINGS_FILE, Layout
+from memtrader.market.layout import Layout
 from memtrader.strategy.loading import class_name, file_of
 
 CONNECT_SECONDS = 20
@@ -81,11 +81,7 @@ def work(wanted_version: str, config_json: str, parcel: bytes) -> tuple[str | No
 
 def _files(config: Config, folder: Path) -> dict[str, Path]:
     data = config.run.data or Path()
-    layout, tickers = Layout(data), config.run.tickers
-    priced = {*tickers, *filter(None, map(layout.settings.benchmark_of, tickers))}
-    paths = [path for ticker in priced for path in layout.price_files.get(ticker, [])]
-    paths += [path for ticker in tickers for path in layout.document_files.get(ticker, [])]
-    files = {f"data/{path.relative_to(data).as_posix()}": path for path in (*paths, *data.glob(SETTINGS_FILE))}
+    files = {f"data/{path.relative_to(data).as_posix()}": path for path in Layout(data).files_of(config.run.tickers)}
     if file := file_of(config.run.strategy):
         files[f"strategy/{file.name}"] = file
     prompts = config.prompts.folder.glob("*.j2") if config.prompts.folder else ()

@@ -30,6 +30,8 @@ class Hints:
     """A time of day is real, however many documents share it."""
     in_dataset: bool = False
     """The file lies in a dataset folder, so there is no command line to take options."""
+    is_market_news: bool = False
+    """Its documents are for every ticker, whichever ones they name."""
 
     def fix(self, option: str, setting: str | None = None) -> str:
         if not self.in_dataset:

@@ -76,7 +76,10 @@ class Source:
                 is_bar = self._wants_prices and "date" in found and ("close" in found or "adj_close" in found)
                 # A table of prices may have a description too, which is no document.
                 is_document = self._wants_documents and (not is_bar or "title" in found)
-                owners = self._owners.of_row(place, record, found, is_bar)
+                if self._hints.is_market_news and not is_bar:
+                    owners = self._owners.of(place, ())
+                else:
+                    owners = self._owners.of_row(place, record, found, is_bar)
                 if is_bar and owners:
                     self._price_rows.setdefault(owners[0], []).append(self._price_row(place, record, found))
                 if is_document and owners and (entry := self._entry(place, record, found)):
