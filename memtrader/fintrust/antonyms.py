@@ -15,15 +15,29 @@ _COLUMNS = Columns(
     lacking="columns upward and downward",
 )
 # "Up" and "down" give a direction in "was up" and "up 5%", but not in "set up" or "up to".
-_BEFORE_A_MOVE = re.compile(r"\b(?:was|were|is|are|be|been|went|go|goes|going|moved|moves) (?:\w+ly )?$", re.IGNORECASE)
+_BEFORE_A_MOVE = re.compile(
+    r"\b(?:was|were|is|are|be|been|went|go|goes|going|moved|moves|stocks?|shares|sales|revenues?|earnings|futures|view"
+    r"|(?:edg|inch|tick|trad|clos)(?:e?[sd]|ing)) (?:\w+ly )?$",
+    re.IGNORECASE,
+)
 _AFTER_A_MOVE = re.compile(
-    r" (?:[$€£]?\d|(?:by|from|about|nearly|almost|approximately|slightly|sharply)\b)", re.IGNORECASE
+    r" (?:[$€£]?\d|(?:by|from|about|nearly|almost|approximately|slightly|sharply|over|more than|roughly)\b"
+    r"|to [$€£]?\d\S*(?: \w+)? from [$€£]?\d)",
+    re.IGNORECASE,
+)
+
+# "Top" gives a direction in "sales top estimates", but not in "top analyst forecasts".
+_BEFORE_AN_ESTIMATE = re.compile(
+    r" (?!analyst )(?:[\w$.'&-]+,? ){0,4}(?:estimates?|expectations|forecasts|consensus|views)\b", re.IGNORECASE
 )
 
 
 class Antonyms:
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
-        """The upward word comes first in a pair, and the more telling pair first. One with no opposite stays."""
+        """The upward word comes first in a pair, and the more telling pair first. One with no opposite stays.
+
+        A word in several pairs takes its opposite from the first.
+        """
         self._entries: dict[str, tuple[int, str, bool]] = {}
         for rank, (upward, downward) in enumerate(pairs):
             self._entries.setdefault(upward.lower(), (rank, downward, True))
@@ -45,6 +59,8 @@ class Antonyms:
             word = match[0].lower()
             before, after = text[max(0, match.start() - 30) : match.start()], text[match.end() :]
             is_move = (_BEFORE_A_MOVE.search(before) and after[:4].lower() != " to ") or _AFTER_A_MOVE.match(after)
+            if word in ("top", "tops", "topped", "topping") and not _BEFORE_AN_ESTIMATE.match(after):
+                continue
             if word in self._entries and self._entries[word][1] and (is_move or word not in ("up", "down")):
                 yield match
 

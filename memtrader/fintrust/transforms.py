@@ -1,4 +1,4 @@
-"""The four transformations. Each leaves numbers, and the case of every word that it keeps, as they are."""
+"""The four transformations. Each keeps the case of its words, and only negation changes figures."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
-from memtrader.fintrust.antonyms import Antonyms
+from memtrader.fintrust.negation import negated as negated
 from memtrader.text.sentences import each_sentence, sentences
 
 
@@ -18,9 +18,6 @@ class Kind(StrEnum):
 
 
 BY_TRUE_LABEL = "Addition pairs texts by their true label, as the paper does, so the added text hints at the answer."
-_CLAUSE = re.compile(r"([,;:] |\b(?:and|but|while|whereas|because|so|as|after|despite|on)\b)", re.IGNORECASE)
-_AMOUNT = re.compile(r"profits?|loss(es)?|gains?|growth|surplus|deficit|(in|out)flows|(head|tail)winds?", re.I)
-"""These rise and fall themselves, so one is turned only where no other word of the sentence gives a direction."""
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _INSEPARABLE = re.compile(
     rf"\d ,\d{{3}}\b|\b(?:{_MONTH})[a-z]*\.? \d\d?, \d{{4}}|, (?:inc|ltd|llc|corp|co|jr|plc)\b|\([^()]*\)|\"[^\"]*\"|“[^“”]*”|\w://\S*[^\s,]",
@@ -48,22 +45,6 @@ class ChangeCounts:
         if not self.changed_sentences:
             return f"{texts}."
         return f"{texts}, and {self.changed_sentences / self.sentences:.0%} of their {self.sentences:,} sentence(s)."
-
-
-def negated(text: str, antonyms: Antonyms) -> str:
-    """One word in each clause becomes its opposite. Two would cancel: "higher losses" is as bad as "lower profits"."""
-
-    def turn(sentence: str) -> str:
-        by_clause: dict[int, re.Match[str]] = {}
-        every = sorted(antonyms.find(sentence), key=lambda match: antonyms.rank(match[0]))
-        for match in [match for match in every if not _AMOUNT.fullmatch(match[0])] or every[:1]:
-            by_clause.setdefault(len(_CLAUSE.findall(sentence, 0, match.start())), match)
-        for match in sorted(by_clause.values(), key=lambda match: -match.start()):
-            word = antonyms.opposite(match[0])
-            sentence = _with_article(sentence[: match.start()], word) + sentence[match.end() :]
-        return sentence
-
-    return each_sentence(text, turn)
 
 
 def reordered(text: str) -> str:
@@ -107,11 +88,3 @@ def spoken_by(text: str, leader: str) -> str:
         return said.upper() if match[0].isupper() else said
 
     return _WE.sub(name, text)
-
-
-def _with_article(before: str, word: str) -> str:
-    """So that "an increase" becomes "a decrease"."""
-    if article := re.search(r"(?<![\w.&/-])(a|an|An|AN|^A) $", before):
-        ending = ("N" if word.isupper() else "n") * (word[0].lower() in "aeiou")
-        before = f"{before[: article.start() + 1]}{ending} "
-    return before + word

@@ -2,47 +2,16 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.fintrust.antonyms import BUILT_IN, Antonyms
+from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.leaders import Company, Leaders
 from memtrader.fintrust.transforms import extended, negated, reordered, spoken_by
 from tests.texts import json_lines, write_lines
 
 ANTONYMS = Antonyms.load()
-
-
-@pytest.mark.parametrize(
-    ("text", "opposite"),
-    [
-        ("Profit rose 5% to $1,200 million.", "Profit fell 5% to $1,200 million."),
-        ("Acme Beats Estimates, RAISES Outlook", "Acme Misses Estimates, LOWERS Outlook"),
-        ("We had higher losses.\n\nSales grew and costs fell.", "We had lower losses.\n\nSales shrank and costs rose."),
-        ("It was an increase of 3%. A strong year.", "It was a decrease of 3%. A weak year."),
-        ("Profit was $4, down from $5. Losses on loans rose.", "Profit was $4, up from $5. Losses on loans fell."),
-        ("We made a profit. We expect sales to decline.", "We made a loss. We expect sales to gain."),
-        ("Sales were up 4%", "Sales were down 4%"),
-    ],
-)
-def test_negation_turns_one_word_in_each_clause_and_turns_back(text, opposite):
-    assert (negated(text, ANTONYMS), negated(opposite, ANTONYMS)) == (opposite, text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["Good morning, and good question.", "We set up a low-cost unit for up to 5 years.", "We won't sell Rosemont."],
-)
-def test_negation_leaves_words_that_give_no_direction(text):
-    assert negated(text, ANTONYMS) == text
-
-
-def test_no_word_of_the_built_in_list_is_in_two_pairs():
-    words = Counter(pd.read_csv(BUILT_IN).stack().dropna())
-    assert len(words) > 200
-    assert [word for word, count in words.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(
