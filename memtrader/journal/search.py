@@ -29,13 +29,14 @@ def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) ->
         if any(len(vector) != len(query) for vector in vectors.values()):
             raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
         if store and among:
-            among = held.enter_context(closing(MemoryStore(store, memories))).nearest(query, among, count)
+            # With some to spare, since Chroma breaks ties in no fixed order.
+            among = held.enter_context(closing(MemoryStore(store, memories))).nearest(query, among, 3 * count)
     cosines = {key: round(float(vectors[key] @ query), 6) for key in among}
     return dict(sorted(cosines.items(), key=lambda pair: (-pair[1], pair[0]))[:count])
 
 
 def _embedded(text: str, manifest: Manifest) -> Vector:
-    with ModelSession(manifest.config.without_caps().models()) as models:
+    with ModelSession(manifest.config.without_caps().with_settings({"prompts.folder": None}).models()) as models:
         if change := difference(manifest.models["embeddings"], models.embedder.identity):
             raise ConfigError(f"The embedder is no longer the one that made these memories: {change}.")
         return models.embedder.embed([text])[0]

@@ -167,7 +167,8 @@ def _ticker_in_name(path: Path, layout: Layout) -> str | None:
 def _columns(headings: Mapping[str, str]) -> Mapping[str, str]:
     fields = {plain_name(name): name for name in MAPPABLE}
     if unknown := [name for name in headings if plain_name(name) not in fields]:
-        raise ConfigError(f"--column {unknown[0]} should be FIELD=HEADING, with one of {', '.join(MAPPABLE)}.")
+        given = f"{unknown[0]}={headings[unknown[0]]}"
+        raise ConfigError(f"--column {given} should be FIELD=HEADING, with one of {', '.join(MAPPABLE)}.")
     return {fields[plain_name(name)]: heading.strip() for name, heading in headings.items()}
 
 

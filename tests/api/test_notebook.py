@@ -25,7 +25,7 @@ def test_the_notebook_goes_from_frames_to_a_plot_with_a_bar_and_no_error():
     shown = {kind: value for output in outputs for kind, value in output.get("data", {}).items()}
     assert shown["application/vnd.plotly.v1+json"]["data"][0]["name"] == "Strategy (CautiousTrend)"
     assert any("The audit passed." in str(output) for output in outputs)
-    assert "181/181" in "".join(output.get("text", "") for output in outputs)
+    assert "180/180" in "".join(output.get("text", "") for output in outputs)
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 

@@ -28,7 +28,10 @@ def test_each_layer_lasts_its_lifetime(layer, days):
     bank.advance(days + 1)
     assert bank.recall([EAST], EAST) == []
     assert [event.change for event in bank.take_events()] == ["born", "forgotten"]
-    assert (bank.would_last(Layer(layer), days), bank.would_last(Layer(layer), days + 1)) == (True, False)
+    assert (MemoryConfig().would_last(Layer(layer), days), MemoryConfig().would_last(Layer(layer), days + 1)) == (
+        True,
+        False,
+    )
 
 
 @given(

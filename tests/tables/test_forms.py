@@ -50,7 +50,7 @@ def read_back(form, header, rows, stored):
     with TemporaryDirectory() as folder:
         Path(folder, "file").write_bytes(text.getvalue().replace("\n", form["newline"]).encode(form["encoding"]))
         hints = Hints(lambda _: "24/7", "ACME", timezone=ZoneInfo("UTC"), exact_times=True)
-        import_files([Path(folder, "file")], Path(folder, "data"), hints)
+        import_files([(Path(folder, "file"), hints)], Path(folder, "data"))
         return stored(folder=Path(folder, "data"))
 
 
@@ -92,7 +92,7 @@ def test_news_as_people_save_it_reads_back_or_is_called_ambiguous(form, dates, s
 
 def test_quotes_inside_an_unquoted_headline_and_a_leading_hash_stay(tmp_path):
     (tmp_path / "news").write_text('title\tdate\n"Big" news\t2025-03-03\n#1 seller\t2025-03-04\n# A comment\n')
-    import_files([tmp_path / "news"], tmp_path / "data", Hints(lambda _: "XNYS", "ACME"))
+    import_files([(tmp_path / "news", Hints(lambda _: "XNYS", "ACME"))], tmp_path / "data")
     assert [document["title"] for document in stored_documents()] == ['"Big" news', "#1 seller"]
 
 
@@ -100,7 +100,7 @@ def test_json_is_read_whole_across_the_pieces_in_which_it_arrives(tmp_path):
     records = [{"date": "2025-03-03", "title": f"{n} {'é' * (n % 997)}"} for n in range(1200)]
     (tmp_path / "news").write_text(json.dumps(records, indent=1))
     assert (tmp_path / "news").stat().st_size > 2 * files.MB
-    import_files([tmp_path / "news"], tmp_path / "data", Hints(lambda _: "XNYS", "ACME"))
+    import_files([(tmp_path / "news", Hints(lambda _: "XNYS", "ACME"))], tmp_path / "data")
     assert {document["title"] for document in stored_documents()} == {record["title"].strip() for record in records}
 
 
@@ -119,11 +119,11 @@ def test_a_file_over_a_limit_is_refused(tmp_path, monkeypatch, content, cause):
     monkeypatch.setattr("memtrader.tables.json_files.LARGEST_PIECE", 2 * files.MB)
     (tmp_path / "file").write_text(content())
     with pytest.raises(DataError, match=cause):
-        import_files([tmp_path / "file"], tmp_path / "data", Hints(lambda _: "XNYS", "ACME"))
+        import_files([(tmp_path / "file", Hints(lambda _: "XNYS", "ACME"))], tmp_path / "data")
 
 
 def test_a_file_over_the_largest_size_is_refused_unread(tmp_path):
     with (tmp_path / "file").open("wb") as file:
         file.truncate(files.LARGEST_FILE + 1)
     with pytest.raises(DataError, match="over the limit of 4,096 MB"):
-        import_files([tmp_path / "file"], tmp_path / "data", Hints(lambda _: "XNYS", "ACME"))
+        import_files([(tmp_path / "file", Hints(lambda _: "XNYS", "ACME"))], tmp_path / "data")
