@@ -10,6 +10,7 @@ from typer.main import get_command
 
 from memtrader import Config
 from memtrader.cli import app
+from memtrader.config.presets import PRESETS, with_preset
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"
 
@@ -24,6 +25,13 @@ def config_rows(section: BaseModel, prefix: str = "") -> Iterator[str]:
             yield f"| `{prefix}{name}` | {default} | {field.description} |"
 
 
+def preset_rows() -> Iterator[str]:
+    settings = {name: with_preset(Config().with_settings({"agent.preset": name})).settings() for name in PRESETS}
+    yield from (f"| key | {' | '.join(f'`{name}`' for name in PRESETS)} |", "|---" * (len(PRESETS) + 1) + "|")
+    for key in sorted({key for defaults in PRESETS.values() for key in defaults}):
+        yield f"| `{key}` | {' | '.join(f'`{json.dumps(values[key])}`' for values in settings.values())} |"
+
+
 def config_page() -> str:
     lines = [
         f"# Config\n\n{NOTICE}\n",
@@ -31,6 +39,10 @@ def config_page() -> str:
         "error. `--set KEY=` unsets a key that may be unset. Relative paths in a file start from that file's folder.\n",
         '```toml\n[llm]\nmodel = "openai:my-model"\nbase_url = "http://127.0.0.1:8000/v1"\n',
         "[memory.short]\ntop_k = 5\n```",
+        "\n## Presets\n",
+        "[`agent.preset`](agent.md#presets) sets the defaults of these keys. The later tables show `classic`'s, which",
+        "the text commands use too.\n",
+        *preset_rows(),
     ]
     for name, field in Config.model_fields.items():
         if field.description:

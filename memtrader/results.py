@@ -15,7 +15,17 @@ DataCode = Literal[
 ]
 IntakeCode = Literal["late", "empty", "over_cap", "misquoted", "shortened", "unlabelled", "dropped"]
 RunCode = Literal[
-    "unfinished", "forward", "model", "cap", "placebo", "mask", "failed", "failed_warmup", "failed_extended", "strategy"
+    "preset",
+    "unfinished",
+    "forward",
+    "model",
+    "cap",
+    "placebo",
+    "mask",
+    "failed",
+    "failed_warmup",
+    "failed_extended",
+    "strategy",
 ]
 ScoreCode = Literal[
     "too_good", "degenerate", "ruined", "delisted", "stale", "benchmark", "other_rules", "unused_weights", "decisions"

@@ -37,6 +37,12 @@ def _own_cache_and_folder(tmp_path, monkeypatch):
         yield
 
 
+@pytest.fixture
+def classic(monkeypatch):
+    """Makes it the preset of the test's runs."""
+    monkeypatch.setattr("memtrader.config.presets._suited_to", lambda *_: "classic")
+
+
 @pytest.fixture(scope="session")
 def market(tmp_path_factory):
     """Thirty fictional days of VELQ and ORBZ, from 2024-01-02 to 2024-02-13."""

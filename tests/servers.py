@@ -113,7 +113,7 @@ def schema_of(body):
 
 
 def asks_for_decision(body):
-    return "messages" in body and (is_decision(schema_of(body)) or "Should you buy" in str(contents(body)))
+    return "messages" in body and (is_decision(schema_of(body)) or "sell or hold" in str(contents(body)))
 
 
 def prompt_tokens(body):

@@ -15,7 +15,8 @@ from memtrader.agent.config import AgentConfig
 from memtrader.agent.deciding import DecisionResult
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Decision, Shown, parse_decision
 from memtrader.agent.reason_grammar import reason_pattern
-from memtrader.agent.rehearsal import neutral_briefings
+from memtrader.agent.reasons import explained, supporting
+from memtrader.agent.rehearsal import balanced_briefings, neutral_briefings
 from memtrader.agent.wording import wording
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation
@@ -46,6 +47,8 @@ class _Choice:
     action: Action
     cited: Shown
     reason_request: Generation
+    unworded: Decision
+    """As it stands if the model is not asked for its reason."""
     exchanges: tuple[Exchange, ...]
 
 
@@ -74,7 +77,8 @@ class CalibratedDecider:
         ]
         for n, choice, answer in zip(answered, choices, answers, strict=True):
             answer = replace(answer, exchanges=(*choice.exchanges, *answer.exchanges))
-            learned = choice.prior.learn(choice.scores, self._config.prior_days)
+            span = self._config.prior_days
+            learned = choice.prior.learn(choice.scores, span) if span else choice.prior
             results[n] = DecisionResult(results[n].prompt, answer, choice.probabilities, choice.prior, learned)
         return results
 
@@ -84,17 +88,17 @@ class CalibratedDecider:
 
     def _reasons(self, choices: Sequence[_Choice]) -> list[Answer[Decision]]:
         if not self._config.write_reason:
-            cited = [{layer: ids[0] for layer, ids in choice.cited.items() if ids} for choice in choices]
-            return [Answer(Decision(c.action, NO_REASON, own), ()) for c, own in zip(choices, cited, strict=True)]
+            return [Answer(choice.unworded, ()) for choice in choices]
         parsers = [partial(parse_decision, shown=choice.cited, actions=[choice.action]) for choice in choices]
         return self._client.write_json("reason", [choice.reason_request for choice in choices], parsers)
 
     def _priors(
         self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]
     ) -> list[tuple[Prior, tuple[Exchange, ...]]]:
-        """Each ticker's prior. On its first day that comes from neutral briefings, whose exchanges come with it."""
+        """Each ticker's prior. On its first day that comes from fixed briefings, whose exchanges come with it."""
         groups = [
-            [] if prior else neutral_briefings(q.ticker, q.name) for q, prior in zip(briefings, priors, strict=True)
+            [] if prior else balanced_briefings() if q.context else neutral_briefings(q.ticker, q.name)
+            for q, prior in zip(briefings, priors, strict=True)
         ]
         found = []
         for prior, answers in zip(priors, _by_group(partial(self.score_actions, "prior"), groups), strict=True):
@@ -105,9 +109,9 @@ class CalibratedDecider:
         return found
 
     def _readings(self, briefings: Sequence[Briefing]) -> list[list[Answer[Reading]]]:
-        """How the model reads each memory that each briefing shows."""
+        """How the model reads each memory that each classic briefing shows. The others have their labels already."""
         # Relevance already weighs a lesson's situation, so only its outcome is read.
-        groups = [[wording(recalled.memory).move for recalled in briefing.recalled] for briefing in briefings]
+        groups = [[] if q.context else [wording(r.memory).move for r in q.recalled] for q in briefings]
         return _by_group(lambda texts: sentiments(self._client, self._templates, texts, "evidence"), groups)
 
     def _choose(
@@ -121,13 +125,17 @@ class CalibratedDecider:
         scores = scored.value.scores if scored.value else ()
         probabilities = dict(zip(Action, prior.correct(scores), strict=True))
         action = likeliest(probabilities)
-        evidence = _evidence(briefing, action, readings)
+        if briefing.context:
+            evidence, unworded = supporting(briefing, action.direction)[:MOST_CITED], explained(briefing, action)
+        else:
+            evidence = _evidence(briefing, action, readings)
+            unworded = Decision(action, NO_REASON, {recalled.memory.layer: recalled.id for recalled in evidence})
         cited = replace(briefing, recalled=tuple(evidence)).shown
         memories = [template_view(recalled) | {"text": wording(recalled.memory).gist} for recalled in evidence]
         prompt = self._templates.prompt("reason", name=briefing.name, action=action.value, memories=memories)
         request = Generation(prompt, _schema(action, cited, reason_pattern(action, [r.memory for r in evidence])))
         exchanges = (*neutral, *scored.exchanges, *_exchanges(readings))
-        return _Choice(prior, scores, probabilities, action, cited, request, exchanges)
+        return _Choice(prior, scores, probabilities, action, cited, request, unworded, exchanges)
 
 
 def _evidence(briefing: Briefing, action: Action, readings: Sequence[Answer[Reading]]) -> list[Recalled]:

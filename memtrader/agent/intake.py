@@ -1,127 +1,92 @@
 """Prepares a day's documents for memory. It depends on no decision, so its replies serve every run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from memtrader.agent.config import IntakeConfig
+from memtrader.agent.context import Published
+from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
+from memtrader.agent.labelling import MOST_TOGETHER, label_together
+from memtrader.agent.masking import anonymous
+from memtrader.agent.newsworthiness import Newsworthiness
+from memtrader.agent.ranking import settle_order, shortlist
 from memtrader.agent.selection import essence, leading
-from memtrader.llm.client import Answer, Client, Exchange
+from memtrader.llm.client import Answer, Client
 from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.classify import sentiments
 from memtrader.text.cleaning import clean
 from memtrader.text.figures import unsupported_numbers
-from memtrader.text.sentences import chunks
+from memtrader.text.key_facts import key_facts
+from memtrader.text.sentences import chunks, excerpt
 from memtrader.text.summarize import summarize
 
-
-@dataclass(frozen=True)
-class DocumentBatch:
-    """One ticker's documents of a day."""
-
-    ticker: str
-    name: str
-    arrivals: Sequence[Arrival]
-    hide: Callable[[str], str] = str
-    """What is done to each text before a model reads it."""
+TOPIC_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class IntakeItem:
-    """A document as it is remembered."""
-
-    kind: Kind
-    headline: str
-    text: str
-    sentiment: str | None
-    age: int
-    is_new: bool
-    fingerprint: str
-    rank: int = 0
-    """Its place among the day's documents: reports first, then the news by worth."""
-
-
-@dataclass
-class IntakeCounts:
-    """What became of a day's documents."""
-
-    arrived: int = 0
-    late: int = 0
-    empty: int = 0
-    duplicates: int = 0
-    over_cap: int = 0
-    summarized: int = 0
-    misquoted: int = 0
-    """Of those summarized: the summary has a number that the document lacks."""
-    shortened: int = 0
-    unlabelled: int = 0
-
-
-@dataclass
-class IntakeResult:
-    items: list[IntakeItem] = field(default_factory=list)
-    """In order of time."""
-    counts: IntakeCounts = field(default_factory=IntakeCounts)
-    exchanges: list[Exchange] = field(default_factory=list)
-    fates: dict[str, str] = field(default_factory=dict)
-    """By fingerprint: kept, summarized, shortened, empty, duplicate or over_cap."""
-
-
 class Intake:
-    def __init__(
-        self, config: IntakeConfig, client: Client, templates: Templates, labeller: Client | None = None
-    ) -> None:
-        self._config = config
-        self.client = client
-        self.labeller = labeller or client
-        self._templates = templates
+    config: IntakeConfig
+    templates: Templates
+    client: Client | None
+    """Without a language model, nothing is summarized or labelled."""
+    labeller: Client | None
+    newsworthiness: Newsworthiness | None = None
+    """Without it, news is ranked by its words."""
 
     def take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
-        """The batches of one day. Their requests go out together, and each holds a single document."""
+        """The batches of one day. Their requests go out together, and none holds two tickers' documents."""
         results = [IntakeResult() for _ in batches]
         for batch, result in zip(batches, results, strict=True):
-            chosen = self._choose(batch.arrivals, [batch.ticker, batch.name], result)
-            result.items = [replace(d, headline=batch.hide(d.headline), text=batch.hide(d.text)) for d in chosen]
+            result.items = [
+                replace(d, headline=batch.hide(d.headline), text=batch.hide(d.text), topic=batch.hide(d.topic))
+                for d in self._choose(batch, result)
+            ]
         self._condense(batches, results)
-        if self._config.sentiment:
-            self._label(results)
+        if self.config.sentiment and self.labeller:
+            self._label(self.labeller, batches, results)
+        if self.newsworthiness:
+            for result in results:
+                settle_order(result, self.config.max_news)
         return results
 
-    def _choose(self, arrivals: Sequence[Arrival], names: list[str], result: IntakeResult) -> list[IntakeItem]:
-        counts, documents = result.counts, [arrival.document for arrival in arrivals]
-        cleaned = [
-            IntakeItem(d.kind, *clean(d.title, d.text), d.sentiment, arrival.age, arrival.is_new, d.fingerprint)
-            for d, arrival in zip(documents, arrivals, strict=True)
-        ]
+    def _choose(self, batch: DocumentBatch, result: IntakeResult) -> list[IntakeItem]:
+        counts, cleaned = result.counts, [_item(arrival, batch) for arrival in batch.arrivals]
         items = [item for item in cleaned if item.text]
         # The kind is part of what is compared, so that news never displaces the filing that it copies.
         firsts: dict[tuple[Kind, tuple[str, ...]], IntakeItem] = {}
         for item in items:
             firsts.setdefault((item.kind, essence(item.text)), item)
-        unique = list(firsts.values())
-        news = [n for n, item in enumerate(unique) if item.kind is Kind.NEWS]
-        best = leading([unique[n].headline for n in news], names, self._config.max_news)
-        order = [n for n, item in enumerate(unique) if item.kind is not Kind.NEWS] + [news[n] for n in best]
+        reports = [item for item in firsts.values() if item.kind is not Kind.NEWS]
+        news = [item for item in firsts.values() if item.kind is Kind.NEWS]
+        if self.newsworthiness:
+            news, best = shortlist(self.newsworthiness, batch, news, self.config.max_news)
+        else:
+            headlines = [item.headline for item in news]
+            best = [news[n] for n in leading(headlines, [batch.ticker, batch.name], self.config.max_news)]
+        unique, kept = reports + news, reports + best
         counts.arrived, counts.empty = len(cleaned), len(cleaned) - len(items)
-        counts.late = sum(arrival.is_late for arrival in arrivals)
-        counts.duplicates, counts.over_cap = len(items) - len(unique), len(unique) - len(order)
+        counts.late = sum(arrival.is_late for arrival in batch.arrivals)
+        counts.duplicates, counts.over_cap = len(items) - len(unique), len(unique) - len(kept)
         # A document's fate is that of the last stage that it reached.
-        stages = {"empty": cleaned, "duplicate": items, "over_cap": unique, "kept": [unique[n] for n in order]}
+        stages = {"empty": cleaned, "duplicate": items, "over_cap": unique, "kept": kept}
         result.fates = {item.fingerprint: fate for fate, reached in stages.items() for item in reached}
-        return [replace(unique[n], rank=order.index(n)) for n in sorted(order)]
+        ranked = {item.fingerprint: replace(item, rank=rank) for rank, item in enumerate(kept)}
+        return [ranked[item.fingerprint] for item in firsts.values() if item.fingerprint in ranked]
 
     def _condense(self, batches: Sequence[DocumentBatch], results: Sequence[IntakeResult]) -> None:
         long = [
             (result, n, batch, (item.text, f"{item.kind.replace('_', ' ')} on {batch.hide(batch.name)}"))
             for batch, result in zip(batches, results, strict=True)
             for n, item in enumerate(result.items)
-            if estimate_tokens(item.text) > self._config.long_tokens
+            if estimate_tokens(item.text) > self._room_for(item)
         ]
         answers: list[Answer[str]] = [Answer(None, ())] * len(long)
-        if self._config.summarize:
+        if self.config.summarize and self.client:
             documents = [document for *_, document in long]
-            answers = summarize(self.client, self._templates, documents, self._config.chunk_tokens)
+            answers = summarize(self.client, self.templates, documents, self.config.chunk_tokens)
         for (result, n, batch, _), answer in zip(long, answers, strict=True):
             item = result.items[n]
             result.exchanges += answer.exchanges
@@ -132,20 +97,51 @@ class Intake:
                 summary = batch.hide(answer.value)  # The model may have guessed what was hidden.
                 headline = item.headline if item.kind is Kind.NEWS else summary
                 result.items[n] = replace(item, headline=headline, text=summary)
+            elif self.newsworthiness and not answer.problem:
+                result.fates[item.fingerprint] = "excerpted"
+                facts = key_facts(self.newsworthiness.embedder, item.text, self._room_for(item), item.kind is Kind.NEWS)
+                if item.kind is not Kind.NEWS:  # A report's title tells nothing of what is in it.
+                    topic = anonymous(excerpt(facts, TOPIC_CHARACTERS), batch.ticker, batch.name)
+                    item = replace(item, headline=facts, topic=topic)
+                result.items[n] = replace(item, text=facts)
             else:
                 result.counts.shortened += 1
-                opening = chunks(item.text, self._config.long_tokens)[0]
+                opening = chunks(item.text, self.config.long_tokens)[0]
                 result.items[n] = replace(item, text=f"{opening} [the rest is left out]")
 
-    def _label(self, results: Sequence[IntakeResult]) -> None:
-        bare = [
-            (result, n, item)
-            for result in results
-            for n, item in enumerate(result.items)
-            if item.kind is Kind.NEWS and item.sentiment is None
-        ]
-        answers = sentiments(self.labeller, self._templates, [item.text for _, _, item in bare], "sentiment")
-        for (result, n, item), answer in zip(bare, answers, strict=True):
-            result.items[n] = replace(item, sentiment=answer.value.label if answer.value else None)
+    def _room_for(self, item: IntakeItem) -> int:
+        is_quoted = self.newsworthiness and item.kind is not Kind.NEWS
+        return self.config.fact_tokens if is_quoted else self.config.long_tokens
+
+    def _label(self, labeller: Client, batches: Sequence[DocumentBatch], results: Sequence[IntakeResult]) -> None:
+        is_together = self.config.label_together and not labeller.is_encoder
+        size = MOST_TOGETHER if is_together else 1
+        groups = []
+        for batch, result in zip(batches, results, strict=True):
+            bare = [
+                n
+                for n, item in enumerate(result.items)
+                if item.sentiment is None and (item.kind is Kind.NEWS or (self.newsworthiness and item.is_new))
+            ]
+            groups += [(batch.hide(batch.name), result, bare[n : n + size]) for n in range(0, len(bare), size)]
+        texts = [(name, [result.items[n].text for n in places]) for name, result, places in groups]
+        if is_together:
+            answers = label_together(labeller, self.templates, texts)
+        else:
+            readings = sentiments(labeller, self.templates, [text for _, (text,) in texts], "sentiment")
+            answers = [Answer([r.value.label] if r.value else None, r.exchanges) for r in readings]
+        for (_, result, places), answer in zip(groups, answers, strict=True):
             result.exchanges += answer.exchanges
-            result.counts.unlabelled += answer.value is None
+            result.counts.unlabelled += 0 if answer.value else len(places)
+            for n, label in zip(places, answer.value or (), strict=False):
+                result.items[n] = replace(result.items[n], sentiment=label)
+
+
+def _item(arrival: Arrival, batch: DocumentBatch) -> IntakeItem:
+    document, now, published = arrival.document, batch.now, None
+    if isinstance(at := document.published, datetime):
+        published = Published(f"{at.astimezone(now.tzinfo):%H:%M}", round((now.timestamp() - at.timestamp()) / 3600, 1))
+    headline, text = clean(document.title, document.text)
+    topic = anonymous(excerpt(headline, TOPIC_CHARACTERS), batch.ticker, batch.name)
+    arrived = (arrival.age, arrival.is_new, document.fingerprint, published)
+    return IntakeItem(document.kind, headline, text, document.sentiment, *arrived, topic)

@@ -25,6 +25,15 @@ _DATES = re.compile(
 )
 _YEARS = re.compile(rf"{_YEAR}|(?i:(?<=\bFY) ?'?|(?<=\b[QH][1-4]) ?['\u2019]|(?<=\bQ[1-4])|(?<=\b[1-4]Q))\d\d\b")
 _LISTED = re.compile(r" ?\((?i:nasdaq|nyse|amex|otc|lse|tsx)\w*: ?[\w.-]+\)")
+_COMMON_IN_NAMES = frozenset(
+    re.findall(
+        r"\w+",
+        "Advanced Aerospace Airlines America American Bank British Business Capital Chemicals China Communications "
+        "Devices Digital Electric Energy Express Financial First General Global Group Health Holdings Home Industries "
+        "International Machines Micro Motor Motors National Pacific Platforms Power Products Resources Scientific "
+        "Services Systems Technologies Technology Tower Union United Wholesale",
+    )
+)
 _LEGAL_FORM = r"(?:\.com)?(?:,? (?:inc|corp|corporation|co|ltd|plc)\b(?!-)\.?)?"
 
 
@@ -39,6 +48,15 @@ def mask(text: str, ticker: str, name: str, words: Sequence[str] = ()) -> str:
 def renamed(text: str, ticker: str, name: str, other: str) -> str:
     """With `other` in place of the company's name and its ticker."""
     return _company(ticker, short_name(name), text.islower()).sub(lambda _: other, _LISTED.sub("", text))
+
+
+def anonymous(text: str, ticker: str, name: str) -> str:
+    """Wider than the mask, for comparing headlines: news also says Disney for Walt Disney, and Goldman alone."""
+    text = renamed(text, ticker.partition(".")[0], name, COMPANY)
+    words = [word for word in short_name(name).split() if len(word) > 3 and word not in _COMMON_IN_NAMES]
+    if words and name != ticker:
+        text = re.sub(rf"{_any_of(tuple(words))}(?: {_any_of(tuple(words))})*", COMPANY, text)
+    return re.sub(rf"{COMPANY} \(?{COMPANY}\)?", COMPANY, text)
 
 
 @lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from memtrader.agent.character import DAYS, Holding
 from memtrader.agent.reflection import Outcome
+from memtrader.market.outcomes import Held
 
 POOL = 250
 
@@ -17,6 +18,7 @@ POOL = 250
 class Placebo(BaseModel):
     settled: list[float] = []
     """The latest true outcomes."""
+    held: list[Held] = []
     told: dict[date, float] = {}
     """What stood in for those of the last few decisions."""
 
@@ -26,7 +28,11 @@ class Placebo(BaseModel):
         change = random.Random(f"{ticker} {day}").choice(self.settled or [0.0])
         self.settled = [*self.settled, outcome.change][-POOL:]
         self.told = dict([*self.told.items(), (day, change)][-DAYS:])
-        return replace(outcome, change=change)
+        if not outcome.held:
+            return replace(outcome, change=change)
+        held = random.Random(f"{ticker} {day}").choice(self.held or [Held(0.0, None)])
+        self.held = [*self.held, outcome.held][-POOL:]
+        return replace(outcome, change=change, held=held)
 
     def own_return(self, holdings: Sequence[Holding]) -> float:
         return math.prod(1 + holding.after * self.told.get(holding.day, 0) for holding in holdings) - 1

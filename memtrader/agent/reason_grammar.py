@@ -15,6 +15,7 @@ from memtrader.rules import Action
 LEADS = {
     "news": "the news says",
     "reflection": "on an earlier day the stock",
+    "pattern": "memory shows that",
     "extended_reflection": "my review found that",
 }
 REPORT_LEAD = "the company said that"

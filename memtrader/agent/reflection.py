@@ -7,9 +7,9 @@ from datetime import date
 import numpy as np
 
 from memtrader.llm.embeddings import Vector
-from memtrader.market.outcomes import move_from, was_right
+from memtrader.market.outcomes import Held, held_from, move_from, was_right
 from memtrader.market.view import MarketView
-from memtrader.memory.layers import Lesson
+from memtrader.memory.layers import Case, Lesson
 from memtrader.rules import Action, Rules
 from memtrader.text.sentences import excerpt
 
@@ -27,6 +27,11 @@ class Pending:
     situation: str
     leading: tuple[str, ...] = ()
     """The day's leading documents or, without any, the situation."""
+    position: int = 0
+    """After the fill."""
+    topics: tuple[str, ...] = ()
+    volatility: float | None = None
+    """With the topics, where the day is to be evidence for patterns."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,24 @@ class Outcome:
     """Whether the fill was at the open, or at the close."""
     gap: float | None
     """The overnight move into the day of the fill."""
+    held: Held | None = None
 
     @property
     def right(self) -> bool | None:
         return was_right(self.decision.action, self.change)
 
+    @property
+    def paid(self) -> bool | None:
+        """Whether the position earned. Holding is judged like entering, and selling out by what that avoided."""
+        decision = self.decision
+        side = Action.following(decision.position) if decision.position else decision.action
+        return was_right(side, self.held.stock) if self.held else None
+
     def lesson(self) -> Lesson:
-        return Lesson(" ".join(self.decision.situation.split()), "open" if self.at_open else "close")
+        decision, case = self.decision, None
+        if self.held and decision.volatility:
+            case = Case(str(decision.day), decision.topics, round(self.held.excess, 6), decision.volatility)
+        return Lesson(" ".join(decision.situation.split()), "open" if self.at_open else "close", case)
 
     def facts(self) -> dict[str, object]:
         """What the templates of reflections may use."""
@@ -56,6 +72,10 @@ class Outcome:
             "reason": excerpt(self.decision.reason, QUOTED_REASON_CHARACTERS),
             "outcome": self.change,
             "right": self.right,
+            "position": self.decision.position,
+            "move": self.held and self.held.stock,
+            "market": self.held and self.held.market,
+            "earned": self.held and self.decision.position * self.held.stock,
         }
 
 
@@ -65,9 +85,15 @@ def situation_vector(leading: Sequence[Vector]) -> Vector:
     return np.asarray(total / np.linalg.norm(total), dtype=np.float32)
 
 
-def settle(decision: Pending, market: MarketView, rules: Rules, horizon: int) -> Outcome | None:
+def settle(
+    decision: Pending, market: MarketView, index: MarketView | None, rules: Rules, horizon: int, until_next_fill: bool
+) -> Outcome | None:
     """The outcome, once its last bar is visible. Asked every day, so that bar is never far back."""
     bars = market.recent_bars(horizon + 3)
     filled = next((n for n, bar in enumerate(bars) if bar.day == decision.day), None)
-    move = None if filled is None else move_from(bars, filled, rules, horizon)
-    return Outcome(decision, move.change, move.at_open, move.gap) if move else None
+    if filled is None or not (move := move_from(bars, filled, rules, horizon)):
+        return None
+    held = held_from(bars, filled, index.recent_bars(horizon + 10) if index else [], rules) if until_next_fill else None
+    if until_next_fill and not held:
+        return None
+    return Outcome(decision, move.change, move.at_open, move.gap, held)

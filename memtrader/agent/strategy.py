@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from memtrader.agent.deciding import DecisionResult
-from memtrader.agent.intake import DocumentBatch, IntakeResult
-from memtrader.agent.services import AgentServices
+from memtrader.agent.intake_records import DocumentBatch, IntakeResult
+from memtrader.agent.patterns import Experience
+from memtrader.agent.services import MemoryServices
 from memtrader.agent.trader import Observation, Trader, documents_of
 from memtrader.llm.client import Exchange
 from memtrader.llm.dispatch import in_background
@@ -30,7 +31,7 @@ class AgentSignal(Signal):
 
 
 class MemoryAgent(ReadsAhead):
-    def __init__(self, services: AgentServices) -> None:
+    def __init__(self, services: MemoryServices) -> None:
         self.services = services
         self._next_documents: list[DocumentBatch] = []
         self._intake_under_way: Callable[[], list[IntakeResult]] | None = None
@@ -40,9 +41,11 @@ class MemoryAgent(ReadsAhead):
         intakes = self._take_in([trader.market for trader in traders])
         self._embed_together([text for t in traders for pending in t.state.pending for text in pending.leading])
         reviews = [trader.review() for trader in traders]
-        extended = iter(services.client.write("extended reflection", [r.request for r in reviews if r.request]))
+        extended = iter(services.review([review.request for review in reviews if review.request]))
+        is_pooled = services.memory.patterns and services.memory.shared
+        pooled = Experience(day.memory(day.tickers[0]).pool, services.embedder) if is_pooled else None
         observations = [
-            trader.observe(review, next(extended) if review.request else None, intake)
+            trader.observe(review, next(extended) if review.request else None, intake, pooled)
             for trader, review, intake in zip(traders, reviews, intakes, strict=True)
         ]
         results = services.decider.decide([seen.briefing for seen in observations], [t.state.prior for t in traders])
@@ -62,7 +65,8 @@ class MemoryAgent(ReadsAhead):
         intakes = under_way() if under_way else self._intake([documents_of(m, self.services) for m in markets])
         if self._next_documents:
             work, self._next_documents = partial(self._intake, self._next_documents), []
-            self._intake_under_way = in_background(work).result if self.services.intake.client.is_concurrent else work
+            client = self.services.intake.client
+            self._intake_under_way = in_background(work).result if client and client.is_concurrent else work
         return intakes
 
     def _intake(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
@@ -79,4 +83,4 @@ class MemoryAgent(ReadsAhead):
 def _signal(observation: Observation, result: DecisionResult) -> AgentSignal:
     decision, problem = result.answer.value, result.answer.problem
     action, reason = (decision.action, decision.reason) if decision else (FAILED, problem or "")
-    return AgentSignal(action, reason=reason, observation=observation, result=result)
+    return AgentSignal(action, weight=result.weight, reason=reason, observation=observation, result=result)

@@ -1,20 +1,24 @@
 """The agent's work on one ticker in one day: it learns, remembers, recalls, and notes what it decided."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 
 from pydantic import BaseModel
 
-from memtrader.agent import character
+from memtrader.agent import character, surroundings
 from memtrader.agent.briefing import Briefing, identity_in_prompts
 from memtrader.agent.character import Holding
-from memtrader.agent.config import Stance
+from memtrader.agent.config import AgentConfig, Stance
+from memtrader.agent.context import Context
 from memtrader.agent.deciding import DecisionResult
-from memtrader.agent.intake import DocumentBatch, IntakeItem, IntakeResult
+from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
 from memtrader.agent.masking import mask
+from memtrader.agent.patterns import HEADLINES, Experience, Headline, consult
 from memtrader.agent.placebo import Placebo
 from memtrader.agent.reflection import Outcome, Pending, settle, situation_vector
-from memtrader.agent.services import AgentServices
+from memtrader.agent.services import MemoryServices
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer
 from memtrader.market.documents import Kind
@@ -35,6 +39,11 @@ LAYER_OF = {
 SITUATION_HEADLINES = 2
 SITUATION_DOCUMENTS = 3
 HEADLINE_CHARACTERS = 110
+FILINGS = (Kind.QUARTERLY_REPORT, Kind.ANNUAL_REPORT)
+FILING_DAYS = 90
+"""So long the latest filing keeps its place in the prompt. The fourth quarter's may take that long to come."""
+USUAL_VOLATILITY = 0.02
+"""Until a stock has enough bars for its own."""
 
 
 class AgentState(BaseModel):
@@ -46,6 +55,8 @@ class AgentState(BaseModel):
     """The outcomes that no extended reflection has covered yet."""
     prior: Prior | None = None
     placebo: Placebo | None = None
+    entered: tuple[date, int] | None = None
+    """The date and the day number of the position's fill."""
 
 
 @dataclass(frozen=True)
@@ -68,20 +79,26 @@ class Observation:
     extended_reflection: Answer[str] | None
     remembered: dict[str, int]
     """The id of the memory that each document became, by its fingerprint."""
+    topics: tuple[str, ...] = ()
 
 
-def documents_of(market: MarketView, services: AgentServices) -> DocumentBatch:
+def documents_of(market: MarketView, services: MemoryServices) -> DocumentBatch:
     """The day's documents for intake, without those too old to be remembered at all."""
-    config = services.config
     arrivals = [a for a in market.new_documents() if services.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-    hide = partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
-    return DocumentBatch(market.ticker, market.name, arrivals, hide)
+    return DocumentBatch(
+        market.ticker, market.name, arrivals, market.local(market.now), _hiding(market, services.config)
+    )
+
+
+def _hiding(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
+    return partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
 
 
 class Trader:
-    def __init__(self, services: AgentServices, day: Day, ticker: str) -> None:
+    def __init__(self, services: MemoryServices, day: Day, ticker: str) -> None:
         self._services, self._today, self._position = services, day.date, day.account.positions[ticker]
         self.market, self.memory = day.market(ticker), day.memory(ticker).bank
+        self._index = day.market(day.benchmark) if day.benchmark and day.benchmark != ticker else None
         services.embedder.check_width(memory.vector for memory in self.memory.live[:1])
         self.state = AgentState.model_validate(day.state.get(ticker, {}))
         self._ticker, self._name = identity_in_prompts(services.config, ticker, self.market.name)
@@ -91,7 +108,9 @@ class Trader:
         settled = [(outcome, self._reflect_on(outcome)) for outcome in self._settled_decisions()]
         return Review(settled, self._extended_reflection_request())
 
-    def observe(self, review: Review, extended_reflection: Answer[str] | None, intake: IntakeResult) -> Observation:
+    def observe(
+        self, review: Review, extended_reflection: Answer[str] | None, intake: IntakeResult, pooled: Experience | None
+    ) -> Observation:
         market = self.market
         if extended_reflection and extended_reflection.value:
             text = finished_sentences(extended_reflection)
@@ -104,26 +123,70 @@ class Trader:
         leading = tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
         queries = [memory.vector for _, memory in today] or self._services.embedder.embed([situation])
         reserved = [memory.id for _, memory in today[: self._services.config.leading_documents]]
-        recalled = tuple(self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved))
+        headlines = self._headlines(today)
+        context = self._context(today, headlines, pooled) if self._services.has_context else None
+        pinned = [*(pattern.id for pattern in context.patterns), context.filing or 0] if context else []
+        recalled = self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved, pinned)
 
-        briefing = Briefing(self._ticker, self._name, self._stance(), self._position, returns, recalled)
-        briefing = self._services.prompter.fit(briefing)
+        briefing = Briefing(self._ticker, self._name, self._stance(), self._position, returns, (), context)
+        briefing = self._services.fit(briefing.keeping(recalled))
         dropped = len(recalled) - len(briefing.recalled)
         remembered = {item.fingerprint: memory.id for item, memory in made}
+        topics = tuple(headline.topic for headline in headlines)
         return Observation(
-            briefing, situation, leading, dropped, intake, review.settled, extended_reflection, remembered
+            briefing, situation, leading, dropped, intake, review.settled, extended_reflection, remembered, topics
         )
 
     def act(self, observation: Observation, result: DecisionResult) -> None:
         """Note the position that follows. A failed decision is never remembered."""
         state, today, decision = self.state, self._today, result.answer.value
         state.prior = result.next_prior
-        position = self._services.rules.position_after(self._position, decision.action if decision else None)
+        action = decision.action if decision else None
+        position = self._services.rules.position_after(self._position, action, result.weight)
+        if position != self._position:
+            state.entered = (today, self.market.day_number)
         state.holdings = [*state.holdings[-character.DAYS :], Holding(today, self._position, position)]
         if decision:
             cited = tuple(decision.cited.values())
-            seen = (observation.situation, observation.leading)
-            state.pending.append(Pending(today, decision.action, decision.reason, cited, *seen))
+            seen = (observation.situation, observation.leading, position, observation.topics)
+            context, scale = observation.briefing.context, None
+            if context:  # A filing keeps its place for its quarter, and a pattern answers to its evidence alone.
+                exempt = (context.filing, *(pattern.id for pattern in context.patterns))
+                cited = tuple(id_ for id_ in cited if id_ not in exempt)
+                scale = (context.volatility or USUAL_VOLATILITY) if self._services.memory.patterns else None
+            state.pending.append(Pending(today, decision.action, decision.reason, cited, *seen, scale))
+
+    def _headlines(self, today: list[tuple[IntakeItem, Memory]]) -> list[Headline]:
+        """Those that patterns go by."""
+        if not self._services.memory.patterns:
+            return []
+        return [
+            Headline(memory.id, excerpt(item.headline, HEADLINE_CHARACTERS), item.topic)
+            for item, memory in today[:HEADLINES]
+        ]
+
+    def _context(
+        self, today: list[tuple[IntakeItem, Memory]], headlines: list[Headline], pooled: Experience | None
+    ) -> Context:
+        services, market, hide = self._services, self.market, _hiding(self.market, self._services.config)
+        filings = [m for m in self.memory.live if m.kind in FILINGS and market.day_number - m.born <= FILING_DAYS]
+        context = Context(
+            today={memory.id: item.published for item, memory in today},
+            about_others=[memory.id for item, memory in today if item.is_about_others],
+            filing=max(filings, key=lambda memory: (memory.born, memory.id)).id if filings else None,
+            volatility=surroundings.volatility(market),
+            market_returns=surroundings.market_returns(market, self._index),
+            market_news=surroundings.market_news(market, hide),
+            features=surroundings.features(market, hide),
+            gain=surroundings.gain(market, services.rules, self._position, self.state.entered),
+        )
+        if services.memory.patterns:
+            experience = pooled or Experience({market.ticker: self.memory}, services.embedder)
+            scale = context.volatility or USUAL_VOLATILITY
+            context.patterns, context.forecast = consult(
+                experience, self.memory, headlines, scale, services.embedder, services.templates
+            )
+        return context
 
     def _stance(self) -> Stance:
         config, state = self._services.config, self.state
@@ -132,8 +195,9 @@ class Trader:
         return character.stance(config, character.own_return(state.holdings, self.market, self._services.rules))
 
     def _settled_decisions(self) -> list[Outcome]:
-        pending, rules, horizon = self.state.pending, self._services.rules, self._services.config.horizon
-        outcomes = [settle(decision, self.market, rules, horizon) for decision in pending]
+        pending, rules, config = self.state.pending, self._services.rules, self._services.config
+        until_next_fill = config.feedback == "earned" or self._services.memory.patterns
+        outcomes = [settle(d, self.market, self._index, rules, config.horizon, until_next_fill) for d in pending]
         self.state.pending = [decision for decision, outcome in zip(pending, outcomes, strict=True) if not outcome]
         return [outcome for outcome in outcomes if outcome]
 
@@ -141,16 +205,18 @@ class Trader:
         if self._services.config.placebo:
             self.state.placebo = self.state.placebo or Placebo()
             outcome = self.state.placebo.swap(self.market.ticker, outcome)
-        if outcome.right is not None:
-            self.memory.give_feedback(outcome.decision.cited, outcome.right)
+        held = outcome.held if self._services.config.feedback == "earned" else None
+        if (verdict := outcome.paid if held else outcome.right) is not None:
+            self.memory.give_feedback(outcome.decision.cited, verdict)
         if self._services.config.extended_reflection_every:
             self.state.unreviewed.append(outcome)
         templates = self._services.templates
         text = " ".join(templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
         vector = situation_vector(self._services.embedder.embed(outcome.decision.leading))
-        lesson = outcome.lesson() if templates.is_built_in("reflection") else None
-        return self.memory.remember(Layer.REFLECTION, "reflection", text, vector, outcome=outcome.change, lesson=lesson)
+        lesson = outcome.lesson() if templates.is_built_in("reflection") or outcome.held else None
+        change = held.stock if held else outcome.change
+        return self.memory.remember(Layer.REFLECTION, "reflection", text, vector, outcome=change, lesson=lesson)
 
     def _extended_reflection_request(self) -> Generation | None:
         if not 0 < self._services.config.extended_reflection_every <= len(self.state.unreviewed):
@@ -161,10 +227,11 @@ class Trader:
 
     def _remember(self, items: list[IntakeItem]) -> list[tuple[IntakeItem, Memory]]:
         vectors = self._services.embedder.embed([item.text for item in items])
-        return [
-            (d, self.memory.remember(LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age))
-            for d, vector in zip(items, vectors, strict=True)
-        ]
+        made = []
+        for d, vector in zip(items, vectors, strict=True):
+            content = (LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age)
+            made.append((d, self.memory.remember(*content, is_fleeting=d.is_about_others and not d.age)))
+        return made
 
     def _situation(self, today: list[IntakeItem], returns: dict[int, float]) -> str:
         headlines = [excerpt(item.headline, HEADLINE_CHARACTERS) for item in today[:SITUATION_HEADLINES]]

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from memtrader.memory.layers import Layer, Memory
+from memtrader.memory.layers import PATTERN, Layer, Memory
 from memtrader.prompts.loading import UNMOVED, moved
 from memtrader.rules import Action
 
@@ -20,7 +20,7 @@ class Wording(NamedTuple):
 
 
 def wording(memory: Memory) -> Wording:
-    if memory.layer is not Layer.REFLECTION:
+    if memory.layer is not Layer.REFLECTION or memory.kind == PATTERN:
         return Wording(memory.text, memory.text, memory.text)
     if memory.lesson is None or memory.outcome is None:
         return _cut(memory.text)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memtrader.agent.briefing import Briefing, identity_in_prompts
 from memtrader.agent.calibrated import CalibratedDecider
+from memtrader.agent.context import Context
 from memtrader.agent.services import AgentServices
 from memtrader.config import AGENT, Config, Settings
 from memtrader.config.changes import allowed_changes
@@ -53,7 +54,9 @@ class ReopenedRun:
         )
         who = identity_in_prompts(self.config.agent, ticker, journal.manifest().origin.names[ticker])
         changes = {int(span): change for span, change in json.loads(row["returns"]).items()}
-        briefing = Briefing(*who, line["stance"], line["position"], changes, recalled)
+        context = Context.model_validate_json(row["context"]) if row["context"] else None
+        briefing = Briefing(*who, line["stance"], line["position"], changes, (), context)
+        briefing = briefing.keeping(recalled)
         if as_text(self.agent.prompter.prompt(briefing)) != line["prompt"]:
             version = journal.manifest().version
             raise RunFolderError(f"This version cannot write that day's prompt again. Use memtrader {version}.")

@@ -15,6 +15,7 @@ from memtrader.agent.rehearsal import neutral_briefings
 from memtrader.agent.services import AgentServices
 from memtrader.analysis.model_check_views import checkup_view
 from memtrader.config import Config
+from memtrader.config.presets import with_preset
 from memtrader.config.strategies import agent_services
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply
@@ -83,7 +84,7 @@ class Checkup(Viewable):
 
 def checkup(config: Config, backend: Backend | None = None) -> Checkup:
     # A fault should show now, and not after a minute of retries.
-    config = config.without_caps().with_settings({"llm.retries": min(config.llm.retries, 1)})
+    config = with_preset(config, backend).without_caps().with_settings({"llm.retries": min(config.llm.retries, 1)})
     with (
         TemporaryDirectory() as folder,
         ModelSession(config.models(), backend, Cache(Path(folder)), said=set(FINDINGS)) as models,
@@ -136,7 +137,7 @@ class _Probes:
         check.decides, check.problem = verdict.answer.value is not None, verdict.answer.problem
 
     def intake(self, check: ModelCheck) -> None:
-        client, size = self._agent.intake.client, self._config.intake.chunk_tokens
+        client, size = self._agent.reader, self._config.intake.chunk_tokens
         self._abilities(check, client, size)
         prompt = self._agent.templates.prompt("summary", text=_filler(size), subject="annual report on Acme")
         began = time.monotonic()
@@ -144,7 +145,7 @@ class _Probes:
         check.seconds, check.problem = round(time.monotonic() - began, 3), answer.problem
 
     def sentiment(self, check: ModelCheck) -> None:
-        _time_one(check, partial(sentiments, self._agent.intake.labeller, self._agent.templates, purpose="check"))
+        _time_one(check, partial(sentiments, self._agent.labeller, self._agent.templates, purpose="check"))
 
     def embeddings(self, check: ModelCheck) -> None:
         _time_one(check, self._agent.embedder.embed)
@@ -162,7 +163,7 @@ class _Probes:
         (pick,) = client.choose("check", [prompt], SENTIMENT.words)
         check.gives_probabilities = bool(pick.value and pick.value.scores)
         check.prompt_tokens_tried = size
-        short, long = _with_password(size // 3), _with_password(size)
+        short, long = _with_password(min(size // 3, 500)), _with_password(size)
         short_reply, long_reply = ask(short, brief=12), ask(long, brief=12)
         if short_reply.prompt_tokens and long_reply.prompt_tokens:
             # Whatever the tokenizer, the count grows in step with a prompt that is read whole.

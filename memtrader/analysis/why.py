@@ -1,7 +1,7 @@
 """Asks a day again without each of its memories. A citation says what the model named; this says what moved it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,7 @@ def explain_decision(
     with reopened(Path(path), settings, backend) as run:
         briefing, prior = run.briefing(line)
         recalled = briefing.recalled
-        briefings = [replace(briefing, recalled=recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
+        briefings = [briefing.keeping(recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
         whole, *others = run.read([briefing, *briefings], prior)
     if whole.action == FAILED or (others and all(other.action == FAILED for other in others)):
         raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")

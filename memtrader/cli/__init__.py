@@ -33,7 +33,8 @@ app = typer.Typer(
 )
 for command in (
     *(running.demo, running.backtest, running.resume),
-    *(reviewing.score, reviewing.log, reviewing.show, reviewing.memory, reviewing.report, reviewing.compare),
+    *(reviewing.score, reviewing.log, reviewing.show, reviewing.memory, reviewing.patterns),
+    *(reviewing.report, reviewing.compare),
     *(studies.audit, studies.why, studies.ablate, studies.sweep),
     models.init,
 ):

@@ -79,7 +79,7 @@ def probe(
 ) -> None:
     """Hide a direction word, and see whether an encoder prefers it to its opposite."""
     from memtrader.fintrust import probe as masked
-    from memtrader.fintrust.antonyms import Antonyms
+    from memtrader.text.antonyms import Antonyms
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
 

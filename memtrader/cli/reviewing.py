@@ -120,6 +120,18 @@ def memory(
         print_view(memories_view(found))
 
 
+def patterns(
+    run: options.RunPath,
+    ticker: Annotated[str | None, Argument(metavar="[TICKER]", help="Only this ticker's patterns.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List what memory has established, with the evidence, and how well its forecasts did."""
+    from memtrader.journal.run import Run
+
+    learned = Run(run).patterns(ticker)
+    print_findings(learned.to_dict() if as_json else learned.view(), [])
+
+
 def report(
     run: options.RunPath,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the files. Default: the run's.")] = None,

@@ -28,6 +28,8 @@ Settings = Mapping[str, Any]
 """Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
 PATH_KEYS = ("run.data", "run.memory_from", "intake.sentiment_model", "prompts.folder")
 AGENT = "agent"
+MEMORY = "memory"
+JOURNAL_FILE = "journal.sqlite"
 USUAL_WARMUP = 20
 SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.")
 
@@ -46,7 +48,7 @@ class RunConfig(Section):
     protocol: Protocol = Protocol.REALISTIC
     """`realistic` or `finllm`: the rules of time and trading."""
     strategy: str = AGENT
-    """What decides: `agent`, `momentum`, `sentiment`, `FILE.py:Class` or `module:Class`."""
+    """What decides: `agent`, `memory`, `momentum`, `sentiment`, `FILE.py:Class` or `module:Class`."""
     memory_from: Path | None = None
     """Another run, whose memories the agents start with."""
 
@@ -155,7 +157,8 @@ class Config(Section):
         jobs = {"decisions": self.llm, "intake": self.intake_llm}
         if folder := self.intake.sentiment_model:
             jobs["sentiment"] = self.llm.model_copy(update={"model": f"{ENCODER}:{folder.resolve()}"})
-        return ModelSettings(jobs, self.embeddings, self.prices, self.prompts.folder, self.intake.chunk_tokens)
+        templates = (self.prompts.folder, self.agent.preset)
+        return ModelSettings(jobs, self.embeddings, self.prices, *templates, self.intake.chunk_tokens)
 
     def without_caps(self) -> "Config":
         return self.with_settings({"llm.max_calls": None, "llm.max_cost": None, "llm.offline": False})
@@ -173,10 +176,13 @@ class Config(Section):
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from error
         paths = {key: path.parent / Path(given[key]).expanduser() for key in PATH_KEYS if key in given}
+        # Release 0.1 had no presets, and every later run names its own.
+        if config.agent.preset is None and path.with_name(JOURNAL_FILE).is_file():
+            config = config.with_settings({"agent.preset": "classic"})
         return config.with_settings({**paths, "run.strategy": located(config.run.strategy, path.parent)})
 
     def with_settings(self, settings: Settings) -> "Config":
-        tree = self.model_dump()
+        tree = self.model_dump(exclude_unset=True)
         for key, value in flatten(settings):
             *sections, name = key.split(".")
             branch = tree
@@ -189,6 +195,10 @@ class Config(Section):
             return Config.model_validate(tree)
         except ValidationError as error:
             raise ConfigError(explain(error, Config)) from None
+
+    def chosen(self) -> dict[str, Any]:
+        """The keys that have been set, which a preset leaves as they are."""
+        return dict(flatten(self.model_dump(exclude_unset=True)))
 
     def for_scoring(self, settings: Settings, also: tuple[str, ...] = ()) -> "Config":
         """As `with_settings`, but a setting that scoring would silently ignore is an error."""

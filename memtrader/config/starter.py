@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from memtrader.config import Config
+from memtrader.config.presets import with_preset
 from memtrader.errors import ConfigError
 
 OPENING = """\
@@ -44,8 +45,8 @@ EXAMPLES = {
 def write_config(path: str | Path = "memtrader.toml", *, model: str | None = None) -> Path:
     """Write a config with every setting explained."""
     path = Path(path)
-    config = Config().with_settings({"llm.model": model} if model else {})
-    text = "\n".join([OPENING.format(name=" ".join(path.name.split())).rstrip(), *_lines(config, ""), ""])
+    config = with_preset(Config().with_settings({"llm.model": model} if model else {}))
+    text = "\n".join([OPENING.format(name=" ".join(path.name.split())).rstrip(), *_lines(config, "", bool(model)), ""])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -55,17 +56,17 @@ def write_config(path: str | Path = "memtrader.toml", *, model: str | None = Non
     return path
 
 
-def _lines(section: BaseModel, table: str) -> Iterator[str]:
+def _lines(section: BaseModel, table: str, has_model: bool) -> Iterator[str]:
     if table:
         yield f"\n[{table}]"
     for name, field in type(section).model_fields.items():
         value = getattr(section, name)
         if isinstance(value, BaseModel):
-            yield from _lines(value, f"{table}.{name}".lstrip("."))
+            yield from _lines(value, f"{table}.{name}".lstrip("."), has_model)
             continue
         if not table:
             yield from (f"\n[{name}]", f"## {field.description}")
             continue
         yield from textwrap.wrap(field.description or "", 120, initial_indent="## ", subsequent_indent="## ")
         shown = json.dumps(EXAMPLES[name] if value in (None, ()) else value, ensure_ascii=False)
-        yield f"{'' if (table, name) == ('llm', 'model') else '# '}{name} = {shown}"
+        yield f"{'' if has_model and (table, name) == ('llm', 'model') else '# '}{name} = {shown}"

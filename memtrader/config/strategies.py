@@ -5,9 +5,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from shlex import quote
 
-from memtrader.agent.services import AgentServices
+from memtrader.agent.services import AgentServices, MemoryServices
 from memtrader.agent.strategy import MemoryAgent
-from memtrader.config import AGENT, Config
+from memtrader.config import AGENT, MEMORY, Config
+from memtrader.config.presets import with_preset
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
 from memtrader.llm.session import ModelSession
@@ -19,6 +20,7 @@ from memtrader.strategy.sentiment import Sentiment
 GivenStrategy = Strategy | type[Strategy] | str | None
 BUILT_IN: dict[str, Callable[[Config, ModelSession], object]] = {
     AGENT: lambda config, models: MemoryAgent(agent_services(config, models)),
+    MEMORY: lambda config, models: MemoryAgent(pattern_services(config, models)),
     "momentum": lambda *_: Momentum,
     "sentiment": lambda *_: Sentiment,
 }
@@ -46,7 +48,8 @@ def check_name(name: str) -> None:
 
 def settled(config: Config, strategy: Strategy) -> Config:
     """With what was left to the strategy to choose, so that a resumed run has the same."""
-    mode = {"agent.mode": strategy.services.mode} if isinstance(strategy, MemoryAgent) else {}
+    services = strategy.services if isinstance(strategy, MemoryAgent) else None
+    mode = {"agent.mode": services.mode} if isinstance(services, AgentServices) else {}
     return config.with_settings({"run.strategy": located(config.run.strategy, Path()), **mode})
 
 
@@ -67,12 +70,20 @@ def again(stored: str) -> str:
 
 
 def agent_services(config: Config, models: ModelSession) -> AgentServices:
-    return AgentServices(config.agent, config.intake, config.memory, config.rules, models)
+    fee = config.backtest.fee(config.run.protocol)
+    return AgentServices(config.agent, config.intake, config.memory, config.rules, fee, models)
+
+
+def pattern_services(config: Config, models: ModelSession) -> MemoryServices:
+    if not config.memory.patterns:
+        raise ConfigError("The memory strategy trades patterns, so it needs memory.patterns, which classic has off.")
+    return MemoryServices(config.agent, config.intake, config.memory, config.rules, models)
 
 
 def check_strategy(
     config: Config, backend: Backend | None, will_call: bool = True, given: GivenStrategy = None
 ) -> Config:
     """Raises now what a missing key, extra or file would raise after a long wait. Returns the settled config."""
+    config = with_preset(config, backend)
     with ModelSession(config.models(), backend, will_call=will_call) as models:
         return settled(config, open_strategy(config, models, given))

@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from memtrader.config import AGENT, Config
+from memtrader.config import AGENT, MEMORY, Config
 from memtrader.config.strategies import GivenStrategy, check_strategy, open_strategy
 from memtrader.engine.inheritance import begin
 from memtrader.engine.loop import Engine
@@ -73,7 +73,7 @@ def estimate(
     limit = config.llm.max_output_tokens
     longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
     at_limit = Usage.of(Meter(config.prices, earlier=longest).spending(), cached, bool(config.prices)).cost
-    warnings = bearing_on(plan.notices, config.run.strategy == AGENT or engine.checkpoint.reads_documents)
+    warnings = bearing_on(plan.notices, config.run.strategy in (AGENT, MEMORY) or engine.checkpoint.reads_documents)
     warnings += notices("cap", _caps_in_the_way(config, usage))
     window = (config.run.tickers, plan.start, plan.days[-1], scored, len(plan.days) - scored)
     return Estimate(*window, usage, at_limit, _seconds(config, steps), steps, notices=warnings)

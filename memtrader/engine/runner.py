@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from memtrader.config import AGENT, Config, Settings
+from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.config.changes import allowed_changes
+from memtrader.config.presets import preset_notices, with_preset
 from memtrader.config.strategies import GivenStrategy, again, given_again, open_strategy, settled
 from memtrader.engine.days import run_days
 from memtrader.engine.inheritance import begin
@@ -41,6 +42,7 @@ class Runner:
 
     def start(self, config: Config, keep_data: bool = False) -> Run:
         """`keep_data` copies the dataset into the run folder."""
+        config_notices, config = preset_notices(config), with_preset(config, self.backend)
         run = config.run
         plan, inheritance = begin(config)
         config = config.with_settings({"run.tickers": list(plan.histories)})
@@ -66,6 +68,7 @@ class Runner:
                 periods_per_year=plan.periods_per_year,
                 fictional=plan.fictional,
                 notices=plan.notices,
+                config_notices=config_notices,
             )
             self.folder.create(manifest, start, data if keep_data else None)
             with self.folder.writing() as journal, self._explaining_stops(journal):
@@ -115,7 +118,7 @@ class Runner:
             journal.add_bars(joined.late_bars, joined.scales)
         self.folder.save_config(manifest.config)
         log.info("Writing the run to %s", self.folder.path)
-        for notice in bearing_on(notices, config.run.strategy == AGENT):
+        for notice in (*manifest.config_notices, *bearing_on(notices, config.run.strategy in (AGENT, MEMORY))):
             log.warning("%s", notice.message)
         with closing(Recorder(self.folder, journal, config)) as recorder, reporting(self.progress) as report:
             start = recorder.start()

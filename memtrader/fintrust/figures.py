@@ -19,7 +19,8 @@ _RESULT = r"(?:(?:net |operating )?(?:profit|loss) of )"
 _ESTIMATE = r"(?:estimates?|est\b\.?|consensus|expect(?:ed|ations?)|forecasts?|average)"
 _EARLIER = (
     r"(?:(?:in |for )?(?:a|the) (?:year|quarter|month)[ -](?:earlier|ago|before)(?: period| quarter)?"
-    r"|yoy|y/y|previously|(?:in |for )?(?:the )?(?:same \w+ (?:of )?)?(?:last|prior|previous) (?:year|quarter|month)|in \w+(?: \d{4})?)"
+    r"|yoy|y/y|previously|(?:in |for )?(?:the )?(?:same \w+ (?:of )?)?(?:last|prior|previous) (?:year|quarter|month)"
+    r"|in \w+(?: \d{4})?)"
 )
 _LABEL = re.compile(
     rf"(?: (?:per|a) share)?(?: (?:analysts?'?|consensus|industry))?(?: {_ESTIMATE}| {_EARLIER})*", re.I

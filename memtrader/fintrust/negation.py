@@ -2,8 +2,8 @@
 
 import re
 
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.figures import Edit, reversed_changes, reversed_comparisons
+from memtrader.text.antonyms import Antonyms
 from memtrader.text.sentences import each_sentence
 
 _CLAUSE = re.compile(r"[,;:?] | [\u2013\u2014-] |\b(?:but|while|whereas|because|so|as|after|despite|amid)\b", re.I)

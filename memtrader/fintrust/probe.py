@@ -12,12 +12,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from memtrader.errors import DataError, ModelError
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
 from memtrader.llm.session import OnProgress
 from memtrader.stats.shares import Share, share_in_words
 from memtrader.terminal import figures_table
+from memtrader.text.antonyms import Antonyms
 from memtrader.text.sentences import sentences
 
 BUILT_IN = Path(__file__).with_name("probe.txt")

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Self
 
 from memtrader.errors import DataError
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.leaders import WHO, Company, Leaders
 from memtrader.fintrust.transforms import ChangeCounts, Kind, extended, negated, reordered, spoken_by
 from memtrader.tables.cells import Cell, Place, Record, counted
 from memtrader.tables.columns import plain_name
+from memtrader.text.antonyms import Antonyms
 from memtrader.text.items import Item
 from memtrader.text.tasks import plain_label
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from memtrader.config import AGENT
+from memtrader.config import AGENT, MEMORY
 from memtrader.journal.database import Journal
 from memtrader.journal.records import Manifest
 from memtrader.market.calendar import LEAD
@@ -30,8 +30,8 @@ LOSSES: dict[Code, str] = {
 def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[Notice]:
     config, checkpoint = manifest.config, journal.checkpoint()
     notes = journal.rows("SELECT DISTINCT value FROM exchanges, json_each(reply, '$.notes') ORDER BY value")
-    warnings = bearing_on(manifest.notices, config.run.strategy == AGENT or checkpoint.reads_documents)
-    warnings += [*notices("model", (note for (note,) in notes)), *checkpoint.notices]
+    warnings = bearing_on(manifest.notices, config.run.strategy in (AGENT, MEMORY) or checkpoint.reads_documents)
+    warnings += [*notices("model", (note for (note,) in notes)), *checkpoint.notices, *manifest.config_notices]
     if config.agent.placebo:
         warnings.append(Notice("placebo", PLACEBO))
     for ticker in tickers:

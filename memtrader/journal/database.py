@@ -19,7 +19,7 @@ from memtrader.journal.formats import FORMAT, SCHEMA, open_for_reading, open_for
 from memtrader.journal.records import Checkpoint, DecidedDay, Manifest
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
-from memtrader.memory.layers import Layer, Lesson, Memory
+from memtrader.memory.layers import ENDINGS, Layer, Lesson, Memory
 
 
 class Journal:
@@ -135,9 +135,9 @@ class Journal:
                 **{key: row[key] for key in ("id", "kind", "text", "sentiment", "born", "importance", "since")},
                 layer=Layer(row["layer"]),
                 vector=np.frombuffer(row["vector"], dtype="<f4"),
-                alive=row["change"] != "forgotten",
+                alive=row["change"] not in ENDINGS,
                 outcome=row["outcome"],
-                lesson=row["lesson"] and Lesson(**json.loads(row["lesson"])),
+                lesson=row["lesson"] and Lesson.from_json(json.loads(row["lesson"])),
             )
             for row in rows
         ]

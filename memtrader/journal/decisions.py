@@ -2,15 +2,14 @@
 
 import json
 import sqlite3
-from bisect import bisect_left
-from collections.abc import Mapping
-from datetime import date
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE
+from memtrader.config import AGENT, MEMORY, Config
 from memtrader.journal.database import Journal
+from memtrader.journal.prices import Prices
 from memtrader.market.outcomes import move_from, was_right
-from memtrader.market.prices import Bar
 from memtrader.prompts import Message, as_text
 from memtrader.rules import FAILED, Action
 
@@ -23,18 +22,18 @@ _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem,
 def lines(journal: Journal, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """The scored decisions that meet an SQL condition, by date and then ticker."""
     rows = journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)
-    return _with_outcomes(journal, list(map(_line, rows)))
+    return _lines(journal, rows)
 
 
 def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """Lines with the agent's state and the id of the lesson drawn, warm-up included."""
-    records = [
-        _line(row)
+    rows = journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
+    return [
+        line
         | {"warmup": not row["scored"], "stance": row["stance"] or None, "position": row["position"]}
         | {"intake": json.loads(row["intake"]), "reflection_id": row["reflection"]}
-        for row in journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
+        for line, row in zip(_lines(journal, rows), rows, strict=True)
     ]
-    return _with_outcomes(journal, records)
 
 
 def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
@@ -45,6 +44,7 @@ def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
         "reflection": lesson[0]["text"] if lesson else None,
         "prompt": as_text(tuple(Message(**message) for message in json.loads(prompt))),
         "reply": reply,
+        "patterns": patterns(journal, day),
         "recalled": recalled(journal, day),
         "documents": documents(journal, day),
         "exchanges": exchanges(journal, day),
@@ -59,7 +59,17 @@ def recalled(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
         day["date"],
         day["ticker"],
     )
-    return [dict(row) | {"reserved": bool(row["reserved"]), "cited": row["id"] in cited(day)} for row in rows]
+    as_shown = {pattern["id"]: {"text": pattern["text"]} for pattern in patterns(journal, day)}
+    return [
+        dict(row) | {"reserved": bool(row["reserved"]), "cited": row["id"] in cited(day)} | as_shown.get(row["id"], {})
+        for row in rows
+    ]
+
+
+def patterns(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
+    """Those that the prompt showed, with that day's evidence."""
+    query = "SELECT value FROM days, json_each(context, '$.patterns') WHERE date = ? AND ticker = ?"
+    return [json.loads(pattern) for (pattern,) in journal.rows(query, day["date"], day["ticker"])]
 
 
 def documents(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
@@ -87,27 +97,41 @@ def cited(line: Mapping[str, Any]) -> list[int]:
     return [index for index in indexes if index != NONE]
 
 
-def _with_outcomes(journal: Journal, records: list[DecisionRecord]) -> list[DecisionRecord]:
-    """Adds those that the agent has not lived to see: at the run's end, and where the decision's day got no bar."""
-    if not (unsettled := [line for line in records if line["decision"] and not line["outcome"]]):
-        return records
-    config = journal.manifest().config
-    bars = {
-        ticker: [Bar(b.day, b.open and b.open * scale, b.close * scale) for b, scale in journal.bars(ticker)]
-        for ticker in {line["ticker"] for line in unsettled}
-    }
-    for line in unsettled:
-        own = bars[line["ticker"]]
-        filled = bisect_left(own, date.fromisoformat(line["date"]), key=lambda bar: bar.day)
-        if filled < len(own) and (move := move_from(own, filled, config.rules, config.agent.horizon)):
-            right = was_right(Action(action(line)), move.change)
-            line["outcome"] = {"return": move.change, "right": right, "gap": move.gap, "settled_on": str(move.last_day)}
-    return records
+def _lines(journal: Journal, rows: Sequence[sqlite3.Row]) -> list[DecisionRecord]:
+    prices = Prices(journal)
+    author = _author_of_reasons(prices.config)
+    return [
+        _line(row) | {"reason_by": author if row["decision"] else None, "outcome": _outcome(row, prices)}
+        for row in rows
+    ]
+
+
+def _author_of_reasons(config: Config) -> str:
+    if config.run.strategy not in (AGENT, MEMORY):
+        return "strategy"
+    is_written = config.run.strategy == AGENT and (config.agent.mode != "calibrated" or config.agent.write_reason)
+    return "model" if is_written else "code"
+
+
+def _outcome(row: sqlite3.Row, prices: Prices) -> DecisionRecord | None:
+    """Also of decisions that the agent has not lived to see settled: at the run's end, and on a day with no bar."""
+    if not row["decision"]:
+        return None
+    ticker, day, decided = row["ticker"], row["date"], Action(json.loads(row["decision"])[ACTION_KEY])
+    if row["change"] is not None:
+        right = None if row["was_right"] is None else bool(row["was_right"])
+        outcome = {"return": row["change"], "right": right, "gap": row["gap"], "settled_on": row["settled_on"]}
+    else:
+        bars, filled = prices.bars(ticker), prices.fill(ticker, day)
+        if filled == len(bars) or not (move := move_from(bars, filled, prices.rules, prices.config.agent.horizon)):
+            return None
+        right = was_right(decided, move.change)
+        outcome = {"return": move.change, "right": right, "gap": move.gap, "settled_on": str(move.last_day)}
+    held, position = prices.held(ticker, day), prices.rules.position_after(row["position"], decided, row["weight"])
+    return outcome | {"earned": held and position * held.stock + 0.0, "market": held and held.market}
 
 
 def _line(row: sqlite3.Row) -> DecisionRecord:
-    right = None if row["was_right"] is None else bool(row["was_right"])
-    outcome = {"return": row["change"], "right": right, "gap": row["gap"], "settled_on": row["settled_on"]}
     return {
         "date": row["date"],
         "ticker": row["ticker"],
@@ -118,5 +142,4 @@ def _line(row: sqlite3.Row) -> DecisionRecord:
         "recorded_at": row["recorded_at"],
         "signal": {"conviction": row["conviction"], "weight": row["weight"]},
         "probabilities": json.loads(row["probabilities"] or "null"),
-        "outcome": None if row["change"] is None else outcome,
     }

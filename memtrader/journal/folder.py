@@ -13,7 +13,7 @@ from pathlib import Path
 import tomli_w
 from filelock import FileLock, Timeout
 
-from memtrader.config import Config
+from memtrader.config import JOURNAL_FILE, Config
 from memtrader.errors import RunFolderError
 from memtrader.files import replace_file
 from memtrader.journal.database import Journal
@@ -29,7 +29,7 @@ class RunFolder:
         self.config = path / "config.toml"
         self.memory = path / "memory"
         self.decisions = path / "decisions.jsonl"
-        self._journal = path / "journal.sqlite"
+        self._journal = path / JOURNAL_FILE
 
     @classmethod
     def unused(cls, path: Path | None, name: str) -> "RunFolder":

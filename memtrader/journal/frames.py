@@ -19,6 +19,9 @@ _DECISIONS += [
     "recorded_at",
     "signal_conviction",
     "signal_weight",
+    "outcome_earned",
+    "outcome_market",
+    "reason_by",
 ]
 _TRADES = ["date", "ticker", "side", "shares", "price", "value", "fee", "position"]
 
@@ -34,7 +37,7 @@ def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
         for line in lines
     ]
     types = dict.fromkeys(INDEX_KEYS.values(), "Int64") | dict.fromkeys(
-        [*_PROBABILITIES, "outcome_return", *_DECISIONS[-2:]], "float64"
+        [*_PROBABILITIES, "outcome_return", *_DECISIONS[-5:-1]], "float64"
     )
     return _dated(pd.DataFrame(rows, columns=_DECISIONS).astype(types | {"outcome_right": "boolean"}))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
-from memtrader.memory.layers import MAX_IMPORTANCE, Layer, MemoryConfig
+from memtrader.memory.layers import ENDINGS, MAX_IMPORTANCE, Layer, MemoryConfig
 
 MemoryRecord = dict[str, Any]
 FEEDBACK = ("rewarded", "penalized", "moved")
@@ -46,7 +46,7 @@ def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: d
     for id_, kind, text, sentiment, born in (row for row in texts if row["id"] in events):
         # The sort is stable, and a day's recall comes after its changes.
         life = sorted(events[id_], key=lambda event: event["date"])
-        alive, happened = latest[id_]["change"] != "forgotten", [event["event"] for event in life]
+        alive, happened = latest[id_]["change"] not in ENDINGS, [event["event"] for event in life]
         records.append(
             {"ticker": ticker, "id": id_, "layer": latest[id_]["layer"], "kind": kind, "text": text}
             | {"sentiment": sentiment, "date": life[0]["date"], "age": today - born, "alive": alive}

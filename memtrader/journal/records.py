@@ -41,6 +41,7 @@ class Manifest(BaseModel):
     fictional: bool
     notices: list[Notice]
     """About the dataset, as it was last read."""
+    config_notices: list[Notice] = []
     is_forward: bool = False
     """Its end has been moved, so it may decide ahead of the last bar."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memtrader.agent.decision import ACTION_KEY
-from memtrader.config import Config, Settings
+from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
 from memtrader.journal import decisions as logged
 from memtrader.journal.caveats import caveats
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
     from memtrader.backtest.results import Results
     from memtrader.backtest.scoring import Actions
+    from memtrader.journal.patterns import Patterns
 
 SEARCH_RESULTS = 10
 
@@ -132,6 +133,14 @@ class Run:
         known = f"Its ids run from {every[0]['id']} to {every[-1]['id']}." if every else "It has none."
         when = f" as of {as_of}" if as_of else ""
         raise RunFolderError(f"{self.path} has no memory {id} of {self._ticker(ticker)}{when}. {known}")
+
+    def patterns(self, ticker: str | None = None) -> "Patterns":
+        """What memory has established and retired, and how well its forecasts did."""
+        from memtrader.journal.patterns import read_patterns
+
+        is_enabled = self.config.memory.patterns and self.config.run.strategy in (AGENT, MEMORY)
+        with self._folder.journal() as journal, journal.transaction():
+            return read_patterns(journal, self._tickers(ticker), is_enabled)
 
     def decisions_frame(self) -> "pd.DataFrame":
         from memtrader.journal.frames import decisions_frame

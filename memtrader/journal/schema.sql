@@ -33,6 +33,7 @@ CREATE TABLE days (
     prior TEXT,                 -- JSON
     conviction REAL,
     weight REAL,                -- as the signal asked
+    context TEXT,               -- JSON: patterns, memory's forecast, and the rest of the briefing beside memories
     PRIMARY KEY (date, ticker)
 );
 
@@ -41,7 +42,7 @@ CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
     published_at TEXT, kind TEXT,
     title TEXT,                 -- or the start of its text
-    fate TEXT,                  -- kept, summarized, shortened, empty, duplicate, over_cap or too_old; or read or unread
+    fate TEXT,                  -- kept, summarized, excerpted, shortened, empty, duplicate, over_cap, too_old, read or unread
     memory INTEGER,
     PRIMARY KEY (ticker, fingerprint)
 ) WITHOUT ROWID;

@@ -75,6 +75,7 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
         "prior": None,
         "conviction": signal.conviction,
         "weight": signal.weight,
+        "context": None,
     }
     if not isinstance(signal, AgentSignal):
         return row
@@ -84,10 +85,11 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
         "stance": seen.briefing.stance,
         "dropped": seen.dropped,
         "prompt": as_json(result.prompt),
-        "reply": answer.exchanges[-1].reply.text,
+        "reply": answer.exchanges[-1].reply.text if answer.exchanges else "",
         "decision": as_json(answer.value and answer.value.to_dict()),
         "probabilities": as_json(result.probabilities),
         "prior": as_json(result.prior),
+        "context": seen.briefing.context and seen.briefing.context.model_dump_json(exclude_defaults=True),
     }
 
 

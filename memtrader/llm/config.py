@@ -129,6 +129,8 @@ class ModelSettings:
     embeddings: EmbeddingsConfig
     prices: Mapping[str, Price]
     prompts: Path | None
+    preset: str | None
+    """Whose templates those in `prompts` replace."""
     chunk_tokens: int
 
 

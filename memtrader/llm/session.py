@@ -46,7 +46,7 @@ class ModelSession:
 
     def __post_init__(self) -> None:
         self.llm = self.settings.jobs["decisions"]
-        self.templates = Templates(self.settings.prompts)
+        self.templates = Templates(self.settings.prompts, self.settings.preset)
         self.meter = Meter(self.settings.prices, self.llm.max_calls, self.llm.max_cost, self.spent)
         self._dispatcher = Dispatcher(self.llm)
         self._backends: dict[str, Backend] = {}

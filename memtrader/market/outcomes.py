@@ -1,5 +1,6 @@
 """What the price did after a decision."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
@@ -17,6 +18,18 @@ class Move(NamedTuple):
     last_day: date
 
 
+class Held(NamedTuple):
+    """The gross returns from a decision's fill to the next day's."""
+
+    stock: float
+    market: float | None
+    """None unless the benchmark has a bar on both days."""
+
+    @property
+    def excess(self) -> float:
+        return self.stock - (self.market or 0)
+
+
 def move_from(bars: Sequence[Bar], filled: int, rules: Rules, horizon: int) -> Move | None:
     """From the fill in the bar at that position. None while the horizon's last bar is missing."""
     bar = bars[filled]
@@ -26,6 +39,20 @@ def move_from(bars: Sequence[Bar], filled: int, rules: Rules, horizon: int) -> M
         return None
     gap = bar.open / bars[filled - 1].close - 1 if bar.open and filled else None
     return Move(bars[last].close / rules.fill_price(bar.open, bar.close) - 1, at_open, gap, bars[last].day)
+
+
+def held_from(bars: Sequence[Bar], filled: int, index: Sequence[Bar], rules: Rules) -> Held | None:
+    """From the fill in the bar at that position. None while the next bar is missing. `index` is the benchmark's."""
+
+    def change(pair: Sequence[Bar]) -> float:
+        first, second = (rules.fill_price(bar.open, bar.close) for bar in pair)
+        return second / first - 1
+
+    if len(own := bars[filled : filled + 2]) < 2:
+        return None
+    places = (bisect_left(index, bar.day, key=lambda bar: bar.day) for bar in own)
+    same_days = [index[n] for n, bar in zip(places, own, strict=True) if n < len(index) and index[n].day == bar.day]
+    return Held(change(own), change(same_days) if len(same_days) == 2 else None)
 
 
 def was_right(action: Action, change: float) -> bool | None:

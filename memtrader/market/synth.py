@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -31,7 +32,7 @@ TWINS = {None: 1, "mirrored": -1, "no-effect": 0}
 
 @dataclass(frozen=True)
 class _Wording:
-    events: dict[str, tuple[str, ...]]
+    events: Mapping[str, tuple[str, ...]]
     good_news: tuple[str, ...]
     bad_news: tuple[str, ...]
     filler: tuple[str, ...]

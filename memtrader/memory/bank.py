@@ -8,9 +8,18 @@ from typing import Literal
 import numpy as np
 
 from memtrader.llm.embeddings import Vector
-from memtrader.memory.layers import DEEPER, MAX_IMPORTANCE, Layer, Lesson, Memory, MemoryConfig, MovingLayerConfig
+from memtrader.memory.layers import (
+    DEEPER,
+    MAX_IMPORTANCE,
+    PATTERN,
+    Layer,
+    Lesson,
+    Memory,
+    MemoryConfig,
+    MovingLayerConfig,
+)
 
-Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten"]
+Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten", "retired"]
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,11 @@ class MemoryBank:
         age: int = 0,
         outcome: float | None = None,
         lesson: Lesson | None = None,
+        is_fleeting: bool = False,
     ) -> Memory:
+        """A fleeting memory starts at the least importance there is, so it lasts for its day alone."""
         born = self._today - age
-        importance = self._layers[layer].importance
+        importance = self._config.forget_below if is_fleeting else self._layers[layer].importance
         memory = Memory(
             self._next_id, layer, kind, text, sentiment, born, importance, born, vector, True, outcome, lesson
         )
@@ -93,12 +104,17 @@ class MemoryBank:
                 memory = self._record("moved", replace(memory, layer=DEEPER[memory.layer]))
             self._forget_if_faded(memory)
 
-    def recall(self, queries: Sequence[Vector], situation: Vector, reserved: Collection[int] = ()) -> list[Recalled]:
-        """The reserved memories and the exact top k of each layer's others, best first, ties to the lower id.
+    def retire(self, pattern: Memory) -> None:
+        self._record("retired", replace(pattern, alive=False))
+
+    def recall(
+        self, queries: Sequence[Vector], situation: Vector, reserved: Collection[int] = (), pinned: Collection[int] = ()
+    ) -> list[Recalled]:
+        """The reserved and pinned memories and each layer's exact top k of the rest, best first, ties to the lower id.
 
         A lesson's relevance is its likeness to the whole `situation`. Any other memory's is its best among `queries`.
         """
-        live = self.live
+        live = [memory for memory in self._live.values() if memory.kind != PATTERN or memory.id in pinned]
         if not live:
             return []
         vectors = np.array([m.vector for m in live], dtype=np.float64)
@@ -111,8 +127,9 @@ class MemoryBank:
         room = {layer: self._layers[layer].top_k for layer in Layer}
         recalled = []
         for (score, recency, importance), memory, relevance in sorted(scored, key=lambda s: (-s[0][0], s[1].id)):
-            if (is_reserved := memory.id in reserved) or room[memory.layer] > 0:
-                room[memory.layer] -= not is_reserved
+            is_reserved = memory.id in reserved
+            if (has_place := is_reserved or memory.id in pinned) or room[memory.layer] > 0:
+                room[memory.layer] -= not has_place
                 age = self._today - memory.born
                 recalled.append(Recalled(memory, age, relevance, recency, importance, score, is_reserved))
         return recalled
@@ -135,7 +152,7 @@ class MemoryBank:
         return score, recency, importance
 
     def _forget_if_faded(self, memory: Memory) -> None:
-        if self.importance(memory) < self._config.forget_below:
+        if memory.kind != PATTERN and self.importance(memory) < self._config.forget_below:
             self._record("forgotten", replace(memory, alive=False))
 
     def _record(self, change: Change, memory: Memory) -> Memory:

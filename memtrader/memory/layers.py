@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from memtrader.settings import Section
 
@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from memtrader.llm.embeddings import Vector
 
 MAX_IMPORTANCE = 100.0
+PATTERN = "pattern"
+"""The kind of a memory that lasts as long as its evidence, and is recalled only on days that match it."""
+ENDINGS = ("forgotten", "retired")
+"""The changes after which a memory is no longer alive."""
 
 
 class Layer(StrEnum):
@@ -56,6 +60,10 @@ class MemoryConfig(Section):
     """The importance that a cited memory gains when the decision was right, and loses when it was wrong."""
     forget_below: float = Field(5.0, gt=0)
     """A memory whose importance falls below this is forgotten."""
+    patterns: bool = False
+    """Establish patterns from the lessons, and show those that match today's news."""
+    shared: bool = False
+    """Establish them from the lessons of all the run's tickers, so that adding one changes the others' prompts."""
     short: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=14, importance=50, decay=0.9, move_at=65)
     middle: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=90, importance=50, decay=0.967, move_at=80)
     long: LayerConfig = LayerConfig(top_k=2, recency_days=365, importance=80, decay=0.99)
@@ -63,14 +71,17 @@ class MemoryConfig(Section):
         top_k=3, recency_days=365, importance=50, decay=0.99, relevance_weight=3
     )
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _complete_layers(cls, given: Any) -> Any:
-        """A layer that is set in part keeps its other defaults."""
+    def _complete_layers(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """A layer that is set in part keeps its other defaults, and they do not count as set."""
         if not isinstance(given, dict):
-            return given
-        partial = [layer.value for layer in Layer if isinstance(given.get(layer), dict)]
-        return given | {name: cls.model_fields[name].default.model_dump() | given[name] for name in partial}
+            return validate(given)
+        partial = [layer for layer in Layer if isinstance(given.get(layer), dict)]
+        config = validate(given | {n.value: cls.model_fields[n].default.model_dump() | given[n] for n in partial})
+        for layer in partial:
+            config.layer(layer).model_fields_set.intersection_update(given[layer])
+        return config
 
     @model_validator(mode="after")
     def _new_memories_live(self) -> Self:
@@ -90,12 +101,31 @@ class MemoryConfig(Section):
 
 
 @dataclass(frozen=True)
+class Case:
+    """One day as evidence for patterns."""
+
+    day: str
+    news: tuple[str, ...]
+    """Its headlines, without the company's name."""
+    excess: float
+    """The stock's return from that day's fill to the next, less the market's."""
+    volatility: float
+    """The stock's daily one, up to the decision."""
+
+
+@dataclass(frozen=True)
 class Lesson:
     """What a reflection is put into words from, beside its outcome."""
 
     situation: str
     fill: str
     """`open` or `close`."""
+    case: Case | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Lesson":
+        case = fields.get("case")
+        return cls(fields["situation"], fields["fill"], case and Case(**case | {"news": tuple(case["news"])}))
 
 
 @dataclass(frozen=True)
@@ -114,5 +144,5 @@ class Memory:
     vector: "Vector" = field(compare=False, repr=False)
     alive: bool = True
     outcome: float | None = None
-    """Of a lesson: the stock's return that it tells of."""
+    """Of a lesson: the stock's return that it tells of. Of a pattern: the return that it first expected."""
     lesson: Lesson | None = None

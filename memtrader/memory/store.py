@@ -181,4 +181,6 @@ def _memory(fields: Mapping[str, Any], vector: Any) -> Memory:
     state = {"layer": Layer(layer), "importance": importance, "since": since, "alive": fields["alive"]}
     fixed = json.loads(fields["memory"])
     lesson = fixed.pop("lesson", None)
-    return Memory(**fixed, **state, lesson=lesson and Lesson(**lesson), vector=np.asarray(vector, dtype=np.float32))
+    return Memory(
+        **fixed, **state, lesson=lesson and Lesson.from_json(lesson), vector=np.asarray(vector, dtype=np.float32)
+    )

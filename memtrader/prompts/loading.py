@@ -48,8 +48,10 @@ def moved(change: float) -> str:
 
 
 class Templates:
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, preset: str | None = None) -> None:
         self._sources = _read_folder(BUILT_IN)
+        if preset and preset != "classic":
+            self._sources |= _read_folder(BUILT_IN / "evidence") | _read_folder(BUILT_IN / preset)
         overrides = _read_folder(folder) if folder else {}
         if unknown := sorted(overrides.keys() - self._sources.keys()):
             raise ConfigError(

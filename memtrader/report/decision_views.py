@@ -19,6 +19,7 @@ from memtrader.terminal import STYLES, printable
 
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
 NARROWEST_REASON = 36
+BY_CODE = "Reasons were put together by code, not written by a model."
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class LogView:
             yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
             yield Segment.line()
         yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return, and whether the call was right."
+        if any(line["reason_by"] == "code" for line in self.lines):
+            yield BY_CODE
 
 
 def _logged(line: DecisionRecord) -> tuple[str, ...]:
@@ -58,6 +61,7 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
     before, after = POSITIONS[day["position"]], POSITIONS[day["position_after"]]
     facts = {
         "Reason" if day["decision"] else "Problem": _reason(day),
+        "Reason by": "code, not a model" if day["reason_by"] == "code" else "",
         "Probabilities": probabilities and f"{probabilities} (calibrated)",
         "Made at": day["made_at"] + (f", while risk-{day['stance']}" if day["stance"] else ""),
         **{name.capitalize(): f"{value:g}" for name, value in day["signal"].items() if value is not None},
@@ -65,6 +69,7 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
         "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),
+        "Earned": _earned(day["outcome"]),
         "Reflection": day["reflection"] and printable(f"[{day['reflection_id']}] {day['reflection']}"),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -85,16 +90,20 @@ def _of_a_strategy(day: DecisionRecord) -> Iterator[RenderableType]:
 
 
 def _of_the_agent(day: DecisionRecord) -> Iterator[RenderableType]:
+    if day["patterns"]:
+        yield Rule("Patterns", align="left")
+    for pattern in day["patterns"]:
+        expected = f"It expects {pattern['expected_return']:+.1%}, and a move of about {pattern['expected_size']:.1%}."
+        yield printable(f"[{pattern['id']}] {pattern['text']} {expected}")
     yield Rule("Recalled (* is cited; score = relevance + recency + importance, weighted)", align="left")
     yield _recalled(day["recalled"])
     if dropped := [document for document in day["documents"] if document["memory"] is None]:
         yield Rule("Dropped documents", align="left")
         for document in dropped:
             yield printable(f"{document['fate'].replace('_', ' ')}: {' '.join(document['title'].split())}")
-    yield Rule("Prompt", align="left")
-    yield printable(day["prompt"])
-    yield Rule("Reply", align="left")
-    yield printable(day["reply"])
+    for part in ("prompt", "reply"):
+        if day[part]:
+            yield from (Rule(part.capitalize(), align="left"), printable(day[part]))
 
 
 def _recalled(memories: Sequence[DecisionRecord]) -> RenderableType:
@@ -134,3 +143,10 @@ def _outcome(line: DecisionRecord) -> str:
     if outcome is None:
         return ""
     return f"{outcome['return']:+.1%}" + {True: " right", False: " wrong", None: ""}[outcome["right"]]
+
+
+def _earned(outcome: DecisionRecord | None) -> str:
+    if not outcome or outcome["earned"] is None:
+        return ""
+    market = "" if outcome["market"] is None else f", while the market did {outcome['market']:+.1%}"
+    return f"{outcome['earned']:+.1%} up to the next fill{market}"

@@ -51,7 +51,9 @@ def life_view(memory: MemoryRecord) -> Iterator[RenderableType]:
         origin = "A model's summary of a document" if memory["summarized"] else "From a document"
         yield Text(f"{origin} published {memory['published_at']}.", style="dim")
     state = (
-        f"in the {memory['layer']} layer at importance {memory['importance']:.2f}" if memory["alive"] else "forgotten"
+        f"in the {memory['layer']} layer at importance {memory['importance']:.2f}"
+        if memory["alive"]
+        else memory["life"][-1]["event"]
     )
     yield (
         f"\nIt is {memory['age']} trading day(s) old and {state}. It was recalled on {memory['times_recalled']} "

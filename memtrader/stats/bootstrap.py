@@ -1,7 +1,7 @@
 """How far a figure could be off by luck, from resampling whole dates in blocks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -67,6 +67,20 @@ def interval(
 def yearly_gap(one: Series, other: Series, periods: int, comparisons: int = 1) -> Interval | None:
     """The mean daily return of `one` less that of `other`, times the days in a year."""
     return interval(lambda gaps: gaps.mean(axis=-1) * periods, one - other, comparisons=comparisons)
+
+
+def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence[float]) -> Interval | None:
+    """Over all the pairs. Those of one date are resampled together."""
+    from scipy.stats import rankdata
+
+    def correlation(*sums: Series) -> Series:
+        n, x, y, xx, yy, xy = (daily.sum(axis=-1) for daily in sums)
+        return np.asarray((n * xy - x * y) / np.sqrt(np.maximum((n * xx - x**2) * (n * yy - y**2), STILL)))
+
+    if not dates:
+        return None
+    x, y, day = rankdata(one), rankdata(other), np.unique(dates, return_inverse=True)[1]
+    return interval(correlation, *(np.bincount(day, v).astype(float) for v in (x**0, x, y, x * x, y * y, x * y)))
 
 
 def deflated_sharpe(

@@ -1,6 +1,6 @@
 """One ticker's layered memory, by text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.session import ModelSession
@@ -9,9 +9,13 @@ from memtrader.memory.layers import Layer
 
 
 class LayeredMemory:
-    def __init__(self, bank: MemoryBank, models: ModelSession, recalled: dict[int, Recalled]) -> None:
-        self.bank = bank
+    def __init__(
+        self, ticker: str, pool: Mapping[str, MemoryBank], models: ModelSession, recalled: dict[int, Recalled]
+    ) -> None:
+        self.bank = pool[ticker]
         """The same memories, by vector."""
+        self.pool = pool
+        """Every ticker's, to be read only. Each is as its own last decision left it, so none holds the future."""
         self._models, self._recalled = models, recalled
 
     def remember(self, text: str, layer: str = "short") -> int:

@@ -21,7 +21,7 @@ class Services:
 
     def memory(self, ticker: str, day_number: int) -> LayeredMemory:
         self._banks[ticker].advance(day_number)
-        return LayeredMemory(self._banks[ticker], self._models, self.activity.recalled[ticker])
+        return LayeredMemory(ticker, self._banks, self._models, self.activity.recalled[ticker])
 
     def end(self) -> Activity:
         if self.activity.fault:

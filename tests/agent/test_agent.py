@@ -30,6 +30,7 @@ def always(action, **indexes):
         ("realistic", 4, True, []),
     ],
 )
+@pytest.mark.usefixtures("classic")
 def test_a_decision_settles_once_its_last_bar_is_visible_and_not_before(
     tmp_path, backtest, protocol, horizon, opens, outcomes
 ):
@@ -40,6 +41,7 @@ def test_a_decision_settles_once_its_last_bar_is_visible_and_not_before(
     assert query(run.path, "SELECT count(*) FROM memories") == [(len(outcomes),)]
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_reflection_holds_the_facts_of_its_day(tmp_path, backtest):
     data = write_dataset(tmp_path / "data", {"ACME": ROWS}, {"ACME": [news(DAYS[0], "Acme opens a depot")]})
     assert backtest("ACME", data, backend=always("buy")).decision("ACME", DAYS[1])["reflection"] == (
@@ -51,6 +53,7 @@ def test_a_reflection_holds_the_facts_of_its_day(tmp_path, backtest):
 @pytest.mark.parametrize(
     ("action", "changes"), [("buy", [("rewarded", 60)]), ("sell", [("penalized", 30)]), ("hold", [])]
 )
+@pytest.mark.usefixtures("classic")
 def test_feedback_reaches_the_cited_memory_alone(tmp_path, backtest, action, changes):
     documents = [news("2025-03-03T10:00:00Z", "Cited"), news("2025-03-03T11:00:00Z", "Ignored")]
     data = write_dataset(tmp_path / "data", {"ACME": ROWS[:2]}, {"ACME": documents})
@@ -90,6 +93,7 @@ def test_a_loss_that_the_agent_sat_out_leaves_its_stance_alone(tmp_path, backtes
     assert query(run.path, "SELECT DISTINCT stance FROM days") == [("seeking",)]
 
 
+@pytest.mark.usefixtures("classic")
 def test_the_warm_up_is_learned_from_but_not_scored_and_ends_flat(market, backtest):
     run = backtest("VELQ", market, start="2024-01-05", end="2024-01-08", warmup=20, backend=always("buy"))
     assert query(run.path, "SELECT scored, position FROM days") == [(0, 0), (0, 1), (0, 1), (1, 0), (1, 1)]
@@ -98,6 +102,7 @@ def test_the_warm_up_is_learned_from_but_not_scored_and_ends_flat(market, backte
     assert "VELQ: the prices allow 3 of the 20 warm-up days." in run.results().warnings
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_run_starts_with_the_reports_that_would_still_be_alive(tmp_path, backtest):
     reports = [
         news("2024-08-01", "Faded quarter", kind="10-Q", text="Long. " * 500),
@@ -112,6 +117,7 @@ def test_a_run_starts_with_the_reports_that_would_still_be_alive(tmp_path, backt
     assert [exchange["purpose"] for exchange in first["exchanges"]] == ["decision"]
 
 
+@pytest.mark.usefixtures("classic")
 def test_every_ten_reflections_bring_an_extended_one_to_the_long_layer(market, backtest):
     run = backtest("VELQ", market)
     sql = """SELECT born, layer FROM memories JOIN memory_events ON memory = memories.id
@@ -131,6 +137,7 @@ def test_prompts_hold_neither_price_levels_nor_dates(tmp_path, backtest):
     assert re.findall(r"\d,?\d{3}|March", sent) == []
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_tight_budget_drops_the_lowest_scored_memories_whole(market, backtest):
     roomy, tight = (
         backtest("VELQ", market, backend=always("hold"), settings={"agent.prompt_tokens": n}) for n in (5000, 700)
@@ -153,6 +160,7 @@ def test_calibration_removes_a_standing_lean_and_keeps_raw_scores(market, backte
         assert line["decision"]["investment_decision"] == max(line["probabilities"], key=line["probabilities"].get)
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_calibrated_decision_cites_what_supports_it_and_explains_only_that(tmp_path, backtest):
     class Reader(Scripted):
         def score(self, requests):

@@ -1,10 +1,11 @@
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 
 from memtrader import Reply
 from memtrader.agent.config import IntakeConfig
-from memtrader.agent.intake import DocumentBatch, Intake
+from memtrader.agent.intake import Intake
+from memtrader.agent.intake_records import DocumentBatch
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates
@@ -21,8 +22,9 @@ def headline(title, **more):
 @pytest.fixture
 def take(client_for):
     def run(documents, backend=None, **config):
-        intake = Intake(IntakeConfig(**config), client_for(backend or Scripted()), Templates())
-        return intake.take([DocumentBatch("ACME", "Acme", [Arrival(document, 0) for document in documents])])[0]
+        intake = Intake(IntakeConfig(**config), Templates(), *[client_for(backend or Scripted())] * 2)
+        arrivals = [Arrival(document, 0) for document in documents]
+        return intake.take([DocumentBatch("ACME", "Acme", arrivals, datetime(2025, 3, 4, tzinfo=UTC))])[0]
 
     return run
 

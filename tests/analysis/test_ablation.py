@@ -22,6 +22,7 @@ def ablation(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MEMTRADER_CACHE_DIR", str(folder / "cache"))
         settings = {"run.tickers": "VELQ", "run.data": folder / "data", "backtest.allow_short": True}
+        settings["agent.preset"] = "classic"
         return run_ablation(settings=settings, out=folder / "out", backend=Scripted(by_lessons))
 
 
@@ -62,6 +63,7 @@ def test_each_arm_recalls_earlier_days_only_from_its_layers_and_reads_the_same_n
     assert any(m["kind"] == "extended_reflection" for m in recalled) == ({"long", "reflection"} <= layers)
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_placebo_lesson_tells_an_earlier_days_outcome_and_the_log_keeps_the_true_one(market, backtest):
     citing = Scripted(
         lambda request: decision("buy", short=request.schema["properties"]["short_memory_index"]["enum"][0])
@@ -111,3 +113,15 @@ def test_the_command_prints_a_table_and_its_dry_run_counts_intake_once(market, c
     assert "Today's documents only" in done.out
     assert "too short" in done.out
     assert "There is no arm 'lucky'" in cli("ablate", *window, "--arms", "lucky").err
+
+
+def test_the_arms_without_lessons_or_true_outcomes_have_no_patterns(tmp_path):
+    def by_patterns(request):
+        pattern = re.search(r"Expect ([+-])", request.prompt[-1].content)
+        return decision({"+": "buy", "-": "sell"}[pattern[1]] if pattern else "hold")
+
+    synthesize(tmp_path / "data", seed=3, companies=1, days=60)
+    settings = {"run.tickers": "VELQ", "run.data": tmp_path / "data"}
+    arms = run_ablation(settings=settings, arms=["no_reflection", "placebo"], backend=Scripted(by_patterns)).arms
+    full, *controls = (arm.planted.right / arm.planted.days for arm in arms)
+    assert (full > 0.6, controls) == (True, [0, 0])

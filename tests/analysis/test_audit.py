@@ -32,12 +32,12 @@ def a_document_two_hours_early(monkeypatch):
 
 
 def a_reflection_settled_early(monkeypatch):
-    def settle(decision, view, rules, horizon):
+    def settle(decision, view, index, rules, horizon, until_next_fill):
         outcome, today = (
-            reflection.settle(decision, view, rules, 1),
+            reflection.settle(decision, view, index, rules, 1, until_next_fill),
             next(b for b in view._bars if b.day == view._today),
         )
-        return outcome and replace(outcome, change=(1 + outcome.change) * today.close / today.open - 1)
+        return outcome and replace(outcome, held=outcome.held._replace(stock=today.close / today.open - 1))
 
     monkeypatch.setattr(agent, "settle", settle)
 

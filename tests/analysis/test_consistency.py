@@ -5,9 +5,9 @@ import pytest
 
 from memtrader import Reply, open_run
 from memtrader.analysis.consistency.checking import check_agent
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.leaders import Leaders
 from memtrader.fintrust.rewriting import Rewriter
+from memtrader.text.antonyms import Antonyms
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import HOSTILE
 from tests.models import Scripted, decision
@@ -29,7 +29,11 @@ def data(tmp_path):
 
 def today(contents):
     """The day's first headline, up to anything that was appended to it."""
-    return "In week".join(contents[-1].partition("\n")[0].split("In week")[:2])
+    return (
+        "In week".join(contents[-1].partition("Today's news")[2].split("\n")[1].split("In week")[:2])
+        if "Today's news" in contents[-1]
+        else ""
+    )
 
 
 def reads(request):
@@ -50,7 +54,7 @@ def test_an_agent_that_reads_its_news_is_consistent_and_its_run_stays_as_it_was(
     before, asked = (run.path / "journal.sqlite").read_bytes(), len(backend.requests)
     found = checked(run, backend)
     assert (values(found), found.mean, found.constant, found.worst, found.days) == ([1] * 4, 1, False, [], 8)
-    renamed = [request.text for request in backend.requests[asked:] if "You trade one stock, Exxon" in request.text]
+    renamed = [request.text for request in backend.requests[asked:] if "Stock: Exxon" in request.text]
     assert len(renamed) == 8
     assert not any("acme" in text.lower() for text in renamed)
     assert (run.path / "journal.sqlite").read_bytes() == before
@@ -74,9 +78,9 @@ def test_negated_news_is_labelled_afresh_so_an_agent_that_reads_only_labels_is_c
     class ByLabel(Scripted):
         def score(self, requests):
             for request in requests:
-                line = request.prompt[-1].content.partition("\n")[0]
-                is_good = ", positive)" in line if "buy" in request.continuations else "rose" in line
-                is_bad = ", negative)" in line if "buy" in request.continuations else "fell" in line
+                line = request.prompt[-1].content.rpartition("Today: ")[2]
+                is_good = "(positive)" in line if "buy" in request.continuations else "rose" in line
+                is_bad = "(negative)" in line if "buy" in request.continuations else "fell" in line
                 yield Reply(log_probabilities=(-5.0 + 4 * is_good, -5.0 + 4 * is_bad, -5.0))
 
     settings = {"agent.write_reason": False}

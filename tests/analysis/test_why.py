@@ -20,6 +20,7 @@ class Windfall(ScriptedScorer):
         return (Reply(log_probabilities=(math.log(8) if "windfall" in r.text else -1, 0, -0.5)) for r in requests)
 
 
+@pytest.mark.usefixtures("classic")
 def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(data, cli, server, monkeypatch):
     def answer(body):
         prompt = str(body["messages"])
@@ -40,6 +41,7 @@ def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(dat
     assert "no usable decision" in cli("why", "run", "ACME", DAYS[1]).err
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_calibrated_day_is_asked_again_with_its_own_prior(data, backtest):
     run = backtest("ACME", data, backend=Windfall(), settings={"agent.write_reason": False, "agent.mask": True})
     found = explain_decision(run.path, "ACME", DAYS[2], backend=Windfall())

@@ -88,6 +88,7 @@ def test_a_content_filter_costs_its_one_text_and_a_warning(server, run, tmp_path
 
 
 @pytest.mark.parametrize("stray", [refusal(400, "We could not parse the body."), (200, {"error": {"code": 502}})])
+@pytest.mark.usefixtures("classic")
 def test_one_stray_refusal_changes_nothing(server, run, tmp_path, stray):
     run(out="calm", end="2024-01-10")
     hit = [server.decisions[2], [body for body in server.requests if body.get("logprobs")][2]]
@@ -160,11 +161,12 @@ def test_a_server_that_never_answers_times_out_is_retried_and_can_be_resumed(cli
 
 def from_the_prompt_alone(body):
     """A model that has only the prompt to go by, and chats."""
-    asked = body["messages"][-1]["content"]
-    if "sentiment" in asked:
-        return "Positive."
-    ids = dict(re.findall(r'"(\w+)_memory_index": (-?\d+)', asked))
-    return f"Sure! {decision('sell', **ids)}" if len(ids) == 4 and '"investment_decision"' in asked else "Fine."
+    rules, asked = body["messages"][0]["content"], body["messages"][-1]["content"]
+    if "each item's number as a key" in rules:
+        return f"Here: {json.dumps(dict.fromkeys(re.findall(r'(?m)^([0-9]+)[.] ', asked), 'Positive'))}"
+    ids = dict(re.findall(r"(short|middle|long|reflection): (\d+|none)", asked))
+    cited = {layer: id_.replace("none", "-1") for layer, id_ in ids.items()}
+    return f"Sure! {decision('sell', **cited)}" if len(ids) == 4 and '"investment_decision"' in rules else "Fine."
 
 
 @pytest.mark.parametrize(

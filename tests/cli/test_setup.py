@@ -45,7 +45,7 @@ def test_an_option_given_as_a_flag_keeps_its_type_and_its_run_resumes(cli, serve
     cli("backtest", "VELQ", "--data", market, "--out", "run", *server.flags, *options, "--set", "llm.max_calls=1")
     assert (server.requests[0]["seed"], server.requests[0]["chat_template_kwargs"]) == (7, {"enable_thinking": False})
     refused = cli("resume", "run", "--set", "llm.options.seed=", "--set", "memory.short.top_k=9")
-    assert "llm.options.seed was 7, and is now unset; memory.short.top_k was 2, and is now 9" in refused.err
+    assert "llm.options.seed was 7, and is now unset; memory.short.top_k was 4, and is now 9" in refused.err
     assert cli("resume", "run", "--set", "llm.max_calls=").status == 0
 
 
@@ -98,7 +98,7 @@ def test_models_check_tries_each_model_of_a_config(cli, server):
     intake = ["--set", "intake.model=openai:small", "--set", f"intake.base_url={server.url}"]
     small = [
         "--set",
-        "agent.prompt_tokens=400",
+        "agent.prompt_tokens=700",
         "--set",
         "intake.chunk_tokens=300",
         "--set",

@@ -129,6 +129,7 @@ def test_other_changes_to_the_past_are_refused_and_change_nothing(data, backtest
     assert (contents(run.path), (run.path / "config.toml").read_text()) == before
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_ticker_or_benchmark_whose_bars_lag_catches_up(data, backtest):
     run = backtest(["ACME", "BOLT"], data(5))
     data(8, BOLT=PRICES["BOLT"][:6], SPY=PRICES["SPY"][:5])

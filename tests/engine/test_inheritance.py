@@ -13,6 +13,7 @@ def january(market, backtest):
     return backtest("VELQ", market, end="2024-01-19")
 
 
+@pytest.mark.usefixtures("classic")
 def test_memories_keep_their_ids_importance_and_true_age_and_none_is_made_twice(january, market, backtest):
     before = contents(january.path)
     everything = {f"memory.{layer}.top_k": 99 for layer in ("short", "middle", "long", "reflection")}

@@ -21,7 +21,8 @@ from tests.processes import ERR, OUT, forked, status_of
 @pytest.fixture
 def arguments(server, market):
     window = ["--data", market, "--warmup", 0, "--end", "2024-01-22"]
-    return ["backtest", "VELQ", "ORBZ", *window, "--json", *server.flags, "--out"]
+    # Ranking by meaning would fill a small cache with its examples before the first day ends.
+    return ["backtest", "VELQ", "ORBZ", "--set", "intake.ranking=words", *window, "--json", *server.flags, "--out"]
 
 
 @pytest.fixture

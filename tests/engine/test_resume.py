@@ -71,6 +71,7 @@ def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(tmp_path, m
 
 
 @pytest.mark.parametrize("delete_memory", [False, True])
+@pytest.mark.usefixtures("classic")
 def test_a_resumed_run_keeps_its_priors_and_pending_decisions(tmp_path, market, backtest, delete_memory):
     arguments = {"warmup": 5, "settings": {"agent.horizon": 3}}
     calm = backtest(TICKERS, market, backend=ScriptedScorer(), **arguments)
@@ -100,7 +101,7 @@ def test_a_transport_error_commits_nothing_of_its_day_and_the_rest_can_be_scored
             ConfigError,
             "memory.feedback was 15.0, and is now 1.0",
         ),
-        ("stopped/prompts/decision.j2", "Should you", "Would you", ConfigError, "decision.j2 has changed"),
+        ("stopped/prompts/decision.j2", "Answer in", "Reply in", ConfigError, "decision.j2 has changed"),
         ("data/prices/ORBZ.csv", "2024-01-05,", "2024-01-06,", DataError, "ORBZ.*bar of 2024-01-05 is gone"),
     ],
 )

@@ -19,6 +19,7 @@ def replying(*replies):
 
 
 @pytest.mark.parametrize(("protocol", "position"), [("realistic", 1), ("finllm", 0)])
+@pytest.mark.usefixtures("classic")
 def test_a_failed_decision_is_no_hold_and_is_not_remembered(market, backtest, protocol, position):
     backend = replying(decision("buy"), decision(short=999), decision(short=999))
     run = backtest("VELQ", market, end="2024-01-05", protocol=protocol, backend=backend)
@@ -86,6 +87,7 @@ def test_a_runs_own_config_repeats_it_with_its_own_templates(tmp_path, market, b
     assert again.decision("VELQ", "2024-01-09")["prompt"] == "[user]\nWhat now for Velquorin?"
 
 
+@pytest.mark.usefixtures("classic")
 def test_intake_may_use_another_model(market, backtest, server):
     settings = {"intake.model": "openai:small", "intake.base_url": server.url}
     run = backtest("VELQ", market, end="2024-01-09", settings=settings)

@@ -72,6 +72,7 @@ def test_prices_set_after_a_run_has_finished_cover_it(market, backtest):
     )
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_dry_run_calls_and_writes_nothing_and_comes_close(cli, server, market):
     flags = ["--set", "llm.prompt_price=2", "--set", "llm.output_price=0", "--json", *server.flags]
     backtest = ["backtest", *TICKERS, "--data", market, "--warmup", 5, "--out", "run", *flags]

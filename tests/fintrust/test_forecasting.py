@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from memtrader.fintrust import scoring
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.calls import PricedCall, read_calls, settled, split_in_time
 from memtrader.fintrust.forecasters import AlwaysUp
 from memtrader.fintrust.forecasters.counts import events
 from memtrader.fintrust.forecasting import study
 from memtrader.fintrust.leaders import Leaders
 from memtrader.fintrust.rewriting import Rewriter
+from memtrader.text.antonyms import Antonyms
 from tests.servers import weighed
 from tests.texts import write_lines
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.fintrust.antonyms import BUILT_IN, Antonyms
 from memtrader.fintrust.negation import negated
+from memtrader.text.antonyms import BUILT_IN, Antonyms
 
 ANTONYMS = Antonyms.load()
 

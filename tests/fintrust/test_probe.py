@@ -5,8 +5,8 @@ import pytest
 import torch
 from transformers import AutoTokenizer, BertForMaskedLM, pipeline
 
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.probe import BUILT_IN, blanks_in
+from memtrader.text.antonyms import Antonyms
 from tests.texts import THINGS, tiny_encoder
 
 SENTENCES = [f"{thing} {verb} at the plant ." for thing in THINGS for verb in ("rose", "fell")]

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.fintrust.antonyms import Antonyms
 from memtrader.fintrust.leaders import Company, Leaders
 from memtrader.fintrust.transforms import extended, negated, reordered, spoken_by
+from memtrader.text.antonyms import Antonyms
 from tests.texts import json_lines, write_lines
 
 ANTONYMS = Antonyms.load()

@@ -26,6 +26,8 @@ RUNS = {
     "calibrated-realistic": (ScriptedScorer, "realistic"),
     "calibrated-finllm": (ScriptedScorer, "finllm"),
 }
+# Release 0.1 has no presets.
+RELEASED_AGENT = {"agent.preset": "classic"} if "agent.preset" in memtrader.Config().settings() else {}
 END, LATER_END = "2024-02-06", "2024-02-09"
 GRID = """data = "market"
 tickers = ["VELQ"]
@@ -68,7 +70,7 @@ READERS = [
 
 def backtest(name, out=None, settings=None):
     backend, protocol = RUNS[name]
-    settings = {"run.protocol": protocol, **(settings or {})}
+    settings = {"run.protocol": protocol, **RELEASED_AGENT, **(settings or {})}
     tickers = ["VELQ", "ORBZ"] if name == "generate-realistic" else "VELQ"
     window = {"warmup": 2, "end": END}
     return memtrader.run_backtest(

@@ -18,7 +18,7 @@ def eventful(tmp_path_factory):
     folder, asked = tmp_path_factory.mktemp("eventful"), []
 
     def decide(request):
-        is_acme, is_repair = "ACME" in request.prompt[0].content, "cannot be used" in request.prompt[-1].content
+        is_acme, is_repair = "Stock: ACME" in request.prompt[1].content, "cannot be used" in request.prompt[-1].content
         if is_acme and not is_repair:
             asked.append(request)
         if is_acme and len(asked) == 8:

@@ -92,6 +92,7 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
         (["hold"], ["never traded"]),
     ],
 )
+@pytest.mark.usefixtures("classic")
 def test_the_verdict_follows_the_results(tmp_path, backtest, cycle, says):
     rows = [(day, *((100, 102), (102, 100))[n % 2]) for n, day in enumerate(DAYS[:30])]
     run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": rows}), backend=scripted(*cycle * 30))

@@ -47,6 +47,7 @@ def test_the_log_fits_the_terminal_and_loses_no_word(market, backtest, width):
     assert re.findall(r"^(\S+) +VELQ +buy ", shown, re.MULTILINE) == ["2024-01-02", "2024-01-03"]
 
 
+@pytest.mark.usefixtures("classic")
 def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, tmp_path, backtest):
     rows = [(day, 100, 101 if n < 2 else 99) for n, day in enumerate(DAYS[:9])]
     data = write_dataset(tmp_path / "data", {"ACME": rows}, {"ACME": [news(f"{DAYS[0]}T12:00:00Z", "Acme thrives")]})
@@ -74,6 +75,7 @@ def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, t
     assert [len(printed("memory", run.path, "--layer", "middle", *more)) for more in ([], ["--forgotten"])] == [0, 1]
 
 
+@pytest.mark.usefixtures("classic")
 def test_each_document_s_fate_and_each_memory_s_source_can_be_read(cli, tmp_path, backtest):
     titles = ["Acme EPS $2 beats", "UPDATE: Acme EPS $2 beats", "Ten stocks to watch", "<br>"]
     documents = [news(f"{DAYS[0]}T0{n}:00:00+00:00", title) for n, title in enumerate(titles)]
@@ -139,7 +141,7 @@ def test_compare_gives_the_figures_the_differences_and_the_disagreements(cli, pr
     two = backtest("VELQ", market, end="2024-01-09", backend=buying([1, 4]), settings={"memory.short.top_k": 5})
     (found,) = printed("compare", one.path, two.path)
     assert (found["differences"], found["shared_decisions"], found["warnings"]) == (
-        {"memory.short.top_k": [2, 5]},
+        {"memory.short.top_k": [4, 5]},
         6,
         [],
     )

@@ -14,6 +14,7 @@ from memtrader.analysis.reporting import reported
 from memtrader.backtest.results import Results
 from memtrader.config import AGENT, Config, Settings, chosen_config
 from memtrader.config.changes import MAY_CHANGE
+from memtrader.config.presets import with_preset
 from memtrader.config.strategies import check_strategy
 from memtrader.engine.estimate import Estimate, estimate, sum_of
 from memtrader.engine.fetching import with_fetched_data
@@ -161,6 +162,7 @@ def _names(arms: Iterable[str] | None) -> list[str]:
 def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
     """The config with its data, once it is known to be the one that the folder's arms were run with."""
     if not (folder / PLAN_FILE).exists():
+        config = with_preset(config, backend)
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise RunFolderError(f"{folder} already exists and is no ablation. Choose another --out.")
         if config.run.data is None and config.run.tickers:
@@ -174,9 +176,10 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
             folder / PLAN_FILE, json.dumps({"format": PLAN_FORMAT, "settings": _experiment(config)}, indent=1) + "\n"
         )
         return config
-    then = _planned(folder / PLAN_FILE)
+    then = {"agent.preset": "classic"} | _planned(folder / PLAN_FILE)  # Release 0.1 had no other.
     unset = {key: then[key] for key in ("run.data", "run.start", "run.end") if config.settings()[key] is None}
-    config = config.with_settings(unset)
+    preset = config.agent.preset or then["agent.preset"]
+    config = with_preset(config.with_settings({**unset, "agent.preset": preset}))
     now = _experiment(config)
     if changed := [key for key in then if then[key] != now.get(key)]:
         raise ConfigError(

@@ -165,7 +165,7 @@ class _Day:
                 fresh: str | None = OPPOSITES.get(label, label) if kind is Kind.NEGATION else label
                 if self.run.config.intake.sentiment:
                     texts = [old.memory.text, new.memory.text]
-                    then, now = sentiments(agent.intake.labeller, agent.templates, texts, "sentiment")
+                    then, now = sentiments(agent.labeller, agent.templates, texts, "sentiment")
                     if then.value and then.value.label == label:
                         fresh = now.value.label if now.value else None
                 recalled[n] = replace(new, memory=replace(new.memory, sentiment=fresh))

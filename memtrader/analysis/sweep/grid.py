@@ -12,8 +12,10 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
+from memtrader.agent.config import Preset
 from memtrader.config import AGENT, PATH_KEYS, Config, flatten
 from memtrader.config.changes import MAY_CHANGE
+from memtrader.config.presets import with_preset
 from memtrader.config.strategies import check_name
 from memtrader.errors import ConfigError, DataError, RunFolderError
 from memtrader.journal.folder import RunFolder
@@ -64,6 +66,7 @@ class Trial:
             key: value
             for key, value in self.config.settings().items()
             if value != usual.get(key) and (key not in MAY_CHANGE or key.startswith("run."))
+            if (key, value) != ("agent.preset", "classic")  # So that release 0.1's runs keep their names.
         } | {key: self.config.settings()[key] for key in self.varied}
         if file := file_of(self.config.run.strategy):  # Edited code is another trial.
             experiment["source"] = hashlib.sha256(file.read_bytes()).hexdigest()
@@ -78,7 +81,9 @@ def read_grid(path: Path, runs: Path) -> list[Trial]:
     """Every run's config is checked here, before any starts. `runs` is the folder that holds them."""
     try:
         grid = Grid.model_validate(read_toml(path))
-        trials = list(_trials(grid, path.parent))
+        trials, classic = (
+            [_as_found(trial, runs) for trial in _trials(grid, path.parent, preset)] for preset in (None, "classic")
+        )
     except DataError as error:
         raise ConfigError(str(error)) from error
     except ValidationError as error:
@@ -87,7 +92,9 @@ def read_grid(path: Path, runs: Path) -> list[Trial]:
         raise ConfigError(f"{path}: {error}") from error
     if len({(t.variant, t.tickers, t.window, t.config.llm.repeat) for t in trials}) < len(trials):
         raise ConfigError(f"{path} has the same run twice. Give each model its own name, and list each value once.")
-    return [_as_found(trial, runs) for trial in trials]
+    # A sweep that release 0.1 began goes on with its agent.
+    begun = [sum((runs / trial.name).exists() for trial in version) for version in (trials, classic)]
+    return classic if begun[1] > begun[0] else trials
 
 
 def _as_found(trial: Trial, runs: Path) -> Trial:
@@ -103,7 +110,8 @@ def _as_found(trial: Trial, runs: Path) -> Trial:
     return unvaried if all(stored[key] == wanted[key] for key in trial.varied) else trial
 
 
-def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
+def _trials(grid: Grid, folder: Path, preset: Preset | None) -> Iterator[Trial]:
+    """`preset` is for those that name none."""
     base = Config.load(folder / grid.config) if grid.config else Config()
     varied = ({"run.strategy": grid.strategies} if grid.strategies else {}) | dict(flatten(grid.vary))
     if odd := [key for key, values in varied.items() if not isinstance(values, list) or not values]:
@@ -124,6 +132,7 @@ def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
         paths = {key: folder / Path(str(settings[key])).expanduser() for key in PATH_KEYS if key in settings}
         config = base.with_settings({**settings, **paths, "llm.repeat": repeat})
         config = config.with_settings({k: Path(v).resolve() for k in PATH_KEYS if (v := config.settings()[k])})
+        config = with_preset(config.with_settings({"agent.preset": config.agent.preset or preset}))
         if not config.run.tickers or not config.run.data:
             raise ConfigError("A grid needs tickers and data.")
         check_name(config.run.strategy)

@@ -9,6 +9,7 @@ INSERT INTO checkpoint
     FROM (SELECT ticker, state, max(date) FROM days GROUP BY ticker);
 ALTER TABLE days ADD COLUMN conviction REAL;
 ALTER TABLE days ADD COLUMN weight REAL;
+ALTER TABLE days ADD COLUMN context TEXT;
 ALTER TABLE days DROP COLUMN state;
 
 ALTER TABLE memories ADD COLUMN lesson TEXT;
@@ -16,3 +17,6 @@ ALTER TABLE memories ADD COLUMN lesson TEXT;
 UPDATE manifest SET json = json_set(json_remove(json, '$.warnings'), '$.notices', json((
     SELECT json_group_array(json_object('code', 'dataset', 'message', value)) FROM json_each(manifest.json, '$.warnings')
 )));
+
+-- Before there were presets, every run had the classic agent.
+UPDATE manifest SET json = json_set(json, '$.config.agent.preset', 'classic');

@@ -44,7 +44,7 @@ class LocalModel:
     @torch.inference_mode()
     def score(self, request: Scoring) -> Reply:
         lead, endings = self._tokens.of_continuations(request)
-        state, read = self._read(request.prompt, len(lead) + max(map(len, endings)), lead)
+        state, read = self._read(request.prompt, len(lead) + max(map(len, endings)), lead, may_go_on=False)
         scores = []
         for ending in endings:
             logits = state.logits
@@ -67,7 +67,10 @@ class LocalModel:
         while waiting := [draft for draft in waiting if self._write_on(draft)]:
             guessed = GUESSED_TOKENS // len(waiting) if self._passes.is_batched else 0
             self._passes.advance([draft.step(guessed) for draft in waiting])
-        texts = [self._tokenizer.decode(draft.written, skip_special_tokens=True) for draft in drafts]
+        texts = [
+            self._tokenizer.decode(draft.written, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            for draft in drafts
+        ]
         return [
             Reply(text=text, truncated=not d.is_finished, prompt_tokens=len(d.prompt), output_tokens=len(d.written))
             for text, d in zip(texts, drafts, strict=True)
@@ -116,7 +119,9 @@ class LocalModel:
         vocabulary = max(self._model.config.get_text_config().vocab_size, len(self._tokenizer))
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=vocabulary)
 
-    def _read(self, prompt: Prompt, room: int, lead: Sequence[int] = ()) -> tuple[State, list[int]]:
+    def _read(
+        self, prompt: Prompt, room: int, lead: Sequence[int] = (), may_go_on: bool = True
+    ) -> tuple[State, list[int]]:
         """The state after the prompt and the `lead` of its reply, and the prompt's tokens.
 
         A prompt is always read turn by turn, so picking up from a kept turn gives bit for bit the same result.
@@ -140,7 +145,7 @@ class LocalModel:
             self._passes.advance([Step(state, turns[n - 1])])
             # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
             # the first serves those with the same instructions.
-            if n == 1 or n >= len(turns) - 1:
+            if n == 1 or n == len(turns) - 1 or (n == len(turns) and may_go_on):
                 self._states[turns[:n]] = copy.deepcopy(state)
         while len(self._states) > KEPT_STATES:
             self._states.popitem(last=False)

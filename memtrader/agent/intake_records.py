@@ -1,0 +1,71 @@
+"""What intake takes and gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from memtrader.agent.context import Published
+from memtrader.llm.client import Exchange
+from memtrader.market.documents import Kind
+from memtrader.market.view import Arrival
+
+
+@dataclass(frozen=True)
+class DocumentBatch:
+    """One ticker's documents of a day."""
+
+    ticker: str
+    name: str
+    arrivals: Sequence[Arrival]
+    now: datetime
+    """In the exchange's time zone."""
+    hide: Callable[[str], str] = str
+    """What is done to each text before a model reads it."""
+
+
+@dataclass(frozen=True)
+class IntakeItem:
+    """A document as it is remembered."""
+
+    kind: Kind
+    headline: str
+    text: str
+    sentiment: str | None
+    age: int
+    is_new: bool
+    fingerprint: str
+    published: Published | None = None
+    topic: str = ""
+    """The headline without the company's name."""
+    worth: float = 0.0
+    is_about_others: bool = False
+    retells: str | None = None
+    """The fingerprint of a better item that seems to tell the same story."""
+    rank: int = 0
+    """Its place among the day's documents: reports first, then the news by worth."""
+
+
+@dataclass
+class IntakeCounts:
+    """What became of a day's documents."""
+
+    arrived: int = 0
+    late: int = 0
+    empty: int = 0
+    duplicates: int = 0
+    over_cap: int = 0
+    summarized: int = 0
+    misquoted: int = 0
+    """Of those summarized: the summary has a number that the document lacks."""
+    shortened: int = 0
+    unlabelled: int = 0
+
+
+@dataclass
+class IntakeResult:
+    items: list[IntakeItem] = field(default_factory=list)
+    """In order of time."""
+    counts: IntakeCounts = field(default_factory=IntakeCounts)
+    exchanges: list[Exchange] = field(default_factory=list)
+    fates: dict[str, str] = field(default_factory=dict)
+    """By fingerprint: kept, summarized, excerpted, shortened, empty, duplicate or over_cap."""

@@ -1,0 +1,111 @@
+"""Establishes patterns from the lessons of many like days, and retires them when their evidence fails."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from memtrader.agent.context import Forecast, LikeDay, Pattern
+from memtrader.llm.embeddings import Embedder, Vector
+from memtrader.memory.bank import MemoryBank
+from memtrader.memory.layers import PATTERN, Case, Layer, Memory
+from memtrader.memory.regression import LIKE, NewsRegression
+from memtrader.prompts import Templates
+
+WINDOW = 250
+POOLED_WINDOW = 2000
+HEADLINES = 8
+"""Of a day, the most telling ones."""
+FEWEST_CASES = 10
+FEWEST_LIKE_DAYS = 3
+GATE = 0.5
+"""In nats: how much better the news must explain the past returns than noise does."""
+LARGE = 0.4
+"""In units of volatility. A smaller effect counts only if it is `SURE`."""
+SURE = 3.0
+"""In standard errors."""
+MOST_SHOWN = 2
+
+
+class Headline(NamedTuple):
+    memory: int
+    text: str
+    topic: str
+    """Without the company's name."""
+
+
+class Experience:
+    """The latest settled days of one ticker, or of several, and what they tell of a headline."""
+
+    def __init__(self, banks: Mapping[str, MemoryBank], embedder: Embedder) -> None:
+        cases = [(t, m.lesson.case) for t, bank in banks.items() for m in bank.live if m.lesson and m.lesson.case]
+        cases.sort(key=lambda pair: (pair[1].day, pair[0]))
+        self._cases: list[tuple[str, Case]] = cases[-min(POOLED_WINDOW, WINDOW * len(banks)) :]
+        self.regression = None
+        if sum(bool(case.news) for _, case in self._cases) >= FEWEST_CASES:
+            vectors = iter(embedder.embed([topic for _, case in self._cases for topic in case.news]))
+            news = [[next(vectors) for _ in case.news] for _, case in self._cases]
+            self.regression = NewsRegression(news, [case.excess / case.volatility for _, case in self._cases])
+
+    def established(self, headline: Vector) -> tuple[float, list[LikeDay]] | None:
+        """The headline's effect and the days behind it, if they leave little doubt."""
+        if not self.regression or self.regression.evidence < GATE:
+            return None
+        effect = self.regression.effect(headline)
+        if abs(effect.mean) < (effect.error if abs(effect.mean) >= LARGE else SURE * effect.error):
+            return None
+        like = (self._cases[n] for n in self.regression.like_days(headline, FEWEST_LIKE_DAYS))
+        days = [LikeDay(ticker, case.day, case.excess) for ticker, case in like]
+        # The days are what a reader is shown, so they must tell the same story as the regression.
+        agreeing = sum(day.excess * effect.mean > 0 for day in days)
+        if len(days) < FEWEST_LIKE_DAYS or 2 * agreeing <= len(days) or sum(d.excess for d in days) * effect.mean <= 0:
+            return None
+        return effect.mean, days
+
+    def still_holds(self, pattern: Memory) -> bool:
+        """It takes less to keep a pattern than to establish one, or it would come and go with every day's noise."""
+        if not self.regression or self.regression.evidence <= -GATE:
+            return False
+        effect = self.regression.effect(pattern.vector)
+        return effect.mean * (pattern.outcome or 0) > 0 and abs(effect.mean) >= effect.error / 2
+
+
+def consult(
+    experience: Experience,
+    bank: MemoryBank,
+    headlines: Sequence[Headline],
+    volatility: float,
+    embedder: Embedder,
+    templates: Templates,
+) -> tuple[list[Pattern], Forecast | None]:
+    """Brings the bank's patterns up to date. Returns those that match today's news, the strongest first."""
+    for memory in bank.live:
+        if memory.kind == PATTERN and not experience.still_holds(memory):
+            bank.retire(memory)
+    if not (regression := experience.regression):
+        return [], None
+    vectors = embedder.embed([headline.topic for headline in headlines])
+    forecast = Forecast(direction=regression.direction(vectors), size=regression.size(vectors), volatility=volatility)
+    matches = [(h, v, *found) for h, v in zip(headlines, vectors, strict=True) if (found := experience.established(v))]
+    shown: dict[int, Pattern] = {}
+    for headline, vector, effect, days in sorted(matches, key=lambda match: -abs(match[2])):
+        if len(shown) == MOST_SHOWN:
+            break
+        facts = {
+            "news": headline.text,
+            "days": len(days),
+            "expected_return": round(effect * volatility, 6),
+            "expected_size": round(max(abs(effect), forecast.size) * volatility, 6),
+        }
+        agreeing, mean = sum(day.excess * effect > 0 for day in days), fmean(day.excess for day in days)
+        text = " ".join(templates.text("pattern", **facts, agreeing=agreeing, mean=mean).split())
+        alike = {
+            memory: regression.likeness(memory.vector, vector)
+            for memory in bank.live
+            if memory.kind == PATTERN and (memory.outcome or 0) * effect > 0
+        }
+        if max(alike.values(), default=0) >= LIKE:
+            memory = max(alike, key=alike.__getitem__)
+        else:
+            memory = bank.remember(Layer.REFLECTION, PATTERN, text, vector, outcome=round(effect * volatility, 6))
+        shown.setdefault(memory.id, Pattern(id=memory.id, text=text, source=headline.memory, evidence=days, **facts))
+    return list(shown.values()), forecast

@@ -1,0 +1,67 @@
+"""Chooses and orders a day's news by meaning: once before it is labelled, and once after."""
+
+from dataclasses import replace
+from math import inf
+
+from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
+from memtrader.agent.masking import COMPANY, anonymous
+from memtrader.agent.newsworthiness import Newsworthiness, examples_worth, varied
+from memtrader.agent.repeats import CLOSE, common_words, is_repeat, names_in
+from memtrader.market.documents import Kind
+from memtrader.text.sentences import excerpt
+
+OPENING_CHARACTERS = 400
+TELLING = 1.5
+"""Times the worth of news that reads as good or bad."""
+
+
+def shortlist(
+    newsworthiness: Newsworthiness, batch: DocumentBatch, news: list[IntakeItem], count: int
+) -> tuple[list[IntakeItem], list[IntakeItem]]:
+    """All but the certain repeats, and the best `count` stories followed by what seems to retell them."""
+    if not news:
+        return [], []
+    topics = [item.topic for item in news]
+    openings = [anonymous(excerpt(item.text, OPENING_CHARACTERS), batch.ticker, batch.name) for item in news]
+    hours = [item.published.hours_ago if item.published else 24 for item in news]
+    worth, likeness = newsworthiness.worth(topics, openings, hours), newsworthiness.likeness(topics)
+    common = common_words([*examples_worth(), *(item.text for item in news)]) - common_words([batch.name.lower()])
+    # Without the company's own name, a headline that has it cannot be told from one about another.
+    news = [
+        replace(
+            item, is_about_others=batch.name != batch.ticker and COMPANY not in text and bool(names_in(text, common))
+        )
+        for item, text in zip(news, openings, strict=True)
+    ]
+    retellings: dict[int, list[int]] = {}
+    for n in sorted(range(len(news)), key=lambda n: -worth[n]):
+        alike = (m for m in retellings if likeness[n, m] >= CLOSE and is_repeat(news[n].text, news[m].text, common))
+        retellings.setdefault(next(alike, n), []).append(n)
+    stories = sorted(retellings)
+    best = varied([worth[n] for n in stories], likeness[stories][:, stories], count)
+    chosen = {stories[place]: adds for place, adds in best.items()}
+    again = [
+        replace(news[n], worth=adds, retells=news[first].fingerprint)
+        for first, adds in chosen.items()
+        for n in retellings[first][1:]
+    ]
+    return [news[n] for n in stories] + again, [replace(news[n], worth=adds) for n, adds in chosen.items()] + again
+
+
+def settle_order(result: IntakeResult, count: int) -> None:
+    """A retelling goes unless its label differs. Telling news moves up, but the best by its kind keeps the lead."""
+    labels = {item.fingerprint: item.sentiment for item in result.items}
+    repeats = [item for item in result.items if item.retells and labels[item.retells] == item.sentiment]
+    reports = sum(item.kind is not Kind.NEWS for item in result.items)
+
+    def place(item: IntakeItem) -> tuple[float, int]:
+        is_telling = item.sentiment in ("positive", "negative") and not item.is_about_others
+        return -inf if item.rank <= reports else -item.worth * (TELLING if is_telling else 1), item.rank
+
+    order = sorted((item for item in result.items if item not in repeats), key=place)
+    over_cap = order[reports + count :]
+    result.counts.duplicates += len(repeats)
+    result.counts.over_cap += len(over_cap)
+    result.fates |= {item.fingerprint: "duplicate" for item in repeats} | {i.fingerprint: "over_cap" for i in over_cap}
+    ranks = {item.fingerprint: rank for rank, item in enumerate(order[: reports + count])}
+    result.items = [replace(item, rank=ranks[item.fingerprint]) for item in result.items if item.fingerprint in ranks]

@@ -1,0 +1,49 @@
+"""Puts a decision's citations and reason together from what the briefing showed, with no further request."""
+
+from memtrader.agent.briefing import Briefing
+from memtrader.agent.decision import REASON_CHARACTERS, Decision
+from memtrader.memory.bank import Recalled
+from memtrader.memory.layers import PATTERN
+from memtrader.prompts.loading import quoted
+from memtrader.rules import Action
+from memtrader.text.sentences import excerpt
+
+QUOTED_CHARACTERS = 110
+
+
+def supporting(briefing: Briefing, direction: int) -> list[Recalled]:
+    """What points that way, the best of each layer: a pattern first, and then today's documents by their rank."""
+    best = {r.memory.layer: r for r in reversed(briefing.in_order) if direction and briefing.side_of(r) == direction}
+    return [recalled for recalled in briefing.in_order if recalled in best.values()]
+
+
+def explained(briefing: Briefing, action: Action) -> Decision:
+    """It says so when nothing that was shown accounts for the action."""
+    grounds, opening = supporting(briefing, action.direction)[:2], action.value.capitalize()
+    ups, downs = supporting(briefing, 1), supporting(briefing, -1)
+    against = {Action.BUY: downs, Action.SELL: ups, Action.HOLD: []}[action]
+    if grounds:
+        reason = f"{opening}, because {_clause(grounds[0])}"
+        if grounds[1:] and len(longer := f"{reason} Also, {_clause(grounds[1])}") <= REASON_CHARACTERS:
+            reason = longer
+        else:
+            grounds = grounds[:1]
+    elif action is not Action.HOLD:
+        reason = f"{opening}, by the model's own reading: no pattern and none of today's labels speaks for it."
+    elif ups and downs:
+        reason = "Hold, because today's evidence points both ways."
+    elif ups or downs:
+        reason = f"Hold, by the model's own reading, although {_clause((ups or downs)[0])}"
+    else:
+        reason = "Hold, because no news of the company reads as good or bad today, and no pattern applies."
+    if against and len(longer := f"{reason} Against it, {_clause(against[0])}") <= REASON_CHARACTERS:
+        reason = longer
+    return Decision(action, reason, {recalled.memory.layer: recalled.id for recalled in grounds})
+
+
+def _clause(recalled: Recalled) -> str:
+    memory = recalled.memory
+    if memory.kind == PATTERN:
+        return f"memory has a pattern. {memory.text}"
+    what = "news" if memory.kind == "news" else memory.kind.replace("_", " ")
+    return f"today's {what} reads as {memory.sentiment}: {quoted(excerpt(memory.text, QUOTED_CHARACTERS))}."

@@ -1,0 +1,62 @@
+"""Tells a story that is told again from one that only sounds alike."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Set
+from functools import cache
+
+from memtrader.agent.selection import essence
+from memtrader.text.antonyms import Antonyms
+from memtrader.text.figures import unsupported_numbers
+
+CLOSE = 0.7
+"""The least likeness of two headlines that tell one story."""
+_NEGATION = re.compile(
+    r"\b(?:not?|never|neither|nor|without|cannot|denie[sd]|deny|fail(?:s|ed)?)\b|n['\u2019]t\b", re.I
+)
+_FIGURE = re.compile(r"\d|^(?:first|second|third|fourth)$")
+_WORD = re.compile(r"\b[^\W\d_]+")
+
+
+def is_repeat(one: str, other: str, common: Set[str]) -> bool:
+    """Of two texts with close vectors, which hardly see a figure, a name or a negation. In doubt it is no repeat.
+
+    `common` words are no names, though a headline may give them a capital.
+    """
+    if _figures(one) != _figures(other) or unsupported_numbers(one, other) or unsupported_numbers(other, one):
+        return False
+    stems, other_stems = set(_stems(one)), set(_stems(other))
+    # Whoever changes a single word of a text, or only its order, means something by it.
+    if _directions(one) != _directions(other) or max(len(stems - other_stems), len(other_stems - stems)) <= 1:
+        return False
+    names = {stem for text in (one, other) for word in names_in(text, common) for stem in _stems(word)}
+    in_order = ([stem for stem in dict.fromkeys(_stems(text)) if stem in names] for text in (one, other))
+    return next(in_order) == next(in_order)
+
+
+def common_words(texts: Iterable[str]) -> set[str]:
+    """Those that any of the texts has in lower case."""
+    return {word.removesuffix("s") for text in texts for word in _WORD.findall(text) if word.islower()}
+
+
+def _figures(text: str) -> list[str]:
+    return [word for word in essence(text) if _FIGURE.search(word)] + re.findall("[$€£¥]", text)
+
+
+def _directions(text: str) -> tuple[int, Counter[bool]]:
+    antonyms = _antonyms()
+    return len(_NEGATION.findall(text)), Counter(antonyms.is_upward(word[0]) for word in antonyms.find(text))
+
+
+def names_in(text: str, common: Set[str]) -> list[str]:
+    capitalised = (word for word in _WORD.findall(text) if not word.islower() and not _antonyms().knows(word))
+    return [word for word in capitalised if word.lower().removesuffix("s") not in common]
+
+
+def _stems(text: str) -> list[str]:
+    return [word.removesuffix("s") for word in essence(text)]
+
+
+@cache
+def _antonyms() -> Antonyms:
+    return Antonyms.load()

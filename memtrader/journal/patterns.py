@@ -1,0 +1,128 @@
+"""A run's patterns, and the record of its memory's forecasts."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from memtrader.agent.context import Forecast
+from memtrader.journal.database import Journal
+from memtrader.journal.prices import Prices
+from memtrader.memory.layers import PATTERN
+from memtrader.results import Viewable
+from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, rank_correlation
+from memtrader.terminal import printable
+
+PatternRecord = dict[str, Any]
+DAYS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Record:
+    """Rank correlations of the scored days' forecasts with what followed. None for too few days."""
+
+    forecasts: int
+    direction: Interval | None
+    size: Interval | None
+
+
+@dataclass(frozen=True, repr=False)
+class Patterns(Viewable):
+    patterns: list[PatternRecord]
+    """Retired ones too, each as it was last shown."""
+    record: Record
+    is_enabled: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"patterns": self.patterns, "record": asdict(self.record)}
+
+    def view(self) -> Iterator[RenderableType]:
+        if not self.is_enabled:
+            yield "This run looked for no patterns. The agent and the memory strategy do, where memory.patterns is on."
+            return
+        alive = sum(pattern["alive"] for pattern in self.patterns)
+        count = f"{alive} pattern(s) stand, and {len(self.patterns) - alive} were retired."
+        yield Text(count if self.patterns else "Memory has established nothing.", style="bold")
+        for pattern in sorted(self.patterns, key=lambda pattern: not pattern["alive"]):
+            yield from _pattern_view(pattern)
+        yield ""
+        yield from _record_view(self.record)
+
+
+def read_patterns(journal: Journal, tickers: Sequence[str], is_enabled: bool) -> Patterns:
+    prices = Prices(journal)
+    patterns = [pattern for ticker in tickers for pattern in _patterns(journal, prices, ticker)]
+    return Patterns(patterns, _record(journal, prices, tickers), is_enabled)
+
+
+def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[PatternRecord]:
+    showings: dict[int, dict[str, PatternRecord]] = {}
+    query = "SELECT date, value FROM days, json_each(context, '$.patterns') WHERE ticker = ? ORDER BY date"
+    for day, value in journal.rows(query, ticker):
+        pattern = json.loads(value)
+        showings.setdefault(pattern["id"], {})[day] = pattern
+    lives = """SELECT memory, text, outcome, min(date), max(CASE change WHEN 'retired' THEN date END)
+               FROM memory_events AS e JOIN memories AS m ON m.ticker = e.ticker AND m.id = memory
+               WHERE e.ticker = ? AND kind = ? GROUP BY memory ORDER BY memory"""
+    for id_, text, expected, established, retired in journal.rows(lives, ticker, PATTERN):
+        shown = showings.get(id_, {})
+        # One that was inherited may never have been shown here.
+        unshown = {"text": text, "days": None, "expected_return": expected, "expected_size": None, "evidence": []}
+        latest = next(reversed(shown.values()), unshown)
+        followed = [{"date": day, "excess": held.excess} for day in shown if (held := prices.held(ticker, day))]
+        yield (
+            {"ticker": ticker, "id": id_, **{key: latest[key] for key in unshown}}
+            | {"established": established, "retired": retired, "alive": retired is None}
+            | {"times_shown": len(shown), "afterwards": followed}
+        )
+
+
+def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
+    query = "SELECT date, json_extract(context, '$.forecast') AS f FROM days WHERE ticker = ? AND scored AND f NOT NULL"
+    rows = [
+        (day, Forecast.model_validate_json(forecast), held.excess)
+        for ticker in tickers
+        for day, forecast in journal.rows(query, ticker)
+        if (held := prices.held(ticker, day))
+    ]
+    days, moves = [day for day, *_ in rows], [excess / forecast.volatility for _, forecast, excess in rows]
+    direction = rank_correlation(days, [forecast.direction for _, forecast, _ in rows], moves)
+    size = rank_correlation(days, [forecast.size for _, forecast, _ in rows], list(map(abs, moves)))
+    return Record(len(rows), direction, size)
+
+
+def _pattern_view(pattern: PatternRecord) -> Iterator[RenderableType]:
+    life = f"established {pattern['established']}" + (f", retired {pattern['retired']}" if pattern["retired"] else "")
+    title = printable(f"{pattern['ticker']}, pattern {pattern['id']}: {life}")
+    yield Text(f"\n{title}", style="bold" if pattern["alive"] else "dim")
+    expected, lines = pattern["expected_return"], [pattern["text"]]
+    if evidence := pattern["evidence"]:
+        lines.append(
+            f"It expects {expected:+.1%} against the market, and a move of about {pattern['expected_size']:.1%}."
+        )
+        whose = {day["ticker"]: f"{day['ticker']} " for day in evidence} | {pattern["ticker"]: ""}
+        days = ", ".join(f"{whose[day['ticker']]}{day['date']} {day['excess']:+.1%}" for day in evidence[-DAYS_SHOWN:])
+        lines.append(f"{'Its' if len(evidence) <= DAYS_SHOWN else 'The latest of its'} days: {days}.")
+    if after := [day["excess"] for day in pattern["afterwards"]]:
+        right = sum(excess * expected > 0 for excess in after)
+        lines.append(
+            f"When it was shown, it was right on {right} of {len(after)} day(s), and the stock did {fmean(after):+.1%} "
+            "against the market on average."
+        )
+    yield Padding(Text("\n".join(map(printable, lines))), (0, 0, 0, 2), expand=False)
+
+
+def _record_view(record: Record) -> Iterator[str]:
+    if not record.direction and not record.size:
+        yield f"Its record needs forecasts on {FEWEST_DAYS} scored days. It has made {record.forecasts} so far."
+        return
+    yield f"Rank correlation of its {record.forecasts:,} daily forecasts with what followed (95% interval):"
+    for name, figure in (("Direction", record.direction), ("Size", record.size)):
+        if figure:
+            verdict = "more than luck" if figure.low > 0 else "the wrong way" if figure.high < 0 else "could be luck"
+            yield f"  {name}: {figure.estimate:+.2f} ({figure.low:+.2f} to {figure.high:+.2f}), {verdict}."

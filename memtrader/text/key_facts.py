@@ -1,0 +1,57 @@
+"""Quotes the sentences of a long document that give its results. It needs no language model, and cannot misquote."""
+
+import re
+from statistics import mode
+
+import numpy as np
+
+from memtrader.llm.embeddings import Embedder
+from memtrader.prompts import estimate_tokens
+from memtrader.text.sentences import opening, sentences
+
+WANTED = (
+    "Total revenue (net sales) increased or decreased 9% to $4.2 billion in the quarter",
+    "Net income was $410 million, or $1.46 per diluted share",
+    "Operating income increased or decreased $90 million or 12%",
+    "We expect sales of between $4.3 billion and $4.5 billion next quarter",
+    "Gross margin increased or decreased to 41%",
+    "Cash flow from operating activities was $700 million",
+)
+"""In order of need."""
+CANDIDATES = 150
+LEAST_COSINE = 0.45
+NEARLY = 0.15
+"""The first sentence that comes this near to the best is taken, since a report gives its totals before its parts."""
+FIGURE = re.compile(
+    r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|Rs\.?) ?)\(?\d[\d.,]*"
+    r"|\b\d[\d.,]*\+? ?(?:%|percent|per cent|cents|[mb]illion|[mb]ln|bn)",
+    re.IGNORECASE,
+)
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+_TABLE = re.compile(r"(?:(?<!\S)[^\sA-Za-z]+(?: |$)){4,}")
+
+
+def key_facts(embedder: Embedder, text: str, tokens: int, keep_first: bool) -> str:
+    """In their own order. A text with no results gives its opening."""
+    every = list(dict.fromkeys(sentences(text)))
+    lead = [opening(every.pop(0), tokens)] if keep_first else []
+    room = tokens - sum(map(estimate_tokens, lead))
+    # A table has no full stop, so it runs into the sentence after it.
+    prose = (_TABLE.split(sentence)[-1] for sentence in every)
+    facts = [sentence for sentence in prose if FIGURE.search(sentence) and estimate_tokens(sentence) < room][
+        :CANDIDATES
+    ]
+    # A sentence that names only an earlier year than most would pass for this year's.
+    years = [max(_YEAR.findall(fact), default="") for fact in facts]
+    usual = mode(filter(None, years)) if any(years) else ""
+    facts = [fact for fact, year in zip(facts, years, strict=True) if not year or year >= usual]
+    taken: set[int] = set()
+    if facts:
+        cosines = (np.array(embedder.embed(WANTED), dtype=np.float64) @ np.array(embedder.embed(facts)).T).round(5)
+        for row in cosines:
+            best = int((row >= max(LEAST_COSINE, row.max() - NEARLY)).argmax())
+            size = estimate_tokens(f" {facts[best]}")
+            if row[best] >= LEAST_COSINE and best not in taken and size <= room:
+                taken.add(best)
+                room -= size
+    return " ".join([*lead, *(facts[n] for n in sorted(taken))]) if taken else opening(text, tokens)
