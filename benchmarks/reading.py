@@ -1,10 +1,10 @@
 """Whether the agent reads real news. It resumes from the reply cache.
 
-python benchmarks/reading.py negation DATA START END TICKER... [--set KEY=VALUE]...
+python benchmarks/reading.py negation DATA START END [TICKER...] [--set KEY=VALUE]...
 python benchmarks/reading.py earnings DATA START END [TICKER...] [--set KEY=VALUE]...
 
-`negation` runs the window twice, the second time with every news item negated. It counts the days that have a plainly
-good or bad headline about the company. A rule picks those from the headlines alone, before any model is asked.
+`negation` takes the days that have a plainly good or bad headline about the company, which a rule picks before any
+model is asked. It runs the window with all the news of those days, and again with each of its items negated.
 `earnings` counts the mornings after results on which the prompt has a reported figure. It needs no language model.
 """
 
@@ -12,7 +12,9 @@ import argparse
 import json
 import re
 import shutil
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +25,7 @@ from memtrader.fintrust.negation import negated
 from memtrader.journal.decisions import action
 from memtrader.market.dataset import Dataset
 from memtrader.market.exchanges import short_name
+from memtrader.rules import Moment
 from memtrader.text.antonyms import Antonyms
 
 PLAIN = re.compile(
@@ -58,32 +61,45 @@ def about(title: str, ticker: str, name: str) -> bool:
     return bool(re.search(rf"\b(?:{re.escape(short_name(name).split()[0])}|{re.escape(ticker)})\b", first))
 
 
+def is_plain(row: dict, ticker: str, name: str) -> bool:
+    headline = row.get("title") or row["text"].split(". ")[0]
+    return about(headline, ticker, name) and bool(PLAIN.search(headline))
+
+
 def days_of(run):
     return (run.decision(line["ticker"], line["date"]) for line in run.decisions())
 
 
 def negation(data: Path, settings: dict, folder: Path) -> None:
-    tickers, antonyms = settings["run.tickers"], Antonyms.load()
-    shutil.copytree(data, opposite := folder / "negated", copy_function=shutil.copyfile)
-    for path in (opposite / "documents" / f"{ticker}.jsonl" for ticker in tickers):
-        rows = [json.loads(line) for line in path.read_text().splitlines()]
-        for row in (row for row in rows if row.get("kind", "news") == "news"):
-            row.update({key: negated(row[key], antonyms) for key in ("title", "text") if row.get(key)})
-        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    real, mirrored = (run_backtest(data=d, settings=settings, out=folder / f"on-{d.name}") for d in (data, opposite))
-    names, counts = {ticker: Dataset(data).history(ticker).name for ticker in tickers}, Counter()
-    for day, other in zip(days_of(real), days_of(mirrored), strict=True):
-        titles = [d["title"] for d in day["documents"] if about(d["title"], day["ticker"], names[day["ticker"]])]
-        if any(map(PLAIN.search, titles)):
-            counts[action(day), action(other)] += 1
+    antonyms, dataset, chosen = Antonyms.load(), Dataset(data), set()
+    copies = [shutil.copytree(data, folder / name, copy_function=shutil.copyfile) for name in ("real", "negated")]
+    for ticker in settings["run.tickers"] or dataset.companies:
+        history, path = dataset.history(ticker), Path("documents", f"{ticker}.jsonl")
+        days = [day for day in history.calendar.days if settings["run.start"] <= str(day) <= settings["run.end"]]
+        moments = [history.calendar.decision_time(day, Moment.BEFORE_OPEN) for day in days]
+        by_day, reports = defaultdict(list), []
+        for row in map(json.loads, (data / path).read_text().splitlines()):
+            if row.get("kind", "news") != "news":
+                reports.append(row)
+            elif 0 < (n := bisect_left(moments, datetime.fromisoformat(row["published_at"]))) < len(days):
+                by_day[str(days[n])].append(row)
+        plain = [day for day, rows in by_day.items() if any(is_plain(row, ticker, history.name) for row in rows)]
+        chosen |= {(ticker, day) for day in plain}
+        rows = [row for day in plain for row in by_day[day]]
+        opposite = [row | {key: negated(row[key], antonyms) for key in ("title", "text") if key in row} for row in rows]
+        for copy, news in zip(copies, (rows, opposite), strict=True):
+            (copy / path).write_text("".join(json.dumps(row) + "\n" for row in reports + news))
+    settings = settings | {"run.tickers": sorted({ticker for ticker, _ in chosen})}
+    runs = [run_backtest(data=copy, settings=settings, out=folder / f"on-{copy.name}") for copy in copies]
+    counts = Counter(tuple(action(run.decision(*key)) for run in runs) for key in chosen)
     flipped = counts["buy", "sell"] + counts["sell", "buy"]
-    print(f"{flipped} of {counts.total()} flipped ({flipped / counts.total():.0%}): {dict(counts)}")
+    print(f"{flipped} of {len(chosen)} days of {len(settings['run.tickers'])} tickers flipped: {dict(counts)}")
 
 
 def earnings(data: Path, settings: dict, folder: Path) -> None:
     for preset in ("compact", "full"):
         found = []
-        for ticker in settings["run.tickers"] or Dataset(data).tickers:
+        for ticker in settings["run.tickers"] or Dataset(data).companies:
             chosen = settings | {"run.tickers": [ticker], "agent.preset": preset}
             out, name = folder / f"{preset}-{ticker}", Dataset(data).history(ticker).name
             run_backtest(data=data, settings=chosen, backend=Holder(), out=out)

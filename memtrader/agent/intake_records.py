@@ -39,6 +39,8 @@ class IntakeItem:
     """The headline without the company's name."""
     worth: float = 0.0
     is_about_others: bool = False
+    is_fleeting: bool = False
+    """Of no use after its day."""
     retells: str | None = None
     """The fingerprint of a better item that seems to tell the same story."""
     rank: int = 0

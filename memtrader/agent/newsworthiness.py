@@ -34,7 +34,7 @@ class Newsworthiness:
     def worth(self, headlines: Sequence[str], texts: Sequence[str], hours_ago: Sequence[float]) -> list[float]:
         """The headlines and their texts have the company masked. Results are worth more with their figures."""
         worths = []
-        for kind, headline, text, hours in zip(self._kinds(headlines), headlines, texts, hours_ago, strict=True):
+        for kind, headline, text, hours in zip(self.kinds(headlines), headlines, texts, hours_ago, strict=True):
             figures = FOR_FIGURES[min(2, len(FIGURE.findall(text)))] * float(np.clip((kind - 1.5) / 0.7, 0, 1))
             staleness = STALE * min(1, hours / 24)
             worths.append(round((kind + figures) * _aboutness(headline, text) * (1 - staleness), DIGITS))
@@ -45,7 +45,8 @@ class Newsworthiness:
         vectors = self._vectors(headlines)
         return (vectors @ vectors.T).round(DIGITS)
 
-    def _kinds(self, headlines: Sequence[str]) -> list[float]:
+    def kinds(self, headlines: Sequence[str]) -> list[float]:
+        """What each is worth by its kind alone."""
         _, examples, weights = self._probe
         kinds = ORDINARY + _kernel(self._vectors(headlines), examples) @ weights
         return list(np.maximum(kinds, 0.1).round(DIGITS).tolist())

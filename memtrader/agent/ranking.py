@@ -8,9 +8,11 @@ from memtrader.agent.masking import COMPANY, anonymous
 from memtrader.agent.newsworthiness import Newsworthiness, examples_worth, varied
 from memtrader.agent.repeats import CLOSE, common_words, is_repeat, names_in
 from memtrader.market.documents import Kind
-from memtrader.text.sentences import excerpt
+from memtrader.text.sentences import excerpt, sentences
 
 OPENING_CHARACTERS = 400
+LASTING = 0.7
+"""Previews, opinions and round-ups are worth less than this."""
 TELLING = 1.5
 """Times the worth of news that reads as good or bad."""
 
@@ -26,12 +28,10 @@ def shortlist(
     hours = [item.published.hours_ago if item.published else 24 for item in news]
     worth, likeness = newsworthiness.worth(topics, openings, hours), newsworthiness.likeness(topics)
     common = common_words([*examples_worth(), *(item.text for item in news)]) - common_words([batch.name.lower()])
-    # Without the company's own name, a headline that has it cannot be told from one about another.
+    others = _about_others(openings, common) if batch.name != batch.ticker else [False] * len(news)
     news = [
-        replace(
-            item, is_about_others=batch.name != batch.ticker and COMPANY not in text and bool(names_in(text, common))
-        )
-        for item, text in zip(news, openings, strict=True)
+        replace(item, is_about_others=is_others, is_fleeting=is_others or kind < LASTING)
+        for item, is_others, kind in zip(news, others, newsworthiness.kinds(topics), strict=True)
     ]
     retellings: dict[int, list[int]] = {}
     for n in sorted(range(len(news)), key=lambda n: -worth[n]):
@@ -46,6 +46,13 @@ def shortlist(
         for n in retellings[first][1:]
     ]
     return [news[n] for n in stories] + again, [replace(news[n], worth=adds) for n, adds in chosen.items()] + again
+
+
+def _about_others(texts: list[str], common: set[str]) -> list[bool]:
+    """A first word has a capital anyway, so it counts as a name only beside news that does name the company."""
+    is_named = any(COMPANY in text for text in texts)
+    rests = (text if is_named else " ".join(s.partition(" ")[2] for s in sentences(text)) for text in texts)
+    return [COMPANY not in text and bool(names_in(rest, common)) for text, rest in zip(texts, rests, strict=True)]
 
 
 def settle_order(result: IntakeResult, count: int) -> None:

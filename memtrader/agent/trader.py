@@ -230,7 +230,7 @@ class Trader:
         made = []
         for d, vector in zip(items, vectors, strict=True):
             content = (LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age)
-            made.append((d, self.memory.remember(*content, is_fleeting=d.is_about_others and not d.age)))
+            made.append((d, self.memory.remember(*content, is_fleeting=d.is_fleeting and not d.age)))
         return made
 
     def _situation(self, today: list[IntakeItem], returns: dict[int, float]) -> str:

@@ -91,7 +91,7 @@ def test_feedback_follows_what_the_position_earned_up_to_the_next_fill(tmp_path,
 
 
 def test_good_news_of_another_company_tips_no_balance_and_is_gone_the_next_day(tmp_path, backtest):
-    items = {"ACME": [news(f"{DAYS[0]}T12:00Z", "Halden wins a large order", sentiment="positive")]}
+    items = {"ACME": [news(f"{DAYS[0]}T12:00Z", "Halden Foods wins a large order", sentiment="positive")]}
     data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:2]), "IDX": walk(DAYS[:2])}, items, NAMES)
     run = backtest("ACME", data, backend=ScriptedScorer())
     first, second = (run.decision("ACME", day)["prompt"].rpartition("[user]")[2] for day in DAYS[:2])

@@ -60,6 +60,7 @@ def test_only_an_item_that_names_others_and_not_the_company_is_marked_as_theirs(
     headlines = ["Halden beats estimates", "Halden sues Brisk", "WBRK hires a lawyer", "Quarterly profit rose"]
     assert [item.is_about_others for item in take(*headlines).items] == [True, False, False, False]
     assert not any(item.is_about_others for item in take(*headlines, name="WBRK").items)
+    assert not take("Merger talks begin").items[0].is_about_others
 
 
 def test_of_two_like_items_the_newer_leads_whichever_is_listed_first(take):
