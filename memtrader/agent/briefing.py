@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from math import inf
 
 from memtrader.agent.config import AgentConfig, Mode, Stance
 from memtrader.agent.context import Context
@@ -15,8 +16,6 @@ from memtrader.prompts import Prompt, Templates, as_text, estimate_tokens
 from memtrader.rules import Action, Rules
 
 SIDES = {"positive": 1, "negative": -1}
-NEXT_COUNTS = 0.7
-"""So two items outweigh the one before them, and one does not."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,17 @@ class Briefing:
 
     @property
     def balance(self) -> str | None:
-        """Of the labels of today's documents, in which each counts for less than the one before. None without any."""
+        """Of the labels of today's documents, each by its weight. None without any."""
         today = [recalled for recalled in self.in_order if recalled.reserved]
         if today and not any(recalled.memory.sentiment for recalled in today):
             return None
-        total = sum(self.side_of(recalled) * NEXT_COUNTS**rank for rank, recalled in enumerate(today))
+        total = sum(self.side_of(recalled) * self.weight_of(recalled) for recalled in today)
         return "positive" if total > 0 else "negative" if total < 0 else "neutral"
+
+    def weight_of(self, recalled: Recalled) -> float:
+        """A pattern outweighs any news."""
+        weights = self.context.weights if self.context else {}
+        return inf if recalled.memory.kind == PATTERN else weights.get(recalled.id, 1.0)
 
     def side_of(self, recalled: Recalled) -> int:
         """Which way a pattern or today's news of the company points. The rest is background, and points nowhere."""

@@ -54,6 +54,8 @@ class FeatureValue(BaseModel):
 class Context(BaseModel):
     today: dict[int, Published | None] = {}
     """The memories of today's documents, the most telling first."""
+    weights: dict[int, float] = {}
+    """What the label of each counts for."""
     about_others: list[int] = []
     """Those of them that name others, and not the company."""
     filing: int | None = None

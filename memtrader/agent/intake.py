@@ -8,7 +8,6 @@ from memtrader.agent.config import IntakeConfig
 from memtrader.agent.context import Published
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
 from memtrader.agent.labelling import MOST_TOGETHER, label_together
-from memtrader.agent.masking import anonymous
 from memtrader.agent.newsworthiness import Newsworthiness
 from memtrader.agent.ranking import settle_order, shortlist
 from memtrader.agent.selection import essence, leading
@@ -20,7 +19,7 @@ from memtrader.text.classify import sentiments
 from memtrader.text.cleaning import clean
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.key_facts import key_facts
-from memtrader.text.sentences import chunks, excerpt
+from memtrader.text.sentences import chunks
 from memtrader.text.summarize import summarize
 
 TOPIC_CHARACTERS = 200
@@ -101,7 +100,7 @@ class Intake:
                 result.fates[item.fingerprint] = "excerpted"
                 facts = key_facts(self.newsworthiness.embedder, item.text, self._room_for(item), item.kind is Kind.NEWS)
                 if item.kind is not Kind.NEWS:  # A report's title tells nothing of what is in it.
-                    topic = anonymous(excerpt(facts, TOPIC_CHARACTERS), batch.ticker, batch.name)
+                    topic = batch.anonymous(facts, TOPIC_CHARACTERS)
                     item = replace(item, headline=facts, topic=topic)
                 result.items[n] = replace(item, text=facts)
             else:
@@ -125,16 +124,18 @@ class Intake:
             ]
             groups += [(batch.hide(batch.name), result, bare[n : n + size]) for n in range(0, len(bare), size)]
         texts = [(name, [result.items[n].text for n in places]) for name, result, places in groups]
+        surenesses = [1.0] * len(groups)
         if is_together:
             answers = label_together(labeller, self.templates, texts)
         else:
             readings = sentiments(labeller, self.templates, [text for _, (text,) in texts], "sentiment")
             answers = [Answer([r.value.label] if r.value else None, r.exchanges) for r in readings]
-        for (_, result, places), answer in zip(groups, answers, strict=True):
+            surenesses = [r.value.sureness if r.value else 1.0 for r in readings]
+        for (_, result, places), answer, sureness in zip(groups, answers, surenesses, strict=True):
             result.exchanges += answer.exchanges
             result.counts.unlabelled += 0 if answer.value else len(places)
             for n, label in zip(places, answer.value or (), strict=False):
-                result.items[n] = replace(result.items[n], sentiment=label)
+                result.items[n] = replace(result.items[n], sentiment=label, sureness=sureness)
 
 
 def _item(arrival: Arrival, batch: DocumentBatch) -> IntakeItem:
@@ -142,6 +143,6 @@ def _item(arrival: Arrival, batch: DocumentBatch) -> IntakeItem:
     if isinstance(at := document.published, datetime):
         published = Published(f"{at.astimezone(now.tzinfo):%H:%M}", round((now.timestamp() - at.timestamp()) / 3600, 1))
     headline, text = clean(document.title, document.text)
-    topic = anonymous(excerpt(headline, TOPIC_CHARACTERS), batch.ticker, batch.name)
+    topic = batch.anonymous(headline, TOPIC_CHARACTERS)
     arrived = (arrival.age, arrival.is_new, document.fingerprint, published)
     return IntakeItem(document.kind, headline, text, document.sentiment, *arrived, topic)

@@ -5,9 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from memtrader.agent.context import Published
+from memtrader.agent.masking import anonymous
 from memtrader.llm.client import Exchange
 from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
+from memtrader.text.sentences import excerpt
+
+REPORT_WORTH = 2.0
+"""Below that of results in the news, which a filing mostly repeats."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class DocumentBatch:
     """In the exchange's time zone."""
     hide: Callable[[str], str] = str
     """What is done to each text before a model reads it."""
+    aliases: tuple[str, ...] = ()
+
+    def anonymous(self, text: str, characters: int) -> str:
+        """The text's start, without the company's name."""
+        return anonymous(excerpt(text, characters), self.ticker, self.name, self.aliases)
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,9 @@ class IntakeItem:
     published: Published | None = None
     topic: str = ""
     """The headline without the company's name."""
-    worth: float = 0.0
+    worth: float = REPORT_WORTH
+    sureness: float = 1.0
+    """Of its label, from 0 to 1."""
     is_about_others: bool = False
     is_fleeting: bool = False
     """Of no use after its day."""
@@ -45,6 +57,11 @@ class IntakeItem:
     """The fingerprint of a better item that seems to tell the same story."""
     rank: int = 0
     """Its place among the day's documents: reports first, then the news by worth."""
+
+    @property
+    def weight(self) -> float:
+        """What its label counts for. The cube lets one result outweigh a few kind words about nothing much."""
+        return round(self.worth**3 * self.sureness, 4)
 
 
 @dataclass

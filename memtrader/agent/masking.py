@@ -50,13 +50,23 @@ def renamed(text: str, ticker: str, name: str, other: str) -> str:
     return _company(ticker, short_name(name), text.islower()).sub(lambda _: other, _LISTED.sub("", text))
 
 
-def anonymous(text: str, ticker: str, name: str) -> str:
-    """Wider than the mask, for comparing headlines: news also says Disney for Walt Disney, and Goldman alone."""
+def anonymous(text: str, ticker: str, name: str, aliases: tuple[str, ...] = ()) -> str:
+    """Wider than `renamed`: news also says Disney for Walt Disney, ExxonMobil for Exxon Mobil, and P&G."""
     text = renamed(text, ticker.partition(".")[0], name, COMPANY)
-    words = [word for word in short_name(name).split() if len(word) > 3 and word not in _COMMON_IN_NAMES]
-    if words and name != ticker:
-        text = re.sub(rf"{_any_of(tuple(words))}(?: {_any_of(tuple(words))})*", COMPANY, text)
-    return re.sub(rf"{COMPANY} \(?{COMPANY}\)?", COMPANY, text)
+    if spellings := _spellings(short_name(name) if name != ticker else "", aliases):
+        text = spellings.sub(COMPANY, text)
+    return re.sub(rf"{COMPANY} (?:\({COMPANY}\)|{COMPANY})", COMPANY, text)
+
+
+@lru_cache(maxsize=1024)
+def _spellings(name: str, aliases: tuple[str, ...]) -> re.Pattern[str] | None:
+    words = [word for word in name.split() if len(word) > 3 and word not in _COMMON_IN_NAMES]
+    forms = [*aliases, *words, *(re.sub(r"(?<=[A-Z]{2})(?=[A-Z][a-z])", " ", word) for word in words)]
+    forms += [name.replace(" ", ""), name.replace("-", " ")]
+    if partners := re.fullmatch(r"(\w)\w+ & (\w)\w+", name):
+        forms.append(f"{partners[1]}&{partners[2]}")
+    one = _any_of(tuple(filter(None, forms)))
+    return re.compile(rf"{one}(?: {one})*") if any(forms) else None
 
 
 @lru_cache(maxsize=1024)

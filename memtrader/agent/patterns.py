@@ -1,6 +1,7 @@
 """Establishes patterns from the lessons of many like days, and retires them when their evidence fails."""
 
 from collections.abc import Mapping, Sequence
+from math import copysign
 from statistics import fmean
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ POOLED_WINDOW = 2000
 HEADLINES = 8
 """Of a day, the most telling ones."""
 FEWEST_CASES = 10
-FEWEST_LIKE_DAYS = 3
+FEWEST_LIKE_DAYS = 5
+FEWEST_AGREEING = 3
 GATE = 0.5
 """In nats: how much better the news must explain the past returns than noise does."""
 LARGE = 0.4
@@ -57,7 +59,7 @@ class Experience:
         days = [LikeDay(ticker, case.day, case.excess) for ticker, case in like]
         # The days are what a reader is shown, so they must tell the same story as the regression.
         agreeing = sum(day.excess * effect.mean > 0 for day in days)
-        if len(days) < FEWEST_LIKE_DAYS or 2 * agreeing <= len(days) or sum(d.excess for d in days) * effect.mean <= 0:
+        if agreeing < FEWEST_AGREEING or 2 * agreeing <= len(days) or sum(d.excess for d in days) * effect.mean <= 0:
             return None
         return effect.mean, days
 
@@ -90,13 +92,14 @@ def consult(
     for headline, vector, effect, days in sorted(matches, key=lambda match: -abs(match[2])):
         if len(shown) == MOST_SHOWN:
             break
+        agreeing, mean = sum(day.excess * effect > 0 for day in days), fmean(day.excess for day in days)
+        expected = round(copysign(min(abs(effect) * volatility, abs(mean)), effect), 6)
         facts = {
             "news": headline.text,
             "days": len(days),
-            "expected_return": round(effect * volatility, 6),
-            "expected_size": round(max(abs(effect), forecast.size) * volatility, 6),
+            "expected_return": expected,
+            "expected_size": round(max(abs(expected), forecast.size * volatility), 6),
         }
-        agreeing, mean = sum(day.excess * effect > 0 for day in days), fmean(day.excess for day in days)
         text = " ".join(templates.text("pattern", **facts, agreeing=agreeing, mean=mean).split())
         alike = {
             memory: regression.likeness(memory.vector, vector)
@@ -106,6 +109,6 @@ def consult(
         if max(alike.values(), default=0) >= LIKE:
             memory = max(alike, key=alike.__getitem__)
         else:
-            memory = bank.remember(Layer.REFLECTION, PATTERN, text, vector, outcome=round(effect * volatility, 6))
+            memory = bank.remember(Layer.REFLECTION, PATTERN, text, vector, outcome=expected)
         shown.setdefault(memory.id, Pattern(id=memory.id, text=text, source=headline.memory, evidence=days, **facts))
     return list(shown.values()), forecast

@@ -4,27 +4,27 @@ from dataclasses import replace
 from math import inf
 
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
-from memtrader.agent.masking import COMPANY, anonymous
+from memtrader.agent.masking import COMPANY
 from memtrader.agent.newsworthiness import Newsworthiness, examples_worth, varied
-from memtrader.agent.repeats import CLOSE, common_words, is_repeat, names_in
+from memtrader.agent.repeats import common_words, is_repeat, names_in
 from memtrader.market.documents import Kind
-from memtrader.text.sentences import excerpt, sentences
+from memtrader.text.sentences import sentences
 
 OPENING_CHARACTERS = 400
 LASTING = 0.7
 """Previews, opinions and round-ups are worth less than this."""
-TELLING = 1.5
-"""Times the worth of news that reads as good or bad."""
+NEUTRAL = 0.1
+"""In the order, what an item counts for if it reads as neither good nor bad."""
 
 
 def shortlist(
     newsworthiness: Newsworthiness, batch: DocumentBatch, news: list[IntakeItem], count: int
 ) -> tuple[list[IntakeItem], list[IntakeItem]]:
-    """All but the certain repeats, and the best `count` stories followed by what seems to retell them."""
+    """All but the certain repeats, and the best `count` stories, each as last told, followed by its other tellings."""
     if not news:
         return [], []
     topics = [item.topic for item in news]
-    openings = [anonymous(excerpt(item.text, OPENING_CHARACTERS), batch.ticker, batch.name) for item in news]
+    openings = [batch.anonymous(item.text, OPENING_CHARACTERS) for item in news]
     hours = [item.published.hours_ago if item.published else 24 for item in news]
     worth, likeness = newsworthiness.worth(topics, openings, hours), newsworthiness.likeness(topics)
     common = common_words([*examples_worth(), *(item.text for item in news)]) - common_words([batch.name.lower()])
@@ -34,8 +34,8 @@ def shortlist(
         for item, is_others, kind in zip(news, others, newsworthiness.kinds(topics), strict=True)
     ]
     retellings: dict[int, list[int]] = {}
-    for n in sorted(range(len(news)), key=lambda n: -worth[n]):
-        alike = (m for m in retellings if likeness[n, m] >= CLOSE and is_repeat(news[n].text, news[m].text, common))
+    for n in sorted(range(len(news)), key=lambda n: (hours[n], -n)):
+        alike = (m for m in retellings if is_repeat(news[n].text, news[m].text, likeness[n, m], common))
         retellings.setdefault(next(alike, n), []).append(n)
     stories = sorted(retellings)
     best = varied([worth[n] for n in stories], likeness[stories][:, stories], count)
@@ -63,7 +63,7 @@ def settle_order(result: IntakeResult, count: int) -> None:
 
     def place(item: IntakeItem) -> tuple[float, int]:
         is_telling = item.sentiment in ("positive", "negative") and not item.is_about_others
-        return -inf if item.rank <= reports else -item.worth * (TELLING if is_telling else 1), item.rank
+        return -inf if item.rank <= reports else -max(item.weight * is_telling, NEUTRAL * item.worth**3), item.rank
 
     order = sorted((item for item in result.items if item not in repeats), key=place)
     over_cap = order[reports + count :]

@@ -3,18 +3,21 @@
 from memtrader.agent.briefing import Briefing
 from memtrader.agent.decision import REASON_CHARACTERS, Decision
 from memtrader.memory.bank import Recalled
-from memtrader.memory.layers import PATTERN
+from memtrader.memory.layers import PATTERN, Layer
 from memtrader.prompts.loading import quoted
 from memtrader.rules import Action
 from memtrader.text.sentences import excerpt
 
-QUOTED_CHARACTERS = 110
+QUOTED_CHARACTERS = 100
 
 
 def supporting(briefing: Briefing, direction: int) -> list[Recalled]:
-    """What points that way, the best of each layer: a pattern first, and then today's documents by their rank."""
-    best = {r.memory.layer: r for r in reversed(briefing.in_order) if direction and briefing.side_of(r) == direction}
-    return [recalled for recalled in briefing.in_order if recalled in best.values()]
+    """What points that way, the weightiest of each layer, in that order."""
+    best: dict[Layer, Recalled] = {}
+    for recalled in sorted(briefing.in_order, key=lambda recalled: -briefing.weight_of(recalled)):
+        if direction and briefing.side_of(recalled) == direction:
+            best.setdefault(recalled.memory.layer, recalled)
+    return list(best.values())
 
 
 def explained(briefing: Briefing, action: Action) -> Decision:
@@ -22,9 +25,10 @@ def explained(briefing: Briefing, action: Action) -> Decision:
     grounds, opening = supporting(briefing, action.direction)[:2], action.value.capitalize()
     ups, downs = supporting(briefing, 1), supporting(briefing, -1)
     against = {Action.BUY: downs, Action.SELL: ups, Action.HOLD: []}[action]
+    objection = f" Against it, {_clause(against[0])}" if against else ""
     if grounds:
         reason = f"{opening}, because {_clause(grounds[0])}"
-        if grounds[1:] and len(longer := f"{reason} Also, {_clause(grounds[1])}") <= REASON_CHARACTERS:
+        if grounds[1:] and len((longer := f"{reason} Also, {_clause(grounds[1])}") + objection) <= REASON_CHARACTERS:
             reason = longer
         else:
             grounds = grounds[:1]
@@ -36,9 +40,7 @@ def explained(briefing: Briefing, action: Action) -> Decision:
         reason = f"Hold, by the model's own reading, although {_clause((ups or downs)[0])}"
     else:
         reason = "Hold, because no news of the company reads as good or bad today, and no pattern applies."
-    if against and len(longer := f"{reason} Against it, {_clause(against[0])}") <= REASON_CHARACTERS:
-        reason = longer
-    return Decision(action, reason, {recalled.memory.layer: recalled.id for recalled in grounds})
+    return Decision(action, reason + objection, {recalled.memory.layer: recalled.id for recalled in grounds})
 
 
 def _clause(recalled: Recalled) -> str:

@@ -11,6 +11,13 @@ from memtrader.text.figures import unsupported_numbers
 
 CLOSE = 0.7
 """The least likeness of two headlines that tell one story."""
+CLOSER = 0.86
+"""Likewise where they share no figure."""
+_TURN = re.compile(
+    r"\b(?:may|might|could|talks|consider\w*|rumou?r\w*|abandon\w*|cancel\w*|scrap\w*|delay\w*|(?:is|was) \w+ed by)\b",
+    re.I,
+)
+"""What is only possible, is called off, or is done to the company and not by it."""
 _NEGATION = re.compile(
     r"\b(?:not?|never|neither|nor|without|cannot|denie[sd]|deny|fail(?:s|ed)?)\b|n['\u2019]t\b", re.I
 )
@@ -18,11 +25,13 @@ _FIGURE = re.compile(r"\d|^(?:first|second|third|fourth)$")
 _WORD = re.compile(r"\b[^\W\d_]+")
 
 
-def is_repeat(one: str, other: str, common: Set[str]) -> bool:
-    """Of two texts with close vectors, which hardly see a figure, a name or a negation. In doubt it is no repeat.
+def is_repeat(one: str, other: str, likeness: float, common: Set[str]) -> bool:
+    """Vectors hardly see a figure, a name or a negation, so those are compared apart. In doubt it is no repeat.
 
     `common` words are no names, though a headline may give them a capital.
     """
+    if likeness < CLOSE or (likeness < CLOSER and not _figures(one)):
+        return False
     if _figures(one) != _figures(other) or unsupported_numbers(one, other) or unsupported_numbers(other, one):
         return False
     stems, other_stems = set(_stems(one)), set(_stems(other))
@@ -43,9 +52,10 @@ def _figures(text: str) -> list[str]:
     return [word for word in essence(text) if _FIGURE.search(word)] + re.findall("[$€£¥]", text)
 
 
-def _directions(text: str) -> tuple[int, Counter[bool]]:
+def _directions(text: str) -> tuple[int, int, Counter[bool]]:
     antonyms = _antonyms()
-    return len(_NEGATION.findall(text)), Counter(antonyms.is_upward(word[0]) for word in antonyms.find(text))
+    ways = Counter(antonyms.is_upward(word[0]) for word in antonyms.find(text))
+    return len(_NEGATION.findall(text)), len(_TURN.findall(text)), ways
 
 
 def names_in(text: str, common: Set[str]) -> list[str]:

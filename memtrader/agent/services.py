@@ -32,12 +32,12 @@ class MemoryServices:
         self.embedder = models.embedder
         newsworthiness = Newsworthiness(self.embedder) if intake.ranking == "meaning" else None
         self.intake = Intake(intake, self.templates, None, None, newsworthiness)
-        self.decider: Decider = PatternDecider()
+        self.decider: Decider = PatternDecider(rules)
         self.has_context = config.preset != "classic" or memory.patterns
 
-    def fit(self, briefing: Briefing) -> Briefing:
-        """All that decides is its patterns."""
-        return briefing.keeping(recalled for recalled in briefing.recalled if recalled.memory.kind == PATTERN)
+    def fit(self, briefing: Briefing) -> tuple[Briefing, int]:
+        """What the decider is shown, here the patterns alone, and how many memories had no room."""
+        return briefing.keeping(recalled for recalled in briefing.recalled if recalled.memory.kind == PATTERN), 0
 
     def review(self, requests: Sequence[Generation]) -> Sequence[Answer[str] | None]:
         return [None] * len(requests)
@@ -74,8 +74,9 @@ class AgentServices(MemoryServices):
         if self.mode == "calibrated":
             self.decider = CalibratedDecider(self.client, self.prompter, self.templates, config)
 
-    def fit(self, briefing: Briefing) -> Briefing:
-        return self.prompter.fit(briefing)
+    def fit(self, briefing: Briefing) -> tuple[Briefing, int]:
+        fitted = self.prompter.fit(briefing)
+        return fitted, len(briefing.recalled) - len(fitted.recalled)
 
     def review(self, requests: Sequence[Generation]) -> Sequence[Answer[str] | None]:
         return self.client.write("extended reflection", requests)

@@ -10,7 +10,7 @@ from memtrader.agent.context import FeatureValue
 from memtrader.agent.selection import essence
 from memtrader.market.view import MarketView
 from memtrader.rules import Rules
-from memtrader.text.cleaning import clean
+from memtrader.text.cleaning import clean, plain
 from memtrader.text.sentences import excerpt
 
 VOLATILITY_DAYS = 60
@@ -52,7 +52,12 @@ def market_news(market: MarketView, hide: Callable[[str], str]) -> list[str]:
 
 
 def features(market: MarketView, hide: Callable[[str], str]) -> list[FeatureValue]:
+    def heading(name: str) -> str:
+        """An underscore would keep a name from the mask."""
+        spaced = name.replace("_", " ")
+        return name if hide(spaced) == spaced else hide(spaced)
+
     return [
-        FeatureValue(name=hide(name), value=hide(f.value) if isinstance(f.value, str) else f.value, age=f.age)
+        FeatureValue(name=heading(name), value=hide(plain(f.value)) if isinstance(f.value, str) else f.value, age=f.age)
         for name, f in market.features().items()
     ]

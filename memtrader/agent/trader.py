@@ -14,7 +14,7 @@ from memtrader.agent.config import AgentConfig, Stance
 from memtrader.agent.context import Context
 from memtrader.agent.deciding import DecisionResult
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
-from memtrader.agent.masking import mask
+from memtrader.agent.masking import anonymous, mask
 from memtrader.agent.patterns import HEADLINES, Experience, Headline, consult
 from memtrader.agent.placebo import Placebo
 from memtrader.agent.reflection import Outcome, Pending, settle, situation_vector
@@ -85,13 +85,17 @@ class Observation:
 def documents_of(market: MarketView, services: MemoryServices) -> DocumentBatch:
     """The day's documents for intake, without those too old to be remembered at all."""
     arrivals = [a for a in market.new_documents() if services.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-    return DocumentBatch(
-        market.ticker, market.name, arrivals, market.local(market.now), _hiding(market, services.config)
-    )
+    hide = _hiding(market, services.config)
+    return DocumentBatch(market.ticker, market.name, arrivals, market.local(market.now), hide, market.aliases)
 
 
 def _hiding(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
-    return partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words) if config.mask else str
+    if not config.mask:
+        return str
+    hide = partial(mask, ticker=market.ticker, name=market.name, words=config.mask_words)
+    if config.preset == "classic":
+        return hide
+    return lambda text: anonymous(hide(text), market.ticker, market.name, market.aliases)
 
 
 class Trader:
@@ -111,7 +115,7 @@ class Trader:
     def observe(
         self, review: Review, extended_reflection: Answer[str] | None, intake: IntakeResult, pooled: Experience | None
     ) -> Observation:
-        market = self.market
+        market, config = self.market, self._services.config
         if extended_reflection and extended_reflection.value:
             text = finished_sentences(extended_reflection)
             self.memory.remember(Layer.LONG, "extended_reflection", text, self._services.embedder.embed([text])[0])
@@ -122,15 +126,19 @@ class Trader:
         situation = self._situation([item for item, _ in today], returns)
         leading = tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
         queries = [memory.vector for _, memory in today] or self._services.embedder.embed([situation])
-        reserved = [memory.id for _, memory in today[: self._services.config.leading_documents]]
+        shown = [memory.id for item, memory in today if not (item.is_about_others and config.preset == "compact")]
+        reserved = shown[: config.leading_documents]
         headlines = self._headlines(today)
         context = self._context(today, headlines, pooled) if self._services.has_context else None
         pinned = [*(pattern.id for pattern in context.patterns), context.filing or 0] if context else []
-        recalled = self.memory.recall(queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved, pinned)
+        # The places for earlier memories are not for the rest of today's.
+        passed_over = {memory.id for _, memory in today} - {*reserved, *pinned} if context else set()
+        recalled = self.memory.recall(
+            queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved, pinned, passed_over
+        )
 
         briefing = Briefing(self._ticker, self._name, self._stance(), self._position, returns, (), context)
-        briefing = self._services.fit(briefing.keeping(recalled))
-        dropped = len(recalled) - len(briefing.recalled)
+        briefing, dropped = self._services.fit(briefing.keeping(recalled))
         remembered = {item.fingerprint: memory.id for item, memory in made}
         topics = tuple(headline.topic for headline in headlines)
         return Observation(
@@ -172,6 +180,7 @@ class Trader:
         filings = [m for m in self.memory.live if m.kind in FILINGS and market.day_number - m.born <= FILING_DAYS]
         context = Context(
             today={memory.id: item.published for item, memory in today},
+            weights={memory.id: item.weight for item, memory in today},
             about_others=[memory.id for item, memory in today if item.is_about_others],
             filing=max(filings, key=lambda memory: (memory.born, memory.id)).id if filings else None,
             volatility=surroundings.volatility(market),

@@ -20,7 +20,8 @@ DataOrFetch = Annotated[
 ]
 Tickers = Annotated[list[str] | None, Argument(metavar="TICKER...", help="The tickers to trade.")]
 Strategy = Annotated[
-    str | None, Option(metavar="NAME", help="agent (the default), momentum, sentiment, FILE.py:Class or module:Class.")
+    str | None,
+    Option(metavar="NAME", help="agent (the default), memory, momentum, sentiment, FILE.py:Class or module:Class."),
 ]
 StrategyAgain = Annotated[
     str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if it is your own code.")

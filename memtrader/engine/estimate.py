@@ -130,6 +130,9 @@ def estimate_view(estimate: Estimate) -> Iterator[RenderableType]:
         headings = ["Step", "Calls", "Prompt tokens", "Output tokens", *([] if usage.cost is None else ["Cost"])]
         yield figures_table(headings, [_cells(step) for step in estimate.steps])
     yield f"The run would take about {usage_in_words(usage)}. Another {usage.cached_calls:,} are cached, or repeats."
+    if not usage.calls and not usage.cached_calls:
+        yield "It asks no language model. No run was written."
+        return
     if estimate.cost_at_limit is None:
         yield "For the cost, set llm.prompt_price and llm.output_price."
     elif usage.calls:

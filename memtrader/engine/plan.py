@@ -85,10 +85,11 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         if (had := sum(first <= bar.day < scored[0] for bar in history.bars)) + lowest < run.warmup_days:
             short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
     names = {ticker: history.name for ticker, history in histories.items()}
+    aliases = {ticker: history.aliases for ticker, history in histories.items() if history.aliases}
     origin = origin or Origin(
-        first_days=first_days, names=names, benchmark=dataset.benchmark(priced), left_out=left_out
+        first_days=first_days, names=names, aliases=aliases, benchmark=dataset.benchmark(priced), left_out=left_out
     )
-    histories = {ticker: replace(history, name=origin.names[ticker]) for ticker, history in histories.items()}
+    histories = {t: replace(h, name=origin.names[t], aliases=origin.aliases.get(t, ())) for t, h in histories.items()}
     own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
     days_of = {ticker: [bar.day for bar in bars] for ticker, bars in own_bars.items()}
     # A decision at the close needs the day's bar, so only one before the open can be made ahead of it.

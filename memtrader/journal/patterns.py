@@ -66,10 +66,11 @@ def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[Pattern
     for day, value in journal.rows(query, ticker):
         pattern = json.loads(value)
         showings.setdefault(pattern["id"], {})[day] = pattern
-    lives = """SELECT memory, text, outcome, min(date), max(CASE change WHEN 'retired' THEN date END)
+    lives = """SELECT memory, text, outcome, min(date), max(CASE change WHEN 'retired' THEN date END),
+                      max(change = 'inherited')
                FROM memory_events AS e JOIN memories AS m ON m.ticker = e.ticker AND m.id = memory
                WHERE e.ticker = ? AND kind = ? GROUP BY memory ORDER BY memory"""
-    for id_, text, expected, established, retired in journal.rows(lives, ticker, PATTERN):
+    for id_, text, expected, established, retired, inherited in journal.rows(lives, ticker, PATTERN):
         shown = showings.get(id_, {})
         # One that was inherited may never have been shown here.
         unshown = {"text": text, "days": None, "expected_return": expected, "expected_size": None, "evidence": []}
@@ -78,6 +79,7 @@ def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[Pattern
         yield (
             {"ticker": ticker, "id": id_, **{key: latest[key] for key in unshown}}
             | {"established": established, "retired": retired, "alive": retired is None}
+            | {"inherited": bool(inherited)}
             | {"times_shown": len(shown), "afterwards": followed}
         )
 
@@ -97,10 +99,14 @@ def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
 
 
 def _pattern_view(pattern: PatternRecord) -> Iterator[RenderableType]:
-    life = f"established {pattern['established']}" + (f", retired {pattern['retired']}" if pattern["retired"] else "")
+    life = f"{'inherited' if pattern['inherited'] else 'established'} {pattern['established']}" + (
+        f", retired {pattern['retired']}" if pattern["retired"] else ""
+    )
     title = printable(f"{pattern['ticker']}, pattern {pattern['id']}: {life}")
     yield Text(f"\n{title}", style="bold" if pattern["alive"] else "dim")
     expected, lines = pattern["expected_return"], [pattern["text"]]
+    if not pattern["evidence"]:
+        lines.append("It has not been shown in this run, so this is its text as it was first established.")
     if evidence := pattern["evidence"]:
         lines.append(
             f"It expects {expected:+.1%} against the market, and a move of about {pattern['expected_size']:.1%}."

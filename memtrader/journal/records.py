@@ -22,6 +22,7 @@ class Origin(BaseModel):
     first_days: dict[str, date]
     """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
     names: dict[str, str]
+    aliases: dict[str, tuple[str, ...]] = {}
     benchmark: str | None
     left_out: list[str] = []
     """The tickers that were asked for, and had no bar in the window."""

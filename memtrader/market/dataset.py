@@ -34,6 +34,7 @@ class History:
     calendar: Calendar
     market_news: tuple[MarketNews, ...] = ()
     features: FeatureTable = field(default_factory=FeatureTable)
+    aliases: tuple[str, ...] = ()
 
 
 def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
@@ -185,7 +186,8 @@ class Dataset:
                 f"{ticker} has {len(extra)} bar(s) on days when {name} was closed, first on {extra[0]}. "
                 "They count as trading days; check the calendar in dataset.toml."
             )
-        return History(ticker, self._name(ticker), bars, documents, calendar, self._news_for(ticker), features)
+        aliases = self.settings.aliases.get(ticker, ())
+        return History(ticker, self._name(ticker), bars, documents, calendar, self._news_for(ticker), features, aliases)
 
     def _name(self, ticker: str) -> str:
         return self.settings.names.get(ticker, ticker)

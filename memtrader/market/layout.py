@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, field_validator
@@ -35,6 +35,7 @@ class DatasetSettings(Section):
     decimal: Literal["point", "comma"] | None = None
     fictional: bool = False
     names: dict[str, str] = Field(default_factory=dict)
+    aliases: dict[str, tuple[Annotated[str, Field(min_length=2)], ...]] = Field(default_factory=dict)
     calendars: dict[str, str] = Field(default_factory=dict)
     benchmarks: dict[str, str] = Field(default_factory=dict)
 
@@ -45,9 +46,9 @@ class DatasetSettings(Section):
             raise ValueError(f"the dataset has format {given}, so it needs a later memtrader")
         return given
 
-    @field_validator("names", "calendars", "benchmarks")
+    @field_validator("names", "aliases", "calendars", "benchmarks")
     @classmethod
-    def _by_ticker(cls, given: dict[str, str]) -> dict[str, str]:
+    def _by_ticker(cls, given: dict[str, object]) -> dict[str, object]:
         return {ticker.upper(): value for ticker, value in given.items()}
 
     def calendar_of(self, ticker: str, bars: Sequence[Bar] = (), flaws: Collection[str] = ()) -> str | None:

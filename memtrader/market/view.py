@@ -81,6 +81,7 @@ class MarketView:
         self._today = calendar.days[self._session]
         """The day of the ticker's decision that is due now or, while another market decides, of its next one."""
         self.ticker, self.name, self.now = timeline.history.ticker, timeline.history.name, now
+        self.aliases = timeline.history.aliases
         self.day_number = self._session - calendar.number(timeline.first_day)
         """Trading days since this ticker's first day in the run."""
 

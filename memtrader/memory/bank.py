@@ -108,13 +108,18 @@ class MemoryBank:
         self._record("retired", replace(pattern, alive=False))
 
     def recall(
-        self, queries: Sequence[Vector], situation: Vector, reserved: Collection[int] = (), pinned: Collection[int] = ()
+        self,
+        queries: Sequence[Vector],
+        situation: Vector,
+        reserved: Collection[int] = (),
+        pinned: Collection[int] = (),
+        excluded: Collection[int] = (),
     ) -> list[Recalled]:
         """The reserved and pinned memories and each layer's exact top k of the rest, best first, ties to the lower id.
 
         A lesson's relevance is its likeness to the whole `situation`. Any other memory's is its best among `queries`.
         """
-        live = [memory for memory in self._live.values() if memory.kind != PATTERN or memory.id in pinned]
+        live = [m for m in self._live.values() if m.id in pinned or (m.kind != PATTERN and m.id not in excluded)]
         if not live:
             return []
         vectors = np.array([m.vector for m in live], dtype=np.float64)

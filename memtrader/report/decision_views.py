@@ -63,7 +63,7 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Reason" if day["decision"] else "Problem": _reason(day),
         "Reason by": "code, not a model" if day["reason_by"] == "code" else "",
         "Probabilities": probabilities and f"{probabilities} (calibrated)",
-        "Made at": day["made_at"] + (f", while risk-{day['stance']}" if day["stance"] else ""),
+        "Made at": day["made_at"] + (f", while risk-{day['stance']}" if day["stance"] and day["prompt"] else ""),
         **{name.capitalize(): f"{value:g}" for name, value in day["signal"].items() if value is not None},
         "Position": f"stays {after}" if before == after else f"{before}, and trades to be {after}",
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",

@@ -26,6 +26,12 @@ class Reading:
     own_pick: str
     """Before calibration."""
 
+    @property
+    def sureness(self) -> float:
+        """From 0 for a tie with the next label, to 1 where it is ahead by two nats or has no probabilities."""
+        *_, second, first = sorted([0.0, *(self.probabilities or {self.label: 1.0}).values()])
+        return min(1.0, math.log(first / second) / 2) if second else 1.0
+
 
 @dataclass(frozen=True)
 class Classifier:

@@ -164,6 +164,12 @@ def test_the_evidence_is_a_bounded_window(tmp_path, backtest, monkeypatch):
     assert pattern["evidence"][0]["date"] >= str(DAYS[DAYS.index(date.fromisoformat(today)) - 21])
 
 
+def test_under_finllm_the_memory_strategy_stays_out_with_a_hold_and_warns_of_no_prompt(learned, backtest):
+    run = backtest("ACME", learned[0].config.run.data, strategy="memory", protocol="finllm", end=DAYS[29])
+    assert {action(line) for line in run.decisions() if line["signal"]["weight"] == 0} == {"hold"}
+    assert "dropped" not in [notice.code for notice in learned[0].results().notices]
+
+
 def test_the_memory_strategy_needs_patterns(market, backtest):
     with pytest.raises(ConfigError, match=r"needs memory\.patterns"):
         backtest("VELQ", market, strategy="memory", settings={"agent.preset": "classic"})

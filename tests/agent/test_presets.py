@@ -95,7 +95,41 @@ def test_good_news_of_another_company_tips_no_balance_and_is_gone_the_next_day(t
     data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:2]), "IDX": walk(DAYS[:2])}, items, NAMES)
     run = backtest("ACME", data, backend=ScriptedScorer())
     first, second = (run.decision("ACME", day)["prompt"].rpartition("[user]")[2] for day in DAYS[:2])
-    assert ("(about others)" in first, first.endswith("On balance: neutral"), "Halden" in second) == (True, True, False)
+    assert ("Halden" in first + second, first.endswith("On balance: neutral")) == (False, True)
+    full = backtest("ACME", data)
+    assert "about others:\n[1]" in full.decision("ACME", DAYS[0])["prompt"]
+    assert "Halden" not in full.decision("ACME", DAYS[1])["prompt"]
+
+
+def test_the_mask_hides_other_spellings_aliases_and_a_features_heading(tmp_path, backtest):
+    titles = ["BriskHalden wins an order", "Zephyr opens a shop", "Halden names a chief"]
+    items = {"ACME": [news(f"{DAYS[1]}T12:00Z", title) for title in titles]}
+    settings = '[names]\nACME = "Brisk Halden Corp."\n[aliases]\nACME = ["Zephyr"]'
+    data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:2])}, items, settings)
+    (data / "features").mkdir()
+    (data / "features/ACME.csv").write_text(f"available_at,acme_units,net_debt\n{DAYS[0]},7,812345678900\n")
+    assert "about others" not in backtest("ACME", data).decision("ACME", DAYS[1])["prompt"].partition("[user]")[2]
+    prompt = backtest("ACME", data, settings={"agent.mask": True}).decision("ACME", DAYS[1])["prompt"]
+    assert [word for word in ("brisk", "halden", "zephyr", "acme") if word in prompt.lower()] == []
+    assert '"net_debt": 812345678900' in prompt
+
+
+def test_one_result_outweighs_two_kind_words_about_nothing_much(tmp_path, backtest):
+    titles = {
+        "Acme's quarterly profit falls 20% to $90 million, missing estimates": "negative",
+        "Acme is praised for its new website": "positive",
+        "Acme sponsors a science fair": "positive",
+    }
+    items = {"ACME": [news(f"{DAYS[0]}T12:00Z", title, sentiment=label) for title, label in titles.items()]}
+    data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:1]), "IDX": walk(DAYS[:1])}, items, NAMES)
+    prompt = backtest("ACME", data, backend=ScriptedScorer()).decision("ACME", DAYS[0])["prompt"]
+    assert (all(title in prompt for title in titles), prompt.endswith("On balance: bearish")) == (True, True)
+
+
+def test_a_reason_that_the_limit_cut_off_ends_with_its_last_whole_sentence(data, backtest):
+    reply = decision("buy", ("Orders rose. " + "And then " * 50)[:400])
+    run = backtest("ACME", data, end=DAYS[0], backend=Scripted(lambda _: reply))
+    assert run.decisions()[0]["decision"]["summary_reason"] == "Orders rose."
 
 
 class Bull(ScriptedScorer):

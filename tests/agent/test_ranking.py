@@ -100,6 +100,23 @@ def test_another_figure_name_negation_or_sense_is_no_repeat(take, other):
     assert len(take("Brisk to buy Halden for $2 billion", other).items) == 2
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Brisk may cut hundreds of jobs, sources say", "Brisk confirms it will cut thousands of jobs"),
+        ("Brisk is sued by Halden over a patent dispute", "Brisk files suit against Halden over patents"),
+        ("Brisk in talks to acquire a studio for $2 billion", "Brisk abandons talks on buying a studio for $2 billion"),
+    ],
+)
+def test_a_turn_in_a_story_is_no_repeat_though_its_label_is_the_same(take, pair):
+    assert len(take(*pair).items) == 2
+
+
+def test_of_two_tellings_the_newer_stays(take):
+    old, new = "Brisk recalls its electric kettles over fire risk", "Fire risk prompts Brisk to recall electric kettles"
+    assert ranked(take(item(old, 9), item(new, 1))) == [new]
+
+
 def test_a_filing_is_remembered_by_its_results_word_for_word(take):
     facts = "Total revenue for the quarter rose 12% to $840 million. Net income was $61 million, down 3%."
     routine = " ".join(f"Our lease on building {n} costs $1{n} thousand and runs for some years." for n in range(60))
