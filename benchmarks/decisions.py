@@ -99,7 +99,7 @@ def main(given: Path | None = None) -> None:
         data, asked = given or write_market(Path(name, "data"), TICKERS, WARMUP + DAYS), Recorder()
         dataset = Dataset(data)
         days = [bar.day for bar in dataset.bars(dataset.companies[0])][-WARMUP - DAYS :]
-        settings = {"agent.preset": "classic", "agent.mode": "generate", "run.start": days[0]}
+        settings = {"agent.mode": "generate", "run.start": days[0]}
         run_instantly(data, Path(name, "run"), backend=asked, settings=settings)
     by_day, texts = asked.decisions[-DAYS * TICKERS :], asked.labels[-LABELS:]
     by_ticker = [request for n in range(TICKERS) for request in by_day[n::TICKERS]]

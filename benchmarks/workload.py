@@ -56,7 +56,8 @@ def _sentence(wording: str, name: str, rng: random.Random) -> str:
 
 
 def run_instantly(data: Path, out: Path, **arguments: Any) -> Run:
-    """A backtest of the whole market, with its cache beside `out`."""
+    """A backtest of the whole market by the classic agent, with its cache beside `out`."""
+    arguments["settings"] = {"agent.preset": "classic", **arguments.get("settings", {})}
     os.environ["MEMTRADER_CACHE_DIR"] = str(out.parent / "cache")
     with patch("memtrader.llm.session.open_encoder", lambda *_: InstantEncoder()):
         return run_backtest(Dataset(data).companies, data=data, warmup=0, out=out, **arguments)

@@ -20,6 +20,7 @@ from memtrader.terminal import printable
 # For the whole run: about twice what five tickers make in a year.
 MOST_DETAILED_DAYS = 2_500
 MOST_MEMORIES = 25_000
+RETURNS = ("return", "gap", "earned", "market")
 OF_THE_DECISION = "replace(purpose, ' repair', '') IN ('decision', 'action', 'reason', 'ask')"
 
 
@@ -67,12 +68,13 @@ def _day(day: DecisionRecord) -> DecisionRecord:
     outline = {
         **{key: day[key] for key in ("date", "warmup", "made_at", "recorded_at", "stance", "reflection_id")},
         "action": logged.action(day),
+        "by_code": day["reason_by"] == "code",
         "reason": printable(day["decision"][REASON_KEY] if day["decision"] else day["problem"]),
         "cited": logged.cited(day),
         "position": day["position"],
         **day["signal"],
         "probabilities": chances and dict(zip(chances, rounded(chances.values()), strict=True)),
-        "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in ("return", "gap")},
+        "outcome": outcome and outcome | {key: outcome[key] and round(outcome[key], 5) for key in RETURNS},
     }
     return {key: value for key, value in outline.items() if value is not None and value is not False}
 

@@ -38,9 +38,10 @@ function decisionPart(ticker, day) {
     chances.length > 0 && el("div.chances", chances.flat()),
     el(
       "p.quiet",
-      chances.length > 0 && "The model's usual lean is taken out of these, so an ordinary day gives a third each. ",
+      chances.length > 0 && "The model's usual lean is taken out of these. ",
+      day.by_code && "The reason was put together by code, not written by a model. ",
       `Decided at ${utc(day.made_at)}, while ${POSITIONS[day.position]}. `,
-      day.stance && `Its prompt told it to be risk-${day.stance}. `,
+      RUN.is_agent && `Its prompt told it to be risk-${day.stance}. `,
       day.conviction !== undefined && `Its conviction was ${Math.round(100 * day.conviction)}%. `,
       day.weight !== undefined && `It asked for a weight of ${+(100 * day.weight).toFixed(1)}%. `,
       day.recorded_at && `Really made at ${utc(day.recorded_at)}, before its day had a bar. `,
