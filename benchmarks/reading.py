@@ -28,11 +28,11 @@ from memtrader.market.exchanges import short_name
 from memtrader.rules import Moment
 from memtrader.text.antonyms import Antonyms
 
-PLAIN = re.compile(
-    r"\b(?:beats|misses|upgrade[sd]|downgrade[sd]|surges|soars|jumps|plunges|tumbles|sinks|slumps"
-    r"|(?:raises|lowers|cuts) (?:\S+ ){0,3}(?:guidance|outlook|forecast))\b",
-    re.IGNORECASE,
+MOVES = (
+    r"(?:beats|misses|(?:up|down)graded(?! by)|surges|soars|jumps|plunges|tumbles|sinks|slumps"
+    r"|(?:raises|lowers|cuts) (?:\S+ ){0,3}(?:guidance|outlook|forecast))\b"
 )
+HEDGED = re.compile(r"\?|\b(?:but|despite|could|as market|stock market)\b", re.IGNORECASE)
 RESULT = re.compile(r"\b(?:EPS|earnings|revenues?|sales|profits?|net income|loss)\b", re.IGNORECASE)
 REPORTED = re.compile(r"\b(?:Q[1-4]|quarter(?:ly)?|results|estimates?)\b", re.IGNORECASE)
 VERDICT = re.compile(
@@ -63,7 +63,10 @@ def about(title: str, ticker: str, name: str) -> bool:
 
 def is_plain(row: dict, ticker: str, name: str) -> bool:
     headline = row.get("title") or row["text"].split(". ")[0]
-    return about(headline, ticker, name) and bool(PLAIN.search(headline))
+    who = rf"(?:{re.escape(short_name(name).split()[0])}|{re.escape(ticker)})\b"
+    # The company itself beats, misses, surges or sinks, or is upgraded or downgraded.
+    is_subject = re.match(rf"{who}\S*(?: \S+){{0,4}}? (?i:{MOVES})", headline)
+    return bool(is_subject or re.search(rf"\b(?i:(?:up|down)grades) {who}", headline)) and not HEDGED.search(headline)
 
 
 def days_of(run):
