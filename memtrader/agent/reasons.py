@@ -28,8 +28,10 @@ def explained(briefing: Briefing, action: Action) -> Decision:
     objection = f" Against it, {_clause(against[0])}" if against else ""
     if grounds:
         reason = f"{opening}, because {_clause(grounds[0])}"
-        if grounds[1:] and len((longer := f"{reason} Also, {_clause(grounds[1])}") + objection) <= REASON_CHARACTERS:
-            reason = longer
+        also = f" Also, {_clause(grounds[1])}" if grounds[1:] else ""
+        # Beside a pattern, the news has no part in the balance.
+        if grounds[0].memory.kind != PATTERN and len(reason + also + objection) <= REASON_CHARACTERS:
+            reason += also
         else:
             grounds = grounds[:1]
     elif action is not Action.HOLD:

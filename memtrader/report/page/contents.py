@@ -15,6 +15,7 @@ from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.journal.records import Manifest
+from memtrader.memory.layers import PATTERN
 from memtrader.terminal import printable
 
 # For the whole run: about twice what five tickers make in a year.
@@ -82,7 +83,9 @@ def _day(day: DecisionRecord) -> DecisionRecord:
 def _details(journal: Journal, day: DecisionRecord) -> DecisionRecord:
     parts = ("relevance", "recency", "importance", "score")
     recalled = [
-        {key: memory[key] for key in ("id", "layer", "age", "reserved")} | {key: round(memory[key], 3) for key in parts}
+        {key: memory[key] for key in ("id", "layer", "age", "reserved")}
+        | {key: round(memory[key], 3) for key in parts}
+        | ({"text": printable(memory["text"])} if memory["kind"] == PATTERN else {})  # Its evidence grows.
         for memory in logged.recalled(journal, day)
     ]
     exchanges = [

@@ -96,7 +96,7 @@ function recalledPart(ticker, day, detail, memories) {
         recalled.reserved && el("span.tag", "reserved place"),
         [`[${recalled.id}] ${recalled.layer}`, memoryKind(memory), age].filter(Boolean).join(" · "),
       ),
-      el("span", memory.text),
+      el("span", recalled.text ?? memory.text),
       el("span.parts", el("b", `score ${recalled.score.toFixed(2)}`), ["relevance", "recency", "importance"].map(part)),
     ));
   };
