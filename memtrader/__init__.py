@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from memtrader.api.datasets import import_data as import_data
     from memtrader.api.datasets import make_dataset as make_dataset
     from memtrader.api.datasets import synthesize_data as synthesize_data
+    from memtrader.api.runs import next_orders as next_orders
     from memtrader.api.runs import open_run as open_run
     from memtrader.api.runs import score_decisions as score_decisions
     from memtrader.config import Config as Config
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "api.backtests": "check_models estimate_backtest resume_run run_backtest run_demo",
     "api.datasets": "fetch_data import_data make_dataset synthesize_data",
-    "api.runs": "open_run score_decisions",
+    "api.runs": "next_orders open_run score_decisions",
     "analysis.ablation.arms": "estimate_ablation run_ablation",
     "analysis.audit.auditing": "audit_run",
     "analysis.comparison": "compare_runs",

@@ -1,9 +1,12 @@
 """Protocols, actions and positions: the rules that the agent and the broker must agree on."""
 
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 
 MOMENTUM_DAYS = 20
+LARGEST_WEIGHT = 5
+"""Times the equity, in one ticker or in all."""
 RETURN_DAYS = (1, 5, MOMENTUM_DAYS)
 
 
@@ -21,6 +24,26 @@ class Moment(StrEnum):
 
     BEFORE_OPEN = "before-open"
     CLOSE = "close"
+
+
+class Schedule(StrEnum):
+    """On which days a strategy decides."""
+
+    DAILY = "daily"
+    WEEKLY = "weekly"
+    MONTHLY = "monthly"
+    NEWS = "news"
+
+    @property
+    def days(self) -> int:
+        """About how many trading days one decision covers."""
+        return {Schedule.WEEKLY: 5, Schedule.MONTHLY: 21}.get(self, 1)
+
+    def period(self, day: date) -> int:
+        """A number that the days of one week or month share."""
+        if self is Schedule.MONTHLY:
+            return 12 * day.year + day.month
+        return day.toordinal() - (day.weekday() if self is Schedule.WEEKLY else 0)
 
 
 class Action(StrEnum):
@@ -41,6 +64,11 @@ FAILED = "failed"
 """Stands in the place of an action, and is never taken for a hold."""
 
 
+def side_of(amount: float) -> int:
+    """1 for long, 0 for flat and -1 for short."""
+    return 1 if amount > 0 else -1 if amount < 0 else 0
+
+
 @dataclass(frozen=True)
 class Rules:
     protocol: Protocol = Protocol.REALISTIC
@@ -48,8 +76,9 @@ class Rules:
 
     def position_after(self, position: int, action: Action | None, weight: float | None = None) -> int:
         """The position (1 long, 0 flat, -1 short) that follows an action. None is a failed or missing decision."""
-        if action and weight == 0:
-            return 0
+        if action and weight is not None:
+            may_short = self.allow_short or self.protocol is Protocol.FINLLM
+            return side_of(weight) if weight > 0 or may_short else 0
         if self.protocol is Protocol.FINLLM:
             return action.direction if action else 0
         if action is Action.BUY:

@@ -20,6 +20,11 @@ def walk(days, seed=0):
     return rows
 
 
+def ranging(days, seed=0):
+    """Rows of (day, open, close, high, low)."""
+    return [(day, o, c, round(max(o, c) * 1.01, 2), round(min(o, c) * 0.99, 2)) for day, o, c in walk(days, seed)]
+
+
 def news(published_at, title, **more):
     return {"published_at": str(published_at), "title": title, **more}
 
@@ -29,8 +34,9 @@ def write_dataset(folder, prices, documents=None, settings=""):
     (folder / "documents").mkdir()
     (folder / "dataset.toml").write_text(settings)
     for ticker, rows in prices.items():
-        lines = [f"{day},{opening or ''},{close}" for day, opening, close in rows]
-        (folder / "prices" / f"{ticker}.csv").write_text("\n".join(["date,open,close", *lines]) + "\n")
+        lines = [",".join(str(cell or "") for cell in row) for row in rows]
+        header = "date,open,close,high,low" if rows and len(rows[0]) == 5 else "date,open,close"
+        (folder / "prices" / f"{ticker}.csv").write_text("\n".join([header, *lines]) + "\n")
     for ticker, records in (documents or {}).items():
         (folder / "documents" / f"{ticker}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     return folder

@@ -7,7 +7,7 @@ TABLES = ("bars", "days", "memories", "memory_events", "recalled", "outcomes", "
 
 
 def query(run_path, sql, *values):
-    with closing(sqlite3.connect(run_path / "journal.sqlite", timeout=30)) as db:
+    with closing(sqlite3.connect(run_path / "journal.sqlite", timeout=30)) as db, db:
         return db.execute(sql, values).fetchall()
 
 

@@ -117,6 +117,7 @@ class Prompter:
             market_news=context.market_news,
             features=[feature.model_dump() for feature in context.features],
             gain=context.gain,
+            schedule=context.schedule,
             cost=self.fee,
             horizon=self.config.horizon,
             feedback=self.config.feedback,

@@ -26,7 +26,7 @@ def own_return(holdings: Sequence[Holding], market: MarketView, rules: Rules) ->
     by_day, growth = {holding.day: holding for holding in holdings}, 1.0
     for previous, bar in pairwise(market.recent_bars(DAYS + 1)):
         # A decision at the close sees today's bar before today's holding exists.
-        carried = by_day[previous.day].after if previous.day in by_day else 0
+        carried = next((holding.after for holding in reversed(holdings) if holding.day <= previous.day), 0)
         holding = by_day.get(bar.day, Holding(bar.day, carried, carried))
         fill = rules.fill_price(bar.open, bar.close)
         growth *= (1 + holding.before * (fill / previous.close - 1)) * (1 + holding.after * (bar.close / fill - 1))

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+LEAST_SIZE = 0.5
+"""A forecast of next to no move would give one ticker the whole account."""
+
 
 @dataclass(frozen=True)
 class Published:
@@ -43,6 +46,8 @@ class Forecast(BaseModel):
     size: float
     """Both in units of the volatility."""
     volatility: float
+    usual_size: float | None = None
+    """That of a day with ordinary news."""
 
 
 class FeatureValue(BaseModel):
@@ -68,3 +73,11 @@ class Context(BaseModel):
     features: list[FeatureValue] = []
     gain: float | None = None
     """Of the open position, since its fill."""
+    schedule: str = "daily"
+
+    @property
+    def expected_volatility(self) -> float | None:
+        """The stock's own, times how much larger than usual memory expects the move to be."""
+        if not (self.volatility and self.forecast and self.forecast.usual_size):
+            return None
+        return round(self.volatility * max(LEAST_SIZE, self.forecast.size / self.forecast.usual_size), 6)

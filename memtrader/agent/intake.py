@@ -47,8 +47,8 @@ class Intake:
         if self.config.sentiment and self.labeller:
             self._label(self.labeller, batches, results)
         if self.newsworthiness:
-            for result in results:
-                settle_order(result, self.config.max_news)
+            for batch, result in zip(batches, results, strict=True):
+                settle_order(result, self.config.max_news * batch.days)
         return results
 
     def _choose(self, batch: DocumentBatch, result: IntakeResult) -> list[IntakeItem]:
@@ -60,11 +60,12 @@ class Intake:
             firsts.setdefault((item.kind, essence(item.text)), item)
         reports = [item for item in firsts.values() if item.kind is not Kind.NEWS]
         news = [item for item in firsts.values() if item.kind is Kind.NEWS]
+        cap = self.config.max_news * batch.days
         if self.newsworthiness:
-            news, best = shortlist(self.newsworthiness, batch, news, self.config.max_news)
+            news, best = shortlist(self.newsworthiness, batch, news, cap)
         else:
             headlines = [item.headline for item in news]
-            best = [news[n] for n in leading(headlines, [batch.ticker, batch.name], self.config.max_news)]
+            best = [news[n] for n in leading(headlines, [batch.ticker, batch.name], cap)]
         unique, kept = reports + news, reports + best
         counts.arrived, counts.empty = len(cleaned), len(cleaned) - len(items)
         counts.late = sum(arrival.is_late for arrival in batch.arrivals)

@@ -17,7 +17,7 @@ REPORT_WORTH = 2.0
 
 @dataclass(frozen=True)
 class DocumentBatch:
-    """One ticker's documents of a day."""
+    """One ticker's documents since its last decision."""
 
     ticker: str
     name: str
@@ -27,6 +27,8 @@ class DocumentBatch:
     hide: Callable[[str], str] = str
     """What is done to each text before a model reads it."""
     aliases: tuple[str, ...] = ()
+    days: int = 1
+    """Of news that it holds. The cap on news is for each."""
 
     def anonymous(self, text: str, characters: int) -> str:
         """The text's start, without the company's name."""

@@ -86,7 +86,8 @@ def consult(
     if not (regression := experience.regression):
         return [], None
     vectors = embedder.embed([headline.topic for headline in headlines])
-    forecast = Forecast(direction=regression.direction(vectors), size=regression.size(vectors), volatility=volatility)
+    sizes = {"size": regression.size(vectors), "usual_size": round(regression.usual_size, 6)}
+    forecast = Forecast(direction=regression.direction(vectors), volatility=volatility, **sizes)
     matches = [(h, v, *found) for h, v in zip(headlines, vectors, strict=True) if (found := experience.established(v))]
     shown: dict[int, Pattern] = {}
     for headline, vector, effect, days in sorted(matches, key=lambda match: -abs(match[2])):

@@ -32,6 +32,8 @@ class Pending:
     topics: tuple[str, ...] = ()
     volatility: float | None = None
     """With the topics, where the day is to be evidence for patterns."""
+    until: date | None = None
+    """The day of the next decision, where that is not simply the next bar's."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Outcome:
     gap: float | None
     """The overnight move into the day of the fill."""
     held: Held | None = None
+    days: int = 1
+    """From this decision to the next."""
 
     @property
     def right(self) -> bool | None:
@@ -73,6 +77,7 @@ class Outcome:
             "outcome": self.change,
             "right": self.right,
             "position": self.decision.position,
+            "days": self.days,
             "move": self.held and self.held.stock,
             "market": self.held and self.held.market,
             "earned": self.held and self.decision.position * self.held.stock,
@@ -88,12 +93,16 @@ def situation_vector(leading: Sequence[Vector]) -> Vector:
 def settle(
     decision: Pending, market: MarketView, index: MarketView | None, rules: Rules, horizon: int, until_next_fill: bool
 ) -> Outcome | None:
-    """The outcome, once its last bar is visible. Asked every day, so that bar is never far back."""
-    bars = market.recent_bars(horizon + 3)
+    """The outcome, once its last bar is visible. Asked at every decision, so that bar is never far back."""
+    reach = horizon + 3 + ((market.now.date() - decision.day).days if decision.until else 0)
+    bars = market.recent_bars(reach)
     filled = next((n for n, bar in enumerate(bars) if bar.day == decision.day), None)
-    if filled is None or not (move := move_from(bars, filled, rules, horizon)):
+    span = sum(decision.day <= bar.day < decision.until for bar in bars) if decision.until else 1
+    if filled is None or not (move := move_from(bars, filled, rules, max(horizon, span))):
         return None
-    held = held_from(bars, filled, index.recent_bars(horizon + 10) if index else [], rules) if until_next_fill else None
-    if until_next_fill and not held:
+    held = None
+    if until_next_fill and not (
+        held := held_from(bars, filled, index.recent_bars(reach + 7) if index else [], rules, span)
+    ):
         return None
-    return Outcome(decision, move.change, move.at_open, move.gap, held)
+    return Outcome(decision, move.change, move.at_open, move.gap, held, span)

@@ -12,7 +12,7 @@ from memtrader.agent.trader import Observation, Trader, documents_of
 from memtrader.llm.client import Exchange
 from memtrader.llm.dispatch import in_background
 from memtrader.market.view import MarketView
-from memtrader.rules import FAILED
+from memtrader.rules import FAILED, Action
 from memtrader.strategy.day import Day, ReadsAhead
 from memtrader.strategy.signal import Signal
 
@@ -83,4 +83,7 @@ class MemoryAgent(ReadsAhead):
 def _signal(observation: Observation, result: DecisionResult) -> AgentSignal:
     decision, problem = result.answer.value, result.answer.problem
     action, reason = (decision.action, decision.reason) if decision else (FAILED, problem or "")
-    return AgentSignal(action, weight=result.weight, reason=reason, observation=observation, result=result)
+    is_call = decision and decision.action is not Action.HOLD
+    conviction = result.probabilities[Action(action)] if is_call and result.probabilities else None
+    volatility = context.expected_volatility if (context := observation.briefing.context) else None
+    return AgentSignal(action, conviction, result.weight, reason, volatility, observation=observation, result=result)

@@ -1,8 +1,8 @@
 """The agent's work on one ticker in one day: it learns, remembers, recalls, and notes what it decided."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pydantic import BaseModel
@@ -24,6 +24,7 @@ from memtrader.llm.client import Answer
 from memtrader.market.documents import Kind
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Layer, Memory
+from memtrader.rules import Schedule
 from memtrader.strategy.day import Day
 from memtrader.text.calibration import Prior
 from memtrader.text.sentences import excerpt
@@ -55,8 +56,6 @@ class AgentState(BaseModel):
     """The outcomes that no extended reflection has covered yet."""
     prior: Prior | None = None
     placebo: Placebo | None = None
-    entered: tuple[date, int] | None = None
-    """The date and the day number of the position's fill."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,8 @@ def documents_of(market: MarketView, services: MemoryServices) -> DocumentBatch:
     """The day's documents for intake, without those too old to be remembered at all."""
     arrivals = [a for a in market.new_documents() if services.memory.would_last(LAYER_OF[a.document.kind], a.age)]
     hide = _hiding(market, services.config)
-    return DocumentBatch(market.ticker, market.name, arrivals, market.local(market.now), hide, market.aliases)
+    now = market.local(market.now)
+    return DocumentBatch(market.ticker, market.name, arrivals, now, hide, market.aliases, market.schedule.days)
 
 
 def _hiding(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
@@ -101,6 +101,7 @@ def _hiding(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
 class Trader:
     def __init__(self, services: MemoryServices, day: Day, ticker: str) -> None:
         self._services, self._today, self._position = services, day.date, day.account.positions[ticker]
+        self._gain = day.account.gains.get(ticker)
         self.market, self.memory = day.market(ticker), day.memory(ticker).bank
         self._index = day.market(day.benchmark) if day.benchmark and day.benchmark != ticker else None
         services.embedder.check_width(memory.vector for memory in self.memory.live[:1])
@@ -151,8 +152,6 @@ class Trader:
         state.prior = result.next_prior
         action = decision.action if decision else None
         position = self._services.rules.position_after(self._position, action, result.weight)
-        if position != self._position:
-            state.entered = (today, self.market.day_number)
         state.holdings = [*state.holdings[-character.DAYS :], Holding(today, self._position, position)]
         if decision:
             cited = tuple(decision.cited.values())
@@ -161,7 +160,7 @@ class Trader:
             if context:  # A filing keeps its place for its quarter, and a pattern answers to its evidence alone.
                 exempt = (context.filing, *(pattern.id for pattern in context.patterns))
                 cited = tuple(id_ for id_ in cited if id_ not in exempt)
-                scale = (context.volatility or USUAL_VOLATILITY) if self._services.memory.patterns else None
+                scale = self._scale(context) if self._services.memory.patterns else None
             state.pending.append(Pending(today, decision.action, decision.reason, cited, *seen, scale))
 
     def _headlines(self, today: list[tuple[IntakeItem, Memory]]) -> list[Headline]:
@@ -187,15 +186,20 @@ class Trader:
             market_returns=surroundings.market_returns(market, self._index),
             market_news=surroundings.market_news(market, hide),
             features=surroundings.features(market, hide),
-            gain=surroundings.gain(market, services.rules, self._position, self.state.entered),
+            gain=self._gain and round(self._gain, 6),
+            schedule=market.schedule.value,
         )
         if services.memory.patterns:
             experience = pooled or Experience({market.ticker: self.memory}, services.embedder)
-            scale = context.volatility or USUAL_VOLATILITY
+            scale = self._scale(context)
             context.patterns, context.forecast = consult(
                 experience, self.memory, headlines, scale, services.embedder, services.templates
             )
         return context
+
+    def _scale(self, context: Context) -> float:
+        """How far the stock usually moves from one decision to the next."""
+        return (context.volatility or USUAL_VOLATILITY) * math.sqrt(self.market.schedule.days)
 
     def _stance(self) -> Stance:
         config, state = self._services.config, self.state
@@ -205,6 +209,8 @@ class Trader:
 
     def _settled_decisions(self) -> list[Outcome]:
         pending, rules, config = self.state.pending, self._services.rules, self._services.config
+        if self.market.schedule is not Schedule.DAILY:
+            pending = [replace(decision, until=decision.until or self._today) for decision in pending]
         until_next_fill = config.feedback == "earned" or self._services.memory.patterns
         outcomes = [settle(d, self.market, self._index, rules, config.horizon, until_next_fill) for d in pending]
         self.state.pending = [decision for decision, outcome in zip(pending, outcomes, strict=True) if not outcome]

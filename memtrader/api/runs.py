@@ -1,5 +1,6 @@
 """Reading and scoring."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from os import PathLike
@@ -10,7 +11,8 @@ from memtrader.config import Config, Settings, given
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.run import Run
 from memtrader.market.dataset import Dataset
-from memtrader.rules import Moment
+from memtrader.results import Notice
+from memtrader.rules import Moment, Protocol
 from memtrader.tables.dates import DateOrder
 from memtrader.tables.frames import as_files
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from memtrader.backtest.results import Results
+    from memtrader.engine.order_list import Orders
 
 
 def open_run(path: str | Path) -> Run:
@@ -36,8 +39,13 @@ def score_decisions(
     made_at: str | None = None,
     date_order: str | None = None,
     settings: Settings | None = None,
+    columns: Mapping[str, str] | None = None,
+    words: Mapping[str, str] | None = None,
 ) -> "Results":
-    """Score a table of another tool's decisions against a dataset's prices. By default each is made at the close."""
+    """Score a table of another tool's decisions against a dataset's prices. By default each is made at the close.
+
+    `columns` gives the table's own heading for a field, and `words` what each of its own words means.
+    """
     from memtrader.backtest.decisions_file import read_decisions
     from memtrader.backtest.outside import OutsideDecisions
     from memtrader.backtest.scoring import score
@@ -51,10 +59,34 @@ def score_decisions(
             raise ConfigError(f"{flag} is {' or '.join(choices)}, not {value!r}.")
     dataset, wanted = Dataset(config.run.data), config.run.tickers
     with as_files({"decisions": decisions}) as (path,):
-        rows = read_decisions(path, wanted or dataset.companies, DateOrder(date_order) if date_order else None)
-        if absent := [ticker for ticker in wanted if ticker not in rows]:
-            raise DataError(f"{path} has no decision for {absent[0]}, only for {', '.join(rows)}.")
-    rows = {ticker: rows[ticker] for ticker in wanted or rows}
-    outside = OutsideDecisions(rows, dataset, config.run.protocol, Moment(made_at or Moment.CLOSE))
+        order, is_weighed = DateOrder(date_order) if date_order else None, config.portfolio.sizing == "conviction"
+        file = read_decisions(path, wanted or dataset.companies, order, columns, words, is_weighed)
+        if absent := [ticker for ticker in wanted if ticker not in file.rows]:
+            raise DataError(f"{path} has no decision for {absent[0]}, only for {', '.join(file.rows)}.")
+    file = replace(file, rows={ticker: file.rows[ticker] for ticker in wanted or file.rows})
+    outside = OutsideDecisions(file, dataset, config.run.protocol, Moment(made_at or Moment.CLOSE))
     evidence = replace(outside.evidence(config.run.start, config.run.end), training_cutoff=config.llm.training_cutoff)
-    return score(evidence, config.run.protocol, config.backtest)
+    if outside.has_shorts and config.run.protocol is Protocol.REALISTIC and not config.backtest.allow_short:
+        is_forbidden = "backtest.allow_short" in config.chosen()
+        config = config.with_settings({"backtest.allow_short": not is_forbidden})
+        fate = "go flat, since backtest.allow_short is false" if is_forbidden else "are taken, also by the baselines"
+        evidence = replace(evidence, notices=[*evidence.notices, Notice("decisions", f"The file's shorts {fate}.")])
+    return score(evidence, config.run.protocol, config.backtest, config.portfolio)
+
+
+def next_orders(
+    run: Run | str | Path,
+    *,
+    account_size: float | None = None,
+    whole_shares: bool = False,
+    rates: Mapping[str, float] | None = None,
+    allow_stale: bool = False,
+) -> "Orders":
+    """What to trade at the next open, sized on the last close. The account's size defaults to the run's equity.
+
+    `rates` gives, for each currency but the account's own, what one unit of it is worth.
+    """
+    from memtrader.engine.orders import read_orders
+
+    path = run.path if isinstance(run, Run) else Path(run)
+    return read_orders(path, account_size, whole_shares, rates or {}, allow_stale)

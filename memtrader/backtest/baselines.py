@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 
+from memtrader.backtest.instructions import Instruction
 from memtrader.market.prices import Bar
 from memtrader.rules import MOMENTUM_DAYS, Action, Moment
 
 
-def follow(signals: Mapping[date, float]) -> dict[date, Action | None]:
+def follow(signals: Mapping[date, float]) -> list[Instruction]:
     """Buy on a positive signal, sell on a negative one, and otherwise hold."""
-    return {day: Action.following(signal) for day, signal in signals.items()}
+    return [Instruction(day, Action.following(signal)) for day, signal in sorted(signals.items())]
 
 
 def trends(bars: Sequence[Bar], made_at: Moment) -> dict[date, float]:

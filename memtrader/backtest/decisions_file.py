@@ -1,36 +1,41 @@
 """Reads the decisions of another tool."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from pathlib import Path
-from typing import Any
 
-from memtrader.errors import DataError
-from memtrader.rules import Action
+from memtrader.backtest.other_tools import as_row, is_memory_log, memory_log_rows
+from memtrader.backtest.verdicts import Verdict, Vocabulary
+from memtrader.errors import ConfigError, DataError
+from memtrader.rules import LARGEST_WEIGHT, Action
 from memtrader.tables.cells import Cell
 from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment
 from memtrader.tables.table import Table
 
 COLUMNS = {
-    "date": ("date", "day", "datetime", "timestamp", "time"),
-    "action": ("action", "decision", "investmentdecision", "direction", "signal"),
+    "date": ("date", "day", "datetime", "timestamp", "tradedate", "asof", "time"),
+    "action": ("action", "decision", "investmentdecision", "direction", "signal", "rating", "recommendation"),
     "ticker": ("ticker", "symbol", "stock", "asset", "instrument"),
     "made_at": ("madeat",),
     "time": ("time", "timeofday"),
+    "weight": ("signalweight", "weight", "targetweight"),
+    "conviction": ("signalconviction", "conviction"),
+    "reason": ("summaryreason", "reason"),
+    "prose": ("finaltradedecision",),
+    "book": ("finalweights",),
 }
-ACTIONS: dict[str, Action | None] = {
-    **{action.value: action for action in Action},
-    **{str(float(action.direction)): action for action in Action},
-    "failed": None,
-}
+MAY_BE_NAMED = ("date", "time", "made_at", "ticker", "action", "weight", "conviction", "reason")
+LONGEST_WORD = 40
+"""A longer action is prose."""
 _ORDER_TERMS = re.compile(
     r"weight|size|quantity|qty|shares|units|lots|amount|notional|alloc|fraction|pct|percent|leverage|exposure|position|target"
     r"|stop|takeprofit|limit|fillprice|entryprice"
 )
+_FRACTION = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(%?)")
+Cells = dict[str, Cell]
 
 
 @dataclass(frozen=True)
@@ -38,73 +43,144 @@ class DecisionRow:
     """One row of the file."""
 
     day: date
-    action: Action | None
+    verdict: Verdict
+    weight: float | None
+    reason: str
     stamp: datetime | None
     """A time of day in the date column."""
     made_at: datetime | None
     is_zero: bool
-    unused: tuple[str, ...] = ()
-    """The headings under which it gives a size or a price to trade at."""
 
 
-def read_decisions(path: Path, tickers: Sequence[str], order: DateOrder | None) -> dict[str, list[DecisionRow]]:
-    """By ticker. Rows that name none belong to the only one in `tickers`."""
-    table, unused = _table(path)
-    order = date_order(table["date"], order, "Pass --date-order mdy, dmy or ymd.")
-    signals: dict[str, dict[object, DecisionRow]] = {}
-    for row, (when, what) in enumerate(zip(table["date"], table["action"], strict=True)):
-        ticker = table["ticker"][row].text.upper()
+@dataclass(frozen=True)
+class DecisionsFile:
+    rows: dict[str, list[DecisionRow]]
+    """By ticker."""
+    is_weights: bool
+    """It has weights and no actions."""
+    unused: list[str]
+    """The headings under which it gives a size or a price that is not used."""
+    unread: list[str]
+    """The places of the verdicts in prose that name no one choice."""
+
+
+def read_decisions(
+    path: Path,
+    tickers: Sequence[str],
+    order: DateOrder | None,
+    columns: Mapping[str, str] | None = None,
+    words: Mapping[str, str] | None = None,
+    with_conviction: bool = False,
+) -> DecisionsFile:
+    """Rows that name no ticker belong to the only one in `tickers`. A conviction is read only where it is needed."""
+    vocabulary, (table, is_weights, unused) = Vocabulary(words), _table(path, columns or {})
+    order = date_order([cells["date"] for cells in table], order, "Pass --date-order mdy, dmy or ymd.")
+    rows: dict[str, dict[object, DecisionRow]] = {}
+    unread = []
+    for cells in table:
+        when, ticker = cells["date"], cells["ticker"].text.upper()
         if not ticker and len(tickers) != 1:
             raise when.error("the decision names no ticker. Pass --ticker.")
         ticker, stamp = ticker or tickers[0], read_moment(when.text, order)
-        signal = DecisionRow(
+        weight = _weight(cells["weight"]) if is_weights or not cells["weight"].missing else None
+        verdict = Verdict(Action.BUY if weight and weight > 0 else Action.SELL)
+        if not is_weights:
+            verdict = _verdict(cells, vocabulary)
+            unread += [str(when.place)] * (not verdict.action and not vocabulary.word(cells["action"].text))
+        if with_conviction and not cells["conviction"].missing:
+            verdict = verdict._replace(conviction=_conviction(cells["conviction"]))
+        row = DecisionRow(
             read_date(when, order),
-            _action(what),
+            verdict,
+            weight,
+            cells["reason"].text,
             stamp if isinstance(stamp, datetime) and stamp.time() != time() else None,
-            _made_at(table["made_at"][row], order),
-            is_zero=what.text.startswith("0"),
-            unused=unused,
+            _made_at(cells["made_at"], order),
+            is_zero=cells["action"].text.startswith("0") and verdict.action is Action.HOLD,
         )
-        key = (signal.day, signal.stamp, signal.made_at)
-        if signals.setdefault(ticker, {}).setdefault(key, signal).action != signal.action:
-            raise when.error(f"{ticker} has two different decisions on {signal.day}. Keep one.")
-    if not signals:
+        first = rows.setdefault(ticker, {}).setdefault((row.day, row.stamp, row.made_at), row)
+        if (first.verdict.action, first.weight) != (verdict.action, weight):
+            raise when.error(f"{ticker} has two different decisions on {row.day}. Keep one.")
+    if not rows:
         raise DataError(f"{path} has a header but no decisions.")
-    return {ticker: list(found.values()) for ticker, found in signals.items()}
+    return DecisionsFile({ticker: list(own.values()) for ticker, own in rows.items()}, is_weights, unused, unread)
 
 
-def _table(path: Path) -> tuple[dict[str, list[Cell]], tuple[str, ...]]:
-    columns = Columns(COLUMNS, [[["date"], ["action"]]], "header with the columns date and action")
-    table: dict[str, list[Cell]] = {name: [] for name in COLUMNS}
-    headings: set[str] = set()
-    for place, record in Table(path, columns, reshape=_unwrapped):
-        found = columns.find(tuple(record))
-        headings.update(record)
+def _table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], bool, list[str]]:
+    """Its rows, whether it has only weights, and the headings of orders that are not used."""
+    if odd := [field for field in chosen if field not in MAY_BE_NAMED]:
+        raise ConfigError(f"There is no field {odd[0]!r} to name a column for. They are {', '.join(MAY_BE_NAMED)}.")
+    lacking = "header with a date and an action or a weight. If they have other names: --column action=HEADING"
+    columns = Columns(COLUMNS, [[["date"], ["action", "weight", "prose", "book"]]], lacking, chosen)
+    source = Table(path, columns, reshape=as_row)
+    is_log = source.is_text and is_memory_log(path, source.encoding)
+    table, headings = [], dict[str, None]()
+    for place, record in memory_log_rows(path, source.encoding) if is_log else source:
+        found, cells = columns.find(tuple(record)), {}
+        headings |= dict.fromkeys(record)
         for name in COLUMNS:
-            values = (record[heading] for heading in found.get(name, ()) if record[heading] is not None)
-            table[name].append(Cell(place, next(values, "")))
-        day, clock = table["date"][-1], table["time"][-1]
+            values = (record[heading] for heading in found.get(name, ())[: 1 if name == "weight" else None])
+            cells[name] = Cell(place, next((value for value in values if value is not None), None))
+        day, clock = cells["date"], cells["time"]
         if clock.text not in ("", day.text) and ":" not in day.text:
-            table["date"][-1] = Cell(place, f"{day.text} {clock.text}")
-    return table, tuple(heading[:40] for heading in headings if _ORDER_TERMS.search(plain_name(heading)))
+            cells["date"] = Cell(place, f"{day.text} {clock.text}")
+        table.append(cells)
+    if table and (absent := columns.absent(headings)):
+        raise DataError(f"{path} has no column {absent[0]!r}, only {', '.join(headings):.200}.")
+    found = columns.find(tuple(headings))
+    is_weights = not found.keys() & {"action", "prose"}
+    used = [heading for field, names in found.items() for heading in names]
+    # Beside an action, a weight may be the order's or the position's, so it counts only where that is certain.
+    if not is_weights and "weight" not in chosen and "signal_weight" not in headings:
+        table = [cells | {"weight": cells["weight"]._replace(value=None)} for cells in table]
+        used = [heading for heading in used if heading not in found.get("weight", ())]
+    unused = sorted(h[:40] for h in headings if h not in used and _ORDER_TERMS.search(plain_name(h)))
+    return list(_by_ticker(table)) if is_weights and "book" in found else table, is_weights, unused
 
 
-def _unwrapped(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A line of a run's own decisions.jsonl, as a plain row."""
-    if isinstance(inner := record.get("decision"), dict):
-        record = {**inner, **record, "decision": None}
-    if isinstance(signal := record.get("signal"), dict):
-        record = {**record, "signal": None, **({} if signal.get("weight") is None else {"weight": signal["weight"]})}
-    return {**record, "action": "failed"} if record.get("status") == "failed" else record
+def _by_ticker(table: Sequence[Cells]) -> Iterator[Cells]:
+    """Each row holds the whole account's weights, so a ticker that it leaves out has none."""
+    books = []
+    for cell in (cells["book"] for cells in table):
+        if not isinstance(cell.value, dict):
+            raise cell.error("final_weights should hold a weight for each ticker.")
+        books.append(cell.value)
+    tickers = dict.fromkeys(ticker for book in books for ticker in book)
+    for cells, book in zip(table, books, strict=True):
+        place = cells["book"].place
+        yield from (cells | {"ticker": Cell(place, t), "weight": Cell(place, book.get(t, 0))} for t in tickers)
 
 
-def _action(cell: Cell) -> Action | None:
-    word = cell.text.casefold()
-    with suppress(ValueError):
-        word = str(float(word.replace("\u2212", "-").replace(",", ".")) + 0)  # Adding 0 turns -0.0 into 0.0.
-    if word not in ACTIONS:
-        raise cell.error(f"{cell.text[:40]!r} is not a decision. Write buy, sell or hold, or 1, -1 or 0.")
-    return ACTIONS[word]
+def _verdict(cells: Cells, vocabulary: Vocabulary) -> Verdict:
+    action = cells["action"]
+    if cells["prose"].value is not None and not action.text:
+        return vocabulary.word(cells["prose"].text) or vocabulary.prose(cells["prose"].text)
+    if verdict := vocabulary.word(action.text):
+        return verdict
+    if (verdict := vocabulary.prose(action.text)).action or len(action.text) > LONGEST_WORD:
+        return verdict
+    hint = f", or say what it means: --word '{action.text}=buy'" if action.text else ""
+    raise action.error(f"{action.text!r} is not a decision. Write buy, sell or hold, or 1, -1 or 0{hint}.")
+
+
+def _fraction(cell: Cell, what: str) -> float:
+    if not (match := _FRACTION.fullmatch(cell.text.replace("\u2212", "-"))):
+        raise cell.error(f"the {what} {cell.text[:40]!r} is not a number. Write it like 0.25 or 25%.")
+    return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+
+
+def _weight(cell: Cell) -> float:
+    if abs(weight := _fraction(cell, "weight")) > LARGEST_WEIGHT:
+        raise cell.error(
+            f"a weight of {cell.text[:40]} is {abs(weight):g} times the account. A quarter is 0.25 or 25%."
+        )
+    return weight
+
+
+def _conviction(cell: Cell) -> float:
+    if not 0 <= (conviction := _fraction(cell, "conviction")) <= 1:
+        raise cell.error(f"a conviction runs from 0 to 1, or 0% to 100%, and this is {cell.text[:40]}.")
+    return conviction
 
 
 def _made_at(cell: Cell, order: DateOrder) -> datetime | None:

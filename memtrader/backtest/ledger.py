@@ -1,38 +1,148 @@
-"""A sleeve's arithmetic for many fees at once, where Backtrader would take minutes."""
+"""The account's arithmetic: cash, shares, fees and financing. It is quick enough for the day loop.
 
-from collections.abc import Mapping, Sequence
+Cash is booked by ticker, so that each has a result of its own. In one pot, only the sum of that cash counts.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from datetime import date
+from typing import Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from memtrader.backtest.config import BacktestConfig
+from memtrader.backtest.instructions import Instruction
+from memtrader.rules import Protocol, Rules, side_of
 
-from memtrader.backtest.sleeve import Terms, steps_of
-from memtrader.market.prices import Bar
+StopName = Literal["stop_loss", "trailing_stop", "take_profit"]
+Cause = Literal["decision", "rebalance", "max_drawdown", "delisting", "ruin"] | StopName
 
 
-def growths(
-    days: Sequence[date],
-    bars: Sequence[Bar],
-    targets: Mapping[date, int],
-    fees: NDArray[np.float64],
-    terms: Terms,
-    is_delisted: bool = False,
-) -> NDArray[np.float64]:
-    """What one unit of cash becomes at each of the fees."""
-    cash, shares, held = np.ones(len(fees)), np.zeros(len(fees)), np.zeros(len(fees))
-    ruined = np.zeros(len(fees), dtype=bool)
-    previous, *steps = steps_of(days, bars, targets, terms.rules, is_delisted)
-    for n, step in enumerate(steps):
-        if n == 0 or step.day != previous.day:
-            shorted = np.maximum(0, -shares * previous.close)
-            borrow = shorted * terms.borrow_rate * (step.day - previous.day).days / 365
-            cash = cash + np.maximum(0, cash - shorted) * terms.interest - borrow
-        if step.target is not None:
-            value = shares * step.fill
-            ruined |= cash + value <= np.abs(value) * fees
-            target = np.where(ruined, 0, step.target)
-            gap = target * (cash + value) - value
-            bought = np.where(target != held, gap / (1 + target * fees * np.sign(gap)), 0)
-            cash, shares, held = cash - bought - np.abs(bought) * fees, shares + bought / step.fill, target
-        previous = step
-    return cash + shares * previous.close
+@dataclass(frozen=True)
+class Terms:
+    rules: Rules
+    cash: float
+    fee: float
+    borrow_rate: float
+    """Per year, charged by the calendar day."""
+    interest: float
+    """Per trading day."""
+
+    @classmethod
+    def of(cls, config: BacktestConfig, protocol: Protocol, periods_per_year: int) -> "Terms":
+        costs = (config.fee(protocol), config.borrow(protocol), config.risk_free_rate / periods_per_year)
+        return cls(Rules(protocol, config.allow_short), config.cash, *costs)
+
+
+class Order(NamedTuple):
+    """For a broker. A stop and a limit of one ticker and day cancel each other."""
+
+    ticker: str
+    shares: float
+    kind: Literal["open", "close", "stop", "limit"]
+    level: float | None = None
+
+
+@dataclass(frozen=True)
+class Trade:
+    day: date
+    shares: float
+    price: float
+    fee: float
+    position: int
+    """After it: 1, 0 or -1."""
+    cause: Cause = "decision"
+    decision: Instruction | None = None
+
+
+@dataclass
+class Sleeve:
+    """One ticker's part of the account: an equal share of the starting cash, and all that it made or lost."""
+
+    cash: float
+    """At the start."""
+    equity: dict[date, float] = field(default_factory=dict)
+    """At each close."""
+    positions: dict[date, int] = field(default_factory=dict)
+    trades: list[Trade] = field(default_factory=list)
+    borrow_paid: float = 0.0
+    ruined_on: date | None = None
+    values: dict[date, float] = field(default_factory=dict)
+    """Of its shares, at each close."""
+    borrowing: dict[date, float] = field(default_factory=dict)
+    """What a short had cost since the close before."""
+    interest: float = 0.0
+
+
+@dataclass(slots=True)
+class Holding:
+    cash: float
+    shares: float = 0.0
+    price: float = 0.0
+    """The latest."""
+    entry: float = 0.0
+    """The price at which the position was opened."""
+    best: float = 0.0
+    """Of the entry and the closes since."""
+
+    @property
+    def side(self) -> int:
+        return side_of(self.shares)
+
+    @property
+    def value(self) -> float:
+        return self.shares * self.price
+
+    @property
+    def equity(self) -> float:
+        return self.cash + self.shares * self.price
+
+
+class Ledger:
+    def __init__(self, tickers: Collection[str], terms: Terms) -> None:
+        self.terms = terms
+        self.holdings = {ticker: Holding(terms.cash / len(tickers)) for ticker in tickers}
+        self.sleeves = {ticker: Sleeve(holding.cash) for ticker, holding in self.holdings.items()}
+        self.orders: dict[date, list[Order]] = defaultdict(list)
+        self.financing: dict[date, float] = defaultdict(float)
+        """Interest less the cost of borrowing."""
+
+    def equity(self) -> float:
+        return sum(holding.cash + holding.shares * holding.price for holding in self.holdings.values())
+
+    def gross(self) -> float:
+        return sum(abs(holding.shares) * holding.price for holding in self.holdings.values())
+
+    def accrue(self, tickers: Iterable[str], day: date, nights: int, is_pooled: bool) -> None:
+        """Before those tickers' open. `nights` have passed since the account's last trading day."""
+        terms, borrow_rate = self.terms, self.terms.borrow_rate * nights / 365
+        pooled = 0.0
+        if is_pooled:
+            cash = sum(holding.cash for holding in self.holdings.values())
+            shorted = sum(max(0.0, -holding.value) for holding in self.holdings.values())
+            pooled = max(0.0, cash - shorted) * terms.interest + min(0.0, cash) * (terms.interest + borrow_rate)
+        for ticker in tickers:
+            holding, sleeve = self.holdings[ticker], self.sleeves[ticker]
+            shorted = -holding.value if holding.shares < 0 else 0.0
+            interest = pooled / len(self.holdings) if is_pooled else max(0.0, holding.cash - shorted) * terms.interest
+            if borrow := shorted * borrow_rate:
+                sleeve.borrowing[day] = borrow
+                sleeve.borrow_paid += borrow
+            if interest or borrow:
+                sleeve.interest += interest
+                holding.cash += interest - borrow
+                self.financing[day] += interest - borrow
+
+    def fill(self, ticker: str, day: date, shares: float, cause: Cause, decision: Instruction | None = None) -> None:
+        """At the ticker's latest price."""
+        holding = self.holdings[ticker]
+        fee, side = abs(shares) * holding.price * self.terms.fee, holding.side
+        holding.cash -= shares * holding.price + fee
+        holding.shares += shares
+        if holding.side != side:
+            holding.entry = holding.best = holding.price
+        self.sleeves[ticker].trades.append(Trade(day, shares, holding.price, fee, holding.side, cause, decision))
+
+    def record(self, ticker: str, day: date) -> None:
+        """At its close."""
+        holding, sleeve = self.holdings[ticker], self.sleeves[ticker]
+        sleeve.equity[day], sleeve.positions[day], sleeve.values[day] = holding.equity, holding.side, holding.value

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from memtrader.backtest.sleeve import Sleeve
+from memtrader.backtest.ledger import Sleeve
+from memtrader.backtest.round_trips import RoundTrip
 
 # Less than this is the rounding noise of an account that never moved.
 STILL = 1e-12
@@ -14,7 +15,7 @@ STILL = 1e-12
 
 @dataclass(frozen=True)
 class Metrics:
-    """Fractions, except `costs_paid` and `trades`. None where a figure is undefined."""
+    """Fractions, except the ratios, `costs_paid` and the counts. None where a figure is undefined."""
 
     cumulative_return: float
     annual_return: float | None
@@ -26,31 +27,60 @@ class Metrics:
     turnover: float
     costs_paid: float
     trades: int
+    sortino_ratio: float | None
+    calmar_ratio: float | None
+    round_trips: int
+    """Those that are closed, as in the next two."""
+    win_rate: float | None
+    profit_factor: float | None
 
 
 def max_drawdown(equity: Sequence[float]) -> float:
     return float(np.max(1 - np.array(equity) / np.maximum.accumulate(equity)))
 
 
-def from_equity(sleeves: Sequence[Sleeve], periods: int, interest: float) -> Metrics:
-    """The sleeves' sum, with the starting cash as the first point. `interest` is the risk-free rate per day."""
-    equity = np.sum([[sleeve.cash, *sleeve.equity.values()] for sleeve in sleeves], axis=0)
+def from_equity(
+    curve: Sequence[float],
+    sleeves: Sequence[Sleeve],
+    trips: Sequence[RoundTrip],
+    periods: int,
+    interest: float,
+    is_all_in: bool,
+) -> Metrics:
+    """The curve begins with the starting cash. `interest` is the risk-free rate per day.
+
+    `is_all_in` says that each position is a whole sleeve.
+    """
+    equity = np.array(curve)
     solvent = np.minimum.accumulate(equity[:-1]) > 0
     returns = np.diff(equity)[solvent] / equity[:-1][solvent]
     growth, volatility = float(equity[-1] / equity[0]), _volatility(returns.tolist())
-    years = (len(equity) - 1) / periods
+    years, drawdown = (len(equity) - 1) / periods, max_drawdown(curve)
+    annual = growth ** (1 / years) - 1 if growth > 0 and math.log(growth) / years < 700 else None
+    if is_all_in:
+        exposure = np.abs([list(sleeve.positions.values()) for sleeve in sleeves])
+    else:
+        gross = np.abs([list(sleeve.values.values()) for sleeve in sleeves]).sum(axis=0)
+        exposure = gross / np.where(equity[1:] > 0, equity[1:], np.inf)
     trades = [trade for sleeve in sleeves for trade in sleeve.trades]
+    profits = [trip.profit for trip in trips if trip.exit]
+    won, lost = sum(max(0.0, profit) for profit in profits), sum(max(0.0, -profit) for profit in profits)
     return Metrics(
         cumulative_return=growth - 1,
-        annual_return=growth ** (1 / years) - 1 if growth > 0 and math.log(growth) / years < 700 else None,
+        annual_return=annual,
         sharpe_ratio=float(returns.mean() - interest) / volatility * math.sqrt(periods) if volatility else None,
         daily_volatility=volatility,
         annualized_volatility=None if volatility is None else volatility * math.sqrt(periods),
-        max_drawdown=max_drawdown(equity.tolist()),
-        exposure=float(np.abs([list(sleeve.positions.values()) for sleeve in sleeves]).mean()),
+        max_drawdown=drawdown,
+        exposure=float(exposure.mean()),
         turnover=sum(abs(trade.shares) * trade.price for trade in trades) / float(equity[equity > 0].mean()),
         costs_paid=sum(trade.fee for trade in trades) + sum(sleeve.borrow_paid for sleeve in sleeves),
         trades=len(trades),
+        sortino_ratio=_sortino((returns - interest).tolist(), periods),
+        calmar_ratio=_calmar(annual, drawdown),
+        round_trips=len(profits),
+        win_rate=sum(profit > 0 for profit in profits) / len(profits) if profits else None,
+        profit_factor=won / lost if lost else None,
     )
 
 
@@ -59,6 +89,7 @@ def by_finllm_formulas(account: Metrics, log_returns: Sequence[float], periods: 
     total, volatility = math.fsum(log_returns), _volatility(log_returns)
     annual = total / ((len(log_returns) + 1) / periods)
     annualized = None if volatility is None else volatility * math.sqrt(periods)
+    drawdown = max_drawdown(np.cumprod([1, *(1 + r for r in log_returns)]).tolist())
     return replace(
         account,
         cumulative_return=total,
@@ -66,8 +97,22 @@ def by_finllm_formulas(account: Metrics, log_returns: Sequence[float], periods: 
         sharpe_ratio=annual / annualized if annualized else None,
         daily_volatility=volatility,
         annualized_volatility=annualized,
-        max_drawdown=max_drawdown(np.cumprod([1, *(1 + r for r in log_returns)]).tolist()),
+        max_drawdown=drawdown,
+        sortino_ratio=_sortino(log_returns, periods),
+        calmar_ratio=_calmar(annual, drawdown),
     )
+
+
+def _sortino(returns: Sequence[float], periods: int) -> float | None:
+    if len(returns) < 2 or (downside := float(np.sqrt(np.mean(np.minimum(returns, 0) ** 2)))) <= STILL:
+        return None
+    return float(np.mean(returns)) / downside * math.sqrt(periods)
+
+
+def _calmar(annual_return: float | None, drawdown: float) -> float | None:
+    if annual_return is None or drawdown <= STILL:
+        return None
+    return ratio if math.isfinite(ratio := annual_return / drawdown) else None
 
 
 def _volatility(returns: Sequence[float]) -> float | None:

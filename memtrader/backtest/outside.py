@@ -1,25 +1,28 @@
 """Lines up another tool's decisions with a dataset's bars, so that none fills before it was made."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import cached_property
 
 from memtrader.backtest.baselines import follow, trends
-from memtrader.backtest.decisions_file import DecisionRow
+from memtrader.backtest.decisions_file import DecisionRow, DecisionsFile
+from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.scoring import ScoringInput
+from memtrader.backtest.sessions import Market
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import Dataset
 from memtrader.market.prices import price_warnings
 from memtrader.results import notices
-from memtrader.rules import Action, Moment, Protocol
+from memtrader.rules import Action, Moment, Protocol, Rules
 from memtrader.tables.dates import with_zone
 
 
 @dataclass(frozen=True)
 class OutsideDecisions:
-    signals: Mapping[str, Sequence[DecisionRow]]
+    file: DecisionsFile
     dataset: Dataset
     protocol: Protocol
     assumed: Moment
@@ -28,7 +31,7 @@ class OutsideDecisions:
     def evidence(self, start: date | None, end: date | None) -> ScoringInput:
         """The window defaults to the first and last decisions."""
         dataset = self.dataset
-        placed = {ticker: self._place(ticker) for ticker in self.signals}
+        placed = {ticker: self._place(ticker) for ticker in self.file.rows}
         days = [day for pairs in placed.values() for day, _ in pairs if day]
         if not days:
             raise DataError(f"{dataset.folder} has no prices for the dates of these decisions.")
@@ -37,36 +40,49 @@ class OutsideDecisions:
         if first > last or min(days) > last:
             raise DataError(f"The file has no decision in that window. Its own run from {min(days)} to {max(days)}.")
         benchmark = dataset.benchmark(list(placed))
-        bars = {t: [bar for bar in dataset.bars(t) if first <= bar.day <= last] for t in [*placed, benchmark] if t}
-        if not any(bars[ticker] for ticker in placed):
+        market = self._market(first, last, since := min(first, *days))
+        if not market.days:
             raise DataError(f"{dataset.folder} has no prices for these decisions from {first} to {last}.")
         actions, warnings = {}, []
         for ticker, pairs in placed.items():
             within = [(day, signal) for day, signal in pairs if first <= (day or signal.day) <= last]
             actions[ticker] = self._last_words([(day, signal) for day, signal in pairs if day and day <= last])
             dataset.check_daily(ticker, first, last)
+            undecided = list({bar.day for bar in market.within[ticker]} - {each.day for each in actions[ticker]})
             problems = {
                 "decision(s) lie outside the prices and are left out": [s.day for day, s in pairs if not day],
                 "decision(s) were made after their day's fill or on a day with no bar, and take the next fill": [
                     signal.day for day, signal in within if day and day != signal.day
                 ],
-                "day(s) have no decision and hold": [b.day for b in bars[ticker] if b.day not in actions[ticker]],
+                "day(s) have no decision and hold": [] if self.file.is_weights else undecided,
             }
             found = (f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at)
             warnings += notices("decisions", found)
-            warnings += notices("prices", price_warnings(ticker, bars[ticker], dataset.calendar(ticker).days))
-        periods, fictional = dataset.periods_per_year(list(actions)), dataset.settings.fictional
+            warnings += notices("prices", price_warnings(ticker, market.within[ticker], dataset.calendar(ticker).days))
         warnings = [*notices("dataset", dataset.warnings), *warnings, *notices("decisions", self._caveats())]
         momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
-        since = min(first, *days)
-        momentum = {t: {day: a for day, a in own.items() if since <= day <= last} for t, own in momentum.items()}
-        market, delistings = (bars, benchmark, periods, fictional), {t: dataset.delisting(t) for t in actions}
-        baselines = {"momentum": momentum}
-        return ScoringInput(actions, self._moment, *market, warnings, baselines, start=first, delistings=delistings)
+        momentum = {t: [each for each in own if since <= each.day <= last] for t, own in momentum.items()}
+        return ScoringInput(
+            actions,
+            self._moment,
+            market,
+            (benchmark, dataset.bars(benchmark)) if benchmark else None,
+            dataset.settings.fictional,
+            warnings,
+            {"momentum": momentum},
+            is_daily=not self.file.is_weights,
+        )
+
+    def _market(self, first: date, last: date, since: date) -> Market:
+        dataset, tickers = self.dataset, list(self.file.rows)
+        bars = {ticker: [bar for bar in dataset.bars(ticker) if bar.day <= last] for ticker in tickers}
+        calendars = {ticker: dataset.calendar(ticker) for ticker in tickers}
+        hours = {t: {bar.day: calendars[t].hours(bar.day) for bar in bars[t] if bar.day >= since} for t in tickers}
+        return Market(bars, hours, first, {t: dataset.delisting(t) for t in tickers}, dataset.periods_per_year(tickers))
 
     @property
     def _all(self) -> list[DecisionRow]:
-        return [signal for signals in self.signals.values() for signal in signals]
+        return [signal for signals in self.file.rows.values() for signal in signals]
 
     @property
     def _moment(self) -> Moment:
@@ -80,7 +96,7 @@ class OutsideDecisions:
         fills = closes if self.protocol is Protocol.FINLLM else opens
         if self.protocol is Protocol.REALISTIC and self._moment is Moment.CLOSE:
             fills = (*opens[1:], datetime.max.replace(tzinfo=UTC))
-        timed = sorted(((self._made(s, calendar), s) for s in self.signals[ticker]), key=lambda pair: pair[0])
+        timed = sorted(((self._made(s, calendar), s) for s in self.file.rows[ticker]), key=lambda pair: pair[0])
         slots = [*days, None]
         return [(slots[bisect_left(fills, made)] if days[0] <= s.day <= days[-1] else None, s) for made, s in timed]
 
@@ -94,22 +110,36 @@ class OutsideDecisions:
         # Daily rows often carry the time at which their bar began, so a stamp can delay a decision but not hasten it.
         return max(assumed, with_zone(signal.stamp, zone)) if signal.stamp else assumed
 
-    def _last_words(self, placed: Sequence[tuple[date | None, DecisionRow]]) -> dict[date, Action | None]:
+    @cached_property
+    def has_shorts(self) -> bool:
+        """Whether the file itself says short, by that word or by a weight."""
+        return any(row.verdict.side == -1 or (row.weight or 0) < 0 for row in self._all)
+
+    def _last_words(self, placed: Sequence[tuple[date, DecisionRow]]) -> list[Instruction]:
         """Of several decisions for one fill the last counts, except that under `realistic` a hold undoes nothing."""
-        actions: dict[date, Action | None] = {}
-        for day, signal in placed:
-            keeps = self.protocol is Protocol.REALISTIC and signal.action in (Action.HOLD, None)
-            if day and not (keeps and day in actions):
-                actions[day] = signal.action
-        return actions
+        instructions: dict[date, Instruction] = {}
+        side = 0
+        for day, row in placed:
+            action, weight = row.verdict.action, 0.0 if row.verdict.side == 0 else row.weight
+            # Where shorts have words of their own, a sale only ends a long, as a cover only ends a short.
+            is_sale = self.has_shorts and action is Action.SELL and row.verdict.side is None and weight is None
+            if is_sale or (row.verdict.side, action) == (0, Action.BUY):
+                action, weight = (Action.HOLD, None) if side == (-1 if is_sale else 1) else (action, 0.0)
+            side = Rules(self.protocol, allow_short=True).position_after(side, action, weight)
+            keeps = self.protocol is Protocol.REALISTIC and action in (Action.HOLD, None) and weight is None
+            if not (keeps and day in instructions):
+                instructions[day] = Instruction(day, action, row.verdict.conviction, weight, reason=row.reason)
+        return list(instructions.values())
 
     def _caveats(self) -> list[str]:
         caveats = []
-        if unused := sorted({heading for signal in self._all for heading in signal.unused}):
+        if unused := self.file.unused:
             caveats.append(
-                f"The column(s) {', '.join(unused)} are not used: each ticker has an equal share of the cash, and a "
-                "decision trades all of it at the market's price."
+                f"The column(s) {', '.join(unused)} are not used: the portfolio's rules size each decision, which "
+                "trades at the market's price. If one holds target weights, pass --column weight=HEADING."
             )
+        if unread := self.file.unread:
+            caveats.append(f"{len(unread)} verdict(s) name no one choice and count as failed, first {unread[0]}.")
         if self.protocol is Protocol.REALISTIC and any(signal.is_zero for signal in self._all):
             caveats.append(
                 "0 is read as hold, which keeps the position under the realistic protocol. If it means no position, "

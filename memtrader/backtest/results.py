@@ -1,5 +1,6 @@
 """What scoring yields."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
@@ -7,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
+from memtrader.backtest.config import PortfolioConfig
+from memtrader.backtest.ledger import Sleeve
+from memtrader.backtest.limits import Limit
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.plots import equity_figure
-from memtrader.backtest.sleeve import Sleeve
+from memtrader.backtest.round_trips import RoundTrip
 from memtrader.backtest.statistics import Returns, Statistics
 from memtrader.backtest.views import results_view
 from memtrader.llm.meter import Usage
@@ -17,6 +21,7 @@ from memtrader.results import Result
 from memtrader.rules import Protocol
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 Comparison = dict[str, Metrics]
@@ -38,9 +43,19 @@ class Results(Result):
     benchmark: str | None
     fictional: bool
     statistics: Statistics
+    portfolio: PortfolioConfig
+    is_pooled: bool
+    """Whether the tickers shared one pot of cash."""
+    contributions: dict[str, float]
+    """Each ticker's profit after costs, over the starting cash."""
+    interest: float
+    """Earned on cash, less that paid on a loan."""
+    limits: list[Limit] = field(repr=False)
+    """Those that bit. The JSON counts them by name."""
+    round_trips: list[RoundTrip] = field(compare=False, repr=False)
     returns: Returns = field(compare=False, repr=False)
     sleeves: dict[str, dict[str, Sleeve]] = field(compare=False, repr=False)
-    """By strategy and ticker. Like the returns, they are not in the JSON."""
+    """By strategy and ticker. Like the returns and the round trips, they are not in the JSON."""
     usage: Usage = field(default_factory=Usage)
     unfilled: list[dict[str, Any]] = field(default_factory=list)
     """The decisions that wait for a bar, as `log` has them."""
@@ -63,12 +78,21 @@ class Results(Result):
         """The equity and the drawdown, beside the baselines'."""
         return equity_figure({self.name_of(key): self.growth(key) for key in self.sleeves})
 
+    def round_trips_frame(self) -> "pd.DataFrame":
+        from memtrader.backtest.frames import round_trips_frame
+
+        return round_trips_frame(self)
+
     def view(self) -> Iterable[RenderableType]:
         return results_view(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        found = {
-            key: value for key, value in asdict(replace(self, sleeves={})).items() if key not in ("sleeves", "returns")
+        fields = asdict(replace(self, sleeves={}, round_trips=[], limits=[]))
+        return {key: value for key, value in fields.items() if key not in ("sleeves", "returns", "round_trips")} | {
+            "protocol": self.protocol.value,
+            "start": str(self.start),
+            "end": str(self.end),
+            "portfolio": self.portfolio.model_dump(),
+            "limits": dict(Counter(limit.name for limit in self.limits)),
         }
-        return found | {"protocol": self.protocol.value, "start": str(self.start), "end": str(self.end)}

@@ -1,27 +1,26 @@
 """Turns decisions into positions, and those into results beside the baselines."""
 
 import math
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from itertools import pairwise
 
 import numpy as np
 
-from memtrader.backtest.config import BacktestConfig
-from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
+from memtrader.backtest.books import Book
+from memtrader.backtest.config import BacktestConfig, PortfolioConfig
+from memtrader.backtest.instructions import Instruction, with_holds
+from memtrader.backtest.ledger import Terms
+from memtrader.backtest.metrics import Metrics
+from memtrader.backtest.portfolio import Instructions
 from memtrader.backtest.results import Results
-from memtrader.backtest.sleeve import Sleeve, Terms, trade
-from memtrader.backtest.statistics import Accounts, Returns, statistics
+from memtrader.backtest.sessions import Market
+from memtrader.backtest.statistics import Returns, statistics
 from memtrader.market.prices import Bar
 from memtrader.results import Notice, notices
-from memtrader.rules import Action, Moment, Protocol, Rules
-from memtrader.stats.bootstrap import Series
+from memtrader.rules import Action, Moment, Protocol
 
-Actions = Mapping[date, Action | None]
-"""By the day for which each was made. None is a failed decision."""
 DEGENERATE_SHARE = 0.9
 DEGENERATE_AFTER = 10
 # No daily rule on public news keeps up such a Sharpe ratio, and luck is so many standard errors out once in 160 tries.
@@ -32,127 +31,37 @@ UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS = 3.0, 2.5
 class ScoringInput:
     """All that scoring needs, up to the window's end. It comes from a journal, or from a file and a dataset."""
 
-    actions: Mapping[str, Actions]
+    decisions: Instructions
+    """Those before the market's start only set the positions that the window opens with."""
     made_at: Moment
-    bars: Mapping[str, Sequence[Bar]]
-    """Of the traded tickers and the benchmark."""
-    benchmark: str | None
-    periods_per_year: int
-    fictional: bool
-    notices: Sequence[Notice]
-    baselines: Mapping[str, Mapping[str, Actions]] = field(default_factory=dict)
-    """What simple rules would have decided, by rule and ticker."""
+    market: Market
+    benchmark: tuple[str, Sequence[Bar]] | None = None
+    fictional: bool = False
+    notices: Sequence[Notice] = ()
+    baselines: Mapping[str, Instructions] = field(default_factory=dict)
+    """What simple rules would have decided, by rule."""
     training_cutoff: date | None = None
-    start: date = date.min
-    """Of the window. Earlier decisions only set the positions that it opens with."""
-    delistings: Mapping[str, date] = field(default_factory=dict)
-    """For the tickers whose prices end for good, the first trading day that has no bar."""
-    weights: Mapping[str, Mapping[date, float]] = field(default_factory=dict)
-    """Those that the signals asked for. So far only 0 counts."""
     has_model: bool = True
     """Whether a language model had a part in the decisions, or may have had."""
+    is_daily: bool = True
+    """Whether a day without a decision is a hold. Otherwise nothing is traded on it."""
 
 
-@dataclass(frozen=True)
-class _Book:
-    """One strategy on one ticker."""
-
-    sleeve: Sleeve
-    targets: dict[date, int]
-    log_returns: dict[date, float]
-
-
-def targets(
-    actions: Actions,
-    bars: Sequence[Bar],
-    made_at: Moment,
-    rules: Rules,
-    start: date = date.min,
-    weights: Mapping[date, float] | None = None,
-) -> dict[date, int]:
-    """The position after each day's fill. No fill precedes its decision."""
-    days = [bar.day for bar in bars]
-    if rules.protocol is Protocol.FINLLM:
-        fills = {day: day for day in days[:-1]}  # The last close has no day after it to hold for.
-    elif made_at is Moment.CLOSE:
-        fills = dict(pairwise(days))
-    else:
-        # A decision made ahead of a day that then had no bar takes the next one.
-        decided = sorted(day for day in {*days, *actions} if days and start <= day <= days[-1])
-        fills = {day: days[bisect_left(days, day)] for day in decided}
-    position, wanted, weights = 0, {}, weights or {}
-    if rules.protocol is Protocol.REALISTIC:
-        for day in sorted(day for day in actions if day < start):
-            position = rules.position_after(position, actions[day], weights.get(day))
-        wanted = dict.fromkeys(days[:1], position) if position else {}
-    for day, filled in fills.items():
-        position = wanted[filled] = rules.position_after(position, actions.get(day), weights.get(day))
-    return wanted
-
-
-def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) -> Results:
-    tickers, periods = [ticker for ticker in evidence.actions if evidence.bars[ticker]], evidence.periods_per_year
-    decided = {t: Counter(a for day, a in evidence.actions[t].items() if day >= evidence.start) for t in tickers}
-    days = sorted({bar.day for ticker in tickers for bar in evidence.bars[ticker]})
-    rules, by_formulas = Rules(protocol, config.allow_short), protocol is Protocol.FINLLM
-    terms = Terms(rules, config.fee(protocol), config.borrow(protocol), config.risk_free_rate / periods)
-    known = set(days)
-    within = {ticker: [bar for bar in bars if bar.day in known] for ticker, bars in evidence.bars.items()}
-    delisted = {ticker for ticker, day in evidence.delistings.items() if day <= days[-1]}
-
-    def book(ticker: str, actions: Actions | None, cash: float, weights: Mapping[date, float] | None = None) -> _Book:
-        bars = within[ticker]
-        always_buy = dict.fromkeys((bar.day for bar in bars), Action.BUY)
-        wanted = targets(
-            always_buy if actions is None else actions, bars, evidence.made_at, rules, evidence.start, weights
-        )
-        log_returns = {b.day: wanted.get(a.day, 0) * math.log(b.close / a.close) for a, b in pairwise(bars)}
-        return _Book(trade(days, bars, wanted, cash, terms, ticker in delisted), wanted, log_returns)
-
-    def account(books: Sequence[_Book]) -> Metrics:
-        return from_equity([book.sleeve for book in books], periods, terms.interest)
-
-    def daily(books: Sequence[_Book]) -> Series:
-        if by_formulas:
-            return np.array([sum(book.log_returns.get(day, 0.0) for book in books) / len(books) for day in days[1:]])
-        equity = np.sum([[book.sleeve.cash, *book.sleeve.equity.values()] for book in books], axis=0)
-        return np.asarray(np.diff(equity) / np.where(equity[:-1] > 0, equity[:-1], np.inf))
-
-    def measure(books: Sequence[_Book]) -> Metrics:
-        return by_finllm_formulas(account(books), daily(books).tolist(), periods) if by_formulas else account(books)
-
-    share = config.cash / len(tickers)
-    agent = {ticker: book(ticker, evidence.actions[ticker], share, evidence.weights.get(ticker)) for ticker in tickers}
-    held = {ticker: book(ticker, None, share) for ticker in tickers}
-    strategies = {"agent": agent, "buy_and_hold": held}
-    warnings = [*evidence.notices, *_unused_weights(evidence.weights)]
-    left_out = (ticker for ticker in evidence.actions if ticker not in agent)
-    warnings += notices("left_out", (f"{t} has no price in this window, so it is left out." for t in left_out))
-    for ticker in tickers:
-        last = within[ticker][-1].day
-        warnings += [n.about(ticker) for n in _notices(decided[ticker], agent[ticker].sleeve, evidence.has_model)]
-        if ticker in delisted:
-            warnings.append(Notice("delisted", f"{ticker}: its prices end on {last}, so its sleeve closes out then."))
-        elif np.busday_count(last + timedelta(days=1), days[-1] + timedelta(days=1)):
-            warnings.append(Notice("stale", f"{ticker} has no bar after {last}, so it is valued at that close."))
-    benchmark = evidence.benchmark
-    if benchmark:
-        covered = len({bar.day for bar in evidence.bars.get(benchmark, ())} & set(days))
-        if covered < len(days):
-            partly = f"The benchmark {benchmark} has prices on {covered} of the {len(days)} days."
-            warnings.append(Notice("benchmark", partly))
-        if covered:
-            strategies["benchmark"] = {benchmark: book(benchmark, None, config.cash)}
-    for name, actions in evidence.baselines.items():
-        if any(day >= evidence.start for own in actions.values() for day in own):
-            strategies[name] = {ticker: book(ticker, actions[ticker], share) for ticker in tickers}
-    metrics = {name: measure(list(books.values())) for name, books in strategies.items()}
-    series = {name: daily(list(books.values())) for name, books in strategies.items()}
-    returns = Returns(days[by_formulas:], series, by_formulas, periods, 0 if by_formulas else terms.interest)
-    wanted = {name: {ticker: book.targets for ticker, book in books.items()} for name, books in strategies.items()}
-    accounts = Accounts(days, within, wanted, terms, delisted)
+def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, rules: PortfolioConfig) -> Results:
+    tickers = [ticker for ticker in evidence.decisions if evidence.market.within[ticker]]
+    market = evidence.market.of(tickers)
+    days, periods = market.days, market.periods_per_year
+    books = _books(evidence, market, Terms.of(account, protocol, periods), rules)
+    agent, held = books["agent"], books["buy_and_hold"]
+    # The challenge's formulas know only all in and all out.
+    by_formulas = protocol is Protocol.FINLLM and agent.is_all_in and rules == PortfolioConfig()
+    metrics = {name: book.metrics(by_formulas) for name, book in books.items()}
+    series = {name: book.returns(by_formulas) for name, book in books.items()}
+    returns = Returns(days[by_formulas:], series, by_formulas, periods, 0 if by_formulas else agent.terms.interest)
+    decided = {t: Counter(i.action for i in evidence.decisions[t] if i.day >= market.start) for t in tickers}
     counts = sum(decided.values(), Counter())
-    warnings += notices("too_good", _too_good(metrics, len(days), periods))
+    warnings = [*evidence.notices, *_of_tickers(evidence, agent, decided), *_of_benchmark(evidence, days)]
+    warnings += [*_of_portfolio(agent), *notices("too_good", _too_good(metrics, len(days), periods))]
     return Results(
         protocol=protocol,
         start=days[0],
@@ -161,17 +70,104 @@ def score(evidence: ScoringInput, protocol: Protocol, config: BacktestConfig) ->
         decisions={action.value: counts[action] for action in Action} | {"failed": counts[None]},
         metrics_basis="finllm" if by_formulas else "backtrader",
         metrics=metrics,
-        backtrader_metrics={name: account(list(books.values())) for name, books in strategies.items()},
-        tickers={t: {"agent": measure([agent[t]]), "buy_and_hold": measure([held[t]])} for t in tickers},
-        benchmark=benchmark if "benchmark" in strategies else None,
+        backtrader_metrics={name: book.metrics(False) for name, book in books.items()},
+        tickers={
+            t: {"agent": agent.metrics(by_formulas, t), "buy_and_hold": held.metrics(by_formulas, t)} for t in tickers
+        },
+        benchmark=next(iter(books["benchmark"].sleeves)) if "benchmark" in books else None,
         fictional=evidence.fictional,
         notices=warnings,
         statistics=statistics(
-            returns, accounts, metrics, evidence.training_cutoff, evidence.fictional, evidence.has_model
+            returns, books, metrics, evidence.training_cutoff, evidence.fictional, evidence.has_model
         ),
+        portfolio=rules,
+        is_pooled=agent.portfolio.is_pooled,
+        contributions={t: sum(trip.profit for trip in trips) / account.cash for t, trips in agent.trips.items()},
+        interest=sum(sleeve.interest for sleeve in agent.sleeves.values()),
+        limits=agent.portfolio.limits,
+        round_trips=sorted((t for trips in agent.trips.values() for t in trips), key=lambda trip: trip.entry.day),
         returns=returns,
-        sleeves={name: {ticker: book.sleeve for ticker, book in books.items()} for name, books in strategies.items()},
+        sleeves={name: book.sleeves for name, book in books.items()},
     )
+
+
+def _books(evidence: ScoringInput, market: Market, terms: Terms, rules: PortfolioConfig) -> dict[str, Book]:
+    def due(ticker: str) -> Collection[date]:
+        return [each.day for each in (market.within[ticker] if evidence.is_daily else evidence.decisions[ticker])]
+
+    def following(decisions: Instructions) -> Book:
+        return Book(market, terms, rules, evidence.made_at, {t: with_holds(decisions[t], due(t)) for t in market.bars})
+
+    def holding(of: Market) -> Book:
+        buys = {ticker: [Instruction(bar.day, Action.BUY) for bar in bars] for ticker, bars in of.within.items()}
+        return Book(of, terms, PortfolioConfig(), evidence.made_at, buys)
+
+    books = {"agent": replace(following(evidence.decisions), in_backtrader=True), "buy_and_hold": holding(market)}
+    if evidence.benchmark and (index := _on_days(evidence.benchmark[1], market.days)):
+        name = evidence.benchmark[0]
+        books["benchmark"] = holding(replace(market, bars={name: index}, hours={}, also_on=market.days))
+    for name, decisions in evidence.baselines.items():
+        if any(instruction.day >= market.start for own in decisions.values() for instruction in own):
+            books[name] = following(decisions)
+    orders = books["agent"].portfolio.ledger.orders
+    # Or a baseline that trades just as the agent does would differ from it in the last digits.
+    alike = {name: book for name, book in books.items() if book.portfolio.ledger.orders == orders}
+    return books | {name: replace(book, in_backtrader=True) for name, book in alike.items() if not book.in_backtrader}
+
+
+def _on_days(bars: Sequence[Bar], days: Sequence[date]) -> list[Bar]:
+    known = set(days)
+    return [bar for bar in bars if bar.day in known]
+
+
+def _of_benchmark(evidence: ScoringInput, days: Sequence[date]) -> Iterator[Notice]:
+    if evidence.benchmark and (covered := len(_on_days(evidence.benchmark[1], days))) < len(days):
+        name = evidence.benchmark[0]
+        yield Notice("benchmark", f"The benchmark {name} has prices on {covered} of the {len(days)} days.")
+
+
+def _of_tickers(evidence: ScoringInput, agent: Book, decided: Mapping[str, Counter[Action | None]]) -> Iterator[Notice]:
+    market, is_pooled = agent.market, agent.portfolio.is_pooled
+    left_out = (ticker for ticker in evidence.decisions if ticker not in market.bars)
+    yield from notices("left_out", (f"{t} has no price in this window, so it is left out." for t in left_out))
+    for ticker, bars in market.within.items():
+        last, is_weighed = bars[-1].day, any(instruction.weight for instruction in evidence.decisions[ticker])
+        yield from (n.about(ticker) for n in _of_decisions(decided[ticker], evidence.has_model and not is_weighed))
+        if not is_pooled and (day := agent.sleeves[ticker].ruined_on):
+            yield Notice("ruined", f"{ticker}: a short lost the whole sleeve by {day}, and it trades no more.")
+        if ticker in market.delisted:
+            part = "position" if is_pooled else "sleeve"
+            yield Notice("delisted", f"{ticker}: its prices end on {last}, so its {part} closes out then.")
+        elif np.busday_count(last + timedelta(days=1), market.days[-1] + timedelta(days=1)):
+            yield Notice("stale", f"{ticker} has no bar after {last}, so it is valued at that close.")
+
+
+def _of_portfolio(agent: Book) -> Iterator[Notice]:
+    portfolio = agent.portfolio
+    if portfolio.is_pooled and (day := next(iter(agent.sleeves.values())).ruined_on):
+        yield Notice("ruined", f"The account had lost everything by {day}, and trades no more.")
+    named = {ticker for ticker, own in agent.instructions.items() if any(instruction.weight for instruction in own)}
+    cuts = [limit for limit in portfolio.limits if limit.ticker in named and limit.asked is not None]
+    for name, count in Counter(limit.name for limit in cuts).items():
+        first, key = next(c for c in cuts if c.name == name), "backtest" if name == "allow_short" else "portfolio"
+        yield Notice(
+            "weights_cut",
+            f"{key}.{name} cut {count} weight(s) that the decisions named, first {first.ticker}'s on {first.day}, from "
+            f"{first.asked:.2%} to {first.allowed:.2%}.",
+        )
+    if unscaled := sorted(set(portfolio.unscaled)):
+        yield Notice(
+            "short_history",
+            f"On {len(unscaled)} day(s), first {unscaled[0]}, there were too few earlier prices to tell a volatility, "
+            "so portfolio.target_volatility was not applied.",
+        )
+    bare = [ticker for ticker, bars in agent.market.within.items() if not all(bar.range for bar in bars)]
+    if agent.config.has_stops and bare:
+        yield Notice(
+            "no_range",
+            f"{len(bare)} ticker(s), first {bare[0]}, have bars without an open, a high or a low. There, stops see "
+            "only the open and the close, and fill at those prices.",
+        )
 
 
 def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[str]:
@@ -185,16 +181,7 @@ def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[s
     ]
 
 
-def _unused_weights(weights: Mapping[str, Mapping[date, float]]) -> Iterator[Notice]:
-    if count := sum(weight != 0 for by_day in weights.values() for weight in by_day.values()):
-        yield Notice(
-            "unused_weights",
-            f"{count} signal(s) have a weight, which is journalled but not used: each ticker has an equal share of "
-            "the cash, and a decision trades all of it.",
-        )
-
-
-def _notices(counts: Counter[Action | None], sleeve: Sleeve, has_model: bool) -> Iterator[Notice]:
+def _of_decisions(counts: Counter[Action | None], has_model: bool) -> Iterator[Notice]:
     if counts[None]:
         yield Notice("failed", f"{counts[None]} of {counts.total()} decisions failed.")
     # A rule may well give one answer for months. From a model, that suggests it is not reading its prompt.
@@ -202,5 +189,3 @@ def _notices(counts: Counter[Action | None], sleeve: Sleeve, has_model: bool) ->
         if counts[action] >= DEGENERATE_SHARE * counts.total():
             says = f"It says {action} on {counts[action]} of {counts.total()} days."
             yield Notice("degenerate", f"the policy is degenerate. {says}")
-    if sleeve.ruined_on:
-        yield Notice("ruined", f"a short lost the whole sleeve by {sleeve.ruined_on}, and it trades no more.")

@@ -1,22 +1,21 @@
 """What a result is worth: its intervals, its rank among random policies, and how it holds up in parts and at cost."""
 
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import pairwise
+from functools import cache
 from typing import Literal
 
 import numpy as np
 
-from memtrader.backtest.ledger import growths
+from memtrader.backtest.books import Book
 from memtrader.backtest.metrics import Metrics
-from memtrader.backtest.sleeve import Terms
 from memtrader.backtest.timing import RandomPolicies, random_policies, timing_gains
-from memtrader.market.prices import Bar
 from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_gap
 
 HIGHEST_COST_BPS = 1000.0
-_COSTS_BPS = np.concatenate([[0], np.geomspace(0.1, HIGHEST_COST_BPS, 199)])
+_COSTS_BPS: list[float] = [0.0, *np.geomspace(0.1, HIGHEST_COST_BPS, 199).tolist()]
 Memorisation = Literal["fictional", "unknown", "before", "mixed", "after", "no_model"]
 
 
@@ -35,26 +34,6 @@ class Returns:
 
     def sharpe(self, returns: Series) -> Series:
         return sharpe(returns - self.interest, self.periods)
-
-
-@dataclass(frozen=True)
-class Accounts:
-    """All that the ledger needs to trade again."""
-
-    days: Sequence[date]
-    bars: Mapping[str, Sequence[Bar]]
-    targets: Mapping[str, Mapping[str, Mapping[date, int]]]
-    """By strategy and ticker."""
-    terms: Terms
-    delisted: Collection[str]
-
-    def growths(self, strategy: str, fees: Series) -> Series:
-        """The portfolio's, at each of the fees."""
-        sleeves = [
-            growths(self.days, self.bars[ticker], wanted, fees, self.terms, ticker in self.delisted)
-            for ticker, wanted in self.targets[strategy].items()
-        ]
-        return np.asarray(np.mean(sleeves, axis=0))
 
 
 @dataclass(frozen=True)
@@ -85,7 +64,7 @@ class Statistics:
 
 def statistics(
     returns: Returns,
-    accounts: Accounts,
+    books: Mapping[str, Book],
     metrics: Mapping[str, Metrics],
     cutoff: date | None,
     is_fictional: bool,
@@ -96,15 +75,16 @@ def statistics(
     sharpe_gap = None
     if own is not None and other is not None:
         sharpe_gap = interval(lambda a, b: returns.sharpe(a) - returns.sharpe(b), agent, held, estimate=own - other)
-    memorisation = "fictional" if is_fictional else _memorisation(accounts.days, cutoff) if has_model else "no_model"
+    days = books["agent"].market.days
+    memorisation = "fictional" if is_fictional else _memorisation(days, cutoff) if has_model else "no_model"
     sides = ["up to the cutoff" if cutoff and day <= cutoff else "after the cutoff" for day in returns.days]
     return Statistics(
         sharpe_ratio=None if own is None else interval(returns.sharpe, agent, estimate=own),
         sharpe_gap=sharpe_gap,
         return_gap=yearly_gap(agent, held, returns.periods),
-        random_policies=_random_policies(accounts),
+        random_policies=_random_policies(books["agent"]),
         beta={name: _beta(agent, returns.of[name]) for name in ("buy_and_hold", "benchmark") if name in returns.of},
-        break_even_bps=_break_even(accounts),
+        break_even_bps=_break_even(books["agent"], books["buy_and_hold"]),
         years=_parts(returns, [str(day.year) for day in returns.days]),
         training_cutoff=str(cutoff) if cutoff else None,
         memorisation=memorisation,
@@ -112,24 +92,27 @@ def statistics(
     )
 
 
-def _random_policies(accounts: Accounts) -> RandomPolicies | None:
-    gains = timing_gains(accounts.days, accounts.bars, accounts.targets["agent"], accounts.terms.rules)
-    return random_policies(gains, float(accounts.growths("agent", np.array([accounts.terms.fee]))[0]))
+def _random_policies(book: Book) -> RandomPolicies | None:
+    gains = timing_gains(book.market.days, book.market.within, book.exposures(), book.terms.rules)
+    return random_policies(gains, book.growth_at(book.terms.fee))
 
 
-def _break_even(accounts: Accounts) -> dict[str, float | None]:
-    agent, held = (accounts.growths(name, _COSTS_BPS / 10_000) for name in ("agent", "buy_and_hold"))
-    cash = (1 + accounts.terms.interest) ** len(accounts.days)
-    return {"cash": _crossing(agent - cash), "buy_and_hold": _crossing(agent - held)}
+def _break_even(agent: Book, held: Book) -> dict[str, float | None]:
+    growth = cache(lambda bps: agent.growth_at(bps / 10_000))
+    cash = (1 + agent.terms.interest) ** len(agent.market.days)
+    return {
+        "cash": _crossing(lambda bps: growth(bps) - cash),
+        "buy_and_hold": _crossing(cache(lambda bps: growth(bps) - held.growth_at(bps / 10_000))),
+    }
 
 
-def _crossing(leads: Series) -> float | None:
-    if leads[0] <= 1e-9:
+def _crossing(lead_at: Callable[[float], float]) -> float | None:
+    if lead_at(0) <= 1e-9:
         return None
-    for (low, before), (high, after) in pairwise(zip(_COSTS_BPS, leads, strict=True)):
-        if after <= 0:
-            return float(low + (high - low) * before / (before - after))
-    return HIGHEST_COST_BPS
+    if (n := bisect_left(_COSTS_BPS, True, lo=1, key=lambda bps: lead_at(bps) <= 0)) == len(_COSTS_BPS):
+        return HIGHEST_COST_BPS
+    low, high = _COSTS_BPS[n - 1 : n + 1]
+    return low + (high - low) * lead_at(low) / (lead_at(low) - lead_at(high))
 
 
 def _beta(returns: Series, market: Series) -> float | None:

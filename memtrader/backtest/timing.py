@@ -29,12 +29,12 @@ class RandomPolicies:
 
 
 def timing_gains(
-    days: Sequence[date], bars: Mapping[str, Sequence[Bar]], targets: Mapping[str, Mapping[date, int]], rules: Rules
+    days: Sequence[date], bars: Mapping[str, Sequence[Bar]], targets: Mapping[str, Mapping[date, float]], rules: Rules
 ) -> Series:
     """By day, the log return from holding more or less than usual, from that day's fill to the next."""
     gains = dict.fromkeys(days, 0.0)
     for ticker, wanted in targets.items():
-        own, position, total, count = bars[ticker], 0, 0, 0
+        own, position, total, count = bars[ticker], 0.0, 0.0, 0
         prices = [*(rules.fill_price(bar.open, bar.close) for bar in own), own[-1].close]
         for bar, (before, after) in zip(own, pairwise(prices), strict=True):
             position = wanted.get(bar.day, position)

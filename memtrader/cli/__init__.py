@@ -19,6 +19,7 @@ from memtrader.cli import (
     studies,
     text,
     text_studies,
+    trading,
 )
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
@@ -33,7 +34,7 @@ app = typer.Typer(
 )
 for command in (
     *(running.demo, running.backtest, running.resume),
-    *(reviewing.score, reviewing.log, reviewing.show, reviewing.memory, reviewing.patterns),
+    *(trading.score, trading.orders, reviewing.log, reviewing.show, reviewing.memory, reviewing.patterns),
     *(reviewing.report, reviewing.compare),
     *(studies.audit, studies.why, studies.ablate, studies.sweep),
     models.init,

@@ -8,7 +8,6 @@ from typer import Argument, Exit, Option, Typer
 
 from memtrader.cli import options
 from memtrader.cli.output import print_json, print_result, print_view
-from memtrader.errors import ConfigError
 
 app = Typer(help="Fetch, import, check and invent datasets.", no_args_is_help=True, rich_markup_mode=None)
 Out = Annotated[Path, Option(metavar="DIR", help="The dataset folder, new or to add to.")]
@@ -72,14 +71,12 @@ def import_(
     """Add files to a dataset. Their content tells what they are."""
     from memtrader.api.datasets import import_data
 
-    if odd := [pair for pair in column or [] if "=" not in pair]:
-        raise ConfigError(f"--column {odd[0]} should be FIELD=HEADING, as in close=Schluss.")
     changes = import_data(
         files,
         out=out,
         replace_prices=replace,
         ticker=ticker,
-        columns=dict(pair.split("=", 1) for pair in column or []),
+        columns=options.parse_pairs("--column", column, "FIELD=HEADING, as in close=Schluss"),
         date_order=date_order,
         decimal=decimal,
         timezone=timezone,

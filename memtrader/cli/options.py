@@ -46,6 +46,13 @@ def date_order_of(flag: str | None) -> "dates.DateOrder | None":
     return dates.DateOrder(flag) if flag else None
 
 
+def parse_pairs(flag: str, pairs: list[str] | None, form: str) -> dict[str, str]:
+    """`form` is how one is written, with an example."""
+    if odd := [pair for pair in pairs or [] if "=" not in pair]:
+        raise ConfigError(f"{flag} {odd[0]} should be {form}.")
+    return dict(pair.split("=", 1) for pair in pairs or [])
+
+
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     """Values stay text, which the config converts, unless they are TOML lists or strings. An empty one unsets.
 

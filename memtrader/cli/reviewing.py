@@ -6,43 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memtrader.cli import options
-from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, print_json, print_result, print_view
-from memtrader.errors import ConfigError, DataError
+from memtrader.cli.output import print_findings, print_json, print_view
+from memtrader.errors import ConfigError
 from memtrader.terminal import printable
-
-
-def score(
-    source: Annotated[Path, Argument(metavar="RUN_OR_FILE", help="A run folder, or another tool's decisions.")],
-    data: options.Data = None,
-    ticker: Annotated[str | None, Option(metavar="T", help="Score this ticker alone.")] = None,
-    start: options.Start = None,
-    end: options.End = None,
-    protocol: options.Protocol = None,
-    made_at: Annotated[
-        str | None, Option(metavar="WHEN", help="When a file's decisions were made: close (default) or before-open.")
-    ] = None,
-    date_order: Annotated[
-        str | None, Option(metavar="ORDER", help="How a file writes dates such as 03/04/25: mdy, dmy or ymd.")
-    ] = None,
-    settings: options.Set = None,
-    as_json: options.Json = False,
-) -> None:
-    """Score a run again, or score a file of decisions."""
-    from memtrader.api.runs import open_run, score_decisions
-    from memtrader.config import given
-
-    flags = {"run.tickers": ticker, "run.start": start, "run.end": end, "run.protocol": protocol}
-    chosen = {**parse_settings(settings), **given(flags)}
-    if not source.exists():
-        raise DataError(f"{source} does not exist.")
-    if not source.is_dir():
-        results = score_decisions(source, data=data, made_at=made_at, date_order=date_order, settings=chosen)
-    elif data or made_at or date_order:
-        raise ConfigError("A run holds its own prices and times. --data, --made-at and --date-order are for files.")
-    else:
-        results = open_run(source).results(chosen)
-    print_result(results, as_json)
 
 
 def log(
@@ -137,7 +103,7 @@ def report(
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the files. Default: the run's.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write report.html, and the decisions, trades and daily equity as CSV."""
+    """Write report.html, and the decisions, trades, round trips and daily equity as CSV."""
     from memtrader.analysis.reporting import write_report
 
     page, *tables = map(str, write_report(run, out))

@@ -95,7 +95,7 @@ def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool) 
         raise RunStoppedError("Interrupted before any day was run.") from None
     results = run.results()
     print_result(results, as_json, run=str(run.path), stopped=None)
-    if results.decisions["failed"] == sum(results.decisions.values()):
+    if 0 < results.decisions["failed"] == sum(results.decisions.values()):
         problem = run.decisions()[-1]["problem"]
         raise MemtraderError(f"Every decision failed, the last because {problem}. See: memtrader log {run.path}")
     if failed := next((line for line in results.unfilled if line["decision"] is None), None):

@@ -20,13 +20,16 @@ def audit(
     seed: Annotated[int, Option(metavar="N", help="Another seed samples other days.")] = 0,
     data: Annotated[Path | None, Option(metavar="DIR", help="The run's dataset, if it has moved.")] = None,
     strategy: options.StrategyAgain = None,
+    head: Annotated[
+        str | None, Option(metavar="HASH", help="A chain head that was published, which the run must have.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Check a run for look-ahead, with no model call. The exit status is 0 only if it passes."""
     from memtrader.analysis.audit.auditing import audit_run
 
     with redirect_stdout(sys.stderr):
-        result = audit_run(run, days=days, data=data, seed=seed, strategy=strategy)
+        result = audit_run(run, days=days, data=data, seed=seed, strategy=strategy, head=head)
     print_result(result, as_json)
     raise Exit(0 if result.passed else 1)
 

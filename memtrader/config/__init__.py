@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
 from memtrader.agent.config import AgentConfig, IntakeConfig
-from memtrader.backtest.config import BacktestConfig
+from memtrader.backtest.config import BacktestConfig, PortfolioConfig
 from memtrader.errors import ConfigError, DataError
 from memtrader.keys import load_keys, without_keys
 from memtrader.llm.backend import Backend
@@ -19,7 +19,7 @@ from memtrader.llm.meter import Price
 from memtrader.llm.providers import ENCODER, OWN_BACKEND, is_served, split_model
 from memtrader.memory.layers import MemoryConfig
 from memtrader.prompts import PromptsConfig
-from memtrader.rules import Protocol, Rules
+from memtrader.rules import Protocol, Rules, Schedule
 from memtrader.settings import Section, explain
 from memtrader.strategy.loading import located, name_of
 from memtrader.tables.files import read_toml
@@ -31,7 +31,7 @@ AGENT = "agent"
 MEMORY = "memory"
 JOURNAL_FILE = "journal.sqlite"
 USUAL_WARMUP = 20
-SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.")
+SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.", "portfolio.")
 
 
 class RunConfig(Section):
@@ -47,6 +47,8 @@ class RunConfig(Section):
     """Trading days before the start on which the agent learns but is not scored. Unset: 20, or 0 with `memory_from`."""
     protocol: Protocol = Protocol.REALISTIC
     """`realistic` or `finllm`: the rules of time and trading."""
+    schedule: Schedule = Schedule.DAILY
+    """When to decide: `daily`, on the first trading day `weekly` or `monthly`, or only on days with `news`."""
     strategy: str = AGENT
     """What decides: `agent`, `memory`, `momentum`, `sentiment`, `FILE.py:Class` or `module:Class`."""
     memory_from: Path | None = None
@@ -94,6 +96,7 @@ class Config(Section):
     memory: MemoryConfig = MemoryConfig()
     agent: AgentConfig = AgentConfig()
     backtest: BacktestConfig = BacktestConfig()
+    portfolio: PortfolioConfig = PortfolioConfig()
     prompts: PromptsConfig = PromptsConfig()
     strategy: dict[str, JsonValue] = Field(default_factory=dict)
     """The arguments with which the strategy's class is built."""

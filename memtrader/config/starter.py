@@ -38,6 +38,12 @@ EXAMPLES = {
     "mode": "generate",
     "cost_bps": 5.0,
     "borrow_rate": 0.01,
+    "max_weight": 0.1,
+    "target_volatility": 0.1,
+    "stop_loss": 0.1,
+    "trailing_stop": 0.15,
+    "take_profit": 0.3,
+    "max_drawdown": 0.2,
     "folder": "my-prompts",
 }
 

@@ -65,7 +65,7 @@ def estimate(
         start = inheritance.start(plan, config, models) if inheritance else empty_start(config)
         for memory in (memory for bank in start.banks.values() for memory in bank.live[:1]):
             models.stand_in.dimensions = len(memory.vector)
-        engine = Engine(plan, config.rules, open_strategy(config, models, strategy), models, start)
+        engine = Engine(plan, config, open_strategy(config, models, strategy), models, start)
         asked = (exchanges for step in engine.steps for exchanges in exchanges_of(engine.run(step)).values())
         cached = sum(exchange.cached for exchanges in asked for exchange in exchanges)
     steps = models.meter.spending()

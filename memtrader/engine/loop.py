@@ -1,17 +1,23 @@
-"""The engine: it shows a strategy each moment in turn, and keeps the positions that follow from its signals."""
+"""The engine: it shows a strategy each moment in turn, and hands its signals to the account."""
 
 import json
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 
+from memtrader.backtest.instructions import Instruction
+from memtrader.backtest.limits import Limit
+from memtrader.backtest.sessions import Market
+from memtrader.config import Config
+from memtrader.engine.account import RunningAccount
 from memtrader.engine.plan import Plan
 from memtrader.engine.steps import Step, steps_of
 from memtrader.journal.records import Start, StepRecord, TickerRecord
 from memtrader.llm.session import ModelSession
 from memtrader.market.view import MarketView, Timeline
-from memtrader.rules import Rules
+from memtrader.rules import Schedule
+from memtrader.strategy.activity import Activity
 from memtrader.strategy.calling import signal_for, signals_of, state_of
-from memtrader.strategy.day import Account, Day, ReadsAhead, Strategy
+from memtrader.strategy.day import Day, ReadsAhead, Strategy
 from memtrader.strategy.services import Services
 from memtrader.strategy.signal import Signal
 
@@ -19,55 +25,72 @@ from memtrader.strategy.signal import Signal
 class Engine:
     """If a step raises, it is left halfway through, and must be made anew from the journal."""
 
-    def __init__(self, plan: Plan, rules: Rules, strategy: Strategy, models: ModelSession, start: Start) -> None:
-        self._plan, self._rules, self._strategy = plan, rules, strategy
+    def __init__(
+        self,
+        plan: Plan,
+        config: Config,
+        strategy: Strategy,
+        models: ModelSession,
+        start: Start,
+        market: Market | None = None,
+    ) -> None:
+        """`market` has the prices that the account goes by, where those are not the plan's."""
+        self._plan, self._strategy, self._instructions = plan, strategy, start.instructions
         self._services, self.checkpoint = Services(models, start.banks), start.checkpoint
-        self._timelines = {
-            h.ticker: Timeline(
-                h, rules.protocol.moment, plan.first_days.get(h.ticker, plan.days[0]), start.pasts.get(h.ticker)
-            )
-            for h in filter(None, (*plan.histories.values(), plan.benchmark))
-        }
-        self._last_days = {ticker: past.last_day for ticker, past in start.pasts.items()}
+        self._account = RunningAccount(config, market or plan.market(), plan.days[0], start.instructions)
+        self._timelines = {}
+        for history in plan.readable:
+            ticker, schedule = history.ticker, config.run.schedule
+            if schedule is Schedule.NEWS and ticker not in plan.histories:  # The benchmark has no news of its own.
+                schedule = Schedule.DAILY
+            first, past = plan.first_days.get(ticker, plan.days[0]), start.pasts.get(ticker)
+            self._timelines[ticker] = Timeline(history, config.run.protocol.moment, first, past, schedule, plan.start)
         self.steps = steps_of(plan.days_of, self._timelines)
-        self._following = dict(pairwise(self.steps))
+        self._due = {step: tuple(t for t in step.tickers if self._timelines[t].is_due(step.day)) for step in self.steps}
+        self._following = dict(pairwise(step for step in self.steps if self._due[step]))
+        self._done = 0
 
     def run(self, step: Step) -> StepRecord:
+        self._done, self.checkpoint.reached = self._done + 1, max(step.day, self.checkpoint.reached or step.day)
+        if not (due := self._due[step]):
+            return StepRecord(step.day, step.day >= self._plan.start, {}, Activity(), step.tickers)
         day = self._open(step)
+        positions = dict(day.account.positions)
         signals = signals_of(self._strategy, day)
         activity = self._services.end()
         self.checkpoint.state = state_of(self._strategy, day)
         self.checkpoint.reads_documents |= bool(activity.read)
-        for ticker in sorted(signals.keys() - step.tickers):
+        for ticker in sorted(signals.keys() - due):
             self.checkpoint.warn(f"{ticker} got signals while it was not in day.tickers, and those were ignored.")
-        decisions = {ticker: self._act(day, ticker, signal_for(ticker, signals, activity)) for ticker in step.tickers}
-        return StepRecord(step.day, not day.warming_up, decisions, activity)
+        decisions = {t: self._act(day, t, positions[t], signal_for(t, signals, activity)) for t in due}
+        return StepRecord(step.day, not day.warming_up, decisions, activity, step.tickers)
+
+    def limits(self) -> list[Limit]:
+        """All that have bitten before the next step."""
+        return self._account.limits_before(self.steps[self._done] if self._done < len(self.steps) else None)
 
     def _open(self, step: Step) -> Day:
-        plan, positions = self._plan, self.checkpoint.positions
-        for ticker in step.tickers:
-            if (self._last_days.get(ticker) or date.min) < plan.start <= step.day:  # The warm-up was on paper.
-                positions[ticker] = 0
-            self._last_days[ticker] = step.day
+        plan = self._plan
         if isinstance(self._strategy, ReadsAhead) and (following := self._following.get(step)):
-            self._strategy.read_ahead([MarketView(self._timelines[t], following.now) for t in following.tickers])
-        self._services.begin(step.tickers)
+            self._strategy.read_ahead([MarketView(self._timelines[t], following.now) for t in self._due[following]])
+        self._services.begin(self._due[step])
         return Day(
             date=step.day,
             now=step.now,
-            tickers=step.tickers,
+            tickers=self._due[step],
             benchmark=plan.origin.benchmark if plan.origin.benchmark in self._timelines else None,
             warming_up=step.day < plan.start,
-            account=Account({ticker: positions.get(ticker, 0) for ticker in plan.histories}),
+            account=self._account.at(step),
             state=json.loads(self.checkpoint.state),
             _timelines=self._timelines,
             _services=self._services,
         )
 
-    def _act(self, day: Day, ticker: str, signal: Signal) -> TickerRecord:
-        positions, failures = self.checkpoint.positions, self.checkpoint.failures
-        before = positions.get(ticker, 0)
-        positions[ticker] = self._rules.position_after(before, signal.decided, signal.weight)
+    def _act(self, day: Day, ticker: str, position: int, signal: Signal) -> TickerRecord:
+        instruction = Instruction(day.date, signal.decided, signal.conviction, signal.weight, signal.volatility)
+        self._account.instruct(ticker, instruction)
+        self._instructions.setdefault(ticker, []).append(instruction)
+        failures = self.checkpoint.failures
         failures[ticker] = 0 if signal.decided else failures.get(ticker, 0) + 1
         recorded_at = None if day.date in self._plan.bars[ticker] else datetime.now(UTC).replace(microsecond=0)
-        return TickerRecord(day.market(ticker), before, signal, recorded_at)
+        return TickerRecord(day.market(ticker), position, signal, recorded_at)

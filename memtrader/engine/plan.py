@@ -1,17 +1,19 @@
 """Checks a config against its dataset, and works out which days a run covers."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 
+from memtrader.backtest.sessions import Market
 from memtrader.config import AGENT, RunConfig
 from memtrader.errors import ConfigError, DataError
-from memtrader.journal.records import Origin
+from memtrader.journal.records import ComingSession, Origin, SessionBar
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
 from memtrader.market.prices import Bar, price_warnings
+from memtrader.market.volatility import VOLATILITY_DAYS
 from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol
 
@@ -27,7 +29,7 @@ class Plan:
     origin: Origin
     histories: dict[str, History]
     days_of: dict[str, list[date]]
-    """The days on which each ticker decides, warm-up included."""
+    """The days that each ticker goes through, warm-up included."""
     days: list[date]
     """Of all tickers."""
     start: date
@@ -39,6 +41,7 @@ class Plan:
     delistings: dict[str, date]
     benchmark: History | None
     """For strategies to read, unless it is one of the tickers."""
+    coming: dict[str, ComingSession]
 
     @property
     def first_days(self) -> dict[str, date]:
@@ -49,10 +52,28 @@ class Plan:
         """All that a strategy can ask about."""
         return [*self.histories.values(), *filter(None, [self.benchmark])]
 
-    def bars_of(self, day: date, tickers: Collection[str]) -> list[tuple[str, Bar]]:
+    def bars_of(self, day: date, tickers: Collection[str]) -> list[SessionBar]:
         """Of those tickers and the benchmark, where they have one."""
         wanted = (ticker for ticker in self.bars if ticker in tickers or ticker not in self.histories)
-        return [(ticker, self.bars[ticker][day]) for ticker in wanted if day in self.bars[ticker]]
+        return [self.session_bar(ticker, day) for ticker in wanted if day in self.bars[ticker]]
+
+    def session_bar(self, ticker: str, day: date) -> SessionBar:
+        history = self.histories.get(ticker)
+        return SessionBar(ticker, self.bars[ticker][day], history.calendar.hours(day) if history else None)
+
+    def earlier_bars(self, history: History) -> list[Bar]:
+        """Those before its first day that tell its volatility."""
+        first = min(self.start, self.first_days[history.ticker])
+        return [bar for bar in history.bars if bar.day < first][-VOLATILITY_DAYS - 1 :]
+
+    def market(self, histories: Mapping[str, History] | None = None) -> Market:
+        """For the account, as the journal will have it."""
+        bars, hours = {}, {}
+        for ticker, history in (histories or self.histories).items():
+            lived = [bar for bar in history.bars if self.first_days[ticker] <= bar.day <= self.days[-1]]
+            bars[ticker] = self.earlier_bars(history) + lived
+            hours[ticker] = {bar.day: history.calendar.hours(bar.day) for bar in lived}
+        return Market(bars, hours, self.start, self.delistings, self.periods_per_year)
 
 
 def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = None, decide_ahead: bool = False) -> Plan:
@@ -92,11 +113,16 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     histories = {t: replace(h, name=origin.names[t], aliases=origin.aliases.get(t, ())) for t, h in histories.items()}
     own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
     days_of = {ticker: [bar.day for bar in bars] for ticker, bars in own_bars.items()}
+    coming = {}
     # A decision at the close needs the day's bar, so only one before the open can be made ahead of it.
     if decide_ahead and run.end and run.protocol.moment is Moment.BEFORE_OPEN:
         for ticker, history in histories.items():
-            if (coming := history.calendar.day_after(history.bars[-1].day)) and known[-1] < coming <= run.end:
-                days_of[ticker].append(coming)
+            if (day := history.calendar.day_after(history.bars[-1].day)) and known[-1] < day <= run.end:
+                days_of[ticker].append(day)
+                (opens, closes), close = history.calendar.hours(day), history.bars[-1].close
+                coming[ticker] = ComingSession(
+                    day=day, opens_at=opens, closes_at=closes, last_close=close, currency=dataset.currency(ticker)
+                )
     days = sorted({day for of_ticker in days_of.values() for day in of_ticker})
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
@@ -115,7 +141,9 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
     delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
-    return Plan(origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings, index)
+    return Plan(
+        origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings, index, coming
+    )
 
 
 def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:

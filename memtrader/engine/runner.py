@@ -17,7 +17,7 @@ from memtrader.engine.inheritance import begin
 from memtrader.engine.loop import Engine
 from memtrader.engine.plan import Plan, make_plan
 from memtrader.engine.progress import ProgressCallback, reporting
-from memtrader.engine.splice import splice
+from memtrader.engine.splice import as_read, splice
 from memtrader.errors import ConfigError, InputError, MemtraderError, ModelError, RunInterrupted, RunStoppedError
 from memtrader.journal.caveats import bearing_on
 from memtrader.journal.database import Journal
@@ -70,7 +70,8 @@ class Runner:
                 notices=plan.notices,
                 config_notices=config_notices,
             )
-            self.folder.create(manifest, start, data if keep_data else None)
+            earlier = {ticker: plan.earlier_bars(history) for ticker, history in plan.histories.items()}
+            self.folder.create(manifest, start, earlier, data if keep_data else None)
             with self.folder.writing() as journal, self._explaining_stops(journal):
                 return self._write(config, plan, strategy, models, journal, manifest)
 
@@ -113,7 +114,7 @@ class Runner:
         joined = splice(plan, journal, config.run.protocol.moment)
         notices = [*plan.notices, *joined.notices]
         with journal.transaction():
-            journal.set_manifest(manifest.model_copy(update={"notices": notices}))
+            journal.set_manifest(manifest.model_copy(update={"notices": notices, "coming": plan.coming}))
             journal.set_delistings(plan.delistings)
             journal.add_bars(joined.late_bars, joined.scales)
         self.folder.save_config(manifest.config)
@@ -122,12 +123,15 @@ class Runner:
             log.warning("%s", notice.message)
         with closing(Recorder(self.folder, journal, config)) as recorder, reporting(self.progress) as report:
             start = recorder.start()
-            engine = Engine(plan, config.rules, strategy, models, start)
+            market = plan.market({t: as_read(h, journal, joined.scales[t]) for t, h in plan.histories.items()})
+            engine = Engine(plan, config, strategy, models, start, market)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
                 for steps in run_days(engine, plan, strategy, report):
-                    bars = [pair for step in steps for pair in plan.bars_of(step.day, step.decisions)]
-                    recorder.add(steps, bars, joined.scales, engine.checkpoint, models)
+                    bars = [pair for step in steps for pair in plan.bars_of(step.day, step.tickers)]
+                    recorder.add(steps, bars, joined.scales, engine.limits(), engine.checkpoint, models)
+                with journal.transaction():  # With no new day, a bar that has come since may still hold a stop.
+                    recorder.add_limits(engine.limits())
             except BaseException as stop:
                 models.stop(stop)
                 # What stopped the run, such as a full disk, may stop this too, and is the error to report.

@@ -1,12 +1,14 @@
 """Joins today's dataset to the days that a run has already lived. The journal's past is never rewritten."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from memtrader.engine.plan import Plan
 from memtrader.errors import DataError
+from memtrader.journal.account import read_bars
 from memtrader.journal.database import Journal
-from memtrader.market.prices import Bar
+from memtrader.journal.records import SessionBar
+from memtrader.market.dataset import History
 from memtrader.market.rescaling import PriceChangedError, rescaling
 from memtrader.results import Notice, notices
 from memtrader.rules import Moment
@@ -16,7 +18,7 @@ from memtrader.rules import Moment
 class Splice:
     scales: dict[str, float]
     """By ticker, what brings the dataset's prices onto the journal's scale."""
-    late_bars: list[tuple[str, Bar]]
+    late_bars: list[SessionBar]
     """Of days that were decided before they had one."""
     notices: list[Notice]
 
@@ -39,22 +41,23 @@ def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
         warnings += notices("rescaled", late)
         known = {bar.day for bar, _ in stored}
         if ticker in plan.histories:
-            lived = _days_lived(ticker, plan, journal, moment)
+            lived = _days_lived(ticker, plan, journal, moment, known)
             warnings += notices("lost_documents", _losses(ticker, plan, journal))
         else:
             lived = {day for day in plan.days if day <= (journal.last_day() or date.min)}
-        late_bars += [(ticker, bars[day]) for day in sorted(lived - known) if day in bars]
+        late_bars += [plan.session_bar(ticker, day) for day in sorted(lived - known) if day in bars]
     return Splice(scales, late_bars, warnings)
 
 
-def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> set[date]:
-    if not (decided := journal.decided_days(ticker)):
-        return set()
-    lived, calendar = {day for day, _, _ in decided}, plan.histories[ticker].calendar
-    last = max(lived)
+def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment, with_bars: set[date]) -> set[date]:
+    decided, calendar = journal.decided_days(ticker), plan.histories[ticker].calendar
+    lived = {day for day, _, _ in decided} | with_bars
+    last = max(lived, default=date.min)
     if added := [day for day in plan.days_of[ticker] if day < last and day not in lived]:
         raise _refusal(ticker, f"it now has a bar on {added[0]}, a day that the run has passed without one")
-    first = calendar.number(plan.first_days[ticker])
+    if not decided:
+        return lived
+    first, last = calendar.number(plan.first_days[ticker]), decided[-1].day
     if last not in calendar.days or decided[-1] != (
         last,
         calendar.number(last) - first,
@@ -65,6 +68,12 @@ def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment) -> se
             "new run, or name the one that this had under [calendars] in dataset.toml."
         )
     return lived
+
+
+def as_read(history: History, journal: Journal, scale: float) -> History:
+    """With the journal's own prices where it has them, since a vendor's later ones differ in the last digits."""
+    bars = {bar.day: bar.scaled(scale) for bar in history.bars}
+    return replace(history, bars=list((bars | {bar.day: bar for bar in read_bars(journal, history.ticker)}).values()))
 
 
 def lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:

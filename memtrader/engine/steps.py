@@ -9,7 +9,7 @@ from memtrader.market.view import Timeline
 
 
 class Step(NamedTuple):
-    """One call of the strategy."""
+    """One market's moment of decision. The strategy is called for those of its tickers that are due."""
 
     now: datetime
     day: date

@@ -14,9 +14,10 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from memtrader.backtest.limits import Limit
 from memtrader.errors import MemtraderError, RunFolderError
 from memtrader.journal.formats import FORMAT, SCHEMA, open_for_reading, open_for_writing
-from memtrader.journal.records import Checkpoint, DecidedDay, Manifest
+from memtrader.journal.records import Checkpoint, DecidedDay, Manifest, SessionBar
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
 from memtrader.memory.layers import ENDINGS, Layer, Lesson, Memory
@@ -107,13 +108,18 @@ class Journal:
         return {ticker: date.fromisoformat(day) for ticker, day in self.rows("SELECT ticker, date FROM delistings")}
 
     def last_day(self) -> date | None:
-        (last,) = self.rows("SELECT max(date) FROM days")[0]
+        dates = "SELECT max(date) AS date FROM days UNION SELECT json_extract(json, '$.reached') FROM checkpoint"
+        (last,) = self.rows(f"SELECT max(date) FROM ({dates})")[0]
         return date.fromisoformat(last) if last else None
 
     def bars(self, ticker: str) -> list[tuple[Bar, float]]:
         """Each as it was read, with its scale."""
-        rows = self.rows("SELECT date, open, close, scale FROM bars WHERE ticker = ? ORDER BY date", ticker)
-        return [(Bar(date.fromisoformat(day), opening, close), scale) for day, opening, close, scale in rows]
+        query = "SELECT date, scale, open, close, high, low, volume FROM bars WHERE ticker = ? ORDER BY date"
+        return [(Bar(date.fromisoformat(day), *prices), scale) for day, scale, *prices in self.rows(query, ticker)]
+
+    def limits(self, condition: str = "true", *values: object) -> list[Limit]:
+        rows = self.rows(f"SELECT * FROM limits WHERE {condition} ORDER BY rowid", *values)
+        return [Limit(date.fromisoformat(day), *facts) for day, *facts in rows]
 
     def spending(self) -> list[Spending]:
         return [Spending(*row) for row in self.rows("SELECT * FROM spending ORDER BY job, purpose")]
@@ -156,9 +162,19 @@ class Journal:
     def set_spending(self, spending: Iterable[Spending]) -> None:
         self.insert("spending", map(astuple, spending), "OR REPLACE")
 
-    def add_bars(self, bars: Iterable[tuple[str, Bar]], scales: Mapping[str, float]) -> None:
+    def add_bars(self, bars: Iterable[SessionBar], scales: Mapping[str, float]) -> None:
+        rows = [
+            (ticker, str(bar.day), bar.open, bar.close, scales[ticker], bar.high, bar.low, bar.volume)
+            + (tuple(at.isoformat() for at in hours) if hours else (None, None))
+            for ticker, bar, hours in bars
+        ]
         # The benchmark's may be there already, from when another ticker lived the day.
-        self.insert("bars", [(t, str(bar.day), bar.open, bar.close, scales[t]) for t, bar in bars], "OR IGNORE")
+        self.insert("bars", rows, "OR IGNORE")
+
+    def add_limits(self, limits: Iterable[Limit], replacing: bool) -> None:
+        if replacing:
+            self._db.execute("DELETE FROM limits")
+        self.insert("limits", [(str(limit.day), *astuple(limit)[1:]) for limit in limits])
 
     def insert(self, table: str, rows: Iterable[Sequence[object]], if_present: str = "") -> None:
         for row in rows:

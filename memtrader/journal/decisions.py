@@ -44,11 +44,20 @@ def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
         "reflection": lesson[0]["text"] if lesson else None,
         "prompt": as_text(tuple(Message(**message) for message in json.loads(prompt))),
         "reply": reply,
+        "limits": limits(journal, day),
         "patterns": patterns(journal, day),
         "recalled": recalled(journal, day),
         "documents": documents(journal, day),
         "exchanges": exchanges(journal, day),
     }
+
+
+def limits(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
+    """Those that bit from this decision up to the next."""
+    following = "SELECT coalesce(min(date), '9999') FROM days WHERE ticker = ?1 AND date > ?2"
+    bitten = journal.limits(f"ticker = ?1 AND date >= ?2 AND date < ({following})", day["ticker"], day["date"])
+    config = journal.manifest().config.portfolio if bitten else None
+    return [limit.to_dict() | {"text": limit.in_words(config)} for limit in bitten if config]
 
 
 def recalled(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
@@ -123,7 +132,9 @@ def _outcome(row: sqlite3.Row, prices: Prices) -> DecisionRecord | None:
         outcome = {"return": row["change"], "right": right, "gap": row["gap"], "settled_on": row["settled_on"]}
     else:
         bars, filled = prices.bars(ticker), prices.fill(ticker, day)
-        if filled == len(bars) or not (move := move_from(bars, filled, prices.rules, prices.config.agent.horizon)):
+        if filled == len(bars) or not (span := prices.span(ticker, day)):
+            return None
+        if not (move := move_from(bars, filled, prices.rules, max(span, prices.config.agent.horizon))):
             return None
         right = was_right(decided, move.change)
         outcome = {"return": move.change, "right": right, "gap": move.gap, "settled_on": str(move.last_day)}

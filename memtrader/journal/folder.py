@@ -4,7 +4,7 @@ import json
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
@@ -18,6 +18,7 @@ from memtrader.errors import RunFolderError
 from memtrader.files import replace_file
 from memtrader.journal.database import Journal
 from memtrader.journal.records import Manifest, Start
+from memtrader.market.prices import Bar
 
 OWN_DATA = Path("data")
 OWN_PROMPTS = Path("prompts")
@@ -44,9 +45,9 @@ class RunFolder:
             raise RunFolderError(f"{path} already exists and is never overwritten. Choose another --out{resume}")
         return folder
 
-    def create(self, manifest: Manifest, start: Start, data: Path | None = None) -> None:
-        """The folder appears whole or not at all. `data` is a dataset to keep inside it."""
-        from memtrader.journal.writing import add_inheritance
+    def create(self, manifest: Manifest, start: Start, earlier: Mapping[str, Sequence[Bar]], data: Path | None) -> None:
+        """It appears whole or not at all. `earlier` are bars from before the run, and `data` a dataset to keep."""
+        from memtrader.journal.writing import add_earlier_closes, add_inheritance
 
         target = self.path.resolve()
         draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))
@@ -60,6 +61,7 @@ class RunFolder:
             Journal.create(draft._journal, manifest)
             with Journal(draft._journal, writable=True) as journal, journal.transaction():
                 add_inheritance(journal, manifest.origin.first_days, start)
+                add_earlier_closes(journal, earlier)
             if target.exists():
                 target.rmdir()
             draft.path.rename(target)

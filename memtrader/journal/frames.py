@@ -1,11 +1,10 @@
-"""A run's decisions, trades and equity as DataFrames."""
+"""A run's decisions as a DataFrame."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
 from memtrader.agent.decision import INDEX_KEYS, REASON_KEY
-from memtrader.backtest.results import Results
 from memtrader.journal import decisions as logged
 from memtrader.rules import Action
 
@@ -21,9 +20,9 @@ _DECISIONS += [
     "signal_weight",
     "outcome_earned",
     "outcome_market",
+    "weight",
     "reason_by",
 ]
-_TRADES = ["date", "ticker", "side", "shares", "price", "value", "fee", "position"]
 
 
 def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
@@ -37,39 +36,6 @@ def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
         for line in lines
     ]
     types = dict.fromkeys(INDEX_KEYS.values(), "Int64") | dict.fromkeys(
-        [*_PROBABILITIES, "outcome_return", *_DECISIONS[-5:-1]], "float64"
+        [*_PROBABILITIES, "outcome_return", *_DECISIONS[-6:-1]], "float64"
     )
-    return _dated(pd.DataFrame(rows, columns=_DECISIONS).astype(types | {"outcome_right": "boolean"}))
-
-
-def trades_frame(results: Results) -> pd.DataFrame:
-    rows = [
-        (
-            t.day,
-            ticker,
-            "buy" if t.shares > 0 else "sell",
-            abs(t.shares),
-            t.price,
-            abs(t.shares) * t.price,
-            t.fee,
-            t.position,
-        )
-        for ticker, sleeve in results.sleeves["agent"].items()
-        for t in sleeve.trades
-    ]
-    return _dated(pd.DataFrame(sorted(rows, key=lambda row: row[:2]), columns=_TRADES))
-
-
-def equity_frame(results: Results) -> pd.DataFrame:
-    """At each close, by strategy. The first day's return is from the starting cash."""
-    equities, returns = {}, {}
-    for strategy, sleeves in results.sleeves.items():
-        equity = pd.DataFrame({ticker: sleeve.equity for ticker, sleeve in sleeves.items()}).sum(axis=1)
-        before = equity.shift(fill_value=sum(sleeve.cash for sleeve in sleeves.values()))
-        equities[strategy], returns[f"{strategy}_return"] = equity, (equity / before - 1).where(before > 0)
-    frame = pd.DataFrame(equities | returns)
-    return frame.set_axis(pd.DatetimeIndex(frame.index, name="date").as_unit("ns"))
-
-
-def _dated(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype({"date": "datetime64[ns]"})
+    return pd.DataFrame(rows, columns=_DECISIONS).astype(types | {"outcome_right": "boolean", "date": "datetime64[ns]"})

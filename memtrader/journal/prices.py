@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from datetime import date
 
+from memtrader.journal.account import read_bars
 from memtrader.journal.database import Journal
 from memtrader.market.outcomes import Held, held_from
 from memtrader.market.prices import Bar
+from memtrader.rules import Schedule
 
 
 class Prices:
@@ -19,14 +21,21 @@ class Prices:
 
     def bars(self, ticker: str) -> list[Bar]:
         if ticker not in self._bars:
-            scaled = self._journal.bars(ticker)
-            self._bars[ticker] = [Bar(b.day, b.open and b.open * scale, b.close * scale) for b, scale in scaled]
+            self._bars[ticker] = read_bars(self._journal, ticker)
         return self._bars[ticker]
 
     def fill(self, ticker: str, day: str) -> int:
         """The position of the bar in which that day's decision fills."""
         return bisect_left(self.bars(ticker), date.fromisoformat(day), key=lambda bar: bar.day)
 
+    def span(self, ticker: str, day: str) -> int | None:
+        """The bars from that day's decision to the next. None while there is no next."""
+        if self.config.run.schedule is Schedule.DAILY:
+            return 1
+        ((following,),) = self._journal.rows("SELECT min(date) FROM days WHERE ticker = ? AND date > ?", ticker, day)
+        return max(1, self.fill(ticker, following) - self.fill(ticker, day)) if following else None
+
     def held(self, ticker: str, day: str) -> Held | None:
         index = self.bars(self._benchmark) if self._benchmark and self._benchmark != ticker else []
-        return held_from(self.bars(ticker), self.fill(ticker, day), index, self.rules)
+        span = self.span(ticker, day)
+        return held_from(self.bars(ticker), self.fill(ticker, day), index, self.rules, span) if span else None

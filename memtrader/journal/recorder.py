@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from memtrader.backtest.limits import Limit
 from memtrader.config import Config
 from memtrader.errors import ConfigError
+from memtrader.journal.account import read_instructions
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.records import Checkpoint, Start, StepRecord
+from memtrader.journal.records import Checkpoint, SessionBar, Start, StepRecord
 from memtrader.journal.writing import add_step
 from memtrader.llm.backend import Backend
 from memtrader.llm.session import ModelSession
-from memtrader.market.prices import Bar
 from memtrader.market.view import Past
 from memtrader.memory.bank import MemoryBank
 from memtrader.memory.layers import Memory
 from memtrader.memory.store import MemoryStore
+from memtrader.rules import Schedule
 
 
 class Recorder:
@@ -25,6 +27,7 @@ class Recorder:
         self._folder, self._journal, self._config = folder, journal, config
         self._memories = {ticker: journal.memories(ticker) for ticker in config.run.tickers}
         self._manifest = journal.manifest()
+        self._limits_written: int | None = None
 
     @cached_property
     def _store(self) -> MemoryStore:
@@ -36,15 +39,19 @@ class Recorder:
         for ticker, memories in self._memories.items():
             live = self._store.memories(ticker, only_alive=True) if memories else []
             banks[ticker] = MemoryBank(self._config.memory, live, _next_id(memories))
-            decided = self._journal.decided_days(ticker)
-            pasts[ticker] = Past(decided[-1].day if decided else None, frozenset(self._journal.arrivals(ticker)))
-        return Start(banks, pasts, self._journal.checkpoint())
+            days = [decided.day for decided in self._journal.decided_days(ticker)]
+            if self._config.run.schedule is Schedule.NEWS:
+                days += [bar.day for bar, _ in self._journal.bars(ticker)]
+            pasts[ticker] = Past(max(days, default=None), frozenset(self._journal.arrivals(ticker)))
+        instructions = read_instructions(self._journal, self._memories, with_warmup=True)
+        return Start(banks, pasts, self._journal.checkpoint(), instructions)
 
     def add(
         self,
         steps: Sequence[StepRecord],
-        bars: Iterable[tuple[str, Bar]],
+        bars: Iterable[SessionBar],
         scales: Mapping[str, float],
+        limits: Sequence[Limit],
         checkpoint: Checkpoint,
         models: ModelSession,
     ) -> None:
@@ -53,11 +60,18 @@ class Recorder:
             self._journal.add_bars(bars, scales)
             for step in steps:
                 add_step(self._journal, step)
+            self.add_limits(limits)
             self._journal.set_checkpoint(checkpoint)
             self.add_usage(models)
         for ticker, events in (pair for step in steps for pair in step.activity.events.items()):
             if events:
                 self._store.put(ticker, [event.memory for event in events])
+
+    def add_limits(self, limits: Sequence[Limit]) -> None:
+        """All the run's so far, within a transaction. The first call writes them anew, since a bar that has come late
+        may have changed what the account did."""
+        self._journal.add_limits(limits[self._limits_written or 0 :], replacing=self._limits_written is None)
+        self._limits_written = len(limits)
 
     def add_usage(self, models: ModelSession) -> None:
         """Within a transaction."""

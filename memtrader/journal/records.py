@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel
 
 from memtrader.config import Config
+from memtrader.market.prices import Bar
 from memtrader.results import Notice
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
+    from memtrader.backtest.instructions import Instruction
     from memtrader.market.view import MarketView, Past
     from memtrader.memory.bank import MemoryBank
     from memtrader.strategy.activity import Activity
@@ -26,6 +28,17 @@ class Origin(BaseModel):
     benchmark: str | None
     left_out: list[str] = []
     """The tickers that were asked for, and had no bar in the window."""
+
+
+class ComingSession(BaseModel):
+    """The trading day after a ticker's last bar."""
+
+    day: date
+    opens_at: datetime
+    closes_at: datetime
+    last_close: float
+    """As the dataset has it now, whatever the journal's scale."""
+    currency: str
 
 
 class Manifest(BaseModel):
@@ -45,6 +58,8 @@ class Manifest(BaseModel):
     config_notices: list[Notice] = []
     is_forward: bool = False
     """Its end has been moved, so it may decide ahead of the last bar."""
+    coming: dict[str, ComingSession] = {}
+    """By ticker, where the run reaches past its last bar."""
 
     @property
     def has_model(self) -> bool:
@@ -55,7 +70,8 @@ class Manifest(BaseModel):
 class Checkpoint(BaseModel):
     """All that one day hands on to the next, apart from memories."""
 
-    positions: dict[str, int] = {}
+    reached: date | None = None
+    """The last day that it went through, with or without a decision."""
     failures: dict[str, int] = {}
     """By ticker, the failed decisions in a row."""
     state: str = "{}"
@@ -78,6 +94,15 @@ class Start:
     banks: dict[str, "MemoryBank"]
     pasts: dict[str, "Past"] = field(default_factory=dict)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    instructions: dict[str, list["Instruction"]] = field(default_factory=dict)
+    """By ticker, the decisions so far, from which the account is rebuilt."""
+
+
+class SessionBar(NamedTuple):
+    ticker: str
+    bar: Bar
+    hours: tuple[datetime, datetime] | None
+    """None for a benchmark that is not traded."""
 
 
 class DecidedDay(NamedTuple):
@@ -102,3 +127,5 @@ class StepRecord:
     is_scored: bool
     decisions: dict[str, TickerRecord]
     activity: "Activity"
+    tickers: tuple[str, ...]
+    """Those whose day it is, whether or not they were due to decide."""

@@ -1,6 +1,5 @@
 """Reads a run from its journal alone, finished or not, with or without its dataset."""
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -8,20 +7,21 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memtrader.agent.decision import ACTION_KEY
+from memtrader.backtest.instructions import fill_day
+from memtrader.backtest.portfolio import Instructions, Portfolio
 from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
 from memtrader.journal import decisions as logged
+from memtrader.journal.account import read_bars, read_instructions, read_market, read_portfolio
 from memtrader.journal.caveats import caveats
 from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.llm.meter import Usage
-from memtrader.market.prices import Bar
 from memtrader.memory.layers import Layer
 from memtrader.results import Notice
-from memtrader.rules import FAILED, MOMENTUM_DAYS, Action
+from memtrader.rules import FAILED, MOMENTUM_DAYS, Action, Schedule, side_of
 from memtrader.strategy.loading import class_name
 
 if TYPE_CHECKING:
@@ -29,10 +29,13 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from memtrader.backtest.results import Results
-    from memtrader.backtest.scoring import Actions
     from memtrader.journal.patterns import Patterns
 
 SEARCH_RESULTS = 10
+OTHER_PORTFOLIO = (
+    "The decisions were not made under these portfolio rules. A strategy that goes by its position might have decided "
+    "otherwise."
+)
 
 
 class Run:
@@ -41,6 +44,7 @@ class Run:
         self._folder = RunFolder(self.path)
         with self._folder.journal() as journal:
             self.config: Config = journal.manifest().config
+        self._account: tuple[object, Portfolio] | None = None
 
     def __repr__(self) -> str:
         run = self.config.run
@@ -75,8 +79,8 @@ class Run:
         if window[0] > window[1]:
             raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
         tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, FAILED])
-        with self._folder.journal() as journal:
-            lines = logged.lines(journal, "date BETWEEN ? AND ?", *map(str, window))
+        with self._folder.journal() as journal, journal.transaction():
+            lines = self._weighed(journal, logged.lines(journal, "date BETWEEN ? AND ?", *map(str, window)))
         return [
             line
             for line in lines
@@ -89,9 +93,10 @@ class Run:
         """All about one decision, warm-up or scored, as `show --json` prints it."""
         ticker, day = self._ticker(ticker), str(self._date(day))
         with self._folder.journal() as journal, journal.transaction():
-            for record in logged.days_of(journal, ticker, "date = ?", day):
+            for record in self._weighed(journal, logged.days_of(journal, ticker, "date = ?", day)):
                 action = Action(logged.action(record)) if record["decision"] else None
                 after = self.config.rules.position_after(record["position"], action, record["signal"]["weight"])
+                after = after if record["weight"] is None else side_of(record["weight"])
                 return logged.in_full(journal, record) | {"position_after": after}
             nearest = "SELECT date FROM days WHERE ticker = ? ORDER BY abs(julianday(date) - julianday(?)) LIMIT 1"
             near = journal.rows(nearest, ticker, day)
@@ -148,64 +153,80 @@ class Run:
         return decisions_frame(self.decisions())
 
     def trades_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
-        from memtrader.journal.frames import trades_frame
+        from memtrader.backtest.frames import trades_frame
 
         return trades_frame(self.results(settings))
 
+    def round_trips_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        return self.results(settings).round_trips_frame()
+
     def equity_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
-        from memtrader.journal.frames import equity_frame
+        from memtrader.backtest.frames import equity_frame
 
         return equity_frame(self.results(settings))
 
     def results(self, settings: Settings | None = None) -> "Results":
-        """Score the days so far, with no model call. `settings` may change the window, protocol or account."""
+        """Score the days so far, with no model call. `settings` may change the window, protocol or trading rules."""
         from memtrader.backtest.scoring import ScoringInput, score
 
         config = self.config.for_scoring(settings or {})
         tickers = [self._ticker(ticker) for ticker in config.run.tickers]
-        window = (str(max(d for d in (config.run.start, self.config.run.start) if d)), str(config.run.end or date.max))
-        actions: dict[str, dict[date, Action | None]] = {ticker: {} for ticker in tickers}
-        weights: dict[str, dict[date, float]] = {ticker: {} for ticker in tickers}
-        bars: dict[str, list[Bar]] = {ticker: [] for ticker in tickers}
+        start, end = max(d for d in (config.run.start, self.config.run.start) if d), config.run.end or date.max
+        window = (str(start), str(end))
         with self._folder.journal() as journal, journal.transaction():
             manifest = journal.manifest()
-            so_far = (str(self.config.run.start), window[1])
-            for row in journal.rows(
-                "SELECT date, ticker, decision, weight FROM days WHERE date BETWEEN ? AND ?", *so_far
-            ):
-                action = Action(json.loads(row["decision"])[ACTION_KEY]) if row["decision"] else None
-                actions.get(row["ticker"], {})[date.fromisoformat(row["date"])] = action
-                if row["weight"] is not None:
-                    weights.get(row["ticker"], {})[date.fromisoformat(row["date"])] = row["weight"]
-            spliced = "SELECT ticker, date, open * scale, close * scale FROM bars WHERE date BETWEEN ? AND ?"
-            for ticker, day, opening, close in journal.rows(f"{spliced} ORDER BY date", *window):
-                bars.setdefault(ticker, []).append(Bar(date.fromisoformat(day), opening, close))
-            baselines, delistings = _baselines(journal, tickers, so_far), journal.delistings()
+            market, decisions = read_market(journal, tickers, start, end), read_instructions(journal, tickers, end)
+            name = manifest.origin.benchmark
+            benchmark = (name, read_bars(journal, name)) if name else None
+            baselines = _baselines(journal, tickers, (str(self.config.run.start), str(end)))
             (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
             notices = caveats(journal, manifest, tickers)
             last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
             unfilled = logged.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
-        if not any(actions[ticker] and bars[ticker] for ticker in tickers):
+        is_daily = config.run.schedule is Schedule.DAILY
+        if not any(market.within[ticker] and (decisions[ticker] or not is_daily) for ticker in tickers):
             raise NothingScoredError(
                 f"{self.path} has no scored decision{' in that window' if settings else ' yet'}. "
                 f"It is to score {self.config.run.start} to {self.config.run.end}."
             )
         if config.rules != self.config.rules:
             notices.append(Notice("other_rules", "The agent decided under other rules than those scored here."))
-        made_at = self.config.run.protocol.moment
-        market = (bars, manifest.origin.benchmark, manifest.periods_per_year, manifest.fictional)
-        cutoff, start = config.llm.training_cutoff, date.fromisoformat(window[0])
-        delistings = {ticker: day for ticker, day in delistings.items() if ticker in tickers}
-        evidence = ScoringInput(actions, made_at, *market, notices, baselines, cutoff, start, delistings, weights)
-        evidence = replace(evidence, has_model=manifest.has_model)
-        results = score(evidence, config.run.protocol, config.backtest)
+        if config.portfolio != self.config.portfolio:
+            notices.append(Notice("other_rules", OTHER_PORTFOLIO))
+        evidence = ScoringInput(
+            decisions,
+            self.config.run.protocol.moment,
+            market,
+            benchmark,
+            manifest.fictional,
+            notices,
+            baselines,
+            config.llm.training_cutoff,
+            manifest.has_model,
+            is_daily,
+        )
+        results = score(evidence, config.run.protocol, config.backtest, config.portfolio)
         return replace(
             results,
             strategy=self.strategy,
             usage=usage,
-            unfilled=[line for line in unfilled if line["ticker"] in tickers],
+            unfilled=[line | {"weight": None} for line in unfilled if line["ticker"] in tickers],
         )
+
+    def _weighed(self, journal: Journal, lines: list[DecisionRecord]) -> list[DecisionRecord]:
+        """With each ticker's weight after the fill. None in the warm-up, and while there is no bar to fill in."""
+        progress = tuple(journal.rows("SELECT (SELECT max(rowid) FROM days), max(rowid) FROM bars")[0])
+        if not self._account or self._account[0] != progress:
+            self._account = (progress, read_portfolio(journal))
+        portfolio, protocol = self._account[1], self.config.run.protocol
+
+        def weight(ticker: str, day: date) -> float | None:
+            filled = fill_day(portfolio.market.bars[ticker], day, protocol.moment, protocol)
+            share = portfolio.weights[ticker].get(filled or date.max)
+            return None if share is None else round(share, 6) + 0.0
+
+        return [line | {"weight": weight(line["ticker"], date.fromisoformat(line["date"]))} for line in lines]
 
     def _histories(self, ticker: str, as_of: str | date | None) -> list[MemoryRecord]:
         with self._folder.journal() as journal:
@@ -226,7 +247,7 @@ class Run:
             raise ConfigError(f"{day!r} is not a date. Write it like 2025-03-04.") from None
 
 
-def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, dict[str, "Actions"]]:
+def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, Instructions]:
     """From the return up to each decision, and from the labels of the news that the agent remembered."""
     from memtrader.backtest.baselines import follow
 

@@ -9,13 +9,25 @@ CREATE TABLE checkpoint (json TEXT NOT NULL);
 -- Prices as they were read. Times the scale they form one series, though the dataset was rescaled in between.
 CREATE TABLE bars (
     ticker TEXT NOT NULL, date TEXT NOT NULL, open REAL, close REAL NOT NULL, scale REAL NOT NULL,
+    high REAL, low REAL, volume REAL,
+    opens_at TEXT, closes_at TEXT,  -- its session's hours; NULL for the benchmark
     PRIMARY KEY (ticker, date)
 );
+
+-- The last closes before a ticker's first day, which tell its volatility.
+CREATE TABLE earlier_closes (ticker TEXT NOT NULL, date TEXT NOT NULL, close REAL NOT NULL, PRIMARY KEY (ticker, date));
+
+-- Each portfolio limit that bit on a scored day: a cap's weights, a stop's level and fill, or the drawdown.
+CREATE TABLE limits (
+    date TEXT NOT NULL, ticker TEXT NOT NULL, name TEXT NOT NULL,
+    asked REAL, allowed REAL, level REAL, price REAL, drawdown REAL
+);
+CREATE INDEX limits_by_day ON limits (ticker, date);
 
 -- The first trading day after a ticker's last bar in the dataset, as that was last read.
 CREATE TABLE delistings (ticker TEXT PRIMARY KEY, date TEXT NOT NULL);
 
--- A row for each day of each ticker, warm-up included. What only the memory agent has is empty for other strategies.
+-- A row for each decision, warm-up included. What only the memory agent has is empty for other strategies.
 CREATE TABLE days (
     date TEXT NOT NULL, ticker TEXT NOT NULL, number INTEGER NOT NULL, scored INTEGER NOT NULL,
     made_at TEXT NOT NULL,
@@ -34,6 +46,8 @@ CREATE TABLE days (
     conviction REAL,
     weight REAL,                -- as the signal asked
     context TEXT,               -- JSON: patterns, memory's forecast, and the rest of the briefing beside memories
+    volatility REAL,            -- as the signal expected
+    link TEXT,                  -- of a decision ahead of its bar: its hash in the chain, which runs in rowid order
     PRIMARY KEY (date, ticker)
 );
 

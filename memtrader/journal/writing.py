@@ -1,15 +1,17 @@
 """Turns a step's record into the journal's rows. It is called within a transaction."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
 from memtrader.agent.decision import Decision
 from memtrader.agent.strategy import AgentSignal
+from memtrader.journal.chain import next_link
 from memtrader.journal.database import Journal, as_json
 from memtrader.journal.records import Start, StepRecord
 from memtrader.llm.client import Exchange
+from memtrader.market.prices import Bar
 from memtrader.memory.bank import MemoryEvent, Recalled
 from memtrader.strategy.model import ASK
 
@@ -25,10 +27,15 @@ def add_inheritance(journal: Journal, first_days: dict[str, date], start: Start)
         journal.insert("documents", [(ticker, fingerprint, *[None] * 6) for fingerprint in sorted(past.read)])
 
 
+def add_earlier_closes(journal: Journal, bars: Mapping[str, Sequence[Bar]]) -> None:
+    journal.insert("earlier_closes", [(t, str(bar.day), bar.close) for t, own in bars.items() for bar in own])
+
+
 def add_step(journal: Journal, step: StepRecord) -> None:
     day, activity = str(step.day), step.activity
     for ticker, record in step.decisions.items():
-        journal.insert("days", [list(day_row(step, ticker).values())])
+        row = day_row(step, ticker)
+        journal.insert("days", [[*row.values(), record.recorded_at and next_link(journal, row)]])
         _add_memories(journal, day, ticker, activity.events[ticker])
         _add_documents(journal, step, ticker)
         if isinstance(signal := record.signal, AgentSignal):
@@ -50,7 +57,7 @@ def exchanges_of(step: StepRecord) -> dict[str, Sequence[Exchange]]:
 
 
 def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
-    """In the order of the table's columns."""
+    """In the order of the table's columns, without the last."""
     record = step.decisions[ticker]
     market, signal = record.market, record.signal
     asked = [exchange for exchange in step.activity.exchanges.get(ticker, ()) if exchange.purpose.startswith(ASK)]
@@ -76,6 +83,7 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
         "conviction": signal.conviction,
         "weight": signal.weight,
         "context": None,
+        "volatility": signal.volatility,
     }
     if not isinstance(signal, AgentSignal):
         return row

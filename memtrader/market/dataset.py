@@ -9,7 +9,7 @@ from pathlib import Path
 from memtrader.errors import DataError
 from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, periods_per_year
 from memtrader.market.documents import Document, Entry, Kind
-from memtrader.market.exchanges import NEW_YORK
+from memtrader.market.exchanges import NEW_YORK, currency_of
 from memtrader.market.features import FeatureTable
 from memtrader.market.fetching.ledger import Ledger
 from memtrader.market.flaws import Flaws
@@ -143,6 +143,9 @@ class Dataset:
         if not (name := self._calendars[ticker]):
             raise DataError(ask_for_calendar(ticker))
         return name
+
+    def currency(self, ticker: str) -> str:
+        return self.settings.currencies.get(ticker, "").upper() or currency_of(ticker, self.calendar_name(ticker))
 
     def periods_per_year(self, tickers: list[str]) -> int:
         return periods_per_year(set(map(self.calendar_name, tickers)))

@@ -50,6 +50,31 @@ _BY_SUFFIX = {
     "XSHE": Exchange("XSHG", "399001.SZ"),
     "XSHG": Exchange("XSHG", "000001.SS"),
 }
+# GBX and ZAC are pence and cents.
+_QUOTED_IN = {
+    "USD": f"XNYS XNAS NYSE NASDAQ {SEVEN_DAY} {FIVE_DAY} {FOREX}",
+    "EUR": "XAMS XBRU XETR XFRA XHEL XMAD XMIL XPAR XWBO XLIS XDUB",
+    "AUD": "XASX",
+    "BRL": "BVMF",
+    "CAD": "XTSE",
+    "CHF": "XSWX",
+    "CNY": "XSHG",
+    "DKK": "XCSE",
+    "GBX": "XLON",
+    "HKD": "XHKG",
+    "IDR": "XIDX",
+    "INR": "XBOM",
+    "JPY": "XTKS",
+    "KRW": "XKRX",
+    "MXN": "XMEX",
+    "NOK": "XOSL",
+    "NZD": "XNZE",
+    "SEK": "XSTO",
+    "SGD": "XSES",
+    "TWD": "XTAI",
+    "ZAC": "XJSE",
+}
+_CURRENCIES = {calendar: currency for currency, calendars in _QUOTED_IN.items() for calendar in calendars.split()}
 _BY_PREFIX = dict.fromkeys(("", "NASDAQ", "NYSE", "AMEX", "NYSEARCA", "OTC"), "") | {
     "CRYPTO": "-USD",
     "LON": ".L",
@@ -82,6 +107,14 @@ def exchange_of(ticker: str) -> Exchange | None:
     _, dot, suffix = ticker.rpartition(".")
     of_index = next((exchange for exchange in _BY_SUFFIX.values() if exchange.benchmark == ticker), None)
     return of_index or (_BY_SUFFIX.get(suffix) if dot else None)
+
+
+def currency_of(ticker: str, calendar: str) -> str:
+    """That of its prices. Where it is unknown the calendar's name stands in, so two markets never pass as one."""
+    if _COIN.fullmatch(ticker) or _PAIR_OR_FUTURE.fullmatch(ticker) or ticker.endswith("=X"):
+        quoted = re.search(rf"({_CURRENCY}|BTC|ETH)[TC]?(?:=X)?$", ticker)
+        return quoted[1] if quoted else "USD"
+    return _CURRENCIES.get(calendar, calendar)
 
 
 def may_be_american(ticker: str) -> bool:

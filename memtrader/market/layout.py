@@ -38,6 +38,7 @@ class DatasetSettings(Section):
     aliases: dict[str, tuple[Annotated[str, Field(min_length=2)], ...]] = Field(default_factory=dict)
     calendars: dict[str, str] = Field(default_factory=dict)
     benchmarks: dict[str, str] = Field(default_factory=dict)
+    currencies: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("format", mode="before")
     @classmethod
@@ -46,7 +47,7 @@ class DatasetSettings(Section):
             raise ValueError(f"the dataset has format {given}, so it needs a later memtrader")
         return given
 
-    @field_validator("names", "aliases", "calendars", "benchmarks")
+    @field_validator("names", "aliases", "calendars", "benchmarks", "currencies")
     @classmethod
     def _by_ticker(cls, given: dict[str, object]) -> dict[str, object]:
         return {ticker.upper(): value for ticker, value in given.items()}

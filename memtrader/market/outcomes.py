@@ -19,7 +19,7 @@ class Move(NamedTuple):
 
 
 class Held(NamedTuple):
-    """The gross returns from a decision's fill to the next day's."""
+    """The gross returns from a decision's fill to the next decision's."""
 
     stock: float
     market: float | None
@@ -41,14 +41,14 @@ def move_from(bars: Sequence[Bar], filled: int, rules: Rules, horizon: int) -> M
     return Move(bars[last].close / rules.fill_price(bar.open, bar.close) - 1, at_open, gap, bars[last].day)
 
 
-def held_from(bars: Sequence[Bar], filled: int, index: Sequence[Bar], rules: Rules) -> Held | None:
-    """From the fill in the bar at that position. None while the next bar is missing. `index` is the benchmark's."""
+def held_from(bars: Sequence[Bar], filled: int, index: Sequence[Bar], rules: Rules, span: int = 1) -> Held | None:
+    """From the fill in that bar to the one `span` bars later, once that is in. `index` is the benchmark's."""
 
     def change(pair: Sequence[Bar]) -> float:
         first, second = (rules.fill_price(bar.open, bar.close) for bar in pair)
         return second / first - 1
 
-    if len(own := bars[filled : filled + 2]) < 2:
+    if len(own := bars[filled : filled + span + 1 : span]) < 2:
         return None
     places = (bisect_left(index, bar.day, key=lambda bar: bar.day) for bar in own)
     same_days = [index[n] for n, bar in zip(places, own, strict=True) if n < len(index) and index[n].day == bar.day]

@@ -31,7 +31,14 @@ class Bar:
     high: float | None = field(default=None, compare=False)
     low: float | None = field(default=None, compare=False)
     volume: float | None = field(default=None, compare=False)
-    """These three are only for strategies to read, and are not journalled."""
+    """Vendors revise these three, so a difference in them does not make another bar."""
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """The low and the high. Without an open, nothing tells whether the price passed a level or leapt over it."""
+        if not (self.open and self.low and self.high):
+            return None
+        return min(self.low, self.open, self.close), max(self.high, self.open, self.close)
 
     def scaled(self, ratio: float) -> "Bar":
         opening, high, low = (price and price * ratio for price in (self.open, self.high, self.low))

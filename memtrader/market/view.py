@@ -12,7 +12,7 @@ from memtrader.market.documents import Document, Kind
 from memtrader.market.features import Feature, FeatureTimeline
 from memtrader.market.market_news import MarketNews, in_order, known_since
 from memtrader.market.prices import Bar
-from memtrader.rules import RETURN_DAYS, Moment
+from memtrader.rules import RETURN_DAYS, Moment, Schedule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +36,7 @@ class Past:
     """How far a ticker had come when its run was taken up."""
 
     last_day: date | None = None
+    """Of its last decision. Under the `news` schedule, of its last bar, since every bar might have had one."""
     read: frozenset[str] = frozenset()
     """The fingerprints of the documents that have reached it."""
 
@@ -43,10 +44,19 @@ class Past:
 class Timeline:
     """One ticker's bars and documents in the order in which they become known, future included."""
 
-    def __init__(self, history: History, moment: Moment, first_day: date, past: Past | None = None) -> None:
+    def __init__(
+        self,
+        history: History,
+        moment: Moment,
+        first_day: date,
+        past: Past | None = None,
+        schedule: Schedule = Schedule.DAILY,
+        start: date = date.min,
+    ) -> None:
+        """`start` is the first scored day."""
         calendar = history.calendar
         self.history, self.first_day, self.past = history, first_day, past or Past()
-        self.moment = moment
+        self.moment, self.schedule, self._start = moment, schedule, start
         self.bar_days = [bar.day for bar in history.bars]
         self.bar_ends = [calendar.hours(day)[1] for day in self.bar_days]
         timed = sorted(((d.known_by(calendar, moment), d) for d in history.documents), key=in_order)
@@ -56,6 +66,34 @@ class Timeline:
 
     def decided_at(self, day: date) -> datetime:
         return self.decision_times[self.history.calendar.number(day)]
+
+    def is_due(self, day: date) -> bool:
+        """Whether the schedule has a decision on that day. Nothing after the decision's time bears on it."""
+        if self.schedule is Schedule.DAILY:
+            return True
+        earlier = bisect_left(self.bar_days, day)
+        previous = self.bar_days[earlier - 1] if earlier else date.min
+        if self.schedule is not Schedule.NEWS:
+            is_first = day == self.first_day or previous < self._start <= day
+            return is_first or self.schedule.period(previous) != self.schedule.period(day)
+        if day < self.first_day:
+            return False
+        calendar, times, last_day = self.history.calendar, self.document_times, self.past.last_day
+        sessions_before = calendar.number(self.first_day)
+        opening = bisect_right(times, self.decision_times[sessions_before - 1]) if sessions_before else 0
+        end = bisect_right(times, self.decided_at(day))
+        if last_day and previous <= last_day < day:  # Documents may have been added anywhere in the past.
+            return any(document.fingerprint not in self.past.read for document in self.documents[opening:end])
+        return end > (opening if day == self.first_day else bisect_right(times, self.decided_at(previous)))
+
+    def decided_before(self, day: date) -> date | None:
+        """The last earlier bar on which a decision was due."""
+        earlier = bisect_left(self._due_days, day)
+        return self._due_days[earlier - 1] if earlier else None
+
+    @cached_property
+    def _due_days(self) -> list[date]:
+        return list(filter(self.is_due, self.bar_days))
 
     @cached_property
     def features(self) -> FeatureTimeline:
@@ -81,7 +119,7 @@ class MarketView:
         self._today = calendar.days[self._session]
         """The day of the ticker's decision that is due now or, while another market decides, of its next one."""
         self.ticker, self.name, self.now = timeline.history.ticker, timeline.history.name, now
-        self.aliases = timeline.history.aliases
+        self.aliases, self.schedule = timeline.history.aliases, timeline.schedule
         self.day_number = self._session - calendar.number(timeline.first_day)
         """Trading days since this ticker's first day in the run."""
 
@@ -107,8 +145,10 @@ class MarketView:
     def new_documents(self) -> list[Arrival]:
         """What has appeared since this ticker's last decision. News from before its first day never arrives."""
         timeline, past = self._timeline, self._timeline.past
-        earlier, end = bisect_left(timeline.bar_days, self._today), bisect_right(timeline.document_times, self.now)
-        previous = timeline.bar_days[earlier - 1] if earlier else date.min
+        previous, end = (
+            timeline.decided_before(self._today) or date.min,
+            bisect_right(timeline.document_times, self.now),
+        )
         if previous >= timeline.first_day and previous > (past.last_day or date.min):
             start = bisect_right(timeline.document_times, timeline.decided_at(previous))
             return [self._arrival(n) for n in range(start, end)]
@@ -117,7 +157,7 @@ class MarketView:
         return [arrival for arrival in arrivals if arrival.document.fingerprint not in past.read]
 
     def market_documents(self) -> list[Document]:
-        """The market's news since this ticker's previous trading day's decision, oldest first, and repeats once."""
+        """The market's news since this ticker's previous decision, oldest first, and repeats once."""
         return market_documents([self])
 
     def features(self) -> dict[str, Feature]:
@@ -135,8 +175,8 @@ class MarketView:
     def _previous_decision(self) -> datetime:
         """Whether or not the run made it, so that where a run starts or is resumed changes nothing."""
         timeline = self._timeline
-        if earlier := bisect_left(timeline.bar_days, self._today):
-            return timeline.decided_at(timeline.bar_days[earlier - 1])
+        if previous := timeline.decided_before(self._today):
+            return timeline.decided_at(previous)
         return timeline.decision_times[self._session - 1] if self._session else self.now
 
     def _age(self, known: datetime) -> int:
@@ -146,7 +186,10 @@ class MarketView:
         timeline, known = self._timeline, self._timeline.document_times[n]
         age, last_day = self._age(known), timeline.past.last_day
         is_late = last_day is not None and known <= timeline.decided_at(last_day)
-        return Arrival(timeline.documents[n], age, is_new=age <= self.day_number, is_late=is_late)
+        is_new = age <= self.day_number
+        if is_new and self.schedule.days > 1 and known > self._previous_decision():
+            age = 0
+        return Arrival(timeline.documents[n], age, is_new, is_late)
 
 
 def market_documents(views: Sequence[MarketView]) -> list[Document]:

@@ -71,7 +71,7 @@ class NewsRegression:
         days[with_news] = np.add.reduceat(self._features, starts)
 
         moves = np.clip(returns, -CLIP, CLIP)
-        sizes, self._usual_size = np.abs(moves) - np.abs(moves).mean(), float(np.abs(moves).mean())
+        sizes, self.usual_size = np.abs(moves) - np.abs(moves).mean(), float(np.abs(moves).mean())
         self._usual_day = days.mean(axis=0)
         # Taking out this share of the mean is the same as fitting the drift under its prior.
         share = 1 - 1 / np.sqrt(1 + DRIFT * len(moves))
@@ -92,7 +92,7 @@ class NewsRegression:
 
     def size(self, news: Sequence[Vector]) -> float:
         """How far the stock will move, either way."""
-        return round(max(0.0, self._usual_size + self._size.effect(self._of_day(news) - self._usual_day).mean), DIGITS)
+        return round(max(0.0, self.usual_size + self._size.effect(self._of_day(news) - self._usual_day).mean), DIGITS)
 
     def likeness(self, one: Vector, other: Vector) -> float:
         return round(float(self._of_day([one]) @ self._of_day([other])), DIGITS)

@@ -32,7 +32,7 @@ class LogView:
         if not self.lines:
             yield "No scored decision matches."
             return
-        rows = [("Date", "Ticker", "Action", "Outcome", "Cites", "Reason"), *map(_logged, self.lines)]
+        rows = [("Date", "Ticker", "Action", "Weight", "Outcome", "Cites", "Reason"), *map(_logged, self.lines)]
         widths = [max(map(cell_len, column)) + 2 for column in zip(*(row[:-1] for row in rows), strict=True)]
         # Where the other columns leave too little room, the reason goes below them.
         indent = sum(widths) if options.max_width - sum(widths) >= NARROWEST_REASON else 2
@@ -45,13 +45,15 @@ class LogView:
             yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
             yield Segment.line()
         yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return, and whether the call was right."
+        yield "The weight is the ticker's share of the equity after the fill."
         if any(line["reason_by"] == "code" for line in self.lines):
             yield BY_CODE
 
 
 def _logged(line: DecisionRecord) -> tuple[str, ...]:
     cites = " ".join(map(str, cited(line)))
-    return line["date"], printable(line["ticker"]), action(line), _outcome(line), cites, _reason(line)
+    weight = "" if line["weight"] is None else f"{line['weight']:.1%}"
+    return line["date"], printable(line["ticker"]), action(line), weight, _outcome(line), cites, _reason(line)
 
 
 def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
@@ -66,6 +68,8 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Made at": day["made_at"] + (f", while risk-{day['stance']}" if day["stance"] and day["prompt"] else ""),
         **{name.capitalize(): f"{value:g}" for name, value in day["signal"].items() if value is not None},
         "Position": f"stays {after}" if before == after else f"{before}, and trades to be {after}",
+        "Weight after": day["weight"] is not None and f"{day['weight']:.1%} of the equity, after the fill",
+        "Limits": "\n".join(limit["text"] for limit in day["limits"]),
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
         "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),

@@ -2,14 +2,34 @@
 
 from pathlib import Path
 
+import pandas as pd
+
+from memtrader.backtest import frames
+from memtrader.backtest.results import Results
 from memtrader.errors import NothingScoredError, RunFolderError
 from memtrader.files import replace_file
-from memtrader.journal import frames
+from memtrader.journal.frames import decisions_frame
 from memtrader.journal.run import Run
 from memtrader.report.page.render import render
 from memtrader.report.safe_csv import write_csv
 
 REPORT = "report.html"
+
+
+def account_tables(results: Results) -> dict[str, pd.DataFrame]:
+    """By file name."""
+    return {
+        "trades.csv": frames.trades_frame(results),
+        "equity.csv": frames.equity_frame(results).reset_index(),
+        "round_trips.csv": frames.round_trips_frame(results),
+    }
+
+
+def write_tables(results: Results, folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, frame in (tables := account_tables(results)).items():
+        write_csv(frame, folder / name)
+    return [folder / name for name in tables]
 
 
 def write_files(run: Run, folder: Path, findings: str = "") -> list[Path]:
@@ -18,9 +38,7 @@ def write_files(run: Run, folder: Path, findings: str = "") -> list[Path]:
         results = run.results()
     except NothingScoredError:
         results = None
-    tables = {"decisions.csv": frames.decisions_frame(run.decisions())}
-    if results:
-        tables |= {"trades.csv": frames.trades_frame(results), "equity.csv": frames.equity_frame(results).reset_index()}
+    tables = {"decisions.csv": decisions_frame(run.decisions())} | (account_tables(results) if results else {})
     page = render(run, results, findings)
     try:
         folder.mkdir(parents=True, exist_ok=True)

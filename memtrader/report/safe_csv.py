@@ -15,8 +15,12 @@ _SIGNED_NUMBER = re.compile(r"[+-][0-9.][0-9.,]*(?:[eE][+-]?[0-9]+)?%?")
 
 
 def write_csv(frame: "pd.DataFrame", path: Path, separator: str = ",") -> None:
+    replace_file(path, as_csv(frame, separator))
+
+
+def as_csv(frame: "pd.DataFrame", separator: str = ",") -> str:
     inert = frame.apply(lambda column: column.map(_inert) if column.dtype.kind == "O" else column)
-    replace_file(path, inert.rename(columns=_inert).to_csv(sep=separator, index=False, lineterminator="\n"))
+    return str(inert.rename(columns=_inert).to_csv(sep=separator, index=False, lineterminator="\n"))
 
 
 def _inert(cell: object) -> object:

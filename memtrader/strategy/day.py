@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Account:
     positions: dict[str, int]
-    """By ticker, where the decisions so far have left it: 1 is long, 0 flat and -1 short."""
+    """By ticker, after the portfolio's rules and stops: 1 is long, 0 flat and -1 short."""
+    weights: dict[str, float] = field(default_factory=dict)
+    """Each ticker's share of the equity, at the latest prices."""
+    gains: dict[str, float] = field(default_factory=dict)
+    """For each open position, its return since its entry."""
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,17 @@
 import math
-from datetime import date, timedelta
+from datetime import date
 from statistics import mean, stdev
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.backtest.config import BacktestConfig
 from memtrader.backtest.metrics import max_drawdown
-from memtrader.backtest.scoring import ScoringInput, score, targets
-from memtrader.backtest.sleeve import Terms, trade
-from memtrader.market.prices import Bar
-from memtrader.rules import Action, Moment, Protocol, Rules
+from memtrader.rules import Action, Moment, Protocol
+from tests.accounts import bars_of, results
 from tests.datasets import DAYS
 
 BUY, SELL, HOLD = Action
-
-
-def bars_of(*prices):
-    """A (open, close) pair a day, or None for a day without a bar."""
-    return [Bar(day, *pair) for day, pair in zip(DAYS, prices, strict=False) if pair]
-
-
-def results(tickers, protocol=Protocol.REALISTIC, made_at=Moment.BEFORE_OPEN, benchmark=None, **config):
-    actions = {t: dict(zip((bar.day for bar in bars), made, strict=False)) for t, (bars, made) in tickers.items()}
-    bars = {t: bars for t, (bars, _) in tickers.items()} | {"INDEX": benchmark or []}
-    delistings = {t: own[-1].day + timedelta(days=1) for t, own in bars.items() if own}
-    evidence = ScoringInput(actions, made_at, bars, benchmark and "INDEX", 252, False, [], delistings=delistings)
-    return score(evidence, protocol, BacktestConfig(**config))
 
 
 def ledger(days, bars, actions, cash, protocol, config):
@@ -89,14 +73,12 @@ def markets(draw):
 )
 def test_backtrader_agrees_with_an_independent_ledger(tickers, protocol, config):
     days = sorted({bar.day for bars, _ in tickers.values() for bar in bars})
-    rules, cash = Rules(protocol, config["allow_short"]), 100_000 / len(tickers)
-    terms = Terms(rules, config["cost_bps"] / 1e4, config["borrow_rate"], config["risk_free_rate"] / 252)
+    cash = 100_000 / len(tickers)
     books = [ledger(days, bars, made, cash, protocol, config) for bars, made in tickers.values()]
-    for (bars, made), (curve, _) in zip(tickers.values(), books, strict=True):
-        wanted = targets(dict(zip((bar.day for bar in bars), made, strict=False)), bars, Moment.BEFORE_OPEN, rules)
-        sleeve = trade(days, bars, wanted, cash, terms, is_delisted=bars[-1].day < days[-1])
+    scored = results(tickers, protocol, **config)
+    for sleeve, (curve, _) in zip(scored.sleeves["agent"].values(), books, strict=True):
         assert list(sleeve.equity.values()) == pytest.approx(curve, rel=1e-7)
-    portfolio = results(tickers, protocol, **config).backtrader_metrics["agent"]
+    portfolio = scored.backtrader_metrics["agent"]
     assert 1 + portfolio.cumulative_return == pytest.approx(sum(curve[-1] for curve, _ in books) / 100_000, rel=1e-7)
     assert portfolio.costs_paid == pytest.approx(sum(paid for _, paid in books), rel=1e-6, abs=1e-6)
 
@@ -122,6 +104,8 @@ def test_the_metrics_match_figures_worked_out_by_hand():
     assert agent.annualized_volatility == pytest.approx(stdev(returns) * math.sqrt(252))
     assert agent.sharpe_ratio == pytest.approx(mean(returns) / stdev(returns) * math.sqrt(252))
     assert (agent.exposure, agent.trades) == (0.75, 3)
+    assert agent.sortino_ratio == pytest.approx(mean(returns) / math.sqrt(0.1**2 / 4) * math.sqrt(252))
+    assert agent.calmar_ratio == pytest.approx((1.0098**63 - 1) / 0.1, rel=1e-6)
     assert agent.turnover == pytest.approx((100 + 99 + 99) / mean([100, 110, 99, 99, 100.98]))
 
 

@@ -3,23 +3,22 @@ from datetime import date
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from memtrader.backtest.config import BacktestConfig
-from memtrader.backtest.ledger import growths
+from memtrader.backtest.config import BacktestConfig, PortfolioConfig
+from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.scoring import ScoringInput, score
-from memtrader.backtest.sleeve import Terms, trade
+from memtrader.backtest.sessions import Market
 from memtrader.market.prices import Bar
-from memtrader.rules import Action, Moment, Protocol, Rules
+from memtrader.rules import Action, Moment, Protocol
 from memtrader.stats.bootstrap import deflated_sharpe, interval, sharpe, yearly_gap
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.simulations import RULES, no_edge, timing_rank
 
 
 def scored(actions, bars, cutoff=None, **account):
-    evidence = ScoringInput({"A": actions}, Moment.BEFORE_OPEN, {"A": bars}, None, 252, False, [], {}, cutoff)
-    return score(evidence, Protocol.REALISTIC, BacktestConfig(**account))
+    decisions = {"A": [Instruction(*pair) for pair in actions.items()]}
+    evidence = ScoringInput(decisions, Moment.BEFORE_OPEN, Market({"A": bars}), training_cutoff=cutoff)
+    return score(evidence, Protocol.REALISTIC, BacktestConfig(**account), PortfolioConfig())
 
 
 def bars_of(days, seed=0):
@@ -53,23 +52,6 @@ def test_the_interval_of_a_mean_is_the_textbook_one_and_widens_with_dependence_a
 
 def test_the_deflated_sharpe_ratio_gives_its_papers_example():
     assert deflated_sharpe(2.5 / math.sqrt(250), 1250, -3, 10, 100, 0.5 / 250) == pytest.approx(0.9004, abs=2e-4)
-
-
-@settings(max_examples=25)
-@given(
-    positions=st.lists(st.sampled_from([1, 0, -1]), min_size=8, max_size=8),
-    present=st.lists(st.booleans(), min_size=8, max_size=8).filter(any),
-    fee=st.sampled_from([0, 0.002]),
-    is_delisted=st.booleans(),
-)
-def test_the_ledger_ends_where_backtrader_does(positions, present, fee, is_delisted):
-    bars = [bar for bar, is_there in zip(bars_of(DAYS[:8]), present, strict=True) if is_there]
-    terms, own = Terms(Rules(allow_short=True), fee, 0.05, 0.0002), positions[: len(bars)]
-    wanted = {bar.day: position for bar, position in zip(bars, own, strict=True)}
-    sleeve = trade(DAYS[:8], bars, wanted, 1.0, terms, is_delisted)
-    assert growths(DAYS[:8], bars, wanted, np.array([fee]), terms, is_delisted) == pytest.approx(
-        [sleeve.equity[DAYS[7]]]
-    )
 
 
 def test_foresight_beats_every_random_timing_and_its_reverse_none():

@@ -29,9 +29,10 @@ def test_writing_migrates_a_journal_to_the_schema_of_a_new_one_and_keeps_its_row
     with RunFolder(old).writing():
         assert query(old, "PRAGMA user_version") == [(formats.FORMAT,)]
     after = contents(old)
-    # The agent's state went from each day to the checkpoint, and days and memories gained columns.
-    assert [row[:-3] for row in after.pop("days")] == [row[:-1] for row in before.pop("days")]
+    # The agent's state went from each day to the checkpoint, and days, bars and memories gained columns.
+    assert [row[:-5] for row in after.pop("days")] == [row[:-1] for row in before.pop("days")]
     assert [row[:-1] for row in after.pop("memories")] == before.pop("memories")
+    assert [row[:-5] for row in after.pop("bars")] == before.pop("bars")
     assert after == before
     with closing(sqlite3.connect("journal.sqlite")) as new:
         new.executescript(formats.SCHEMA.read_text())

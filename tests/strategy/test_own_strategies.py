@@ -184,7 +184,7 @@ class Scheduled:
         return {"ACME": self.signals[day.date]} if day.date in self.signals else {}
 
 
-def test_a_weight_of_zero_closes_and_any_other_is_journalled_and_named_as_unused():
+def test_a_weight_of_zero_closes_and_any_other_is_a_share_of_the_account():
     strategy = Scheduled(
         Signal("sell", 0.7, -0.25, "Dear."), Signal("failed", reason="no data"), Signal("sell", weight=0)
     )
@@ -192,9 +192,9 @@ def test_a_weight_of_zero_closes_and_any_other_is_journalled_and_named_as_unused
     run = run_backtest("ACME", data="data", strategy=strategy, warmup=0, end=DAYS[4], settings=settings)
     results, rows = run.results(), PRICES["ACME"]
     assert strategy.positions == [0, -1, -1, 0, 0]
-    assert results.metrics["agent"].cumulative_return == pytest.approx(1 - rows[2][1] / rows[0][1])
+    assert results.metrics["agent"].cumulative_return == pytest.approx(0.25 * (1 - rows[2][1] / rows[0][1]))
     assert results.decisions == {"buy": 0, "sell": 2, "hold": 2, "failed": 1}
-    assert {notice.code for notice in results.notices} == {"unused_weights", "failed"}
+    assert {notice.code for notice in results.notices} == {"failed"}
     assert run.decisions()[0]["signal"] == {"conviction": 0.7, "weight": -0.25}
 
 

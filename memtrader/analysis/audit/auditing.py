@@ -11,6 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from memtrader.analysis.audit.account import AccountCheck
+from memtrader.analysis.audit.forward import check_head, check_links, with_chain
 from memtrader.analysis.audit.recorded_models import UNEMBEDDED, RecordedModels
 from memtrader.analysis.audit.replay import Replay
 from memtrader.analysis.audit.result import Audit
@@ -19,15 +21,15 @@ from memtrader.analysis.reporting import write_report
 from memtrader.config import AGENT, Config
 from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again, open_strategy
 from memtrader.engine.plan import make_plan
-from memtrader.engine.splice import lost_documents, splice
+from memtrader.engine.splice import as_read, lost_documents, splice
 from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError, StrategyError
+from memtrader.journal.chain import read_chain
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.records import Manifest
 from memtrader.llm.cache import Cache
 from memtrader.llm.providers import OWN_BACKEND
 from memtrader.llm.session import ModelSession
-from memtrader.market.dataset import History
 from memtrader.strategy.day import Strategy
 from memtrader.strategy.loading import source_digest
 
@@ -46,22 +48,30 @@ def audit_run(
     data: str | Path | None = None,
     seed: int = 0,
     strategy: GivenStrategy = None,
+    head: str | None = None,
 ) -> Audit:
-    """Rebuild the run up to each of so many sampled `days`, with all that is later scrambled. No model is called."""
+    """Rebuild the run up to each of so many sampled `days`, with all that is later scrambled. No model is called.
+
+    `head` is a hash that `orders` printed, which must be in the run's chain.
+    """
     if days < 1:
         raise ConfigError(f"An audit needs at least one day, not {days}.")
     folder = RunFolder(Path(path))
     with folder.journal() as journal, closing(Cache()) as cache, TemporaryDirectory() as prompts:
-        given = given_again(journal.manifest().config.run.strategy, strategy)
+        chain = read_chain(journal)
+        if unknown := check_head(chain, head):  # A mistyped hash says nothing of the run, so it is not kept.
+            return unknown
+        broken = check_links(chain)
+        given = None if broken else given_again(journal.manifest().config.run.strategy, strategy)
         try:
-            audit = _audit(folder, journal, cache, Path(prompts), days, data, seed, given)
+            audit = broken or _audit(folder, journal, cache, Path(prompts), days, data, seed, given)
         except (DataError, ModelError, ConfigError, StrategyError) as error:
             moved = " If the dataset has moved, pass --data." if isinstance(error, DataError) else ""
             audit = Audit(passed=None, reason=f"{error}{moved}")
         last_day = audit.last_day or journal.last_day()
     if last_day is None:
         return audit
-    audit = audit.model_copy(update={"last_day": last_day})
+    audit = with_chain(audit, chain, head).model_copy(update={"last_day": last_day})
     try:
         audit.save(folder)
         write_report(folder.path)
@@ -100,13 +110,16 @@ def _audit(
                 )
         models = RecordedModels(journal, config, cache)
         replay = Replay(journal, config, models, partial(_new_strategy, config, given))
+        account = AccountCheck(journal)
         checkpoint, digest = journal.checkpoint(), source_digest(_new_strategy(config, given, models))
         is_edited = checkpoint.was_edited or bool(checkpoint.source and digest and checkpoint.source != digest)
-        histories = {t: replay.as_it_was(_as_read(h, journal, scales[t])) for t, h in plan.histories.items()}
-        benchmark = plan.benchmark and _as_read(plan.benchmark, journal, scales[plan.benchmark.ticker])
+        histories = {t: replay.as_it_was(as_read(h, journal, scales[t])) for t, h in plan.histories.items()}
+        benchmark = plan.benchmark and as_read(plan.benchmark, journal, scales[plan.benchmark.ticker])
     plan = replace(plan, histories=histories, benchmark=benchmark)
     instants = sorted({(decided.day, decided.made_at) for days in replay.decided.values() for decided in days})
-    if difference := replay.first_difference(plan, max(instant for _, instant in instants)):
+    if not instants:
+        return Audit(passed=None, reason="The run has no decision yet.")
+    if difference := replay.first_difference(plan, max(instant for _, instant in instants)) or account.unlike_journal():
         doubts = {
             "the strategy's class has been edited": is_edited,
             f"it was made by version {manifest.version}": manifest.version != version("memtrader"),
@@ -121,7 +134,7 @@ def _audit(
         reason += f" {UNREPEATABLE}" if config.run.strategy not in BUILT_IN and not doubt else ""
         return Audit(passed=None if doubt else False, reason=reason, last_day=last, difference=asdict(difference))
     lived = sorted({day for day, _ in instants})
-    sampled = sorted([*random.Random(seed).sample(lived[:-1], min(count, len(lived)) - 1), last])
+    sampled = sorted([*random.Random(seed).sample(lived[:-1], min(count, len(lived)) - 1), lived[-1]])
     for number, day in enumerate(sampled, start=1):
         log.info("%d/%d  Rebuilding up to %s with another future", number, len(sampled), day)
         for now in (instant for of_day, instant in instants if of_day == day):
@@ -130,7 +143,12 @@ def _audit(
                 return Audit(
                     passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
                 )
-    return _passed(manifest, sampled, len(lived))
+        if difference := account.look_ahead(day):
+            reason = f"What came after a fill of {day} changed the account before it."
+            return Audit(
+                passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
+            )
+    return _passed(manifest, sampled, len(lived)).model_copy(update={"last_day": last})
 
 
 def _new_strategy(config: Config, given: GivenStrategy, models: ModelSession) -> Strategy:
@@ -155,6 +173,8 @@ def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
         f"All {days} days can be rebuilt from the dataset{' and the recorded replies' if manifest.has_model else ''}.",
         "Changing every price, document and feature after a decision changes no "
         f"{'prompt' if is_agent else 'signal, request'} or memory up to it, on {len(sampled)} sampled day(s).",
+        "The journal's limits are those that its decisions and bars give. On the sampled days, changing every price "
+        "after an open or a close changes no weight, trade or stop up to it.",
     ]
     unseen = {
         "What your strategy read by itself, such as a file of later prices.": config.run.strategy not in BUILT_IN,
@@ -166,13 +186,4 @@ def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
         "Whether the tickers, the window or the settings were chosen with hindsight.": True,
     }
     cannot_see = [point for point, applies in unseen.items() if applies]
-    return Audit(passed=True, reason=reason, last_day=sampled[-1], days=sampled, checked=checked, cannot_see=cannot_see)
-
-
-def _as_read(history: History, journal: Journal, scale: float) -> History:
-    """With the journal's own prices where it has them, since a vendor's later ones differ in the last digits."""
-    bars = {bar.day: bar.scaled(scale) for bar in history.bars}
-    for stored, stored_scale in journal.bars(history.ticker):
-        then = stored.scaled(stored_scale)
-        bars[then.day] = replace(bars.get(then.day, then), open=then.open, close=then.close)
-    return replace(history, bars=list(bars.values()))
+    return Audit(passed=True, reason=reason, days=sampled, checked=checked, cannot_see=cannot_see)

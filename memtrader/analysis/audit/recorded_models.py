@@ -29,7 +29,7 @@ class Difference:
     ticker: str | None
     date: str
     what: str
-    """`prompt`, `prior`, `memories`, `decision`, `signal`, or `request` for one to a model that the journal lacks."""
+    """Such as `prompt`, `memories`, `decision` or `account`, or `request` for one to a model that the journal lacks."""
     journal: str | None
     rebuilt: str
 

@@ -20,7 +20,10 @@ from memtrader.llm.session import ModelSession
 from memtrader.market.dataset import History
 from memtrader.market.view import Past
 from memtrader.prompts import Message, as_text
+from memtrader.rules import Schedule
 from memtrader.strategy.day import Strategy
+
+SIGNAL = ("conviction", "weight", "volatility")
 
 
 class Replay:
@@ -33,6 +36,10 @@ class Replay:
         self._config, self._models, self._new_strategy = config, models, partial(new_strategy, models)
         self._rows = {(ticker, row["date"]): row for ticker in tickers for row in journal.day_rows(ticker)}
         self.decided = {ticker: journal.decided_days(ticker) for ticker in tickers}
+        self._days = {
+            ticker: sorted({decided.day for decided in days} | {bar.day for bar, _ in journal.bars(ticker)})
+            for ticker, days in self.decided.items()
+        }
         self._changes: dict[tuple[str, str], list[Any]] = defaultdict(list)
         for ticker in tickers:
             for day, *change in journal.memory_changes(ticker):
@@ -52,7 +59,9 @@ class Replay:
         strategy = self._new_strategy()
         banks = {ticker: bank.inherited(self._config.memory, 0) for ticker, bank in self._start.banks.items()}
         start = Start(banks, dict(self._start.pasts))
-        lived = {ticker: [d.day for d in decided if d.made_at <= until] for ticker, decided in self.decided.items()}
+        lived, moment = {}, self._config.run.protocol.moment
+        for ticker, days in self._days.items():
+            lived[ticker] = [day for day in days if plan.histories[ticker].calendar.decision_time(day, moment) <= until]
         # A run that was resumed found late documents on that day, so the replay stops and goes on there too.
         late = sorted({day for (_, day), row in self._rows.items() if json.loads(row["intake"])["late"]})
         for n, end in enumerate(map(date.fromisoformat, (*late, str(date.max)))):
@@ -64,7 +73,7 @@ class Replay:
             }
             days_of = {ticker: [day for day in days if day < end] for ticker, days in lived.items()}
             part = replace(plan, histories=histories, days_of=days_of)
-            if difference := self._compare(Engine(part, self._config.rules, strategy, self._models, start), start):
+            if difference := self._compare(Engine(part, self._config, strategy, self._models, start), start):
                 return difference
         return None
 
@@ -76,15 +85,20 @@ class Replay:
                 record = engine.run(step)
             except UnaskedError as unasked:
                 return self._models.replies.nearest(str(unasked))
-            for ticker, decision in record.decisions.items():
+            for ticker in step.tickers:
                 if difference := self._difference(record, ticker):
                     return difference
-                read = {arrival.document.fingerprint for arrival in decision.market.new_documents()}
-                start.pasts[ticker] = Past(step.day, start.pasts[ticker].read | read)
+                arrivals = record.decisions[ticker].market.new_documents() if ticker in record.decisions else []
+                if ticker in record.decisions or self._config.run.schedule is Schedule.NEWS:
+                    read = {arrival.document.fingerprint for arrival in arrivals}
+                    start.pasts[ticker] = Past(step.day, start.pasts[ticker].read | read)
         return None
 
     def _difference(self, record: StepRecord, ticker: str) -> Difference | None:
-        key, memories = (ticker, str(record.day)), ((e.change, e.memory) for e in record.activity.events[ticker])
+        key = (ticker, str(record.day))
+        if not all(decided := (key in self._rows, ticker in record.decisions)):
+            return Difference(*key, "schedule", *("a decision" * each for each in decided)) if any(decided) else None
+        memories = ((event.change, event.memory) for event in record.activity.events[ticker])
         changes = [(memory.id, change, memory.layer, memory.importance, memory.text) for change, memory in memories]
         stored, rebuilt = _as_text(self._rows[key], self._changes[key]), _as_text(day_row(record, ticker), changes)
         for what in stored:
@@ -100,5 +114,6 @@ def _as_text(row: Mapping[str, Any] | Any, changes: Iterable[Any]) -> dict[str, 
         "prompt": as_text(tuple(Message(**message) for message in json.loads(row["prompt"]))),
         "prior": ", ".join(f"{mean:.9f}" for mean in (prior["means"] if prior else ())),
         "decision": str(json.loads(row["decision"] or "null")),
-        "signal": f"conviction {row['conviction']}, weight {row['weight']}",
+        "signal": ", ".join(f"{key} {row[key]:.6g}" for key in SIGNAL if row[key] is not None),
+        "position": str(row["position"]),
     }

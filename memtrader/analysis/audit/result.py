@@ -29,6 +29,8 @@ class Audit(Viewable, BaseModel):
     checked: list[str] = []
     cannot_see: list[str] = []
     """The ways for the future to get in that a passed audit does not rule out."""
+    chain: dict[str, str | int | None] | None = None
+    """Of the decisions made ahead of their bars, if its links hold: how many `decisions`, and its `head`."""
 
     @property
     def headline(self) -> str:

@@ -27,9 +27,10 @@ def with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
 
     def scrambled(history: History) -> History:
         rng, calendar = random.Random(f"{history.ticker} {now}"), history.calendar
+        timed = ((bar, calendar.hours(bar.day)) for bar in history.bars)
         return replace(
             history,
-            bars=[_other_bar(bar, rng) if calendar.hours(bar.day)[1] > now else bar for bar in history.bars],
+            bars=[other_bar(bar, rng, opens < now) if closes > now else bar for bar, (opens, closes) in timed],
             documents=_documents(history.documents, history.name, [calendar], now, moment, rng),
             market_news=tuple(market_news[news] for news in history.market_news),
             features=_features(history.features, calendar, now, rng),
@@ -39,11 +40,11 @@ def with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
     return replace(plan, histories=histories, benchmark=plan.benchmark and scrambled(plan.benchmark))
 
 
-def _other_bar(bar: Bar, rng: random.Random) -> Bar:
-    """Each price moves by 3% or more."""
+def other_bar(bar: Bar, rng: random.Random, has_opened: bool) -> Bar:
+    """Each price that is still to come moves by 3% or more."""
     opening, close = (1 + rng.choice((-1, 1)) * rng.uniform(low, low + 0.1) for low in (0.03, 0.2))
     moved = replace(bar.scaled(close), volume=bar.volume and bar.volume * opening)
-    return replace(moved, open=bar.open and bar.open * opening)
+    return replace(moved, open=bar.open if has_opened else bar.open and bar.open * opening)
 
 
 def _documents(

@@ -2,7 +2,6 @@
 CREATE TABLE checkpoint (json TEXT NOT NULL);
 INSERT INTO checkpoint
     SELECT json_object(
-        'positions', json_group_object(ticker, json_extract(state, '$.position')),
         'failures', json_group_object(ticker, json_extract(state, '$.failures_in_a_row')),
         'state', '' || json_group_object(ticker, json(state))
     )
@@ -10,7 +9,23 @@ INSERT INTO checkpoint
 ALTER TABLE days ADD COLUMN conviction REAL;
 ALTER TABLE days ADD COLUMN weight REAL;
 ALTER TABLE days ADD COLUMN context TEXT;
+ALTER TABLE days ADD COLUMN volatility REAL;
+ALTER TABLE days ADD COLUMN link TEXT;
 ALTER TABLE days DROP COLUMN state;
+UPDATE days SET conviction = json_extract(probabilities, '$.' || json_extract(decision, '$.investment_decision'))
+    WHERE json_extract(decision, '$.investment_decision') IN ('buy', 'sell');
+
+ALTER TABLE bars ADD COLUMN high REAL;
+ALTER TABLE bars ADD COLUMN low REAL;
+ALTER TABLE bars ADD COLUMN volume REAL;
+ALTER TABLE bars ADD COLUMN opens_at TEXT;
+ALTER TABLE bars ADD COLUMN closes_at TEXT;
+CREATE TABLE earlier_closes (ticker TEXT NOT NULL, date TEXT NOT NULL, close REAL NOT NULL, PRIMARY KEY (ticker, date));
+CREATE TABLE limits (
+    date TEXT NOT NULL, ticker TEXT NOT NULL, name TEXT NOT NULL,
+    asked REAL, allowed REAL, level REAL, price REAL, drawdown REAL
+);
+CREATE INDEX limits_by_day ON limits (ticker, date);
 
 ALTER TABLE memories ADD COLUMN lesson TEXT;
 

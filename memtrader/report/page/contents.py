@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from memtrader.agent.decision import REASON_KEY
-from memtrader.backtest.sleeve import Sleeve
+from memtrader.backtest.ledger import Sleeve
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
@@ -38,7 +38,8 @@ class TickerContents:
     all_memories: int
 
 
-def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve | None) -> TickerContents:
+def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve | None, rest: float) -> TickerContents:
+    """`rest` is the starting cash, beyond the sleeve's own, that its gains are measured against."""
     share = len(manifest.config.run.tickers)
     decided = logged.days_of(journal, ticker)
     # Failures first, then the latest.
@@ -54,7 +55,7 @@ def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve |
         "name": printable(manifest.origin.names[ticker]),
         "days": [_day(day) for day in decided],
         "without_open": [str(bar.day) for bar, _ in journal.bars(ticker) if bar.open is None],
-        **_market(journal, ticker, sleeve),
+        **_market(journal, ticker, sleeve, rest),
     }
     memories = _packed_json([_memory(memory) for memory in kept])
     return TickerContents(decided, outline, memories, _packed_json(details), len(details), len(kept), len(every))
@@ -102,7 +103,8 @@ def _details(journal: Journal, day: DecisionRecord) -> DecisionRecord:
         for request, reply in [(exchange["request"], exchange["reply"])]
     ]
     documents = [document | {"title": printable(document["title"])} for document in logged.documents(journal, day)]
-    return {"recalled": recalled, "exchanges": exchanges, "documents": documents}
+    limits = [limit["text"] for limit in logged.limits(journal, day)]
+    return {"limits": limits, "recalled": recalled, "exchanges": exchanges, "documents": documents}
 
 
 def _memory(memory: MemoryRecord) -> MemoryRecord:
@@ -110,13 +112,12 @@ def _memory(memory: MemoryRecord) -> MemoryRecord:
     return memory | {"text": printable(memory["text"]), "importance": round(memory["importance"], 2), "life": life}
 
 
-def _market(journal: Journal, ticker: str, sleeve: Sleeve | None) -> dict[str, Any]:
+def _market(journal: Journal, ticker: str, sleeve: Sleeve | None, rest: float) -> dict[str, Any]:
     if sleeve is None:
         return {"prices": [], "trades": []}
     closes = {bar.day: bar.close * scale for bar, scale in journal.bars(ticker)}
-    gains = rounded(
-        [now / then - 1 if then > 0 else 0 for then, now in pairwise([sleeve.cash, *sleeve.equity.values()])]
-    )
+    curve = [rest + equity for equity in (sleeve.cash, *sleeve.equity.values())]
+    gains = rounded([now / then - 1 if then > 0 else 0 for then, now in pairwise(curve)])
     prices = [
         [str(day), float(f"{closes[day]:.7g}"), held, gain]
         for (day, held), gain in zip(sleeve.positions.items(), gains, strict=True)
@@ -124,7 +125,7 @@ def _market(journal: Journal, ticker: str, sleeve: Sleeve | None) -> dict[str, A
     ]
     trades = [
         {"date": str(trade.day), "side": "buy" if trade.shares > 0 else "sell", "position": trade.position}
-        | {"price": float(f"{trade.price:.7g}"), "value": round(abs(trade.shares) * trade.price)}
+        | {"price": float(f"{trade.price:.7g}"), "value": round(abs(trade.shares) * trade.price), "cause": trade.cause}
         for trade in sleeve.trades
     ]
     return {"prices": prices, "trades": trades}

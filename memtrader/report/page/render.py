@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from memtrader.backtest.frames import equity_frame
 from memtrader.backtest.results import Results
+from memtrader.backtest.views import portfolio_in_words
 from memtrader.config import AGENT
 from memtrader.journal.caveats import ROUTINE, caveats
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.frames import equity_frame
 from memtrader.journal.run import Run
 from memtrader.report.page.contents import TickerContents, contents, rounded
 from memtrader.report.page.templates import ASSETS, template
 from memtrader.report.verdict import verdict
+from memtrader.rules import Schedule
 from memtrader.terminal import printable
 
 DOCUMENT_COLUMNS = {
@@ -39,7 +41,8 @@ def render(run: Run, results: Results | None, findings: str) -> str:
     with RunFolder(run.path).journal() as journal:
         manifest, spending = journal.manifest(), journal.spending()
         config = manifest.config
-        tickers = {ticker: contents(journal, manifest, ticker, sleeves.get(ticker)) for ticker in config.run.tickers}
+        rest = config.backtest.cash * (1 - 1 / len(sleeves)) if results and results.is_pooled else 0
+        tickers = {t: contents(journal, manifest, t, sleeves.get(t), rest) for t in config.run.tickers}
         notices = results.notices if results else caveats(journal, manifest, list(tickers))
     equity = equity_frame(results) if results else pd.DataFrame()
     names = {name: results.name_of(name) for name in results.sleeves} if results else {}
@@ -47,6 +50,8 @@ def render(run: Run, results: Results | None, findings: str) -> str:
     data = {
         "run": printable(str(run.path)),
         "is_agent": config.run.strategy == AGENT,
+        "is_daily": config.run.schedule is Schedule.DAILY,
+        "is_pooled": bool(results and results.is_pooled),
         "horizon": config.agent.horizon,
         "protocol": config.run.protocol.value,
         "calibrated": config.agent.mode == "calibrated",
@@ -68,6 +73,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         findings=Markup(findings),
         DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
         names=names,
+        portfolio_notes=[note for note in portfolio_in_words(results) if note] if results else [],
         months=_monthly_returns(equity, names),
         documents={ticker: _documents(part) for ticker, part in tickers.items()},
         spending=spending,

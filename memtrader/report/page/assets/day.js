@@ -22,6 +22,7 @@ async function dayPanel(ticker, date) {
     day.warmup && el("p.banner", "A warm-up day: it was decided, but neither traded nor scored."),
     ...decisionPart(ticker, day),
     ...outcomePart(ticker, day, memories),
+    ...(detail?.limits ?? []).map((limit) => el("p.limit", limit)),
     ...(detail
       ? [...recalledPart(ticker, day, detail, memories), ...documentsPart(ticker, detail), ...requestsPart(ticker, day, detail)]
       : [elsewhere("This page does not hold this day's memories and prompt.", "banner", "show", ticker, date)]),
@@ -52,12 +53,14 @@ function decisionPart(ticker, day) {
 function outcomePart(ticker, day, memories) {
   const trades = tradesOn(ticker, day.date).map(
     (trade) => `${trade.side === "buy" ? "Bought" : "Sold"} ${trade.value.toLocaleString("en")} worth at ` +
-      `${trade.price.toLocaleString("en", { maximumSignificantDigits: 5 })}, to be ${POSITIONS[trade.position]}. `,
+      `${trade.price.toLocaleString("en", { maximumSignificantDigits: 5 })}, to be ${POSITIONS[trade.position]}` +
+      `${trade.cause === "decision" ? "" : ` (${trade.cause.replace("_", " ")})`}. `,
   );
   const [, , held, gain] = RUN.tickers[ticker].prices.find(([date]) => date === day.date) ?? [];
   const isAtClose = RUN.protocol === "finllm" || RUN.tickers[ticker].without_open.includes(day.date);
   const later = RUN.horizon - !isAtClose;
-  const span = `from this day's ${isAtClose ? "close" : "open"} to ${later ? `the close ${plural(later, "day")} later` : "its close"}`;
+  const end = !RUN.is_daily ? "the last close of the holding" : later ? `the close ${plural(later, "day")} later` : "its close";
+  const span = `from this day's ${isAtClose ? "close" : "open"} to ${end}`;
   const { outcome } = day;
   const lesson = memories.get(day.reflection_id);
   const unsettled = day.action === "failed" ? "A failed decision gets no outcome or lesson." : "Its outcome is not known yet.";
@@ -67,7 +70,9 @@ function outcomePart(ticker, day, memories) {
       "p",
       trades.length ? trades : `No trade: it stayed ${POSITIONS[held]}. `,
       RUN.protocol === "finllm" && day.action === "hold" && trades.length > 0 && "Under the FinLLM rules, hold means no position. ",
-      `From the last close to this one, its ${ticker} account made ${percent(gain)}.`,
+      RUN.is_pooled
+        ? `From the last close to this one, ${ticker} made ${percent(gain)} for the whole account.`
+        : `From the last close to this one, its ${ticker} account made ${percent(gain)}.`,
     ),
     el(
       "p",

@@ -1,0 +1,81 @@
+"""The audit of a run's weights and stops, from its journal alone."""
+
+import random
+from dataclasses import replace
+from datetime import date
+from itertools import zip_longest
+
+from memtrader.analysis.audit.recorded_models import Difference
+from memtrader.analysis.audit.scrambling import other_bar
+from memtrader.backtest.limits import Limit
+from memtrader.backtest.portfolio import Portfolio
+from memtrader.backtest.sessions import Event, Market, Phase
+from memtrader.journal.account import portfolio_of, read_instructions, read_market
+from memtrader.journal.database import Journal
+
+Entry = tuple[str, str, str]
+"""A ticker, a date, and what happened."""
+
+
+class AccountCheck:
+    def __init__(self, journal: Journal) -> None:
+        self._config = config = journal.manifest().config
+        self._market = read_market(journal, config.run.tickers, config.run.start)
+        self._instructions, self._limits = read_instructions(journal, config.run.tickers), journal.limits()
+        last = journal.last_day() or date.min
+        # In a run that is under way, one market's last day may be journalled before another has closed.
+        self._unsure = date.max if last == config.run.end else last
+
+    def unlike_journal(self) -> Difference | None:
+        rebuilt = self._portfolio(self._market, None).limits
+        return _first_difference(
+            *([self._entry(each) for each in limits if each.day < self._unsure] for limits in (self._limits, rebuilt))
+        )
+
+    def look_ahead(self, day: date) -> Difference | None:
+        """Whether anything after one of that day's opens or closes changes what the account did up to it."""
+        for event in self._market.events:
+            if event.day == day and event.phase is not Phase.RANGE and any(event.bars.values()):
+                markets = (self._market, self._with_another_future(event))
+                if difference := _first_difference(*(self._history(self._portfolio(m, event)) for m in markets)):
+                    return difference
+        return None
+
+    def _portfolio(self, market: Market, last: Event | None) -> Portfolio:
+        portfolio = portfolio_of(self._config, market)
+        for ticker, instructions in self._instructions.items():
+            for instruction in instructions:
+                portfolio.instruct(ticker, instruction)
+        portfolio.advance(last and (last.at, last.day, last.phase + 1))
+        return portfolio
+
+    def _with_another_future(self, event: Event) -> Market:
+        rng, market, bars = random.Random(str(event.at)), self._market, {}
+        for ticker, own in market.bars.items():
+            bars[ticker] = list(own)
+            for n, bar in enumerate(own):
+                # Without hours, a bar is of the same session as every other of its date.
+                opens, closes = ((at, bar.day) for at in market.hours[ticker].get(bar.day, (event.at, event.at)))
+                if bar.day >= market.start and (*closes, Phase.RANGE) > event[:3]:
+                    bars[ticker][n] = other_bar(bar, rng, has_opened=(*opens, Phase.OPEN) <= event[:3])
+        return replace(market, bars=bars)
+
+    def _history(self, portfolio: Portfolio) -> list[Entry]:
+        trades = [
+            (ticker, str(trade.day), f"{trade.shares:+.9g} shares at {trade.price:.9g} ({trade.cause})")
+            for ticker, sleeve in portfolio.ledger.sleeves.items()
+            for trade in sleeve.trades
+        ]
+        return [*trades, *map(self._entry, portfolio.limits)]
+
+    def _entry(self, limit: Limit) -> Entry:
+        return limit.ticker, str(limit.day), limit.in_words(self._config.portfolio)
+
+
+def _first_difference(stored: list[Entry], rebuilt: list[Entry]) -> Difference | None:
+    for one, other in zip_longest(sorted(stored), sorted(rebuilt)):
+        if one != other:
+            ticker, day, _ = min(filter(None, (one, other)))
+            texts = (entry[2] if entry and entry[:2] == (ticker, day) else "" for entry in (one, other))
+            return Difference(ticker, day, "account", *texts)
+    return None

@@ -1,0 +1,89 @@
+"""One strategy's account over a window, with its figures."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from memtrader.backtest.broker import execute
+from memtrader.backtest.config import PortfolioConfig
+from memtrader.backtest.ledger import Sleeve, Terms
+from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
+from memtrader.backtest.portfolio import Instructions, Portfolio
+from memtrader.backtest.round_trips import RoundTrip, round_trips
+from memtrader.backtest.sessions import Market
+from memtrader.rules import Moment
+from memtrader.stats.bootstrap import Series
+
+
+@dataclass(frozen=True)
+class Book:
+    market: Market
+    terms: Terms
+    config: PortfolioConfig
+    made_at: Moment
+    instructions: Instructions
+    in_backtrader: bool = False
+    """Otherwise its equity is the ledger's."""
+
+    @cached_property
+    def portfolio(self) -> Portfolio:
+        return Portfolio(self.market, self.terms, self.config, self.made_at, is_final=True).follow(self.instructions)
+
+    @property
+    def sleeves(self) -> dict[str, Sleeve]:
+        return self.portfolio.ledger.sleeves
+
+    @cached_property
+    def trips(self) -> dict[str, list[RoundTrip]]:
+        return {t: list(round_trips(t, sleeve, self.market.within[t])) for t, sleeve in self.sleeves.items()}
+
+    @cached_property
+    def equity(self) -> list[float]:
+        """The starting cash, and then each close's."""
+        if self.in_backtrader:
+            return [self.terms.cash, *execute(self.market, self.portfolio.ledger).equity.values()]
+        return list(np.sum([[sleeve.cash, *sleeve.equity.values()] for sleeve in self.sleeves.values()], axis=0))
+
+    @property
+    def is_all_in(self) -> bool:
+        """Whether each position is a whole sleeve."""
+        config = self.config
+        return not (self.portfolio.is_pooled or config.max_weight or config.target_volatility or config.max_gross < 1)
+
+    def growth_at(self, fee: float) -> float:
+        """What one unit of cash would have become at that fee."""
+        other = self if fee == self.terms.fee else replace(self, terms=replace(self.terms, fee=fee))
+        return other.portfolio.ledger.equity() / self.terms.cash
+
+    def exposures(self) -> dict[str, dict[date, float]]:
+        """By ticker, after each day's fill, in units of an equal share of the account."""
+        if self.is_all_in and self.config == PortfolioConfig():
+            return {ticker: dict(self.portfolio.sides[ticker]) for ticker in self.sleeves}
+        count = len(self.sleeves)
+        return {t: {day: count * weight for day, weight in self.portfolio.weights[t].items()} for t in self.sleeves}
+
+    def returns(self, by_formulas: bool, ticker: str | None = None) -> Series:
+        """Daily. The FinLLM formulas take the log return of the side held, averaged over the tickers."""
+        if not by_formulas:
+            equity = np.array(self.equity)
+            return np.asarray(np.diff(equity) / np.where(equity[:-1] > 0, equity[:-1], np.inf))
+        tickers, totals = [ticker] if ticker else list(self.sleeves), dict.fromkeys(self.market.days, 0.0)
+        for name in tickers:
+            for before, bar in pairwise(self.market.within[name]):
+                totals[bar.day] += self.portfolio.sides[name].get(before.day, 0) * math.log(bar.close / before.close)
+        return np.array([total / len(tickers) for total in totals.values()][1:])
+
+    def metrics(self, by_formulas: bool, ticker: str | None = None) -> Metrics:
+        """In one pot, a ticker's are those of the whole starting cash with only that ticker's gains and losses."""
+        tickers, periods = [ticker] if ticker else list(self.sleeves), self.market.periods_per_year
+        sleeves, trips = [self.sleeves[t] for t in tickers], [trip for t in tickers for trip in self.trips[t]]
+        curve = self.equity
+        if ticker:
+            rest = (self.terms.cash - sleeves[0].cash) * self.portfolio.is_pooled
+            curve = [rest + equity for equity in (sleeves[0].cash, *sleeves[0].equity.values())]
+        account = from_equity(curve, sleeves, trips, periods, self.terms.interest, self.is_all_in)
+        return by_finllm_formulas(account, self.returns(True, ticker).tolist(), periods) if by_formulas else account

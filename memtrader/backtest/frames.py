@@ -1,0 +1,62 @@
+"""An account's trades, round trips and equity as DataFrames."""
+
+import pandas as pd
+
+from memtrader.backtest.ledger import Trade
+from memtrader.backtest.results import Results
+
+DATE = "datetime64[ns]"
+_TRADES = ["date", "ticker", "side", "shares", "price", "value", "fee", "position", "cause"]
+_ROUND_TRIPS = ["ticker", "side", "entry_date", "entry_price", "exit_date", "exit_price", "days_held", "invested"]
+_ROUND_TRIPS += ["costs", "profit", "return", "exit_cause", "entry_decision", "entry_reason", "exit_decision"]
+_ROUND_TRIPS += ["exit_reason"]
+
+
+def trades_frame(results: Results) -> pd.DataFrame:
+    rows = [
+        (
+            t.day,
+            ticker,
+            "buy" if t.shares > 0 else "sell",
+            abs(t.shares),
+            t.price,
+            abs(t.shares) * t.price,
+            t.fee,
+            t.position,
+            t.cause,
+        )
+        for ticker, sleeve in results.sleeves["agent"].items()
+        for t in sleeve.trades
+    ]
+    return pd.DataFrame(sorted(rows, key=lambda row: row[:2]), columns=_TRADES).astype({"date": DATE})
+
+
+def equity_frame(results: Results) -> pd.DataFrame:
+    """At each close, by strategy. The first day's return is from the starting cash."""
+    equities, returns = {}, {}
+    for strategy, sleeves in results.sleeves.items():
+        equity = pd.DataFrame({ticker: sleeve.equity for ticker, sleeve in sleeves.items()}).sum(axis=1)
+        before = equity.shift(fill_value=sum(sleeve.cash for sleeve in sleeves.values()))
+        equities[strategy], returns[f"{strategy}_return"] = equity, (equity / before - 1).where(before > 0)
+    frame = pd.DataFrame(equities | returns)
+    return frame.set_axis(pd.DatetimeIndex(frame.index, name="date").as_unit("ns"))
+
+
+def round_trips_frame(results: Results) -> pd.DataFrame:
+    """By the day of the entry. A position that is still open has no exit date, and is valued at its last close."""
+    rows = [
+        (
+            *(trip.ticker, "long" if trip.entry.position > 0 else "short", trip.entry.day, trip.entry.price),
+            *(trip.exit and trip.exit.day, trip.exit_price, trip.days_held, trip.invested, trip.costs, trip.profit),
+            *(trip.profit / trip.invested, trip.exit.cause if trip.exit else "open"),
+            *_decision(trip.entry),
+            *_decision(trip.exit),
+        )
+        for trip in results.round_trips
+    ]
+    dates = dict.fromkeys(("entry_date", "exit_date", "entry_decision", "exit_decision"), DATE)
+    return pd.DataFrame(rows, columns=_ROUND_TRIPS).astype(dates)
+
+
+def _decision(trade: Trade | None) -> tuple[object, str | None]:
+    return (trade.decision.day, trade.decision.reason or None) if trade and trade.decision else (None, None)

@@ -1,0 +1,303 @@
+"""The portfolio rules: they turn decisions into trades in the ledger, one open or close at a time."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date, datetime
+from itertools import pairwise
+
+from memtrader.backtest.config import PortfolioConfig
+from memtrader.backtest.instructions import Instruction, fill_day
+from memtrader.backtest.ledger import Cause, Ledger, Order, Terms
+from memtrader.backtest.limits import Limit
+from memtrader.backtest.risk import Risk
+from memtrader.backtest.sessions import Market, Phase
+from memtrader.backtest.stops import Stop, reached, stops_of
+from memtrader.backtest.weights import SLIGHT, Target, Weights, affordable, limited, pooled_weights
+from memtrader.market.prices import Bar
+from memtrader.rules import Action, Moment, Protocol, Schedule
+
+Instructions = Mapping[str, Sequence[Instruction]]
+"""By ticker, in order."""
+
+
+class Portfolio:
+    def __init__(
+        self, market: Market, terms: Terms, config: PortfolioConfig, made_at: Moment, is_final: bool = False
+    ) -> None:
+        """`is_final` says that no day follows the market's last."""
+        self.market, self.config, self.ledger = market, config, Ledger(market.bars, terms)
+        self.is_pooled = config.sizing != "sleeves"
+        """Whether the tickers share their cash. The first weight that a decision names makes them."""
+        self.targets = dict.fromkeys(market.bars, Target())
+        self.limits: list[Limit] = []
+        self.sides: dict[str, dict[date, int]] = defaultdict(dict)
+        self.weights: dict[str, dict[date, float]] = defaultdict(dict)
+        """These two are by ticker, as each day's fill left them, from its first decision on."""
+        self.unscaled: list[date] = []
+        """The days with too few bars before them for the volatility target."""
+        self._rules, self._made_at, self._is_final, self._risk = terms.rules, made_at, is_final, Risk(market)
+        self._waiting: dict[str, dict[date, list[Instruction]]] = defaultdict(dict)
+        self._expected: dict[str, float | None] = {}
+        """The volatility that each ticker's latest decision expects, for those that have had one."""
+        self._due: dict[str, Cause] = {}
+        """The tickers whose weight is to be set at their next fill."""
+        self._periods: dict[str, int] = {}
+        self._numbers = {day: n for n, day in enumerate(market.days)}
+        self._nights = {day: (day - before).days for before, day in pairwise(market.days)}
+        self._done, self._peak, self._cooling_until = 0, terms.cash, 0
+
+    def instruct(self, ticker: str, instruction: Instruction) -> None:
+        """It waits for the first fill that it is in time for."""
+        day = fill_day(self.market.bars[ticker], instruction.day, self._made_at, self._rules.protocol)
+        self._waiting[ticker].setdefault(day or date.max, []).append(instruction)
+
+    def follow(self, instructions: Instructions) -> "Portfolio":
+        """Through the whole window. It opens with the positions that the decisions before it had left."""
+        for ticker in self.market.bars:
+            for instruction in instructions.get(ticker, ()):
+                self.instruct(ticker, instruction)
+        if (first := min((d for days in self._waiting.values() for d in days), default=date.max)) < self.market.start:
+            earlier = Portfolio(self.market.before(first), self.ledger.terms, self.config, self._made_at)
+            earlier.follow(instructions)
+            self.targets, self.is_pooled = earlier.targets, earlier.is_pooled
+            self._due = {ticker: "decision" for ticker, target in self.targets.items() if target.side}
+            self._expected = {ticker: earlier._expected[ticker] for ticker in self._due}
+        self.advance()
+        return self
+
+    def advance(self, until: tuple[datetime, date, int] | None = None) -> None:
+        """Through all that comes before that point, or to the end."""
+        events = self.market.events
+        while self._done < len(events) and (until is None or events[self._done][:3] < until):
+            _, day, phase, of_event = events[self._done]
+            self._done += 1
+            bars = {ticker: bar for ticker, bar in of_event.items() if bar}
+            if phase is Phase.OPEN:
+                self.ledger.accrue(of_event, day, self._nights.get(day, 0), self.is_pooled)
+                self._open(day, bars)
+            elif phase is Phase.RANGE:
+                self._range(day, bars)
+            else:
+                self._close(day, bars)
+                for ticker in of_event:
+                    self.ledger.record(ticker, day)
+
+    def position(self, ticker: str) -> int:
+        """The side that the account holds, once any order that is waiting for the ticker's next fill has filled."""
+        side = self.ledger.holdings[ticker].side
+        if ticker in self._due and not self.targets[ticker].side:
+            side = 0
+        if self.config.rebalance == "on_change" and not self._is_cooling(self._today):
+            for instruction in (each for of_day in self._waiting[ticker].values() for each in of_day):
+                side = self._rules.position_after(side, instruction.action, instruction.weight)
+        return side
+
+    @property
+    def _today(self) -> date:
+        events = self.market.events
+        return events[min(self._done, len(events) - 1)].day if events else date.min
+
+    def _is_cooling(self, day: date) -> bool:
+        return self._numbers.get(day, 0) < self._cooling_until
+
+    def _open(self, day: date, bars: Mapping[str, Bar]) -> None:
+        is_realistic, opened = self._rules.protocol is Protocol.REALISTIC, []
+        if is_realistic:
+            self._take_instructions(day, bars)
+        for ticker, bar in bars.items():
+            if bar.open is None:
+                continue
+            opened.append(ticker)
+            holding = self.ledger.holdings[ticker]
+            holding.price = bar.open
+            is_leaving = is_realistic and ticker in self._due and self.targets[ticker].side != holding.side
+            if not is_leaving and (stop := reached(self._stops(ticker), bar.open, bar.open)):
+                self._stop_out(ticker, day, stop, [Order(ticker, -holding.shares, stop.kind, stop.level)])
+        if is_realistic:
+            self._trade(day, opened, Phase.OPEN)
+
+    def _range(self, day: date, bars: Mapping[str, Bar]) -> None:
+        for ticker, bar in bars.items():
+            holding = self.ledger.holdings[ticker]
+            if stops := self._stops(ticker):
+                self._watch(ticker, bar, stops)
+            holding.price = bar.close
+            if holding.shares * (bar.close - holding.best) > 0:
+                holding.best = bar.close
+        self._risk.complete(bars)
+        if self.config.max_drawdown and bars:
+            self._watch_drawdown(day, self.config.max_drawdown)
+
+    def _close(self, day: date, bars: Mapping[str, Bar]) -> None:
+        last = {ticker for ticker, bar in bars.items() if bar is self.market.bars[ticker][-1]}
+        if self._rules.protocol is Protocol.REALISTIC:
+            filling = [ticker for ticker, bar in bars.items() if bar.open is None]
+        else:  # The last close has no day after it to hold for.
+            filling = [t for t in bars if t not in last or not (self._is_final or t in self.market.delisted)]
+            self._take_instructions(day, filling)
+        self._trade(day, filling, Phase.CLOSE)
+        for ticker in sorted(last & self.market.delisted):
+            self._fill(ticker, day, 0.0, Phase.CLOSE, "delisting")
+            self._drop(ticker)
+
+    def _take_instructions(self, day: date, tickers: Collection[str]) -> None:
+        for ticker in tickers:
+            for instruction in self._waiting[ticker].pop(day, ()):
+                self._take(ticker, day, instruction)
+        if self.config.rebalance != "on_change" and self._expected:
+            period = Schedule(self.config.rebalance).period(day)
+            for ticker in tickers:
+                if self._periods.get(ticker) != period:
+                    self._periods[ticker] = period
+                    self._due.setdefault(ticker, "rebalance")
+
+    def _take(self, ticker: str, day: date, instruction: Instruction) -> None:
+        target, action = self.targets[ticker], instruction.action
+        weight = instruction.weight if action else None
+        self._expected[ticker] = instruction.volatility
+        if weight is None and action in (Action.HOLD, None) and self._rules.protocol is Protocol.REALISTIC:
+            return
+        side = self._rules.position_after(target.side, action, weight)
+        if weight and not side:
+            self.limits.append(Limit(day, ticker, "allow_short", weight, 0.0))
+        if side and self._is_cooling(day):
+            self.limits.append(Limit(day, ticker, "cooldown"))
+            return
+        is_weighed = side and self.config.sizing == "conviction" and instruction.conviction is not None
+        wanted = (side, (instruction.conviction or 0.0) if is_weighed else 1.0, weight if side else None)
+        is_change = wanted != (target.side, target.conviction, target.weight) or bool(weight and side)
+        if is_change:
+            self.targets[ticker] = Target(*wanted, instruction)
+            self.is_pooled |= bool(weight and side)
+        if self.config.rebalance == "on_change" and (is_change or side != self.ledger.holdings[ticker].side):
+            self._due[ticker] = "max_drawdown" if self._due.get(ticker) == "max_drawdown" and not side else "decision"
+
+    def _trade(self, day: date, tickers: Sequence[str], phase: Phase) -> None:
+        if not tickers:
+            return
+        self._close_ruined(day, tickers, phase)
+        if any(self._due.get(ticker) == "decision" for ticker in tickers):
+            self._spread_change()
+        if due := [ticker for ticker in tickers if ticker in self._due]:
+            (self._trade_pot if self.is_pooled else self._trade_sleeves)(day, due, phase)
+        equity = self.ledger.equity()
+        for ticker in tickers:
+            if ticker in self._expected:
+                holding = self.ledger.holdings[ticker]
+                self.sides[ticker][day] = self.targets[ticker].side
+                self.weights[ticker][day] = holding.value / equity if equity > 0 else 0.0
+
+    def _spread_change(self) -> None:
+        """Where weights depend on each other, one ticker's change sets them all anew."""
+        if self.is_pooled or self.config.target_volatility or self.config.max_gross < 1:
+            for ticker, target in self.targets.items():
+                if target.side and target.weight is None:
+                    self._due.setdefault(ticker, "rebalance")
+
+    def _trade_sleeves(self, day: date, due: Sequence[str], phase: Phase) -> None:
+        holdings, shares = self.ledger.holdings, {}
+        if self.config.max_weight or self.config.target_volatility or self.config.max_gross < 1:
+            solvent = {ticker: holding.equity for ticker, holding in holdings.items() if holding.equity > 0}
+            total = sum(solvent.values())
+            asked = {t: self.targets[t].side * equity / total for t, equity in solvent.items() if self.targets[t].side}
+            shares = {ticker: weight / asked[ticker] for ticker, weight in self._limited(day, due, asked).items()}
+        for ticker in due:
+            holding, weight = holdings[ticker], self.targets[ticker].side * shares.get(ticker, 1.0)
+            values, _ = affordable({ticker: weight}, {ticker: holding.value}, holding.equity, self.ledger.terms.fee, 1)
+            self._fill(ticker, day, values[ticker], phase, self._due.pop(ticker), SLIGHT * holding.equity)
+
+    def _trade_pot(self, day: date, due: Sequence[str], phase: Phase) -> None:
+        ledger, causes = self.ledger, {ticker: self._due.pop(ticker) for ticker in due}
+        named = {ticker: weight for ticker in due if (weight := self.targets[ticker].weight)}
+        allowed = self._limited(day, due, pooled_weights(self.targets, self._expected, self.config, self._risk) | named)
+        weights, held = {t: allowed.get(t, 0.0) for t in due}, {t: ledger.holdings[t].value for t in due}
+        elsewhere = ledger.gross() - sum(map(abs, held.values()))
+        values, equity = affordable(weights, held, ledger.equity(), ledger.terms.fee, self.config.max_gross, elsewhere)
+        is_cash_coming = any(ledger.holdings[ticker].shares for ticker in self._due)
+        for ticker in sorted(due, key=lambda ticker: values[ticker] - held[ticker]):  # Sales pay for purchases.
+            if abs(weights[ticker] - values[ticker] / equity) > SLIGHT:
+                self.limits.append(Limit(day, ticker, "max_gross", weights[ticker], values[ticker] / equity))
+                if is_cash_coming:  # From a market that opens later, or a stock that is halted.
+                    self._due[ticker] = "rebalance"
+            self._fill(ticker, day, values[ticker], phase, causes[ticker], SLIGHT * equity)
+
+    def _limited(self, day: date, due: Sequence[str], weights: Weights) -> Weights:
+        volatility = None
+        if self.config.target_volatility and any(weights.values()):
+            equity, holdings = self.ledger.equity(), self.ledger.holdings
+            standing = {t: holdings[t].value / equity for t, target in self.targets.items() if target.weight}
+            if not (volatility := self._risk.yearly_volatility(standing | weights)):
+                self.unscaled.append(day)
+        may_grow = self.is_pooled and not any(target.weight for target in self.targets.values())
+        for cap, after in limited(weights, self.config, volatility, may_grow).items():
+            changed = (ticker for ticker in due if abs(after.get(ticker, 0) - weights.get(ticker, 0)) > SLIGHT)
+            self.limits += [Limit(day, ticker, cap, weights[ticker], after[ticker]) for ticker in changed]
+            weights = after
+        return weights
+
+    def _fill(self, ticker: str, day: date, value: float, phase: Phase, cause: Cause, least: float = 0.0) -> None:
+        """Trades to hold that value. A difference below `least` is rounding."""
+        holding = self.ledger.holdings[ticker]
+        if abs(value) <= least:
+            value, least = 0.0, 0.0
+        if abs(value - holding.value) <= least:
+            return
+        if cause == "rebalance" and value * holding.shares <= 0:
+            cause = "decision"  # It has waited for this day.
+        shares = value / holding.price - holding.shares
+        self.ledger.orders[day].append(Order(ticker, shares, "open" if phase is Phase.OPEN else "close"))
+        self.ledger.fill(ticker, day, shares, cause, self.targets[ticker].decision if cause == "decision" else None)
+
+    def _close_ruined(self, day: date, tickers: Sequence[str], phase: Phase) -> None:
+        ledger = self.ledger
+        if self.is_pooled and ledger.equity() <= ledger.gross() * ledger.terms.fee:
+            for sleeve in ledger.sleeves.values():
+                sleeve.ruined_on = sleeve.ruined_on or day
+        for ticker in tickers:
+            holding, sleeve = ledger.holdings[ticker], ledger.sleeves[ticker]
+            if holding.shares < 0 and not self.is_pooled and holding.equity <= -holding.value * ledger.terms.fee:
+                sleeve.ruined_on = day
+            if sleeve.ruined_on:
+                self._fill(ticker, day, 0.0, phase, "ruin")
+                self._due.pop(ticker, None)
+
+    def _stops(self, ticker: str) -> list[Stop]:
+        return stops_of(self.ledger.holdings[ticker], self.config) if self.config.has_stops else []
+
+    def _watch(self, ticker: str, bar: Bar, stops: Sequence[Stop]) -> None:
+        holding = self.ledger.holdings[ticker]
+        if bar.range:
+            orders = [Order(ticker, -holding.shares, stop.kind, stop.level) for stop in stops]
+            if stop := reached(stops, *bar.range):
+                holding.price = stop.level
+                self._stop_out(ticker, bar.day, stop, orders)
+            else:
+                self.ledger.orders[bar.day] += orders
+        elif stop := reached(stops, bar.close, bar.close):
+            holding.price = bar.close
+            self._stop_out(ticker, bar.day, stop, [Order(ticker, -holding.shares, "close")])
+
+    def _stop_out(self, ticker: str, day: date, stop: Stop, orders: Sequence[Order]) -> None:
+        holding = self.ledger.holdings[ticker]
+        if self.targets[ticker].side == holding.side:  # Only a decision made after this enters again.
+            self._drop(ticker)
+        self.limits.append(Limit(day, ticker, stop.name, level=stop.level, price=holding.price))
+        self.ledger.orders[day] += orders
+        self.ledger.fill(ticker, day, -holding.shares, stop.name)
+
+    def _watch_drawdown(self, day: date, most: float) -> None:
+        equity = self.ledger.equity()
+        self._peak = equity if self._is_cooling(day) else max(self._peak, equity)
+        if self._peak <= 0 or (drawdown := 1 - equity / self._peak) < most - SLIGHT:
+            return
+        self._peak = equity
+        self._cooling_until = self._numbers[day] + self.config.cooldown + (self._rules.protocol is Protocol.REALISTIC)
+        for ticker, holding in self.ledger.holdings.items():
+            self.limits.append(Limit(day, ticker, "max_drawdown", drawdown=drawdown))
+            self._drop(ticker)
+            if holding.shares:
+                self._due[ticker] = "max_drawdown"
+
+    def _drop(self, ticker: str) -> None:
+        self.targets[ticker] = Target()
+        self._due.pop(ticker, None)

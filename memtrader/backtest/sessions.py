@@ -1,0 +1,81 @@
+"""The opens and closes of a window's markets, in the order in which they happen."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from memtrader.market.prices import Bar
+
+Hours = tuple[datetime, datetime]
+
+
+class Phase(IntEnum):
+    OPEN = 0
+    RANGE = 1
+    """The bar is complete, so its high and low are known. A decision at the close comes after this."""
+    CLOSE = 2
+
+
+class Event(NamedTuple):
+    at: datetime
+    day: date
+    phase: Phase
+    bars: dict[str, Bar | None]
+    """By ticker. None where it has no bar on a day when others do."""
+
+
+@dataclass(frozen=True)
+class Market:
+    bars: Mapping[str, Sequence[Bar]]
+    """By ticker. Those before the start only tell its volatility."""
+    hours: Mapping[str, Mapping[date, Hours]] = field(default_factory=dict)
+    start: date = date.min
+    delistings: Mapping[str, date] = field(default_factory=dict)
+    """For each ticker, the first trading day after its last bar in the dataset."""
+    periods_per_year: int = 252
+    also_on: Collection[date] = ()
+    """Days on which the account is valued though no ticker may have a bar."""
+
+    @cached_property
+    def within(self) -> dict[str, Sequence[Bar]]:
+        """The bars from the start on."""
+        return {t: bars[bisect_left(bars, self.start, key=lambda bar: bar.day) :] for t, bars in self.bars.items()}
+
+    @cached_property
+    def days(self) -> list[date]:
+        return sorted({bar.day for bars in self.within.values() for bar in bars}.union(self.also_on))
+
+    @cached_property
+    def delisted(self) -> set[str]:
+        """The tickers whose prices end for good within the window."""
+        last = max(self.days, default=date.min)
+        return {ticker for ticker, day in self.delistings.items() if ticker in self.bars and day <= last}
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """By instant. By date, New York's sales would pay for what Tokyo had bought that morning."""
+        sessions: dict[tuple[date, Hours], dict[str, Bar | None]] = defaultdict(dict)
+        # Noon in Greenwich is after every market's last close and before its next open.
+        noons = {day: (datetime.combine(day, time(12), UTC),) * 2 for day in self.days}
+        for ticker, bars in self.within.items():
+            by_day, hours = {bar.day: bar for bar in bars}, self.hours.get(ticker, {})
+            for day, noon in noons.items():
+                sessions[day, hours.get(day, noon) if day in by_day else noon][ticker] = by_day.get(day)
+        events: dict[tuple[datetime, date, Phase], dict[str, Bar | None]] = defaultdict(dict)
+        for (day, (opening, closing)), of_session in sessions.items():
+            for phase in Phase:
+                events[opening if phase is Phase.OPEN else closing, day, phase] |= of_session
+        return [Event(*key, events[key]) for key in sorted(events)]
+
+    def of(self, tickers: Collection[str]) -> "Market":
+        return replace(self, bars={ticker: self.bars[ticker] for ticker in tickers})
+
+    def before(self, since: date) -> "Market":
+        """The window from that day up to this one's start."""
+        earlier = {t: bars[: len(bars) - len(self.within[t])] for t, bars in self.bars.items()}
+        return replace(self, bars=earlier, start=since, delistings={})

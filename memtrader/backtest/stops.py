@@ -1,0 +1,40 @@
+"""Where a position's stops stand, and whether a price or a bar reaches them."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from memtrader.backtest.config import PortfolioConfig
+from memtrader.backtest.ledger import Holding, StopName
+
+# So that a low of exactly 90 reaches a stop at 10% below 100, however 0.9 rounds.
+DIGITS = 12
+
+
+class Stop(NamedTuple):
+    name: StopName
+    level: float
+    is_below: bool
+
+    @property
+    def kind(self) -> Literal["stop", "limit"]:
+        """Of its order."""
+        return "limit" if self.name == "take_profit" else "stop"
+
+
+def stops_of(holding: Holding, config: PortfolioConfig) -> list[Stop]:
+    """The nearer of the two that cut a loss, and then the one that takes a profit."""
+    side = holding.side
+
+    def stop(name: StopName, reference: float, move: float) -> Stop:
+        return Stop(name, float(f"{reference * (1 + side * move):.{DIGITS}g}"), is_below=side * move < 0)
+
+    losses = [stop("stop_loss", holding.entry, -config.stop_loss)] if config.stop_loss else []
+    losses += [stop("trailing_stop", holding.best, -config.trailing_stop)] if config.trailing_stop else []
+    stops = [max(losses, key=lambda loss: side * loss.level)] if losses else []
+    stops += [stop("take_profit", holding.entry, config.take_profit)] if config.take_profit else []
+    return [stop for stop in stops if stop.level > 0] if side else []
+
+
+def reached(stops: Sequence[Stop], low: float, high: float) -> Stop | None:
+    """The first within that range. A daily bar does not tell which came first, so the loss does."""
+    return next((stop for stop in stops if (low <= stop.level if stop.is_below else high >= stop.level)), None)

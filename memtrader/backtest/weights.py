@@ -1,0 +1,84 @@
+"""From the sides that a strategy wants to weights, and from those to amounts that the account can pay for."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from memtrader.backtest.config import PortfolioConfig
+from memtrader.backtest.instructions import Instruction
+from memtrader.backtest.limits import Cap
+from memtrader.backtest.risk import Risk
+
+Weights = dict[str, float]
+# Less than this is rounding, and no limit has bitten.
+SLIGHT = 1e-7
+# At exactly the limit, rounding would overdraw the cash.
+NEARLY = 1 - 1e-9
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the decisions so far ask for in one ticker."""
+
+    side: int = 0
+    conviction: float = 1.0
+    weight: float | None = None
+    """Where a decision named one."""
+    decision: Instruction | None = None
+    """The one that last changed it."""
+
+
+def pooled_weights(
+    targets: Mapping[str, Target], expected: Mapping[str, float | None], config: PortfolioConfig, risk: Risk
+) -> Weights:
+    """Of the targets that name no weight. They share what the others leave. `expected` are volatilities."""
+    sized = {ticker: target for ticker, target in targets.items() if target.side and target.weight is None}
+    scores = dict.fromkeys(sized, 1.0)
+    if config.sizing == "conviction":
+        scores = {ticker: target.conviction for ticker, target in sized.items()}
+    elif config.sizing == "volatility":
+        known = {ticker: v for ticker in sized if (v := expected.get(ticker) or risk.volatility(ticker))}
+        usual = fmean(known.values()) if known else 1.0
+        scores = {ticker: 1 / known.get(ticker, usual) for ticker in sized}
+    # Convictions that add up to less than one leave the rest in cash.
+    total = max(sum(scores.values()), config.sizing == "conviction")
+    left = max(0.0, 1 - sum(abs(target.weight or 0) for target in targets.values()))
+    return {ticker: sized[ticker].side * left * score / total for ticker, score in scores.items()}
+
+
+def limited(weights: Weights, config: PortfolioConfig, volatility: float | None, may_grow: bool) -> dict[Cap, Weights]:
+    """The weights after each cap in turn. `volatility` is what the account would have without any."""
+    stages: dict[Cap, Weights] = {}
+    if config.target_volatility and volatility:
+        scale = min(config.target_volatility / volatility, max(1.0, may_grow * config.max_gross / _gross(weights)))
+        weights = stages["target_volatility"] = {ticker: weight * scale for ticker, weight in weights.items()}
+    if cap := config.max_weight:
+        weights = stages["max_weight"] = {ticker: max(-cap, min(cap, weight)) for ticker, weight in weights.items()}
+    scale = min(1.0, config.max_gross / _gross(weights))
+    return stages | {"max_gross": {ticker: weight * scale for ticker, weight in weights.items()}}
+
+
+def affordable(
+    weights: Weights, held: Mapping[str, float], equity: float, fee: float, max_gross: float, elsewhere: float = 0.0
+) -> tuple[Weights, float]:
+    """The values to hold, as those weights of the equity after the fees, and that equity.
+
+    `elsewhere` is the gross value of what is not traded now. Where it leaves too little room, additions are cut.
+    """
+    after = equity
+    for _ in range(200):
+        wanted = {ticker: abs(weight) * after for ticker, weight in weights.items()}
+        kept = {t: min(wanted[t], abs(held[t])) if held[t] * weight > 0 else 0.0 for t, weight in weights.items()}
+        room = max(0.0, max_gross * NEARLY * after - elsewhere - sum(kept.values()))
+        added = sum(wanted.values()) - sum(kept.values())
+        share = room / added if added > room else 1.0
+        values = {t: math.copysign(kept[t] + share * (wanted[t] - kept[t]), weight) for t, weight in weights.items()}
+        before, after = after, equity - fee * sum(abs(values[ticker] - held[ticker]) for ticker in weights)
+        if abs(after - before) <= 1e-14 * equity:
+            break
+    return values, after
+
+
+def _gross(weights: Weights) -> float:
+    return sum(map(abs, weights.values())) or SLIGHT

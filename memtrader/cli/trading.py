@@ -1,0 +1,105 @@
+"""The commands that turn decisions into an account's results, and into orders."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memtrader.cli import options
+from memtrader.cli.options import parse_pairs, parse_settings
+from memtrader.cli.output import print_findings, print_json, print_result, say
+from memtrader.errors import ConfigError, DataError
+
+
+def score(
+    source: Annotated[Path, Argument(metavar="RUN_OR_FILE", help="A run folder, or another tool's decisions.")],
+    data: options.Data = None,
+    ticker: Annotated[str | None, Option(metavar="T", help="Score this ticker alone.")] = None,
+    start: options.Start = None,
+    end: options.End = None,
+    protocol: options.Protocol = None,
+    made_at: Annotated[
+        str | None, Option(metavar="WHEN", help="When a file's decisions were made: close (default) or before-open.")
+    ] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="ORDER", help="How a file writes dates such as 03/04/25: mdy, dmy or ymd.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="FIELD=HEADING", help="Name a file's column, as in action=call. Repeatable.")
+    ] = None,
+    word: Annotated[
+        list[str] | None, Option(metavar="WORD=ACTION", help="Say what a file's word means, as in add=buy. Repeatable.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the trades, round trips and daily equity there, as CSV.")
+    ] = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a run again, or score a file of decisions."""
+    from memtrader.api.runs import open_run, score_decisions
+    from memtrader.config import given
+
+    flags = {"run.tickers": ticker, "run.start": start, "run.end": end, "run.protocol": protocol}
+    chosen = {**parse_settings(settings), **given(flags)}
+    if not source.exists():
+        raise DataError(f"{source} does not exist.")
+    if not source.is_dir():
+        results = score_decisions(
+            source,
+            data=data,
+            made_at=made_at,
+            date_order=date_order,
+            settings=chosen,
+            columns=parse_pairs("--column", column, "FIELD=HEADING, as in action=call"),
+            words=parse_pairs("--word", word, "WORD=ACTION, as in add=buy"),
+        )
+    elif data or made_at or date_order or column or word:
+        raise ConfigError(
+            "A run holds its own prices and times. --data, --made-at, --date-order, --column and --word are for files."
+        )
+    else:
+        results = open_run(source).results(chosen)
+    if out:
+        from memtrader.report.files import write_tables
+
+        say(f"Wrote {', '.join(map(str, write_tables(results, out)))}.")
+    print_result(results, as_json)
+
+
+def orders(
+    run: options.RunPath,
+    account_size: Annotated[
+        float | None,
+        Option("--account-size", "--cash", metavar="AMOUNT", help="The account's whole equity. Default: the run's."),
+    ] = None,
+    whole_shares: Annotated[bool, Option("--whole-shares", help="Round each position down to whole shares.")] = False,
+    rate: Annotated[
+        list[str] | None,
+        Option(metavar="CURRENCY=VALUE", help="What one unit is worth in the account's currency. Repeatable."),
+    ] = None,
+    allow_stale: Annotated[bool, Option("--allow-stale", help="Also give orders for a day that has closed.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List what to trade at the next open, sized on the last close. Nothing is sent to a broker."""
+    from memtrader.api.runs import next_orders
+    from memtrader.report import safe_csv
+
+    if as_csv and as_json:
+        raise ConfigError("Give --csv or --json, not both.")
+    form = "CURRENCY=VALUE, as in JPY=0.0066"
+    try:
+        rates = {name.strip(): float(value) for name, value in parse_pairs("--rate", rate, form).items()}
+    except ValueError:
+        raise ConfigError(f"--rate should be {form}.") from None
+    listed = next_orders(
+        run, account_size=account_size, whole_shares=whole_shares, rates=rates, allow_stale=allow_stale
+    )
+    if as_csv:
+        print(safe_csv.as_csv(listed.frame()), end="")
+    for line in listed.to_dicts() if as_json else ():
+        print_json(line)
+    for note in listed.notes() if as_csv or as_json else ():
+        say(note)
+    print_findings(() if as_csv or as_json else listed.view(), listed.warnings)

@@ -1,0 +1,154 @@
+"""What to trade at the next open: the run's own account, taken through an open at the last close."""
+
+import math
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from memtrader.backtest.portfolio import Instructions, Portfolio
+from memtrader.backtest.sessions import Market, Phase
+from memtrader.backtest.stops import stops_of
+from memtrader.engine.order_list import OrderLine, Orders
+from memtrader.errors import ConfigError, MemtraderError
+from memtrader.journal.account import portfolio_of, read_instructions, read_market
+from memtrader.journal.chain import read_chain
+from memtrader.journal.folder import RunFolder
+from memtrader.journal.records import ComingSession
+from memtrader.market.calendar import LONGEST_CLOSURE
+from memtrader.market.prices import Bar
+from memtrader.results import notices
+from memtrader.rules import Protocol
+
+HUNDREDTHS = {"GBX": "GBP", "ZAC": "ZAR"}
+Coming = Mapping[str, ComingSession]
+
+
+def read_orders(
+    path: Path, account_size: float | None, whole_shares: bool, rates: Mapping[str, float], allow_stale: bool
+) -> Orders:
+    if account_size is not None and not 0 < account_size < 1e18:
+        raise ConfigError(f"An account's size is an amount above 0, not {account_size:g}.")
+    with RunFolder(path).journal() as journal, journal.transaction():
+        manifest, last_day, chain = journal.manifest(), journal.last_day(), read_chain(journal)
+        run, coming = manifest.config.run, manifest.coming
+        market, instructions = read_market(journal, run.tickers, run.start), read_instructions(journal, run.tickers)
+    if run.protocol is Protocol.FINLLM:
+        raise ConfigError("A finllm run decides at the close at which it trades, so it has no orders for an open.")
+    advice = f"Update the dataset, and then: memtrader resume {shlex.quote(str(path))} --end NEXT_TRADING_DAY"
+    if not coming or last_day != run.end:
+        raise MemtraderError(
+            f"The run has no decision for the next open: it has reached {last_day or 'no day'}, so its latest is "
+            f"stale. {advice}"
+        )
+    if chain.broken_at:
+        raise MemtraderError("The run's decisions were changed after they were recorded. See: memtrader audit")
+    for ticker, session in coming.items():
+        if failed := next((each for each in instructions[ticker] if each.day == session.day and not each.action), None):
+            raise MemtraderError(
+                f"The decision for {ticker} on {session.day} failed, so there are no orders: {failed.reason}"
+            )
+    currency, worth = _exchange_rates(coming, rates)
+    stale = list(_stale(market, coming))
+    if stale and not allow_stale:
+        raise MemtraderError(f"{stale[0]} {advice}. To see the orders even so, pass --allow-stale.")
+    portfolio = portfolio_of(manifest.config, _with_next_open(market, coming))
+    equity, lines = _lines(portfolio, instructions, coming)
+    size = account_size or equity
+    sized = [_sized(line, size / worth[line.currency], whole_shares) for line in lines]
+    warnings = [*stale, *_warnings(market, coming, lines, sized)]
+    return Orders(sized, size, currency, chain.head, notices=notices("orders", warnings))
+
+
+def _stale(market: Market, coming: Coming) -> Iterator[str]:
+    first = min(session.day for session in coming.values())
+    if (earliest := min(coming.values(), key=lambda session: session.closes_at)).closes_at < datetime.now(UTC):
+        yield f"The latest decision is stale: it is for {earliest.day}, and that day has closed."
+    for ticker, bars in market.bars.items():
+        if ticker not in coming and bars and first - bars[-1].day <= LONGEST_CLOSURE:
+            yield f"The latest decision for {ticker} is stale: its prices end on {bars[-1].day}, before the others'."
+
+
+def _warnings(market: Market, coming: Coming, lines: list[OrderLine], sized: list[OrderLine]) -> Iterator[str]:
+    now = datetime.now(UTC)
+    if opened := [session for session in coming.values() if session.opens_at < now <= session.closes_at]:
+        yield f"The open of {opened[0].day} has passed, and the run will count its fills at that open's prices."
+    if ended := [ticker for ticker in market.bars if ticker not in coming]:
+        yield f"No order is given for {', '.join(ended)}, whose prices have ended. The run counts that position closed."
+    if small := [line.ticker for line, whole in zip(lines, sized, strict=True) if line.side and not whole.side]:
+        yield f"The trade in {', '.join(small)} is less than one share, and is left out."
+
+
+def _exchange_rates(coming: Coming, rates: Mapping[str, float]) -> tuple[str | None, dict[str, float]]:
+    """The account's currency, and what a unit of each ticker's is worth in it."""
+    quoted = {session.currency for session in coming.values()}
+    currencies, given = {HUNDREDTHS.get(name, name) for name in quoted}, {k.upper(): v for k, v in rates.items()}
+    for name, rate in given.items():
+        if name not in currencies:
+            raise ConfigError(f"No ticker is priced in {name}, only in {', '.join(sorted(currencies))}.")
+        if not 1e-12 < rate < 1e12:
+            raise ConfigError(f"The rate of {name} is a number above 0, not {rate:g}.")
+    if len(unrated := sorted(currencies - given.keys())) > 1:
+        raise ConfigError(
+            f"The tickers are priced in several currencies: {', '.join(sorted(currencies))}. For each but your "
+            f"account's, say what one unit is worth, as in --rate {unrated[0]}=1.08."
+        )
+    worth = {name: given.get(HUNDREDTHS.get(name, name), 1) / (100 if name in HUNDREDTHS else 1) for name in quoted}
+    return next(iter(unrated), None), worth
+
+
+def _with_next_open(market: Market, coming: Coming) -> Market:
+    bars, hours = dict(market.bars), dict(market.hours)
+    for ticker, session in coming.items():
+        close = bars[ticker][-1].close
+        bars[ticker] = [*bars[ticker], Bar(session.day, close, close)]
+        hours[ticker] = {**hours[ticker], session.day: (session.opens_at, session.closes_at)}
+    delistings = {ticker: day for ticker, day in market.delistings.items() if ticker not in coming}
+    return replace(market, bars=bars, hours=hours, delistings=delistings)
+
+
+def _lines(portfolio: Portfolio, instructions: Instructions, coming: Coming) -> tuple[float, list[OrderLine]]:
+    """The equity now, and the lines without their shares."""
+    for ticker, own in instructions.items():
+        for instruction in own:
+            portfolio.instruct(ticker, instruction)
+    portfolio.advance((*min((session.opens_at, session.day) for session in coming.values()), Phase.OPEN))
+    ledger = portfolio.ledger
+    if (equity := ledger.equity()) <= 0:
+        raise MemtraderError("The run's account has lost everything, so it has no orders.")
+    before = {ticker: (holding.shares, holding.value / equity) for ticker, holding in ledger.holdings.items()}
+    portfolio.advance((*max((session.opens_at, session.day) for session in coming.values()), Phase.RANGE))
+    lines, equity_after = [], ledger.equity()
+    for ticker, session in coming.items():
+        holding, (shares, weight) = ledger.holdings[ticker], before[ticker]
+        side = None if holding.shares == shares else "buy" if holding.shares > shares else "sell"
+        levels = {s.kind: s.level * session.last_close / holding.price for s in stops_of(holding, portfolio.config)}
+        lines.append(
+            OrderLine(
+                *(session.day, ticker, side, weight, holding.value / equity_after if side else weight, 0, 0),
+                *(session.last_close, session.currency, levels.get("stop"), levels.get("limit")),
+                _limits(portfolio, ticker, session.day),
+            )
+        )
+    return equity, lines
+
+
+def _limits(portfolio: Portfolio, ticker: str, day: date) -> list[str]:
+    """With the drawdown limit, which bit at the close before."""
+    trades = portfolio.ledger.sleeves[ticker].trades
+    names: list[str] = [limit.name for limit in portfolio.limits if (limit.ticker, limit.day) == (ticker, day)]
+    names += [trade.cause for trade in trades[-1:] if (trade.day, trade.cause) == (day, "max_drawdown")]
+    return list(dict.fromkeys(names))
+
+
+def _sized(line: OrderLine, account: float, whole_shares: bool) -> OrderLine:
+    """`account` is in the ticker's currency."""
+    weights = [round(weight, 8) + 0.0 for weight in (line.weight, line.target_weight)]
+    held, target = (weight * account / line.last_close for weight in weights)
+    if whole_shares:  # Towards zero, so that no more is spent than the account has.
+        held, target = (math.trunc(round(shares, 6)) for shares in (held, target))
+    side = line.side if target != held else None
+    return replace(
+        line, side=side, weight=weights[0], target_weight=weights[1], shares=abs(target - held), target_shares=target
+    )

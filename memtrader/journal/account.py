@@ -1,0 +1,58 @@
+"""What a run's account is rebuilt from: the journal's bars and decisions."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+from functools import cache
+
+from memtrader.agent.decision import ACTION_KEY, REASON_KEY
+from memtrader.backtest.instructions import Instruction
+from memtrader.backtest.ledger import Terms
+from memtrader.backtest.portfolio import Portfolio
+from memtrader.backtest.sessions import Hours, Market
+from memtrader.config import Config
+from memtrader.journal.database import Journal
+from memtrader.market.prices import Bar
+from memtrader.rules import Action
+
+
+def read_bars(journal: Journal, ticker: str, end: date = date.max) -> list[Bar]:
+    """As one series."""
+    return [bar if scale == 1 else bar.scaled(scale) for bar, scale in journal.bars(ticker) if bar.day <= end]
+
+
+def read_market(journal: Journal, tickers: Iterable[str], start: date | None, end: date | None = None) -> Market:
+    bars, hours, instant = {}, dict[str, dict[date, Hours]](), cache(datetime.fromisoformat)
+    for ticker in tickers:
+        earlier = journal.rows("SELECT date, close FROM earlier_closes WHERE ticker = ? ORDER BY date", ticker)
+        bars[ticker] = [Bar(date.fromisoformat(day), None, close) for day, close in earlier]
+        bars[ticker] += read_bars(journal, ticker, end or date.max)
+        timed = journal.rows(
+            "SELECT date, opens_at, closes_at FROM bars WHERE ticker = ? AND opens_at NOT NULL", ticker
+        )
+        hours[ticker] = {date.fromisoformat(day): (instant(opens), instant(closes)) for day, opens, closes in timed}
+    return Market(bars, hours, start or date.min, journal.delistings(), journal.manifest().periods_per_year)
+
+
+def read_instructions(
+    journal: Journal, tickers: Iterable[str], end: date | None = None, with_warmup: bool = False
+) -> dict[str, list[Instruction]]:
+    query = f"""SELECT ticker, date, json_extract(decision, '$.{ACTION_KEY}'), conviction, weight, volatility,
+                       coalesce(json_extract(decision, '$.{REASON_KEY}'), problem)
+                FROM days WHERE date <= ? AND (scored OR ?) ORDER BY date"""
+    instructions: dict[str, list[Instruction]] = {ticker: [] for ticker in tickers}
+    for ticker, day, action, *signal in journal.rows(query, str(end or date.max), with_warmup):
+        instructions.get(ticker, []).append(Instruction(date.fromisoformat(day), action and Action(action), *signal))
+    return instructions
+
+
+def portfolio_of(config: Config, market: Market) -> Portfolio:
+    """Under the run's own rules, before any decision."""
+    terms = Terms.of(config.backtest, config.run.protocol, market.periods_per_year)
+    return Portfolio(market, terms, config.portfolio, config.run.protocol.moment)
+
+
+def read_portfolio(journal: Journal) -> Portfolio:
+    """As far as the run has come."""
+    config = journal.manifest().config
+    market = read_market(journal, config.run.tickers, config.run.start)
+    return portfolio_of(config, market).follow(read_instructions(journal, config.run.tickers))

@@ -1,0 +1,146 @@
+import json
+import shutil
+from datetime import UTC, datetime, time, timedelta
+from pathlib import Path
+
+import pytest
+
+from memtrader import ConfigError, MemtraderError, Signal, audit_run, next_orders, resume_run, run_backtest
+from memtrader.engine import orders
+from tests.datasets import DAYS, write_dataset
+from tests.journals import query
+
+CLOSES = {"ACME": 40, "BOLT": 300, "7203.T": 2000, "VOD.L": 70}
+
+
+class Script:
+    """`signals` are by the number of the day."""
+
+    def __init__(self, signals):
+        self.signals = signals
+
+    def decide(self, day):
+        return {t: signal for t, signal in self.signals.get(DAYS.index(day.date), {}).items() if t in day.tickers}
+
+
+def write(bars, ratio=1):
+    shutil.rmtree("data", ignore_errors=True)
+    prices = {t: [(day, *[close * ratio] * 4) for day in DAYS[:bars]] for t, close in CLOSES.items()}
+    return write_dataset(Path("data"), prices)
+
+
+@pytest.fixture
+def forward(monkeypatch):
+    """A run of four days that has decided the fifth, on the evening before it."""
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.combine(DAYS[4], time(), UTC) - timedelta(hours=1)
+
+    monkeypatch.setattr(orders, "datetime", Clock)
+
+    def run(signals, tickers=("ACME", "BOLT"), ahead=True, **settings):
+        settings = {f"portfolio.{key}": value for key, value in settings.items()} | {"backtest.cost_bps": 0}
+        run_backtest(list(tickers), data=write(4), strategy=Script(signals), warmup=1, settings=settings, out="run")
+        return resume_run("run", end=DAYS[4], strategy=Script(signals)) if ahead else None
+
+    return run
+
+
+def summary(listed):
+    return [(line.ticker, line.side, line.weight, line.target_weight, round(line.shares, 4)) for line in listed.lines]
+
+
+def test_orders_are_sized_on_the_last_close_and_are_what_the_run_then_trades(forward, cli):
+    signals = {1: {"ACME": "buy"}, 4: {"BOLT": "buy"}}
+    forward(signals, sizing="equal", stop_loss=0.1)
+    assert summary(next_orders("run", account_size=1000)) == [
+        ("ACME", "sell", 1, 0.5, 12.5),
+        ("BOLT", "buy", 0, 0.5, 1.6667),
+    ]
+    assert [line.shares for line in next_orders("run", account_size=1000, whole_shares=True).lines] == [13, 1]
+    assert "less than one share" in next_orders("run", account_size=500, whole_shares=True).warnings[0]
+    lines = [json.loads(line) for line in cli("orders", "run", "--json").out.splitlines()]
+    assert [(line["date"], line["stop"]) for line in lines] == [(str(DAYS[4]), 36), (str(DAYS[4]), 270)]
+    assert cli("orders", "run", "--csv").out.startswith("date,ticker,side,weight,target_weight,shares,")
+    assert "sized on the last close" in cli("orders", "run").out
+    write(5)
+    traded = resume_run("run", strategy=Script(signals)).trades_frame().tail(2)
+    assert list(traded["shares"]) == pytest.approx([line["shares"] for line in lines])
+
+
+def test_after_a_split_the_shares_are_those_of_todays_price(forward):
+    signals = {4: {"ACME": "buy"}}
+    forward(signals)
+    write(4, ratio=0.5)
+    resume_run("run", strategy=Script(signals))
+    assert summary(next_orders("run", account_size=1000)) == [("ACME", "buy", 0, 0.5, 25), ("BOLT", None, 0, 0, 0)]
+
+
+def test_a_run_that_has_not_decided_ahead_is_refused(forward, cli):
+    forward({}, ahead=False)
+    done = cli("orders", "run")
+    assert (done.status, done.out, "stale" in done.err) == (1, "", True)
+
+
+def test_a_decision_whose_day_has_closed_is_stale(forward, monkeypatch):
+    forward({4: {"ACME": "buy"}})
+    monkeypatch.setattr(orders, "datetime", datetime)
+    with pytest.raises(MemtraderError, match=f"stale: it is for {DAYS[4]}"):
+        next_orders("run")
+    assert "stale" in next_orders("run", allow_stale=True).warnings[0]
+
+
+def test_a_ticker_whose_prices_lag_is_stale(forward):
+    forward({}, ahead=False)
+    shutil.copy("data/prices/BOLT.csv", "BOLT.csv")
+    shutil.copy("BOLT.csv", write(5) / "prices")
+    resume_run("run", end=DAYS[5], strategy=Script({}))
+    with pytest.raises(MemtraderError, match="decision for BOLT is stale"):
+        next_orders("run")
+
+
+def test_a_failed_decision_is_refused(forward):
+    forward({4: {"BOLT": Signal("failed", reason="no reply")}})
+    with pytest.raises(MemtraderError, match=f"BOLT on {DAYS[4]} failed.*no reply"):
+        next_orders("run", allow_stale=True)
+
+
+def test_mixed_currencies_need_rates(forward):
+    tickers = ("ACME", "7203.T", "VOD.L")
+    forward({4: dict.fromkeys(tickers, "buy")}, tickers)
+    with pytest.raises(ConfigError, match="several currencies: GBP, JPY, USD"):
+        next_orders("run", rates={"JPY": 0.005})
+    listed = next_orders("run", account_size=21_000, rates={"jpy": 0.005, "GBP": 1.25})
+    assert ([line.shares for line in listed.lines], listed.currency) == (pytest.approx([175, 700, 8000]), "USD")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE days SET decision = replace(decision, 'buy', 'sell') WHERE link NOT NULL",
+        "UPDATE days SET recorded_at = '2025-01-01T00:00:00+00:00' WHERE link NOT NULL",
+        "DELETE FROM days WHERE link NOT NULL AND ticker = 'ACME'",
+        "UPDATE days SET link = NULL WHERE ticker = 'BOLT'",
+        "UPDATE manifest SET json = json_set(json, '$.config.portfolio.stop_loss', 0.1)",
+    ],
+)
+def test_the_chain_breaks_where_a_forward_decision_or_its_rules_were_changed(forward, edit):
+    query(forward({4: {"ACME": "buy"}}).path, edit)
+    audit = audit_run("run")
+    assert (audit.passed, "hash chain breaks" in audit.reason) == (False, True)
+    with pytest.raises(MemtraderError):
+        next_orders("run")
+
+
+def test_a_published_head_is_found_in_the_longer_chain_and_in_no_other(forward):
+    strategy = Script({4: {"ACME": "buy"}})
+    forward(strategy.signals)
+    published = next_orders("run").chain_head
+    write(5)
+    resume_run("run", end=DAYS[5], strategy=strategy)
+    audit = audit_run("run", strategy=strategy, head=published)
+    assert (audit.passed, audit.chain) == (True, {"decisions": 4, "head": next_orders("run").chain_head})
+    assert f"covers the first 2 of them, up to that for BOLT on {DAYS[4]}" in audit.checked[-1]
+    assert audit_run("run", strategy=strategy, head=published[::-1]).passed is False
