@@ -40,6 +40,7 @@ ADDED = {
     r"^backtest .*finllm": "--end 2020-10-02",
     r"^backtest .*runs/live": "--start 2025-04-17",
     r"^resume runs/live": "--end 2025-04-25",
+    r"^orders": "--allow-stale",
     r"--config .*ollama": "--set llm.base_url={server.root}",
     r"--config memtrader": "--set llm.base_url={server.url}",
     r"^text finetune": "--model encoder",
@@ -78,7 +79,7 @@ def write_market_files():
     pd.DataFrame(bars, columns=["date", "open", "close"]).to_excel("prices.xlsx", index=False)
     pd.DataFrame(stories[:3]).to_csv("headlines.csv", index=False)
     Path("headlines.json").write_text(json.dumps(stories[:3]))
-    Path("actions.csv").write_text("date,action\n" + "".join(f"{day},buy\n" for day in DAYS))
+    Path("actions.csv").write_text("date,action,call\n" + "".join(f"{day},buy,accumulate\n" for day in DAYS))
     days = {f"2020-{day}": {"prices": 200.0, "news": ["Sales rose"]} for day in ("09-30", "10-01", "10-02")}
     Path("msft.json").write_text(json.dumps(days))
     days = {day: {"price": {"TSLA": close}, "news": {"TSLA": ["Sales rose"]}} for day, _, close in bars}
