@@ -1,5 +1,6 @@
 """The words in which other tools give a decision, alone or in the midst of prose."""
 
+from unicodedata import normalize
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -65,7 +66,7 @@ class Vocabulary:
 
     def prose(self, text: str) -> Verdict:
         """The choice under the writer's own label, of which a final one beats the rest. In any doubt it has failed."""
-        text = re.sub(r"[ \t\r_]+", " ", _MARKUP.sub("", _THINKING.sub("", text.casefold())))
+        text = re.sub(r"[ \t\r_]+", " ", _MARKUP.sub("", _THINKING.sub("", normalize("NFKC", text).casefold())))
         labelled = self._labelled.findall(text)
         final = [word for label, word in labelled if "final" in label]
         for words in ([word for _, word in labelled], final, [] if labelled else self._unlabelled.findall(text)):

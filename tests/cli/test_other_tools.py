@@ -83,6 +83,7 @@ def test_columns_and_words_can_be_named(cli):
         ("Bull analyst's recommendation: Buy\nBear analyst's recommendation: Sell\nDecision: Hold", "hold"),
         ("Recommendation: Buy was the trader's plan.\nFinal decision: Sell", "sell"),
         ("End with FINAL TRANSACTION PROPOSAL: **BUY/HOLD/SELL**\nRecommendation - Hold", "hold"),
+        ("Final\xa0decision:\xa0Buy", "buy"),
         ("**SELL**\n\nThe case to buy is weak.", "sell"),
         ("Decision: Buy\nRecommendation: Sell", None),
         ("Recommendation: do not buy", None),
