@@ -28,7 +28,7 @@ RunCode = Literal[
     "strategy",
 ]
 ScoreCode = Literal["too_good", "degenerate", "ruined", "delisted", "stale", "benchmark", "other_rules", "decisions"]
-PortfolioCode = Literal["weights_cut", "short_history", "no_range", "orders"]
+PortfolioCode = Literal["weights_cut", "short_history", "no_range", "no_conviction", "orders"]
 StudyCode = Literal["unlike", "sampling", "memorisation", "fictional", "others"]
 Code = DataCode | IntakeCode | RunCode | ScoreCode | PortfolioCode | StudyCode
 _AS_HTML = '<pre style="white-space: pre; overflow-x: auto; line-height: 1.25">{code}</pre>'

@@ -63,7 +63,11 @@ def score_decisions(
         file = read_decisions(path, wanted or dataset.companies, order, columns, words, is_weighed)
         if absent := [ticker for ticker in wanted if ticker not in file.rows]:
             raise DataError(f"{path} has no decision for {absent[0]}, only for {', '.join(file.rows)}.")
-    file = replace(file, rows={ticker: file.rows[ticker] for ticker in wanted or file.rows})
+
+    def is_traded(ticker: str) -> bool:
+        return not (file.is_weights and ticker == "CASH" and ticker not in dataset.tickers)
+
+    file = replace(file, rows={ticker: file.rows[ticker] for ticker in wanted or file.rows if is_traded(ticker)})
     outside = OutsideDecisions(file, dataset, config.run.protocol, Moment(made_at or Moment.CLOSE))
     evidence = replace(outside.evidence(config.run.start, config.run.end), training_cutoff=config.llm.training_cutoff)
     if outside.has_shorts and config.run.protocol is Protocol.REALISTIC and not config.backtest.allow_short:

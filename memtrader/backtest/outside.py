@@ -15,7 +15,7 @@ from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import Dataset
 from memtrader.market.prices import price_warnings
-from memtrader.results import notices
+from memtrader.results import Notice, notices
 from memtrader.rules import Action, Moment, Protocol, Rules
 from memtrader.tables.dates import with_zone
 
@@ -59,6 +59,10 @@ class OutsideDecisions:
             found = (f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at)
             warnings += notices("decisions", found)
             warnings += notices("prices", price_warnings(ticker, market.within[ticker], dataset.calendar(ticker).days))
+        is_next_open = self._moment is Moment.CLOSE and self.protocol is Protocol.REALISTIC
+        if self.file.is_weights and is_next_open and not end and any(dataset.bars(t)[-1].day > last for t in placed):
+            unfilled = f"The rows of {last} fill at the next open, after the window. Pass a later --end to trade them."
+            warnings.append(Notice("decisions", unfilled))
         warnings = [*notices("dataset", dataset.warnings), *warnings, *notices("decisions", self._caveats())]
         momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
         momentum = {t: [each for each in own if since <= each.day <= last] for t, own in momentum.items()}

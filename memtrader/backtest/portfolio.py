@@ -41,6 +41,8 @@ class Portfolio:
         """The volatility that each ticker's latest decision expects, for those that have had one."""
         self._due: dict[str, Cause] = {}
         """The tickers whose weight is to be set at their next fill."""
+        self._short_of: dict[str, set[str]] = {}
+        """For a ticker whose order was cut, the positions that could not be traded then, and may yet free the cash."""
         self._periods: dict[str, int] = {}
         self._numbers = {day: n for n, day in enumerate(market.days)}
         self._nights = {day: (day - before).days for before, day in pairwise(market.days)}
@@ -62,6 +64,7 @@ class Portfolio:
             self.targets, self.is_pooled = earlier.targets, earlier.is_pooled
             self._due = {ticker: "decision" for ticker, target in self.targets.items() if target.side}
             self._expected = {ticker: earlier._expected[ticker] for ticker in self._due}
+            self._cooling_until = earlier._cooling_until - len(earlier.market.days)
         self.advance()
         return self
 
@@ -149,7 +152,8 @@ class Portfolio:
             for ticker in tickers:
                 if self._periods.get(ticker) != period:
                     self._periods[ticker] = period
-                    self._due.setdefault(ticker, "rebalance")
+                    is_turning = self.targets[ticker].side != self.ledger.holdings[ticker].side
+                    self._due.setdefault(ticker, "decision" if is_turning else "rebalance")
 
     def _take(self, ticker: str, day: date, instruction: Instruction) -> None:
         target, action = self.targets[ticker], instruction.action
@@ -178,14 +182,30 @@ class Portfolio:
         self._close_ruined(day, tickers, phase)
         if any(self._due.get(ticker) == "decision" for ticker in tickers):
             self._spread_change()
-        if due := [ticker for ticker in tickers if ticker in self._due]:
-            (self._trade_pot if self.is_pooled else self._trade_sleeves)(day, due, phase)
+        gross = self.ledger.gross() if self._short_of else 0.0
+        due, cut = [ticker for ticker in tickers if ticker in self._due], []
+        if due and self.is_pooled:
+            cut = self._trade_pot(day, due, phase)
+        elif due:
+            self._trade_sleeves(day, due, phase)
+        self._await_cash(tickers, cut, has_freed=bool(self._short_of) and self.ledger.gross() < gross * (1 - SLIGHT))
         equity = self.ledger.equity()
         for ticker in tickers:
             if ticker in self._expected:
                 holding = self.ledger.holdings[ticker]
                 self.sides[ticker][day] = self.targets[ticker].side
                 self.weights[ticker][day] = holding.value / equity if equity > 0 else 0.0
+
+    def _await_cash(self, traded: Collection[str], cut: Sequence[str], has_freed: bool) -> None:
+        """An order that was cut is tried again once a market that opens later, or a halted stock, has sold."""
+        for ticker, awaited in list(self._short_of.items()):
+            if has_freed and not awaited.isdisjoint(traded) and self.targets[ticker].side:
+                self._due.setdefault(ticker, "rebalance")
+            awaited.difference_update(traded)
+            if not awaited:
+                del self._short_of[ticker]
+        if cut and (others := {t for t, holding in self.ledger.holdings.items() if holding.shares}.difference(traded)):
+            self._short_of |= {ticker: set(others) for ticker in cut}
 
     def _spread_change(self) -> None:
         """Where weights depend on each other, one ticker's change sets them all anew."""
@@ -206,20 +226,23 @@ class Portfolio:
             values, _ = affordable({ticker: weight}, {ticker: holding.value}, holding.equity, self.ledger.terms.fee, 1)
             self._fill(ticker, day, values[ticker], phase, self._due.pop(ticker), SLIGHT * holding.equity)
 
-    def _trade_pot(self, day: date, due: Sequence[str], phase: Phase) -> None:
+    def _trade_pot(self, day: date, due: Sequence[str], phase: Phase) -> list[str]:
+        """Returns the tickers for which there was too little room."""
         ledger, causes = self.ledger, {ticker: self._due.pop(ticker) for ticker in due}
         named = {ticker: weight for ticker in due if (weight := self.targets[ticker].weight)}
-        allowed = self._limited(day, due, pooled_weights(self.targets, self._expected, self.config, self._risk) | named)
+        # A market that has yet to make its first decisions keeps its part.
+        unheard = sum(t not in self._expected and own[0].day <= day for t, own in self.market.within.items() if own)
+        asked = pooled_weights(self.targets, self._expected, self.config, self._risk, 1 - unheard / len(self.targets))
+        allowed, cut = self._limited(day, due, asked | named), []
         weights, held = {t: allowed.get(t, 0.0) for t in due}, {t: ledger.holdings[t].value for t in due}
         elsewhere = ledger.gross() - sum(map(abs, held.values()))
         values, equity = affordable(weights, held, ledger.equity(), ledger.terms.fee, self.config.max_gross, elsewhere)
-        is_cash_coming = any(ledger.holdings[ticker].shares for ticker in self._due)
         for ticker in sorted(due, key=lambda ticker: values[ticker] - held[ticker]):  # Sales pay for purchases.
             if abs(weights[ticker] - values[ticker] / equity) > SLIGHT:
                 self.limits.append(Limit(day, ticker, "max_gross", weights[ticker], values[ticker] / equity))
-                if is_cash_coming:  # From a market that opens later, or a stock that is halted.
-                    self._due[ticker] = "rebalance"
+                cut.append(ticker)
             self._fill(ticker, day, values[ticker], phase, causes[ticker], SLIGHT * equity)
+        return cut
 
     def _limited(self, day: date, due: Sequence[str], weights: Weights) -> Weights:
         volatility = None
@@ -243,7 +266,7 @@ class Portfolio:
         if abs(value - holding.value) <= least:
             return
         if cause == "rebalance" and value * holding.shares <= 0:
-            cause = "decision"  # It has waited for this day.
+            cause = "decision"  # It has waited for the cash.
         shares = value / holding.price - holding.shares
         self.ledger.orders[day].append(Order(ticker, shares, "open" if phase is Phase.OPEN else "close"))
         self.ledger.fill(ticker, day, shares, cause, self.targets[ticker].decision if cause == "decision" else None)

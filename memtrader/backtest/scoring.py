@@ -161,6 +161,9 @@ def _of_portfolio(agent: Book) -> Iterator[Notice]:
             f"On {len(unscaled)} day(s), first {unscaled[0]}, there were too few earlier prices to tell a volatility, "
             "so portfolio.target_volatility was not applied.",
         )
+    calls = [each for own in agent.instructions.values() for each in own if each.action in (Action.BUY, Action.SELL)]
+    if agent.config.sizing == "conviction" and calls and all(each.conviction is None for each in calls):
+        yield Notice("no_conviction", "No decision has a conviction, so conviction sizing gives equal weights.")
     bare = [ticker for ticker, bars in agent.market.within.items() if not all(bar.range for bar in bars)]
     if agent.config.has_stops and bare:
         yield Notice(

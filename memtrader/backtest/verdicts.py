@@ -1,9 +1,9 @@
 """The words in which other tools give a decision, alone or in the midst of prose."""
 
-from unicodedata import normalize
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
+from unicodedata import normalize
 
 from memtrader.errors import ConfigError
 from memtrader.rules import FAILED, Action
@@ -35,11 +35,20 @@ WORDS = {word: verdict for verdict, words in _MEANINGS.items() for word in words
 NUMBERS = {str(float(action.direction)): Verdict(action) for action in Action}
 
 _THINKING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL)
-_MARKUP = re.compile(r"[*`#>|\"'\[\]{}]|[^\x00-\u2015]")
-_NOUN = r"(?:transaction proposal|decision|recommendation|rating|verdict|action|call|signal)"
-_OWN = r"(?:(?:the|my|our|overall|final|revised|investment|trade|trading|recommended|portfolio managers?) +){0,4}"
-_SUBJECT = r"(?: +(?:for|on) +[^:\n]{1,40}?)?"
-_LEAD_IN = r"(?:(?:i|we) +(?:\w+ly +)?recommend(?: +(?:a|an|to))? +)"
+_QUOTED_LINE = re.compile(r"^[ \t]*>.*", re.MULTILINE)
+_MARKUP = re.compile(r"[*`#|\"'\[\]{}]|[^\x00-\u2015]")
+_NOUN = r"(?:transaction proposal|decision|recommendation|rating|verdict|action)"
+_OWN = (
+    r"(?:(?:my|our) (?:\w+,? ){0,4}?|(?:the|overall|final|revised|investment|trade|trading|recommended|judges?"
+    r"|(?:portfolio|risk|research) managers?) ){0,4}"
+)
+_SUBJECT = r"(?: (?:for|on) [^:\n]{1,40}?| \([^:\n]{1,40}\))?"
+_LEAD_IN = r"(?:(?:i|we) (?:\w+ly )?recommend(?: (?:a|an|to))? )"
+_SET_OFF = r"(?= ?(?:[.,;:!(\n\u2013\u2014]|- |\Z))"
+# These are a choice wherever they follow a label. "Neutral analysts" and "close call" are none.
+_PLAIN_CHOICE = r"(?:(?:strong )?(?:buy|sell)|hold|overweight|underweight)"
+# Nor are "buy/hold/sell", "buy or sell", "sell-side" and "sell if it falls".
+_UNDECIDED = r"(?![\w?]|-\w|;? ?(?:/|or |, ?(?:\w+,? )?or |side\b|if\b|when\b|only\b))"
 
 
 class Vocabulary:
@@ -54,26 +63,35 @@ class Vocabulary:
                 )
             self._words[_plain(str(word))] = WORDS[_plain(str(meaning))]
         word = "|".join(map(re.escape, sorted(self._words, key=len, reverse=True)))
-        # Neither "buy/hold/sell", "buy or sell", "sell-side" nor "short term" is a choice.
-        choice = rf"((?>{word}))(?![\w?]|-\w| *(?:/|or +|, *(?:\w+,? +)?or +|term\b|answer\b|side\b))"
-        label = rf"{_NOUN}{_SUBJECT} *(?:[:=\-\u2013\u2014\n]|is\b(?: +(?:to|a|an)\b)?)[\s:\-]{{0,20}}{_LEAD_IN}?"
-        opening = r"(?:^[ \-\d.)]{0,12}|(?<=[.!?,] ))"
-        self._labelled = re.compile(rf"{opening}({_OWN}){label}{choice}", re.MULTILINE)
-        self._unlabelled = re.compile(rf"(?:\A\s*(?=(?:{word}) *(?:[.!:\n]|\Z))|\b{_LEAD_IN}){choice}")
+        self._bold = re.compile(rf"\*\*({word})\*\*")
+        set_off = rf"(?>{word}){_SET_OFF}"
+        choice = rf"((?:{set_off}|(?={_PLAIN_CHOICE}\b)(?>{word}))){_UNDECIDED}"
+        # Under a heading, any sentence may begin with one of the words.
+        below = rf":? ?\n[\s\-]{{0,20}}(?={set_off}|{_LEAD_IN})"
+        link = rf" ?(?:(?:[:=\-\u2013\u2014]|is\b(?: (?:to|an?)\b)?)[ :\-]{{0,4}}|{below})"
+        label = rf"(^[ \-\d.)]{{0,12}}|(?<=[.!?,] ))({_OWN}{_NOUN}){_SUBJECT}{link}{_LEAD_IN}?"
+        self._labelled = re.compile(label + choice, re.MULTILINE)
+        self._unlabelled = re.compile(rf"(?:\A\s*(?={set_off})|\b{_LEAD_IN}){choice}")
 
     def word(self, text: str) -> Verdict | None:
         return self._words.get(_plain(text)) or NUMBERS.get(_plain(text))
 
     def prose(self, text: str) -> Verdict:
-        """The choice under the writer's own label, of which a final one beats the rest. In any doubt it has failed."""
-        text = re.sub(r"[ \t\r_]+", " ", _MARKUP.sub("", _THINKING.sub("", normalize("NFKC", text).casefold())))
+        """The choice under the writer's own label. In any doubt it has failed, since a guess could be the opposite."""
+        text = _QUOTED_LINE.sub("", _THINKING.sub("", normalize("NFKC", text).casefold()))
+        text = re.sub(r"[ \t\r_]+", " ", _MARKUP.sub("", self._bold.sub(r"\1;", text)))
+        text = re.sub(r"\b(?<=recommend )(buy|sell|hold)ing\b", r"\1", text)
         labelled = self._labelled.findall(text)
-        final = [word for label, word in labelled if "final" in label]
-        for words in ([word for _, word in labelled], final, [] if labelled else self._unlabelled.findall(text)):
-            if len({self._words[word].action for word in words}) == 1:
-                # A rating says more than the buy or sell that repeats it.
-                return min((self._words[word] for word in words), key=lambda verdict: verdict.conviction or 1)
-        return Verdict(None)
+        # An item of a list may be someone else's view, and an action may be a step of the plan.
+        own = [(label, word) for start, label, word in labelled if "-" not in start and label.split()[-1] != "action"]
+        words = [word for _, word in own] or [*(word for *_, word in labelled), *self._unlabelled.findall(text)]
+        if own and "final" in own[-1][0]:
+            words = [word for word in words if self._words[word].action is self._words[words[-1]].action]
+        verdicts = [self._words[word] for word in words]
+        if len({verdict.action for verdict in verdicts}) != 1:
+            return Verdict(None)
+        # A rating says more than the buy or sell that repeats it.
+        return min(verdicts, key=lambda verdict: verdict.conviction or 1)
 
 
 def _plain(word: str) -> str:

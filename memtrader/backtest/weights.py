@@ -30,9 +30,16 @@ class Target:
 
 
 def pooled_weights(
-    targets: Mapping[str, Target], expected: Mapping[str, float | None], config: PortfolioConfig, risk: Risk
+    targets: Mapping[str, Target],
+    expected: Mapping[str, float | None],
+    config: PortfolioConfig,
+    risk: Risk,
+    share: float,
 ) -> Weights:
-    """Of the targets that name no weight. They share what the others leave. `expected` are volatilities."""
+    """Of the targets that name no weight. They divide what the others leave of that `share` of the account.
+
+    `expected` are volatilities.
+    """
     sized = {ticker: target for ticker, target in targets.items() if target.side and target.weight is None}
     scores = dict.fromkeys(sized, 1.0)
     if config.sizing == "conviction":
@@ -43,7 +50,7 @@ def pooled_weights(
         scores = {ticker: 1 / known.get(ticker, usual) for ticker in sized}
     # Convictions that add up to less than one leave the rest in cash.
     total = max(sum(scores.values()), config.sizing == "conviction")
-    left = max(0.0, 1 - sum(abs(target.weight or 0) for target in targets.values()))
+    left = max(0.0, share - sum(abs(target.weight or 0) for target in targets.values()))
     return {ticker: sized[ticker].side * left * score / total for ticker, score in scores.items()}
 
 

@@ -37,7 +37,9 @@ def read_orders(
     if run.protocol is Protocol.FINLLM:
         raise ConfigError("A finllm run decides at the close at which it trades, so it has no orders for an open.")
     advice = f"Update the dataset, and then: memtrader resume {shlex.quote(str(path))} --end NEXT_TRADING_DAY"
-    if not coming or last_day != run.end:
+    priced = max((bars[-1].day for bars in market.bars.values() if bars), default=date.min)
+    opening = {t: session for t, session in coming.items() if priced < session.day <= (last_day or date.min)}
+    if not opening or last_day != run.end:
         raise MemtraderError(
             f"The run has no decision for the next open: it has reached {last_day or 'no day'}, so its latest is "
             f"stale. {advice}"
@@ -50,29 +52,30 @@ def read_orders(
                 f"The decision for {ticker} on {session.day} failed, so there are no orders: {failed.reason}"
             )
     currency, worth = _exchange_rates(coming, rates)
-    stale = list(_stale(market, coming))
+    coming = {ticker: session for ticker, session in coming.items() if priced - session.day < LONGEST_CLOSURE}
+    stale = list(_stale(opening, {ticker: session for ticker, session in coming.items() if session.day <= priced}))
     if stale and not allow_stale:
         raise MemtraderError(f"{stale[0]} {advice}. To see the orders even so, pass --allow-stale.")
-    portfolio = portfolio_of(manifest.config, _with_next_open(market, coming))
-    equity, lines = _lines(portfolio, instructions, coming)
+    portfolio = portfolio_of(manifest.config, _with_next_open(market, opening, coming))
+    equity, lines = _lines(portfolio, instructions, opening, coming)
     size = account_size or equity
     sized = [_sized(line, size / worth[line.currency], whole_shares) for line in lines]
-    warnings = [*stale, *_warnings(market, coming, lines, sized)]
+    warnings = [*stale, *_warnings(market, opening, coming, lines, sized)]
     return Orders(sized, size, currency, chain.head, notices=notices("orders", warnings))
 
 
-def _stale(market: Market, coming: Coming) -> Iterator[str]:
-    first = min(session.day for session in coming.values())
-    if (earliest := min(coming.values(), key=lambda session: session.closes_at)).closes_at < datetime.now(UTC):
+def _stale(opening: Coming, lagging: Coming) -> Iterator[str]:
+    if (earliest := min(opening.values(), key=lambda session: session.closes_at)).closes_at < datetime.now(UTC):
         yield f"The latest decision is stale: it is for {earliest.day}, and that day has closed."
-    for ticker, bars in market.bars.items():
-        if ticker not in coming and bars and first - bars[-1].day <= LONGEST_CLOSURE:
-            yield f"The latest decision for {ticker} is stale: its prices end on {bars[-1].day}, before the others'."
+    for ticker, session in lagging.items():
+        yield f"The latest decision for {ticker} is stale: it has no price for {session.day}, so it is not traded."
 
 
-def _warnings(market: Market, coming: Coming, lines: list[OrderLine], sized: list[OrderLine]) -> Iterator[str]:
+def _warnings(
+    market: Market, opening: Coming, coming: Coming, lines: list[OrderLine], sized: list[OrderLine]
+) -> Iterator[str]:
     now = datetime.now(UTC)
-    if opened := [session for session in coming.values() if session.opens_at < now <= session.closes_at]:
+    if opened := [session for session in opening.values() if session.opens_at < now <= session.closes_at]:
         yield f"The open of {opened[0].day} has passed, and the run will count its fills at that open's prices."
     if ended := [ticker for ticker in market.bars if ticker not in coming]:
         yield f"No order is given for {', '.join(ended)}, whose prices have ended. The run counts that position closed."
@@ -98,9 +101,10 @@ def _exchange_rates(coming: Coming, rates: Mapping[str, float]) -> tuple[str | N
     return next(iter(unrated), None), worth
 
 
-def _with_next_open(market: Market, coming: Coming) -> Market:
+def _with_next_open(market: Market, opening: Coming, coming: Coming) -> Market:
+    """A ticker that has lately had no price may only be halted, so its position stays and pays for nothing."""
     bars, hours = dict(market.bars), dict(market.hours)
-    for ticker, session in coming.items():
+    for ticker, session in opening.items():
         close = bars[ticker][-1].close
         bars[ticker] = [*bars[ticker], Bar(session.day, close, close)]
         hours[ticker] = {**hours[ticker], session.day: (session.opens_at, session.closes_at)}
@@ -108,25 +112,35 @@ def _with_next_open(market: Market, coming: Coming) -> Market:
     return replace(market, bars=bars, hours=hours, delistings=delistings)
 
 
-def _lines(portfolio: Portfolio, instructions: Instructions, coming: Coming) -> tuple[float, list[OrderLine]]:
+def _lines(
+    portfolio: Portfolio, instructions: Instructions, opening: Coming, coming: Coming
+) -> tuple[float, list[OrderLine]]:
     """The equity now, and the lines without their shares."""
     for ticker, own in instructions.items():
         for instruction in own:
             portfolio.instruct(ticker, instruction)
-    portfolio.advance((*min((session.opens_at, session.day) for session in coming.values()), Phase.OPEN))
+    portfolio.advance((*min((session.opens_at, session.day) for session in opening.values()), Phase.OPEN))
     ledger = portfolio.ledger
     if (equity := ledger.equity()) <= 0:
         raise MemtraderError("The run's account has lost everything, so it has no orders.")
     before = {ticker: (holding.shares, holding.value / equity) for ticker, holding in ledger.holdings.items()}
-    portfolio.advance((*max((session.opens_at, session.day) for session in coming.values()), Phase.RANGE))
-    lines, equity_after = [], ledger.equity()
+    portfolio.advance((*max((session.opens_at, session.day) for session in opening.values()), Phase.RANGE))
+    lines, equity_after, first = [], ledger.equity(), min(session.day for session in opening.values())
     for ticker, session in coming.items():
         holding, (shares, weight) = ledger.holdings[ticker], before[ticker]
         side = None if holding.shares == shares else "buy" if holding.shares > shares else "sell"
         levels = {s.kind: s.level * session.last_close / holding.price for s in stops_of(holding, portfolio.config)}
         lines.append(
             OrderLine(
-                *(session.day, ticker, side, weight, holding.value / equity_after if side else weight, 0, 0),
+                *(
+                    session.day if ticker in opening else first,
+                    ticker,
+                    side,
+                    weight,
+                    holding.value / equity_after if side else weight,
+                    0,
+                    0,
+                ),
                 *(session.last_close, session.currency, levels.get("stop"), levels.get("limit")),
                 _limits(portfolio, ticker, session.day),
             )

@@ -117,12 +117,12 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     # A decision at the close needs the day's bar, so only one before the open can be made ahead of it.
     if decide_ahead and run.end and run.protocol.moment is Moment.BEFORE_OPEN:
         for ticker, history in histories.items():
-            if (day := history.calendar.day_after(history.bars[-1].day)) and known[-1] < day <= run.end:
-                days_of[ticker].append(day)
+            if day := history.calendar.day_after(history.bars[-1].day):
                 (opens, closes), close = history.calendar.hours(day), history.bars[-1].close
                 coming[ticker] = ComingSession(
                     day=day, opens_at=opens, closes_at=closes, last_close=close, currency=dataset.currency(ticker)
                 )
+                days_of[ticker] += [day] if known[-1] < day <= run.end else []
     days = sorted({day for of_ticker in days_of.values() for day in of_ticker})
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}

@@ -8,7 +8,10 @@ from typing import Any
 
 from memtrader.journal.database import Journal
 
-CHAINED = ("date", "ticker", "made_at", "recorded_at", "decision", "problem", "conviction", "weight", "volatility")
+CHAINED = (
+    *("date", "ticker", "scored", "made_at", "recorded_at"),
+    *("decision", "problem", "conviction", "weight", "volatility"),
+)
 RULES = {"run": {"tickers", "start", "protocol", "schedule"}, "backtest": True, "portfolio": True}
 
 
@@ -51,8 +54,8 @@ def _origin(journal: Journal) -> str:
 
 
 def _link(previous: str, row: Mapping[str, Any]) -> str:
-    # SQLite gives -0.0 back as 0.0.
-    return _digest([previous, *(row[key] + 0 if isinstance(row[key], float) else row[key] for key in CHAINED)])
+    # SQLite gives -0.0 back as 0.0, and True as 1.
+    return _digest([previous, *(row[key] + 0 if isinstance(row[key], float | bool) else row[key] for key in CHAINED)])
 
 
 def _digest(value: object) -> str:

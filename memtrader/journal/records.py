@@ -59,7 +59,7 @@ class Manifest(BaseModel):
     is_forward: bool = False
     """Its end has been moved, so it may decide ahead of the last bar."""
     coming: dict[str, ComingSession] = {}
-    """By ticker, where the run reaches past its last bar."""
+    """By ticker, in a forward test."""
 
     @property
     def has_model(self) -> bool:

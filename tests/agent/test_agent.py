@@ -133,7 +133,7 @@ def test_prompts_hold_neither_price_levels_nor_dates(tmp_path, backtest):
     sent = " ".join(
         m["content"] for (r,) in query(run.path, "SELECT request FROM exchanges") for m in json.loads(r)["prompt"]
     )
-    assert "ages are in trading days" in sent
+    assert "over 5 days" in sent
     assert re.findall(r"\d,?\d{3}|March", sent) == []
 
 

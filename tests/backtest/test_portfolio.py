@@ -155,11 +155,26 @@ def test_weekly_rebalancing_trades_on_the_first_day_of_each_week_alone():
     assert scored.round_trips[1].entry.decision.day == DAYS[2]
 
 
-def test_tokyo_cannot_spend_what_new_york_sells_later_that_day():
-    tickers = {"NY": (bars_of(FLAT, FLAT, FLAT), [BUY, SELL]), "T": (bars_of(FLAT, FLAT, FLAT), [HOLD, BUY])}
+@pytest.mark.parametrize(("new_york", "tokyo"), [([BUY, SELL], [HOLD, BUY]), ([1.0, 0.0], [HOLD, 1.0])])
+def test_tokyo_cannot_spend_what_new_york_sells_later_that_day(new_york, tokyo):
+    tickers = {"NY": (bars_of(FLAT, FLAT, FLAT), new_york), "T": (bars_of(FLAT, FLAT, FLAT), tokyo)}
     scored = free(tickers, market={"hours": {"NY": hours_in("New York"), "T": hours_in("Tokyo")}}, sizing="equal")
     assert [weights(scored, day) for day in range(3)] == [[1, 0], [0, 0], [0, 1]]
     assert [(limit.ticker, limit.name) for limit in scored.limits] == [("T", "max_gross")]
+
+
+def test_the_market_that_opens_first_leaves_room_for_the_others_or_makes_it_the_next_day():
+    market, week = {"hours": {"NY": hours_in("New York"), "T": hours_in("Tokyo")}}, bars_of(*[FLAT] * 8)
+    together = free({"NY": (week, [BUY]), "T": (week, [BUY])}, market=market, sizing="equal", rebalance="weekly")
+    assert weights(together, 0) == [0.5, 0.5]
+    tickers = {"NY": (week, [HOLD] * 5 + [BUY]), "T": (week, [BUY])}
+    later = free(tickers, market=market, sizing="equal", rebalance="weekly")
+    assert [weights(later, day) for day in (5, 6, 7)] == [[0, 1], [0.5, 0.5], [0.5, 0.5]]
+
+
+def test_a_later_start_keeps_the_rest_of_a_cooldown():
+    tickers = {"A": (bars_of((100, 70), *[(70, 70)] * 5), [BUY] * 6)}
+    assert trades(free(tickers, market={"start": DAYS[2]}, max_drawdown=0.2, cooldown=3)) == [(4, 70, "decision")]
 
 
 def test_a_later_start_does_not_carry_in_a_position_that_was_stopped():

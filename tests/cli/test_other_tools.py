@@ -84,6 +84,20 @@ def test_columns_and_words_can_be_named(cli):
         ("Recommendation: Buy was the trader's plan.\nFinal decision: Sell", "sell"),
         ("End with FINAL TRANSACTION PROPOSAL: **BUY/HOLD/SELL**\nRecommendation - Hold", "hold"),
         ("Final\xa0decision:\xa0Buy", "buy"),
+        ("**Recommendation: Sell**\n\n### Final Verdict\nBullish arguments rest on hope.", "sell"),
+        ("The plan said:\n> FINAL TRANSACTION PROPOSAL: **BUY**\n\n**Recommendation: Sell**", "sell"),
+        ("The plan said:\nFINAL TRANSACTION PROPOSAL: **BUY**\n\n**Recommendation: Sell**", None),
+        ("- Signal: Bullish crossover\n\nEven so, I recommend a SELL.", "sell"),
+        ("### Final Decision\nNeutral and Safe analysts agree. I recommend to **Sell**.", "sell"),
+        ("### Decision\nBuy arguments are weak.", None),
+        ("**Decision:** Close call, but I am staying with HOLD.", None),
+        ("### Risky Analyst\n- Recommendation: Buy\n\nI recommend selling.", None),
+        ("**Rating**: Hold\n- Action: Sell if it closes below $180", "hold"),
+        ("**Judge's Recommendation:** BUY", "buy"),
+        ("**Final Trading Decision (ACME): SELL**", "sell"),
+        ("My clear and actionable recommendation is: **Sell**.", "sell"),
+        ("Decision: **Buy** or **Sell**", None),
+        ("Recommendation: Sell ACME at the open. I recommend holding cash.", "sell"),
         ("**SELL**\n\nThe case to buy is weak.", "sell"),
         ("Decision: Buy\nRecommendation: Sell", None),
         ("Recommendation: do not buy", None),
@@ -160,3 +174,9 @@ def test_a_file_takes_stops_and_gives_its_round_trips(cli):
     assert "Limits that bit: stop_loss 1 time(s)." in done.out
     assert (trip["exit_cause"], trip["entry_reason"]) == ("stop_loss", "'=cheap")
     assert trip["exit_price"] == pytest.approx(0.995 * ranging(DAYS[:2])[1][1])
+
+
+def test_a_row_for_cash_is_the_rest_and_a_last_row_that_cannot_fill_is_named():
+    Path("own.csv").write_text(f"date,ticker,weight\n{DAYS[0]},ACME,0.6\n{DAYS[0]},CASH,0.4\n{DAYS[3]},ACME,0\n")
+    results = score_decisions("own.csv", data="data")
+    assert (list(results.tickers), "Pass a later --end" in results.warnings[0]) == (["ACME"], True)

@@ -92,13 +92,23 @@ def test_a_decision_whose_day_has_closed_is_stale(forward, monkeypatch):
     assert "stale" in next_orders("run", allow_stale=True).warnings[0]
 
 
-def test_a_ticker_whose_prices_lag_is_stale(forward):
-    forward({}, ahead=False)
+def test_a_market_that_is_closed_has_no_order_and_is_not_stale():
+    days, strategy = DAYS[8:13], Script({9: {"7203.T": "buy"}, 13: {"ACME": "buy"}})  # Tokyo is shut on March 20.
+    data = write_dataset(Path("data"), {t: [(day, CLOSES[t], CLOSES[t]) for day in days] for t in ("ACME", "7203.T")})
+    run_backtest(["ACME", "7203.T"], data=data, strategy=strategy, warmup=1, out="run")
+    listed = next_orders(resume_run("run", end=DAYS[13], strategy=strategy), rates={"JPY": 0.005}, allow_stale=True)
+    assert [(line.side, round(line.target_weight, 2)) for line in listed.lines] == [("buy", 0.5), (None, 0.5)]
+    assert [warning for warning in listed.warnings if "7203.T" in warning] == []
+
+
+def test_a_ticker_whose_prices_lag_is_stale_and_its_position_pays_for_nothing(forward):
+    forward({1: {"ACME": "buy", "BOLT": "buy"}}, ahead=False, sizing="equal", rebalance="weekly")
     shutil.copy("data/prices/BOLT.csv", "BOLT.csv")
     shutil.copy("BOLT.csv", write(5) / "prices")
     resume_run("run", end=DAYS[5], strategy=Script({}))
     with pytest.raises(MemtraderError, match="decision for BOLT is stale"):
         next_orders("run")
+    assert summary(next_orders("run", allow_stale=True)) == [("ACME", None, 0.5, 0.5, 0), ("BOLT", None, 0.5, 0.5, 0)]
 
 
 def test_a_failed_decision_is_refused(forward):
@@ -121,6 +131,7 @@ def test_mixed_currencies_need_rates(forward):
     [
         "UPDATE days SET decision = replace(decision, 'buy', 'sell') WHERE link NOT NULL",
         "UPDATE days SET recorded_at = '2025-01-01T00:00:00+00:00' WHERE link NOT NULL",
+        "UPDATE days SET scored = 0 WHERE link NOT NULL",
         "DELETE FROM days WHERE link NOT NULL AND ticker = 'ACME'",
         "UPDATE days SET link = NULL WHERE ticker = 'BOLT'",
         "UPDATE manifest SET json = json_set(json, '$.config.portfolio.stop_loss', 0.1)",

@@ -68,7 +68,7 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
     (tmp_path / "run").mkdir()
     shutil.copy(eventful.path / "journal.sqlite", tmp_path / "run")
     written = json.loads(cli("report", "run", "--out", "elsewhere", "--json").out)
-    assert (written["report"], len(written["tables"])) == ("elsewhere/report.html", 3)
+    assert (written["report"], len(written["tables"])) == ("elsewhere/report.html", 4)
     assert (tmp_path / "elsewhere/equity.csv").read_text() == (eventful.path / "equity.csv").read_text()
     refused = cli("report", "run", "--out", "elsewhere/report.html")
     assert (refused.status, "cannot be written to elsewhere/report.html" in refused.err) == (2, True)
