@@ -49,6 +49,16 @@ def test_label_scores_equal_those_of_one_plain_pass(backend, plain):
     assert reply.log_probabilities == pytest.approx(expected, abs=1e-3)
 
 
+def test_questions_that_share_a_pass_get_the_scores_that_each_gets_alone(backend):
+    places = ("Spain", "the old kingdom of Portugal", "Peru")
+    requests = [
+        Scoring((*EXAMPLE, Message("user", f"What is the capital of {p}?")), ("Lima", "Lisbon")) for p in places
+    ]
+    for together, request in zip(backend.score(requests), requests, strict=True):
+        (alone,) = backend.score([request])
+        assert together.log_probabilities == pytest.approx(alone.log_probabilities, abs=1e-4)
+
+
 def test_a_text_is_scored_without_a_chat_around_it(backend, plain):
     (reply,) = backend.score([Scoring((), ("Profit rose in the third quarter.",))])
     expected = log_probability(plain, plain[0].bos_token, "Profit rose in the third quarter.")

@@ -56,7 +56,7 @@ class TransformersBackend(InProcessBackend):
         return self._model.generate(requests)
 
     def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]:
-        return map(self._model.score, requests)
+        return self._model.score(requests)
 
     @cached_property
     def _model(self) -> "LocalModel":

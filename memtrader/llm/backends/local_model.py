@@ -5,9 +5,9 @@ import json
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import llguidance
 import llguidance.hf
@@ -24,10 +24,20 @@ from memtrader.llm.config import LlmConfig
 from memtrader.prompts import Message, Prompt
 
 KEPT_STATES = 8
+SCORED_TOGETHER = 16
+TOKENS_TOGETHER = 512
 GUESSED_TOKENS = 16
 """In a pass, for all its replies together. So many take a CPU about a third longer than one."""
 # With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
 JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+Turns = tuple[tuple[int, ...], ...]
+
+
+class _Question(NamedTuple):
+    step: Step
+    """What is left to read before its continuations."""
+    endings: list[list[int]]
+    length: int
 
 
 class LocalModel:
@@ -36,15 +46,38 @@ class LocalModel:
         self._config = config
         self._tokenizer, self._model = load(name, config)
         self._passes = Passes(self._model)
-        self._states: OrderedDict[tuple[tuple[int, ...], ...], State] = OrderedDict()
+        self._states: OrderedDict[Turns, State] = OrderedDict()
         stops = self._model.generation_config.eos_token_id
         self._stops = {self._tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
         self._tokens = ChatTokens(name, self._tokenizer)
+        self._tokens_of_part = lru_cache(maxsize=128)(self._tokens.of_prompt)  # Prompts share their examples.
+
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
+        """A pass reads all the weights however few its tokens are, so short questions share one."""
+        waiting: list[_Question] = []
+        for request in requests:
+            waiting.append(self._question(request))
+            is_full = len(waiting) == SCORED_TOGETHER or sum(len(q.step.tokens) for q in waiting) >= TOKENS_TOGETHER
+            if is_full or not self._passes.is_batched:
+                yield from self._score_together(waiting)
+                waiting = []
+        yield from self._score_together(waiting)
 
     @torch.inference_mode()
-    def score(self, request: Scoring) -> Reply:
+    def _question(self, request: Scoring) -> "_Question":
         lead, endings = self._tokens.of_continuations(request)
-        state, read = self._read(request.prompt, len(lead) + max(map(len, endings)), lead, may_go_on=False)
+        before_last = [(*request.prompt[:-1], Message("user", ""))] if len(request.prompt) > 2 else []
+        *earlier, last = turns = self._turns(request.prompt, len(lead) + max(map(len, endings)), before_last)
+        step = Step(self._read(tuple(earlier), kept_from=len(earlier)), [*last, *lead])
+        return _Question(step, endings, sum(map(len, turns)) + len(lead))
+
+    @torch.inference_mode()
+    def _score_together(self, questions: Sequence["_Question"]) -> list[Reply]:
+        if questions:
+            self._passes.advance([question.step for question in questions])
+        return [self._scored(step.state, endings, length) for step, endings, length in questions]
+
+    def _scored(self, state: State, endings: Sequence[Sequence[int]], length: int) -> Reply:
         scores = []
         for ending in endings:
             logits = state.logits
@@ -54,7 +87,7 @@ class LocalModel:
                 logits = torch.cat([logits, after.logits])
             scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
         scored = sum(map(len, endings))
-        return Reply(log_probabilities=tuple(scores), prompt_tokens=len(read) + len(lead), output_tokens=scored)
+        return Reply(log_probabilities=tuple(scores), prompt_tokens=length, output_tokens=scored)
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         size = self._config.concurrency if self._passes.is_batched else 1
@@ -81,7 +114,10 @@ class LocalModel:
         # Seeded by the prompt, so that a sampled reply does not depend on what was asked before it.
         random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode(), self._config.repeat))
         matcher = self._matcher(request.schema) if request.schema else None
-        return Draft(*self._read(request.prompt, limit), limit, matcher, random)
+        asked = [request.prompt[: n + 1] for n, message in enumerate(request.prompt[:-1]) if message.role == "user"]
+        turns = self._turns(request.prompt, limit, asked)
+        state = self._read(turns, kept_from=len(turns) - 1)
+        return Draft(state, [token for turn in turns for token in turn], limit, matcher, random)
 
     def _write_on(self, draft: Draft) -> bool:
         """Writes what needs no further pass of the model, and tells whether there is more to write after one."""
@@ -119,21 +155,11 @@ class LocalModel:
         vocabulary = max(self._model.config.get_text_config().vocab_size, len(self._tokenizer))
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=vocabulary)
 
-    def _read(
-        self, prompt: Prompt, room: int, lead: Sequence[int] = (), may_go_on: bool = True
-    ) -> tuple[State, list[int]]:
-        """The state after the prompt and the `lead` of its reply, and the prompt's tokens.
+    def _read(self, turns: Turns, kept_from: int) -> State:
+        """The state after those turns. That after the first is kept, and those from the `kept_from`th on.
 
         A prompt is always read turn by turn, so picking up from a kept turn gives bit for bit the same result.
         """
-        turns = self._turns(prompt)
-        length = sum(map(len, turns))
-        context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
-        if context and length + room > context:
-            raise ModelError(
-                f"{self._name} reads at most {context} tokens, but the prompt has {length} and the reply may have "
-                f"{room}. Lower agent.prompt_tokens, intake.chunk_tokens or llm.max_output_tokens."
-            )
         kept = next((n for n in range(len(turns), 0, -1) if turns[:n] in self._states), 0)
         state = State()
         if kept:
@@ -145,18 +171,21 @@ class LocalModel:
             self._passes.advance([Step(state, turns[n - 1])])
             # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
             # the first serves those with the same instructions.
-            if n == 1 or n == len(turns) - 1 or (n == len(turns) and may_go_on):
+            if n == 1 or n >= kept_from:
                 self._states[turns[:n]] = copy.deepcopy(state)
         while len(self._states) > KEPT_STATES:
             self._states.popitem(last=False)
-        if lead:
-            self._passes.advance([Step(state, lead)])
-        return state, [token for turn in turns for token in turn]
+        return state
 
-    def _turns(self, prompt: Prompt) -> tuple[tuple[int, ...], ...]:
-        """The prompt's tokens, cut after its instructions and where each reply of the model starts."""
+    def _turns(self, prompt: Prompt, room: int, openings: Sequence[Prompt]) -> Turns:
+        """The prompt's tokens, cut after its instructions and where it parts from each of the `openings`."""
         tokens = self._tokens.of_prompt(prompt)
-        earlier = [prompt[: n + 1] for n, message in enumerate(prompt[:-1]) if message.role == "user"]
-        earlier += [(first, Message("user", "")) for first in prompt[:1] if first.role == "system"]
-        cuts = sorted({0, len(tokens), *(shared_length(tokens, self._tokens.of_prompt(part)) for part in earlier)})
+        context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
+        if context and len(tokens) + room > context:
+            raise ModelError(
+                f"{self._name} reads at most {context} tokens, but the prompt has {len(tokens)} and the reply may have "
+                f"{room}. Lower agent.prompt_tokens, intake.chunk_tokens or llm.max_output_tokens."
+            )
+        earlier = [*openings, *((first, Message("user", "")) for first in prompt[:1] if first.role == "system")]
+        cuts = sorted({0, len(tokens), *(shared_length(tokens, self._tokens_of_part(part)) for part in earlier)})
         return tuple(tuple(tokens[start:end]) for start, end in pairwise(cuts))

@@ -40,8 +40,11 @@ class Passes:
     def __init__(self, model: Any) -> None:
         self._model = model
         config = model.config
+        is_plain_granite = config.model_type == "granitemoehybrid" and not any(
+            "mamba" in kind or "linear" in kind for kind in config.layer_types
+        )
         self.is_batched = (
-            config.model_type in PLAIN
+            (config.model_type in PLAIN or is_plain_granite)
             and not getattr(config, "sliding_window", None)
             and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")  # These hang on the longest text.
         )

@@ -8,6 +8,7 @@ import transformers
 
 from memtrader.errors import ModelError
 from memtrader.llm.backends.devices import AS_SAVED, pick_device, precision
+from memtrader.llm.backends.local_passes import PLAIN
 from memtrader.llm.config import LlmConfig
 
 
@@ -18,21 +19,35 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+        # Widened a layer at a time, the weights are not in memory twice over while they are packed.
+        is_widened = (device, dtype) == ("cpu", "float32") and _has_onednn() and _widens_exactly(name)
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="auto" if is_widened else dtype)
         model.to(device).eval()
     except (OSError, ValueError, RuntimeError, AssertionError) as error:
         raise ModelError(f"{name} could not be loaded on {device}: {str(error).strip().splitlines()[0]}") from error
+    if is_widened:
+        _pack(model)
+        model.float()
     speed_up(model)
     return tokenizer, model
+
+
+def _widens_exactly(name: str) -> bool:
+    """Other architectures may round constants of their own to the precision that they are loaded in."""
+    return transformers.AutoConfig.from_pretrained(name).model_type in (*PLAIN, "granitemoehybrid")
 
 
 def speed_up(model: Any) -> None:
     """For a model that will not be trained."""
     if model.device.type == "cpu" and model.dtype == torch.float32 and _has_onednn():
-        for parent in list(model.modules()):
-            for child_name, child in parent.named_children():
-                if type(child) is torch.nn.Linear:
-                    setattr(parent, child_name, _PackedLinear(child))
+        _pack(model)
+
+
+def _pack(model: Any) -> None:
+    for parent in list(model.modules()):
+        for child_name, child in parent.named_children():
+            if type(child) is torch.nn.Linear:
+                setattr(parent, child_name, _PackedLinear(child))
 
 
 def _has_onednn() -> bool:
@@ -45,7 +60,7 @@ class _PackedLinear(torch.nn.Module):
 
     def __init__(self, linear: torch.nn.Linear) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().float(), None)
         self.bias = linear.bias
 
     def forward(self, inputs: torch.Tensor) -> Any:
