@@ -67,6 +67,8 @@ class IntakeConfig(Section):
     """Label a ticker's news of the day in one request, and not in one each."""
     max_news: int = Field(8, ge=0)
     """The most news items remembered per ticker and day."""
+    max_labelled: int | None = Field(None, ge=1)
+    """Of those, only so many of the best get a sentiment label. Unset means all."""
     long_tokens: int = Field(200, ge=20)
     """A document with more tokens than this is long."""
     fact_tokens: int = Field(350, ge=20)

@@ -18,7 +18,7 @@ from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.classify import sentiments
 from memtrader.text.cleaning import clean
 from memtrader.text.figures import unsupported_numbers
-from memtrader.text.key_facts import key_facts
+from memtrader.text.key_facts import key_facts, lead_and_figures
 from memtrader.text.sentences import chunks
 from memtrader.text.summarize import summarize
 
@@ -99,8 +99,10 @@ class Intake:
                 result.items[n] = replace(item, headline=headline, text=summary)
             elif self.newsworthiness and not answer.problem:
                 result.fates[item.fingerprint] = "excerpted"
-                facts = key_facts(self.newsworthiness.embedder, item.text, self._room_for(item), item.kind is Kind.NEWS)
-                if item.kind is not Kind.NEWS:  # A report's title tells nothing of what is in it.
+                if item.kind is Kind.NEWS:
+                    facts = lead_and_figures(item.text, self._room_for(item))
+                else:  # A report's title tells nothing of what is in it.
+                    facts = key_facts(self.newsworthiness.embedder, item.text, self._room_for(item))
                     topic = batch.anonymous(facts, TOPIC_CHARACTERS)
                     item = replace(item, headline=facts, topic=topic)
                 result.items[n] = replace(item, text=facts)
@@ -113,16 +115,27 @@ class Intake:
         is_quoted = self.newsworthiness and item.kind is not Kind.NEWS
         return self.config.fact_tokens if is_quoted else self.config.long_tokens
 
+    def _to_label(self, items: Sequence[IntakeItem], days: int) -> list[int]:
+        """A retelling is labelled if its story is, since another label would show that it is none."""
+        stories = sorted((item for item in items if item.kind is Kind.NEWS and not item.retells), key=lambda i: i.rank)
+        best = {item.fingerprint for item in stories[: self.config.max_labelled and self.config.max_labelled * days]}
+        return [
+            n
+            for n, item in enumerate(items)
+            if item.sentiment is None
+            if (
+                (item.retells or item.fingerprint) in best
+                if item.kind is Kind.NEWS
+                else self.newsworthiness and item.is_new
+            )
+        ]
+
     def _label(self, labeller: Client, batches: Sequence[DocumentBatch], results: Sequence[IntakeResult]) -> None:
         is_together = self.config.label_together and not labeller.is_encoder
         size = MOST_TOGETHER if is_together else 1
         groups = []
         for batch, result in zip(batches, results, strict=True):
-            bare = [
-                n
-                for n, item in enumerate(result.items)
-                if item.sentiment is None and (item.kind is Kind.NEWS or (self.newsworthiness and item.is_new))
-            ]
+            bare = self._to_label(result.items, batch.days)
             groups += [(batch.hide(batch.name), result, bare[n : n + size]) for n in range(0, len(bare), size)]
         texts = [(name, [result.items[n].text for n in places]) for name, result, places in groups]
         surenesses = [1.0] * len(groups)

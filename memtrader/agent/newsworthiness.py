@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,20 @@ ORDINARY = 1.0
 OF_ANOTHER_COMPANY = 0.15
 FOR_FIGURES = (0.0, 1.0, 1.3)
 """What results gain from none, one or more of their figures."""
+SAME_STORY = 0.3
+"""The likeness from which a headline's figures count as those of another's results."""
 SAID_BEFORE = 0.7
 """The share of its worth that an item loses for being just like a better one."""
 STALE = 0.25
 """The share of its worth that an item loses in a day and more."""
+
+
+class Ratings(NamedTuple):
+    worth: list[float]
+    kinds: list[float]
+    """What each is worth by its kind alone."""
+    likeness: Matrix
+    """Of each with each."""
 
 
 class Newsworthiness:
@@ -31,29 +42,22 @@ class Newsworthiness:
     def __init__(self, embedder: Embedder) -> None:
         self.embedder = embedder
 
-    def worth(self, headlines: Sequence[str], texts: Sequence[str], hours_ago: Sequence[float]) -> list[float]:
+    def rate(self, headlines: Sequence[str], texts: Sequence[str], hours_ago: Sequence[float]) -> Ratings:
         """The headlines and their texts have the company masked. Results are worth more with their figures."""
-        worths = []
-        for kind, headline, text, hours in zip(self.kinds(headlines), headlines, texts, hours_ago, strict=True):
-            figures = FOR_FIGURES[min(2, len(FIGURE.findall(text)))] * float(np.clip((kind - 1.5) / 0.7, 0, 1))
+        centre, examples, weights = self._probe
+        vectors = _centred(np.array(self.embedder.embed(headlines), dtype=np.float64), centre)
+        kinds = np.maximum(ORDINARY + _kernel(vectors, examples) @ weights, 0.1).round(DIGITS)
+        likeness = (vectors @ vectors.T).round(DIGITS)
+        # An oddly worded headline may be the only one that has the figures of the results that the others tell.
+        stories = np.where(kinds > ORDINARY, np.where(likeness >= SAME_STORY, kinds, 0).max(axis=1), kinds)
+        worths, are_results = [], np.clip((stories - 1.5) / 0.7, 0, 1).tolist()
+        for kind, is_results, headline, text, hours in zip(
+            kinds.tolist(), are_results, headlines, texts, hours_ago, strict=True
+        ):
+            figures = FOR_FIGURES[min(2, len(FIGURE.findall(text)))] * is_results if is_results else 0
             staleness = STALE * min(1, hours / 24)
             worths.append(round((kind + figures) * _aboutness(headline, text) * (1 - staleness), DIGITS))
-        return worths
-
-    def likeness(self, headlines: Sequence[str]) -> Matrix:
-        """Of each with each."""
-        vectors = self._vectors(headlines)
-        return (vectors @ vectors.T).round(DIGITS)
-
-    def kinds(self, headlines: Sequence[str]) -> list[float]:
-        """What each is worth by its kind alone."""
-        _, examples, weights = self._probe
-        kinds = ORDINARY + _kernel(self._vectors(headlines), examples) @ weights
-        return list(np.maximum(kinds, 0.1).round(DIGITS).tolist())
-
-    def _vectors(self, texts: Sequence[str]) -> Matrix:
-        centre = self._probe[0]
-        return _centred(np.array(self.embedder.embed(texts), dtype=np.float64).reshape(-1, len(centre)), centre)
+        return Ratings(worths, kinds.tolist(), likeness)
 
     @cached_property
     def _probe(self) -> tuple[Matrix, Matrix, Matrix]:

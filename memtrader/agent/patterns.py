@@ -12,7 +12,10 @@ from memtrader.memory.layers import PATTERN, Case, Layer, Memory
 from memtrader.memory.regression import LIKE, NewsRegression
 from memtrader.prompts import Templates
 
-WINDOW = 250
+WINDOW = 210
+"""In decisions. With the longest wait for a new fit, lessons of the usual decay outlive it."""
+LONGEST_WAIT = 16
+"""In trading days."""
 POOLED_WINDOW = 2000
 HEADLINES = 8
 """Of a day, the most telling ones."""
@@ -38,15 +41,15 @@ class Headline(NamedTuple):
 class Experience:
     """The latest settled days of one ticker, or of several, and what they tell of a headline."""
 
-    def __init__(self, banks: Mapping[str, MemoryBank], embedder: Embedder) -> None:
-        cases = [(t, m.lesson.case) for t, bank in banks.items() for m in bank.live if m.lesson and m.lesson.case]
-        cases.sort(key=lambda pair: (pair[1].day, pair[0]))
-        self._cases: list[tuple[str, Case]] = cases[-min(POOLED_WINDOW, WINDOW * len(banks)) :]
+    def __init__(self, cases: Sequence[tuple[str, Case]], embedder: Embedder) -> None:
+        self._cases = cases
         self.regression = None
         if sum(bool(case.news) for _, case in self._cases) >= FEWEST_CASES:
             vectors = iter(embedder.embed([topic for _, case in self._cases for topic in case.news]))
             news = [[next(vectors) for _ in case.news] for _, case in self._cases]
             self.regression = NewsRegression(news, [case.excess / case.volatility for _, case in self._cases])
+            if self.regression.evidence < GATE:
+                self.regression.forget_days()
 
     def established(self, headline: Vector) -> tuple[float, list[LikeDay]] | None:
         """The headline's effect and the days behind it, if they leave little doubt."""
@@ -69,6 +72,30 @@ class Experience:
             return False
         effect = self.regression.effect(pattern.vector)
         return effect.mean * (pattern.outcome or 0) > 0 and abs(effect.mean) >= effect.error / 2
+
+
+class Experiences:
+    """Keeps each fit until its days change. It depends on the live lessons alone, so a resumed run has the same."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._kept: dict[tuple[str, ...], tuple[list[tuple[str, Case]], Experience]] = {}
+
+    def of(self, banks: Mapping[str, MemoryBank], days_apart: int) -> Experience:
+        """`days_apart` are those from one decision to the next."""
+        cases = [(ticker, case) for ticker, bank in banks.items() for case in _in_window(bank, days_apart)]
+        cases = sorted(cases, key=lambda pair: (pair[1].day, pair[0]))[-POOLED_WINDOW:]
+        if (kept := self._kept.get(tuple(banks))) is None or kept[0] != cases:
+            kept = self._kept[tuple(banks)] = (cases, Experience(cases, self._embedder))
+        return kept[1]
+
+
+def _in_window(bank: MemoryBank, days_apart: int) -> list[Case]:
+    """One more day tells less the more there are, so the window moves on in steps of up to a twelfth of the run."""
+    lessons = [(m.born, m.lesson.case) for m in bank.live if m.lesson and m.lesson.case]
+    latest = max((born for born, _ in lessons), default=0)
+    end = latest - latest % min(LONGEST_WAIT, 1 << max(0, (max(latest, 0) // 12).bit_length() - 1))
+    return [case for born, case in lessons if end - WINDOW * days_apart < born <= end]
 
 
 def consult(

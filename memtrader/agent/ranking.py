@@ -1,6 +1,7 @@
 """Chooses and orders a day's news by meaning: once before it is labelled, and once after."""
 
 from dataclasses import replace
+from functools import cache
 from math import inf
 
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
@@ -26,12 +27,12 @@ def shortlist(
     topics = [item.topic for item in news]
     openings = [batch.anonymous(item.text, OPENING_CHARACTERS) for item in news]
     hours = [item.published.hours_ago if item.published else 24 for item in news]
-    worth, likeness = newsworthiness.worth(topics, openings, hours), newsworthiness.likeness(topics)
-    common = common_words([*examples_worth(), *(item.text for item in news)]) - common_words([batch.name.lower()])
+    worth, kinds, likeness = newsworthiness.rate(topics, openings, hours)
+    common = (_words_of_examples() | common_words(item.text for item in news)) - common_words([batch.name.lower()])
     others = _about_others(openings, common) if batch.name != batch.ticker else [False] * len(news)
     news = [
         replace(item, is_about_others=is_others, is_fleeting=is_others or kind < LASTING)
-        for item, is_others, kind in zip(news, others, newsworthiness.kinds(topics), strict=True)
+        for item, is_others, kind in zip(news, others, kinds, strict=True)
     ]
     retellings: dict[int, list[int]] = {}
     for n in sorted(range(len(news)), key=lambda n: (hours[n], -n)):
@@ -46,6 +47,11 @@ def shortlist(
         for n in retellings[first][1:]
     ]
     return [news[n] for n in stories] + again, [replace(news[n], worth=adds) for n, adds in chosen.items()] + again
+
+
+@cache
+def _words_of_examples() -> set[str]:
+    return common_words(examples_worth())
 
 
 def _about_others(texts: list[str], common: set[str]) -> list[bool]:

@@ -45,7 +45,7 @@ def is_repeat(one: str, other: str, likeness: float, common: Set[str]) -> bool:
 
 def common_words(texts: Iterable[str]) -> set[str]:
     """Those that any of the texts has in lower case."""
-    return {word.removesuffix("s") for text in texts for word in _WORD.findall(text) if word.islower()}
+    return {word.removesuffix("s") for word in set(_WORD.findall(" ".join(texts))) if word.islower()}
 
 
 def _figures(text: str) -> list[str]:

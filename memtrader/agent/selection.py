@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 _WORD = re.compile(r"(?:(?<!\w)[+-])?\d+(?:[.,]\d+)*|\w+")
 _WIRES = r"(?:reuters|bloomberg(?: news)?|ap|afp|cnbc|wsj|benzinga|marketwatch|yahoo finance|business wire|pr newswire)"
@@ -20,6 +21,7 @@ _RATING = re.compile(r"\b(?:price target|maintains|reiterates|analysts?)\b", re.
 _LISTING = re.compile(r"\b(?:stocks|here are|to watch|final trades|invested in|briefing|podcast|quiz|guide to)\b", re.I)
 
 
+@lru_cache(maxsize=256)
 def essence(text: str) -> tuple[str, ...]:
     """What repeats of one story share: its words, apart from case, punctuation, articles and wire labels.
 

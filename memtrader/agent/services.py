@@ -9,6 +9,7 @@ from memtrader.agent.config import AgentConfig, IntakeConfig, Mode
 from memtrader.agent.deciding import Decider, GeneratingDecider, PatternDecider
 from memtrader.agent.intake import Intake
 from memtrader.agent.newsworthiness import Newsworthiness
+from memtrader.agent.patterns import Experiences
 from memtrader.agent.rehearsal import rehearse
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend, Generation, ScoringBackend
@@ -30,6 +31,7 @@ class MemoryServices:
     ) -> None:
         self.config, self.memory, self.rules, self.templates = config, memory, rules, models.templates
         self.embedder = models.embedder
+        self.experiences = Experiences(self.embedder)
         newsworthiness = Newsworthiness(self.embedder) if intake.ranking == "meaning" else None
         self.intake = Intake(intake, self.templates, None, None, newsworthiness)
         self.decider: Decider = PatternDecider(rules)

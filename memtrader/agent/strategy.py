@@ -6,7 +6,6 @@ from functools import partial
 
 from memtrader.agent.deciding import DecisionResult
 from memtrader.agent.intake_records import DocumentBatch, IntakeResult
-from memtrader.agent.patterns import Experience
 from memtrader.agent.services import MemoryServices
 from memtrader.agent.trader import Observation, Trader, documents_of
 from memtrader.llm.client import Exchange
@@ -43,7 +42,8 @@ class MemoryAgent(ReadsAhead):
         reviews = [trader.review() for trader in traders]
         extended = iter(services.review([review.request for review in reviews if review.request]))
         is_pooled = services.memory.patterns and services.memory.shared
-        pooled = Experience(day.memory(day.tickers[0]).pool, services.embedder) if is_pooled else None
+        days_apart = traders[0].market.schedule.days
+        pooled = services.experiences.of(day.memory(day.tickers[0]).pool, days_apart) if is_pooled else None
         observations = [
             trader.observe(review, next(extended) if review.request else None, intake, pooled)
             for trader, review, intake in zip(traders, reviews, intakes, strict=True)

@@ -190,7 +190,7 @@ class Trader:
             schedule=market.schedule.value,
         )
         if services.memory.patterns:
-            experience = pooled or Experience({market.ticker: self.memory}, services.embedder)
+            experience = pooled or services.experiences.of({market.ticker: self.memory}, market.schedule.days)
             scale = self._scale(context)
             context.patterns, context.forecast = consult(
                 experience, self.memory, headlines, scale, services.embedder, services.templates

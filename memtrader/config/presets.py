@@ -23,6 +23,7 @@ PRESETS: dict[Preset, Settings] = {
     "compact": _SHARED
     | {
         "intake.max_news": 6,
+        "intake.max_labelled": 4,
         "intake.long_tokens": 70,
         "intake.fact_tokens": 110,
         "memory.short.top_k": 1,

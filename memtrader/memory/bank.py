@@ -119,7 +119,13 @@ class MemoryBank:
 
         A lesson's relevance is its likeness to the whole `situation`. Any other memory's is its best among `queries`.
         """
-        live = [m for m in self._live.values() if m.id in pinned or (m.kind != PATTERN and m.id not in excluded)]
+        searched = [layer for layer, settings in self._layers.items() if settings.top_k]
+        live = [
+            m
+            for m in self._live.values()
+            if m.id in pinned
+            or ((m.layer in searched or m.id in reserved) and m.kind != PATTERN and m.id not in excluded)
+        ]
         if not live:
             return []
         vectors = np.array([m.vector for m in live], dtype=np.float64)

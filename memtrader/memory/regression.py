@@ -20,8 +20,6 @@ RATIOS = np.array([0.01, 0.03, 0.1, 0.3, 1, 3])
 DRIFT = 0.05
 """Likewise for a drift that has nothing to do with the news."""
 CLIP = 3.0
-SHARPNESS = 1.5
-"""The power of a cosine, so that a few close landmarks count for more than many distant ones."""
 LIKE = 0.55
 """Two headlines are of one kind from this likeness up."""
 DIGITS = 6
@@ -62,9 +60,10 @@ class NewsRegression:
         self._days = np.repeat(np.arange(len(news)), [len(day) for day in news])
         # What all headlines share is no likeness, and how much that is differs from one embedder to the next.
         self._centre = vectors.mean(axis=0)
+        # Kept in single precision, since a run holds a regression for each of its tickers.
         self._landmarks = _unit(
             vectors[np.unique(np.linspace(0, len(vectors) - 1, LANDMARKS).astype(int))] - self._centre
-        )
+        ).astype(np.float32)
         self._features = self._describe(vectors)
         days = np.zeros((len(news), len(self._landmarks)))
         with_news, starts = np.unique(self._days, return_index=True)
@@ -76,7 +75,7 @@ class NewsRegression:
         # Taking out this share of the mean is the same as fitting the drift under its prior.
         share = 1 - 1 / np.sqrt(1 + DRIFT * len(moves))
         self._direction = _fitted(days - share * self._usual_day, moves - share * moves.mean())
-        self._size = _fitted(days - self._usual_day, sizes)
+        self._size = _fitted(days - self._usual_day, sizes).weights
 
     @property
     def evidence(self) -> float:
@@ -92,7 +91,11 @@ class NewsRegression:
 
     def size(self, news: Sequence[Vector]) -> float:
         """How far the stock will move, either way."""
-        return round(max(0.0, self.usual_size + self._size.effect(self._of_day(news) - self._usual_day).mean), DIGITS)
+        return round(max(0.0, self.usual_size + float((self._of_day(news) - self._usual_day) @ self._size)), DIGITS)
+
+    def forget_days(self) -> None:
+        """Frees most of its memory. `like_days` cannot be asked afterwards."""
+        del self._features, self._days
 
     def likeness(self, one: Vector, other: Vector) -> float:
         return round(float(self._of_day([one]) @ self._of_day([other])), DIGITS)
@@ -109,7 +112,9 @@ class NewsRegression:
         return np.asarray(self._describe(vectors).sum(axis=0))
 
     def _describe(self, vectors: Matrix) -> Matrix:
-        return _unit(np.maximum(_unit(vectors - self._centre) @ self._landmarks.T, 0) ** SHARPNESS)
+        cosines = np.maximum(_unit(vectors - self._centre) @ self._landmarks.astype(np.float64).T, 0)
+        # The power of 1.5 makes a few close landmarks count for more than many distant ones.
+        return _unit(cosines * np.sqrt(cosines))
 
 
 def _fitted(days: Matrix, target: Matrix) -> _Fit:
@@ -118,4 +123,4 @@ def _fitted(days: Matrix, target: Matrix) -> _Fit:
 
 
 def _unit(rows: Matrix) -> Matrix:
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6))
+    return np.asarray(rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None], 1e-6))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from jinja2 import DictLoader, StrictUndefined, TemplateError, TemplateSyntaxError
+from jinja2 import DictLoader, Environment, StrictUndefined, TemplateError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from memtrader.errors import ConfigError
@@ -59,8 +59,8 @@ class Templates:
             )
         self._changed = {name for name, source in overrides.items() if source != self._sources[name]}
         self._sources |= overrides
-        # A run folder carries its templates and may come from somebody else, hence the sandbox.
-        self._jinja = SandboxedEnvironment(
+        # A run folder carries its templates and may come from somebody else, so changed ones get the slower sandbox.
+        self._jinja = (SandboxedEnvironment if self._changed else Environment)(
             loader=DictLoader(self._sources), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
         self._jinja.filters.update(quoted=quoted, ago=ago, moved=moved)

@@ -24,6 +24,12 @@ _BOILERPLATE = re.compile(
     r"|should be read in conjunction with|not as a substitute for|^(?:click here|subscribe to|sign up for)\b",
     re.IGNORECASE,
 )
+# Each phrase above has one of these, which are found in a tenth of the time.
+_CUES = (
+    *("looking statement", "safe harbo", "litigation reform", "rights reserved", "no obligation", "no duty"),
+    *("actual results", "investment advice", "informational purposes", "in conjunction", "a substitute for"),
+    *("click here", "subscribe to", "sign up for"),
+)
 
 
 def plain(text: str) -> str:
@@ -34,13 +40,17 @@ def plain(text: str) -> str:
         text = "".join(
             pieces(BeautifulSoup(quick_to_parse(text), "html.parser"), {"script", "style"}, _BREAKS, _BREAKS)
         )
-    return _NOISE.sub(" ", html.unescape(text))
+    text = html.unescape(text)
+    return text if text.isprintable() and "##" not in text else _NOISE.sub(" ", text)
 
 
 def clean(title: str, text: str) -> tuple[str, str]:
     """The document's headline, and its whole content on one line."""
     title = " ".join(plain(title).split())
-    body = [" ".join(sentence.split()) for sentence in sentences(plain(text)) if not _BOILERPLATE.search(sentence)]
+    parts, folded = sentences(text := plain(text)), text.casefold()
+    if any(cue in folded for cue in _CUES):
+        parts = [sentence for sentence in parts if not _BOILERPLATE.search(sentence)]
+    body = [" ".join(sentence.split()) for sentence in parts]
     content = " ".join(body)
     if title and not content.startswith(title):
         content = f"{title}{'.' if content and title[-1] not in '.!?' else ''} {content}".rstrip()

@@ -31,11 +31,21 @@ _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _TABLE = re.compile(r"(?:(?<!\S)[^\sA-Za-z]+(?: |$)){4,}")
 
 
-def key_facts(embedder: Embedder, text: str, tokens: int, keep_first: bool) -> str:
-    """In their own order. A text with no results gives its opening."""
-    every = list(dict.fromkeys(sentences(text)))
-    lead = [opening(every.pop(0), tokens)] if keep_first else []
-    room = tokens - sum(map(estimate_tokens, lead))
+def lead_and_figures(text: str, tokens: int) -> str:
+    """Of news, which tells what matters most first: its first sentence, and the next ones that have a figure."""
+    first, *rest = dict.fromkeys(sentences(text))
+    taken = [opening(first, tokens)]
+    room = tokens - estimate_tokens(taken[0])
+    for sentence in filter(FIGURE.search, rest[:CANDIDATES]):
+        if (size := estimate_tokens(f" {sentence}")) <= room:
+            taken.append(sentence)
+            room -= size
+    return " ".join(taken) if taken[1:] else opening(text, tokens)
+
+
+def key_facts(embedder: Embedder, text: str, tokens: int) -> str:
+    """Of a report, in their own order. A text with no results gives its opening."""
+    every, room = dict.fromkeys(sentences(text)), tokens
     # A table has no full stop, so it runs into the sentence after it.
     prose = (_TABLE.split(sentence)[-1] for sentence in every)
     facts = [sentence for sentence in prose if FIGURE.search(sentence) and estimate_tokens(sentence) < room][
@@ -54,4 +64,4 @@ def key_facts(embedder: Embedder, text: str, tokens: int, keep_first: bool) -> s
             if row[best] >= LEAST_COSINE and best not in taken and size <= room:
                 taken.add(best)
                 room -= size
-    return " ".join([*lead, *(facts[n] for n in sorted(taken))]) if taken else opening(text, tokens)
+    return " ".join(facts[n] for n in sorted(taken)) if taken else opening(text, tokens)

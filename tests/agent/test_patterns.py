@@ -7,6 +7,7 @@ from datetime import date
 import pytest
 
 from memtrader import audit_run, explain_decision, resume_run, run_backtest
+from memtrader.agent import patterns
 from memtrader.errors import ConfigError, RunInterrupted
 from memtrader.journal.decisions import action
 from memtrader.market.calendar import Calendar
@@ -173,3 +174,14 @@ def test_under_finllm_the_memory_strategy_stays_out_with_a_hold_and_warns_of_no_
 def test_the_memory_strategy_needs_patterns(market, backtest):
     with pytest.raises(ConfigError, match=r"needs memory\.patterns"):
         backtest("VELQ", market, strategy="memory", settings={"agent.preset": "classic"})
+
+
+def test_a_long_run_fits_far_less_often_than_daily_and_resumes_to_the_same(tmp_path, monkeypatch):
+    fits, regression = [], patterns.NewsRegression
+    monkeypatch.setattr(patterns, "NewsRegression", lambda *days: fits.append(days) or regression(*days))
+    write_dataset(tmp_path / "data", *({"ACME": part} for part in story("Acme", DAYS[:130], lasting)[:2]), NAMES)
+    arguments = {"data": "data", "strategy": "memory", "warmup": 0}
+    whole = run_backtest("ACME", **arguments, out="whole")
+    assert 30 < len(fits) < 50
+    resumed = resume_run(run_backtest("ACME", **arguments, end=DAYS[109], out="parts").path, end=DAYS[129])
+    assert contents(resumed.path) == contents(whole.path)

@@ -136,3 +136,19 @@ def test_a_days_news_is_labelled_in_one_request_and_a_bad_reply_is_counted(take)
             return (Reply('{"1": "fine"}') for _ in requests)
 
     assert take(*headlines[1:], backend=Babbler()).counts.unlabelled == 2
+
+
+def test_only_the_best_news_is_labelled_where_labels_are_capped(take):
+    result = take("Five stocks to watch", "Walter Brisk Q2 EPS $1.20 beats $1.10 estimate", max_labelled=1)
+    assert ([item.sentiment for item in result.items], result.counts.unlabelled) == ([None, "neutral"], 0)
+
+
+def test_the_one_telling_of_results_that_has_a_figure_is_among_the_first(take):
+    titles = [
+        "Walter Brisk Earnings and Revenue Beat Expectations",
+        "Walter Brisk Posts 31% Gain in Quarterly Profit on Growth in Licence Fees",
+        "Walter Brisk shares gain as quarterly earnings, revenue top estimates",
+        "Walter Brisk (WBRK) Tops Q1 Earnings and Revenue Estimates",
+        "Walter Brisk Stock Gains on Q1 Earnings Beat, Revenues Rise Y/Y",
+    ]
+    assert titles[1] in ranked(take(*titles))[:2]
