@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.workload import run_instantly, write_market
+from benchmarks.instant import run_instantly
+from benchmarks.workload import write_market
 from tests.servers import Server
 
 TICKERS, DAYS, LATENCY = 20, 4, 0.2
@@ -21,7 +22,7 @@ def measure(concurrency: int) -> tuple[float, int]:
         run_instantly(
             write_market(Path(name, "data"), TICKERS, DAYS),
             Path(name, "run"),
-            settings=server.settings | {"llm.concurrency": concurrency},
+            settings=server.settings | {"llm.concurrency": concurrency, "agent.preset": "classic"},
             progress=lambda _: marks.append(time.perf_counter()),
         )
         return marks[-1] - marks[0], len(server.requests)

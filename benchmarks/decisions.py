@@ -20,7 +20,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.workload import InstantModel, run_instantly, write_market
+from benchmarks.instant import InstantModel, run_instantly
+from benchmarks.workload import write_market
 from memtrader.agent.decision import ACTION_KEY
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.chat_tokens import ChatTokens
@@ -99,7 +100,7 @@ def main(given: Path | None = None) -> None:
         data, asked = given or write_market(Path(name, "data"), TICKERS, WARMUP + DAYS), Recorder()
         dataset = Dataset(data)
         days = [bar.day for bar in dataset.bars(dataset.companies[0])][-WARMUP - DAYS :]
-        settings = {"agent.mode": "generate", "run.start": days[0]}
+        settings = {"agent.preset": "classic", "agent.mode": "generate", "run.start": days[0]}
         run_instantly(data, Path(name, "run"), backend=asked, settings=settings)
     by_day, texts = asked.decisions[-DAYS * TICKERS :], asked.labels[-LABELS:]
     by_ticker = [request for n in range(TICKERS) for request in by_day[n::TICKERS]]

@@ -1,53 +1,49 @@
-"""What a run costs apart from its model and embedder, for each ticker and day. Linux only.
+"""What a run costs apart from its model and embedder, beside release 0.1. Linux only.
 
-    python -m benchmarks.overhead [DAYS...]
+    python -m benchmarks.overhead [--release] [--preset NAME] TICKERSxDAYS...
 
-Each run has a process and an empty cache of its own. Counting begins with the first day, and ends with the report.
-Machines differ severalfold, so the time of a fixed loop is printed too.
+Each run has a process and an empty cache of its own, and is then replayed from that cache. Counting begins with the
+first day, and ends with the report. The figures are for each ticker and day.
 """
 
-import resource
+import argparse
+import json
+import subprocess
 import sys
-import time
-import timeit
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.workload import InstantModel, run_instantly, write_market
+from benchmarks.release import trees
+from benchmarks.workload import write_market
 
-YARDSTICK = "sum(range(10**6))"
-
-
-def spent() -> tuple[float, int]:
-    """Seconds of CPU and bytes written, in all threads. A page that is written twice counts twice."""
-    counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
-    return time.process_time(), int(counters["wchar"])
+COLUMNS = ("CPU, ms", "of that, the day loop", "replay, ms", "written, kB", "kept, kB", "loop, MB", "peak, MB")
 
 
-def measure(days: int, mode: str) -> tuple[float, ...]:
-    with TemporaryDirectory() as name:
-        folder, marks = Path(name), []
-        run_instantly(
-            write_market(folder / "data", 1, days),
-            folder / "out" / "run",
-            settings={"agent.mode": mode},
-            backend=InstantModel(),
-            progress=lambda progress: 0 < progress.done < days or marks.append(spent()),
-        )
-        (began, before), (decided, _), (ended, after) = *marks, spent()
-        kept = sum(path.stat().st_size for path in (folder / "out").rglob("*"))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    totals = ((ended - began) * 1e3, (ended - decided) * 1e3, (after - before) / 1e3, kept / 1e3)
-    return (*(total / days for total in totals), peak / 1e6)
+def measure(environment: dict[str, str], data: Path, folder: Path, settings: dict, replays: bool) -> list[float]:
+    def run(name: str) -> dict[str, float]:
+        command = [sys.executable, Path(__file__).with_name("instant.py"), data, folder / name, json.dumps(settings)]
+        return json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+
+    first, replay = run("first"), run("replay")["cpu"] if replays else float("nan")
+    return [first["cpu"], first["loop"], replay, *(first[key] for key in ("written", "kept", "loop_memory", "memory"))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="+", metavar="TICKERSxDAYS")
+    parser.add_argument("--release", action="store_true", help="Also run release 0.1.")
+    parser.add_argument("--preset")
+    parser.add_argument("--no-replay", action="store_true")
+    given = parser.parse_args()
+    print(f"| code | tickers | days | {' | '.join(COLUMNS)} |\n{'|---' * (3 + len(COLUMNS))}|")
+    for tickers, days in (map(int, size.split("x")) for size in given.sizes):
+        with TemporaryDirectory() as name, trees(given.release) as environments:
+            data = write_market(Path(name, "data"), tickers, days)
+            for code, environment in environments.items():
+                settings = {"agent.preset": given.preset} if given.preset and code == "today" else {}
+                figures = measure(environment, data, Path(name, code), settings, not given.no_replay)
+                print(f"| {code} | {tickers} | {days} | {' | '.join(f'{n:.1f}' for n in figures)} |", flush=True)
 
 
 if __name__ == "__main__":
-    print(f"{YARDSTICK}: {min(timeit.repeat(YARDSTICK, number=1, repeat=20)) * 1e3:.0f} ms\n")
-    print("| mode | days | CPU, ms | of that, scores and report | written, kB | kept, kB | peak memory, MB |")
-    print("|---" * 7 + "|")
-    for mode in ("calibrated", "generate"):
-        for days in list(map(int, sys.argv[1:])) or [250, 2500]:
-            with ProcessPoolExecutor(1) as process:
-                figures = process.submit(measure, days, mode).result()
-            print(f"| `{mode}` | {days} | {' | '.join(f'{n:.0f}' for n in figures)} |")
+    main()

@@ -1,4 +1,4 @@
-"""How long a user waits for a replay of five tickers over a year, for `log` on that run, and for `--help`.
+"""How long a user waits for `log` on a run of five tickers over a year, and for `--help`.
 
 python -m benchmarks.waits
 """
@@ -12,7 +12,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import memtrader
-from benchmarks.workload import InstantModel, run_instantly, write_market
+from benchmarks.instant import InstantModel, run_instantly
+from benchmarks.workload import write_market
 
 REPEATS = 7
 
@@ -26,16 +27,12 @@ def seconds(*arguments: object) -> float:
 def main() -> None:
     compileall.compile_dir(Path(memtrader.__file__).parent, quiet=1)  # As an install does.
     with TemporaryDirectory() as name:
-        data, replay = write_market(Path(name, "data"), 5, 250), Path(name, "replay")
-        run_instantly(data, Path(name, "first"), backend=InstantModel())
-        print(f"replay, with its report: {seconds('benchmarks.waits', data, replay):.1f} s")
-        commands = {"--help": ["--help"], "log": ["log", replay], "log --json": ["log", replay, "--json"]}
+        data, run = write_market(Path(name, "data"), 5, 250), Path(name, "run")
+        run_instantly(data, run, backend=InstantModel())
+        commands = {"--help": ["--help"], "log": ["log", run], "log --json": ["log", run, "--json"]}
         for label, arguments in commands.items():
             print(f"{label}: {median(seconds('memtrader', *arguments) for _ in range(REPEATS)):.2f} s")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        run_instantly(*map(Path, sys.argv[1:]), backend=InstantModel(), settings={"llm.offline": True})
-    else:
-        main()
+    main()

@@ -37,7 +37,7 @@ class Schedule(StrEnum):
     @property
     def days(self) -> int:
         """About how many trading days one decision covers."""
-        return {Schedule.WEEKLY: 5, Schedule.MONTHLY: 21}.get(self, 1)
+        return 5 if self == "weekly" else 21 if self == "monthly" else 1
 
     def period(self, day: date) -> int:
         """A number that the days of one week or month share."""
@@ -53,7 +53,7 @@ class Action(StrEnum):
 
     @property
     def direction(self) -> int:
-        return {Action.BUY: 1, Action.SELL: -1, Action.HOLD: 0}[self]
+        return (self == "buy") - (self == "sell")
 
     @classmethod
     def following(cls, signal: float) -> "Action":

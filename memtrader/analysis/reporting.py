@@ -36,9 +36,9 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
 def reported(write: Callable[[], Run]) -> Run:
     """A run that stops gets its report too. One that cannot be written is no reason to withhold the results."""
 
-    def report(path: Path) -> None:
+    def report(run: Run | Path) -> None:
         try:
-            write_report(path)
+            write_report(run)
         except MemtraderError as error:
             log.warning("%s", error)
 
@@ -50,7 +50,7 @@ def reported(write: Callable[[], Run]) -> Run:
                 report(stop.path)
         raise
     try:
-        report(run.path)
+        report(run)
     except KeyboardInterrupt:
         raise RunInterrupted(f"The run is done. For its report: memtrader report {run.path}", run.path) from None
     return run

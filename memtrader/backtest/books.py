@@ -1,6 +1,7 @@
 """One strategy's account over a window, with its figures."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -12,14 +13,14 @@ from memtrader.backtest.broker import execute
 from memtrader.backtest.config import PortfolioConfig
 from memtrader.backtest.ledger import Sleeve, Terms
 from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
-from memtrader.backtest.portfolio import Instructions, Portfolio
+from memtrader.backtest.portfolio import Instructions, Portfolio, Records
 from memtrader.backtest.round_trips import RoundTrip, round_trips
 from memtrader.backtest.sessions import Market
 from memtrader.rules import Moment
 from memtrader.stats.bootstrap import Series
 
 
-@dataclass(frozen=True)
+@dataclass
 class Book:
     market: Market
     terms: Terms
@@ -31,7 +32,7 @@ class Book:
 
     @cached_property
     def portfolio(self) -> Portfolio:
-        return Portfolio(self.market, self.terms, self.config, self.made_at, is_final=True).follow(self.instructions)
+        return self._followed(self.terms, Records.CLOSES)
 
     @property
     def sleeves(self) -> dict[str, Sleeve]:
@@ -56,15 +57,16 @@ class Book:
 
     def growth_at(self, fee: float) -> float:
         """What one unit of cash would have become at that fee."""
-        other = self if fee == self.terms.fee else replace(self, terms=replace(self.terms, fee=fee))
-        return other.portfolio.ledger.equity() / self.terms.cash
+        terms = replace(self.terms, fee=fee)
+        portfolio = self.portfolio if terms == self.terms else self._followed(terms, Records.NONE)
+        return portfolio.ledger.equity() / terms.cash
 
-    def exposures(self) -> dict[str, dict[date, float]]:
+    def exposures(self) -> Mapping[str, Mapping[date, float]]:
         """By ticker, after each day's fill, in units of an equal share of the account."""
         if self.is_all_in and self.config == PortfolioConfig():
-            return {ticker: dict(self.portfolio.sides[ticker]) for ticker in self.sleeves}
-        count = len(self.sleeves)
-        return {t: {day: count * weight for day, weight in self.portfolio.weights[t].items()} for t in self.sleeves}
+            return {ticker: self.portfolio.sides[ticker] for ticker in self.sleeves}
+        count, weights = len(self.sleeves), self._followed(self.terms, Records.WEIGHTS).weights
+        return {t: {day: count * weight for day, weight in weights[t].items()} for t in self.sleeves}
 
     def returns(self, by_formulas: bool, ticker: str | None = None) -> Series:
         """Daily. The FinLLM formulas take the log return of the side held, averaged over the tickers."""
@@ -87,3 +89,6 @@ class Book:
             curve = [rest + equity for equity in (sleeves[0].cash, *sleeves[0].equity.values())]
         account = from_equity(curve, sleeves, trips, periods, self.terms.interest, self.is_all_in)
         return by_finllm_formulas(account, self.returns(True, ticker).tolist(), periods) if by_formulas else account
+
+    def _followed(self, terms: Terms, records: Records) -> Portfolio:
+        return Portfolio(self.market, terms, self.config, self.made_at, True, records).follow(self.instructions)

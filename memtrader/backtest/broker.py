@@ -94,6 +94,9 @@ class _PlaceOrders(bt.Strategy):  # type: ignore[misc]
         if self._today:
             statement.equity[day] = self.broker.getvalue() - self._credit
         self.broker.set_cash(self.broker.getcash() - self._credit)
+        # Backtrader would keep every order, at several kilobytes each.
+        for kept in (self._orders, self.broker.orders):
+            kept.clear()
         self._today, self._credit, self._placed = self._today + 1, 0.0, []
 
     # Until every feed has begun, Backtrader calls these instead.

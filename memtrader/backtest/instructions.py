@@ -9,7 +9,7 @@ from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Instruction:
     day: date
     """For which it was decided."""

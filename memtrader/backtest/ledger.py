@@ -42,7 +42,7 @@ class Order(NamedTuple):
     level: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trade:
     day: date
     shares: float
@@ -121,7 +121,9 @@ class Ledger:
             shorted = sum(max(0.0, -holding.value) for holding in self.holdings.values())
             pooled = max(0.0, cash - shorted) * terms.interest + min(0.0, cash) * (terms.interest + borrow_rate)
         for ticker in tickers:
-            holding, sleeve = self.holdings[ticker], self.sleeves[ticker]
+            if (holding := self.holdings[ticker]).shares >= 0 and not (terms.interest or pooled):
+                continue
+            sleeve = self.sleeves[ticker]
             shorted = -holding.value if holding.shares < 0 else 0.0
             interest = pooled / len(self.holdings) if is_pooled else max(0.0, holding.cash - shorted) * terms.interest
             if borrow := shorted * borrow_rate:

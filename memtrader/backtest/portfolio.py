@@ -1,8 +1,9 @@
 """The portfolio rules: they turn decisions into trades in the ledger, one open or close at a time."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from enum import Flag, auto
 from itertools import pairwise
 
 from memtrader.backtest.config import PortfolioConfig
@@ -20,9 +21,24 @@ Instructions = Mapping[str, Sequence[Instruction]]
 """By ticker, in order."""
 
 
+class Records(Flag):
+    """What is kept for each ticker and day, beside the trades."""
+
+    NONE = 0
+    WEIGHTS = auto()
+    CLOSES = auto()
+    """The sleeves' daily figures, and the sides."""
+
+
 class Portfolio:
     def __init__(
-        self, market: Market, terms: Terms, config: PortfolioConfig, made_at: Moment, is_final: bool = False
+        self,
+        market: Market,
+        terms: Terms,
+        config: PortfolioConfig,
+        made_at: Moment,
+        is_final: bool = False,
+        records: Records = Records.CLOSES,
     ) -> None:
         """`is_final` says that no day follows the market's last."""
         self.market, self.config, self.ledger = market, config, Ledger(market.bars, terms)
@@ -36,7 +52,8 @@ class Portfolio:
         self.unscaled: list[date] = []
         """The days with too few bars before them for the volatility target."""
         self._rules, self._made_at, self._is_final, self._risk = terms.rules, made_at, is_final, Risk(market)
-        self._waiting: dict[str, dict[date, list[Instruction]]] = defaultdict(dict)
+        self._records, self._is_realistic = records, terms.rules.protocol is Protocol.REALISTIC
+        self._waiting: dict[str, deque[Instruction]] = {ticker: deque() for ticker in market.bars}
         self._expected: dict[str, float | None] = {}
         """The volatility that each ticker's latest decision expects, for those that have had one."""
         self._due: dict[str, Cause] = {}
@@ -49,18 +66,21 @@ class Portfolio:
         self._done, self._peak, self._cooling_until = 0, terms.cash, 0
 
     def instruct(self, ticker: str, instruction: Instruction) -> None:
-        """It waits for the first fill that it is in time for."""
-        day = fill_day(self.market.bars[ticker], instruction.day, self._made_at, self._rules.protocol)
-        self._waiting[ticker].setdefault(day or date.max, []).append(instruction)
+        """It waits for the first fill that it is in time for. A ticker's must come in order."""
+        self._waiting[ticker].append(instruction)
 
     def follow(self, instructions: Instructions) -> "Portfolio":
         """Through the whole window. It opens with the positions that the decisions before it had left."""
-        for ticker in self.market.bars:
-            for instruction in instructions.get(ticker, ()):
-                self.instruct(ticker, instruction)
-        if (first := min((d for days in self._waiting.values() for d in days), default=date.max)) < self.market.start:
-            earlier = Portfolio(self.market.before(first), self.ledger.terms, self.config, self._made_at)
-            earlier.follow(instructions)
+        self._waiting = {ticker: deque(instructions.get(ticker, ())) for ticker in self.market.bars}
+        fills = (
+            fill_day(self.market.bars[ticker], waiting[0].day, self._made_at, self._rules.protocol)
+            for ticker, waiting in self._waiting.items()
+            if waiting
+        )
+        if (first := min(filter(None, fills), default=date.max)) < self.market.start:
+            market = self.market.before(first)
+            earlier = Portfolio(market, self.ledger.terms, self.config, self._made_at, records=Records.NONE)
+            self._waiting = earlier.follow(instructions)._waiting
             self.targets, self.is_pooled = earlier.targets, earlier.is_pooled
             self._due = {ticker: "decision" for ticker, target in self.targets.items() if target.side}
             self._expected = {ticker: earlier._expected[ticker] for ticker in self._due}
@@ -82,7 +102,7 @@ class Portfolio:
                 self._range(day, bars)
             else:
                 self._close(day, bars)
-                for ticker in of_event:
+                for ticker in of_event if Records.CLOSES in self._records else ():
                     self.ledger.record(ticker, day)
 
     def position(self, ticker: str) -> int:
@@ -90,8 +110,8 @@ class Portfolio:
         side = self.ledger.holdings[ticker].side
         if ticker in self._due and not self.targets[ticker].side:
             side = 0
-        if self.config.rebalance == "on_change" and not self._is_cooling(self._today):
-            for instruction in (each for of_day in self._waiting[ticker].values() for each in of_day):
+        if self._waiting[ticker] and self.config.rebalance == "on_change" and not self._is_cooling(self._today):
+            for instruction in self._waiting[ticker]:
                 side = self._rules.position_after(side, instruction.action, instruction.weight)
         return side
 
@@ -104,7 +124,7 @@ class Portfolio:
         return self._numbers.get(day, 0) < self._cooling_until
 
     def _open(self, day: date, bars: Mapping[str, Bar]) -> None:
-        is_realistic, opened = self._rules.protocol is Protocol.REALISTIC, []
+        is_realistic, has_stops, opened = self._is_realistic, self.config.has_stops, []
         if is_realistic:
             self._take_instructions(day, bars)
         for ticker, bar in bars.items():
@@ -113,16 +133,19 @@ class Portfolio:
             opened.append(ticker)
             holding = self.ledger.holdings[ticker]
             holding.price = bar.open
+            if not has_stops:
+                continue
             is_leaving = is_realistic and ticker in self._due and self.targets[ticker].side != holding.side
-            if not is_leaving and (stop := reached(self._stops(ticker), bar.open, bar.open)):
+            if not is_leaving and (stop := reached(stops_of(holding, self.config), bar.open, bar.open)):
                 self._stop_out(ticker, day, stop, [Order(ticker, -holding.shares, stop.kind, stop.level)])
         if is_realistic:
             self._trade(day, opened, Phase.OPEN)
 
     def _range(self, day: date, bars: Mapping[str, Bar]) -> None:
+        has_stops = self.config.has_stops
         for ticker, bar in bars.items():
             holding = self.ledger.holdings[ticker]
-            if stops := self._stops(ticker):
+            if has_stops and (stops := stops_of(holding, self.config)):
                 self._watch(ticker, bar, stops)
             holding.price = bar.close
             if holding.shares * (bar.close - holding.best) > 0:
@@ -133,7 +156,7 @@ class Portfolio:
 
     def _close(self, day: date, bars: Mapping[str, Bar]) -> None:
         last = {ticker for ticker, bar in bars.items() if bar is self.market.bars[ticker][-1]}
-        if self._rules.protocol is Protocol.REALISTIC:
+        if self._is_realistic:
             filling = [ticker for ticker, bar in bars.items() if bar.open is None]
         else:  # The last close has no day after it to hold for.
             filling = [t for t in bars if t not in last or not (self._is_final or t in self.market.delisted)]
@@ -144,9 +167,11 @@ class Portfolio:
             self._drop(ticker)
 
     def _take_instructions(self, day: date, tickers: Collection[str]) -> None:
+        latest = day - timedelta(days=self._is_realistic and self._made_at is Moment.CLOSE)
         for ticker in tickers:
-            for instruction in self._waiting[ticker].pop(day, ()):
-                self._take(ticker, day, instruction)
+            waiting = self._waiting[ticker]
+            while waiting and waiting[0].day <= latest:
+                self._take(ticker, day, waiting.popleft())
         if self.config.rebalance != "on_change" and self._expected:
             period = Schedule(self.config.rebalance).period(day)
             for ticker in tickers:
@@ -159,7 +184,7 @@ class Portfolio:
         target, action = self.targets[ticker], instruction.action
         weight = instruction.weight if action else None
         self._expected[ticker] = instruction.volatility
-        if weight is None and action in (Action.HOLD, None) and self._rules.protocol is Protocol.REALISTIC:
+        if weight is None and action in (Action.HOLD, None) and self._is_realistic:
             return
         side = self._rules.position_after(target.side, action, weight)
         if weight and not side:
@@ -189,12 +214,13 @@ class Portfolio:
         elif due:
             self._trade_sleeves(day, due, phase)
         self._await_cash(tickers, cut, has_freed=bool(self._short_of) and self.ledger.gross() < gross * (1 - SLIGHT))
-        equity = self.ledger.equity()
-        for ticker in tickers:
-            if ticker in self._expected:
-                holding = self.ledger.holdings[ticker]
-                self.sides[ticker][day] = self.targets[ticker].side
-                self.weights[ticker][day] = holding.value / equity if equity > 0 else 0.0
+        decided = [ticker for ticker in tickers if ticker in self._expected] if self._records else []
+        for ticker in decided if Records.CLOSES in self._records else ():
+            self.sides[ticker][day] = self.targets[ticker].side
+        if Records.WEIGHTS in self._records:
+            equity, holdings = self.ledger.equity(), self.ledger.holdings
+            for ticker in decided:
+                self.weights[ticker][day] = holdings[ticker].value / equity if equity > 0 else 0.0
 
     def _await_cash(self, traded: Collection[str], cut: Sequence[str], has_freed: bool) -> None:
         """An order that was cut is tried again once a market that opens later, or a halted stock, has sold."""
@@ -284,9 +310,6 @@ class Portfolio:
                 self._fill(ticker, day, 0.0, phase, "ruin")
                 self._due.pop(ticker, None)
 
-    def _stops(self, ticker: str) -> list[Stop]:
-        return stops_of(self.ledger.holdings[ticker], self.config) if self.config.has_stops else []
-
     def _watch(self, ticker: str, bar: Bar, stops: Sequence[Stop]) -> None:
         holding = self.ledger.holdings[ticker]
         if bar.range:
@@ -314,7 +337,7 @@ class Portfolio:
         if self._peak <= 0 or (drawdown := 1 - equity / self._peak) < most - SLIGHT:
             return
         self._peak = equity
-        self._cooling_until = self._numbers[day] + self.config.cooldown + (self._rules.protocol is Protocol.REALISTIC)
+        self._cooling_until = self._numbers[day] + self.config.cooldown + self._is_realistic
         for ticker, holding in self.ledger.holdings.items():
             self.limits.append(Limit(day, ticker, "max_drawdown", drawdown=drawdown))
             self._drop(ticker)

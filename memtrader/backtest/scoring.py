@@ -70,7 +70,9 @@ def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, r
         decisions={action.value: counts[action] for action in Action} | {"failed": counts[None]},
         metrics_basis="finllm" if by_formulas else "backtrader",
         metrics=metrics,
-        backtrader_metrics={name: book.metrics(False) for name, book in books.items()},
+        backtrader_metrics={name: book.metrics(False) for name, book in books.items()}
+        if by_formulas
+        else dict(metrics),
         tickers={
             t: {"agent": agent.metrics(by_formulas, t), "buy_and_hold": held.metrics(by_formulas, t)} for t in tickers
         },
@@ -99,7 +101,7 @@ def _books(evidence: ScoringInput, market: Market, terms: Terms, rules: Portfoli
         return Book(market, terms, rules, evidence.made_at, {t: with_holds(decisions[t], due(t)) for t in market.bars})
 
     def holding(of: Market) -> Book:
-        buys = {ticker: [Instruction(bar.day, Action.BUY) for bar in bars] for ticker, bars in of.within.items()}
+        buys = {ticker: [Instruction(bars[0].day, Action.BUY)] for ticker, bars in of.within.items()}
         return Book(of, terms, PortfolioConfig(), evidence.made_at, buys)
 
     books = {"agent": replace(following(evidence.decisions), in_backtrader=True), "buy_and_hold": holding(market)}
@@ -111,8 +113,9 @@ def _books(evidence: ScoringInput, market: Market, terms: Terms, rules: Portfoli
             books[name] = following(decisions)
     orders = books["agent"].portfolio.ledger.orders
     # Or a baseline that trades just as the agent does would differ from it in the last digits.
-    alike = {name: book for name, book in books.items() if book.portfolio.ledger.orders == orders}
-    return books | {name: replace(book, in_backtrader=True) for name, book in alike.items() if not book.in_backtrader}
+    for book in (book for book in books.values() if book.portfolio.ledger.orders == orders):
+        book.equity = books["agent"].equity
+    return books
 
 
 def _on_days(bars: Sequence[Bar], days: Sequence[date]) -> list[Bar]:

@@ -66,10 +66,11 @@ class Market:
             by_day, hours = {bar.day: bar for bar in bars}, self.hours.get(ticker, {})
             for day, noon in noons.items():
                 sessions[day, hours.get(day, noon) if day in by_day else noon][ticker] = by_day.get(day)
-        events: dict[tuple[datetime, date, Phase], dict[str, Bar | None]] = defaultdict(dict)
+        events: dict[tuple[datetime, date, Phase], dict[str, Bar | None]] = {}
         for (day, (opening, closing)), of_session in sessions.items():
             for phase in Phase:
-                events[opening if phase is Phase.OPEN else closing, day, phase] |= of_session
+                key = (opening if phase is Phase.OPEN else closing, day, phase)
+                events[key] = events[key] | of_session if key in events else of_session
         return [Event(*key, events[key]) for key in sorted(events)]
 
     def of(self, tickers: Collection[str]) -> "Market":

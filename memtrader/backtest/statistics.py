@@ -1,5 +1,6 @@
 """What a result is worth: its intervals, its rank among random policies, and how it holds up in parts and at cost."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from memtrader.backtest.timing import RandomPolicies, random_policies, timing_ga
 from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_gap
 
 HIGHEST_COST_BPS = 1000.0
+AIMED_TRIES = 8
 _COSTS_BPS: list[float] = [0.0, *np.geomspace(0.1, HIGHEST_COST_BPS, 199).tolist()]
 Memorisation = Literal["fictional", "unknown", "before", "mixed", "after", "no_model"]
 
@@ -101,18 +103,33 @@ def _break_even(agent: Book, held: Book) -> dict[str, float | None]:
     growth = cache(lambda bps: agent.growth_at(bps / 10_000))
     cash = (1 + agent.terms.interest) ** len(agent.market.days)
     return {
-        "cash": _crossing(lambda bps: growth(bps) - cash),
-        "buy_and_hold": _crossing(cache(lambda bps: growth(bps) - held.growth_at(bps / 10_000))),
+        "cash": _crossing(growth, lambda _: cash, agent.terms.fee * 10_000),
+        "buy_and_hold": _crossing(growth, cache(lambda bps: held.growth_at(bps / 10_000)), agent.terms.fee * 10_000),
     }
 
 
-def _crossing(lead_at: Callable[[float], float]) -> float | None:
-    if lead_at(0) <= 1e-9:
+def _crossing(own: Callable[[float], float], other: Callable[[float], float], paid: float) -> float | None:
+    """Between two of the costs. Each try trades the whole window again, so the next is aimed from the last two."""
+
+    def lead(bps: float) -> float:
+        return own(bps) - other(bps)
+
+    if lead(0) <= 1e-9:
         return None
-    if (n := bisect_left(_COSTS_BPS, True, lo=1, key=lambda bps: lead_at(bps) <= 0)) == len(_COSTS_BPS):
+    ahead, behind, tried = 0, len(_COSTS_BPS), [0.0, paid or 1.0]
+    while behind - ahead > 1:
+        n = (ahead + behind) // 2
+        if len(tried) < AIMED_TRIES and all(own(bps) > 0 < other(bps) for bps in tried[-2:]):
+            # Costs compound, so the log of the ratio falls in nearly a straight line.
+            (x, y), (x2, y2) = ((bps, math.log(own(bps) / other(bps))) for bps in tried[-2:])
+            aim = x2 - y2 * (x2 - x) / (y2 - y) if y2 != y else HIGHEST_COST_BPS
+            n = min(max(bisect_left(_COSTS_BPS, aim), ahead + 1), behind - 1)
+        tried.append(_COSTS_BPS[n])
+        ahead, behind = (n, behind) if lead(_COSTS_BPS[n]) > 0 else (ahead, n)
+    if behind == len(_COSTS_BPS):
         return HIGHEST_COST_BPS
-    low, high = _COSTS_BPS[n - 1 : n + 1]
-    return low + (high - low) * lead_at(low) / (lead_at(low) - lead_at(high))
+    low, high = _COSTS_BPS[ahead], _COSTS_BPS[behind]
+    return low + (high - low) * lead(low) / (lead(low) - lead(high))
 
 
 def _beta(returns: Series, market: Series) -> float | None:

@@ -73,7 +73,9 @@ class Runner:
             earlier = {ticker: plan.earlier_bars(history) for ticker, history in plan.histories.items()}
             self.folder.create(manifest, start, earlier, data if keep_data else None)
             with self.folder.writing() as journal, self._explaining_stops(journal):
-                return self._write(config, plan, strategy, models, journal, manifest)
+                self._write(config, plan, strategy, models, journal, manifest)
+                del plan, strategy  # Reading a large run needs their room.
+                return self._export()
 
     def resume(self, settings: Settings) -> Run:
         with self.folder.writing() as journal:
@@ -95,7 +97,9 @@ class Runner:
             with reopen_models(config, journal, self.backend) as models:
                 strategy = open_strategy(config, models, given)
                 with self._explaining_stops(journal):
-                    return self._write(config, plan, strategy, models, journal, amended)
+                    self._write(config, plan, strategy, models, journal, amended)
+                    del plan, strategy
+                    return self._export()
 
     def _refresh(self, config: Config, journal: Journal, stored: Config) -> Run:
         """A finished run takes its new limits and prices, and gets back any of its files that are missing."""
@@ -104,13 +108,12 @@ class Runner:
                 journal.set_manifest(manifest.model_copy(update={"config": stored}))
                 journal.set_spending(Meter(config.prices, earlier=journal.spending()).spending())
             self.folder.save_config(stored)
-        with closing(Recorder(self.folder, journal, config)) as recorder:
-            recorder.start()
+        Recorder(self.folder, journal, config).close()
         return self._export()
 
     def _write(
         self, config: Config, plan: Plan, strategy: Strategy, models: ModelSession, journal: Journal, manifest: Manifest
-    ) -> Run:
+    ) -> None:
         joined = splice(plan, journal, config.run.protocol.moment)
         notices = [*plan.notices, *joined.notices]
         with journal.transaction():
@@ -140,7 +143,6 @@ class Runner:
                         recorder.add_usage(models)
                     self._export()
                 raise
-        return self._export()
 
     @contextmanager
     def _explaining_stops(self, journal: Journal) -> Iterator[None]:
@@ -168,5 +170,5 @@ class Runner:
 
     def _export(self) -> Run:
         run = Run(self.folder.path)
-        self.folder.save_decisions(run.decisions())
+        self.folder.save_decisions(line for lines in run.decision_batches() for line in lines)
         return run

@@ -7,10 +7,10 @@ from functools import cache
 from memtrader.agent.decision import ACTION_KEY, REASON_KEY
 from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.ledger import Terms
-from memtrader.backtest.portfolio import Portfolio
+from memtrader.backtest.portfolio import Portfolio, Records
 from memtrader.backtest.sessions import Hours, Market
 from memtrader.config import Config
-from memtrader.journal.database import Journal
+from memtrader.journal.database import Journal, day_of
 from memtrader.market.prices import Bar
 from memtrader.rules import Action
 
@@ -21,7 +21,8 @@ def read_bars(journal: Journal, ticker: str, end: date = date.max) -> list[Bar]:
 
 
 def read_market(journal: Journal, tickers: Iterable[str], start: date | None, end: date | None = None) -> Market:
-    bars, hours, instant = {}, dict[str, dict[date, Hours]](), cache(datetime.fromisoformat)
+    bars, hours = {}, dict[str, dict[date, Hours]]()
+    session = cache(lambda opens, closes: (datetime.fromisoformat(opens), datetime.fromisoformat(closes)))
     for ticker in tickers:
         earlier = journal.rows("SELECT date, close FROM earlier_closes WHERE ticker = ? ORDER BY date", ticker)
         bars[ticker] = [Bar(date.fromisoformat(day), None, close) for day, close in earlier]
@@ -29,7 +30,7 @@ def read_market(journal: Journal, tickers: Iterable[str], start: date | None, en
         timed = journal.rows(
             "SELECT date, opens_at, closes_at FROM bars WHERE ticker = ? AND opens_at NOT NULL", ticker
         )
-        hours[ticker] = {date.fromisoformat(day): (instant(opens), instant(closes)) for day, opens, closes in timed}
+        hours[ticker] = {day_of(day): session(opens, closes) for day, opens, closes in timed}
     return Market(bars, hours, start or date.min, journal.delistings(), journal.manifest().periods_per_year)
 
 
@@ -40,19 +41,20 @@ def read_instructions(
                        coalesce(json_extract(decision, '$.{REASON_KEY}'), problem)
                 FROM days WHERE date <= ? AND (scored OR ?) ORDER BY date"""
     instructions: dict[str, list[Instruction]] = {ticker: [] for ticker in tickers}
+    actions = {action.value: action for action in Action}
     for ticker, day, action, *signal in journal.rows(query, str(end or date.max), with_warmup):
-        instructions.get(ticker, []).append(Instruction(date.fromisoformat(day), action and Action(action), *signal))
+        instructions.get(ticker, []).append(Instruction(day_of(day), actions.get(action), *signal))
     return instructions
 
 
-def portfolio_of(config: Config, market: Market) -> Portfolio:
+def portfolio_of(config: Config, market: Market, records: Records = Records.NONE) -> Portfolio:
     """Under the run's own rules, before any decision."""
     terms = Terms.of(config.backtest, config.run.protocol, market.periods_per_year)
-    return Portfolio(market, terms, config.portfolio, config.run.protocol.moment)
+    return Portfolio(market, terms, config.portfolio, config.run.protocol.moment, records=records)
 
 
 def read_portfolio(journal: Journal) -> Portfolio:
     """As far as the run has come."""
     config = journal.manifest().config
     market = read_market(journal, config.run.tickers, config.run.start)
-    return portfolio_of(config, market).follow(read_instructions(journal, config.run.tickers))
+    return portfolio_of(config, market, Records.WEIGHTS).follow(read_instructions(journal, config.run.tickers))

@@ -29,16 +29,18 @@ LOSSES: dict[Code, str] = {
 
 def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[Notice]:
     config, checkpoint = manifest.config, journal.checkpoint()
-    notes = journal.rows("SELECT DISTINCT value FROM exchanges, json_each(reply, '$.notes') ORDER BY value")
+    notes = journal.rows("SELECT DISTINCT value FROM short_exchanges, json_each(reply, '$.notes') ORDER BY value")
     warnings = bearing_on(manifest.notices, config.run.strategy in (AGENT, MEMORY) or checkpoint.reads_documents)
     warnings += [*notices("model", (note for (note,) in notes)), *checkpoint.notices, *manifest.config_notices]
     if config.agent.placebo:
         warnings.append(Notice("placebo", PLACEBO))
+    extended = "SELECT ticker FROM short_exchanges WHERE purpose = 'extended reflection'"
+    asked = Counter(ticker for (ticker,) in journal.rows(extended))
     for ticker in tickers:
         if config.agent.mask and manifest.origin.names[ticker] == ticker:
             unnamed = "its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
             warnings.append(Notice("mask", unnamed).about(ticker))
-        warnings += _losses(journal, ticker) + notices("rescaled", _splices(journal, ticker))
+        warnings += _losses(journal, ticker, asked[ticker]) + notices("rescaled", _splices(journal, ticker))
         warnings += notices("forward", _decided_ahead(journal, ticker))
     if (last := journal.last_day()) != config.run.end:
         reached = f"reached {last}" if last else "no whole day yet"
@@ -53,18 +55,17 @@ def bearing_on(about_data: list[Notice], reads_documents: bool) -> list[Notice]:
     return [notice for notice in about_data if reads_documents or notice.code not in ("no_news", "untimed")]
 
 
-def _losses(journal: Journal, ticker: str) -> list[Notice]:
+def _losses(journal: Journal, ticker: str, extended_asked: int) -> list[Notice]:
     """What the strategy should have had, and did not get."""
     counts: Counter[str] = Counter()
-    for row in journal.rows("SELECT intake, dropped, scored, problem FROM days WHERE ticker = ?", ticker):
-        counts.update(json.loads(row["intake"]))
-        counts.update(dropped=row["dropped"] > 0, failed_warmup=bool(row["problem"]) and not row["scored"])
-    (counts["failed_extended"],) = journal.rows(
-        """SELECT (SELECT count(*) FROM exchanges WHERE ticker = ?1 AND purpose = 'extended reflection') - (
-               SELECT count(*) FROM memories WHERE ticker = ?1 AND kind = 'extended_reflection' AND born > 0
-           )""",
-        ticker,
-    )[0]
+    alike = """SELECT intake, count(*), sum(dropped > 0), sum(problem NOT NULL AND NOT scored) FROM days
+               WHERE ticker = ? GROUP BY intake"""
+    for intake, days, dropped, failed in journal.rows(alike, ticker):
+        counts.update({code: days * count for code, count in json.loads(intake).items()})
+        counts.update(dropped=dropped, failed_warmup=failed)
+    if extended_asked:
+        written = "SELECT count(*) FROM memories WHERE ticker = ? AND kind = 'extended_reflection' AND born > 0"
+        counts["failed_extended"] = extended_asked - journal.rows(written, ticker)[0][0]
     return [Notice(code, f"{ticker}: {counts[code]:d} {what}.") for code, what in LOSSES.items() if counts[code]]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
 from datetime import date, datetime
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,11 @@ from memtrader.journal.records import Checkpoint, DecidedDay, Manifest, SessionB
 from memtrader.llm.meter import Spending
 from memtrader.market.prices import Bar
 from memtrader.memory.layers import ENDINGS, Layer, Lesson, Memory
+
+day_of = cache(date.fromisoformat)
+"""So that the tickers of a day share its date."""
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=vars)
+_manifest = lru_cache(maxsize=1)(Manifest.model_validate_json)
 
 
 class Journal:
@@ -71,7 +77,7 @@ class Journal:
 
     def manifest(self) -> Manifest:
         try:
-            return Manifest.model_validate_json(self.rows("SELECT json FROM manifest")[0]["json"])
+            return _manifest(self.rows("SELECT json FROM manifest")[0]["json"])
         except ValidationError as error:
             where = ".".join(map(str, error.errors()[0]["loc"]))
             raise RunFolderError(
@@ -115,7 +121,7 @@ class Journal:
     def bars(self, ticker: str) -> list[tuple[Bar, float]]:
         """Each as it was read, with its scale."""
         query = "SELECT date, scale, open, close, high, low, volume FROM bars WHERE ticker = ? ORDER BY date"
-        return [(Bar(date.fromisoformat(day), *prices), scale) for day, scale, *prices in self.rows(query, ticker)]
+        return [(Bar(day_of(day), *prices), scale) for day, scale, *prices in self.rows(query, ticker)]
 
     def limits(self, condition: str = "true", *values: object) -> list[Limit]:
         rows = self.rows(f"SELECT * FROM limits WHERE {condition} ORDER BY rowid", *values)
@@ -124,7 +130,7 @@ class Journal:
     def spending(self) -> list[Spending]:
         return [Spending(*row) for row in self.rows("SELECT * FROM spending ORDER BY job, purpose")]
 
-    def memories(self, ticker: str, inherited: bool = False) -> list[Memory]:
+    def memories(self, ticker: str, inherited: bool = False, only_alive: bool = False) -> list[Memory]:
         """Every memory, as its last change left it. Or those that were `inherited`, as they came."""
         import numpy as np
 
@@ -132,9 +138,12 @@ class Journal:
             """SELECT memories.*, change, layer, importance, since FROM memories JOIN (
                    SELECT max(id), memory, change, layer, importance, since FROM memory_events
                    WHERE ticker = ?1 AND (change = 'inherited' OR NOT ?2) GROUP BY memory
-               ) ON memory = memories.id WHERE ticker = ?1 ORDER BY memories.id""",
+               ) ON memory = memories.id
+               WHERE ticker = ?1 AND NOT (?3 AND change IN (SELECT value FROM json_each(?4))) ORDER BY memories.id""",
             ticker,
             inherited,
+            only_alive,
+            json.dumps(list(ENDINGS)),
         )
         return [
             Memory(
@@ -164,8 +173,7 @@ class Journal:
 
     def add_bars(self, bars: Iterable[SessionBar], scales: Mapping[str, float]) -> None:
         rows = [
-            (ticker, str(bar.day), bar.open, bar.close, scales[ticker], bar.high, bar.low, bar.volume)
-            + (tuple(at.isoformat() for at in hours) if hours else (None, None))
+            (ticker, str(bar.day), bar.open, bar.close, scales[ticker], bar.high, bar.low, bar.volume, *_as_text(hours))
             for ticker, bar, hours in bars
         ]
         # The benchmark's may be there already, from when another ticker lived the day.
@@ -177,10 +185,15 @@ class Journal:
         self.insert("limits", [(str(limit.day), *astuple(limit)[1:]) for limit in limits])
 
     def insert(self, table: str, rows: Iterable[Sequence[object]], if_present: str = "") -> None:
-        for row in rows:
-            self._db.execute(f"INSERT {if_present} INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        if rows := list(rows):
+            self._db.executemany(f"INSERT {if_present} INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+
+@lru_cache(maxsize=64)
+def _as_text(hours: tuple[datetime, datetime] | None) -> tuple[str | None, ...]:
+    return tuple(at.isoformat() for at in hours) if hours else (None, None)
 
 
 def as_json(value: Any) -> str | None:
     """A dataclass becomes an object, in a tenth of the time that `asdict` takes."""
-    return None if value is None else json.dumps(value, ensure_ascii=False, default=vars)
+    return None if value is None else _ENCODER.encode(value)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE
@@ -14,6 +14,7 @@ from memtrader.prompts import Message, as_text
 from memtrader.rules import FAILED, Action
 
 DecisionRecord = dict[str, Any]
+BATCH = 10_000
 _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem, probabilities, stance, position,
                   intake, conviction, weight, settled_on, change, gap, was_right, reflection
            FROM days LEFT JOIN outcomes USING (date, ticker)"""
@@ -22,7 +23,20 @@ _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem,
 def lines(journal: Journal, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """The scored decisions that meet an SQL condition, by date and then ticker."""
     rows = journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)
-    return _lines(journal, rows)
+    return _lines(Prices(journal), rows)
+
+
+def batches(journal: Journal, first: str, last: str, ticker: str | None) -> Iterator[list[DecisionRecord]]:
+    """The scored decisions between those dates, some whole days at a time."""
+    prices = Prices(journal)
+    days = [
+        day
+        for (day,) in journal.rows("SELECT DISTINCT date FROM days WHERE date BETWEEN ? AND ? ORDER BY 1", first, last)
+    ]
+    size = max(1, BATCH // (1 if ticker else len(prices.config.run.tickers)))
+    query = f"{_DAYS} WHERE scored AND date BETWEEN ? AND ? AND ticker = coalesce(?, ticker) ORDER BY date, ticker"
+    for start in range(0, len(days), size):
+        yield _lines(prices, journal.rows(query, days[start], days[start : start + size][-1], ticker))
 
 
 def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[DecisionRecord]:
@@ -32,7 +46,7 @@ def days_of(journal: Journal, ticker: str, condition: str = "true", *values: obj
         line
         | {"warmup": not row["scored"], "stance": row["stance"] or None, "position": row["position"]}
         | {"intake": json.loads(row["intake"]), "reflection_id": row["reflection"]}
-        for line, row in zip(_lines(journal, rows), rows, strict=True)
+        for line, row in zip(_lines(Prices(journal), rows), rows, strict=True)
     ]
 
 
@@ -106,13 +120,13 @@ def cited(line: Mapping[str, Any]) -> list[int]:
     return [index for index in indexes if index != NONE]
 
 
-def _lines(journal: Journal, rows: Sequence[sqlite3.Row]) -> list[DecisionRecord]:
-    prices = Prices(journal)
+def _lines(prices: Prices, rows: Sequence[sqlite3.Row]) -> list[DecisionRecord]:
     author = _author_of_reasons(prices.config)
-    return [
-        _line(row) | {"reason_by": author if row["decision"] else None, "outcome": _outcome(row, prices)}
-        for row in rows
-    ]
+    lines = list(map(_line, rows))
+    for line, row in zip(lines, rows, strict=True):
+        line["reason_by"] = author if row["decision"] else None
+        line["outcome"] = _outcome(row, Action(action(line)), prices) if row["decision"] else None
+    return lines
 
 
 def _author_of_reasons(config: Config) -> str:
@@ -122,11 +136,9 @@ def _author_of_reasons(config: Config) -> str:
     return "model" if is_written else "code"
 
 
-def _outcome(row: sqlite3.Row, prices: Prices) -> DecisionRecord | None:
+def _outcome(row: sqlite3.Row, decided: Action, prices: Prices) -> DecisionRecord | None:
     """Also of decisions that the agent has not lived to see settled: at the run's end, and on a day with no bar."""
-    if not row["decision"]:
-        return None
-    ticker, day, decided = row["ticker"], row["date"], Action(json.loads(row["decision"])[ACTION_KEY])
+    ticker, day = row["ticker"], row["date"]
     if row["change"] is not None:
         right = None if row["was_right"] is None else bool(row["was_right"])
         outcome = {"return": row["change"], "right": right, "gap": row["gap"], "settled_on": row["settled_on"]}
@@ -152,5 +164,5 @@ def _line(row: sqlite3.Row) -> DecisionRecord:
         "made_at": row["made_at"],
         "recorded_at": row["recorded_at"],
         "signal": {"conviction": row["conviction"], "weight": row["weight"]},
-        "probabilities": json.loads(row["probabilities"] or "null"),
+        "probabilities": row["probabilities"] and json.loads(row["probabilities"]),
     }

@@ -83,6 +83,12 @@ class RunFolder:
         with self.lock(), Journal(self._journal, writable=True) as journal:
             yield journal
 
+    def stamp(self) -> tuple[int, int]:
+        """It changes whenever the journal does."""
+        self._check_exists()
+        status = self._journal.stat()
+        return status.st_mtime_ns, status.st_size
+
     def _check_exists(self) -> None:
         if not self._journal.is_file():
             cause = "is not a run folder: it has no journal.sqlite" if self.path.exists() else "does not exist"
@@ -104,4 +110,4 @@ class RunFolder:
         replace_file(self.config, tomli_w.dumps(config.model_dump(mode="json", exclude_none=True)))
 
     def save_decisions(self, lines: Iterable[object]) -> None:
-        replace_file(self.decisions, "".join(json.dumps(line) + "\n" for line in lines))
+        replace_file(self.decisions, (json.dumps(line) + "\n" for line in lines))

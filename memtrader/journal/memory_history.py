@@ -14,6 +14,8 @@ FEEDBACK = ("rewarded", "penalized", "moved")
 def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: date = date.max) -> list[MemoryRecord]:
     """By id, after the last decision up to `until`. Importance is on a scale of 1, as in a recall's score."""
     key = (ticker, str(until))
+    if not journal.rows("SELECT 1 FROM memories WHERE ticker = ? LIMIT 1", ticker):
+        return []
     with journal.transaction():
         decided = {day["date"]: day for day in logged.days_of(journal, ticker, "date <= ?", key[1])}
         numbers = dict(map(tuple, journal.rows("SELECT date, number FROM days WHERE ticker = ? AND date <= ?", *key)))

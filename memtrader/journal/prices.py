@@ -18,6 +18,7 @@ class Prices:
         self._journal, self.config, self._benchmark = journal, manifest.config, manifest.origin.benchmark
         self.rules = manifest.config.rules
         self._bars: dict[str, list[Bar]] = {}
+        self._days: dict[str, list[date]] = {}
 
     def bars(self, ticker: str) -> list[Bar]:
         if ticker not in self._bars:
@@ -26,7 +27,9 @@ class Prices:
 
     def fill(self, ticker: str, day: str) -> int:
         """The position of the bar in which that day's decision fills."""
-        return bisect_left(self.bars(ticker), date.fromisoformat(day), key=lambda bar: bar.day)
+        if ticker not in self._days:
+            self._days[ticker] = [bar.day for bar in self.bars(ticker)]
+        return bisect_left(self._days[ticker], date.fromisoformat(day))
 
     def span(self, ticker: str, day: str) -> int | None:
         """The bars from that day's decision to the next. None while there is no next."""

@@ -1,11 +1,11 @@
 """Keeps a run that is under way: its journal, and the memory store beside it."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 
 from memtrader.backtest.limits import Limit
 from memtrader.config import Config
-from memtrader.errors import ConfigError
+from memtrader.errors import ConfigError, MemtraderError
 from memtrader.journal.account import read_instructions
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
@@ -19,31 +19,27 @@ from memtrader.memory.layers import Memory
 from memtrader.memory.store import MemoryStore
 from memtrader.rules import Schedule
 
+log = logging.getLogger(__name__)
+
 
 class Recorder:
-    """Chroma is opened only for a run that has memories."""
+    """The journal takes each day, and Chroma the live memories once the run stops."""
 
     def __init__(self, folder: RunFolder, journal: Journal, config: Config) -> None:
         self._folder, self._journal, self._config = folder, journal, config
-        self._memories = {ticker: journal.memories(ticker) for ticker in config.run.tickers}
         self._manifest = journal.manifest()
         self._limits_written: int | None = None
 
-    @cached_property
-    def _store(self) -> MemoryStore:
-        return MemoryStore(self._folder.memory, self._memories)
-
     def start(self) -> Start:
-        """Where the run has come to. It mends the store on the way."""
+        """Where the run has come to."""
         banks, pasts = {}, {}
-        for ticker, memories in self._memories.items():
-            live = self._store.memories(ticker, only_alive=True) if memories else []
-            banks[ticker] = MemoryBank(self._config.memory, live, _next_id(memories))
+        for ticker in self._config.run.tickers:
+            banks[ticker] = live_memories(self._journal, ticker, self._config)
             days = [decided.day for decided in self._journal.decided_days(ticker)]
             if self._config.run.schedule is Schedule.NEWS:
                 days += [bar.day for bar, _ in self._journal.bars(ticker)]
             pasts[ticker] = Past(max(days, default=None), frozenset(self._journal.arrivals(ticker)))
-        instructions = read_instructions(self._journal, self._memories, with_warmup=True)
+        instructions = read_instructions(self._journal, self._config.run.tickers, with_warmup=True)
         return Start(banks, pasts, self._journal.checkpoint(), instructions)
 
     def add(
@@ -63,9 +59,6 @@ class Recorder:
             self.add_limits(limits)
             self._journal.set_checkpoint(checkpoint)
             self.add_usage(models)
-        for ticker, events in (pair for step in steps for pair in step.activity.events.items()):
-            if events:
-                self._store.put(ticker, [event.memory for event in events])
 
     def add_limits(self, limits: Sequence[Limit]) -> None:
         """All the run's so far, within a transaction. The first call writes them anew, since a bar that has come late
@@ -81,8 +74,15 @@ class Recorder:
             self._journal.set_manifest(self._manifest)
 
     def close(self) -> None:
-        if "_store" in vars(self):
-            self._store.close()
+        """The journal has every memory, so a failure here stops nothing."""
+        try:
+            if self._journal.rows("SELECT 1 FROM memories LIMIT 1"):
+                MemoryStore(self._folder.memory, self._config.run.tickers, self._live).close()
+        except MemtraderError as error:
+            log.warning("%s The journal has every memory, and memtrader resume rebuilds the store from it.", error)
+
+    def _live(self, ticker: str) -> list[Memory]:
+        return live_memories(self._journal, ticker, self._config).live
 
 
 def first_start(journal: Journal, config: Config) -> Start:
@@ -100,7 +100,8 @@ def empty_start(config: Config) -> Start:
 
 
 def live_memories(journal: Journal, ticker: str, config: Config) -> MemoryBank:
-    return MemoryBank(config.memory, (memory for memory in journal.memories(ticker) if memory.alive))
+    ((last,),) = journal.rows("SELECT coalesce(max(id), 0) FROM memories WHERE ticker = ?", ticker)
+    return MemoryBank(config.memory, journal.memories(ticker, only_alive=True), last + 1)
 
 
 def reopen_models(config: Config, journal: Journal, backend: Backend | None) -> ModelSession:

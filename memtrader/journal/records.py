@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel
@@ -12,7 +13,7 @@ from memtrader.results import Notice
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
     from memtrader.backtest.instructions import Instruction
-    from memtrader.market.view import MarketView, Past
+    from memtrader.market.view import Arrival, MarketView, Past
     from memtrader.memory.bank import MemoryBank
     from memtrader.strategy.activity import Activity
     from memtrader.strategy.signal import Signal
@@ -119,6 +120,10 @@ class TickerRecord:
     signal: "Signal"
     recorded_at: datetime | None
     """The real time, if its day had no bar yet."""
+
+    @cached_property
+    def arrivals(self) -> list["Arrival"]:
+        return self.market.new_documents()
 
 
 @dataclass(frozen=True)

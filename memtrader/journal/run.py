@@ -1,5 +1,8 @@
 """Reads a run from its journal alone, finished or not, with or without its dataset."""
 
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -7,14 +10,13 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memtrader.backtest.instructions import fill_day
-from memtrader.backtest.portfolio import Instructions, Portfolio
+from memtrader.backtest.portfolio import Instructions
 from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
 from memtrader.journal import decisions as logged
 from memtrader.journal.account import read_bars, read_instructions, read_market, read_portfolio
 from memtrader.journal.caveats import caveats
-from memtrader.journal.database import Journal
+from memtrader.journal.database import Journal, day_of
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.memory_history import MemoryRecord, memory_history
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from memtrader.journal.patterns import Patterns
 
 SEARCH_RESULTS = 10
+Weights = dict[str, tuple[list[date], "array[float]"]]
+"""By ticker, the days of its fills and its weight after each."""
 OTHER_PORTFOLIO = (
     "The decisions were not made under these portfolio rules. A strategy that goes by its position might have decided "
     "otherwise."
@@ -44,7 +48,9 @@ class Run:
         self._folder = RunFolder(self.path)
         with self._folder.journal() as journal:
             self.config: Config = journal.manifest().config
-        self._account: tuple[object, Portfolio] | None = None
+        self._weights: tuple[object, Weights] | None = None
+        self._results: tuple[object, Results] | None = None
+        """Each with the state of the journal that it is from."""
 
     def __repr__(self) -> str:
         run = self.config.run
@@ -79,15 +85,18 @@ class Run:
         if window[0] > window[1]:
             raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
         tickers, action = self._tickers(ticker), action and _one_of("action", action, [*Action, FAILED])
-        with self._folder.journal() as journal, journal.transaction():
-            lines = self._weighed(journal, logged.lines(journal, "date BETWEEN ? AND ?", *map(str, window)))
         return [
             line
+            for lines in self._batches(window, ticker and tickers[0])
             for line in lines
-            if line["ticker"] in tickers and action in (None, logged.action(line))
+            if action in (None, logged.action(line))
             if not wrong or (line["outcome"] and line["outcome"]["right"] is False)
             if not failed or line["decision"] is None
         ]
+
+    def decision_batches(self) -> Iterator[list[DecisionRecord]]:
+        """The same as `decisions()`, a part at a time, for a run that is too large to hold at once."""
+        return self._batches((date.min, date.max), None)
 
     def decision(self, ticker: str, day: str | date) -> DecisionRecord:
         """All about one decision, warm-up or scored, as `show --json` prints it."""
@@ -167,9 +176,17 @@ class Run:
 
     def results(self, settings: Settings | None = None) -> "Results":
         """Score the days so far, with no model call. `settings` may change the window, protocol or trading rules."""
+        if settings:
+            return self._score(settings)
+        stamp = self._folder.stamp()
+        if not self._results or self._results[0] != stamp:
+            self._results = (stamp, self._score({}))
+        return self._results[1]
+
+    def _score(self, settings: Settings) -> "Results":
         from memtrader.backtest.scoring import ScoringInput, score
 
-        config = self.config.for_scoring(settings or {})
+        config = self.config.for_scoring(settings)
         tickers = [self._ticker(ticker) for ticker in config.run.tickers]
         start, end = max(d for d in (config.run.start, self.config.run.start) if d), config.run.end or date.max
         window = (str(start), str(end))
@@ -183,7 +200,9 @@ class Run:
             usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
             notices = caveats(journal, manifest, tickers)
             last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
-            unfilled = logged.lines(journal, f"date BETWEEN ? AND ? AND date > ({last_bar})", *window)
+            unfilled = logged.lines(
+                journal, f"recorded_at NOT NULL AND date BETWEEN ? AND ? AND date > ({last_bar})", *window
+            )
         is_daily = config.run.schedule is Schedule.DAILY
         if not any(market.within[ticker] and (decisions[ticker] or not is_daily) for ticker in tickers):
             raise NothingScoredError(
@@ -214,19 +233,23 @@ class Run:
             unfilled=[line | {"weight": None} for line in unfilled if line["ticker"] in tickers],
         )
 
+    def _batches(self, window: tuple[date, date], ticker: str | None) -> Iterator[list[DecisionRecord]]:
+        with self._folder.journal() as journal, journal.transaction():
+            for lines in logged.batches(journal, str(window[0]), str(window[1]), ticker):
+                yield self._weighed(journal, lines)
+
     def _weighed(self, journal: Journal, lines: list[DecisionRecord]) -> list[DecisionRecord]:
         """With each ticker's weight after the fill. None in the warm-up, and while there is no bar to fill in."""
         progress = tuple(journal.rows("SELECT (SELECT max(rowid) FROM days), max(rowid) FROM bars")[0])
-        if not self._account or self._account[0] != progress:
-            self._account = (progress, read_portfolio(journal))
-        portfolio, protocol = self._account[1], self.config.run.protocol
-
-        def weight(ticker: str, day: date) -> float | None:
-            filled = fill_day(portfolio.market.bars[ticker], day, protocol.moment, protocol)
-            share = portfolio.weights[ticker].get(filled or date.max)
-            return None if share is None else round(share, 6) + 0.0
-
-        return [line | {"weight": weight(line["ticker"], date.fromisoformat(line["date"]))} for line in lines]
+        if not self._weights or self._weights[0] != progress:
+            weights = read_portfolio(journal).weights
+            self._weights = (progress, {t: (list(own), array("d", own.values())) for t, own in weights.items()})
+        for line in lines:
+            days, shares = self._weights[1].get(line["ticker"], ([], array("d")))
+            filled = bisect_left(days, day := date.fromisoformat(line["date"]))
+            is_known = filled < len(days) and day >= (self.config.run.start or day)
+            line["weight"] = round(shares[filled], 6) + 0.0 if is_known else None
+        return lines
 
     def _histories(self, ticker: str, as_of: str | date | None) -> list[MemoryRecord]:
         with self._folder.journal() as journal:
@@ -260,7 +283,7 @@ def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) ->
                         GROUP BY date""",
     }
     return {
-        name: {t: follow({date.fromisoformat(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
+        name: {t: follow({day_of(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
         for name, query in signals.items()
     }
 

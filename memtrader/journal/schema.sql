@@ -108,3 +108,8 @@ CREATE TABLE outcomes (
     was_right INTEGER, reflection INTEGER NOT NULL,
     PRIMARY KEY (date, ticker)
 );
+
+-- Or reading a run ticker by ticker would go through all its rows for each.
+CREATE INDEX days_by_ticker ON days (ticker, date);
+CREATE INDEX memory_events_by_ticker ON memory_events (ticker);
+CREATE INDEX recalled_by_ticker ON recalled (ticker);

@@ -30,7 +30,9 @@ def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) ->
             raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
         if store and among:
             # With some to spare, since Chroma breaks ties in no fixed order.
-            among = held.enter_context(closing(MemoryStore(store, memories))).nearest(query, among, 3 * count)
+            among = held.enter_context(closing(MemoryStore(store, memories, memories.__getitem__))).nearest(
+                query, among, 3 * count
+            )
     cosines = {key: round(float(vectors[key] @ query), 6) for key in among}
     return dict(sorted(cosines.items(), key=lambda pair: (-pair[1], pair[0]))[:count])
 

@@ -36,8 +36,10 @@ def add_step(journal: Journal, step: StepRecord) -> None:
     for ticker, record in step.decisions.items():
         row = day_row(step, ticker)
         journal.insert("days", [[*row.values(), record.recorded_at and next_link(journal, row)]])
-        _add_memories(journal, day, ticker, activity.events[ticker])
-        _add_documents(journal, step, ticker)
+        if events := activity.events[ticker]:
+            _add_memories(journal, day, ticker, events)
+        if record.arrivals:
+            _add_documents(journal, step, ticker)
         if isinstance(signal := record.signal, AgentSignal):
             _add_recalled(journal, day, ticker, signal.observation.briefing.recalled)
             settled = signal.observation.settled
@@ -61,7 +63,7 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
     record = step.decisions[ticker]
     market, signal = record.market, record.signal
     asked = [exchange for exchange in step.activity.exchanges.get(ticker, ()) if exchange.purpose.startswith(ASK)]
-    arrivals = [] if isinstance(signal, AgentSignal) else market.new_documents()
+    arrivals = [] if isinstance(signal, AgentSignal) else record.arrivals
     row = {
         "date": str(step.day),
         "ticker": ticker,
@@ -69,12 +71,12 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
         "scored": step.is_scored,
         "made_at": market.now.isoformat(),
         "recorded_at": record.recorded_at and record.recorded_at.isoformat(),
-        "intake": as_json({"arrived": len(arrivals), "late": sum(arrival.is_late for arrival in arrivals)}),
+        "intake": f'{{"arrived": {len(arrivals)}, "late": {sum(arrival.is_late for arrival in arrivals)}}}',
         "stance": "",
         "position": record.position,
         "returns": as_json(market.recent_returns()),
         "dropped": 0,
-        "prompt": as_json(asked[-1].request.prompt if asked else []),
+        "prompt": as_json(asked[-1].request.prompt) if asked else "[]",
         "reply": asked[-1].reply.text if asked else "",
         "decision": as_json(signal.decided and Decision(signal.decided, signal.reason or NO_REASON, {}).to_dict()),
         "problem": None if signal.decided else signal.reason or NO_REASON,
@@ -124,15 +126,20 @@ def _add_documents(journal: Journal, step: StepRecord, ticker: str) -> None:
     fates, remembered, otherwise = {}, {}, "read" if ticker in step.activity.read else "unread"
     if isinstance(signal := record.signal, AgentSignal):
         fates, remembered, otherwise = signal.observation.intake.fates, signal.observation.remembered, "too_old"
-    for key, document in {a.document.fingerprint: a.document for a in record.market.new_documents()}.items():
+    rows = []
+    for key, document in {a.document.fingerprint: a.document for a in record.arrivals}.items():
         about = (document.published.isoformat(), document.kind.value, (document.title or document.text)[:TITLE])
         fate = (fates.get(key, otherwise), remembered.get(key))
-        journal.insert("documents", [(ticker, key, str(step.day), *about, *fate)])
+        rows.append((ticker, key, str(step.day), *about, *fate))
+    journal.insert("documents", rows)
 
 
 def _add_memories(journal: Journal, day: str, ticker: str, events: Sequence[MemoryEvent]) -> None:
+    born, changes = [], []
     for change, m in ((event.change, event.memory) for event in events):
         if change in ("born", "inherited"):
             vector, lesson = m.vector.astype("<f4").tobytes(), as_json(m.lesson)
-            journal.insert("memories", [(ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.outcome, vector, lesson)])
-        journal.insert("memory_events", [(None, day, ticker, m.id, change, m.layer.value, m.importance, m.since)])
+            born.append((ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.outcome, vector, lesson))
+        changes.append((None, day, ticker, m.id, change, m.layer.value, m.importance, m.since))
+    journal.insert("memories", born)
+    journal.insert("memory_events", changes)

@@ -6,7 +6,7 @@ import logging
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,19 +42,31 @@ class Cache:
                 self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
 
     def get(self, key: str) -> bytes | None:
-        with self._in_use():
-            row = self._db.execute("SELECT CAST(value AS BLOB) FROM entries WHERE key = ?", (key,)).fetchone()
-            if row and row[0] != _sealed(key, row[0][4:]):
-                log.warning("The cache %s has damaged entries. They are dropped, and asked for again.", self._path)
-                self._db.execute("DELETE FROM entries WHERE key = ?", (key,))
-                return None
-        return bytes(row[0][4:]) if row else None
+        return self.get_many([key]).get(key)
 
     def put(self, key: str, value: bytes) -> bytes:
-        """Returns what the cache holds, which a replay will get: another value, if another run asked at once."""
+        return self.put_many({key: value})[key]
+
+    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        query = "SELECT key, CAST(entries.value AS BLOB) FROM entries WHERE key IN (SELECT value FROM json_each(?))"
+        found = {}
         with self._in_use():
-            added = self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, _sealed(key, value)))
-            return value if added.rowcount else self.get(key) or value
+            for key, sealed in self._db.execute(query, (json.dumps(keys),)).fetchall():
+                if sealed == _sealed(key, value := sealed[4:]):
+                    found[key] = value
+                else:
+                    log.warning("The cache %s has damaged entries. They are dropped, and asked for again.", self._path)
+                    self._db.execute("DELETE FROM entries WHERE key = ?", (key,))
+        return found
+
+    def put_many(self, values: Mapping[str, bytes]) -> Mapping[str, bytes]:
+        """Returns what the cache holds, which a replay will get: other values, if another run asked at once."""
+        rows = [(key, _sealed(key, value)) for key, value in values.items()]
+        with self._in_use():
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                added = self._db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", rows).rowcount
+            return values if added == len(rows) else {**values, **self.get_many(list(values))}
 
     def close(self) -> None:
         with self._turn:
@@ -84,11 +96,11 @@ class TrialCache(Cache):
         super().__init__()
         self._own: dict[str, bytes] = {}
 
-    def get(self, key: str) -> bytes | None:
-        return self._own.get(key) or super().get(key)
+    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        return super().get_many(keys) | {key: self._own[key] for key in keys if key in self._own}
 
-    def put(self, key: str, value: bytes) -> bytes:
-        return self._own.setdefault(key, value)
+    def put_many(self, values: Mapping[str, bytes]) -> Mapping[str, bytes]:
+        return {key: self._own.setdefault(key, value) for key, value in values.items()}
 
 
 def _sealed(key: str, value: bytes) -> bytes:

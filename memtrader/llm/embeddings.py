@@ -1,5 +1,7 @@
 """Texts as unit vectors, from the cache where it has them."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -41,6 +43,8 @@ class Embedder:
         self.identity = dict(encoder.identity())
         self.is_hosted = channel is not None
         self._dimensions: int | None = None
+        self._is_width_saved = False
+        self._key_opening = f'[{json.dumps(self.identity)}, "embedding", '
 
     def check_width(self, vectors: Iterable[Vector]) -> None:
         """Against all that it has given or been shown before."""
@@ -54,9 +58,12 @@ class Embedder:
                 )
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        stored = {text: self._cache.get(self._key(text)) for text in texts}
-        missing = [text for text, value in stored.items() if value is None]
-        self.check_width(np.frombuffer(value, dtype=np.float32) for value in stored.values() if value)
+        keys = {text: self._key(text) for text in texts}
+        stored = self._cache.get_many(list(keys.values())) if keys else {}
+        missing = [text for text, key in keys.items() if key not in stored]
+        self.check_width(
+            np.frombuffer(value, dtype=np.float32) for value in {len(v): v for v in stored.values()}.values()
+        )
         batches = [_Batch(missing[start : start + BATCH]) for start in range(0, len(missing), BATCH)]
 
         def encode(batches: Sequence[_Batch]) -> Iterator[Reply]:
@@ -66,16 +73,22 @@ class Embedder:
                 if len(vectors) != len(batch.texts) or not all(0 < length < np.inf for length in lengths):
                     raise ModelError(f"The embedder {self.identity['model']} gave no usable vector for some text.")
                 self.check_width(vectors)
-                for text, vector, length in zip(batch.texts, vectors, lengths, strict=True):
-                    stored[text] = self._cache.put(self._key(text), (vector / length).astype(np.float32).tobytes())
-                self._cache.put(content_key(self.identity, "dimensions"), str(len(vectors[0])).encode())
+                units = zip(batch.texts, vectors, lengths, strict=True)
+                entries = {keys[text]: (vector / length).astype(np.float32).tobytes() for text, vector, length in units}
+                stored.update(self._cache.put_many(entries | self._unsaved_width()))
                 yield Reply()
 
-        (self._channel or Channel()).send("embedding", batches, encode, lambda *_: None)
-        return [np.frombuffer(stored[text] or b"", dtype=np.float32) for text in texts]
+        if batches:
+            (self._channel or Channel()).send("embedding", batches, encode, lambda *_: None)
+        return [np.frombuffer(stored[keys[text]], dtype=np.float32) for text in texts]
 
     def _key(self, text: str) -> str:
-        return content_key(self.identity, "embedding", text)
+        """As `content_key(self.identity, "embedding", text)`, in a fifth of the time."""
+        return hashlib.sha256(f"{self._key_opening}{json.dumps(text)}]".encode()).hexdigest()
+
+    def _unsaved_width(self) -> dict[str, bytes]:
+        was_saved, self._is_width_saved = self._is_width_saved, True
+        return {} if was_saved else {content_key(self.identity, "dimensions"): str(self._dimensions).encode()}
 
 
 def known_dimensions(encoder: Encoder, cache: Cache) -> int | None:

@@ -50,6 +50,7 @@ class Calendar:
         if name == FOREX:
             self._hours = {day: (_rollover(day - timedelta(days=1)), _rollover(day)) for day in self._hours}
         self.days = sorted(self._hours)
+        self._decision_times: dict[Moment, list[datetime]] = {}
 
     def number(self, day: date) -> int:
         """Counts trading days. Only differences mean anything."""
@@ -68,6 +69,12 @@ class Calendar:
         # Where the market never closes, yesterday's bar is complete only at today's open.
         number = self.number(day)
         return max(opening - LEAD, self._hours[self.days[number - 1]][1]) if number else opening - LEAD
+
+    def decision_times(self, moment: Moment) -> list[datetime]:
+        """For each of its days."""
+        if moment not in self._decision_times:
+            self._decision_times[moment] = [self.decision_time(day, moment) for day in self.days]
+        return self._decision_times[moment]
 
     def known_by(self, published: date | datetime, moment: Moment) -> datetime:
         """A date alone counts from that day's end or, where decisions are made at the close, from its close."""

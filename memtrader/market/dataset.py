@@ -18,6 +18,7 @@ from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar, Quote, one_a_day, why_not_daily
 from memtrader.market.reading.feature_files import read_feature_file
 from memtrader.market.reading.source import Source
+from memtrader.market.shelf import Shelf
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
 
 LONGEST_US_TICKER = 5
@@ -30,7 +31,7 @@ class History:
     ticker: str
     name: str
     bars: list[Bar]
-    documents: list[Document]
+    documents: Sequence[Document]
     calendar: Calendar
     market_news: tuple[MarketNews, ...] = ()
     features: FeatureTable = field(default_factory=FeatureTable)
@@ -87,7 +88,9 @@ class Dataset:
         self.warnings: list[str] = []
         self._bars: dict[str, list[Bar]] = {}
         self._calendars: dict[str, str | None] = {}
-        self._documents: dict[str, list[Document]] = {}
+        self._shared_calendars: dict[tuple[str, date, tuple[date, ...]], Calendar] = {}
+        self._shelf = Shelf()
+        self._documents: dict[str, Sequence[Document]] = {}
         self._market_news: dict[tuple[str, str], MarketNews] = {}
 
     @property
@@ -197,9 +200,12 @@ class Dataset:
 
     def _calendar(self, name: str, days: Sequence[date], since: date) -> Calendar:
         first = max(min(days[0], since), days[0] - timedelta(days=10 * 365))
-        return Calendar(name, first, days[-1], days, self.settings.timezone)
+        # Most tickers of an exchange have the same days, and a calendar takes a megabyte for ten years.
+        if (key := (name, first, tuple(days))) not in self._shared_calendars:
+            self._shared_calendars[key] = Calendar(name, first, days[-1], days, self.settings.timezone)
+        return self._shared_calendars[key]
 
-    def _documents_of(self, name: str) -> list[Document]:
+    def _documents_of(self, name: str) -> Sequence[Document]:
         if name not in self._documents:
             documents: list[Document] = []
             for path in self._layout.document_files.get(name, []):
@@ -211,7 +217,7 @@ class Dataset:
             for path in (path for path in self._layout.unread if path.stem.upper() == name):
                 fix = "Save it as CSV" if path.parent.name == FEATURES else "Try memtrader data import on it"
                 self.warnings.append(f"{path.parent.name}/{path.name} is not read. {fix}.")
-            self._documents[name] = documents
+            self._documents[name] = self._shelf.put(documents)
         return self._documents[name]
 
     def _features(self, ticker: str) -> FeatureTable:

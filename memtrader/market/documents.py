@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
@@ -50,6 +50,8 @@ class Document:
     sentiment: str | None = None
     not_before: tuple[date | datetime, ...] = ()
     """Moments, or days to their end, that hold it back. They leave the fingerprint that stored runs know it by."""
+    fingerprint: str = field(init=False, compare=False, repr=False)
+    """Tells a document from others, whatever its line, zone or spacing, and whether or not it has a sentiment."""
 
     def known_by(self, calendar: Calendar, moment: Moment) -> datetime:
         held = (at.astimezone(UTC) if isinstance(at, datetime) else calendar.end_of(at) for at in self.not_before)
@@ -64,12 +66,10 @@ class Document:
     def day(self) -> date:
         return _date_of(self.published)
 
-    @property
-    def fingerprint(self) -> str:
-        """Tells a document from others, whatever its line, zone or spacing, and whether or not it has a sentiment."""
+    def __post_init__(self) -> None:
         moment = self.published.astimezone(UTC) if isinstance(self.published, datetime) else self.published
         parts = [moment.isoformat(), self.kind.value, self.title.split(), self.text.split()]
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+        object.__setattr__(self, "fingerprint", hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20])
 
 
 class Entry(NamedTuple):

@@ -3,10 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date
+from operator import attrgetter
 from typing import NamedTuple
 
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Rules
+
+_DAY = attrgetter("day")
 
 
 class Move(NamedTuple):
@@ -43,16 +46,17 @@ def move_from(bars: Sequence[Bar], filled: int, rules: Rules, horizon: int) -> M
 
 def held_from(bars: Sequence[Bar], filled: int, index: Sequence[Bar], rules: Rules, span: int = 1) -> Held | None:
     """From the fill in that bar to the one `span` bars later, once that is in. `index` is the benchmark's."""
-
-    def change(pair: Sequence[Bar]) -> float:
-        first, second = (rules.fill_price(bar.open, bar.close) for bar in pair)
-        return second / first - 1
-
-    if len(own := bars[filled : filled + span + 1 : span]) < 2:
+    if filled + span >= len(bars):
         return None
-    places = (bisect_left(index, bar.day, key=lambda bar: bar.day) for bar in own)
-    same_days = [index[n] for n, bar in zip(places, own, strict=True) if n < len(index) and index[n].day == bar.day]
-    return Held(change(own), change(same_days) if len(same_days) == 2 else None)
+    first, last, market = bars[filled], bars[filled + span], None
+    if index:
+        before, after = (index[min(bisect_left(index, bar.day, key=_DAY), len(index) - 1)] for bar in (first, last))
+        market = _change(before, after, rules) if (before.day, after.day) == (first.day, last.day) else None
+    return Held(_change(first, last, rules), market)
+
+
+def _change(first: Bar, last: Bar, rules: Rules) -> float:
+    return rules.fill_price(last.open, last.close) / rules.fill_price(first.open, first.close) - 1
 
 
 def was_right(action: Action, change: float) -> bool | None:

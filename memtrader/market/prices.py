@@ -23,7 +23,7 @@ LOWEST, HIGHEST = 1e-15, 1e15
 OUT_OF_RANGE = f"a price must be above zero, from {LOWEST:g} to {HIGHEST:g}. Correct or remove the row."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Bar:
     day: date
     open: float | None

@@ -1,5 +1,6 @@
 """The market as a strategy may see it. No method takes a date, so no caller can ask for the future."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,10 +60,14 @@ class Timeline:
         self.moment, self.schedule, self._start = moment, schedule, start
         self.bar_days = [bar.day for bar in history.bars]
         self.bar_ends = [calendar.hours(day)[1] for day in self.bar_days]
-        timed = sorted(((d.known_by(calendar, moment), d) for d in history.documents), key=in_order)
-        self.document_times = [time for time, _ in timed]
-        self.documents = [document for _, document in timed]
-        self.decision_times = [calendar.decision_time(day, moment) for day in calendar.days]
+        timed = [(document.known_by(calendar, moment), document) for document in history.documents]
+        self._order = array("i", sorted(range(len(timed)), key=lambda n: in_order(timed[n])))
+        self.document_times = [timed[n][0] for n in self._order]
+        self.decision_times = calendar.decision_times(moment)
+
+    def document(self, n: int) -> Document:
+        """In order of time."""
+        return self.history.documents[self._order[n]]
 
     def decided_at(self, day: date) -> datetime:
         return self.decision_times[self.history.calendar.number(day)]
@@ -83,7 +88,7 @@ class Timeline:
         opening = bisect_right(times, self.decision_times[sessions_before - 1]) if sessions_before else 0
         end = bisect_right(times, self.decided_at(day))
         if last_day and previous <= last_day < day:  # Documents may have been added anywhere in the past.
-            return any(document.fingerprint not in self.past.read for document in self.documents[opening:end])
+            return any(self.document(n).fingerprint not in self.past.read for n in range(opening, end))
         return end > (opening if day == self.first_day else bisect_right(times, self.decided_at(previous)))
 
     def decided_before(self, day: date) -> date | None:
@@ -133,7 +138,8 @@ class MarketView:
 
     def recent_returns(self) -> dict[int, float]:
         """Over a day, a week and a month, as far as there are bars."""
-        return {days: change for days in RETURN_DAYS if (change := self.recent_return(days)) is not None}
+        bars, last = self._bars, self._visible - 1
+        return {days: bars[last].close / bars[last - days].close - 1 for days in RETURN_DAYS if days <= last}
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -145,6 +151,8 @@ class MarketView:
     def new_documents(self) -> list[Arrival]:
         """What has appeared since this ticker's last decision. News from before its first day never arrives."""
         timeline, past = self._timeline, self._timeline.past
+        if not timeline.document_times:
+            return []
         previous, end = (
             timeline.decided_before(self._today) or date.min,
             bisect_right(timeline.document_times, self.now),
@@ -189,7 +197,7 @@ class MarketView:
         is_new = age <= self.day_number
         if is_new and self.schedule.days > 1 and known > self._previous_decision():
             age = 0
-        return Arrival(timeline.documents[n], age, is_new, is_late)
+        return Arrival(timeline.document(n), age, is_new, is_late)
 
 
 def market_documents(views: Sequence[MarketView]) -> list[Document]:

@@ -1,4 +1,4 @@
-"""The run's vector store: embedded Chroma, holding every memory, forgotten ones too.
+"""The run's vector store: embedded Chroma, brought in line with the journal whenever it is opened.
 
 Chroma is unsafe with two processes, so only the holder of the run's lock opens it.
 """
@@ -17,35 +17,32 @@ from memtrader.errors import MemtraderError
 from memtrader.llm.embeddings import Vector
 from memtrader.memory.layers import Layer, Lesson, Memory
 
-BATCH = 500
+BATCH = 1000
 FIXED = ("id", "kind", "text", "sentiment", "born", "outcome", "lesson")
 Key = tuple[str, int]
 """A memory's ticker and id."""
+Truth = Callable[[str], Sequence[Memory]]
 log = logging.getLogger(__name__)
 
 
 class MemoryStore:
-    def __init__(self, folder: Path, truth: Mapping[str, Sequence[Memory]]) -> None:
-        """Open the store, and restore whatever it lacks of `truth`, which holds each ticker's memories."""
+    def __init__(self, folder: Path, tickers: Iterable[str] = (), truth: Truth = lambda _: ()) -> None:
+        """Open the store, and make it hold just what `truth` gives for each of those tickers."""
         self._folder = folder.resolve()
         self._client: Any = None
-        self._waiting: dict[Key, Memory] = {}
-        self._present: set[Key] = set()
-        self._is_behind = False
-        is_damaged = folder.exists() and _failure_of(partial(self._open, truth)) is not None
-        if is_damaged:
+        opening = partial(self._open, list(tickers), truth)
+        if folder.exists() and _failure_of(opening) is not None:
             log.warning("The memory store %s is damaged, so it is rebuilt from the journal.", folder)
             self._discard()
-        if self._client is None and (failure := _failure_of(partial(self._open, truth))):
+        if self._client is None and (failure := _failure_of(opening)):
             self._discard()
             raise MemtraderError(f"The memory store {folder} cannot be made ({failure}). Check that its disk has room.")
 
-    def memories(self, ticker: str, only_alive: bool = False) -> list[Memory]:
-        where = {"$and": [{"ticker": ticker}, {"alive": True}]} if only_alive else {"ticker": ticker}
+    def memories(self, ticker: str) -> list[Memory]:
         memories: list[Memory] = []
         while True:
             page = self._collection.get(
-                where=where, include=["metadatas", "embeddings"], limit=10 * BATCH, offset=len(memories)
+                where={"ticker": ticker}, include=["metadatas", "embeddings"], limit=5 * BATCH, offset=len(memories)
             )
             if not page["ids"]:
                 return sorted(memories, key=lambda memory: memory.id)
@@ -55,62 +52,24 @@ class MemoryStore:
         """Up to `count` from each batch of the candidates, since a query takes only so many."""
         keys = {_id(key): key for key in among}
         ids, found = list(keys), []
-        for start in range(0, len(ids), 10 * BATCH):
-            batch = ids[start : start + 10 * BATCH]
+        for start in range(0, len(ids), 5 * BATCH):
+            batch = ids[start : start + 5 * BATCH]
             answer = self._collection.query(query, ids=batch, n_results=min(count, len(batch)), include=[])
             found += [keys[id_] for id_ in answer["ids"][0]]
         return found
 
-    def put(self, ticker: str, memories: Iterable[Memory]) -> None:
-        self._waiting |= {(ticker, memory.id): memory for memory in memories}
-        if len(self._waiting) >= BATCH:
-            self.flush()
-
-    def flush(self) -> None:
-        """A run does not read its store again, and the journal has every memory, so a failure here stops nothing."""
-        if not self._is_behind and (_failure_of(self._write) or not self._folder.exists()):
-            self._is_behind = True
-            log.warning(
-                "The memory store %s could not be written. The journal has every memory, and memtrader resume "
-                "rebuilds the store from it.",
-                self._folder,
-            )
-        self._waiting.clear()
-
     def close(self) -> None:
-        self.flush()
-        self._disconnect()
-
-    def _write(self) -> None:
-        waiting = list(self._waiting.items())
-        for start in range(0, len(waiting), BATCH):
-            batch = waiting[start : start + BATCH]
-            # A vector never changes, and indexing it again costs several times as much as it did at first.
-            if changed := {key: memory for key, memory in batch if key in self._present}:
-                self._collection.update(list(map(_id, changed)), metadatas=list(map(_state, changed.values())))
-            if new := {key: memory for key, memory in batch if key not in self._present}:
-                self._collection.upsert(
-                    ids=list(map(_id, new)),
-                    embeddings=[memory.vector for memory in new.values()],
-                    metadatas=[_metadata(ticker, memory) for (ticker, _), memory in new.items()],
-                )
-                self._present.update(new)
-        self._waiting.clear()
-
-    def _disconnect(self) -> None:
         if self._client:
             _failure_of(self._client.close)
         self._client = None
 
     def _discard(self) -> None:
-        self._waiting.clear()
-        self._present.clear()
-        self._disconnect()
+        self.close()
         # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
         _chroma().api.shared_system_client.SharedSystemClient.clear_system_cache()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _open(self, truth: Mapping[str, Sequence[Memory]]) -> None:
+    def _open(self, tickers: Sequence[str], truth: Truth) -> None:
         chromadb = _chroma()
         # It would take settings from the user's .env, and send traces to any collector that the environment names.
         quiet = chromadb.Settings(_env_file=None, anonymized_telemetry=False, chroma_otel_collection_endpoint="")
@@ -119,13 +78,25 @@ class MemoryStore:
         self._collection = self._client.get_or_create_collection(
             "memories", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
         )
-        for ticker, memories in truth.items():
-            stored = {memory.id: memory for memory in self.memories(ticker)}
-            self._waiting |= {(ticker, m.id): m for m in memories if stored.pop(m.id, None) != m}
-            self._present |= {(ticker, memory.id) for memory in memories} - self._waiting.keys()
-            if stored:
-                self._collection.delete(ids=[_id((ticker, id_)) for id_ in stored])
-        self._write()
+        is_empty = not self._collection.count()
+        for ticker in tickers:
+            self._mend(ticker, truth(ticker), {} if is_empty else {m.id: m for m in self.memories(ticker)})
+
+    def _mend(self, ticker: str, memories: Sequence[Memory], stored: Mapping[int, Memory]) -> None:
+        for start in range(0, len(memories), BATCH):
+            changed, new = dict[str, Memory](), dict[str, Memory]()
+            for memory in (memory for memory in memories[start : start + BATCH] if stored.get(memory.id) != memory):
+                # A vector never changes, and indexing it again costs several times as much as it did at first.
+                is_known = memory.id in stored and _fixed(stored[memory.id]) == _fixed(memory)
+                (changed if is_known else new)[_id((ticker, memory.id))] = memory
+            if changed:
+                self._collection.update(list(changed), metadatas=list(map(_state, changed.values())))
+            if new:
+                metadatas = [_metadata(ticker, memory) for memory in new.values()]
+                self._collection.upsert(list(new), [memory.vector for memory in new.values()], metadatas)
+        gone = [_id((ticker, id_)) for id_ in stored.keys() - {memory.id for memory in memories}]
+        for start in range(0, len(gone), BATCH):
+            self._collection.delete(ids=gone[start : start + BATCH])
 
 
 @cache
@@ -167,13 +138,13 @@ def _state(memory: Memory) -> dict[str, str | bool]:
 def _metadata(ticker: str, memory: Memory) -> dict[str, str | bool]:
     """Few keys and no document, because Chroma indexes each of them, at ten times the bytes written.
 
-    JSON also keeps a float's last digit, which Chroma's log can lose, and a resumed run must not differ.
+    JSON also keeps a float's last digit, which Chroma's log can lose.
     """
-    return {
-        "ticker": ticker,
-        "memory": json.dumps({key: getattr(memory, key) for key in FIXED}, default=vars),
-        **_state(memory),
-    }
+    return {"ticker": ticker, "memory": _fixed(memory), **_state(memory)}
+
+
+def _fixed(memory: Memory) -> str:
+    return json.dumps({key: getattr(memory, key) for key in FIXED}, default=vars)
 
 
 def _memory(fields: Mapping[str, Any], vector: Any) -> Memory:

@@ -1,5 +1,6 @@
 """Writes the files for reading a run: the report, and the tables as CSV."""
 
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +12,10 @@ from memtrader.files import replace_file
 from memtrader.journal.frames import decisions_frame
 from memtrader.journal.run import Run
 from memtrader.report.page.render import render
-from memtrader.report.safe_csv import write_csv
+from memtrader.report.safe_csv import as_csv, write_csv
 
 REPORT = "report.html"
+DECISIONS = "decisions.csv"
 
 
 def account_tables(results: Results) -> dict[str, pd.DataFrame]:
@@ -38,16 +40,16 @@ def write_files(run: Run, folder: Path, findings: str = "") -> list[Path]:
         results = run.results()
     except NothingScoredError:
         results = None
-    tables = {"decisions.csv": decisions_frame(run.decisions())} | (account_tables(results) if results else {})
     page = render(run, results, findings)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         replace_file(folder / REPORT, page)
-        for name, frame in tables.items():
-            write_csv(frame, folder / name)
+        batches = chain([[]], filter(None, run.decision_batches()))
+        replace_file(folder / DECISIONS, (as_csv(decisions_frame(lines), has_header=not lines) for lines in batches))
+        tables = write_tables(results, folder) if results else []
     except OSError as error:
         raise RunFolderError(
             f"The report cannot be written to {folder}: {error.strerror or error}. "
             f"For another folder: memtrader report {run.path} --out DIR"
         ) from error
-    return [folder / name for name in (REPORT, *tables)]
+    return [folder / REPORT, folder / DECISIONS, *tables]

@@ -18,9 +18,9 @@ def write_csv(frame: "pd.DataFrame", path: Path, separator: str = ",") -> None:
     replace_file(path, as_csv(frame, separator))
 
 
-def as_csv(frame: "pd.DataFrame", separator: str = ",") -> str:
+def as_csv(frame: "pd.DataFrame", separator: str = ",", has_header: bool = True) -> str:
     inert = frame.apply(lambda column: column.map(_inert) if column.dtype.kind == "O" else column)
-    return str(inert.rename(columns=_inert).to_csv(sep=separator, index=False, lineterminator="\n"))
+    return str(inert.rename(columns=_inert).to_csv(sep=separator, header=has_header, index=False, lineterminator="\n"))
 
 
 def _inert(cell: object) -> object:

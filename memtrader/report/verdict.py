@@ -1,25 +1,25 @@
 """What a run's results say, in plain words, and no more than they can."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 
 from memtrader.backtest.results import Results
 from memtrader.backtest.statistics_views import detection, memorisation, subject
-from memtrader.journal.decisions import DecisionRecord
 from memtrader.rules import Protocol
 
 # Two standard errors, which chance alone exceeds about one time in twenty.
 NOTABLE = 2.0
 
 
-def verdict(results: Results, lines: Sequence[DecisionRecord]) -> list[str]:
-    """The first sentence is the headline."""
+def verdict(results: Results, calls: Counter[tuple[bool, bool]]) -> list[str]:
+    """The first sentence is the headline. `calls` are by whether they were right, and whether the stock rose."""
     return [
         _headline(results),
         detection(results),
         *_tickers(results),
         _risk(results),
-        *_calls(lines),
+        *_calls(calls),
         *_failures(results),
         *_terms(results),
         *memorisation(results),
@@ -42,7 +42,10 @@ def _tickers(results: Results) -> Iterator[str]:
         t: 100 * (m["agent"].cumulative_return - m["buy_and_hold"].cumulative_return)
         for t, m in results.tickers.items()
     }
-    if len(leads) > 1:
+    if len(leads) > 1 and results.is_pooled:
+        worst, *_, best = sorted((parts := results.contributions), key=parts.__getitem__)
+        yield f"The tickers' contributions range from {parts[best]:+.1%} for {best} to {parts[worst]:+.1%} for {worst}."
+    elif len(leads) > 1:
         worst, *_, best = sorted(leads, key=leads.__getitem__)
         yield (
             f"It beat holding on {sum(lead >= 0.05 for lead in leads.values())} of {len(leads)} tickers, and the gap "
@@ -52,16 +55,16 @@ def _tickers(results: Results) -> Iterator[str]:
 
 def _risk(results: Results) -> str:
     agent, held = results.metrics["agent"], results.metrics["buy_and_hold"]
+    exposure = "had {:.0%} invested on average" if results.is_pooled else "was in the market {:.0%} of the time"
     return (
-        f"The {subject(results)} was in the market {agent.exposure:.0%} of the time, and its deepest fall was "
+        f"The {subject(results)} {exposure.format(agent.exposure)}, and its deepest fall was "
         f"{agent.max_drawdown:.1%}, against {held.max_drawdown:.1%} for buying and holding."
     )
 
 
-def _calls(lines: Sequence[DecisionRecord]) -> Iterator[str]:
-    judged = [line["outcome"] for line in lines if line["outcome"] and line["outcome"]["right"] is not None]
-    if count := len(judged):
-        right, rose = sum(outcome["right"] for outcome in judged), sum(outcome["return"] > 0 for outcome in judged)
+def _calls(calls: Counter[tuple[bool, bool]]) -> Iterator[str]:
+    if count := calls.total():
+        right, rose = calls[True, True] + calls[True, False], calls[True, True] + calls[False, True]
         spread = NOTABLE * 0.5 / math.sqrt(count)
         coin = f", and a coin usually {0.5 - spread:.0%} to {0.5 + spread:.0%}" if count >= 10 else ""
         yield (
@@ -71,7 +74,7 @@ def _calls(lines: Sequence[DecisionRecord]) -> Iterator[str]:
 
 
 def _terms(results: Results) -> Iterator[str]:
-    if results.protocol is Protocol.FINLLM:
+    if results.metrics_basis == "finllm":
         account = results.backtrader_metrics["agent"].cumulative_return
         yield (
             "The FinLLM rules trade at the very close that it has just seen, and their formulas add up log "

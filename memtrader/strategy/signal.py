@@ -7,6 +7,7 @@ from numbers import Real
 from memtrader.rules import FAILED, LARGEST_WEIGHT, Action
 
 LONGEST_REASON = 10_000
+_ACTIONS: dict[str | None, Action | None] = {**{action.value: action for action in Action}, FAILED: None}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Signal:
 
     def __post_init__(self) -> None:
         action = self.action.strip().lower() if isinstance(self.action, str) else None
-        if action not in (*Action, FAILED):
+        if action not in _ACTIONS:
             raise ValueError(f"an action is buy, sell or hold, not {self.action!r:.60}")
         conviction, weight = _number("conviction", self.conviction), _number("weight", self.weight)
         if not 0 <= (conviction or 0) <= 1:
@@ -42,7 +43,7 @@ class Signal:
     @property
     def decided(self) -> Action | None:
         """None if it failed."""
-        return None if self.action == FAILED else Action(self.action)
+        return _ACTIONS[self.action]
 
 
 def _number(name: str, given: object) -> float | None:

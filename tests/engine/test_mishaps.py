@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import sqlite3
 import threading
@@ -123,15 +122,10 @@ def test_a_changed_byte_in_the_cache_never_becomes_a_trade(cli, arguments, calm,
     assert (ran.err.count("damaged entries"), contents(tmp_path / "run")) == (1, calm)
 
 
-def test_a_memory_folder_deleted_during_a_run_stops_nothing_and_is_rebuilt(market, backtest, tmp_path, caplog):
-    def delete(progress):
-        if progress.done == 9:
-            shutil.rmtree(tmp_path / "run/memory")
-
-    run = backtest("VELQ", market, out=tmp_path / "run", progress=delete)
+def test_a_store_that_cannot_be_written_stops_nothing_and_is_rebuilt(market, backtest, tmp_path, caplog):
+    run = backtest("VELQ", market, out=tmp_path / "run", progress=lambda _: (tmp_path / "run/memory").touch())
     assert (contents(run.path), "resume rebuilds" in caplog.text) == (contents(backtest("VELQ", market).path), True)
+    (run.path / "memory").unlink()
     resume_run(run.path, backend=Scripted())
     with closing(sqlite3.connect(run.path / "memory/chroma.sqlite3")) as db:
-        assert db.execute("SELECT count(*) FROM embeddings").fetchall() == query(
-            run.path, "SELECT count(*) FROM memories"
-        )
+        assert db.execute("SELECT count(*) FROM embeddings").fetchall() == [(len(run.memories()),)]

@@ -21,7 +21,7 @@ TICKERS = ["VELQ", "ORBZ"]
 def stored_memories(run_path, tmp_path):
     """Straight from a copy of Chroma, with nothing restored from the journal."""
     copy = shutil.copytree(run_path / "memory", tmp_path / f"copy-of-{run_path.name}")
-    with closing(MemoryStore(copy, {})) as store:
+    with closing(MemoryStore(copy)) as store:
         return [(memory, memory.vector.tobytes()) for ticker in TICKERS for memory in store.memories(ticker)]
 
 

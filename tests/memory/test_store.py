@@ -18,39 +18,37 @@ def memories():
     ]
 
 
+def opened(folder, **truth):
+    return MemoryStore(folder / "memory", truth, truth.get)
+
+
 def test_memories_come_back_bit_for_bit(tmp_path, memories):
-    with closing(MemoryStore(tmp_path / "memory", {})) as store:
-        store.put("A", memories)
-        store.put("B", memories[:1])
-    with closing(MemoryStore(tmp_path / "memory", {})) as store:
-        live = store.memories("A", only_alive=True)
-    assert live == [memory for memory in memories if memory.alive]
-    assert all(np.array_equal(memory.vector, memories[memory.id - 1].vector) for memory in live)
+    opened(tmp_path, A=memories, B=memories[:1]).close()
+    with closing(opened(tmp_path)) as store:
+        stored = store.memories("A")
+    assert stored == memories
+    assert all(np.array_equal(memory.vector, memories[memory.id - 1].vector) for memory in stored)
 
 
 def test_a_change_to_a_stored_memory_comes_back_with_its_vector(tmp_path, memories):
     moved = replace(memories[0], layer=Layer.MIDDLE, importance=65.1, since=7)
     forgotten = replace(memories[1], alive=False)
-    with closing(MemoryStore(tmp_path / "memory", {"A": memories[:1]})) as store:
-        store.put("A", memories[1:2])
-        store.flush()
-        store.put("A", [moved, forgotten, memories[3]])
-    with closing(MemoryStore(tmp_path / "memory", {})) as store:
+    opened(tmp_path, A=memories[:2]).close()
+    with closing(opened(tmp_path, A=[moved, forgotten, memories[3]])) as store:
         assert store.memories("A") == [moved, forgotten, memories[3]]
-        assert store.memories("A", only_alive=True) == [moved, memories[3]]
         assert store.nearest(forgotten.vector, [("A", 1), ("A", 2), ("A", 4)], 1) == [("A", 2)]
 
 
 def test_opening_restores_what_is_missing_or_stale_and_drops_what_the_journal_lacks(tmp_path, memories):
-    MemoryStore(tmp_path / "memory", {"A": [memories[0], memories[9]]}).close()
+    opened(tmp_path, A=[memories[0], memories[9]]).close()
     truth = [replace(memories[0], layer=Layer.MIDDLE, importance=70.0), memories[1]]
-    with closing(MemoryStore(tmp_path / "memory", {"A": truth})) as store:
+    with closing(opened(tmp_path, A=truth)) as store:
         assert store.memories("A") == truth
 
 
 def test_a_damaged_store_is_rebuilt(tmp_path, memories, caplog):
-    MemoryStore(tmp_path / "memory", {"A": memories[:5]}).close()
+    opened(tmp_path, A=memories[:5]).close()
     (tmp_path / "memory/chroma.sqlite3").write_bytes(b"garbage" * 1000)
-    with closing(MemoryStore(tmp_path / "memory", {"A": memories[:5]})) as store:
+    with closing(opened(tmp_path, A=memories[:5])) as store:
         assert store.memories("A") == memories[:5]
     assert "rebuilt from the journal" in caplog.text

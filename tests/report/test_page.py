@@ -147,6 +147,18 @@ def test_a_large_run_s_page_says_what_it_leaves_out_and_keeps_the_failures(visit
     expect(page.locator("#panel code")).to_have_text(f"memtrader show {eventful.path} ACME {DAYS[8]}")
 
 
+def test_a_very_large_run_lists_its_latest_decisions_and_counts_all(visit, eventful, tmp_path, monkeypatch):
+    def calls(page):
+        return page.get_by_text("settled buy and sell calls").inner_text()
+
+    whole = calls(visit(eventful.path / "report.html"))
+    monkeypatch.setattr("memtrader.report.page.contents.MOST_LISTED_DAYS", 10)
+    page = visit(write_report(eventful, tmp_path / "capped")[0])
+    expect(page.locator("#capped")).to_contain_text("the latest 10 of its 64 decisions")
+    expect(page.locator("#decision-list li")).to_have_count(5)
+    assert calls(page) == whole
+
+
 def test_a_run_stopped_in_its_warm_up_has_a_report_too(visit, market, backtest):
     with pytest.raises(RunStoppedError) as stop:
         backtest("VELQ", market, warmup=20, settings={"llm.max_calls": 12})

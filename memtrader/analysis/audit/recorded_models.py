@@ -115,11 +115,11 @@ class NoCache(Cache):
     def __init__(self) -> None:
         pass
 
-    def get(self, key: str) -> None:
-        return None
+    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        return {}
 
-    def put(self, key: str, value: bytes) -> bytes:
-        return value
+    def put_many(self, values: Mapping[str, bytes]) -> Mapping[str, bytes]:
+        return values
 
 
 class RecordedModels(ModelSession):

@@ -88,7 +88,7 @@ class Replay:
             for ticker in step.tickers:
                 if difference := self._difference(record, ticker):
                     return difference
-                arrivals = record.decisions[ticker].market.new_documents() if ticker in record.decisions else []
+                arrivals = record.decisions[ticker].arrivals if ticker in record.decisions else []
                 if ticker in record.decisions or self._config.run.schedule is Schedule.NEWS:
                     read = {arrival.document.fingerprint for arrival in arrivals}
                     start.pasts[ticker] = Past(step.day, start.pasts[ticker].read | read)

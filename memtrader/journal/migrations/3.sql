@@ -35,3 +35,7 @@ UPDATE manifest SET json = json_set(json_remove(json, '$.warnings'), '$.notices'
 
 -- Before there were presets, every run had the classic agent.
 UPDATE manifest SET json = json_set(json, '$.config.agent.preset', 'classic');
+
+CREATE INDEX days_by_ticker ON days (ticker, date);
+CREATE INDEX memory_events_by_ticker ON memory_events (ticker);
+CREATE INDEX recalled_by_ticker ON recalled (ticker);

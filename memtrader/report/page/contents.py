@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,13 +22,18 @@ from memtrader.terminal import printable
 # For the whole run: about twice what five tickers make in a year.
 MOST_DETAILED_DAYS = 2_500
 MOST_MEMORIES = 25_000
+MOST_LISTED_DAYS = 50_000
 RETURNS = ("return", "gap", "earned", "market")
 OF_THE_DECISION = "replace(purpose, ' repair', '') IN ('decision', 'action', 'reason', 'ask')"
 
 
 @dataclass(frozen=True)
 class TickerContents:
-    days: list[DecisionRecord]
+    days: int
+    calls: Counter[tuple[bool, bool]]
+    """The scored buys and sells that have settled, by whether they were right and whether the stock rose."""
+    documents: dict[str, Counter[str]]
+    """By month."""
     outline: dict[str, Any]
     """Its days, prices and trades, which the page reads as it opens."""
     memories: str
@@ -50,15 +56,29 @@ def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve |
     shown |= {day["reflection_id"] for day in decided if day["date"] in details}
     by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
     kept = sorted(by_worth[: max(len(shown), MOST_MEMORIES // share)], key=lambda memory: memory["id"])
+    listed = sorted(wanted[: max(1, MOST_LISTED_DAYS // share)], key=lambda day: day["date"])
+    since = decided[-len(listed)]["date"] if len(listed) < len(decided) else ""
     outline = {
         "is_capped": len(kept) < len(every),
         "name": printable(manifest.origin.names[ticker]),
-        "days": [_day(day) for day in decided],
+        "days": [_day(day) for day in listed],
         "without_open": [str(bar.day) for bar, _ in journal.bars(ticker) if bar.open is None],
-        **_market(journal, ticker, sleeve, rest),
+        **_market(journal, ticker, sleeve, rest, since),
     }
     memories = _packed_json([_memory(memory) for memory in kept])
-    return TickerContents(decided, outline, memories, _packed_json(details), len(details), len(kept), len(every))
+    outcomes = (day["outcome"] for day in decided if day["outcome"] and not day["warmup"])
+    calls = Counter((outcome["right"], outcome["return"] > 0) for outcome in outcomes if outcome["right"] is not None)
+    parts = (outline, memories, _packed_json(details))
+    return TickerContents(len(decided), calls, _documents(decided), *parts, len(details), len(kept), len(every))
+
+
+def _documents(days: Iterable[DecisionRecord]) -> dict[str, Counter[str]]:
+    months: dict[str, Counter[str]] = defaultdict(Counter)
+    for day in days:
+        months[day["date"][:7]].update(day["intake"])
+    for counts in months.values():
+        counts["remembered"] = counts["arrived"] - counts["duplicates"] - counts["over_cap"] - counts["empty"]
+    return dict(months)
 
 
 def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
@@ -112,7 +132,7 @@ def _memory(memory: MemoryRecord) -> MemoryRecord:
     return memory | {"text": printable(memory["text"]), "importance": round(memory["importance"], 2), "life": life}
 
 
-def _market(journal: Journal, ticker: str, sleeve: Sleeve | None, rest: float) -> dict[str, Any]:
+def _market(journal: Journal, ticker: str, sleeve: Sleeve | None, rest: float, since: str) -> dict[str, Any]:
     if sleeve is None:
         return {"prices": [], "trades": []}
     closes = {bar.day: bar.close * scale for bar, scale in journal.bars(ticker)}
@@ -121,12 +141,13 @@ def _market(journal: Journal, ticker: str, sleeve: Sleeve | None, rest: float) -
     prices = [
         [str(day), float(f"{closes[day]:.7g}"), held, gain]
         for (day, held), gain in zip(sleeve.positions.items(), gains, strict=True)
-        if day in closes
+        if day in closes and str(day) >= since
     ]
     trades = [
         {"date": str(trade.day), "side": "buy" if trade.shares > 0 else "sell", "position": trade.position}
         | {"price": float(f"{trade.price:.7g}"), "value": round(abs(trade.shares) * trade.price), "cause": trade.cause}
         for trade in sleeve.trades
+        if str(trade.day) >= since
     ]
     return {"prices": prices, "trades": trades}
 

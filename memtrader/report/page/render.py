@@ -1,7 +1,7 @@
 """Puts the page together: one file, with its styles, scripts and data inside."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         notices = results.notices if results else caveats(journal, manifest, list(tickers))
     equity = equity_frame(results) if results else pd.DataFrame()
     names = {name: results.name_of(name) for name in results.sleeves} if results else {}
-    scored = [day for part in tickers.values() for day in part.days if not day["warmup"]]
+    calls = sum((part.calls for part in tickers.values()), Counter[tuple[bool, bool]]())
     data = {
         "run": printable(str(run.path)),
         "is_agent": config.run.strategy == AGENT,
@@ -65,7 +65,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         config=config,
         unfinished=next((notice.message for notice in notices if notice.code == "unfinished"), None),
         results=results,
-        verdict=verdict(results, scored) if results else [],
+        verdict=verdict(results, calls) if results else [],
         warnings=[notice.message for notice in notices if notice.code not in (*ROUTINE, "unfinished")],
         routine=[notice.message for notice in notices if notice.code in ROUTINE],
         strategy=None if config.run.strategy == AGENT else run.strategy,
@@ -75,7 +75,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         names=names,
         portfolio_notes=[note for note in portfolio_in_words(results) if note] if results else [],
         months=_monthly_returns(equity, names),
-        documents={ticker: _documents(part) for ticker, part in tickers.items()},
+        documents={ticker: part.documents for ticker, part in tickers.items()},
         spending=spending,
         tickers=tickers,
         capped=_capped(tickers.values()),
@@ -95,19 +95,14 @@ def _monthly_returns(equity: pd.DataFrame, names: Iterable[str]) -> dict[str, di
     return {str(month): dict(zip(names, row - 1, strict=True)) for month, row in months.prod().iterrows()}
 
 
-def _documents(ticker: TickerContents) -> Mapping[str, Counter[str]]:
-    months: dict[str, Counter[str]] = {}
-    for day in ticker.days:
-        counts: Counter[str] = Counter(day["intake"])
-        kept = counts["arrived"] - counts["duplicates"] - counts["over_cap"] - counts["empty"]
-        months.setdefault(day["date"][:7], Counter()).update(counts, remembered=kept)
-    return months
-
-
 def _capped(tickers: Iterable[TickerContents]) -> str | None:
-    counts = np.sum([(t.detailed_days, len(t.days), t.kept_memories, t.all_memories) for t in tickers], axis=0)
-    detailed, decided, kept, memories = map(int, counts)
+    counts = np.sum(
+        [(t.detailed_days, len(t.outline["days"]), t.days, t.kept_memories, t.all_memories) for t in tickers], axis=0
+    )
+    detailed, listed, decided, kept, memories = map(int, counts)
     parts = []
+    if listed < decided:
+        parts.append(f"the latest {listed:,} of its {decided:,} decisions with their prices,")
     if detailed < decided:
         parts.append(f"the prompts and recalled memories of {detailed:,} of its {decided:,} days (failed, then latest)")
     if kept < memories:

@@ -1,0 +1,27 @@
+"""Release 0.1 beside today's code, from this clone's history."""
+
+import compileall
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+RELEASE = "60a8591"
+ROOT = Path(__file__).parents[1]
+
+
+@contextmanager
+def trees(with_release: bool = True) -> Iterator[dict[str, dict[str, str]]]:
+    """By name, the environment in which a process imports that code."""
+    with TemporaryDirectory() as folder:
+        if with_release:
+            archive = subprocess.run(
+                ["git", "archive", RELEASE, "memtrader"], cwd=ROOT, check=True, capture_output=True
+            )
+            subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        roots = {"0.1": Path(folder), "today": ROOT} if with_release else {"today": ROOT}
+        for root in roots.values():
+            compileall.compile_dir(root / "memtrader", quiet=1)  # As an install does.
+        yield {name: os.environ | {"PYTHONPATH": str(root), "PYTHONSAFEPATH": "1"} for name, root in roots.items()}
