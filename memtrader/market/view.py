@@ -133,13 +133,12 @@ class MarketView:
         return self._bars[max(0, self._visible - count) : self._visible]
 
     def recent_return(self, days: int) -> float | None:
-        bars = self.recent_bars(days + 1)
-        return bars[-1].close / bars[0].close - 1 if len(bars) > days else None
+        last = self._visible - 1
+        return self._bars[last].close / self._bars[last - days].close - 1 if 0 <= days <= last else None
 
     def recent_returns(self) -> dict[int, float]:
         """Over a day, a week and a month, as far as there are bars."""
-        bars, last = self._bars, self._visible - 1
-        return {days: bars[last].close / bars[last - days].close - 1 for days in RETURN_DAYS if days <= last}
+        return {days: change for days in RETURN_DAYS if (change := self.recent_return(days)) is not None}
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -96,6 +97,6 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
 def test_the_verdict_follows_the_results(tmp_path, backtest, cycle, says):
     rows = [(day, *((100, 102), (102, 100))[n % 2]) for n, day in enumerate(DAYS[:30])]
     run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": rows}), backend=scripted(*cycle * 30))
-    text = " ".join(verdict(run.results(), run.decisions()))
+    text = " ".join((run.path / "report.html").read_text(encoding="utf-8").split())
     assert [words for words in says if words not in text] == []
-    assert "too few" in verdict(run.results({"run.end": DAYS[5]}), [])[1]
+    assert "too few" in verdict(run.results({"run.end": DAYS[5]}), Counter())[1]
