@@ -7,7 +7,9 @@ from pathlib import Path
 
 from memtrader.market.calendar import Calendar
 
-DAYS = [day for day in Calendar("XNYS", date(2025, 1, 1), date(2025, 12, 31)).days if day >= date(2025, 3, 3)]
+# The calendar runs a year further, and a bar of a day that is still trading is left out with a warning.
+_CALENDAR = Calendar("XNYS", date(2025, 1, 1), date(2025, 12, 31))
+DAYS = [day for day in _CALENDAR.days if date(2025, 3, 3) <= day < date(2026, 12, 1)]
 
 
 def walk(days, seed=0):
