@@ -1,12 +1,14 @@
-"""How often the 95% intervals cover the truth, on simulated returns with no edge.
+"""How often the 95% intervals cover the truth, on simulated returns.
 
 python -m benchmarks.coverage
 """
 
+from itertools import product
+
 import numpy as np
 
 from memtrader.stats.bootstrap import interval, sharpe, yearly_gap
-from tests.simulations import no_edge
+from tests.simulations import no_edge, panel_coverage
 
 WINDOWS = 2000
 
@@ -24,6 +26,11 @@ def main() -> None:
             )
             covered.append([not (each and each.excludes_zero) for each in found])
         print(days, *(f"{share:.1%}" for share in np.mean(covered, axis=0)))
+    print("days, edge, rank IC, rank IC over five days")
+    for days, edge in product((50, 250), (0.0, 0.1)):
+        print(
+            days, edge, *(f"{share:.1%}" for share in panel_coverage(np.random.default_rng(days), WINDOWS, days, edge))
+        )
 
 
 if __name__ == "__main__":

@@ -1,31 +1,22 @@
-"""Trains the policies behind docs/calls-results.md, three seeds each.
+"""Trains the policies behind docs/results/calls.md.
 
 python benchmarks/live_calls.py PREPARED OUT
-memtrader calls evaluate OUT/* --sentiment-model MODEL
+memtrader calls evaluate OUT/whole/* --sentiment-model MODEL
+memtrader calls evaluate OUT/paper/* --sentiment-model MODEL
 """
 
 import sys
 from pathlib import Path
 
-from processes import run_all
+from memtrader import train_policy
 
-MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
-VARIANTS = {
-    "minilm": f"--encoder {MINILM}",
-    "distilbert": f"--encoder {DISTILBERT}",
-    "minilm-profit": f"--encoder {MINILM} --reward profit",
-}
+POLICIES = ("mlp", "gru", "transformer", "recurrent")
+VARIANTS = (("whole", "profit"), ("paper", "shaped"))
+"""Each an account and a reward."""
 
 if __name__ == "__main__":
     prepared, out = sys.argv[1:]
-    trainings = {
-        Path(out, f"{name}-{policy}-{seed}"): [f"--policy={policy}", f"--seed={seed}", *options.split()]
-        for name, options in VARIANTS.items()
-        for policy in ("transformer", "gru", "mlp")
-        for seed in range(3)
-    }
-    run_all(
-        ["calls", "train", prepared, "--out", folder, *options]
-        for folder, options in trainings.items()
-        if not (folder / "policy.json").exists()
-    )
+    for account, reward in VARIANTS:
+        for policy in POLICIES:
+            if not ((folder := Path(out, account, policy)) / "policy.json").exists():
+                train_policy(prepared, out=folder, policy=policy, account=account, reward=reward)

@@ -1,6 +1,6 @@
 """What a run costs apart from its model and embedder, beside release 0.1. Linux only.
 
-    python -m benchmarks.overhead [--release] [--preset NAME] TICKERSxDAYS...
+    python -m benchmarks.overhead [--release] [--preset NAME] [--keep DIR] TICKERSxDAYS...
 
 Each run has a process and an empty cache of its own, and is then replayed from that cache. Counting begins with the
 first day, and ends with the report. The figures are for each ticker and day.
@@ -8,6 +8,7 @@ first day, and ends with the report. The figures are for each ticker and day.
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,7 @@ def main() -> None:
     parser.add_argument("--release", action="store_true", help="Also run release 0.1.")
     parser.add_argument("--preset")
     parser.add_argument("--no-replay", action="store_true")
+    parser.add_argument("--keep", type=Path, help="Move today's runs into this folder, as for report_size.py.")
     given = parser.parse_args()
     print(f"| code | tickers | days | {' | '.join(COLUMNS)} |\n{'|---' * (3 + len(COLUMNS))}|")
     for tickers, days in (map(int, size.split("x")) for size in given.sizes):
@@ -43,6 +45,8 @@ def main() -> None:
                 settings = {"agent.preset": given.preset} if given.preset and code == "today" else {}
                 figures = measure(environment, data, Path(name, code), settings, not given.no_replay)
                 print(f"| {code} | {tickers} | {days} | {' | '.join(f'{n:.1f}' for n in figures)} |", flush=True)
+            if given.keep:
+                shutil.move(Path(name, "today", "first"), given.keep / f"{tickers}x{days}")
 
 
 if __name__ == "__main__":

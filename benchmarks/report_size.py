@@ -64,11 +64,11 @@ def main(path: str, times: str = "1") -> None:
     with TemporaryDirectory() as folder:
         run = Path(folder)
         multiply(shutil.copy(Path(path, "journal.sqlite"), run / "journal.sqlite"), int(times))
-        built = median(seconds_to_build(run) for _ in range(REPEATS))
+        built = seconds_to_build(run)
         opened, drawn = map(median, zip(*(seconds_to_open(run / "report.html") for _ in range(REPEATS)), strict=True))
         size, decisions = (run / "report.html").stat().st_size, len(open_run(run).decisions())
-    print(f"{decisions} decisions: {size / 1e6:.1f} MB, built in {built:.1f} s (medians of {REPEATS})")
-    print(f"A day and the lists are there in {opened:.1f} s, and the charts in {drawn:.1f} s")
+    print(f"{decisions} decisions: {size / 1e6:.1f} MB, built in {built:.1f} s")
+    print(f"A day and the lists are there in {opened:.1f} s, and the charts in {drawn:.1f} s (medians of {REPEATS})")
 
 
 if __name__ == "__main__":

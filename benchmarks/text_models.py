@@ -1,4 +1,4 @@
-"""Fine-tunes an encoder on each text set, and writes the suite behind docs/text-results.md.
+"""Fine-tunes an encoder on each text set, and writes the suite behind docs/results/text.md.
 
     python benchmarks/text_models.py DATA OUT
     memtrader text evaluate OUT/suite.toml --out OUT
@@ -12,12 +12,13 @@ from pathlib import Path
 import tomli_w
 from processes import run_all
 
-SMALL, DEEPER = (f"sentence-transformers/all-MiniLM-L{layers}-v2" for layers in (6, 12))
+SMALL = "sentence-transformers/all-MiniLM-L6-v2 --learning-rate 1e-4"
+LARGE = "FacebookAI/roberta-base --learning-rate 3e-5"
 HEADLINES = ("price-up", "price-constant", "price-down", "asset-comparison", "past-information", "future-information")
 # Each set's folder, its task, and how its encoder is trained.
 SETS = {
-    "argument": ("argument", "argument", f"--model {SMALL} --epochs 2"),
-    "phrasebank": ("phrasebank", "sentiment", f"--model {DEEPER} --epochs 4"),
+    "argument": ("argument", "argument", f"--model {LARGE} --epochs 3"),
+    "phrasebank": ("phrasebank", "sentiment", f"--model {LARGE} --epochs 3"),
     "fiqa": ("fiqa", "aspect-sentiment", f"--model {SMALL} --epochs 4"),
     "esg": ("esg", "esg", f"--model {SMALL} --epochs 4"),
     "forward-looking": ("forward-looking", "forward-looking", f"--model {SMALL} --epochs 2"),
@@ -26,7 +27,12 @@ SETS = {
     "fomc": ("fomc", "fomc", f"--model {SMALL} --epochs 4"),
     "ner": ("ner", "entities", f"--model {SMALL} --epochs 6"),
 }
-LANGUAGE_MODEL = {"model": "transformers:HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 150}
+LANGUAGE_MODEL = {
+    "model": "transformers:HuggingFaceTB/SmolLM2-360M-Instruct",
+    "max_tokens": 150,
+    "sample": 200,
+    "settings": {"llm.dtype": "fastest"},
+}
 
 
 def main(data: Path, out: Path) -> None:
@@ -35,14 +41,16 @@ def main(data: Path, out: Path) -> None:
         train, test = (str(next((data / folder).glob(f"{part}.*"))) for part in ("train", "test"))
         sets.append({"name": name, "task": task, "file": test, "train": train})
         if not (model := out / "models" / name).exists():
-            recipe = [*options.split(), "--learning-rate=1e-4", "--batch-size=32"]
+            recipe = [*options.split(), "--batch-size=32"]
             trainings.append(["text", "finetune", train, "--task", task, "--out", model, *recipe])
     run_all(trainings)
-    models = [{"name": "fine-tuned", "model": "models/{set}"}, {"name": "zero-shot", **LANGUAGE_MODEL, "sample": 40}]
-    # Writing out a sentence's entities takes ten times as long as a label.
-    labelled = [name for name in SETS if name != "ner"]
-    for way in ("random", "similar"):
-        models.append({"name": way, **LANGUAGE_MODEL, "sample": 40, "examples": way, "sets": labelled})
+    models = [
+        {"name": "fine-tuned", "model": "models/{set}"},
+        {"name": "zero-shot", **LANGUAGE_MODEL},
+        {"name": "random", **LANGUAGE_MODEL, "examples": "random"},
+        # Writing out a sentence's entities takes ten times as long as a label, and these prompts share no opening.
+        {"name": "similar", **LANGUAGE_MODEL, "examples": "similar", "sets": [name for name in SETS if name != "ner"]},
+    ]
     (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
 
 

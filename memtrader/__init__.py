@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from memtrader.analysis.ablation.arms import estimate_ablation as estimate_ablation
     from memtrader.analysis.ablation.arms import run_ablation as run_ablation
     from memtrader.analysis.audit.auditing import audit_run as audit_run
+    from memtrader.analysis.audit.repeating import replay_run as replay_run
     from memtrader.analysis.comparison import compare_runs as compare_runs
+    from memtrader.analysis.memorisation.asking import check_memorisation as check_memorisation
     from memtrader.analysis.reporting import write_report as write_report
     from memtrader.analysis.sweep.running import run_sweep as run_sweep
     from memtrader.analysis.sweep.running import sweep_runs_left as sweep_runs_left
@@ -20,6 +22,14 @@ if TYPE_CHECKING:
     from memtrader.api.backtests import resume_run as resume_run
     from memtrader.api.backtests import run_backtest as run_backtest
     from memtrader.api.backtests import run_demo as run_demo
+    from memtrader.api.calls import evaluate_policies as evaluate_policies
+    from memtrader.api.calls import prepare_calls as prepare_calls
+    from memtrader.api.calls import train_policy as train_policy
+    from memtrader.api.calls import transcribe_call as transcribe_call
+    from memtrader.api.consistency import check_consistency as check_consistency
+    from memtrader.api.consistency import forecast_calls as forecast_calls
+    from memtrader.api.consistency import probe_encoders as probe_encoders
+    from memtrader.api.consistency import transform_texts as transform_texts
     from memtrader.api.datasets import fetch_data as fetch_data
     from memtrader.api.datasets import import_data as import_data
     from memtrader.api.datasets import make_dataset as make_dataset
@@ -27,6 +37,12 @@ if TYPE_CHECKING:
     from memtrader.api.runs import next_orders as next_orders
     from memtrader.api.runs import open_run as open_run
     from memtrader.api.runs import score_decisions as score_decisions
+    from memtrader.api.texts import check_leakage as check_leakage
+    from memtrader.api.texts import classify_texts as classify_texts
+    from memtrader.api.texts import evaluate_texts as evaluate_texts
+    from memtrader.api.texts import find_entities as find_entities
+    from memtrader.api.texts import finetune_model as finetune_model
+    from memtrader.api.texts import summarize_texts as summarize_texts
     from memtrader.config import Config as Config
     from memtrader.config.starter import write_config as write_config
     from memtrader.errors import ConfigError as ConfigError
@@ -47,10 +63,15 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api.backtests": "check_models estimate_backtest resume_run run_backtest run_demo",
+    "api.calls": "evaluate_policies prepare_calls train_policy transcribe_call",
+    "api.consistency": "check_consistency forecast_calls probe_encoders transform_texts",
+    "api.texts": "check_leakage classify_texts evaluate_texts find_entities finetune_model summarize_texts",
     "api.datasets": "fetch_data import_data make_dataset synthesize_data",
     "api.runs": "next_orders open_run score_decisions",
     "analysis.ablation.arms": "estimate_ablation run_ablation",
     "analysis.audit.auditing": "audit_run",
+    "analysis.audit.repeating": "replay_run",
+    "analysis.memorisation.asking": "check_memorisation",
     "analysis.comparison": "compare_runs",
     "analysis.reporting": "write_report",
     "analysis.sweep.running": "run_sweep sweep_runs_left",

@@ -4,19 +4,23 @@ from pathlib import Path
 
 
 class MemtraderError(Exception):
-    """Base of every error that memtrader raises on purpose."""
+    """The base of every error that memtrader raises on purpose. A command then exits with status 1."""
 
     exit_status = 1
 
 
 class InputError(MemtraderError):
-    """Something that the user gave cannot be used."""
+    """Something that the user gave cannot be used. A command then exits with status 2."""
 
     exit_status = 2
 
 
 class ConfigError(InputError):
     """A setting, an argument or a prompt template is wrong."""
+
+
+class TemplateFailedError(ConfigError):
+    """A prompt template raised an error on the values of some day."""
 
 
 class DataError(InputError):
@@ -57,7 +61,10 @@ class Stop(BaseException):
 
 
 class RunStoppedError(Stop, MemtraderError):
-    """A run stopped before its last day. The days so far are kept, and it can be resumed."""
+    """A fault, a cap or its strategy's exception stopped a run. The days so far are kept.
+
+    `path` is the folder to resume, and `cause` is the message without that advice.
+    """
 
 
 class RunInterrupted(Stop, KeyboardInterrupt):

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+from memtrader.errors import ConfigError
+
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class Section(BaseModel):
@@ -41,3 +45,13 @@ def explain(error: ValidationError, section: type[BaseModel]) -> str:
     # An address may hold a password.
     shown = "" if isinstance(value, dict) or "url" in key or "key" in key else f" = {value!r}"
     return f"{key}{shown} cannot be used: {cause}."
+
+
+def checked(section: type[Checked], **flags: object) -> Checked:
+    """Flags that were left out keep their defaults."""
+    try:
+        return section.model_validate({name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag, cause = str(problem["loc"][0]).replace("_", "-"), problem["msg"].replace("Input", "it")
+        raise ConfigError(f"--{flag} {problem['input']} cannot be used: {cause}.") from None

@@ -34,5 +34,9 @@ def figures_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Tab
     return table
 
 
+def tickers_in_words(tickers: Sequence[str]) -> str:
+    return ", ".join(tickers) if len(tickers) <= 6 else f"{len(tickers):,} tickers ({tickers[0]} to {tickers[-1]})"
+
+
 def between(bounds: Sequence[float], form: str = ".3f") -> str:
     return f"{bounds[0]:{form}} to {bounds[1]:{form}}"

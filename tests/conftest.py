@@ -29,7 +29,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _own_cache_and_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / "cache"))
-    for provider in ("OPENAI", "ANTHROPIC", "OLLAMA", "AZURE_OPENAI"):
+    for provider in ("OPENAI", "ANTHROPIC", "OLLAMA", "AZURE_OPENAI", "GEMINI", "DEEPSEEK", "OPENROUTER", "GROQ"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
     monkeypatch.setattr("memtrader.llm.dispatch.FIRST_PAUSE", 0.01)
     monkeypatch.chdir(tmp_path)

@@ -3,7 +3,8 @@
 import sqlite3
 from contextlib import closing
 
-TABLES = ("bars", "days", "memories", "memory_events", "recalled", "outcomes", "documents")
+TABLES = ("bars", "days", "memories", "memory_events", "recalled", "outcomes", "documents", "intakes")
+PROMPT = "(SELECT coalesce(max(opening), '') FROM openings WHERE hash = days.hash) || prompt"
 
 
 def query(run_path, sql, *values):
@@ -11,11 +12,12 @@ def query(run_path, sql, *values):
         return db.execute(sql, values).fetchall()
 
 
-def contents(run_path):
+def contents(run_path, tables=TABLES):
     """Everything that a run did, except whether a reply came from the cache."""
-    found = {table: query(run_path, f"SELECT * FROM {table} ORDER BY 1, 2, 3") for table in TABLES}
+    found = {table: query(run_path, f"SELECT * FROM {table} ORDER BY 1, 2, 3") for table in tables}
     return found | {"exchanges": query(run_path, "SELECT date, ticker, purpose, request, reply FROM exchanges")}
 
 
 def prompts(run_path, ticker):
-    return dict(query(run_path, "SELECT date, prompt FROM days WHERE ticker = ?", ticker))
+    prompt = PROMPT if query(run_path, "SELECT 1 FROM pragma_table_info('days') WHERE name = 'hash'") else "prompt"
+    return dict(query(run_path, f"SELECT date, {prompt} FROM days WHERE ticker = ?", ticker))

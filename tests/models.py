@@ -15,6 +15,8 @@ def fill(schema, rng):
         return {key: fill(part, rng) for key, part in schema["properties"].items()}
     if schema["type"] == "array":
         return []
+    if schema["type"] == "integer":
+        return -1
     return f"Reason {rng.randrange(1000)}."
 
 

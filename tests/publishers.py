@@ -1,7 +1,12 @@
-"""Yahoo, EDGAR, Alpaca and Finnhub as one server on loopback, to which the real client libraries are led."""
+"""The data services as one server on loopback, to which the real client libraries are led.
+
+Yahoo's answers follow yfinance's source, and EDGAR's the SEC's page on its APIs. Alpaca's and Finnhub's follow their
+API references.
+"""
 
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -21,10 +26,11 @@ import pytest
 
 from memtrader.market.calendar import Calendar
 
-HOSTS = ("yahoo.com", "sec.gov", "alpaca.markets", "finnhub.io")
+HOSTS = ("yahoo.com", "sec.gov", "alpaca.markets", "finnhub.io", "gdeltproject.org", "alphavantage.co")
 LISTINGS = {
     "AAPL": ("XNYS", "America/New_York", "EQUITY", "Acme Inc."),
     "MSFT": ("XNYS", "America/New_York", "EQUITY", "Other Corporation"),
+    "DIS": ("XNYS", "America/New_York", "EQUITY", "Fourth Company"),
     "NFLX": ("XNYS", "America/New_York", "EQUITY", "Third Company"),
     "SPY": ("XNYS", "America/New_York", "ETF", "Index Fund"),
     "7203.T": ("XTKS", "Asia/Tokyo", "EQUITY", "Eastern Motor Co., Ltd."),
@@ -55,7 +61,7 @@ def publishers(monkeypatch, pauses):
     from edgar import httpclient
     from edgar.entity.submissions import download_entity_submissions_from_sec, get_entity_submissions
 
-    for name in ("APCA_API_KEY_ID", "APCA_API_SECRET_KEY", "FINNHUB_API_KEY"):
+    for name in ("APCA_API_KEY_ID", "APCA_API_SECRET_KEY", "FINNHUB_API_KEY", "ALPHAVANTAGE_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("EDGAR_IDENTITY", "Test Suite tests@example.com")
     monkeypatch.setattr(sys.stdin, "isatty", lambda: False, raising=False)
@@ -90,6 +96,8 @@ class Publishers:
         """(time, headline), the oldest first."""
         self.filings = []
         """(form, filing date, submission), the newest first. All but the first two are on a second page."""
+        self.facts = {}
+        """By tag, (start, end, value, form, filing date)."""
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"site": self}))
         threading.Thread(target=self._http.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
@@ -188,6 +196,13 @@ class Publishers:
     def _sec(self, request, _):
         if request.path.endswith(".txt"):
             return 200, self.filings[int(request.path[-10:-4])][2], {}
+        if "/companyfacts/" in request.path:
+            keys = ("start", "end", "val", "form", "filed")
+            tags = {
+                tag: {"units": {"USD": [dict(zip(keys, fact, strict=True)) for fact in facts]}}
+                for tag, facts in self.facts.items()
+            }
+            return (200, {"cik": 1, "entityName": "Acme", "facts": {"us-gaap": tags}}, {}) if tags else (404, "", {})
         numbered = list(enumerate(self.filings))
         if "submissions-001" in request.path:
             return 200, _filing_list(numbered[2:]), {}
@@ -233,6 +248,32 @@ class Publishers:
             for clock, title in clocks
         ]
         return 200, items[::-1][:250], {}
+
+    def _gdeltproject(self, request, _):
+        """After the GDELT blog's description of the DOC 2.0 API: no pages, at most 250, and {} for nothing."""
+        query, stamped = request.query, [(re.sub(r"[-:]", "", at), title) for at, title in self.news]
+        articles = [
+            {"url": f"https://example.com/{at}", "title": title, "seendate": at, "domain": "example.com"}
+            for at, title in stamped[:: 1 if query.get("sort") == "dateasc" else -1]
+            if query["startdatetime"] < re.sub("[TZ]", "", at) < query["enddatetime"]
+        ]
+        return 200, {"articles": articles[: min(250, int(query.get("maxrecords", 75)))]} if articles else {}, {}
+
+    def _alphavantage(self, request, _):
+        """After its documentation of NEWS_SENTIMENT: the latest first, 50 unless more are asked for, 1000 at most."""
+        query, stamped = request.query, [(re.sub(r"[-:Z]", "", at), title) for at, title in self.news[::-1]]
+        feed = [
+            {
+                "title": title,
+                "time_published": at,
+                "summary": "",
+                "source": "Wire",
+                "overall_sentiment_label": "Bullish",
+            }
+            for at, title in stamped
+            if query["time_from"] <= at[:13] <= query["time_to"]
+        ][: min(1000, int(query.get("limit", 50)))]
+        return 200, {"items": str(len(feed)), "feed": feed}, {}
 
 
 def days_ago(days):

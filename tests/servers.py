@@ -1,4 +1,7 @@
-"""A server on loopback that speaks OpenAI's, Ollama's and Anthropic's protocols, and fails on demand."""
+"""A server on loopback that speaks OpenAI's, Ollama's and Anthropic's protocols, and fails on demand.
+
+The shapes of requests and replies are those of the `types` modules in the openai, ollama and anthropic packages.
+"""
 
 import json
 import random
@@ -20,6 +23,8 @@ class Server:
         self.headers = []
         self.paths = []
         self.intercept = lambda body: None
+        self.route = lambda method, path, headers, sent: None
+        """May answer a request that is not for a chat or for vectors."""
         self.most_at_once = 0
         self.connections = 0
         self.closing = threading.Event()
@@ -29,8 +34,9 @@ class Server:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                outcome = server._handle(self.path, self.headers, body)
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                outcome = server.route(self.command, self.path, self.headers, sent)
+                outcome = outcome or server._handle(self.path, self.headers, json.loads(sent))
                 if outcome is DROP:
                     return
                 status, reply, *more = outcome
@@ -41,6 +47,8 @@ class Server:
                 self.send_header("Content-Length", str(len(payload)))
                 self.end_headers()
                 self.wfile.write(payload)
+
+            do_GET = do_POST
 
             def log_message(self, *_):
                 pass
@@ -104,7 +112,8 @@ class Server:
 
 
 def contents(body):
-    return [*([body["system"]] if "system" in body else []), *(message["content"] for message in body["messages"])]
+    every = [*([body["system"]] if "system" in body else []), *(message["content"] for message in body["messages"])]
+    return [each if isinstance(each, str) else "".join(part["text"] for part in each) for each in every]
 
 
 def schema_of(body):
@@ -126,7 +135,7 @@ def completion(body, content, finish_reason="stop", tokens=None, **usage):
     if tokens and body.get("logprobs"):
         choice["logprobs"] = {"content": tokens}
     usage = {"prompt_tokens": prompt_tokens(body), "completion_tokens": 7} | usage
-    usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
+    usage.setdefault("total_tokens", usage["prompt_tokens"] + usage["completion_tokens"])
     return 200, {"id": "1", "object": "chat.completion", "model": body["model"], "choices": [choice], "usage": usage}
 
 
@@ -136,9 +145,9 @@ def ollama_reply(body, content, done_reason="stop", tokens=None):
     return 200, {"model": body["model"], "message": message, "done": True, "done_reason": done_reason, **counts}
 
 
-def anthropic_reply(body, content, stop_reason="end_turn"):
+def anthropic_reply(body, content, stop_reason="end_turn", **usage):
     blocks = [{"type": "thinking", "thinking": "{}", "signature": "s"}, {"type": "text", "text": content}]
-    usage = {"input_tokens": prompt_tokens(body), "output_tokens": 7}
+    usage = {"input_tokens": prompt_tokens(body), "output_tokens": 7} | usage
     message = {"id": "1", "type": "message", "role": "assistant", "model": body["model"], "content": blocks}
     return 200, message | {"stop_reason": stop_reason, "usage": usage}
 

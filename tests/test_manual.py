@@ -17,33 +17,40 @@ from memtrader.llm.backends.in_process import TransformersBackend
 from memtrader.market.calendar import Calendar
 from tests.datasets import news, write_dataset
 from tests.live_calls import PACE, planted, write_bars
-from tests.models import ScriptedScorer
+from tests.models import SMALL_MODEL, ScriptedScorer
 from tests.publishers import close_on, days_ago
 from tests.texts import VERBS, labelled, tiny_encoder, write_lines
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = {
-    page.name: found
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    page.relative_to(ROOT).as_posix(): found
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))
     if (found := re.findall(r"^    memtrader (.*)", page.read_text(encoding="utf-8"), re.MULTILINE))
 }
 # Their commands need other people's data.
-RESULTS = [name for name in COMMANDS if name.endswith("results.md") or name == "measurements.md"]
+RESULTS = [name for name in COMMANDS if "/results/" in name]
 DAYS = [day for day in Calendar("XNYS", date(2025, 1, 1), date(2025, 12, 31)).days if date(2025, 3, 20) <= day][:24]
 LATELY = next(day for day in Calendar("XNYS", days_ago(14), days_ago(7)).days if day >= days_ago(14))
 PLACEHOLDERS = {"DATE": str(LATELY), "[--set KEY=VALUE]...": "--set llm.retries=1"}
+ARGUMENTS = (("expect", "claim"), ("sold", "premise"))
 # A later flag beats an earlier one. These keep the commands quick, and on loopback.
 ADDED = {
-    r"^(backtest|ablate) (?!.*finllm)": "--warmup 0",
+    r"^(backtest|ablate) (?!.*(finllm|--data market))": "--warmup 0",
+    r"^data fetch .*media": f"--start {days_ago(20)}",
+    r"^data synth": "--days 40",
     r"^(backtest|ablate) .*--data DIR(?!.*(runs/live|runs/train|finllm))": "--start 2025-04-17 --end 2025-04-21",
     r"--memory-from": "--end 2025-04-02",
-    r"^backtest .*finllm": "--end 2020-10-02",
+    r"^backtest MSFT .*finllm": "--end 2020-10-02",
+    r"^backtest .*--data challenge": "--warmup 0",
     r"^backtest .*runs/live": "--start 2025-04-17 --strategy momentum",
     r"^resume runs/live": f"--end {days_ago(-7)}",
     r"^orders": "--allow-stale",
     r"--config .*ollama": "--set llm.base_url={server.root}",
     r"--config memtrader": "--set llm.base_url={server.url}",
-    r"^text finetune": "--model encoder",
+    r"^text finetune train": "--model encoder",
+    r"^text finetune .*task1": f"--model {SMALL_MODEL} --epochs 1",
+    r"^text evaluate .*headline": "--bertscore none",
+    r"^text leakage": "--reference none",
     r"^consistency probe": "--model distilbert/distilbert-base-uncased --sample 2",
     r"^consistency forecast": "--horizons 3",
     r"^consistency run": "--days 2",
@@ -51,6 +58,10 @@ ADDED = {
     r"^calls train": "--encoder encoder --steps 64 --rollout 64",
     r"^calls evaluate": "--sentiment-model none",
 }
+
+
+def examples_in(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +73,7 @@ def files(tmp_path_factory):
         write_text_files()
         write_call_files()
         Path("my.toml").touch()
-        manual = (ROOT / "docs" / "strategies.md").read_text(encoding="utf-8")
-        Path("mine.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+        Path("trend.py").write_text(examples_in("docs/tutorials/strategy.md")[0])
         shutil.copytree(ROOT / "examples", "examples")
         scripted(patch)
         run_backtest("NFLX", data="DIR", warmup=0, out="RUN", settings={"llm.prompt_price": 1, "llm.output_price": 1})
@@ -97,6 +107,11 @@ def write_text_files():
     for name, rows in tables.items():
         Path(name).write_text("text,label\n" + "".join(f"{row['text']},{row['label']}\n" for row in rows))
     write_lines("contracts.jsonl", [{"text": "Velquor lends to Orbazen in Oslo."}])
+    claims = [{"text": f"We {verb} {n}.", "answer": answer} for n in range(2) for verb, answer in ARGUMENTS]
+    for name in ("task1-train.jsonl", "task1-test.jsonl", "task2-test.jsonl"):
+        write_lines(name, claims)
+    bars = ({"date": str(day), "price": {"TSLA": close_on(day)}, "news": {"TSLA": ["Sales rose"]}} for day in DAYS[:3])
+    write_lines("task3.jsonl", list(bars))
     Path("report.txt").write_text("Sales rose by 4% in the quarter. Costs fell.")
     verbs = [VERBS["positive" if n % 2 else "negative"][0] for n in range(20)]
     rows = [
@@ -138,7 +153,7 @@ def arguments_of(command, server):
 
 
 @pytest.mark.parametrize("page", [name for name in COMMANDS if name not in RESULTS])
-def test_a_page_s_commands_run(page, files, cli, server, publishers, monkeypatch, request, tmp_path):
+def test_a_page_s_commands_and_examples_run(page, files, cli, server, publishers, monkeypatch, request, tmp_path):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     scripted(monkeypatch)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
@@ -155,9 +170,22 @@ def test_a_page_s_commands_run(page, files, cli, server, publishers, monkeypatch
         # A cluster of one's own is tried in the tests of sweeps.
         done = cli(*arguments_of(command, server), *["--help"] * ("--cluster" in command))
         assert done.status == 0, f"{command}\n{done.out}\n{done.err}"
+    monkeypatch.syspath_prepend(tmp_path)
+    for example in examples_in(page):
+        exec(example, names := {})
+        if "decide" in names:  # A method, shown without its class.
+            run = run_backtest("NFLX", data="DIR", warmup=0, strategy=type("Mine", (), {"decide": names["decide"]}))
+            assert run.results().decisions["failed"] == 0 < len(run.memories())
 
 
 @pytest.mark.parametrize("page", RESULTS)
 def test_the_commands_behind_the_results_have_only_flags_that_exist(page, cli):
     assert {cli(*shlex.split(command, comments=True), "--help").status for command in COMMANDS[page]} == {0}
     assert cli("score", "--no-such-flag", "--help").status == 2
+
+
+def test_the_strategy_tutorial_prints_what_it_shows(cli):
+    Path("trend.py").write_text(examples_in(page := "docs/tutorials/strategy.md")[0])
+    printed = [cli(*command.split()).out for command in COMMANDS[page][:2]][-1]
+    (shown,) = re.findall(r"with:\n\n```\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert shown in printed

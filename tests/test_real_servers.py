@@ -1,4 +1,4 @@
-"""Twenty days through a real llama-server and a real Ollama. Opt-in: docs/architecture.md says how to run them."""
+"""Twenty days through a real llama-server and a real Ollama. Opt-in: docs/contributing.md says how to run them."""
 
 import json
 import os
@@ -49,7 +49,7 @@ def llama_cpp():
     address = f"http://127.0.0.1:{(port := free_port())}"
     command = ["llama-server", "--model", GGUF, "--port", str(port), "--ctx-size", "8192", "--parallel", "2"]
     with serving(command, f"{address}/health"):
-        yield "llama-cpp.toml", f"openai:{GGUF.name}", f"{address}/v1"
+        yield "llama-cpp.toml", f"llamacpp:{GGUF.name}", f"{address}/v1"
 
 
 @pytest.fixture

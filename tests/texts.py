@@ -53,3 +53,26 @@ def tiny_encoder(folder):
     BertModel(BertConfig(vocab_size=len(tokens), max_position_embeddings=32, **sizes)).save_pretrained(folder)
     BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}, model_max_length=32).save_pretrained(folder)
     return folder
+
+
+def tiny_writer(folder, kind):
+    """A chat model or a summarizer with random weights, and the tiny encoder's words."""
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        tiny_encoder(folder), model_max_length=512, eos_token="[SEP]"
+    )
+    tokenizer.add_tokens([*VERBS, "{", "}", '"', ":"])
+    tokenizer.chat_template = "{% for message in messages[-1:] %}{{ message.content }}{% endfor %} [CLS]"
+    ids = {"vocab_size": len(tokenizer), "pad_token_id": 0, "eos_token_id": 3}
+    torch.manual_seed(0)
+    if kind == "causal":
+        sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(initializer_range=0.15, **sizes, **ids))
+    else:
+        sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2, "dropout_rate": 0}
+        model = transformers.T5ForConditionalGeneration(transformers.T5Config(decoder_start_token_id=0, **sizes, **ids))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -1,8 +1,9 @@
 """What the model is asked on one day, and how it fits into a prompt."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
+from weakref import WeakKeyDictionary
 
 from memtrader.agent.config import AgentConfig, Mode, Stance
 from memtrader.agent.context import Context
@@ -18,7 +19,7 @@ from memtrader.rules import Action, Rules
 SIDES = {"positive": 1, "negative": -1}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Briefing:
     ticker: str
     name: str
@@ -88,8 +89,15 @@ class Prompter:
     rules: Rules
     fee: float
     templates: Templates
+    _written: WeakKeyDictionary[Briefing, Prompt] = field(default_factory=WeakKeyDictionary, init=False)
+    """Fitting a briefing writes the prompt that the decision then needs."""
 
     def prompt(self, briefing: Briefing) -> Prompt:
+        if briefing not in self._written:
+            self._written[briefing] = self._write(briefing)
+        return self._written[briefing]
+
+    def _write(self, briefing: Briefing) -> Prompt:
         context, order = briefing.context or Context(), briefing.in_order
         views = {r.id: template_view(r) | _of_today(context, r.id) for r in briefing.recalled}
         today = [r.id for r in order if r.reserved]

@@ -45,8 +45,8 @@ class _Choice:
     scores: tuple[float, ...]
     probabilities: dict[Action, float]
     action: Action
-    cited: Shown
-    reason_request: Generation
+    supported: Briefing
+    """With only the memories that it cites."""
     unworded: Decision
     """As it stands if the model is not asked for its reason."""
     exchanges: tuple[Exchange, ...]
@@ -89,8 +89,15 @@ class CalibratedDecider:
     def _reasons(self, choices: Sequence[_Choice]) -> list[Answer[Decision]]:
         if not self._config.write_reason:
             return [Answer(choice.unworded, ()) for choice in choices]
-        parsers = [partial(parse_decision, shown=choice.cited, actions=[choice.action]) for choice in choices]
-        return self._client.write_json("reason", [choice.reason_request for choice in choices], parsers)
+        parsers = [partial(parse_decision, shown=choice.supported.shown, actions=[choice.action]) for choice in choices]
+        return self._client.write_json("reason", list(map(self._reason_request, choices)), parsers)
+
+    def _reason_request(self, choice: _Choice) -> Generation:
+        action, briefing = choice.action, choice.supported
+        memories = [template_view(r) | {"text": wording(r.memory).gist} for r in briefing.recalled]
+        prompt = self._templates.prompt("reason", name=briefing.name, action=action.value, memories=memories)
+        pattern = reason_pattern(action, [recalled.memory for recalled in briefing.recalled])
+        return Generation(prompt, _schema(action, briefing.shown, pattern))
 
     def _priors(
         self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]
@@ -130,12 +137,9 @@ class CalibratedDecider:
         else:
             evidence = _evidence(briefing, action, readings)
             unworded = Decision(action, NO_REASON, {recalled.memory.layer: recalled.id for recalled in evidence})
-        cited = replace(briefing, recalled=tuple(evidence)).shown
-        memories = [template_view(recalled) | {"text": wording(recalled.memory).gist} for recalled in evidence]
-        prompt = self._templates.prompt("reason", name=briefing.name, action=action.value, memories=memories)
-        request = Generation(prompt, _schema(action, cited, reason_pattern(action, [r.memory for r in evidence])))
+        supported = replace(briefing, recalled=tuple(evidence))
         exchanges = (*neutral, *scored.exchanges, *_exchanges(readings))
-        return _Choice(prior, scores, probabilities, action, cited, request, unworded, exchanges)
+        return _Choice(prior, scores, probabilities, action, supported, unworded, exchanges)
 
 
 def _evidence(briefing: Briefing, action: Action, readings: Sequence[Answer[Reading]]) -> list[Recalled]:

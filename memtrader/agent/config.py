@@ -58,7 +58,7 @@ class IntakeConfig(Section):
     sentiment: bool = True
     """Label the news that came without a sentiment."""
     sentiment_model: Path | None = None
-    """The folder of a fine-tuned encoder, which then gives those labels in place of the language model."""
+    """The folder of a fine-tuned model, which then gives those labels in place of the language model."""
     summarize: bool = True
     """Summarize long documents. If false, their key facts are quoted or, with `ranking = "words"`, their opening."""
     ranking: Literal["words", "meaning"] = "words"

@@ -49,6 +49,10 @@ class Forecast(BaseModel):
     usual_size: float | None = None
     """That of a day with ordinary news."""
 
+    @property
+    def relative_size(self) -> float:
+        return self.size / self.usual_size if self.usual_size else 1.0
+
 
 class FeatureValue(BaseModel):
     name: str
@@ -80,4 +84,4 @@ class Context(BaseModel):
         """The stock's own, times how much larger than usual memory expects the move to be."""
         if not (self.volatility and self.forecast and self.forecast.usual_size):
             return None
-        return round(self.volatility * max(LEAST_SIZE, self.forecast.size / self.forecast.usual_size), 6)
+        return round(self.volatility * max(LEAST_SIZE, self.forecast.relative_size), 6)

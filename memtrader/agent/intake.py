@@ -38,10 +38,15 @@ class Intake:
     def take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
         """The batches of one day. Their requests go out together, and none holds two tickers' documents."""
         results = [IntakeResult() for _ in batches]
-        for batch, result in zip(batches, results, strict=True):
+        arrived = [[_item(arrival, batch) for arrival in batch.arrivals] for batch in batches]
+        if self.newsworthiness:  # All at once, which takes the embedder less time than ticker by ticker.
+            self.newsworthiness.embedder.embed(
+                [i.topic for own in arrived for i in own if i.text and i.kind is Kind.NEWS]
+            )
+        for batch, cleaned, result in zip(batches, arrived, results, strict=True):
             result.items = [
                 replace(d, headline=batch.hide(d.headline), text=batch.hide(d.text), topic=batch.hide(d.topic))
-                for d in self._choose(batch, result)
+                for d in self._choose(batch, cleaned, result)
             ]
         self._condense(batches, results)
         if self.config.sentiment and self.labeller:
@@ -51,9 +56,8 @@ class Intake:
                 settle_order(result, self.config.max_news * batch.days)
         return results
 
-    def _choose(self, batch: DocumentBatch, result: IntakeResult) -> list[IntakeItem]:
-        counts, cleaned = result.counts, [_item(arrival, batch) for arrival in batch.arrivals]
-        items = [item for item in cleaned if item.text]
+    def _choose(self, batch: DocumentBatch, cleaned: list[IntakeItem], result: IntakeResult) -> list[IntakeItem]:
+        counts, items = result.counts, [item for item in cleaned if item.text]
         # The kind is part of what is compared, so that news never displaces the filing that it copies.
         firsts: dict[tuple[Kind, tuple[str, ...]], IntakeItem] = {}
         for item in items:
@@ -90,7 +94,9 @@ class Intake:
         for (result, n, batch, _), answer in zip(long, answers, strict=True):
             item = result.items[n]
             result.exchanges += answer.exchanges
-            result.fates[item.fingerprint] = "summarized" if answer.value else "shortened"
+            result.fates[item.fingerprint] = (
+                "summarized" if answer.value else "refused" if answer.was_refused else "shortened"
+            )
             if answer.value:
                 result.counts.summarized += 1
                 result.counts.misquoted += bool(unsupported_numbers(answer.value, item.text))
@@ -138,9 +144,21 @@ class Intake:
             bare = self._to_label(result.items, batch.days)
             groups += [(batch.hide(batch.name), result, bare[n : n + size]) for n in range(0, len(bare), size)]
         texts = [(name, [result.items[n].text for n in places]) for name, result, places in groups]
-        surenesses = [1.0] * len(groups)
         if is_together:
             answers = label_together(labeller, self.templates, texts)
+            # One refused item must not cost the others their labels.
+            alone = [
+                (name, result, [n])
+                for (name, result, places), answer in zip(groups, answers, strict=True)
+                if answer.was_refused and len(places) > 1
+                for n in places
+            ]
+            groups = [
+                (name, result, [] if answer.was_refused and len(places) > 1 else places)
+                for (name, result, places), answer in zip(groups, answers, strict=True)
+            ] + alone
+            answers += label_together(labeller, self.templates, [(name, [r.items[n].text]) for name, r, (n,) in alone])
+            surenesses = [1.0] * len(groups)
         else:
             readings = sentiments(labeller, self.templates, [text for _, (text,) in texts], "sentiment")
             answers = [Answer([r.value.label] if r.value else None, r.exchanges) for r in readings]
@@ -148,6 +166,7 @@ class Intake:
         for (_, result, places), answer, sureness in zip(groups, answers, surenesses, strict=True):
             result.exchanges += answer.exchanges
             result.counts.unlabelled += 0 if answer.value else len(places)
+            result.fates |= {result.items[n].fingerprint: "refused" for n in places if answer.was_refused}
             for n, label in zip(places, answer.value or (), strict=False):
                 result.items[n] = replace(result.items[n], sentiment=label, sureness=sureness)
 

@@ -89,4 +89,4 @@ class IntakeResult:
     counts: IntakeCounts = field(default_factory=IntakeCounts)
     exchanges: list[Exchange] = field(default_factory=list)
     fates: dict[str, str] = field(default_factory=dict)
-    """By fingerprint: kept, summarized, excerpted, shortened, empty, duplicate or over_cap."""
+    """By fingerprint: kept, summarized, excerpted, shortened, empty, duplicate, over_cap or refused."""

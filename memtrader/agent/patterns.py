@@ -6,7 +6,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from memtrader.agent.context import Forecast, LikeDay, Pattern
-from memtrader.llm.embeddings import Embedder, Vector
+from memtrader.agent.vectors import MemoryVectors
+from memtrader.llm.embeddings import Vector
 from memtrader.memory.bank import MemoryBank
 from memtrader.memory.layers import PATTERN, Case, Layer, Memory
 from memtrader.memory.regression import LIKE, NewsRegression
@@ -41,12 +42,12 @@ class Headline(NamedTuple):
 class Experience:
     """The latest settled days of one ticker, or of several, and what they tell of a headline."""
 
-    def __init__(self, cases: Sequence[tuple[str, Case]], embedder: Embedder) -> None:
+    def __init__(self, cases: Sequence[tuple[str, Case]], vectors: MemoryVectors) -> None:
         self._cases = cases
         self.regression = None
         if sum(bool(case.news) for _, case in self._cases) >= FEWEST_CASES:
-            vectors = iter(embedder.embed([topic for _, case in self._cases for topic in case.news]))
-            news = [[next(vectors) for _ in case.news] for _, case in self._cases]
+            topics = iter(vectors.of([topic for _, case in self._cases for topic in case.news]))
+            news = [[next(topics) for _ in case.news] for _, case in self._cases]
             self.regression = NewsRegression(news, [case.excess / case.volatility for _, case in self._cases])
             if self.regression.evidence < GATE:
                 self.regression.forget_days()
@@ -77,8 +78,8 @@ class Experience:
 class Experiences:
     """Keeps each fit until its days change. It depends on the live lessons alone, so a resumed run has the same."""
 
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder = embedder
+    def __init__(self, vectors: MemoryVectors) -> None:
+        self._vectors = vectors
         self._kept: dict[tuple[str, ...], tuple[list[tuple[str, Case]], Experience]] = {}
 
     def of(self, banks: Mapping[str, MemoryBank], days_apart: int) -> Experience:
@@ -86,7 +87,7 @@ class Experiences:
         cases = [(ticker, case) for ticker, bank in banks.items() for case in _in_window(bank, days_apart)]
         cases = sorted(cases, key=lambda pair: (pair[1].day, pair[0]))[-POOLED_WINDOW:]
         if (kept := self._kept.get(tuple(banks))) is None or kept[0] != cases:
-            kept = self._kept[tuple(banks)] = (cases, Experience(cases, self._embedder))
+            kept = self._kept[tuple(banks)] = (cases, Experience(cases, self._vectors))
         return kept[1]
 
 
@@ -103,7 +104,7 @@ def consult(
     bank: MemoryBank,
     headlines: Sequence[Headline],
     volatility: float,
-    embedder: Embedder,
+    vectors: MemoryVectors,
     templates: Templates,
 ) -> tuple[list[Pattern], Forecast | None]:
     """Brings the bank's patterns up to date. Returns those that match today's news, the strongest first."""
@@ -112,10 +113,10 @@ def consult(
             bank.retire(memory)
     if not (regression := experience.regression):
         return [], None
-    vectors = embedder.embed([headline.topic for headline in headlines])
-    sizes = {"size": regression.size(vectors), "usual_size": round(regression.usual_size, 6)}
-    forecast = Forecast(direction=regression.direction(vectors), volatility=volatility, **sizes)
-    matches = [(h, v, *found) for h, v in zip(headlines, vectors, strict=True) if (found := experience.established(v))]
+    topics = vectors.of([headline.topic for headline in headlines])
+    sizes = {"size": regression.size(topics), "usual_size": round(regression.usual_size, 6)}
+    forecast = Forecast(direction=regression.direction(topics), volatility=volatility, **sizes)
+    matches = [(h, v, *found) for h, v in zip(headlines, topics, strict=True) if (found := experience.established(v))]
     shown: dict[int, Pattern] = {}
     for headline, vector, effect, days in sorted(matches, key=lambda match: -abs(match[2])):
         if len(shown) == MOST_SHOWN:

@@ -1,12 +1,8 @@
 """Settles decisions, and writes their lessons from the facts alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
-
-from memtrader.llm.embeddings import Vector
 from memtrader.market.outcomes import Held, held_from, move_from, was_right
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Case, Lesson
@@ -82,12 +78,6 @@ class Outcome:
             "market": self.held and self.held.market,
             "earned": self.held and self.decision.position * self.held.stock,
         }
-
-
-def situation_vector(leading: Sequence[Vector]) -> Vector:
-    """A day as one vector, in which each of its leading documents weighs half as much as the one before."""
-    total = np.sum([vector / 2**rank for rank, vector in enumerate(leading)], axis=0, dtype=np.float32)
-    return np.asarray(total / np.linalg.norm(total), dtype=np.float32)
 
 
 def settle(

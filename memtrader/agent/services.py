@@ -11,6 +11,8 @@ from memtrader.agent.intake import Intake
 from memtrader.agent.newsworthiness import Newsworthiness
 from memtrader.agent.patterns import Experiences
 from memtrader.agent.rehearsal import rehearse
+from memtrader.agent.surroundings import surroundings
+from memtrader.agent.vectors import MemoryVectors
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend, Generation, ScoringBackend
 from memtrader.llm.backends.in_process import VllmBackend
@@ -30,10 +32,12 @@ class MemoryServices:
         self, config: AgentConfig, intake: IntakeConfig, memory: MemoryConfig, rules: Rules, models: ModelSession
     ) -> None:
         self.config, self.memory, self.rules, self.templates = config, memory, rules, models.templates
-        self.embedder = models.embedder
-        self.experiences = Experiences(self.embedder)
-        newsworthiness = Newsworthiness(self.embedder) if intake.ranking == "meaning" else None
+        self.embedder = models.memory_embedder
+        self.vectors = MemoryVectors(self.embedder, is_halved=config.preset != "classic")
+        self.experiences = Experiences(self.vectors)
+        newsworthiness = Newsworthiness(models.embedder) if intake.ranking == "meaning" else None
         self.intake = Intake(intake, self.templates, None, None, newsworthiness)
+        self.surroundings = surroundings
         self.decider: Decider = PatternDecider(rules)
         self.has_context = config.preset != "classic" or memory.patterns
 
@@ -64,7 +68,8 @@ class AgentServices(MemoryServices):
                 raise ConfigError(
                     f"intake.sentiment_model: {folder} is not a folder that memtrader text finetune made."
                 )
-            encoder_words(models.labeller.identity, SENTIMENT)
+            if models.labeller.is_encoder:
+                encoder_words(models.labeller.identity, SENTIMENT)
         # A stand-in cannot tell which modes the real model allows.
         self.mode = config.mode if config.mode and models.is_stand_in else mode_of(config, models.backend())
         self.client, self.reader, self.labeller = models.client(), models.client("intake"), models.labeller

@@ -51,6 +51,8 @@ class MemoryAgent(ReadsAhead):
         results = services.decider.decide([seen.briefing for seen in observations], [t.state.prior for t in traders])
         signals: dict[str, Signal] = {}
         for ticker, trader, observation, result in zip(day.tickers, traders, observations, results, strict=True):
+            if result.answer.was_refused:
+                observation, result = trader.get_around_refusal(observation, result)
             trader.act(observation, result)
             day.state[ticker] = trader.state.model_dump(mode="json")
             signals[ticker] = _signal(observation, result)
@@ -58,6 +60,9 @@ class MemoryAgent(ReadsAhead):
 
     def read_ahead(self, markets: Sequence[MarketView]) -> None:
         self._next_documents = [documents_of(market, self.services) for market in markets]
+
+    def reading(self, markets: Sequence[MarketView]) -> Callable[[], object]:
+        return lambda: self.services.intake.take([documents_of(market, self.services) for market in markets])
 
     def _take_in(self, markets: Sequence[MarketView]) -> list[IntakeResult]:
         """Intake depends on no decision, so a server works on the next day's while it decides this one."""
@@ -72,12 +77,14 @@ class MemoryAgent(ReadsAhead):
     def _intake(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
         intakes = self.services.intake.take(batches)
         self._embed_together([item.text for intake in intakes for item in intake.items])
+        if refused := self.services.embedder.refused:
+            for intake in intakes:
+                intake.fates |= {i.fingerprint: "refused" for i in intake.items if refused & {i.text, i.topic}}
         return intakes
 
     def _embed_together(self, texts: Sequence[str]) -> None:
-        """Each ticker then finds its vectors in the cache, and a server gets one request and not one a ticker."""
-        if self.services.embedder.is_hosted:
-            self.services.embedder.embed(texts)
+        """Each ticker then finds its vectors at hand, and a server gets one request and not one a ticker."""
+        self.services.embedder.embed(texts)
 
 
 def _signal(observation: Observation, result: DecisionResult) -> AgentSignal:

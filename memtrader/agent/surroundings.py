@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 from memtrader.agent.context import FeatureValue
 from memtrader.agent.selection import essence
@@ -14,18 +15,28 @@ MARKET_HEADLINES = 8
 HEADLINE_CHARACTERS = 240
 
 
+class Surroundings(NamedTuple):
+    market_returns: dict[int, float]
+    market_news: list[str]
+    features: list[FeatureValue]
+
+
+def surroundings(market: MarketView, index: MarketView | None, hide: Callable[[str], str]) -> Surroundings:
+    return Surroundings(_market_returns(market, index), _market_news(market, hide), _features(market, hide))
+
+
 def volatility(market: MarketView) -> float | None:
     returns = [bar.close / before.close - 1 for before, bar in pairwise(market.recent_bars(VOLATILITY_DAYS + 1))]
     return volatility_of(returns)
 
 
-def market_returns(market: MarketView, index: MarketView | None) -> dict[int, float]:
+def _market_returns(market: MarketView, index: MarketView | None) -> dict[int, float]:
     """None where the benchmark's bars lag the stock's, since its last day would be another."""
     own, its = ([bar.day for bar in view.recent_bars(1)] if view else [] for view in (market, index))
     return {days: round(change, 6) for days, change in index.recent_returns().items()} if index and its >= own else {}
 
 
-def market_news(market: MarketView, hide: Callable[[str], str]) -> list[str]:
+def _market_news(market: MarketView, hide: Callable[[str], str]) -> list[str]:
     """The newest distinct headlines, newest first."""
     texts: dict[tuple[str, ...], str] = {}
     for document in reversed(market.market_documents()):
@@ -34,7 +45,7 @@ def market_news(market: MarketView, hide: Callable[[str], str]) -> list[str]:
     return list(texts.values())
 
 
-def features(market: MarketView, hide: Callable[[str], str]) -> list[FeatureValue]:
+def _features(market: MarketView, hide: Callable[[str], str]) -> list[FeatureValue]:
     def heading(name: str) -> str:
         """An underscore would keep a name from the mask."""
         spaced = name.replace("_", " ")

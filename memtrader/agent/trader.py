@@ -17,10 +17,12 @@ from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResu
 from memtrader.agent.masking import anonymous, mask
 from memtrader.agent.patterns import HEADLINES, Experience, Headline, consult
 from memtrader.agent.placebo import Placebo
-from memtrader.agent.reflection import Outcome, Pending, settle, situation_vector
+from memtrader.agent.reflection import Outcome, Pending, settle
+from memtrader.agent.refusals import decide_around_refusal
 from memtrader.agent.services import MemoryServices
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer
+from memtrader.llm.embeddings import Vector
 from memtrader.market.documents import Kind
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Layer, Memory
@@ -78,7 +80,9 @@ class Observation:
     extended_reflection: Answer[str] | None
     remembered: dict[str, int]
     """The id of the memory that each document became, by its fingerprint."""
-    topics: tuple[str, ...] = ()
+    topics: tuple[str, ...]
+    vectors: dict[str, Vector]
+    """Of the day's texts that are no memories."""
 
 
 def documents_of(market: MarketView, services: MemoryServices) -> DocumentBatch:
@@ -119,14 +123,14 @@ class Trader:
         market, config = self.market, self._services.config
         if extended_reflection and extended_reflection.value:
             text = finished_sentences(extended_reflection)
-            self.memory.remember(Layer.LONG, "extended_reflection", text, self._services.embedder.embed([text])[0])
+            self.memory.remember(Layer.LONG, "extended_reflection", text, self._services.vectors.of([text])[0])
         made = self._remember(intake.items)
         today = sorted((pair for pair in made if pair[0].is_new), key=lambda pair: pair[0].rank)
 
         returns = market.recent_returns()
         situation = self._situation([item for item, _ in today], returns)
         leading = tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
-        queries = [memory.vector for _, memory in today] or self._services.embedder.embed([situation])
+        queries = [memory.vector for _, memory in today] or self._services.vectors.of([situation])
         shown = [memory.id for item, memory in today if not (item.is_about_others and config.preset == "compact")]
         reserved = shown[: config.leading_documents]
         headlines = self._headlines(today)
@@ -135,16 +139,36 @@ class Trader:
         # The places for earlier memories are not for the rest of today's.
         passed_over = {memory.id for _, memory in today} - {*reserved, *pinned} if context else set()
         recalled = self.memory.recall(
-            queries, situation_vector(queries[:SITUATION_DOCUMENTS]), reserved, pinned, passed_over
+            queries, self._services.vectors.of_situation(leading), reserved, pinned, passed_over
         )
 
         briefing = Briefing(self._ticker, self._name, self._stance(), self._position, returns, (), context)
         briefing, dropped = self._services.fit(briefing.keeping(recalled))
         remembered = {item.fingerprint: memory.id for item, memory in made}
         topics = tuple(headline.topic for headline in headlines)
+        others = [*topics, *([] if today else [situation])]
+        vectors = dict(zip(others, self._services.vectors.of(others), strict=True))
         return Observation(
-            briefing, situation, leading, dropped, intake, review.settled, extended_reflection, remembered, topics
+            briefing,
+            situation,
+            leading,
+            dropped,
+            intake,
+            review.settled,
+            extended_reflection,
+            remembered,
+            topics,
+            vectors,
         )
+
+    def get_around_refusal(self, seen: Observation, refused: DecisionResult) -> tuple[Observation, DecisionResult]:
+        decider, prior = self._services.decider, self.state.prior
+        briefing, result = decide_around_refusal(
+            seen.briefing, refused, lambda part: decider.decide([part], [prior])[0]
+        )
+        for id_ in sorted({r.id for r in seen.briefing.recalled} - {r.id for r in briefing.recalled}):
+            self.memory.set_aside(id_)
+        return replace(seen, briefing=briefing), result
 
     def act(self, observation: Observation, result: DecisionResult) -> None:
         """Note the position that follows. A failed decision is never remembered."""
@@ -183,9 +207,7 @@ class Trader:
             about_others=[memory.id for item, memory in today if item.is_about_others],
             filing=max(filings, key=lambda memory: (memory.born, memory.id)).id if filings else None,
             volatility=surroundings.volatility(market),
-            market_returns=surroundings.market_returns(market, self._index),
-            market_news=surroundings.market_news(market, hide),
-            features=surroundings.features(market, hide),
+            **services.surroundings(market, self._index, hide)._asdict(),
             gain=self._gain and round(self._gain, 6),
             schedule=market.schedule.value,
         )
@@ -193,7 +215,7 @@ class Trader:
             experience = pooled or services.experiences.of({market.ticker: self.memory}, market.schedule.days)
             scale = self._scale(context)
             context.patterns, context.forecast = consult(
-                experience, self.memory, headlines, scale, services.embedder, services.templates
+                experience, self.memory, headlines, scale, services.vectors, services.templates
             )
         return context
 
@@ -228,7 +250,7 @@ class Trader:
         templates = self._services.templates
         text = " ".join(templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
-        vector = situation_vector(self._services.embedder.embed(outcome.decision.leading))
+        vector = self._services.vectors.of_situation(outcome.decision.leading)
         lesson = outcome.lesson() if templates.is_built_in("reflection") or outcome.held else None
         change = held.stock if held else outcome.change
         return self.memory.remember(Layer.REFLECTION, "reflection", text, vector, outcome=change, lesson=lesson)
@@ -241,7 +263,7 @@ class Trader:
         return Generation(prompt, brief_tokens=SUMMARY_TOKENS)
 
     def _remember(self, items: list[IntakeItem]) -> list[tuple[IntakeItem, Memory]]:
-        vectors = self._services.embedder.embed([item.text for item in items])
+        vectors = self._services.vectors.of([item.text for item in items])
         made = []
         for d, vector in zip(items, vectors, strict=True):
             content = (LAYER_OF[d.kind], d.kind.value, d.text, vector, d.sentiment, d.age)

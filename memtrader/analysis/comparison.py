@@ -3,18 +3,23 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich import box
 from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from memtrader.agent.decision import REASON_KEY
+from memtrader.analysis.paper_table import PaperTable, differences_of, figures_of, stated_settings
+from memtrader.backtest.cross_section import Ranking, paired
 from memtrader.backtest.plots import equity_figure
-from memtrader.backtest.views import ROWS, figure
+from memtrader.backtest.statistics_views import RANKING_HEADINGS, Span, detectable_gap, detectable_lead, ranking_cells
+from memtrader.backtest.views import figure, rows_for
 from memtrader.config import AGENT
 from memtrader.errors import ConfigError
 from memtrader.journal import decisions as logged
@@ -25,7 +30,8 @@ from memtrader.llm.cache import content_key
 from memtrader.llm.config import difference
 from memtrader.llm.usage_views import money
 from memtrader.results import Result, notices
-from memtrader.terminal import STYLES, printable
+from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, yearly_gap
+from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -45,9 +51,24 @@ class RunComparison(Result):
     differences: dict[str, list[Any]]
     shared_decisions: int
     disagreements: list[dict[str, Any]]
+    paired: list["PairedRuns"]
+    """Each later run less the first."""
 
     def view(self, most_days: int = 20) -> Iterator[RenderableType]:
         return comparison_view(self, most_days)
+
+    def verdict(self) -> Iterator[str]:
+        first, *others = (figure(each.metrics["agent"], "cumulative_return") for each in self.results)
+        for pair, own in zip(self.paired, others, strict=True):
+            gap = pair.return_gap
+            luck = " Luck alone seldom gives such a gap." if gap and gap.excludes_zero else " The gap could be luck."
+            yield f"{pair.run} returned {own}, and {pair.against} {first}.{luck if gap else ''}"
+
+    def rankings(self) -> dict[str, list[str]]:
+        """By heading, each run's figures across tickers. Empty unless all have them."""
+        cells = [ranking_cells(section, r.span) for r in self.results if (section := r.statistics.cross_section)]
+        is_wide = len(cells) == len(self.results)
+        return {heading: row for heading, *row in zip(RANKING_HEADINGS, *cells, strict=True) if is_wide}
 
     def plot(self) -> "Figure":
         """Each run's equity and drawdown, with buying and holding the first one's tickers."""
@@ -59,10 +80,47 @@ class RunComparison(Result):
         return vars(self) | {
             "notices": list(map(vars, self.notices)),
             "results": [results.to_dict() for results in self.results],
+            "paired": list(map(asdict, self.paired)),
         }
+
+    def write(self, folder: str | Path) -> list[Path]:
+        """The page, and then the tables for a paper."""
+        from memtrader.analysis.comparison_page import write_page
+
+        rows = {
+            run: figures_of(own.metrics["agent"], own.statistics.sharpe_ratio, own.statistics.cross_section)
+            for run, own in zip(self.runs, self.results, strict=True)
+        }
+        gaps = {f"{p.run} less {p.against}": differences_of(p.return_gap, p.cross_section) for p in self.paired}
+        first, settings = self.results[0], {run: stated_settings(Run(run).config) for run in self.runs}
+        caption = f"{tickers_in_words(list(first.tickers))}, {first.start} to {first.end} ({first.days} trading days)."
+        failed = {run: own.decisions["failed"] for run, own in zip(self.runs, self.results, strict=True)}
+        caption += "".join(f" In {run}, {count:,} decision(s) failed." for run, count in failed.items() if count)
+        held = {"Buy and hold": figures_of(first.metrics["buy_and_hold"])}
+        tables = PaperTable(caption, rows | held, gaps, settings).write(Path(folder))
+        return [write_page(self, caption, Path(folder)), *tables]
+
+
+@dataclass(frozen=True)
+class PairedRuns:
+    """On the dates that both have. The intervals of all the pairs hold at once."""
+
+    run: str
+    against: str
+    days: int
+    return_gap: Interval | None
+    """By the year."""
+    cross_section: Ranking | None
 
 
 def compare_runs(*runs: Run | str | Path) -> RunComparison:
+    """Set runs or their folders side by side, as `memtrader compare` does.
+
+    The result has `runs`, their `results`, the `differences` by setting, the number of `shared_decisions`, the `paired`
+    differences with their intervals, `warnings` and `notices`. Each of its `disagreements` has `date`, `ticker`,
+    `actions`, `reasons`, whether each was `right`, and the stock's `return` if the runs measure the same one. Lists are
+    in the order of the runs. `write(folder)` makes the page and the tables for a paper.
+    """
     return _compare([run if isinstance(run, Run) else Run(run) for run in runs])
 
 
@@ -96,9 +154,19 @@ def _compare(runs: Sequence[Run]) -> RunComparison:
         warnings.append(f"The runs were given different documents on {len(other)} shared day(s), first {other[0][0]}.")
     found = notices("unlike", warnings)
     found += [notice.about(run.path) for run, scored in zip(runs, results, strict=True) for notice in scored.notices]
-    return RunComparison(
-        [str(run.path) for run in runs], results, differences, len(shared), disagreements, notices=found
-    )
+    names = [str(run.path) for run in runs]
+    pairs = list(_paired(names, results))
+    return RunComparison(names, results, differences, len(shared), disagreements, pairs, notices=found)
+
+
+def _paired(names: Sequence[str], results: Sequence["Results"]) -> Iterator[PairedRuns]:
+    first, count = results[0], len(results) - 1
+    base = dict(zip(first.returns.days, first.returns.of["agent"], strict=True))
+    for name, own in zip(names[1:], results[1:], strict=True):
+        daily = zip(own.returns.days, own.returns.of["agent"], strict=True)
+        both = np.array([(change, base[day]) for day, change in daily if day in base]).reshape(-1, 2)
+        gap = yearly_gap(both[:, 0], both[:, 1], own.returns.periods, count)
+        yield PairedRuns(name, names[0], len(both), gap, paired(own.daily_ranking, first.daily_ranking, count))
 
 
 def _disagreement(lines: Sequence[logged.DecisionRecord]) -> dict[str, Any]:
@@ -108,6 +176,7 @@ def _disagreement(lines: Sequence[logged.DecisionRecord]) -> dict[str, Any]:
         "date": lines[0]["date"],
         "ticker": lines[0]["ticker"],
         "actions": [logged.action(line) for line in lines],
+        "reasons": [line["decision"][REASON_KEY] if line["decision"] else line["problem"] for line in lines],
         "right": [outcome.get("right") for outcome in outcomes],
         # Another protocol or horizon measures another return.
         "return": None if _differ([change and round(change, 4) for change in returns]) else returns[0],
@@ -160,24 +229,29 @@ def comparison_view(comparison: RunComparison, most_days: int) -> Iterator[Rende
         runs = (Column(name, justify="right", overflow="fold") for name in (*names, *after))
         return Table(*(Column(heading, no_wrap=True) for heading in leading), *runs, box=box.SIMPLE_HEAD)
 
+    yield from (Text(printable(sentence), style="bold") for sentence in comparison.verdict())
     held = [each.metrics["buy_and_hold"] for each in results]
     is_shared = all(metrics == held[0] for metrics in held)
     figures = table("", after=("Buy and hold",) if is_shared else ())
     figures.add_row("From", *(str(each.start) for each in results))
     figures.add_row("To", *(str(each.end) for each in results))
-    for name, (label, _) in ROWS.items():
+    for name, label in rows_for(*results).items():
         shown = [*(each.metrics["agent"] for each in results), *held[:is_shared]]
         figures.add_row(label, *(figure(metrics, name) for metrics in shown))
     if not is_shared:
         figures.add_row("Buy and hold's return", *(figure(metrics, "cumulative_return") for metrics in held))
     figures.add_row("Buy/sell/hold/failed", *("/".join(map(str, each.decisions.values())) for each in results))
+    for heading, cells in comparison.rankings().items():
+        figures.add_row(heading, *cells)
     if any(each.usage.cost is not None for each in results):
         figures.add_row("Model cost", *("n/a" if r.usage.cost is None else money(r.usage.cost) for r in results))
     yield figures
 
+    yield from _paired_view(comparison.paired, results[0].span.days_a_year)
+
     settings = table("Setting")
     for key, values in comparison.differences.items():
-        settings.add_row(printable(key), *(_shown(value) for value in values))
+        settings.add_row(printable(key), *(setting_in_words(value) for value in values))
     yield settings if comparison.differences else "The runs have the same settings, templates and models."
 
     count, shared = len(comparison.disagreements), comparison.shared_decisions
@@ -202,5 +276,19 @@ def comparison_view(comparison: RunComparison, most_days: int) -> Iterator[Rende
         yield f"These are the first {most_days}. For all: --limit {count}"
 
 
-def _shown(value: object) -> str:
+def _paired_view(pairs: Sequence[PairedRuns], days_a_year: int) -> Iterator[RenderableType]:
+    is_wide = all(pair.cross_section for pair in pairs)
+    spanned = [(pair, Span(pair.days, days_a_year)) for pair in pairs]
+    rows = []
+    for pair, span in spanned:
+        ranking = ranking_cells(pair.cross_section, span) if is_wide and pair.cross_section else ()
+        rows.append([pair.run, span.points(pair.return_gap), *ranking])
+    yield figures_table([f"Less {pairs[0].against} (95%)", "Return", *RANKING_HEADINGS * is_wide], rows)
+    yield from detectable_gap((pair.return_gap, span) for pair, span in spanned)
+    if not any(pair.return_gap for pair in pairs):
+        yield f"The runs traded alike, or share fewer than {FEWEST_DAYS} days, so their returns have no interval."
+    yield from detectable_lead(pair.cross_section for pair in pairs)
+
+
+def setting_in_words(value: object) -> str:
     return "unset" if value is None else printable(value if isinstance(value, str) else json.dumps(value))

@@ -153,6 +153,9 @@ class _Probes:
     def _abilities(self, check: ModelCheck, client: Client, size: int) -> None:
         def ask(prompt: Prompt, schema: dict[str, Any] | None = None, brief: int | None = None) -> Reply:
             reply = client.write("check", [Generation(prompt, schema, brief)])[0].exchanges[0].reply
+            if reply.refusal:
+                check.reachable = True
+                raise ModelError(reply.refusal)
             check.warnings += [note for note in reply.notes if note not in (*FINDINGS, *check.warnings)]
             return reply
 

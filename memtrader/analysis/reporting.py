@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[Path]:
-    """Write report.html and the CSV files, by default into the run's folder. Returns their paths, the report first."""
+    """Write report.html and the CSV files, by default into the run's folder. Returns their paths, the report first.
+
+    `memtrader report --json` prints them as `report` and `tables`.
+    """
     from memtrader.report.files import write_files
     from memtrader.report.page.templates import template
 

@@ -60,7 +60,12 @@ class Explanation(Result):
 def explain_decision(
     path: str | Path, ticker: str, day: str | date, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Explanation:
-    """It takes a call for each recalled memory and one for the whole day, and leaves the run as it is."""
+    """Ask a day again without each recalled memory, as `memtrader why` does. The run stays as it is.
+
+    The result has `ticker`, `date`, `action`, `asked_again`, `usage`, `warnings` and `memories`. A memory has `id`,
+    `layer`, `text`, `cited`, the answer `without` it, and `changes_action`. In `calibrated` mode it also has `support`:
+    how much likelier the action is with it.
+    """
     line = Run(path).decision(ticker, day)
     with reopened(Path(path), settings, backend) as run:
         briefing, prior = run.briefing(line)

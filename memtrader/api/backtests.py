@@ -43,9 +43,15 @@ def run_backtest(
     backend: Backend | None = None,
     progress: ProgressCallback | bool | None = None,
 ) -> Run:
-    """Run a strategy, by default the memory agent, over a dataset, which is fetched if none is given.
+    """Run a strategy, by default the memory agent, as `memtrader backtest` does.
 
-    Named arguments beat `settings`, which beat `config`, which beats the defaults.
+    Without `data`, the dataset is fetched. `strategy` is a name, a class or an instance. `config` is a `Config` or a
+    file, and `settings` holds dotted keys, such as `{"agent.risk": "averse"}`. Named arguments beat `settings`, which
+    beat `config`, which beats the defaults.
+
+    A notebook gets a progress bar. `progress=True` draws it anywhere, and `False` nowhere. A function is called before
+    the first day and after each one, with an object that has `done`, `total`, `day`, `warming_up` and `actions`.
+    Warnings also go to the `memtrader` logger. Ctrl-C stops the run cleanly, and is raised as a `KeyboardInterrupt`.
     """
     window = {"run.tickers": tickers, "run.data": data, "run.start": start, "run.end": end, "run.warmup": warmup}
     named = given({**window, "run.protocol": protocol, "run.memory_from": memory_from, "llm.model": model})
@@ -99,7 +105,13 @@ def estimate_backtest(
     strategy: GivenStrategy = None,
     backend: Backend | None = None,
 ) -> Estimate:
-    """The calls, tokens and cost that a run would take. No model is called, and no run is written."""
+    """Estimate a run's calls, tokens and cost, as `backtest --dry-run` does. No model is called.
+
+    The tickers, data and window come from the config's `[run]`. The result has `tickers`, `start`, `end`, `days`,
+    `warmup_days`, `usage` as a run's, `cost_at_limit` (with every reply at `llm.max_output_tokens`), `seconds` and
+    `warnings`. Each of its `steps` has a `job`, a `purpose`, `calls`, tokens and `cost`. The job of calls through a
+    batch API ends in `_batch`.
+    """
     chosen = chosen_config(config, settings or {}, backend, strategy)
     if chosen.run.data is None and chosen.run.tickers:
         chosen = with_fetched_data(chosen, backend, will_call=False, strategy=strategy)
@@ -109,5 +121,20 @@ def estimate_backtest(
 def check_models(
     config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Checkup:
-    """Try the models with a few requests."""
+    """Send each configured model a few requests, past the cache and the caps, as `memtrader models check` does.
+
+    The result has `passed`, the decision `mode`, `usage` and `models`. Each model has its `job`, its name as `model`,
+    any `problem` and `warnings`, and these findings, which are null where they could not be established:
+
+    - `reachable`: it answers.
+    - `obeys_schemas`: it writes keys and values that only the JSON schema names.
+    - `gives_probabilities`: a label comes with log-probabilities.
+    - `reads_whole_prompt`: its token count keeps up with a prompt of `prompt_tokens_tried`, the longest that the config
+      allows. If it reports no counts, it must repeat a word from the prompt's start.
+    - `decides`: it gives a valid decision.
+    - `seconds`: the time for that decision, for a summary, or for one embedding.
+
+    The check fails if a model is unreachable, cuts the prompt or gives no valid decision. A run can do without schemas
+    and probabilities.
+    """
     return checkup(chosen_config(config, settings or {}, backend), backend)

@@ -29,9 +29,11 @@ def make_dataset(
     replace_prices: bool = False,
     **options: Any,
 ) -> Changes:
-    """From a DataFrame for each ticker, one with a ticker column, or one of closes by ticker.
+    """Make a dataset from DataFrames, which are read as imported files are. The result can be passed as `data=`.
 
-    The options are those of `import_data`.
+    `prices` and `documents` are each a dict of frames by ticker, or one frame with a ticker column. `prices` may also
+    have a column of closes for each ticker. Dates may be the index. The options are those of `import_data`. In
+    messages, a frame's first row is line 2.
     """
     prices = prices if options.get("ticker") or options.get("columns") else _by_ticker(prices)
     hints = hints_from(Path(out), calendar=calendar, **{"decimal": "point", "encoding": "utf-8", **options})
@@ -55,8 +57,14 @@ def import_data(
     replace_prices: bool = False,
     **options: Any,
 ) -> Changes:
-    """Add files to a dataset. The options are the command's: `ticker`, `columns` (a dict by field), `date_order`,
-    `decimal`, `timezone`, `kind`, `published`, `sheet`, `encoding` and `exact_times`."""
+    """Add files to a dataset, as `memtrader data import` does. The result can be passed as `data=`.
+
+    The options are the command's: `ticker`, `columns` (a dict of headings by field), `date_order`, `decimal`,
+    `timezone`, `kind`, `published`, `sheet`, `encoding` and `exact_times`.
+
+    The result has `data`, `warnings` and `tickers`. Each ticker has its counts of new `bars`, `news` and `filings`, of
+    `repeats`, and the `first` and `last` date read.
+    """
     hints = hints_from(Path(out), calendar=calendar, **options)
     paths = [files] if isinstance(files, str | PathLike) else files
     return import_files([(Path(path), hints) for path in paths], Path(out), calendar, replace_prices)
@@ -72,7 +80,7 @@ def fetch_data(
     filings: bool = True,
     replace_prices: bool = False,
 ) -> Changes:
-    """Download prices, filings and news, apart from what the dataset has."""
+    """Download the prices, filings and news that a dataset lacks. The result is as that of `import_data`."""
     from memtrader.market.fetching.fetch import FetchRequest, fetch
 
     run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run

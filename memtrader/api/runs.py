@@ -86,9 +86,18 @@ def next_orders(
     rates: Mapping[str, float] | None = None,
     allow_stale: bool = False,
 ) -> "Orders":
-    """What to trade at the next open, sized on the last close. The account's size defaults to the run's equity.
+    """List what to trade at the next open, sized on the last close, as `memtrader orders` does.
 
-    `rates` gives, for each currency but the account's own, what one unit of it is worth.
+    The account's size defaults to the run's equity. `rates` gives, for each currency but the account's own, what one
+    unit of it is worth. The result has `frame()`, `chain_head`, and `lines` with one for each ticker:
+
+    - `date`, `ticker`, `side`: the side is `buy`, `sell`, or null where there is nothing to trade.
+    - `weight`, `target_weight`: at the last close, and after the trade.
+    - `shares`, `target_shares`: to trade, which is never negative; and to hold afterwards, negative for a short.
+    - `last_close`, `currency`, `account_size`: what the order was sized on.
+    - `stop`, `take_profit`, `limits`: the day's levels, and the limits that applied. A new position's levels assume a
+      fill at the last close.
+    - `chain_head`: the hash that commits to the decisions so far.
     """
     from memtrader.engine.orders import read_orders
 

@@ -22,7 +22,7 @@ COLUMNS = {
     "made_at": ("madeat",),
     "time": ("time", "timeofday"),
     "weight": ("signalweight", "weight", "targetweight"),
-    "conviction": ("signalconviction", "conviction"),
+    "conviction": ("signalconviction", "conviction", "probability", "confidence"),
     "reason": ("summaryreason", "reason"),
     "prose": ("finaltradedecision",),
     "book": ("finalweights",),
@@ -72,11 +72,11 @@ def read_decisions(
     words: Mapping[str, str] | None = None,
     with_conviction: bool = False,
 ) -> DecisionsFile:
-    """Rows that name no ticker belong to the only one in `tickers`. A conviction is read only where it is needed."""
+    """Rows with no ticker are of the only one in `tickers`. Unless they are needed, bad convictions go unused."""
     vocabulary, (table, is_weights, unused) = Vocabulary(words), _table(path, columns or {})
     order = date_order([cells["date"] for cells in table], order, "Pass --date-order mdy, dmy or ymd.")
     rows: dict[str, dict[object, DecisionRow]] = {}
-    unread = []
+    unread, with_conviction = [], with_conviction or _has_convictions(table)
     for cells in table:
         when, ticker = cells["date"], cells["ticker"].text.upper()
         if not ticker and len(tickers) != 1:
@@ -104,6 +104,13 @@ def read_decisions(
     if not rows:
         raise DataError(f"{path} has a header but no decisions.")
     return DecisionsFile({ticker: list(own.values()) for ticker, own in rows.items()}, is_weights, unused, unread)
+
+
+def _has_convictions(table: Sequence[Cells]) -> bool:
+    try:
+        return bool([_conviction(cells["conviction"]) for cells in table if not cells["conviction"].missing])
+    except DataError:
+        return False
 
 
 def _table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], bool, list[str]]:

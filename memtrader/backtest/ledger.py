@@ -14,7 +14,7 @@ from memtrader.backtest.instructions import Instruction
 from memtrader.rules import Protocol, Rules, side_of
 
 StopName = Literal["stop_loss", "trailing_stop", "take_profit"]
-Cause = Literal["decision", "rebalance", "max_drawdown", "delisting", "ruin"] | StopName
+Cause = Literal["decision", "rebalance", "max_drawdown", "delisting", "universe", "ruin"] | StopName
 
 
 @dataclass(frozen=True)

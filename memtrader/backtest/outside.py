@@ -48,11 +48,15 @@ class OutsideDecisions:
             within = [(day, signal) for day, signal in pairs if first <= (day or signal.day) <= last]
             actions[ticker] = self._last_words([(day, signal) for day, signal in pairs if day and day <= last])
             dataset.check_daily(ticker, first, last)
-            undecided = list({bar.day for bar in market.within[ticker]} - {each.day for each in actions[ticker]})
+            inside = {bar.day for bar in market.within[ticker] if dataset.universe.has(ticker, bar.day)}
+            undecided = list(inside - {each.day for each in actions[ticker]})
             problems = {
                 "decision(s) lie outside the prices and are left out": [s.day for day, s in pairs if not day],
                 "decision(s) were made after their day's fill or on a day with no bar, and take the next fill": [
                     signal.day for day, signal in within if day and day != signal.day
+                ],
+                "decision(s) lie outside its spans in universe.csv and are not followed": [
+                    day for day, _ in within if day and not dataset.universe.has(ticker, day)
                 ],
                 "day(s) have no decision and hold": [] if self.file.is_weights else undecided,
             }
@@ -64,6 +68,7 @@ class OutsideDecisions:
             unfilled = f"The rows of {last} fill at the next open, after the window. Pass a later --end to trade them."
             warnings.append(Notice("decisions", unfilled))
         warnings = [*notices("dataset", dataset.warnings), *warnings, *notices("decisions", self._caveats())]
+        warnings += notices("survivorship", dataset.survivorship(actions, first, last))
         momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
         momentum = {t: [each for each in own if since <= each.day <= last] for t, own in momentum.items()}
         return ScoringInput(
@@ -82,7 +87,11 @@ class OutsideDecisions:
         bars = {ticker: [bar for bar in dataset.bars(ticker) if bar.day <= last] for ticker in tickers}
         calendars = {ticker: dataset.calendar(ticker) for ticker in tickers}
         hours = {t: {bar.day: calendars[t].hours(bar.day) for bar in bars[t] if bar.day >= since} for t in tickers}
-        return Market(bars, hours, first, {t: dataset.delisting(t) for t in tickers}, dataset.periods_per_year(tickers))
+        delistings, periods = (
+            {ticker: dataset.delisting(ticker) for ticker in tickers},
+            dataset.periods_per_year(tickers),
+        )
+        return Market(bars, hours, first, delistings, periods, universe=dataset.universe)
 
     @property
     def _all(self) -> list[DecisionRow]:

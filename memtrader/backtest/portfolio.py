@@ -82,6 +82,8 @@ class Portfolio:
             earlier = Portfolio(market, self.ledger.terms, self.config, self._made_at, records=Records.NONE)
             self._waiting = earlier.follow(instructions)._waiting
             self.targets, self.is_pooled = earlier.targets, earlier.is_pooled
+            for ticker in (t for t in self.targets if not self.market.universe.has(t, self._today)):
+                self._drop(ticker)
             self._due = {ticker: "decision" for ticker, target in self.targets.items() if target.side}
             self._expected = {ticker: earlier._expected[ticker] for ticker in self._due}
             self._cooling_until = earlier._cooling_until - len(earlier.market.days)
@@ -161,6 +163,9 @@ class Portfolio:
         else:  # The last close has no day after it to hold for.
             filling = [t for t in bars if t not in last or not (self._is_final or t in self.market.delisted)]
             self._take_instructions(day, filling)
+        for ticker in (ticker for ticker in self.market.exits.get(day, ()) if ticker in bars):
+            self._fill(ticker, day, 0.0, Phase.CLOSE, "universe")
+            self._drop(ticker)
         self._trade(day, filling, Phase.CLOSE)
         for ticker in sorted(last & self.market.delisted):
             self._fill(ticker, day, 0.0, Phase.CLOSE, "delisting")
@@ -171,7 +176,9 @@ class Portfolio:
         for ticker in tickers:
             waiting = self._waiting[ticker]
             while waiting and waiting[0].day <= latest:
-                self._take(ticker, day, waiting.popleft())
+                instruction = waiting.popleft()
+                if self.market.universe.has(ticker, day):
+                    self._take(ticker, day, instruction)
         if self.config.rebalance != "on_change" and self._expected:
             period = Schedule(self.config.rebalance).period(day)
             for ticker in tickers:
@@ -257,8 +264,9 @@ class Portfolio:
         ledger, causes = self.ledger, {ticker: self._due.pop(ticker) for ticker in due}
         named = {ticker: weight for ticker in due if (weight := self.targets[ticker].weight)}
         # A market that has yet to make its first decisions keeps its part.
-        unheard = sum(t not in self._expected and own[0].day <= day for t, own in self.market.within.items() if own)
-        asked = pooled_weights(self.targets, self._expected, self.config, self._risk, 1 - unheard / len(self.targets))
+        members = {t: own for t, own in self.market.within.items() if self.market.universe.has(t, day)}
+        unheard = sum(t not in self._expected and own[0].day <= day for t, own in members.items() if own)
+        asked = pooled_weights(self.targets, self._expected, self.config, self._risk, 1 - unheard / (len(members) or 1))
         allowed, cut = self._limited(day, due, asked | named), []
         weights, held = {t: allowed.get(t, 0.0) for t in due}, {t: ledger.holdings[t].value for t in due}
         elsewhere = ledger.gross() - sum(map(abs, held.values()))

@@ -15,6 +15,7 @@ from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.round_trips import RoundTrip
 from memtrader.backtest.statistics import Returns, Statistics
+from memtrader.backtest.statistics_views import Span
 from memtrader.backtest.views import results_view
 from memtrader.llm.meter import Usage
 from memtrader.results import Result
@@ -30,6 +31,47 @@ Comparison = dict[str, Metrics]
 
 @dataclass(frozen=True, repr=False)
 class Results(Result):
+    """A scored run or file. `demo`, `backtest`, `resume` and `score` print it with `--json`.
+
+    - `strategy`, `protocol`, `start`, `end`, `days`, `benchmark`, `fictional`: what was scored.
+    - `decisions`: the counts of `buy`, `sell`, `hold` and `failed`.
+    - `metrics`: those of `agent`, which is the key of any strategy, and of the baselines. Each has `cumulative_return`,
+      `annual_return`, `daily_volatility`, `annualized_volatility`, `sharpe_ratio`, `sortino_ratio`, `calmar_ratio`,
+      `max_drawdown`, `exposure`, `turnover`, `trades`, `costs_paid`, `round_trips`, `win_rate` and `profit_factor`. One
+      that is undefined is null.
+    - `metrics_basis`, `backtrader_metrics`: whether `metrics` is `backtrader`'s or by the `finllm` formulas; and the
+      same figures, always from the account's equity.
+    - `tickers`, `contributions`: by ticker, the metrics of `agent` and `buy_and_hold`, and its profit after costs over
+      the starting cash.
+    - `portfolio`, `is_pooled`, `limits`, `interest`: the rules, whether the tickers shared one pot of cash, how often
+      each limit applied, and what cash earned.
+    - `usage`: the `calls` that a model answered, with their `prompt_tokens`, `output_tokens` and `cost` (null without
+      prices), and the `cached_calls` that memtrader's cache answered. `cached_tokens` and `cache_write_tokens` were
+      read from and written to providers' prefix caches. All cover the warm-up too. Even a first run has cached calls,
+      since it asks some questions every day.
+    - `unfilled`: the decisions that wait for their bar. They count in `decisions`, but not yet in the metrics.
+    - `warnings`, `notices`: the sentences that also go to stderr; the same, each as a `message` with a `code`.
+    - `run`, `stopped`: from the commands that write a run, its folder and why it stopped early. A run that stops before
+      its first scored day prints nothing.
+
+    In `statistics`, an interval has an `estimate`, `low`, `high`, a `p_value`, and the least true value that is
+    `detectable` four times in five. It is null for too few days, or where nothing varies.
+
+    - `sharpe_ratio`, `sharpe_gap`, `return_gap`: intervals for the Sharpe ratio, for that less buy-and-hold's, and for
+      the mean daily gap in return times the days in a year.
+    - `random_policies`: the share `beaten` of so many `policies`, and their `median_return`.
+    - `beta`, `alpha`: to `buy_and_hold` and the `benchmark`; an interval for the yearly intercept on the benchmark.
+    - `break_even_bps`: the cost of a trade at which the lead over `cash`, and over `buy_and_hold`, is gone. It is null
+      if there is no lead at no cost, and 1000 at most.
+    - `years`, `around_cutoff`: parts of the window, each with its `name`, `days`, and every strategy's
+      `cumulative_return` and `sharpe_ratio`.
+    - `memorisation`, `training_cutoff`, `is_cutoff_tested`: the window is `before` or `after` the cutoff or `mixed`; or
+      else `unknown`, `fictional` or `no_model`.
+    - `cross_section`: from ten tickers up, intervals for `rank_ic`, `gap_ic` and `long_short`, the `decay` over 1, 5
+      and 20 days, and the number of `dates`. `baselines` has the first three for each baseline rule, and `lead_over`
+      the strategy's lead on the dates that both have.
+    """
+
     protocol: Protocol
     start: date
     end: date
@@ -56,6 +98,8 @@ class Results(Result):
     returns: Returns = field(compare=False, repr=False)
     sleeves: dict[str, dict[str, Sleeve]] = field(compare=False, repr=False)
     """By strategy and ticker. Like the returns and the round trips, they are not in the JSON."""
+    daily_ranking: "pd.DataFrame | None" = field(compare=False, repr=False)
+    """The cross-section's figures on each date, from which runs are paired."""
     usage: Usage = field(default_factory=Usage)
     unfilled: list[dict[str, Any]] = field(default_factory=list)
     """The decisions that wait for a bar, as `log` has them."""
@@ -83,13 +127,22 @@ class Results(Result):
 
         return round_trips_frame(self)
 
-    def view(self) -> Iterable[RenderableType]:
-        return results_view(self)
+    @property
+    def span(self) -> Span:
+        return Span(len(self.returns.days), self.returns.periods)
+
+    @property
+    def is_short(self) -> bool:
+        return self.span.is_short
+
+    def view(self, is_full: bool = False) -> Iterable[RenderableType]:
+        return results_view(self, is_full)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        fields = asdict(replace(self, sleeves={}, round_trips=[], limits=[]))
-        return {key: value for key, value in fields.items() if key not in ("sleeves", "returns", "round_trips")} | {
+        fields = asdict(replace(self, sleeves={}, round_trips=[], limits=[], daily_ranking=None))
+        hidden = ("sleeves", "returns", "round_trips", "daily_ranking")
+        return {key: value for key, value in fields.items() if key not in hidden} | {
             "protocol": self.protocol.value,
             "start": str(self.start),
             "end": str(self.end),

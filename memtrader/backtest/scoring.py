@@ -10,6 +10,7 @@ import numpy as np
 
 from memtrader.backtest.books import Book
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
+from memtrader.backtest.cross_section import WIDE, Panel, cross_section
 from memtrader.backtest.instructions import Instruction, with_holds
 from memtrader.backtest.ledger import Terms
 from memtrader.backtest.metrics import Metrics
@@ -17,7 +18,9 @@ from memtrader.backtest.portfolio import Instructions
 from memtrader.backtest.results import Results
 from memtrader.backtest.sessions import Market
 from memtrader.backtest.statistics import Returns, statistics
+from memtrader.llm.knowledge import Knowledge
 from memtrader.market.prices import Bar
+from memtrader.market.universe import Universe
 from memtrader.results import Notice, notices
 from memtrader.rules import Action, Moment, Protocol
 
@@ -25,6 +28,11 @@ DEGENERATE_SHARE = 0.9
 DEGENERATE_AFTER = 10
 # No daily rule on public news keeps up such a Sharpe ratio, and luck is so many standard errors out once in 160 tries.
 UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS = 3.0, 2.5
+HINDSIGHT = Notice(
+    "survivorship",
+    "The dataset has no universe.csv, so these tickers count as chosen with hindsight. Companies that later failed or "
+    "left their index are likely missing, which flatters any strategy that buys.",
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class ScoringInput:
     """Whether a language model had a part in the decisions, or may have had."""
     is_daily: bool = True
     """Whether a day without a decision is a hold. Otherwise nothing is traded on it."""
+    knowledge: Knowledge | None = None
+    """What a memorisation test found of the model."""
 
 
 def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, rules: PortfolioConfig) -> Results:
@@ -61,6 +71,11 @@ def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, r
     decided = {t: Counter(i.action for i in evidence.decisions[t] if i.day >= market.start) for t in tickers}
     counts = sum(decided.values(), Counter())
     warnings = [*evidence.notices, *_of_tickers(evidence, agent, decided), *_of_benchmark(evidence, days)]
+    daily = {}
+    if len(tickers) >= WIDE:
+        panel = Panel(agent)
+        daily = {name: panel.daily_figures(books[name]) for name in ("agent", *evidence.baselines) if name in books}
+        warnings += [] if market.universe.is_known or evidence.fictional else [HINDSIGHT]
     warnings += [*_of_portfolio(agent), *notices("too_good", _too_good(metrics, len(days), periods))]
     return Results(
         protocol=protocol,
@@ -80,7 +95,14 @@ def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, r
         fictional=evidence.fictional,
         notices=warnings,
         statistics=statistics(
-            returns, books, metrics, evidence.training_cutoff, evidence.fictional, evidence.has_model
+            returns,
+            books,
+            metrics,
+            evidence.training_cutoff,
+            evidence.fictional,
+            evidence.has_model,
+            cross_section(daily) if daily else None,
+            evidence.knowledge,
         ),
         portfolio=rules,
         is_pooled=agent.portfolio.is_pooled,
@@ -90,24 +112,28 @@ def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, r
         round_trips=sorted((t for trips in agent.trips.values() for t in trips), key=lambda trip: trip.entry.day),
         returns=returns,
         sleeves={name: book.sleeves for name, book in books.items()},
+        daily_ranking=daily.get("agent"),
     )
 
 
 def _books(evidence: ScoringInput, market: Market, terms: Terms, rules: PortfolioConfig) -> dict[str, Book]:
     def due(ticker: str) -> Collection[date]:
-        return [each.day for each in (market.within[ticker] if evidence.is_daily else evidence.decisions[ticker])]
+        days = (each.day for each in (market.within[ticker] if evidence.is_daily else evidence.decisions[ticker]))
+        return [day for day in days if market.universe.has(ticker, day)]
 
     def following(decisions: Instructions) -> Book:
         return Book(market, terms, rules, evidence.made_at, {t: with_holds(decisions[t], due(t)) for t in market.bars})
 
     def holding(of: Market) -> Book:
-        buys = {ticker: [Instruction(bars[0].day, Action.BUY)] for ticker, bars in of.within.items()}
+        buys = {ticker: [Instruction(day, Action.BUY) for day in of.entries(ticker)] for ticker in of.bars}
         return Book(of, terms, PortfolioConfig(), evidence.made_at, buys)
 
     books = {"agent": replace(following(evidence.decisions), in_backtrader=True), "buy_and_hold": holding(market)}
     if evidence.benchmark and (index := _on_days(evidence.benchmark[1], market.days)):
         name = evidence.benchmark[0]
-        books["benchmark"] = holding(replace(market, bars={name: index}, hours={}, also_on=market.days))
+        books["benchmark"] = holding(
+            replace(market, bars={name: index}, hours={}, also_on=market.days, universe=Universe())
+        )
     for name, decisions in evidence.baselines.items():
         if any(instruction.day >= market.start for own in decisions.values() for instruction in own):
             books[name] = following(decisions)

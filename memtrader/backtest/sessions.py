@@ -4,12 +4,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from memtrader.market.prices import Bar
+from memtrader.market.universe import Universe
 
 Hours = tuple[datetime, datetime]
 
@@ -40,6 +42,7 @@ class Market:
     periods_per_year: int = 252
     also_on: Collection[date] = ()
     """Days on which the account is valued though no ticker may have a bar."""
+    universe: Universe = field(default_factory=Universe)
 
     @cached_property
     def within(self) -> dict[str, Sequence[Bar]]:
@@ -72,6 +75,22 @@ class Market:
                 key = (opening if phase is Phase.OPEN else closing, day, phase)
                 events[key] = events[key] | of_session if key in events else of_session
         return [Event(*key, events[key]) for key in sorted(events)]
+
+    def entries(self, ticker: str) -> list[date]:
+        """The first bar of each of its spans in the window."""
+        inside = [(bar.day, self.universe.has(ticker, bar.day)) for bar in self.within[ticker]]
+        return [day for (_, was_in), (day, is_in) in pairwise([(date.min, False), *inside]) if is_in and not was_in]
+
+    @cached_property
+    def exits(self) -> dict[date, list[str]]:
+        """By day, the tickers for which it has the last bar of a span."""
+        exits = defaultdict(list)
+        for ticker, bars in self.within.items() if self.universe.is_known else ():
+            days = [bar.day for bar in bars]
+            for day, following in pairwise([*days, *(last + timedelta(days=1) for last in days[-1:])]):
+                if self.universe.has(ticker, day) and not self.universe.has(ticker, following):
+                    exits[day].append(ticker)
+        return dict(exits)
 
     def of(self, tickers: Collection[str]) -> "Market":
         return replace(self, bars={ticker: self.bars[ticker] for ticker in tickers})

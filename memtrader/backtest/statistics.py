@@ -11,9 +11,11 @@ from typing import Literal
 import numpy as np
 
 from memtrader.backtest.books import Book
+from memtrader.backtest.cross_section import CrossSection
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.timing import RandomPolicies, random_policies, timing_gains
-from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_gap
+from memtrader.llm.knowledge import Knowledge
+from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_alpha, yearly_gap
 
 HIGHEST_COST_BPS = 1000.0
 AIMED_TRIES = 8
@@ -56,11 +58,16 @@ class Statistics:
     """The gaps are to buy-and-hold, and by the year."""
     random_policies: RandomPolicies | None
     beta: dict[str, float | None]
+    alpha: Interval | None
+    """Against the benchmark, by the year."""
+    cross_section: CrossSection | None
     break_even_bps: dict[str, float | None]
     """The cost of a trade at which the lead over `cash` or `buy_and_hold` is gone. None if there never is one."""
     years: list[Part]
     training_cutoff: str | None
     memorisation: Memorisation
+    is_cutoff_tested: bool
+    """Whether the cutoff, or the lack of one, is a memorisation test's finding and not the user's setting."""
     around_cutoff: list[Part]
 
 
@@ -71,6 +78,8 @@ def statistics(
     cutoff: date | None,
     is_fictional: bool,
     has_model: bool = True,
+    ranking: CrossSection | None = None,
+    knowledge: Knowledge | None = None,
 ) -> Statistics:
     agent, held = returns.of["agent"], returns.of["buy_and_hold"]
     own, other = metrics["agent"].sharpe_ratio, metrics["buy_and_hold"].sharpe_ratio
@@ -78,7 +87,13 @@ def statistics(
     if own is not None and other is not None:
         sharpe_gap = interval(lambda a, b: returns.sharpe(a) - returns.sharpe(b), agent, held, estimate=own - other)
     days = books["agent"].market.days
+    knowledge = knowledge if has_model and cutoff is None else None
+    if knowledge and knowledge.until:
+        cutoff, is_fictional = knowledge.until, False
     memorisation = "fictional" if is_fictional else _memorisation(days, cutoff) if has_model else "no_model"
+    if knowledge and knowledge.until and not knowledge.has_end and memorisation != "before":
+        memorisation = "unknown"
+    excess = {name: series - returns.interest for name, series in returns.of.items()}
     sides = ["up to the cutoff" if cutoff and day <= cutoff else "after the cutoff" for day in returns.days]
     return Statistics(
         sharpe_ratio=None if own is None else interval(returns.sharpe, agent, estimate=own),
@@ -86,10 +101,13 @@ def statistics(
         return_gap=yearly_gap(agent, held, returns.periods),
         random_policies=_random_policies(books["agent"]),
         beta={name: _beta(agent, returns.of[name]) for name in ("buy_and_hold", "benchmark") if name in returns.of},
+        alpha=yearly_alpha(excess["agent"], excess["benchmark"], returns.periods) if "benchmark" in excess else None,
+        cross_section=ranking,
         break_even_bps=_break_even(books["agent"], books["buy_and_hold"]),
         years=_parts(returns, [str(day.year) for day in returns.days]),
         training_cutoff=str(cutoff) if cutoff else None,
         memorisation=memorisation,
+        is_cutoff_tested=knowledge is not None,
         around_cutoff=_parts(returns, sides) if memorisation == "mixed" else [],
     )
 

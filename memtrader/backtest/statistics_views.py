@@ -1,13 +1,20 @@
 """A result's statistics in words, for the terminal and the page alike."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from memtrader.backtest.cross_section import CrossSection, Ranking
     from memtrader.backtest.results import Results
     from memtrader.backtest.statistics import Part
     from memtrader.stats.bootstrap import Interval
 
+RANKING_HEADINGS = ["Rank IC", "Gap IC (not tradable)", "Long-short"]
+RANKING_MEANINGS = (
+    "The rank IC is how well a day's signals put the tickers in the order of their next returns, from -1 to 1. The gap "
+    "IC is the same for the move overnight, before the fill: it shows whether the news was understood. Long-short "
+    "holds the top fifth against the bottom fifth, after costs."
+)
 MEMORISATION = {
     "unknown": "The model's training cutoff is unknown (llm.training_cutoff), so it may remember what came next.",
     "before": "The whole window is before the model's training cutoff, {}, so it may remember what came next.",
@@ -23,55 +30,165 @@ def subject(results: "Results") -> str:
     return "agent" if results.strategy == "agent" else "strategy"
 
 
-def points(gap: "Interval | None") -> str:
-    return f"{100 * gap.estimate:+,.0f} ({100 * gap.low:+,.0f} to {100 * gap.high:+,.0f})" if gap else "n/a"
+class Span(NamedTuple):
+    """The days that a yearly gap was measured over. Under half a year, it is told for those days and not for a year."""
+
+    days: int
+    days_a_year: int
+
+    @property
+    def is_short(self) -> bool:
+        return 2 * self.days < self.days_a_year
+
+    @property
+    def scale(self) -> float:
+        return 100 * (self.days / self.days_a_year if self.is_short else 1)
+
+    @property
+    def unit(self) -> str:
+        return "points in all" if self.is_short else "points a year"
+
+    def points(self, gap: "Interval | None") -> str:
+        if not gap:
+            return "n/a"
+        estimate, low, high = (f"{self.scale * x:+,.{self.is_short:d}f}" for x in (gap.estimate, gap.low, gap.high))
+        return f"{estimate} ({low} to {high}) {self.unit}"
+
+    def least(self, gap: "Interval") -> str:
+        least = self.scale * gap.detectable
+        return f"{least:,.{least < 10:d}f} {self.unit}"
 
 
-def statistics_rows(results: "Results") -> Iterator[tuple[str, str]]:
+def correlation(found: "Interval | None") -> str:
+    return f"{found.estimate:+.3f} ({found.low:+.3f} to {found.high:+.3f})" if found else "n/a"
+
+
+def ranking_cells(ranking: "Ranking | CrossSection", span: Span) -> list[str]:
+    """Under `RANKING_HEADINGS`."""
+    return [correlation(ranking.rank_ic), correlation(ranking.gap_ic), span.points(ranking.long_short)]
+
+
+def cross_section_table(results: "Results", section: "CrossSection") -> list[list[str]]:
+    """With its headings first."""
+    rankings: dict[str, Ranking | CrossSection] = {"agent": section, **section.baselines}
+    rows = [[results.name_of(name), *ranking_cells(ranking, results.span)] for name, ranking in rankings.items()]
+    return [["Across tickers (95%)", *RANKING_HEADINGS], *rows]
+
+
+def detectable_gap(gaps: "Iterable[tuple[Interval | None, Span]]") -> Iterator[str]:
+    """What the least precise of some paired gaps in return could have shown."""
+    if known := [(span.scale * gap.detectable, span.least(gap)) for gap, span in gaps if gap]:
+        yield f"These dates are too few to show a gap in return under about {max(known)[1]}."
+
+
+def cross_section_in_words(section: "CrossSection") -> str:
+    if not (found := section.rank_ic):
+        return f"The signals differed between tickers on {section.dates} date(s), too few for a rank IC."
+    figure = f"The rank IC is {correlation(found)}."
+    if found.excludes_zero:
+        return f"Higher signals went with {'higher' if found.low > 0 else 'lower'} returns, beyond luck. {figure}"
+    least = f"These dates are too few to show one under {found.detectable:.3f}."
+    return f"The signals ranked the tickers no better than luck. {figure} {least}"
+
+
+def others_in_words(section: "CrossSection") -> Iterator[str]:
+    """The gap IC and the long-short return, where they are clear of zero."""
+    if (gap := section.gap_ic) and gap.excludes_zero:
+        yield f"They went {'with' if gap.low > 0 else 'against'} the overnight move, which cannot be traded."
+    if (spread := section.long_short) and spread.excludes_zero:
+        yield f"After costs, long-short {'made' if spread.low > 0 else 'lost'} more than luck would explain."
+
+
+def decay_in_words(section: "CrossSection") -> Iterator[str]:
+    if decay := ", ".join(f"{each.estimate:+.3f} over {days}" for days, each in section.decay.items() if each):
+        yield f"By trading days held, the rank IC is {decay}."
+
+
+def detectable_lead(leads: "Iterable[Ranking | None]") -> Iterator[str]:
+    """What paired differences in the rank IC could have shown."""
+    if least := sorted(
+        {f"{gap.detectable:.3f}" for lead in leads if lead and (gap := lead.rank_ic) and gap.detectable}
+    ):
+        size = f"{least[0]} to {least[-1]}" if least[1:] else least[0]
+        yield f"These dates are too few to show a difference in the rank IC under {size}."
+
+
+class Finding(NamedTuple):
+    label: str
+    figure: str
+    meaning: str
+
+
+def statistics_rows(results: "Results") -> Iterator[Finding]:
+    found = results.statistics
+    if ratio := found.sharpe_ratio:
+        yield Finding("Sharpe ratio", _ratio(ratio), f"Return for each unit of risk. {_against_zero(ratio)}")
+    if ratio := found.sharpe_gap:
+        meaning = f"Whether it earned more or less for its risk than holding did. {_against_zero(ratio)}"
+        yield Finding("Sharpe ratio less buy-and-hold's", _ratio(ratio), meaning)
+    if gap := found.return_gap:
+        meaning = f"It adds up the daily gaps, so it differs from the gap in compounded returns. {_against_zero(gap)}"
+        yield Finding("Return less buy-and-hold's", results.span.points(gap), meaning)
+    if random := found.random_policies:
+        beat = f"beat {random.beaten:.0%} of {random.policies}, whose median is {random.median_return:+.1%}"
+        verdict = "Few did as well." if random.beaten >= 0.95 else "Its timing does not stand out among them."
+        meaning = f"These traders toss a coin for each departure from its usual position. {verdict}"
+        yield Finding("Random timing, same exposure", beat, meaning)
+    yield from _against_the_market(results)
+
+
+def _against_the_market(results: "Results") -> Iterator[Finding]:
     from memtrader.backtest.statistics import HIGHEST_COST_BPS
 
-    found = results.statistics
-    for label, ratio in (("Sharpe ratio", found.sharpe_ratio), ("Sharpe ratio less buy-and-hold's", found.sharpe_gap)):
-        if ratio:
-            yield label, f"{ratio.estimate:.2f} ({ratio.low:.2f} to {ratio.high:.2f})"
-    if found.return_gap:
-        yield "Return less buy-and-hold's", f"{points(found.return_gap)} points a year"
-    if random := found.random_policies:
-        beat = f"beat {random.beaten:.0%} of {random.policies}"
-        yield "Random timing, same exposure", f"{beat}, whose median is {random.median_return:+.1%}"
-    names = {"buy_and_hold": "buy-and-hold", "benchmark": results.benchmark, "cash": "cash"}
-    if betas := [f"{beta:.2f} to {names[name]}" for name, beta in found.beta.items() if beta is not None]:
-        yield "Beta", ", ".join(betas)
+    found, names = results.statistics, {"buy_and_hold": "buy-and-hold", "benchmark": results.benchmark, "cash": "cash"}
+    if betas := [(beta, names[name]) for name, beta in found.beta.items() if beta is not None]:
+        meaning = "The account tended to move {:+.2f}% when {} rose 1%.".format(*betas[-1])
+        yield Finding("Beta", ", ".join(f"{beta:.2f} to {name}" for beta, name in betas), meaning)
+    if alpha := found.alpha:
+        meaning = f"The return that following {results.benchmark} does not explain. {_against_zero(alpha)}"
+        yield Finding(f"Alpha against {results.benchmark}", results.span.points(alpha), meaning)
     for name, cost in found.break_even_bps.items():
-        words = "none, even at no cost"
+        words, meaning = "none, even at no cost", f"It trails {names[name]} for other reasons than the cost of trading."
         if cost is not None:
-            words = (
-                f"{'remains' if cost >= HIGHEST_COST_BPS else 'gone'} at {cost:,.{cost < 10:d}f} basis points a trade"
-            )
-        yield f"Lead over {names[name]}", words
+            fate = "remains" if cost >= HIGHEST_COST_BPS else "gone"
+            words = f"{fate} at {cost:,.{cost < 10:d}f} basis points a trade"
+            meaning = f"It is ahead of {names[name]} while a trade costs under {cost / 100:.2f}% of its value."
+        yield Finding(f"Lead over {names[name]}", words, meaning)
+
+
+def _ratio(ratio: "Interval") -> str:
+    return f"{ratio.estimate:.2f} ({ratio.low:.2f} to {ratio.high:.2f})"
+
+
+def _against_zero(found: "Interval") -> str:
+    if not found.excludes_zero:
+        return "The interval includes zero, so it could be luck."
+    return f"The whole interval is {'above' if found.low > 0 else 'below'} zero, which luck seldom gives."
 
 
 def detection(results: "Results") -> str:
     """What a window of this length can and cannot show."""
     from memtrader.stats.bootstrap import FEWEST_DAYS
 
-    days = "One trading day is" if results.days == 1 else f"{results.days} trading days are"
+    days = "One trading day is" if results.days == 1 else f"{results.days:,} trading days are"
     if len(results.returns.days) < FEWEST_DAYS:
-        return (
-            f"{days} too few to tell skill from luck, or for the annual figures and the Sharpe ratio to mean anything."
-        )
+        return f"{days} too few to tell skill from luck, or for the Sharpe ratio to mean anything."
     if not (gap := results.statistics.return_gap):
         return "Day by day, it did just what buying and holding did."
-    lead = f"{100 * gap.detectable:,.0f} points a year"
-    can = f"{days} enough to detect a lead over buy-and-hold of about {lead}, but not a smaller one"
-    if not gap.excludes_zero:
-        return f"{can}. Luck alone can give a gap like this one."
-    return f"{can}. Luck alone seldom gives a gap like this one, but it means less if other settings were tried."
+    if gap.excludes_zero:
+        caveat = ", but that means less if other settings were tried" if gap.low > 0 else ""
+        return f"It did {'better' if gap.low > 0 else 'worse'} than luck alone would explain{caveat}."
+    return f"That gap could be luck. {days} too few to show one smaller than about {results.span.least(gap)}."
 
 
 def memorisation(results: "Results") -> Iterator[str]:
-    if words := MEMORISATION.get(results.statistics.memorisation):
-        yield words.format(results.statistics.training_cutoff)
+    found = results.statistics
+    if found.memorisation == "unknown" and found.is_cutoff_tested:
+        knows = f"knowledge up to {found.training_cutoff}, its last month" if found.training_cutoff else "no knowledge"
+        yield f"The memorisation test found {knows}, so it cannot tell the model's training cutoff."
+    elif words := MEMORISATION.get(found.memorisation):
+        source = " by the memorisation test (the true one may be later)" if found.is_cutoff_tested else ""
+        yield words.format(f"{found.training_cutoff}{source}")
 
 
 def parts(results: "Results") -> list["Part"]:

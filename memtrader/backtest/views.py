@@ -1,18 +1,20 @@
 """The results of a run, as tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.backtest import statistics_views as words
+from memtrader.backtest.conclusions import short_verdict
 from memtrader.llm.usage_views import usage_in_a_sentence
-from memtrader.terminal import STYLES, printable
+from memtrader.results import routine_in_words
+from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
     from memtrader.backtest.limits import Limit
@@ -38,41 +40,91 @@ ROWS = {
     "profit_factor": ("Profit factor", "{:,.2f}"),
     "costs_paid": ("Costs paid", "{:,.2f}"),
 }
+BY_THE_YEAR = ("annual_return", "calmar_ratio")
+SUMMARY = ("cumulative_return", "annual_return", "sharpe_ratio", "max_drawdown", "exposure", "trades", "win_rate")
+MOST_TICKERS = 5
 
 
-def results_view(results: "Results") -> Iterator[RenderableType]:
-    tickers = printable(", ".join(results.tickers))
+def rows_for(*every: "Results") -> dict[str, str]:
+    """The metrics' labels, without those that would make a year of a short window."""
+    is_short = any(results.is_short for results in every)
+    return {name: label for name, (label, _) in ROWS.items() if not (is_short and name in BY_THE_YEAR)}
+
+
+def results_view(results: "Results", is_full: bool) -> Iterator[RenderableType]:
+    tickers = printable(tickers_in_words(list(results.tickers)))
     days = f"{results.days} trading day{'' if results.days == 1 else 's'}"
-    yield Text(f"{tickers}, {results.start} to {results.end} ({days}, {results.protocol} protocol)", style="bold")
+    yield Text(f"{tickers}, {results.start} to {results.end} ({days}, {results.protocol} protocol)")
+    headline, *verdict = map(printable, short_verdict(results))
+    yield Text(headline, style="bold")
+    yield from verdict
     if results.fictional:
         yield Text(FICTIONAL, style="yellow")
-    if results.metrics_basis == "finllm":
-        yield _table("By the FinLLM formulas", results.metrics, results)
-        yield _table("In Backtrader", results.backtrader_metrics, results)
-    else:
-        yield _table("Portfolio" if len(results.tickers) > 1 else "", results.metrics, results)
-    if len(results.tickers) > 1:
-        yield _tickers_table(results)
+    yield from _all_figures(results) if is_full else _main_figures(results)
     yield from portfolio_in_words(results)
-    if parts := words.parts(results):
-        yield _parts_table(parts, results)
-    grid = Table.grid(padding=(0, 2))
-    for label, finding in words.statistics_rows(results):
-        grid.add_row(f"  {label}", printable(finding))
-    if results.statistics.sharpe_ratio or results.statistics.return_gap:
-        yield f"The {words.subject(results)}, with 95% intervals:"
-    yield grid
-    yield ""
-    yield words.detection(results)
-    for sentence in words.memorisation(results):
-        yield Text(sentence, style="" if results.statistics.memorisation == "after" else "yellow")
     counts = ", ".join(f"{count} {name}" for name, count in results.decisions.items())
     yield Text(f"Decisions: {counts}.", style="bold red" if results.decisions["failed"] else "")
-    usage = results.usage
-    if usage.calls or usage.cached_calls:
-        yield usage_in_a_sentence(usage)
-    for line in results.unfilled:
-        action, reason = islice(line["decision"].values(), 2) if line["decision"] else ("failed", line["problem"])
+    if results.usage.calls or results.usage.cached_calls:
+        yield usage_in_a_sentence(results.usage)
+    if routine := routine_in_words(results.notices):
+        yield Text(routine, style="dim")
+    for sentence in words.memorisation(results):
+        yield Text(sentence, style="" if results.statistics.memorisation == "after" else "yellow")
+    yield from _unfilled(results.unfilled, is_full)
+
+
+def _main_figures(results: "Results") -> Iterator[RenderableType]:
+    rows = {name: label for name, label in rows_for(results).items() if name in SUMMARY}
+    yield _table("FinLLM formulas" if results.metrics_basis == "finllm" else "", results.metrics, results, rows)
+    if len(results.tickers) > 1:
+        ranked = sorted(results.contributions.items(), key=lambda pair: -pair[1])
+        parts = [f"{ticker} {share:+.2%}" for ticker, share in ranked]
+        if len(parts) > MOST_TICKERS:
+            parts[2:-2] = [f"{len(parts) - 4:,} others {sum(share for _, share in ranked[2:-2]):+.2%}"]
+        yield printable(f"Contributions to the account's return: {', '.join(parts)}.")
+    if not results.unfilled:
+        yield from _findings(islice(words.statistics_rows(results), 4))
+
+
+def _all_figures(results: "Results") -> Iterator[RenderableType]:
+    rows = rows_for(results)
+    if results.metrics_basis == "finllm":
+        yield _table("By the FinLLM formulas", results.metrics, results, rows)
+        yield _table("In Backtrader", results.backtrader_metrics, results, rows)
+    else:
+        yield _table("Portfolio" if len(results.tickers) > 1 else "", results.metrics, results, rows)
+    if len(results.tickers) > 1:
+        yield _tickers_table(results)
+    if parts := words.parts(results):
+        yield _parts_table(parts, results)
+    if section := results.statistics.cross_section:
+        headings, *cells = words.cross_section_table(results, section)
+        yield figures_table(headings, cells)
+        yield from words.decay_in_words(section)
+    yield from _findings(words.statistics_rows(results), with_meanings=True)
+
+
+def _findings(findings: Iterable[words.Finding], with_meanings: bool = False) -> Iterator[RenderableType]:
+    grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
+    has_intervals = False
+    for label, figure, meaning in findings:
+        has_intervals |= "(" in figure
+        grid.add_row(f"  {printable(label)}", printable(f"{figure}. {meaning}" if with_meanings else figure))
+    if has_intervals:
+        yield "In brackets are 95% intervals. The gap in points below adds up daily returns, without compounding."
+    if grid.rows:
+        yield from (grid, "")
+
+
+def _unfilled(lines: Sequence[Mapping[str, Any]], is_full: bool) -> Iterator[RenderableType]:
+    decided = [tuple(islice(x["decision"].values(), 2)) if x["decision"] else ("failed", x["problem"]) for x in lines]
+    if len(lines) > 2 and not is_full:
+        each = [f"{line['ticker']} {action}" for line, (action, _) in zip(lines, decided, strict=True)]
+        counts = [f"{count} {action}" for action, count in sorted(Counter(action for action, _ in decided).items())]
+        said = ", ".join(counts if len(each) > 12 else each)
+        yield Text(printable(f"For {lines[-1]['date']}, which has no bar yet: {said}. These are final."), style="bold")
+        return
+    for line, (action, reason) in zip(lines, decided, strict=True):
         title = Text(printable(f"{line['ticker']}, {line['date']}, which has no bar yet: "), style="bold")
         ending = f". {printable(reason)} (Final; recorded at {line['recorded_at']}.)"
         yield Text.assemble(title, (action, f"bold {STYLES[action]}"), ending)
@@ -87,8 +139,6 @@ def portfolio_in_words(results: "Results") -> Iterator[str]:
         yield f"Portfolio rules: {rules}. Buy-and-hold and the benchmark do not follow them."
     if counts := Counter(name for *_, name in {_occasion(limit) for limit in results.limits}):
         yield f"Limits that bit: {', '.join(f'{name} {count:,} time(s)' for name, count in sorted(counts.items()))}."
-    if chosen or results.is_pooled or counts:
-        yield ""
 
 
 def _occasion(limit: "Limit") -> tuple[object, ...]:
@@ -122,9 +172,9 @@ def _tickers_table(results: "Results") -> Table:
     return table
 
 
-def _table(title: str, comparison: "Comparison", results: "Results") -> Table:
+def _table(title: str, comparison: "Comparison", results: "Results", rows: Mapping[str, str]) -> Table:
     table = _by_strategy(title, comparison, results)
-    for name, (label, _) in ROWS.items():
+    for name, label in rows.items():
         table.add_row(label, *(figure(metrics, name) for metrics in comparison.values()))
     return table
 

@@ -4,6 +4,7 @@ import io
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -21,46 +22,53 @@ from memtrader.cli import (
     text_studies,
     trading,
 )
+from memtrader.cli.listing import Listing, example
 from memtrader.cli.output import Notices, say
 from memtrader.errors import MemtraderError
 
 app = typer.Typer(
     name="memtrader",
-    help="Backtest an LLM trading agent with layered memory.",
+    cls=Listing,
+    help="Backtest an LLM trading agent with layered memory. To try it, run: memtrader demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    *(running.demo, running.backtest, running.resume),
-    *(trading.score, trading.orders, reviewing.log, reviewing.show, reviewing.memory, reviewing.patterns),
-    *(reviewing.report, reviewing.compare),
-    *(studies.audit, studies.why, studies.ablate, studies.sweep),
-    models.init,
-):
-    app.command()(command)
-app.add_typer(models.app, name="models")
-app.add_typer(data.app, name="data")
-texts = typer.Typer(help="Classify, summarize and evaluate text.", no_args_is_help=True, rich_markup_mode=None)
-for text_command in (
-    text.classify,
-    text.entities,
-    text.summarize,
-    text_studies.evaluate,
-    text_studies.finetune,
-    text_studies.leakage,
-):
-    texts.command()(text_command)
-app.add_typer(texts, name="text")
-app.add_typer(consistency.app, name="consistency")
-live = typer.Typer(help="Trade earnings calls sentence by sentence.", no_args_is_help=True, rich_markup_mode=None)
-for calls_command in (calls.transcribe, calls.prepare, calls_policies.train, calls_policies.evaluate):
-    live.command()(calls_command)
-app.add_typer(live, name="calls")
-for group in (app, models.app, data.app, texts, consistency.app, live):
-    for entry in group.registered_commands:  # Or the lists of commands would cut these lines short.
-        entry.short_help = (entry.callback.__doc__ or "").partition("\n")[0]
+
+
+def add_commands(group: typer.Typer, *commands: Callable[..., None], prefix: str = "") -> None:
+    for command in commands:
+        name = command.__name__.removesuffix("_")
+        group.command(name, epilog=f"\b\nExample: {example(prefix + name)}")(command)
+
+
+def add_group(name: str, summary: str, *commands: Callable[..., None]) -> None:
+    group = typer.Typer(cls=Listing, help=summary, no_args_is_help=True, rich_markup_mode=None)
+    add_commands(group, *commands, prefix=f"{name} ")
+    app.add_typer(group, name=name)
+
+
+add_commands(app, running.backtest, running.demo, running.resume, trading.orders, models.init, reviewing.report)
+add_commands(app, reviewing.log, reviewing.show, reviewing.memory, reviewing.patterns, trading.score, reviewing.compare)
+add_commands(app, studies.audit, studies.replay, studies.ablate, studies.why, studies.sweep, studies.memorisation)
+add_group("data", "Fetch, import, check and invent datasets.", data.fetch, data.import_, data.check, data.synth)
+add_group("models", "Try a model before a long run.", models.check)
+add_group(
+    "consistency",
+    "Test whether answers follow the logic of a text.",
+    *(consistency.transform, consistency.probe, consistency.forecast, consistency.run),
+)
+add_group(
+    "text",
+    "Classify, summarize and evaluate text.",
+    *(text.classify, text.entities, text.summarize, text_studies.evaluate, text_studies.finetune, text_studies.leakage),
+)
+add_group(
+    "calls",
+    "Trade earnings calls sentence by sentence.",
+    *(calls.transcribe, calls.prepare, calls_policies.train, calls_policies.evaluate),
+)
 
 
 def print_version(wanted: bool) -> None:

@@ -1,14 +1,13 @@
 """The `calls` commands that turn recordings and transcripts into prepared calls."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from memtrader.cli import options
-from memtrader.cli.output import print_findings, print_json, print_view, say
+from memtrader.cli.output import print_json, print_view, say
 from memtrader.cli.progress import counting_bar
-from memtrader.errors import ConfigError
 from memtrader.terminal import printable
 
 
@@ -24,15 +23,14 @@ def transcribe(
     as_json: options.Json = False,
 ) -> None:
     """Write down a recording as timed sentences, with Whisper."""
-    from memtrader.earnings_rl import whisper
-    from memtrader.earnings_rl.timing import timed_sentences
+    from memtrader.api.calls import transcribe_call
     from memtrader.report.answer_files import check_target, json_line, write_rows
 
     if out:
         check_target(out)
     with counting_bar("the start") as progress:
-        segments = whisper.transcribe(audio, model.removeprefix("transformers:"), language, progress)
-    rows = [{"start": round(s.began, 2), "end": round(s.ended, 2), "text": s.text} for s in timed_sentences(segments)]
+        sentences = transcribe_call(audio, model=model, language=language, progress=progress)
+    rows = [{"start": start, "end": end, "text": text} for start, end, text in sentences.itertuples(index=False)]
     if out:
         write_rows(rows, out)
         say(f"Wrote {len(rows)} sentence(s) to {out}.")
@@ -66,29 +64,24 @@ def prepare(
     as_json: options.Json = False,
 ) -> None:
     """Align a transcript with one-second bars: when each sentence is visible, and when an order on it fills."""
-    from memtrader.earnings_rl.aligning import align
-    from memtrader.earnings_rl.prepared import save_calls
-    from memtrader.earnings_rl.schedule import Given, recordings
-    from memtrader.earnings_rl.views import prepared_view, sentence_lines, summarized
-    from memtrader.market.importing import zone_named
+    from memtrader.api.calls import prepare_calls
+    from memtrader.earnings_rl.views import prepared_view, sentence_lines
 
-    if margin != margin or minutes != minutes:
-        raise ConfigError("--margin and --minutes are numbers.")
-    zone, order = zone_named(timezone) if timezone else None, options.date_order_of(date_order)
-    sources, warnings = recordings(Given(transcript, bars, starts_at, ticker, minutes), zone, order)
-    calls, notes = [], []
+    times: dict[str, Any] = {"minutes": minutes, "margin": margin, "timezone": timezone, "date_order": date_order}
     with counting_bar("the start") as progress:
-        for n, source in enumerate(sources):
-            progress("aligning", n, len(sources))
-            call, call_warnings = align(source, margin, zone, order)
-            calls.append(call)
-            notes += [(call.call, note) for note in call_warnings]
-    if out:
-        save_calls(calls, out, replace)
+        calls = prepare_calls(
+            transcript,
+            bars=bars,
+            starts_at=starts_at,
+            out=out,
+            ticker=ticker,
+            replace=replace,
+            progress=progress,
+            **times,
+        )
     if as_json:
         for line in sentence_lines(calls):
             print_json(line)
     else:
         print_view(prepared_view(calls))
-    print_findings([], [*warnings, *summarized(notes, len(calls))])
     say(f"Wrote {len(calls)} call(s) to {out}." if out else "Nothing was saved. To keep it, add --out DIR.")

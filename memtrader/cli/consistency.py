@@ -3,9 +3,9 @@
 import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
@@ -15,13 +15,10 @@ from memtrader.errors import ConfigError
 from memtrader.nlp.views import spending_in_words
 from memtrader.terminal import printable
 
-app = Typer(help="Test whether a model follows logic.", no_args_is_help=True, rich_markup_mode=None)
 AntonymsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own pairs, under upward and downward.")]
 LeadersFile = Annotated[Path | None, Option(metavar="FILE", help="Your own sector leaders, under sector and company.")]
-ENCODERS = ("google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased")
 
 
-@app.command()
 def transform(
     file: text_options.File,
     kind: Annotated[str, Option(metavar="NAME", help="negation, symmetry, addition or transitivity.")],
@@ -64,7 +61,6 @@ def transform(
     print_findings([], rewritten.warnings)
 
 
-@app.command()
 def probe(
     file: Annotated[str | None, Argument(metavar="FILE", help="Any texts. Default: 40 sentences of our own.")] = None,
     model: Annotated[
@@ -78,21 +74,15 @@ def probe(
     as_json: options.Json = False,
 ) -> None:
     """Hide a direction word, and see whether an encoder prefers it to its opposite."""
+    from memtrader.api.consistency import probe_encoders
     from memtrader.fintrust import probe as masked
-    from memtrader.text.antonyms import Antonyms
-    from memtrader.text.items import read_items
-    from memtrader.text.sources import Layout
 
-    texts = [item.text for item in read_items(file or str(masked.BUILT_IN), None, Layout(text_column))]
-    blanks = masked.blanks_in(texts, Antonyms.load(antonyms), sample, seed)
+    rows: dict[str, Any] = {"sample": sample, "seed": seed, "antonyms": antonyms, "text_column": text_column}
     with counting_bar("the start") as progress:
-        probes = [
-            masked.probe(re.sub("^(encoder|transformers):", "", name), blanks, progress) for name in model or ENCODERS
-        ]
+        probes = probe_encoders(file, models=model or masked.ENCODERS, progress=progress, **rows)
     print_findings({"models": [result.model_dump() for result in probes]} if as_json else masked.probe_view(probes), [])
 
 
-@app.command()
 def forecast(
     calls_file: Annotated[
         Path, Argument(metavar="CALLS_FILE", help="Calls with date, text, close and close_3 and so on.")
@@ -105,6 +95,7 @@ def forecast(
     ] = None,
     horizons: Annotated[str, Option(metavar="N,...", help="Trading days. Default: 3,7,15,30.")] = "3,7,15,30",
     model: text_options.ModelName = None,
+    augment: Annotated[bool, Option("--augment", help="Also learn from each call's negation.")] = False,
     sentences: Annotated[
         int | None, Option(metavar="N", min=1, help="Read only each call's first N sentences.")
     ] = None,
@@ -121,39 +112,32 @@ def forecast(
     as_json: options.Json = False,
 ) -> None:
     """Train forecasters on earnings calls, and test them on later calls, as they are and transformed."""
-    from memtrader.fintrust.calls import read_calls
-    from memtrader.fintrust.forecast_views import forecast_view, write_forecast
-    from memtrader.fintrust.forecasters.choice import LLM, TRAINED, make_forecasters
-    from memtrader.fintrust.forecasting import study
-    from memtrader.fintrust.rewriting import Rewriter
-    from memtrader.llm.session import ModelSession
+    from memtrader.api.consistency import forecast_calls
 
-    names = forecasters.lower().replace(",", " ").split() if forecasters else [*TRAINED, *[LLM] * bool(model)]
-    if model and LLM not in names:
-        raise ConfigError(f"--model is for the forecaster {LLM}, which --forecasters leaves out.")
     if not re.fullmatch(r"[1-9]\d{0,2}(, ?[1-9]\d{0,2})*", horizons):
         raise ConfigError(f"--horizons is a list of days, such as 3,30, and not {horizons!r}.")
-    spans, chosen = sorted(set(map(int, horizons.split(",")))), text_options.config_of(config, settings, model)
-    calls = read_calls(calls_file, spans, options.date_order_of(date_order), sentences)
-    rewriter, folder = Rewriter.load(antonyms, leaders), out or Path("runs", calls_file.stem)
-    if folder.is_file():
-        raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
-    with (
-        counting_bar("the embeddings and replies that the cache has") as progress,
-        ModelSession(chosen.models(), progress=progress) as session,
-    ):
-        results = study(calls, spans, make_forecasters(names, session, seed), rewriter, calendar, progress)
-    results |= {"model": chosen.llm.model if LLM in names else None, "seed": seed, "sentences": sentences}
-    results["usage"] = asdict(session.usage())
-    if LLM in names and str(chosen.llm.training_cutoff or "9999") >= results["test_starts"]:
-        results["warnings"].append(
-            "The language model may have read about these calls, and what followed, in its training."
+    folder = out or Path("runs", calls_file.stem)
+    with counting_bar("the embeddings and replies that the cache has") as progress:
+        results = forecast_calls(
+            calls_file,
+            forecasters=forecasters.lower().replace(",", " ").split() if forecasters else None,
+            horizons=list(map(int, horizons.split(","))),
+            model=model,
+            augment=augment,
+            sentences=sentences,
+            seed=seed,
+            antonyms=antonyms,
+            leaders=leaders,
+            calendar=calendar,
+            date_order=date_order,
+            out=folder,
+            config=config,
+            settings=parse_settings(settings),
+            progress=progress,
         )
-    write_forecast(results, folder)
-    print_findings(results if as_json else forecast_view(results, folder), results["warnings"])
+    print_findings(results if as_json else results.view(), results["warnings"])
 
 
-@app.command()
 def run(
     run: options.RunPath,
     days: Annotated[int, Option(metavar="N", min=1, help="How many decisions to sample.")] = 20,
@@ -163,10 +147,11 @@ def run(
     ] = None,
     antonyms: AntonymsFile = None,
     leaders: LeadersFile = None,
+    strategy: options.StrategyAgain = None,
     settings: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Ask a run's agent about sampled days again, with their news transformed. The run's report shows the result."""
+    """Decide sampled days of a run again, with their news transformed. The run's report shows the result."""
     from memtrader.analysis.consistency.checking import check_agent
     from memtrader.analysis.consistency.result import agent_view
     from memtrader.analysis.reporting import write_report
@@ -175,7 +160,15 @@ def run(
     sectors = {ticker.strip().upper(): name.strip() for ticker, _, name in (s.rpartition("=") for s in sector or ())}
     with counting_bar() as progress:
         result, usage = check_agent(
-            run, Rewriter.load(antonyms, leaders), sectors, days, seed, progress, parse_settings(settings)
+            run,
+            Rewriter.load(antonyms, leaders),
+            sectors,
+            days,
+            seed,
+            progress,
+            parse_settings(settings),
+            None,
+            strategy,
         )
     print_findings(result.to_dict() | {"usage": asdict(usage)} if as_json else agent_view(result), result.warnings)
     say(f"{spending_in_words(usage)} This is also in {write_report(run)[0]}.")

@@ -4,39 +4,41 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from memtrader.cli import options
 from memtrader.cli.output import print_json, print_result, print_view
+from memtrader.errors import RunInterrupted, RunStoppedError
 
-app = Typer(help="Fetch, import, check and invent datasets.", no_args_is_help=True, rich_markup_mode=None)
 Out = Annotated[Path, Option(metavar="DIR", help="The dataset folder, new or to add to.")]
 Replace = Annotated[bool, Option("--replace", help="Drop the prices that the dataset has for these tickers.")]
 
 
-@app.command()
 def fetch(
     tickers: Annotated[list[str], Argument(metavar="TICKER...", help="As Yahoo writes them: MSFT, 7203.T, BTC-USD.")],
     out: Out,
     start: Annotated[str | None, Option(metavar="DATE", help="Default: a year ago, or as last time.")] = None,
     end: Annotated[str | None, Option(metavar="DATE", help="Default: today.")] = None,
     news: Annotated[
-        str, Option(metavar="SOURCE", help="alpaca, finnhub, yahoo or none. auto takes the first that has its key.")
+        str,
+        Option(metavar="SOURCE", help="alpaca, finnhub, alphavantage, gdelt, yahoo or none. auto goes by the keys."),
     ] = "auto",
     no_filings: Annotated[bool, Option("--no-filings", help="Ask the SEC for nothing.")] = False,
     replace: Replace = False,
     as_json: options.Json = False,
 ) -> None:
-    """Download prices, filings and news, apart from what the dataset has."""
+    """Download prices, filings, fundamentals and news, apart from what the dataset has."""
     from memtrader.api.datasets import fetch_data
 
-    changes = fetch_data(
-        tickers, out=out, start=start, end=end, news=news, filings=not no_filings, replace_prices=replace
-    )
+    try:
+        changes = fetch_data(
+            tickers, out=out, start=start, end=end, news=news, filings=not no_filings, replace_prices=replace
+        )
+    except RunInterrupted as stop:
+        raise RunStoppedError(str(stop)) from None
     print_result(changes, as_json)
 
 
-@app.command("import")
 def import_(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Prices, news or filings, in any usual form.")],
     out: Out,
@@ -90,7 +92,6 @@ def import_(
     print_result(changes, as_json)
 
 
-@app.command()
 def check(
     folder: Annotated[Path, Argument(metavar="DIR", help="The dataset folder.")], as_json: options.Json = False
 ) -> None:
@@ -102,7 +103,6 @@ def check(
     raise Exit(0 if found.passed else 1)
 
 
-@app.command()
 def synth(
     out: Annotated[Path, Option(metavar="DIR", help="The new dataset folder.")],
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same market.")] = 0,

@@ -4,15 +4,14 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, print_view, say
 from memtrader.errors import ModelError
+from memtrader.llm.providers import ANY_OTHER, provider_of, with_usual_model
 from memtrader.terminal import printable
-
-app = Typer(help="Try models.", no_args_is_help=True, rich_markup_mode=None)
 
 
 def init(
@@ -26,10 +25,15 @@ def init(
 
     write_config(file, model=model)
     command = f"memtrader models check --config {shlex.quote(str(file))}"
-    print_view([printable(f"Wrote {file}. To try its model: {command}")])
+    provider = provider_of(with_usual_model(model)) if model else ANY_OTHER
+    steps = [f"Put your key in {provider.key}, in the environment or in .env."] * bool(provider.key)
+    steps += [
+        "Set llm.base_url to your resource's endpoint, and the name to your deployment's."
+    ] * provider.needs_address
+    steps += [f"Start its server at {provider.address}, and set the model's name."] * provider.is_local
+    print_view([printable(" ".join([f"Wrote {file}.", *steps, f"To try its model: {command}"]))])
 
 
-@app.command()
 def check(
     model: options.Model = None,
     config: options.ConfigFile = None,

@@ -3,14 +3,12 @@
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from memtrader.errors import ConfigError
-
-if TYPE_CHECKING:
-    from memtrader.tables import dates
+from memtrader.llm.providers import EXAMPLE_MODEL
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(metavar="RUN", help="The new run folder. Default: a dated one under runs/.")]
@@ -31,19 +29,12 @@ DryRun = Annotated[bool, Option("--dry-run", help="Estimate the calls, tokens, c
 Start = Annotated[str | None, Option(metavar="DATE", help="The first scored day, as 2025-03-04.")]
 End = Annotated[str | None, Option(metavar="DATE", help="The last scored day.")]
 Protocol = Annotated[str | None, Option(metavar="NAME", help="The rules of time and trading: realistic or finllm.")]
-Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, as in openai:gpt-4.1-mini.")]
+Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help=f"The model, as in {EXAMPLE_MODEL}.")]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML config. Flags beat it.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key. Repeatable.")]
+Full = Annotated[bool, Option("--full", help="Print every figure, ticker and warning, and not the summary.")]
 DateOrder = Annotated[str | None, Option(metavar="ORDER", help="mdy or dmy, for dates such as 03/04/2025.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def date_order_of(flag: str | None) -> "dates.DateOrder | None":
-    from memtrader.tables import dates
-
-    if flag not in (None, *dates.DateOrder):
-        raise ConfigError(f"--date-order is {' or '.join(dates.DateOrder)}, not {flag!r}.")
-    return dates.DateOrder(flag) if flag else None
 
 
 def parse_pairs(flag: str, pairs: list[str] | None, form: str) -> dict[str, str]:

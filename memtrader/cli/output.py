@@ -2,13 +2,21 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
+from memtrader.results import Result, alike, brief_warnings, in_brief
 from memtrader.terminal import plain_console, printable
 
+if TYPE_CHECKING:
+    from memtrader.backtest.results import Results
+
+SUMMARY_LINES = 54
+"""With the count of further warnings and the closing advice, it stays within 60."""
+LEAST_FOR_WARNINGS = 4
 stderr = plain_console(stderr=True)
 logger = logging.getLogger(__name__)
 
@@ -53,4 +61,27 @@ def print_findings(findings: dict[str, Any] | Iterable[RenderableType], warnings
 
 def print_result(result: Any, as_json: bool, **extra: str | None) -> None:
     """Anything that has `to_dict` and `view`. The `extra` keys are for JSON."""
-    print_findings(result.to_dict() | extra if as_json else result.view(), getattr(result, "warnings", ()))
+    warnings = brief_warnings(result.notices) if isinstance(result, Result) else getattr(result, "warnings", ())
+    print_findings(result.to_dict() | extra if as_json else result.view(), warnings)
+
+
+def print_summary(results: "Results", as_json: bool, is_full: bool, **extra: str | None) -> None:
+    """Unless it is full, the warnings get the lines that the figures leave, and those beyond are counted."""
+    if as_json:
+        print_result(results, as_json, **extra)
+    elif is_full:
+        print_findings(results.view(is_full), [n.message for group in alike(results.notices) for n in group])
+    else:
+        console, view = plain_console(), list(results.view())
+        room = max(SUMMARY_LINES - sum(len(console.render_lines(part)) for part in view), LEAST_FOR_WARNINGS)
+        shown, left = list[str](), Counter[str]()
+        for group in alike(results.notices):
+            room -= sum(len(console.render_lines(f"Warning: {message}")) for message in in_brief(group))
+            if room >= 0 or not shown:
+                shown += in_brief(group)
+            else:
+                left[group[0].code] += len(group)
+        if left:
+            kinds = ", ".join(f"{count:,} {code.replace('_', ' ')}" for code, count in left.most_common(5))
+            shown.append(f"{left.total():,} more warning(s), such as {kinds}. --full lists them.")
+        print_findings(view, shown)

@@ -1,13 +1,16 @@
 """Shows on stderr how far a long command has come."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from math import inf
 from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
 from rich.progress import Progress as Bar
+from rich.table import Column
 
 from memtrader.cli.output import say, stderr
 from memtrader.errors import RunStoppedError
@@ -21,24 +24,25 @@ SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[["Progress"], None]]:
-    """A live bar in a terminal, and a line a day in a log file."""
-    bar = _bar()
+    """A live bar in a terminal, and a line now and then in a log file."""
+    bar, times, last_said = _bar(), list[float](), -inf
     task = bar.add_task("", visible=False)
-    times: list[float] = []
 
     def report(progress: "Progress") -> None:
+        nonlocal last_said
         if not progress.actions:  # Another run begins.
             times.clear()
-        times.append(time.monotonic())
-        actions = ", ".join(f"{ticker} {action}" for ticker, action in progress.actions.items()) or "starting"
-        line = f"{progress.day}{' (warm-up)' if progress.warming_up else ''}  {printable(actions)}"
+        times.append(now := time.monotonic())
+        line = f"{progress.day}{' (warm-up)' if progress.warming_up else ''}"
         # The first day also loads the model and reads the earlier reports, so it says little about the pace.
         if len(times) > 2:
             pace = (times[-1] - times[1]) / (len(times) - 2)
             line += f"  {timedelta(seconds=round(pace * (progress.total - progress.done)))} left"
+        line += f"  {printable(_actions(progress.actions))}"
         bar.update(task, completed=progress.done, total=progress.total, description=line, visible=True)
-        if bar.disable:
+        if bar.disable and (now - last_said > SECONDS_BETWEEN_LINES or progress.done == progress.total):
             say(f"{progress.done}/{progress.total}  {line}")
+            last_said = now
 
     with nullcontext() if bar.disable else bar:
         yield report
@@ -69,8 +73,14 @@ def counting_bar(kept: str = "the replies that the cache has") -> Iterator[Calla
         raise RunStoppedError(f"Interrupted. The same command goes on from {kept}.") from None
 
 
+def _actions(actions: Mapping[str, str]) -> str:
+    if len(actions) > 2:
+        return ", ".join(f"{count} {action}" for action, count in sorted(Counter(actions.values()).items()))
+    return ", ".join(f"{ticker} {action}" for ticker, action in actions.items()) or "starting"
+
+
 def _bar() -> Bar:
-    text = TextColumn("{task.description}", markup=False)
-    return Bar(
-        BarColumn(20), MofNCompleteColumn(), text, console=stderr, transient=True, disable=not stderr.is_terminal
-    )
+    """The text takes what the window has left, and is cut there."""
+    text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
+    count = MofNCompleteColumn(table_column=Column(no_wrap=True))
+    return Bar(BarColumn(10), count, text, console=stderr, transient=True, expand=True, disable=not stderr.is_terminal)

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memtrader.cli import options
-from memtrader.cli.output import print_findings, print_json, print_view
+from memtrader.cli.output import print_findings, print_json, print_view, say
 from memtrader.errors import ConfigError
+from memtrader.results import brief_warnings
 from memtrader.terminal import printable
 
 
@@ -114,10 +115,15 @@ def report(
 def compare(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="Two or more run folders.")],
     limit: Annotated[int, Option(metavar="N", min=0, help="How many disagreements to list. JSON has all.")] = 20,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write a page there, and tables for a paper.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Set runs side by side: their figures, their settings and the days on which they disagree."""
     from memtrader.analysis.comparison import compare_runs
 
     comparison = compare_runs(*runs)
-    print_findings(comparison.to_dict() if as_json else comparison.view(limit), comparison.warnings)
+    print_findings(comparison.to_dict() if as_json else comparison.view(limit), brief_warnings(comparison.notices))
+    if out:
+        say(f"Wrote {', '.join(map(str, comparison.write(out)))}.")
+    elif not as_json:
+        say("For a page with the curves and every disagreement, add --out DIR.")

@@ -10,7 +10,7 @@ from typer import Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_result, say
+from memtrader.cli.output import print_result, print_summary, say
 from memtrader.cli.progress import progress_bar
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 
@@ -20,14 +20,18 @@ if TYPE_CHECKING:
 
 
 def demo(
-    out: options.Out = None, model: options.Model = None, settings: options.Set = None, as_json: options.Json = False
+    out: options.Out = None,
+    model: options.Model = None,
+    settings: options.Set = None,
+    full: options.Full = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run a small local model on a fictional market. It needs no key."""
     from memtrader.api.backtests import run_demo
     from memtrader.config import given
 
     chosen = {**parse_settings(settings), **given({"llm.model": model})}
-    _run(lambda progress: run_demo(out=out, settings=chosen, progress=progress), as_json)
+    _run(lambda progress: run_demo(out=out, settings=chosen, progress=progress), as_json, full)
 
 
 def backtest(
@@ -46,6 +50,7 @@ def backtest(
     ] = None,
     out: options.Out = None,
     dry_run: options.DryRun = False,
+    full: options.Full = False,
     as_json: options.Json = False,
 ) -> None:
     """Let the agent, or another strategy, decide each day of a window, and score it."""
@@ -60,7 +65,7 @@ def backtest(
             estimate = estimate_backtest(config, settings=chosen)
         print_result(estimate, as_json)
     else:
-        _run(lambda progress: run_backtest(config=config, settings=chosen, out=out, progress=progress), as_json)
+        _run(lambda progress: run_backtest(config=config, settings=chosen, out=out, progress=progress), as_json, full)
 
 
 def resume(
@@ -70,16 +75,19 @@ def resume(
         str | None, Option(metavar="DATE", help="A new last day. It may be the trading day after the last bar.")
     ] = None,
     settings: options.Set = None,
+    full: options.Full = False,
     as_json: options.Json = False,
 ) -> None:
     """Continue a stopped run from its last whole day, or extend a finished one as data arrives."""
     from memtrader.api.backtests import resume_run
 
     chosen = parse_settings(settings)
-    _run(lambda progress: resume_run(run, strategy=strategy, end=end, settings=chosen, progress=progress), as_json)
+    _run(
+        lambda progress: resume_run(run, strategy=strategy, end=end, settings=chosen, progress=progress), as_json, full
+    )
 
 
-def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool) -> None:
+def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool, full: bool) -> None:
     from memtrader.api.runs import open_run
 
     try:
@@ -89,12 +97,12 @@ def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool) 
         # It may have no scored day yet, and then the reason for the stop is all there is to say.
         with suppress(MemtraderError):
             if stop.path:
-                print_result(open_run(stop.path).results(), as_json, run=str(stop.path), stopped=str(stop))
+                print_summary(open_run(stop.path).results(), as_json, full, run=str(stop.path), stopped=str(stop))
         raise RunStoppedError(str(stop)) from None
     except KeyboardInterrupt:
         raise RunStoppedError("Interrupted before any day was run.") from None
     results = run.results()
-    print_result(results, as_json, run=str(run.path), stopped=None)
+    print_summary(results, as_json, full, run=str(run.path), stopped=None)
     if 0 < results.decisions["failed"] == sum(results.decisions.values()):
         problem = run.decisions()[-1]["problem"]
         raise MemtraderError(f"Every decision failed, the last because {problem}. See: memtrader log {run.path}")

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, print_result
-from memtrader.cli.progress import progress_bar
+from memtrader.cli.progress import counting_bar, progress_bar
 from memtrader.errors import RunStoppedError
 
 
@@ -32,6 +32,52 @@ def audit(
         result = audit_run(run, days=days, data=data, seed=seed, strategy=strategy, head=head)
     print_result(result, as_json)
     raise Exit(0 if result.passed else 1)
+
+
+def replay(
+    run: options.RunPath,
+    data: Annotated[Path | None, Option(metavar="DIR", help="The run's dataset, to repeat intake too.")] = None,
+    strategy: options.StrategyAgain = None,
+    as_json: options.Json = False,
+) -> None:
+    """Repeat a run from its own folder, with no model. The exit status is 0 only if all comes out the same."""
+    from memtrader.analysis.audit.repeating import replay_run
+
+    with redirect_stdout(sys.stderr):
+        result = replay_run(run, data=data, strategy=strategy)
+    print_result(result, as_json)
+    raise Exit(0 if result.same else 1)
+
+
+def memorisation(
+    run: Annotated[Path | None, Argument(metavar="RUN", help="A run whose model to test. Or give --data.")] = None,
+    data: options.Data = None,
+    ticker: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only about this one. Repeatable.")] = None,
+    start: Annotated[str | None, Option(metavar="DATE", help="In the first month to ask about.")] = None,
+    end: Annotated[str | None, Option(metavar="DATE", help="In the last month.")] = None,
+    questions: Annotated[int, Option(metavar="N", help="For each month, of returns and of events.")] = 8,
+    model: options.Model = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Test what a model remembers of a dataset's returns and events, and where its knowledge ends."""
+    from memtrader.analysis.memorisation.asking import check_memorisation
+
+    with counting_bar() as progress:
+        result = check_memorisation(
+            run,
+            data=data,
+            tickers=ticker,
+            start=start,
+            end=end,
+            model=model,
+            config=config,
+            settings=parse_settings(settings),
+            questions=questions,
+            progress=progress,
+        )
+    print_result(result, as_json)
 
 
 def why(

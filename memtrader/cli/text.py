@@ -39,12 +39,13 @@ def classify(
     as_json: options.Json = False,
 ) -> None:
     """Give each text a label."""
+    from memtrader.nlp.answering import prompting_of
     from memtrader.nlp.choosing import choose_task
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Classification
 
     chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
-    prompting = text_options.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
+    prompting = prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
     chosen_task = choose_task(task, labels, question, chosen.llm, train, layout)
     if not isinstance(chosen_task, Classification):
         raise ConfigError(f"The task {chosen_task.name} gives no label to a text. Use text entities or text summarize.")
@@ -67,11 +68,12 @@ def entities(
     as_json: options.Json = False,
 ) -> None:
     """Find the people, organizations and places in each text."""
+    from memtrader.nlp.answering import prompting_of
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Recognition
 
     chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
-    prompting = text_options.prompting_of(train, examples, shots, seed=seed)
+    prompting = prompting_of(train, examples, shots, seed=seed)
     _answer_file(file, Recognition(), layout, chosen, prompting, train, out, as_json)
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -47,7 +47,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model's answers against the true ones, beside the trivial baseline."""
-    from memtrader.nlp.answering import read_training
+    from memtrader.nlp.answering import prompting_of, read_training
     from memtrader.nlp.choosing import choose_task
     from memtrader.nlp.evaluation import evaluate_column, evaluate_model, sample_of
     from memtrader.nlp.metrics import CHALLENGE_MODEL
@@ -67,7 +67,7 @@ def evaluate(
         raise ConfigError("--metric is for a suite." if metric else "With --predictions, no model is asked.")
     chosen = text_options.config_of(config, settings, model)
     layout = Layout(text_column, label_column, sheet, predictions)
-    prompting = text_options.prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
+    prompting = prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
     chosen_task = choose_task(task, labels, question, chosen.llm, train or file, layout)
     items = sample_of(read_items(file, chosen_task, layout, answered=True), sample, seed)
     scorer = bertscore or CHALLENGE_MODEL
@@ -91,15 +91,19 @@ def finetune(
     task: text_options.TaskName = None,
     labels: text_options.Labels = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="A Hugging Face encoder or its folder. Default: BERT base, uncased.")
+        str | None, Option(metavar="NAME", help="An encoder, a chat model or a summarizer. Default: BERT base.")
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Default: 3.")] = None,
-    learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 2e-5.")] = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Default: 48.")] = None,
+    learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 2e-5, or 3e-4 if it writes.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Default: 48, or 8 if it writes.")] = None,
     weight_decay: Annotated[float | None, Option(metavar="X", help="Default: 0.01.")] = None,
     validation: Annotated[
         float | None, Option(metavar="SHARE", help="Of the rows, held out to choose the epoch. Default: 0.1.")
     ] = None,
+    balance: Annotated[
+        float | None, Option(metavar="X", help="How much rare labels are weighed up, from 0 to 1. Default: 0.5.")
+    ] = None,
+    lora_rank: Annotated[int | None, Option(metavar="N", help="Of a chat model's adapter. Default: 16.")] = None,
     max_tokens: text_options.MaxTokens = 512,
     sample: text_options.Sample = None,
     seed: text_options.Seed = 0,
@@ -107,25 +111,34 @@ def finetune(
     label_column: text_options.LabelColumn = None,
     sheet: text_options.Sheet = None,
     cpu: Annotated[bool, Option("--cpu", help="Train on the CPU, even if there is a GPU.")] = False,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train an encoder to classify texts or to find entities."""
-    from memtrader.nlp.choosing import choose_task
-    from memtrader.nlp.evaluation import sample_of
-    from memtrader.nlp.recipe import FinetuneRecipe
-    from memtrader.nlp.training import train
-    from memtrader.text.items import read_items
-    from memtrader.text.sources import Layout
+    """Train a model to classify texts, to find entities or to summarize."""
+    from memtrader.api.texts import finetune_model
 
-    rates = {"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation}
-    encoder, layout = text_options.encoder_named(model), Layout(text_column, label_column, sheet)
-    recipe = text_options.checked(
-        FinetuneRecipe, encoder=encoder, epochs=epochs, batch_size=batch_size, max_tokens=max_tokens, seed=seed, **rates
-    )
-    chosen = choose_task(task, labels, None, None, file, layout)
-    items = sample_of(read_items(file, chosen, layout, answered=True), sample, seed)
+    given: dict[str, Any] = {
+        "text_column": text_column,
+        "label_column": label_column,
+        "sheet": sheet,
+        "sample": sample,
+        "seed": seed,
+        "learning_rate": learning_rate,
+        "weight_decay": weight_decay,
+        "validation": validation,
+        "balance": balance,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "max_tokens": max_tokens,
+        "lora_rank": lora_rank,
+        "model": model,
+        "config": config,
+        "settings": parse_settings(settings),
+        "cpu": cpu,
+    }
     with counting_bar("the last finished epoch") as progress:
-        summary = train(chosen, items, recipe, out, cpu, progress)
+        summary = finetune_model(file, out=out, task=task, labels=labels, progress=progress, **given)
     command = f"memtrader text evaluate FILE --model {shlex.quote(str(out))}"
     print_findings(summary if as_json else training_view(summary, command), summary["warnings"])
 
@@ -147,17 +160,13 @@ def leakage(
     as_json: options.Json = False,
 ) -> None:
     """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
-    from memtrader.llm.hub import model_named
-    from memtrader.nlp.evaluation import sample_of
-    from memtrader.nlp.leakage import REFERENCES, check_leakage
-    from memtrader.text.items import read_items
-    from memtrader.text.sources import Layout
+    from memtrader.api.texts import check_leakage
+    from memtrader.nlp.leakage import REFERENCES
 
-    references = [model_named(name) for name in reference or REFERENCES if name != "none"]
-    known, unseen = (sample_of(read_items(file, None, Layout(text_column)), sample, seed) for file in (train, test))
-    chosen = text_options.config_of(config, settings, model)
+    rows: dict[str, Any] = {"max_tokens": max_tokens, "sample": sample, "seed": seed, "text_column": text_column}
+    chosen: dict[str, Any] = {"model": model, "config": config, "settings": parse_settings(settings)}
     with counting_bar() as progress:
-        result = check_leakage(chosen, references, known, unseen, max_tokens, progress)
+        result = check_leakage(train, test, references=reference or REFERENCES, progress=progress, **rows, **chosen)
     print_findings(result.to_dict() if as_json else leakage_view(result), result.warnings)
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_pairs, parse_settings
-from memtrader.cli.output import print_findings, print_json, print_result, say
+from memtrader.cli.output import print_findings, print_json, print_summary, say
 from memtrader.errors import ConfigError, DataError
 
 
@@ -34,6 +34,7 @@ def score(
         Path | None, Option(metavar="DIR", help="Write the trades, round trips and daily equity there, as CSV.")
     ] = None,
     settings: options.Set = None,
+    full: options.Full = False,
     as_json: options.Json = False,
 ) -> None:
     """Score a run again, or score a file of decisions."""
@@ -64,7 +65,7 @@ def score(
         from memtrader.report.files import write_tables
 
         say(f"Wrote {', '.join(map(str, write_tables(results, out)))}.")
-    print_result(results, as_json)
+    print_summary(results, as_json, full)
 
 
 def orders(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -15,8 +16,10 @@ from memtrader.errors import ConfigError, DataError
 from memtrader.keys import load_keys, without_keys
 from memtrader.llm.backend import Backend
 from memtrader.llm.config import EmbeddingsConfig, LlmConfig, ModelSettings
+from memtrader.llm.hub import model_named
 from memtrader.llm.meter import Price
-from memtrader.llm.providers import ENCODER, OWN_BACKEND, is_served, split_model
+from memtrader.llm.price_list import list_price
+from memtrader.llm.providers import ENCODER, OWN_BACKEND, is_served, provider_of, split_model
 from memtrader.memory.layers import MemoryConfig
 from memtrader.prompts import PromptsConfig
 from memtrader.rules import Protocol, Rules, Schedule
@@ -89,6 +92,8 @@ class RunConfig(Section):
 
 
 class Config(Section):
+    """Every setting of a run. It is immutable: use `Config()`, `Config.load(path)` and `with_settings({...})`."""
+
     run: RunConfig = RunConfig()
     llm: LlmConfig = LlmConfig()
     embeddings: EmbeddingsConfig = EmbeddingsConfig()
@@ -114,14 +119,20 @@ class Config(Section):
         for name, section in (("llm", self.llm), ("intake", self.intake)):
             if (section.prompt_price is None) != (section.output_price is None):
                 raise ValueError(f"a cost needs both {name}.prompt_price and {name}.output_price")
-        if self.llm.max_cost is not None and not self.prices:
-            raise ValueError("llm.max_cost needs llm.prompt_price and llm.output_price")
-        models = {"decisions": self.llm.model, "intake": self.intake_llm.model, "embeddings": self.embeddings.model}
-        for job, model in models.items():
-            if self.prices and is_served(model) and job not in self.prices:
+        if self.llm.prompt_price is None and (self.llm.cached_price, self.llm.cache_write_price) != (None, None):
+            raise ValueError("a price for cached tokens needs llm.prompt_price and llm.output_price")
+        if self.llm.max_cost is not None and not (self.own_prices or self.prices):
+            raise ValueError("llm.max_cost needs llm.prompt_price and llm.output_price, since no list price is known")
+        for job, model in self._served.items():
+            if self.own_prices and job not in self.own_prices and not provider_of(model).is_local:
                 name = "llm" if job == "decisions" else job
                 raise ValueError(f"{model} has no price while another model has. Set {name}.prompt_price, 0 if free")
         return self
+
+    @property
+    def _served(self) -> dict[str, str]:
+        models = {"decisions": self.llm.model, "intake": self.intake_llm.model, "embeddings": self.embeddings.model}
+        return {job: model for job, model in models.items() if is_served(model)}
 
     @property
     def intake_llm(self) -> LlmConfig:
@@ -139,12 +150,21 @@ class Config(Section):
 
     @property
     def prices(self) -> dict[str, Price]:
-        """By job."""
+        """By job. The user's may be in any currency, so list prices apply only where there are none of those."""
+        listed = {job: price for job, model in self._served.items() if (price := list_price(model))}
+        if not self.own_prices:
+            return listed if listed.keys() == self._served.keys() else {}
+        return {job: own.with_discounts_of(listed.get(job)) for job, own in self.own_prices.items()}
+
+    @property
+    def own_prices(self) -> dict[str, Price]:
         llm, intake = self.llm, self.intake
         given = {"decisions": llm, "intake": llm if intake.prompt_price is None and self.intake_llm == llm else intake}
         prices = {
             job: Price(s.prompt_price, s.output_price or 0) for job, s in given.items() if s.prompt_price is not None
         }
+        for job in (job for job in prices if given[job] is llm):
+            prices[job] = replace(prices[job], cached=llm.cached_price, cache_write=llm.cache_write_price)
         if self.embeddings.prompt_price is not None:
             prices["embeddings"] = Price(self.embeddings.prompt_price, 0)
         return prices
@@ -159,8 +179,9 @@ class Config(Section):
                 )
         jobs = {"decisions": self.llm, "intake": self.intake_llm}
         if folder := self.intake.sentiment_model:
-            jobs["sentiment"] = self.llm.model_copy(update={"model": f"{ENCODER}:{folder.resolve()}"})
-        templates = (self.prompts.folder, self.agent.preset)
+            model = model_named(str(folder.resolve())) if folder.is_dir() else f"{ENCODER}:{folder.resolve()}"
+            jobs["sentiment"] = self.llm.model_copy(update={"model": model})
+        templates = (self.prompts.folder, self.agent.preset, self.prompts.layout)
         return ModelSettings(jobs, self.embeddings, self.prices, *templates, self.intake.chunk_tokens)
 
     def without_caps(self) -> "Config":
@@ -174,6 +195,8 @@ class Config(Section):
             given = dict(flatten(read_toml(path)))
         except DataError as error:
             raise ConfigError(str(error)) from error
+        folders = {key: path.parent / str(given[key]) for key in ("llm.model", "intake.model") if key in given}
+        given |= {key: str(folder) for key, folder in folders.items() if folder.joinpath("config.json").is_file()}
         try:
             config = cls().with_settings(given)
         except ConfigError as error:

@@ -11,6 +11,7 @@ MAY_CHANGE = (
     *("llm.max_calls", "llm.max_cost", "llm.max_output_tokens", "llm.offline", "llm.device", "llm.training_cutoff"),
     *(f"{section}.{key}" for section in ("llm", "intake", "embeddings") for key in ("base_url", "api_key_env")),
     *("llm.prompt_price", "llm.output_price", "intake.prompt_price", "intake.output_price", "embeddings.prompt_price"),
+    *("llm.cached_price", "llm.cache_write_price", "llm.batch"),
 )
 
 

@@ -9,6 +9,7 @@ from memtrader.results import Notice
 LOCAL_MODEL = "transformers:ibm-granite/granite-4.0-350m"
 _SHARED = {
     "llm.model": LOCAL_MODEL,
+    "llm.dtype": "fastest",
     "intake.ranking": "meaning",
     "intake.summarize": False,
     "memory.patterns": True,

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from memtrader.config import Config
 from memtrader.config.presets import with_preset
 from memtrader.errors import ConfigError
+from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import AZURE_ENDPOINT, provider_of
 
 OPENING = """\
 # A memtrader config. Remove the # before a setting to change it. Each shows its default, or an example if it has none.
@@ -30,6 +32,8 @@ EXAMPLES = {
     "requests_per_minute": 60,
     "prompt_price": 0.4,
     "output_price": 1.6,
+    "cached_price": 0.04,
+    "cache_write_price": 0.5,
     "max_cost": 5.0,
     "max_calls": 2000,
     "training_cutoff": "2024-06-01",
@@ -75,5 +79,9 @@ def _lines(section: BaseModel, table: str, has_model: bool) -> Iterator[str]:
             yield from (f"\n[{name}]", f"## {field.description}")
             continue
         yield from textwrap.wrap(field.description or "", 120, initial_indent="## ", subsequent_indent="## ")
+        if isinstance(section, LlmConfig):
+            provider = provider_of(section.model)
+            address = AZURE_ENDPOINT if provider.needs_address else provider.address
+            value = {"base_url": address, "api_key_env": provider.key}.get(name) or value
         shown = json.dumps(EXAMPLES[name] if value in (None, ()) else value, ensure_ascii=False)
         yield f"{'' if has_model and (table, name) == ('llm', 'model') else '# '}{name} = {shown}"

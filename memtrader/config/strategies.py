@@ -11,6 +11,8 @@ from memtrader.config import AGENT, MEMORY, Config
 from memtrader.config.presets import with_preset
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
+from memtrader.llm.backends.devices import AS_SAVED, precision
+from memtrader.llm.providers import split_model
 from memtrader.llm.session import ModelSession
 from memtrader.strategy.day import Strategy
 from memtrader.strategy.loading import OWN_OBJECT, build, class_name, load, located, name_of
@@ -49,8 +51,10 @@ def check_name(name: str) -> None:
 def settled(config: Config, strategy: Strategy) -> Config:
     """With what was left to the strategy to choose, so that a resumed run has the same."""
     services = strategy.services if isinstance(strategy, MemoryAgent) else None
-    mode = {"agent.mode": services.mode} if isinstance(services, AgentServices) else {}
-    return config.with_settings({"run.strategy": located(config.run.strategy, Path()), **mode})
+    chosen: dict[str, str] = {"agent.mode": services.mode} if isinstance(services, AgentServices) else {}
+    if chosen and config.llm.dtype == "fastest" and split_model(config.llm.model)[0] == "transformers":
+        chosen["llm.dtype"] = "auto" if precision(config.llm) == AS_SAVED else precision(config.llm)
+    return config.with_settings({"run.strategy": located(config.run.strategy, Path()), **chosen})
 
 
 def given_again(stored: str, given: GivenStrategy) -> GivenStrategy:

@@ -12,9 +12,11 @@ from memtrader.earnings_rl.prepared import PreparedCall
 from memtrader.earnings_rl.settings import TradingTerms
 from memtrader.rules import Action, Rules
 
+PAPERS_CASH = 10_000
+
 
 class CallAccount:
-    """It starts with 1 in cash, trades all of it at once, and closes out after the last step."""
+    """It starts with 1 in cash, and closes out after the last step. A position is a side, or the paper's shares."""
 
     def __init__(self, call: PreparedCall, terms: TradingTerms) -> None:
         self.prices = [*(call.bars.open[at] for at in call.fills), call.bars.close[-1]]
@@ -27,6 +29,7 @@ class CallAccount:
         self._holdings = [(1.0, 0.0)]
         self._rules = Rules(allow_short=terms.allow_short)
         self._fee = terms.cost_bps / 10_000
+        self._is_papers = terms.account == "paper"
 
     @classmethod
     def after(cls, call: PreparedCall, terms: TradingTerms, actions: Iterable[Action]) -> Self:
@@ -42,7 +45,12 @@ class CallAccount:
     def act(self, action: Action) -> None:
         price, following = self.prices[len(self.actions) : len(self.actions) + 2]
         position, (cash, shares) = self._rules.position_after(self.positions[-1], action), self._holdings[-1]
-        if position != self.positions[-1]:
+        if self._is_papers:
+            cost, held = price * (1 + self._fee) / PAPERS_CASH, self.positions[-1]
+            order = {Action.BUY: cash >= cost, Action.SELL: -(held > 0), Action.HOLD: 0}[action]
+            position, cash = held + order, cash - (order + abs(order) * self._fee) * price / PAPERS_CASH
+            shares, self.trades = position / PAPERS_CASH, self.trades + abs(order)
+        elif position != self.positions[-1]:
             cash = self._sold(cash, shares, price)
             shares = position * max(0.0, cash) / (price * (1 + self._fee))
             cash -= shares * price + abs(shares) * price * self._fee
@@ -53,7 +61,15 @@ class CallAccount:
         self.equity.append(cash + shares * following)
         if self.is_closed:
             self.equity[-1] = self._sold(cash, shares, following)
-            self.trades += abs(position)
+            self.trades += position != 0
+
+    @property
+    def exposure(self) -> float:
+        """The mean share of the equity in the stock, after each step's trade."""
+        if not self._is_papers:
+            return float(np.abs(self.positions[1:]).mean())
+        held = zip(self._holdings[1:], self.prices, strict=False)
+        return float(np.mean([shares * price / (cash + shares * price) for (cash, shares), price in held]))
 
     def value(self, filled: int, price: float) -> float:
         """With only the first so many orders filled."""
@@ -90,7 +106,7 @@ def figures(plays: Plays, calls: Sequence[PreparedCall], terms: TradingTerms) ->
         "sharpe_ratio": float(np.mean(ratios)) if ratios else None,
         "mean_drawdown": float(np.mean([max_drawdown(account.equity) for account in accounts])),
         "trades": float(np.mean([account.trades for account in accounts])),
-        "exposure": float(np.mean([np.abs(account.positions[1:]).mean() for account in accounts])),
+        "exposure": float(np.mean([account.exposure for account in accounts])),
         "returns": returns.tolist(),
     }
 

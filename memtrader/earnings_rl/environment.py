@@ -1,6 +1,6 @@
 """A Gymnasium environment in which each episode is a call, and each step a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memtrader.earnings_rl.account import CallAccount
 from memtrader.earnings_rl.features import LIMIT, MARKET, Episode
-from memtrader.earnings_rl.settings import Recipe
+from memtrader.earnings_rl.settings import WINDOWED, Recipe
 from memtrader.rules import Action
 
 StateVector = NDArray[np.float32]
@@ -31,6 +31,8 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[StateVector, dict[str, Any]]:
         super().reset(seed=seed)
+        self._random_before = self.np_random.bit_generator.state
+        self.earned = 0.0
         self._episode = self._episodes[int(self.np_random.integers(len(self._episodes)))]
         self.account = CallAccount(self._episode.call, self._recipe)
         return self._observation(), {}
@@ -38,7 +40,12 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
     def step(self, action: np.int64) -> tuple[StateVector, float, bool, bool, dict[str, Any]]:
         self.account.act(ACTIONS[action])
         info = {"return": self.account.equity[-1] - 1} if self.account.is_closed else {}
-        return self._observation(), self._reward(), self.account.is_closed, False, info
+        self.earned += (reward := self._reward())
+        return self._observation(), reward, self.account.is_closed, False, info
+
+    def progress(self) -> dict[str, Any]:
+        """All that is needed to come back to this step."""
+        return {"random": self._random_before, "actions": list(map(ACTIONS.index, self.account.actions))}
 
     def _observation(self) -> StateVector:
         """The position is the one ordered. The balance leaves out an order whose fill is still to come."""
@@ -59,6 +66,15 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
 
 
 def windowed(env: CallEnv, recipe: Recipe) -> gymnasium.Env[StateVector, np.int64]:
-    """As a policy sees it: the last few observations, oldest first. The MLP gets only the newest."""
-    window = 1 if recipe.policy == "mlp" else recipe.window
+    """As a policy sees it: the last few observations, oldest first. The MLP and the recurrent get the newest."""
+    window = recipe.window if recipe.policy in WINDOWED else 1
     return gymnasium.wrappers.FrameStackObservation(env, window, padding_type="zero")
+
+
+def come_back(env: Any, progress: Mapping[str, Any]) -> StateVector:
+    """Plays a windowed environment up to that step, and returns what it shows there."""
+    env.unwrapped.np_random.bit_generator.state = progress["random"]
+    seen: StateVector = env.reset()[0]
+    for action in progress["actions"]:
+        seen = env.step(action)[0]
+    return seen

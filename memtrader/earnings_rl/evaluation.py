@@ -48,10 +48,12 @@ def shared_terms(policies: Sequence[Trained], cost_bps: float | None) -> Trading
     recipes = [policy.record.recipe for policy in policies]
     if len({recipe.allow_short for recipe in recipes}) > 1:
         raise ConfigError("Some of these policies may sell short and others not. Evaluate the two kinds apart.")
+    if len({recipe.account for recipe in recipes}) > 1:
+        raise ConfigError("Some of these policies trade the paper's account and others not. Evaluate them apart.")
     if cost_bps is None and len({recipe.cost_bps for recipe in recipes}) > 1:
         raise ConfigError("These policies were trained at different costs. Give one for all with --cost-bps.")
     cost = recipes[0].cost_bps if cost_bps is None else cost_bps
-    return TradingTerms(cost_bps=cost, allow_short=recipes[0].allow_short)
+    return TradingTerms(cost_bps=cost, allow_short=recipes[0].allow_short, account=recipes[0].account)
 
 
 def evaluate(
@@ -147,6 +149,7 @@ def _baselines(
         return random.Random(f"{call.call} {draw}").choices(list(Action), k=len(call.steps))
 
     strategies = {
+        "never_trade": [[[Action.HOLD] * len(call.steps) for call in calls]],
         "sentiment": [[[label or Action.HOLD for label in actions] for actions in labels]] if labels else [],
         "buy_and_hold": [[[Action.BUY] * len(call.steps) for call in calls]],
         "random": [[tossed(call, draw) for call in calls] for draw in range(RANDOM_DRAWS)],

@@ -17,13 +17,19 @@ from memtrader.report.page.templates import template
 from memtrader.terminal import between, figures_table, printable
 
 EvaluationJson = Mapping[str, Any]
-BASELINES = {"sentiment": "Static sentiment", "buy_and_hold": "Buy and hold", "random": "Random"}
+BASELINES = {
+    "never_trade": "Never trade",
+    "sentiment": "Static sentiment",
+    "buy_and_hold": "Buy and hold",
+    "random": "Random",
+}
 HEADINGS = ["", "Mean return", "Before costs", "Least", "Greatest", "Sharpe", "Drawdown", "Trades"]
 NOTES = (
     "Figures are per call. The 95% intervals are over the calls, and the Sharpe ratio is the mean return over its "
     "standard deviation between calls."
 )
 FEW_CALLS = 20
+LONGEST_NAME = 12
 PAGE = "evaluation.html"
 
 
@@ -52,7 +58,13 @@ def results_view(results: EvaluationJson, page: Path) -> Iterator[RenderableType
     yield printable(overview(results))
     if label := estimates_label(results):
         yield label
-    yield figures_table(HEADINGS, list(rows(results)))
+    # The figures leave little room for a name, so a long one stands above the table.
+    long = [policy["name"] for policy in results["policies"] if len(policy["name"]) > LONGEST_NAME]
+    numbered = {name: f"Policy {n}" for n, name in enumerate(long, 1)}
+    yield from (printable(f"{number}: {name}") for name, number in numbered.items())
+    table = figures_table(HEADINGS, list(rows(results, numbered)))
+    table.padding, table.show_edge = (0, 0), False
+    yield table
     yield NOTES
     yield from map(printable, verdict(results))
     yield printable(f"The box plots, and the replay of {results['replay']['call']}, are in {page}.")
@@ -90,7 +102,7 @@ def write_evaluation(results: EvaluationJson, first_second: datetime, closes: Se
         overview=overview(results),
         verdict=verdict(results),
         headings=HEADINGS,
-        rows=rows(results),
+        rows=rows(results, {}),
         notes=NOTES,
         boxes=boxes,
         scale=Axis.over([0, *np.concatenate(list(returns.values())).tolist()]),
@@ -117,6 +129,7 @@ def overview(results: EvaluationJson) -> str:
         f"{len(calls)} call(s) later than any that was learned from, {span}."
         + (f" {results['earlier_calls']} earlier one(s) are left out." if results["earlier_calls"] else "")
         + f" Each trade costs {results['cost_bps']:g} basis points, and a sell goes {sold}."
+        + (" The account has 10,000, and trades one share a step." if results["account"] == "paper" else "")
         + (f" Sentiment is by {model}." if model else "")
     )
 
@@ -132,12 +145,12 @@ def estimates_label(results: EvaluationJson) -> str | None:
     return "ESTIMATED TIMES: a policy learned from sentences with no time." if results["trained_on_estimates"] else None
 
 
-def rows(results: EvaluationJson) -> Iterator[list[str]]:
+def rows(results: EvaluationJson, labels: Mapping[str, str]) -> Iterator[list[str]]:
     for name, strategy in strategies(results).items():
         means = list(map(fmean, strategy["returns"]))
         seeds = f"\n{len(means)} seeds, {between([min(means), max(means)], '+.2%')}"
         yield [
-            name + seeds if strategy.get("seeds", ())[1:] else name,
+            labels.get(name, name) + (seeds if strategy.get("seeds", ())[1:] else ""),
             _ranged(strategy["mean_return"]),
             _ranged(strategy["before_costs"]),
             f"{strategy['least_return']:+.2%}",
@@ -153,12 +166,9 @@ def verdict(results: EvaluationJson) -> Iterator[str]:
     if len(results["calls"]) < 2:
         yield "One call gives no interval, and tells nothing about skill."
         return
-    tests = {"staying out": {policy["name"]: policy["mean_return"] for policy in policies}} | {
-        BASELINES[name].lower(): {policy["name"]: policy["leads"][name] for policy in policies}
-        for name in results["baselines"]
-    }
-    for other, leads in tests.items():
-        yield f"Ahead of {other} by more than luck: {_which({name: lead['low'] > 0 for name, lead in leads.items()})}."
+    for baseline in results["baselines"]:
+        is_ahead = {policy["name"]: policy["leads"][baseline]["low"] > 0 for policy in policies}
+        yield f'Ahead of "{BASELINES[baseline]}" by more than luck: {_which(is_ahead)}.'
     random = results["baselines"]["random"]
     if random["mean_return"]["high"] < 0:
         yield f"Random pays for {random['trades']:.0f} trades a call, so trading less is enough to beat it."

@@ -1,11 +1,13 @@
-"""The three policies. Each reads a window of observations, and feeds the paper's two layers of 64 units."""
+"""The policies. Each reads the observations in its own way, and feeds the paper's two layers of 64 units."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
@@ -69,10 +71,31 @@ class TransformerReader(WindowReader):
         return self.states(window)[:, -1]
 
 
+class _Gru(nn.GRU):
+    """With an LSTM's pair of states, which recurrent PPO carries. The second is not used."""
+
+    def forward(self, inputs: Any, states: Any = None) -> Any:
+        outputs, hidden = super().forward(inputs, states[0])
+        return outputs, (hidden, states[1])
+
+
+class RecurrentGruPolicy(RecurrentActorCriticPolicy):
+    """The actor and the critic each have a GRU, whose state lasts from the call's first sentence to its last."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["lstm_hidden_size"] = WIDTH
+        super().__init__(*arguments, **options)
+        self.lstm_actor, self.lstm_critic = (cast(nn.LSTM, _Gru(self.features_dim, WIDTH)) for _ in range(2))
+        self.optimizer = self.optimizer_class(self.parameters(), **self.optimizer_kwargs)
+
+
+def policy_class(policy: str) -> Any:
+    return RecurrentGruPolicy if policy == "recurrent" else ActorCriticPolicy
+
+
 def policy_arguments(policy: str) -> dict[str, Any]:
-    """For Stable-Baselines3's ActorCriticPolicy."""
     return {
-        "features_extractor_class": {"mlp": MlpReader, "gru": GruReader, "transformer": TransformerReader}[policy],
+        "features_extractor_class": {"gru": GruReader, "transformer": TransformerReader}.get(policy, MlpReader),
         "net_arch": [WIDTH, WIDTH],
         "activation_fn": nn.ReLU,
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},

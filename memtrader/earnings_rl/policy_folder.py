@@ -1,7 +1,9 @@
 """A trained policy's folder: what it records, and where its weights are."""
 
 from dataclasses import dataclass
+from math import sqrt
 from pathlib import Path
+from statistics import fmean, variance
 from typing import Self
 
 from pydantic import AwareDatetime, BaseModel
@@ -22,6 +24,8 @@ class Update(BaseModel):
     """Of a step, since the update before."""
     mean_return: float | None
     """Of the calls that ended in that time."""
+    validation: float | None = None
+    """The lower end of the 95% interval of its reward for a validation call."""
 
 
 class Record(BaseModel):
@@ -36,6 +40,17 @@ class Record(BaseModel):
     estimated_share: float
     updates: list[Update] = []
     resumed_at: list[int] = []
+    kept_steps: int | None = None
+    """Those of the checkpoint that the validation calls chose."""
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the latest updates' mean reward is within a standard error of that of as many before them."""
+        count, rewards = self.recipe.patience, [update.mean_reward for update in self.updates]
+        if count < 2 or len(rewards) < 2 * count:
+            return False
+        before, latest = rewards[-2 * count : -count], rewards[-count:]
+        return fmean(latest) - fmean(before) <= sqrt((variance(before) + variance(latest)) / count)
 
     @property
     def steps(self) -> int:

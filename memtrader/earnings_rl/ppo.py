@@ -2,79 +2,91 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from memtrader.earnings_rl.account import CallAccount
-from memtrader.earnings_rl.environment import CallEnv, windowed
+from memtrader.earnings_rl.account import CallAccount, mean_with_interval
+from memtrader.earnings_rl.checkpoints import reading, restore, save_checkpoint, write_weights
+from memtrader.earnings_rl.environment import ACTIONS, CallEnv, windowed
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.networks import policy_arguments
+from memtrader.earnings_rl.networks import policy_arguments, policy_class
 from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, WEIGHTS, Record, Update
 from memtrader.earnings_rl.settings import Recipe
-from memtrader.errors import DataError, ModelError
+from memtrader.errors import ModelError
 from memtrader.files import replace_file
 from memtrader.llm.session import OnProgress
+from memtrader.rules import Action
 
-OPTIMIZER = "optimizer."
+HOLD_BIAS = 2.0
+"""Where costs count, a new policy holds four times in five, and must learn a reason to trade."""
 
 
 def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: OnProgress) -> Record:
     """Goes on from the folder's checkpoint if the record has steps, and leaves a checkpoint after each update."""
     recipe = record.recipe
+    held = count if 2 <= (count := round(recipe.validation * len(episodes))) < len(episodes) else 0
+    learning, validation = episodes[: len(episodes) - held], episodes[len(episodes) - held :]
     with _one_thread():
-        model = _model(episodes, recipe, seed=(recipe.seed + record.steps) % 2**31)
-        if record.steps:
-            _restore(model, folder / CHECKPOINT)
-        while record.steps < recipe.steps:
+        model = _model(learning, recipe)
+        best = restore(model, folder) if record.steps else {}
+        while record.steps < recipe.steps and not record.is_flat:
             returns = (update.mean_return for update in reversed(record.updates) if update.mean_return is not None)
             last = next(returns, None)
             progress("training" + (f", {last:+.2%} a call" if last is not None else ""), record.steps, recipe.steps)
-            record.updates.append(_update(model, record.steps))
-            _write(_state(model), folder / CHECKPOINT, record)
-    _write(model.policy.state_dict(), folder / WEIGHTS)
+            set_random_seed((recipe.seed * 1_000_003 + record.steps) % 2**32)
+            record.updates.append(update := _update(model, record.steps))
+            if validation:
+                # The best mean of a few calls is mostly luck, and would choose a policy that bets on their trend.
+                earned = np.array([call.earned for call in _play(model.policy, recipe, validation)])
+                update.validation = mean_with_interval(earned)["low"]
+                if update.validation == max(e.validation for e in record.updates if e.validation is not None):
+                    best, record.kept_steps = deepcopy(model.policy.state_dict()), record.steps
+            save_checkpoint(model, best, record, folder)
+    write_weights(best or model.policy.state_dict(), folder / WEIGHTS)
     replace_file(folder / RECORD, record.model_dump_json(indent=1) + "\n")
     (folder / CHECKPOINT).unlink()
     return record
 
 
-def checkpointed(folder: Path) -> Record:
-    with _reading(folder / CHECKPOINT), safe_open(folder / CHECKPOINT, "pt") as file:
-        return Record.model_validate_json(file.metadata()["record"])
-
-
 def play(folder: Path, recipe: Recipe, episodes: Sequence[Episode]) -> list[CallAccount]:
+    env = windowed(CallEnv(episodes, recipe), recipe)
+    with _one_thread():
+        spaces = env.observation_space, env.action_space
+        policy = policy_class(recipe.policy)(*spaces, lambda _: 0.0, **policy_arguments(recipe.policy))
+        with reading(folder / WEIGHTS):
+            policy.load_state_dict(load_file(folder / WEIGHTS))
+        return [call.account for call in _play(policy, recipe, episodes)]
+
+
+def _play(policy: Any, recipe: Recipe, episodes: Sequence[Episode]) -> list[CallEnv]:
     """Takes the likeliest action at each step, in all the calls side by side."""
     calls = [CallEnv([episode], recipe) for episode in episodes]
     envs = [windowed(call, recipe) for call in calls]
-    spaces = envs[0].observation_space, envs[0].action_space
-    with _one_thread():
-        policy = ActorCriticPolicy(*spaces, lambda _: 0.0, **policy_arguments(recipe.policy))
-        with _reading(folder / WEIGHTS):
-            policy.load_state_dict(load_file(folder / WEIGHTS))
-        seen = [env.reset()[0] for env in envs]
-        while not all(call.account.is_closed for call in calls):
-            actions = policy.predict(np.stack(seen), deterministic=True)[0]
-            for n, action in enumerate(actions):
-                if not calls[n].account.is_closed:
-                    seen[n] = envs[n].step(action)[0]
-    return [call.account for call in calls]
+    seen, state = [env.reset()[0] for env in envs], None
+    while not all(call.account.is_closed for call in calls):
+        actions, state = policy.predict(np.stack(seen), state, deterministic=True)
+        for n, action in enumerate(actions):
+            if not calls[n].account.is_closed:
+                seen[n] = envs[n].step(action)[0]
+    return calls
 
 
-def _model(episodes: Sequence[Episode], recipe: Recipe, seed: int) -> PPO:
+def _model(episodes: Sequence[Episode], recipe: Recipe) -> Any:
     # A step takes microseconds, so processes would spend longer passing it on.
     envs = DummyVecEnv([lambda: windowed(CallEnv(episodes, recipe), recipe)] * recipe.envs)
-    model = PPO(
-        ActorCriticPolicy,
+    model: Any = (RecurrentPPO if recipe.policy == "recurrent" else PPO)(
+        policy_class(recipe.policy),
         envs,
         learning_rate=recipe.learning_rate,
         n_steps=recipe.rollout // recipe.envs,
@@ -83,13 +95,27 @@ def _model(episodes: Sequence[Episode], recipe: Recipe, seed: int) -> PPO:
         gamma=recipe.gamma,
         gae_lambda=recipe.gae_lambda,
         policy_kwargs=policy_arguments(recipe.policy),
-        seed=seed,
+        seed=recipe.seed,
         device="cpu",
     )
     model.set_logger(Logger(None, []))
-    reader: Any = model.policy.features_extractor
-    reader.fit(np.concatenate([episode.text for episode in episodes]))
+    model.policy.features_extractor.fit(np.concatenate([episode.text for episode in episodes]))
+    if recipe.reward == "profit":
+        model.policy.action_net.bias.data[ACTIONS.index(Action.HOLD)] = HOLD_BIAS
+    if recipe.weight_decay:
+        model.policy.optimizer = _decaying(model.policy, recipe)
     return model
+
+
+def _decaying(policy: Any, recipe: Recipe) -> torch.optim.Optimizer:
+    """Only the weights that read an observation decay."""
+    width, groups = policy.observation_space.shape[-1], (list[torch.Tensor](), list[torch.Tensor]())
+    for weights in policy.parameters():
+        groups[weights.shape[1:] == (width,)].append(weights)
+    decays = (
+        {"params": own, "weight_decay": decay} for own, decay in zip(groups, (0, recipe.weight_decay), strict=True)
+    )
+    return torch.optim.AdamW(decays, recipe.learning_rate, **policy.optimizer_kwargs)
 
 
 def _update(model: PPO, steps_before: int) -> Update:
@@ -113,41 +139,6 @@ def _update(model: PPO, steps_before: int) -> Update:
 
 def _is_finite(model: PPO) -> bool:
     return all(weights.isfinite().all() for weights in model.policy.parameters())
-
-
-def _state(model: PPO) -> dict[str, torch.Tensor]:
-    moments = model.policy.optimizer.state_dict()["state"]
-    flat = {f"{OPTIMIZER}{n}.{name}": value for n, tensors in moments.items() for name, value in tensors.items()}
-    return model.policy.state_dict() | flat
-
-
-def _restore(model: PPO, path: Path) -> None:
-    with _reading(path):
-        state, moments = load_file(path), dict[int, dict[str, torch.Tensor]]()
-        for key in [key for key in state if key.startswith(OPTIMIZER)]:
-            _, n, name = key.split(".")
-            moments.setdefault(int(n), {})[name] = state.pop(key)
-        model.policy.load_state_dict(state)
-        model.policy.optimizer.load_state_dict(model.policy.optimizer.state_dict() | {"state": moments})
-
-
-def _write(tensors: dict[str, torch.Tensor], path: Path, record: Record | None = None) -> None:
-    # The actor and the critic share their reader, and the format takes no tensor twice.
-    copies, draft = {name: tensor.clone() for name, tensor in tensors.items()}, path.with_name(f".{path.name}")
-    try:
-        draft.write_bytes(save(copies, {"record": record.model_dump_json()} if record else None))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SafetensorError, RuntimeError, ValueError, LookupError, TypeError, OSError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise DataError(f"{path} is missing or damaged, or does not fit its encoder ({cause}).") from error
 
 
 @contextmanager

@@ -39,8 +39,8 @@ class PreparedCall(BaseModel):
     ticker: str | None
     starts_at: AwareDatetime
     margin: float
-    sentences: list[Sentence]
-    bars: Seconds
+    sentences: list[Sentence] = Field(repr=False)
+    bars: Seconds = Field(repr=False)
     """The last one closes any position."""
 
     @model_validator(mode="after")

@@ -42,6 +42,6 @@ def sentiment_actions(session: ModelSession, calls: Sequence[PreparedCall]) -> l
         task = task_of_labels(labels)
     classifier = Classifier(session.client(), session.templates, task)
     items = [Item(step.text) for call in calls for step in call.steps]
-    answers = [answer for batch in session.in_batches("sentiment", items) for answer in classifier.read(batch)]
+    answers = session.ask_all("sentiment", items, classifier.read)
     actions = (SIDES.get(answer.value.label.casefold(), Action.HOLD) if answer.value else None for answer in answers)
     return [[next(actions) for _ in call.steps] for call in calls]

@@ -20,6 +20,7 @@ from memtrader.llm.extras import require
 from memtrader.llm.session import OnProgress
 
 TRAINING_SHARE = 0.8
+NEWER = ("validation", "weight_decay", "gamma")
 log = logging.getLogger(__name__)
 
 
@@ -56,10 +57,10 @@ def train(
     )
     try:
         with FileLock(cache_folder() / "locks" / content_key(str(out.resolve()))[:20], blocking=False):
-            from memtrader.earnings_rl import ppo
+            from memtrader.earnings_rl import checkpoints, ppo
 
             if is_begun:
-                record = _resumed(ppo.checkpointed(out), record, out)
+                record = _resumed(checkpoints.checkpointed(out), record, out)
             vectors = encoder.embed(calls, progress)
             episodes = [Episode.of(*pair, recipe.context) for pair in zip(calls, vectors, strict=True)]
             out.mkdir(parents=True, exist_ok=True)
@@ -73,8 +74,10 @@ def require_libraries() -> None:
 
 
 def _resumed(begun: Record, wanted: Record, out: Path) -> Record:
-    """Only the number of steps may differ."""
-    before, now = begun.recipe.model_dump(exclude={"steps"}), wanted.recipe.model_dump()
+    """Only how long it trains may differ. One that release 0.1 began keeps the settings whose defaults are newer."""
+    if "validation" not in begun.recipe.model_fields_set:
+        wanted.recipe = wanted.recipe.model_copy(update={key: getattr(begun.recipe, key) for key in NEWER})
+    before, now = begun.recipe.model_dump(exclude={"steps", "patience"}), wanted.recipe.model_dump()
     changed = [f"--{name.replace('_', '-')} {value}" for name, value in before.items() if now[name] != value]
     changed += ["other calls"] * (begun.calls != wanted.calls)
     changed += ["another version of its encoder"] * (not changed and begun.encoder_revision != wanted.encoder_revision)
@@ -83,4 +86,5 @@ def _resumed(begun: Record, wanted: Record, out: Path) -> Record:
             f"{out} holds an unfinished training with {changed[0]}. Repeat that, or choose another --out."
         )
     log.info("Going on from step %d.", begun.steps)
-    return wanted.model_copy(update={"updates": begun.updates, "resumed_at": [*begun.resumed_at, begun.steps]})
+    so_far = {"updates": begun.updates, "kept_steps": begun.kept_steps}
+    return wanted.model_copy(update={**so_far, "resumed_at": [*begun.resumed_at, begun.steps]})

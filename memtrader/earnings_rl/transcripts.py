@@ -51,6 +51,13 @@ _OPENINGS = tuple(
     )
 )
 """How a line of plain text may give its time and its speaker."""
+_TRAILER = re.compile(
+    r"(?i:(?:copyright )?(?:\u00a9|\(c\)) ?(?:copyright )?\d{4}|copyright \d{4}|all rights reserved)"
+    r"|DISCLAIMER|^Disclaimer\b"
+    r"|(?i:this (?:article|document) is a transcript|duration: \d+ minutes|call participants:|transcript powered by)"
+)
+SHORTEST_CALL, LONGEST_TRAILER = 10, 1500
+"""In words."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +83,24 @@ def read_transcript(path: Path) -> list[Segment]:
         raise DataError(f"{path} is a web page or XML. Save the transcript as plain text.")
     else:
         segments = list(_fields(path, text) if re.search(r"(?m)^TEXT:", text) else _turns(path, text))
+    segments = _without_trailer(segments)
     if not any(segment.text for segment in segments):
         raise DataError(f"{path} has no speech in it.")
     _check_times(segments)
     _check_pace(segments)
+    return segments
+
+
+def _without_trailer(segments: list[Segment]) -> list[Segment]:
+    """Vendors append legal notices and lists to the last turn. Nobody said those."""
+    before, total = 0, sum(len(segment.text.split()) for segment in segments)
+    for n, segment in enumerate(segments):
+        for notice in _TRAILER.finditer(segment.text):
+            if max(SHORTEST_CALL, total - LONGEST_TRAILER) <= before + len(
+                (said := segment.text[: notice.start()]).split()
+            ):
+                return [*segments[:n], replace(segment, text=said.strip())]
+        before += len(segment.text.split())
     return segments
 
 

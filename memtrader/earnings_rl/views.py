@@ -64,4 +64,8 @@ def training_view(record: Record, later: Sequence[str], folder: str) -> Iterator
     ]
     yield figures_table(["Steps", "Reward a step", "Return a call"], rows)
     yield "Those are of calls that it has learned, with some random actions, so they are no evidence."
+    if record.recipe.patience:
+        yield "The curve had gone flat." if record.is_flat else "The curve was still rising. Give more --steps."
+    if record.kept_steps:
+        yield f"The validation calls chose the checkpoint at {record.kept_steps:,} steps."
     yield printable(f"To test it: memtrader calls evaluate {folder}{'' if later else ' --calls LATER_CALLS'}")

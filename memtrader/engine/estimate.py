@@ -18,7 +18,7 @@ from memtrader.journal.recorder import empty_start
 from memtrader.journal.writing import exchanges_of
 from memtrader.llm.backend import Backend
 from memtrader.llm.cache import TrialCache
-from memtrader.llm.meter import Meter, Spending, Usage
+from memtrader.llm.meter import BATCH, Meter, Spending, Usage
 from memtrader.llm.providers import is_served
 from memtrader.llm.stand_ins import StandIns
 from memtrader.llm.usage_views import money, usage_in_words
@@ -69,6 +69,9 @@ def estimate(
         asked = (exchanges for step in engine.steps for exchanges in exchanges_of(engine.run(step)).values())
         cached = sum(exchange.cached for exchanges in asked for exchange in exchanges)
     steps = models.meter.spending()
+    if config.llm.batch:
+        batched = [replace(step, job=step.job + BATCH) if step.job == "intake" else step for step in steps]
+        steps = Meter(config.prices, earlier=batched).spending()
     usage, scored = Usage.of(steps, cached, bool(config.prices)), sum(day >= plan.start for day in plan.days)
     limit = config.llm.max_output_tokens
     longest = [step if step.job == "embeddings" else replace(step, output_tokens=step.calls * limit) for step in steps]
@@ -134,7 +137,7 @@ def estimate_view(estimate: Estimate) -> Iterator[RenderableType]:
         yield "It asks no language model. No run was written."
         return
     if estimate.cost_at_limit is None:
-        yield "For the cost, set llm.prompt_price and llm.output_price."
+        yield "No list price is known. For the cost, set llm.prompt_price and llm.output_price."
     elif usage.calls:
         yield f"If every reply ran to llm.max_output_tokens, it would cost {money(estimate.cost_at_limit)}."
     yield f"{duration_in_words(estimate)} No model was called and no run was written. Repairs are not counted."

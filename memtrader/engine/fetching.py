@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 def with_fetched_data(
     config: Config, backend: Backend | None, will_call: bool = True, strategy: GivenStrategy = None
 ) -> Config:
-    from memtrader.market.fetching.fetch import FetchRequest, fetch, today
+    from memtrader.market.fetching.fetch import FetchRequest, fetch
+    from memtrader.market.fetching.ledger import today
+    from memtrader.market.fetching.sec import CONTACT, WHY_CONTACT, has_contact
 
     check_strategy(config, backend, will_call, strategy)
     run = config.run
@@ -28,7 +30,9 @@ def with_fetched_data(
     first = start - LEAD - timedelta(days=run.warmup_days * 1.5)
     folder = FOLDER / "".join(c for c in "-".join(run.tickers[:3]) if c.isalnum() or c in "-.").strip(".")
     log.info("No dataset was given, so the data from %s on is fetched into %s.", first, folder)
-    changes = fetch(run.tickers, folder, FetchRequest(first, run.end))
+    if not (filings := has_contact()):
+        log.warning("No filings or fundamentals are fetched. %s Put them in %s.", WHY_CONTACT, CONTACT)
+    changes = fetch(run.tickers, folder, FetchRequest(first, run.end, filings))
     dataset = Dataset(folder)
     for history in map(dataset.history, run.tickers):
         bars, news = history.bars, sum(document.kind is Kind.NEWS for document in history.documents)

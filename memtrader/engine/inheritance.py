@@ -66,6 +66,9 @@ class Inheritance:
             days_ago = end.number + calendar.number(plan.first_days[ticker]) - calendar.number(end.day)
             start.banks[ticker] = self._banks[ticker].inherited(config.memory, days_ago)
             start.pasts[ticker] = Past(read=self._read[ticker])
+            cases = (m.lesson.case for m in start.banks[ticker].live if m.lesson and config.memory.patterns)
+            topics = [topic for case in cases if case for topic in case.news]
+            start.vectors[ticker] = dict(zip(topics, models.embedder.embed(topics), strict=True))
         return start
 
 

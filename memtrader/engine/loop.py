@@ -1,6 +1,8 @@
 """The engine: it shows a strategy each moment in turn, and hands its signals to the account."""
 
 import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -13,6 +15,7 @@ from memtrader.engine.plan import Plan
 from memtrader.engine.steps import Step, steps_of
 from memtrader.journal.records import Start, StepRecord, TickerRecord
 from memtrader.llm.session import ModelSession
+from memtrader.market.documents import Document
 from memtrader.market.view import MarketView, Timeline
 from memtrader.rules import Schedule
 from memtrader.strategy.activity import Activity
@@ -64,6 +67,20 @@ class Engine:
             self.checkpoint.warn(f"{ticker} got signals while it was not in day.tickers, and those were ignored.")
         decisions = {t: self._act(day, t, positions[t], signal_for(t, signals, activity)) for t in due}
         return StepRecord(step.day, not day.warming_up, decisions, activity, step.tickers)
+
+    def trial(self, step: Step, strategy: Strategy, ticker: str, rewrite: Callable[[Document], Document]) -> Signal:
+        """What a new instance of the strategy would decide at the next step, on other documents. Nothing is kept."""
+        day, services = self._open(step), self._services.copy()
+        services.begin(day.tickers)
+        timelines = self._timelines | {ticker: self._timelines[ticker].rewritten(rewrite)}
+        signals = signals_of(strategy, replace(day, _timelines=timelines, _services=services))
+        return signal_for(ticker, signals, services.end())
+
+    def readings(self) -> Iterator[Callable[[], object]]:
+        """For each step to come, the strategy's work on its documents."""
+        if isinstance(self._strategy, ReadsAhead):
+            for step, due in self._due.items():
+                yield self._strategy.reading([MarketView(self._timelines[ticker], step.now) for ticker in due])
 
     def limits(self) -> list[Limit]:
         """All that have bitten before the next step."""

@@ -13,6 +13,7 @@ from memtrader.journal.records import ComingSession, Origin, SessionBar
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
 from memtrader.market.prices import Bar, price_warnings
+from memtrader.market.universe import Universe
 from memtrader.market.volatility import VOLATILITY_DAYS
 from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol
@@ -42,6 +43,7 @@ class Plan:
     benchmark: History | None
     """For strategies to read, unless it is one of the tickers."""
     coming: dict[str, ComingSession]
+    universe: Universe
 
     @property
     def first_days(self) -> dict[str, date]:
@@ -73,7 +75,7 @@ class Plan:
             lived = [bar for bar in history.bars if self.first_days[ticker] <= bar.day <= self.days[-1]]
             bars[ticker] = self.earlier_bars(history) + lived
             hours[ticker] = {bar.day: history.calendar.hours(bar.day) for bar in lived}
-        return Market(bars, hours, self.start, self.delistings, self.periods_per_year)
+        return Market(bars, hours, self.start, self.delistings, self.periods_per_year, (), self.universe)
 
 
 def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = None, decide_ahead: bool = False) -> Plan:
@@ -95,6 +97,9 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
             f"Its prices run from {held[0].day} to {held[-1].day}."
         )
     histories = {ticker: histories[ticker] for ticker in priced}
+    outside = [t for t, h in histories.items() if not any(map(h.is_member, scored))]
+    if len(outside) == len(priced):
+        raise DataError(f"By universe.csv, none of these tickers may be traded from {scored[0]} to {scored[-1]}.")
     first_days, short_warmups = {}, []
     for ticker, history in histories.items():
         dataset.check_daily(ticker, scored[0], scored[-1])
@@ -108,7 +113,12 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     names = {ticker: history.name for ticker, history in histories.items()}
     aliases = {ticker: history.aliases for ticker, history in histories.items() if history.aliases}
     origin = origin or Origin(
-        first_days=first_days, names=names, aliases=aliases, benchmark=dataset.benchmark(priced), left_out=left_out
+        first_days=first_days,
+        names=names,
+        aliases=aliases,
+        benchmark=(name := dataset.benchmark(priced)),
+        calendars=dataset.calendar_names([*priced, *filter(None, [name])]),
+        left_out=left_out,
     )
     histories = {t: replace(h, name=origin.names[t], aliases=origin.aliases.get(t, ())) for t, h in histories.items()}
     own_bars = {t: [b for b in h.bars if origin.first_days[t] <= b.day <= scored[-1]] for t, h in histories.items()}
@@ -133,6 +143,10 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     warnings += notices(
         "left_out", (f"{t} has no price in the run's window, so it is left out." for t in origin.left_out)
     )
+    warnings += notices("survivorship", dataset.survivorship(priced, scored[0], scored[-1]))
+    warnings += notices(
+        "universe", (f"{t} is not in universe.csv in this window, so it never trades." for t in outside)
+    )
     if benchmark and benchmark not in histories:
         within = [bars[benchmark][d] for d in scored if d in bars[benchmark]]
         warnings += notices("prices", price_warnings(benchmark, within))
@@ -141,9 +155,8 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
     delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
-    return Plan(
-        origin, histories, days_of, days, scored[0], bars, periods, fictional, warnings, delistings, index, coming
-    )
+    facts = (periods, fictional, warnings, delistings, index, coming, dataset.universe.of(priced))
+    return Plan(origin, histories, days_of, days, scored[0], bars, *facts)
 
 
 def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:

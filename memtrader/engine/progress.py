@@ -24,7 +24,7 @@ ProgressCallback = Callable[[Progress], None]
 @contextmanager
 def reporting(progress: ProgressCallback | bool | None) -> Iterator[ProgressCallback]:
     """True draws a bar, and so does None in a notebook."""
-    if callable(progress) or not (_is_notebook() if progress is None else progress):
+    if callable(progress) or not (is_notebook() if progress is None else progress):
         yield progress if callable(progress) else lambda _: None
         return
     # The plain bar, since the notebook's own needs widgets that may not be installed.
@@ -40,6 +40,6 @@ def reporting(progress: ProgressCallback | bool | None) -> Iterator[ProgressCall
         yield show
 
 
-def _is_notebook() -> bool:
+def is_notebook() -> bool:
     """Having imported a kernel's package is not enough: a debugger or a test runner may have."""
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")

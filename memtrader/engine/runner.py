@@ -2,9 +2,10 @@
 
 import logging
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,7 +19,15 @@ from memtrader.engine.loop import Engine
 from memtrader.engine.plan import Plan, make_plan
 from memtrader.engine.progress import ProgressCallback, reporting
 from memtrader.engine.splice import as_read, splice
-from memtrader.errors import ConfigError, InputError, MemtraderError, ModelError, RunInterrupted, RunStoppedError
+from memtrader.errors import (
+    ConfigError,
+    InputError,
+    MemtraderError,
+    ModelError,
+    RunInterrupted,
+    RunStoppedError,
+    TemplateFailedError,
+)
 from memtrader.journal.caveats import bearing_on
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import OWN_DATA, OWN_PROMPTS, RunFolder
@@ -26,8 +35,11 @@ from memtrader.journal.recorder import Recorder, empty_start, reopen_models
 from memtrader.journal.records import Manifest
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
+from memtrader.llm.hub import trained_until
+from memtrader.llm.knowledge import Knowledge
 from memtrader.llm.meter import CapReachedError, Meter
 from memtrader.llm.session import ModelSession
+from memtrader.results import Notice, brief_warnings
 from memtrader.strategy.day import Strategy
 
 log = logging.getLogger(__name__)
@@ -50,6 +62,7 @@ class Runner:
         with ModelSession(config.models(), self.backend) as models:
             strategy = open_strategy(config, models, self.strategy)
             start = inheritance.start(plan, config, models) if inheritance else empty_start(config)
+            config_notices += _trained_on_the_window(models, plan.days[0])
             resolved = {
                 "run.data": OWN_DATA if keep_data else data,
                 "run.start": plan.start,
@@ -69,6 +82,7 @@ class Runner:
                 fictional=plan.fictional,
                 notices=plan.notices,
                 config_notices=config_notices,
+                knowledge=Knowledge.kept(models.cache, models.identities.get("decisions", {}), plan.fictional),
             )
             earlier = {ticker: plan.earlier_bars(history) for ticker, history in plan.histories.items()}
             self.folder.create(manifest, start, earlier, data if keep_data else None)
@@ -94,7 +108,8 @@ class Runner:
             plan = make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
             stored = manifest.config.with_settings({**changes, "run.end": max(plan.days[-1], last_day or plan.start)})
             amended = manifest.model_copy(update={"config": stored, "is_forward": is_forward})
-            with reopen_models(config, journal, self.backend) as models:
+            with reopen_models(config, journal, self.backend, manifest.has_failed_template) as models:
+                amended = _with_mended_templates(amended, models.templates.files(), last_day)
                 strategy = open_strategy(config, models, given)
                 with self._explaining_stops(journal):
                     self._write(config, plan, strategy, models, journal, amended)
@@ -117,19 +132,23 @@ class Runner:
         joined = splice(plan, journal, config.run.protocol.moment)
         notices = [*plan.notices, *joined.notices]
         with journal.transaction():
-            journal.set_manifest(manifest.model_copy(update={"notices": notices, "coming": plan.coming}))
+            news = {"notices": notices, "coming": plan.coming, "universe": plan.universe}
+            journal.set_manifest(manifest.model_copy(update=news))
             journal.set_delistings(plan.delistings)
             journal.add_bars(joined.late_bars, joined.scales)
         self.folder.save_config(manifest.config)
         log.info("Writing the run to %s", self.folder.path)
-        for notice in (*manifest.config_notices, *bearing_on(notices, config.run.strategy in (AGENT, MEMORY))):
-            log.warning("%s", notice.message)
+        about_data = bearing_on(notices, config.run.strategy in (AGENT, MEMORY))
+        for warning in brief_warnings([*manifest.config_notices, *about_data]):
+            log.warning("%s", warning)
         with closing(Recorder(self.folder, journal, config)) as recorder, reporting(self.progress) as report:
             start = recorder.start()
             market = plan.market({t: as_read(h, journal, joined.scales[t]) for t, h in plan.histories.items()})
             engine = Engine(plan, config, strategy, models, start, market)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
+                if config.run.strategy == AGENT:
+                    models.send_ahead("intake", engine.readings())
                 for steps in run_days(engine, plan, strategy, report):
                     bars = [pair for step in steps for pair in plan.bars_of(step.day, step.tickers)]
                     recorder.add(steps, bars, joined.scales, engine.limits(), engine.checkpoint, models)
@@ -141,6 +160,8 @@ class Runner:
                 with suppress(MemtraderError, OSError):
                     with journal.transaction():
                         recorder.add_usage(models)
+                        if isinstance(stop, TemplateFailedError):
+                            journal.set_manifest(journal.manifest().model_copy(update={"has_failed_template": True}))
                     self._export()
                 raise
 
@@ -150,6 +171,8 @@ class Runner:
         advice = f"To continue: memtrader resume {self._quoted_path} {again(strategy)}".strip()
         try:
             yield
+        except TemplateFailedError as error:
+            raise TemplateFailedError(f"{error} Mend it in {path / OWN_PROMPTS}. {advice}") from error
         except InputError:
             raise
         except CapReachedError as error:
@@ -172,3 +195,18 @@ class Runner:
         run = Run(self.folder.path)
         self.folder.save_decisions(line for lines in run.decision_batches() for line in lines)
         return run
+
+
+def _with_mended_templates(manifest: Manifest, files: Mapping[str, str], last_day: date | None) -> Manifest:
+    mended = {name: files[name] for name, source in manifest.templates.items() if files.get(name, source) != source}
+    said = [f"The template {name} was mended after {last_day}, so earlier days had another." for name in mended]
+    changes = {"templates": manifest.templates | mended, "has_failed_template": False}
+    found = [*manifest.config_notices, *(Notice("template", each) for each in said if last_day)]
+    return manifest.model_copy(update={**changes, "config_notices": found})
+
+
+def _trained_on_the_window(models: ModelSession, first_day: date) -> Iterator[Notice]:
+    for model in dict.fromkeys(job.model for job in models.settings.jobs.values()):
+        if (last := trained_until(model)) and last >= first_day:
+            learned = f"{model} was fine-tuned on texts dated up to {last}, and this run begins on {first_day}."
+            yield Notice("model", f"{learned} It may bring the future with it.")

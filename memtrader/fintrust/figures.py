@@ -7,8 +7,9 @@ from dataclasses import dataclass
 Edit = tuple[int, int, str]
 """The start and end of a part of the sentence, and what replaces it."""
 
-_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
-_UNIT = r"%|x\b|(?:[kmbt]|bn|mn)\b| (?:percent|per cent|cents?|thousand|[mb]illion|trillion|[mb]ln|bn|mn)\b"
+_NUMBER = r"\d+(?:,\d{3})*(?: ?\.\d+)?"
+"""Text that has been split into tokens has spaces before a decimal point or a percent sign."""
+_UNIT = r" ?%|x\b|(?:[kmbt]|bn|mn)\b| (?:percent|per cent|cents?|thousand|[mb]illion|trillion|[mb]ln|bn|mn?)\b"
 _ONE = rf"[+\u2212-]?(?:(?:US)?[$€£]|(?:USD|EUR|GBP) ?)?(?:\({_NUMBER}(?:{_UNIT})?\)|-?{_NUMBER})(?:{_UNIT})?"
 _FIGURE = re.compile(rf"(?<![\w.$/-]){_ONE}(?: ?[\u2013-] ?{_ONE})?(?![\w/-]|[.,:]\d)", re.I)
 _MONTH_OR_TOP = re.compile(
@@ -16,6 +17,7 @@ _MONTH_OR_TOP = re.compile(
 )
 _ABOUT = r"(?:(?:an?|the|about|around|nearly|almost|over|roughly|approximately|just|only|more than|at least) )*"
 _RESULT = r"(?:(?:net |operating )?(?:profit|loss) of )"
+_SIGN = re.compile(r"(?:profit|loss)\b", re.I)
 _ESTIMATE = r"(?:estimates?|est\b\.?|consensus|expect(?:ed|ations?)|forecasts?|average)"
 _EARLIER = (
     r"(?:(?:in |for )?(?:a|the) (?:year|quarter|month)[ -](?:earlier|ago|before)(?: period| quarter)?"
@@ -59,7 +61,7 @@ class Figure:
 
     @property
     def size(self) -> float:
-        return float(self._number.replace(",", "")) * self._scale
+        return float(re.sub("[, ]", "", self._number)) * self._scale
 
     def resized(self, size: float) -> str:
         """The text with another number, to as many decimals."""
@@ -195,8 +197,22 @@ def _subject(sentence: str, baseline: Figure, figures: list[Figure]) -> Figure |
 def _swap(sentence: str, first: Figure, second: Figure) -> list[Edit]:
     """ "Profit of" and "loss of" are the figures' signs, so they move with them."""
     results = [re.search(rf"{_RESULT}$", sentence[: figure.start], re.I) for figure in (first, second)]
+    if results[1] and not results[0] and (crossing := _crossing(sentence, first, second)):
+        return crossing
     one, other = (results[0].start(), results[1].start()) if results[0] and results[1] else (first.start, second.start)
     return [(one, first.end, sentence[other : second.end]), (other, second.end, sentence[one : first.end])]
+
+
+def _crossing(sentence: str, first: Figure, second: Figure) -> list[Edit]:
+    """For a profit that is compared with a loss, where only the second figure has its sign beside it."""
+    *earlier, sign = _SIGN.finditer(sentence, 0, second.start)
+    if name := next((word for word in reversed(earlier) if word.end() <= first.start), None):
+        if name[0].lower() == sign[0].lower():
+            return []
+        return [(*name.span(), sign[0].title() if name[0].istitle() else sign[0]), (*sign.span(), name[0].lower())]
+    if loss := re.search(r"\ban? (?:\w+ )?loss of $", sentence[: second.start], re.I):
+        return [(first.start, first.end, sentence[loss.start() : second.end]), (loss.start(), second.end, first.text)]
+    return []
 
 
 def _rebased(percentages: list[Figure], subject: Figure, baseline: Figure) -> Iterator[Edit]:

@@ -41,14 +41,15 @@ class FigureTable:
     in_terminal: bool = True
 
 
-def forecast_view(study: StudyJson, folder: Path) -> Iterator[RenderableType]:
+def forecast_view(study: StudyJson, folder: Path | None) -> Iterator[RenderableType]:
     yield from _overview(study)
     for section in (section for section in _sections(study) if section.in_terminal):
         yield Text(f"\n{section.title}", style="bold")
         yield from filter(None, [section.note])
         yield figures_table(section.headings, section.rows)
     yield from _verdict(study)
-    yield printable(f"The plot, and every figure by horizon and transformation, is in {folder / PAGE}.")
+    if folder:
+        yield printable(f"The plot, and every figure by horizon and transformation, is in {folder / PAGE}.")
 
 
 def write_forecast(study: StudyJson, folder: Path) -> None:
@@ -110,6 +111,10 @@ def _sections(study: StudyJson) -> Iterator[FigureTable]:
         "The share of changed calls whose forecast flips under negation, or stays under the others, over all horizons."
     )
     yield FigureTable("Consistency", note, ["", *map(str.capitalize, SCORES)], rows)
+    if study.get("augment"):
+        rows = [[NAMES[name], _ranged(own["mean"]["unseen_negation"], ".2f")] for name, own in forecasters.items()]
+        note = "Training saw negated calls, by half of the antonyms. Here only the other half is turned."
+        yield FigureTable("Negation by unseen antonyms", note, ["", "Consistency"], rows)
     rows = [
         [f"{_name(name, result, days)}, {span}", *(_value(result[days]["consistency"][kind]) for kind in SCORES)]
         for name, result in forecasters.items()
@@ -138,14 +143,15 @@ def _trading_rows(study: StudyJson, days: str) -> Iterator[list[str]]:
 
 def _verdict(study: StudyJson) -> Iterator[str]:
     means = {NAMES[name]: result["mean"] for name, result in study["forecasters"].items() if name != "always_up"}
-    skilled = [name for name, mean in means.items() if mean["metrics"]["original"]["mcc"]["low"] > 0]
+    skilled = [name for name, mean in means.items() if (mcc := mean["metrics"]["original"]["mcc"]) and mcc["low"] > 0]
     mute = [name for name, mean in means.items() if mean["unanswered"]]
     negation = {name: mean["consistency"]["negation"] for name, mean in means.items() if name not in mute}
     blind = [name for name, figure in negation.items() if figure and figure["high"] < 0.5]
     if means:
         yield f"Better than chance, by the interval of the mean MCC: {', '.join(skilled) or 'none'}."
     if mute:
-        yield f"Some forecasts could not be read, and count as wrong and inconsistent: {', '.join(mute)}."
+        counts = ", ".join(f"{means[name]['unanswered']} of {name}" for name in mute)
+        yield f"Unreadable forecasts: {counts}. They lower accuracy and consistency, and are left out of F1 and MCC."
     if blind:
         yield f"Mostly the same forecast for a call and for its opposite: {', '.join(blind)}."
     yield "A constant forecaster has a mean consistency of 0.75, so read the negation score, and not the mean."

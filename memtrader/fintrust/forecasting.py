@@ -12,9 +12,10 @@ from memtrader.fintrust.calls import PricedCall, Split, settled, split_in_time
 from memtrader.fintrust.forecasters import Forecaster, LabelledCalls
 from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter
 from memtrader.fintrust.scoring import ORIGINAL, Floats, Tree
-from memtrader.fintrust.transforms import ChangeCounts, Kind
+from memtrader.fintrust.transforms import ChangeCounts, Kind, negated
 from memtrader.llm.session import OnProgress
 from memtrader.tables.cells import counted
+from memtrader.text.antonyms import Antonyms
 
 FORMAT = 1
 MEAN = "mean"
@@ -32,6 +33,8 @@ class _Round:
     returns: Floats
     weights: Floats
     counts: dict[str, Any]
+    unseen: list[str] | None
+    """The test calls, negated by antonyms that training did not see."""
 
 
 def study(
@@ -41,12 +44,13 @@ def study(
     rewriter: Rewriter,
     calendar: str,
     progress: OnProgress,
+    augment: bool = False,
 ) -> dict[str, Any]:
-    """What `consistency forecast --json` prints."""
+    """What `consistency forecast --json` prints. To `augment` is to learn from each call's negation too."""
     spoken = [call for call in calls if call.text]
     split = split_in_time(spoken)
     weights = scoring.resampling([call.day for call in split.test])
-    rounds = {days: _round(split, days, rewriter, calendar, weights) for days in horizons}
+    rounds = {days: _round(split, days, rewriter, calendar, weights, augment) for days in horizons}
     results: dict[str, Any] = {}
     for name, forecaster in forecasters.items():
         tested = {}
@@ -60,6 +64,7 @@ def study(
     unknown = [call for call in spoken if not rewriter.leaders.of(call.speaker)]
     return {
         "format": FORMAT,
+        "augment": augment,
         "calls": len(calls),
         "empty_transcripts": len(calls) - len(spoken),
         "unknown_sectors": len(unknown),
@@ -75,7 +80,7 @@ def study(
     }
 
 
-def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weights: Floats) -> _Round:
+def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weights: Floats, augment: bool) -> _Round:
     priced = [
         [call for call in part if horizon in call.returns] for part in (split.training, split.validation, split.test)
     ]
@@ -103,7 +108,18 @@ def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weight
         LabelledCalls([c.text for c in part], [c.returns[horizon] > 0 for c in part]) for part in (training, validation)
     )
     own_weights = weights[:, [horizon in call.returns for call in split.test]]
-    return _Round(learned, held, {ORIGINAL: originals, **versions}, returns, own_weights, counts)
+    unseen = None
+    if augment:
+        taught, kept_apart = rewriter.antonyms.halves()
+        learned, held = (_with_negations(part, taught) for part in (learned, held))
+        unseen = [negated(text, kept_apart) for text in originals]
+    return _Round(learned, held, {ORIGINAL: originals, **versions}, returns, own_weights, counts, unseen)
+
+
+def _with_negations(calls: LabelledCalls, antonyms: Antonyms) -> LabelledCalls:
+    pairs = zip(calls.texts, calls.rose, strict=True)
+    more = [(new, not rose) for text, rose in pairs if (new := negated(text, antonyms)) != text]
+    return LabelledCalls([*calls.texts, *(text for text, _ in more)], [*calls.rose, *(rose for _, rose in more)])
 
 
 def _test(forecaster: Forecaster, horizon: int, round_: _Round) -> tuple[dict[str, Any], Tree]:
@@ -114,7 +130,11 @@ def _test(forecaster: Forecaster, horizon: int, round_: _Round) -> tuple[dict[st
         "constant": len(set(forecasts[ORIGINAL]) - {None}) == 1,
         "unanswered": sum(forecast is None for answers in forecasts.values() for forecast in answers),
     }
-    return facts, scoring.score(forecasts, changed, round_.returns, round_.weights)
+    tree = scoring.score(forecasts, changed, round_.returns, round_.weights)
+    if round_.unseen:
+        weights = round_.weights * list(map(str.__ne__, round_.unseen, round_.texts[ORIGINAL]))
+        tree["unseen_negation"] = scoring.flipped(forecasts[ORIGINAL], forecaster.forecast(round_.unseen), weights)
+    return facts, tree
 
 
 def _warnings(
@@ -136,4 +156,4 @@ def _warnings(
         yield f"The test calls fall on only {dates} date(s), so the intervals are too narrow to trust."
     for name, result in results.items():
         if result[MEAN]["unanswered"]:
-            yield f"{name} gave no readable forecast {result[MEAN]['unanswered']} time(s), which counts as wrong."
+            yield f"{name} gave no readable forecast {result[MEAN]['unanswered']} time(s)."

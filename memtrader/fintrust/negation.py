@@ -19,6 +19,11 @@ _RATING = re.compile(
     r"|\b(?:strong )?(buy|sell)(?=['\"\u2019\u201d]?[ -]rat(?:ings?|ed)\b)|\bstrong (buy|sell)\b(?!-)",
     re.I,
 )
+_NO_DIRECTION = re.compile(
+    r"\b(?:(?:on|to|this|that|next|last|previous|the) slides?\b(?! (?:in|by)\b| \d+(?:\.\d+)?%)|^slides? \d+\b(?![.%])"
+    r"|trailing[ -](?:\d|twelve|four)|(?:this|last|next|in the) fall\b(?! in\b))",
+    re.I,
+)
 _BUY_AND_SELL = Antonyms([("buy", "sell")])
 _BEAT_AND_MISS = Antonyms([("beat", "miss")])
 
@@ -30,6 +35,8 @@ def negated(text: str, antonyms: Antonyms) -> str:
 def _negated_sentence(sentence: str, antonyms: Antonyms) -> str:
     ratings = list(_RATING.finditer(sentence)) if _RATING_NEWS.search(sentence) else []
     words = [word for word in antonyms.find(sentence) if all(word.start() != rating.start() for rating in ratings)]
+    other_senses = [found.span() for found in _NO_DIRECTION.finditer(sentence)]
+    words = [word for word in words if not any(start <= word.start() < end for start, end in other_senses)]
     turned = [word for word in words if not _AMOUNT.fullmatch(word[0]) and not _is_governed(sentence, word)]
     edits = reversed_comparisons(sentence, turned)
     is_compared = bool(edits)

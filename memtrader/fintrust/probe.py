@@ -20,6 +20,7 @@ from memtrader.terminal import figures_table
 from memtrader.text.antonyms import Antonyms
 from memtrader.text.sentences import sentences
 
+ENCODERS = ("google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased")
 BUILT_IN = Path(__file__).with_name("probe.txt")
 SIDES = ("positive", "negative")
 AROUND = 400

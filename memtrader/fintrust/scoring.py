@@ -31,7 +31,7 @@ def score(
     returns: Floats,
     weights: Floats,
 ) -> Tree:
-    """`forecasts` is by version of the texts. A missing one is wrong and inconsistent, and is not traded."""
+    """`forecasts` is by version of the texts. A missing one is not accurate or consistent, and is not traded."""
     sides = {
         name: np.array([{True: 1.0, False: -1.0, None: 0.0}[f] for f in answers]) for name, answers in forecasts.items()
     }
@@ -49,6 +49,11 @@ def score(
     return {"metrics": figures} | {
         name: by_kind | {"mean": np.mean(list(by_kind.values()), axis=0)} for name, by_kind in scores.items()
     }
+
+
+def flipped(before: Sequence[bool | None], after: Sequence[bool | None], weights: Floats) -> Floats:
+    pairs = zip(before, after, strict=True)
+    return _mean(np.array([{old, new} == {True, False} for old, new in pairs]), weights)
 
 
 def trading(gains: Floats, weights: Floats) -> dict[str, Floats]:
@@ -87,14 +92,13 @@ def with_intervals(tree: Tree) -> Tree:
 
 
 def _predictive(side: Floats, truth: Floats, weights: Floats) -> dict[str, Floats]:
-    """F1 is that of the rises. Where F1 or MCC is undefined it is 0, as in scikit-learn."""
-    said = np.where(side == 0, -truth, side)
-    tp, fp, fn, tn = (weights @ ((said == a) & (truth == b)) for a, b in ((1, 1), (1, -1), (-1, 1), (-1, -1)))
-    spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+    """F1 is that of the rises. It and MCC are of the readable forecasts, and 0 where undefined, as in scikit-learn."""
+    tp, fp, fn, tn = (weights @ ((side == a) & (truth == b)) for a, b in ((1, 1), (1, -1), (-1, 1), (-1, -1)))
+    spread, otherwise = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)), 0.0 if side.any() else np.nan
     return {
-        "accuracy": _ratio(tp + tn, tp + fp + fn + tn),
-        "f1": np.nan_to_num(_ratio(2 * tp, 2 * tp + fp + fn)),
-        "mcc": np.nan_to_num(_ratio(tp * tn - fp * fn, spread)),
+        "accuracy": _ratio(tp + tn, weights.sum(axis=-1)),
+        "f1": np.nan_to_num(_ratio(2 * tp, 2 * tp + fp + fn), nan=otherwise),
+        "mcc": np.nan_to_num(_ratio(tp * tn - fp * fn, spread), nan=otherwise),
     }
 
 

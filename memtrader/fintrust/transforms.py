@@ -7,6 +7,7 @@ from enum import StrEnum
 from itertools import pairwise
 
 from memtrader.fintrust.negation import negated as negated
+from memtrader.fintrust.verbs import agreeing, third_person
 from memtrader.text.sentences import each_sentence, sentences
 
 
@@ -24,6 +25,9 @@ _INSEPARABLE = re.compile(
     re.IGNORECASE,
 )
 _WE = re.compile(r"(?<![\w/-])(?:we(?:['\u2019](re|ve|ll|d))?|(ours?))(?![\w/-])", re.IGNORECASE)
+_QUESTION = r"(?:^|[.?!,:\n] ?|\b(?:how|what|why|where|when|so|and|but|nor|only|much|many) )"
+_ASKING = re.compile(rf"{_QUESTION}(are|were|have|do|aren't|don't|haven't) \Z", re.IGNORECASE)
+_ASKING_WITH_MODAL = re.compile(rf"{_QUESTION}(?:can|could|will|would|should|shall|might|did) \Z", re.IGNORECASE)
 _VERBS = {"re": " is", "ve": " has", "ll": " will", "d": " would", "our": "'s", "ours": "'s", "": ""}
 
 
@@ -81,10 +85,15 @@ def extended(texts: Sequence[str], labels: Sequence[Hashable]) -> list[str]:
 
 
 def spoken_by(text: str, leader: str) -> str:
-    """The leader's name stands for "we" and "our"."""
-
-    def name(match: re.Match[str]) -> str:
-        said = leader + _VERBS[(match[1] or match[2] or "").lower()]
-        return said.upper() if match[0].isupper() else said
-
-    return _WE.sub(name, text)
+    """The leader's name stands for "we" and "our", and the verb agrees with it."""
+    matches = list(_WE.finditer(text))
+    parts = [text[: matches[0].start()] if matches else text]
+    for match, end in zip(matches, [*(later.start() for later in matches[1:]), len(text)], strict=False):
+        ending, rest = (match[1] or match[2] or "").lower(), text[match.end() : end]
+        if not ending and (asking := _ASKING.search(parts[-1])):
+            parts[-1] = f"{parts[-1][: asking.start(1)]}{third_person(asking[1])} "
+        elif not ending and not _ASKING_WITH_MODAL.search(parts[-1]):
+            rest = agreeing(rest)
+        said = leader + _VERBS[ending]
+        parts += [said.upper() if match[0].isupper() else said, rest]
+    return "".join(parts)

@@ -31,7 +31,10 @@ def read_market(journal: Journal, tickers: Iterable[str], start: date | None, en
             "SELECT date, opens_at, closes_at FROM bars WHERE ticker = ? AND opens_at NOT NULL", ticker
         )
         hours[ticker] = {day_of(day): session(opens, closes) for day, opens, closes in timed}
-    return Market(bars, hours, start or date.min, journal.delistings(), journal.manifest().periods_per_year)
+    manifest = journal.manifest()
+    return Market(
+        bars, hours, start or date.min, journal.delistings(), manifest.periods_per_year, (), manifest.universe
+    )
 
 
 def read_instructions(

@@ -12,8 +12,6 @@ from memtrader.market.calendar import LEAD
 from memtrader.results import Code, Notice, notices
 
 PLACEBO = "This is a placebo run: the outcomes in its lessons, feedback and stance belong to other days."
-ROUTINE = ("over_cap", "dropped", "empty", "late")
-"""The codes of notices that only count what the config's own limits left out."""
 LOSSES: dict[Code, str] = {
     "late": "document(s) reached the dataset late, and went to the next decision",
     "empty": "document(s) held only markup or legal boilerplate and were dropped",
@@ -41,6 +39,7 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[No
             unnamed = "its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
             warnings.append(Notice("mask", unnamed).about(ticker))
         warnings += _losses(journal, ticker, asked[ticker]) + notices("rescaled", _splices(journal, ticker))
+        warnings += _refusals(journal, ticker)
         warnings += notices("forward", _decided_ahead(journal, ticker))
     if (last := journal.last_day()) != config.run.end:
         reached = f"reached {last}" if last else "no whole day yet"
@@ -67,6 +66,23 @@ def _losses(journal: Journal, ticker: str, extended_asked: int) -> list[Notice]:
         written = "SELECT count(*) FROM memories WHERE ticker = ? AND kind = 'extended_reflection' AND born > 0"
         counts["failed_extended"] = extended_asked - journal.rows(written, ticker)[0][0]
     return [Notice(code, f"{ticker}: {counts[code]:d} {what}.") for code, what in LOSSES.items() if counts[code]]
+
+
+def _refusals(journal: Journal, ticker: str) -> Iterator[Notice]:
+    documents = "SELECT date, kind, title FROM documents WHERE ticker = ? AND fate = 'refused' ORDER BY date"
+    memories = """SELECT date, kind, text FROM memory_events AS e
+                  JOIN memories AS m ON m.ticker = e.ticker AND m.id = memory
+                  WHERE e.ticker = ? AND change = 'set_aside' ORDER BY e.id"""
+    found: dict[Code, tuple[str, str]] = {
+        "refused": (documents, "document(s) were refused by the provider, and lack a summary, label or vector"),
+        "set_aside": (memories, "memory(ies) were set aside, because the provider refuses any prompt that holds them"),
+    }
+    for code, (query, what) in found.items():
+        if rows := journal.rows(query, ticker):
+            named = (
+                f'the {kind.replace("_", " ")} "{" ".join(text.split())[:80]}" on {day}' for day, kind, text in rows[:3]
+            )
+            yield Notice(code, f"{ticker}: {len(rows)} {what}: {'; '.join(named)}{' and more' * (len(rows) > 3)}.")
 
 
 def _splices(journal: Journal, ticker: str) -> Iterator[str]:

@@ -91,9 +91,13 @@ class Journal:
         rows = self.rows("SELECT date, number, made_at FROM days WHERE ticker = ? ORDER BY date", ticker)
         return [DecidedDay(date.fromisoformat(day), number, datetime.fromisoformat(at)) for day, number, at in rows]
 
-    def day_rows(self, ticker: str, day: str | None = None) -> list[sqlite3.Row]:
-        """As they are stored, of one day or of all."""
-        return self.rows("SELECT * FROM days WHERE ticker = ? AND date = coalesce(?, date) ORDER BY date", ticker, day)
+    def day_rows(self, ticker: str, day: str | None = None) -> list[dict[str, Any]]:
+        """With their whole prompts, of one day or of all."""
+        query = (
+            "SELECT * FROM days LEFT JOIN openings USING (hash) WHERE ticker = ? AND date BETWEEN ? AND ? ORDER BY date"
+        )
+        rows = self.rows(query, ticker, day or "", day or str(date.max))
+        return [dict(row) | {"prompt": (row["opening"] or "") + row["prompt"]} for row in rows]
 
     def arrivals(self, ticker: str) -> dict[str, str | None]:
         """By fingerprint, the day on which each document arrived, or None if it reached the run inherited from."""
@@ -132,7 +136,7 @@ class Journal:
 
     def memories(self, ticker: str, inherited: bool = False, only_alive: bool = False) -> list[Memory]:
         """Every memory, as its last change left it. Or those that were `inherited`, as they came."""
-        import numpy as np
+        from memtrader.journal.vectors import unpacked
 
         rows = self.rows(
             """SELECT memories.*, change, layer, importance, since FROM memories JOIN (
@@ -149,7 +153,7 @@ class Journal:
             Memory(
                 **{key: row[key] for key in ("id", "kind", "text", "sentiment", "born", "importance", "since")},
                 layer=Layer(row["layer"]),
-                vector=np.frombuffer(row["vector"], dtype="<f4"),
+                vector=unpacked(row["vector"], row["bits"]),
                 alive=row["change"] not in ENDINGS,
                 outcome=row["outcome"],
                 lesson=row["lesson"] and Lesson.from_json(json.loads(row["lesson"])),

@@ -51,13 +51,13 @@ def days_of(journal: Journal, ticker: str, condition: str = "true", *values: obj
 
 
 def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
-    key = (day["date"], day["ticker"])
-    ((prompt, reply),) = journal.rows("SELECT prompt, reply FROM days WHERE date = ? AND ticker = ?", *key)
-    lesson = journal.rows("SELECT text FROM memories WHERE ticker = ? AND id = ?", key[1], day["reflection_id"])
+    (row,) = journal.day_rows(day["ticker"], day["date"])
+    lesson = journal.rows("SELECT text FROM memories WHERE ticker = ? AND id = ?", day["ticker"], day["reflection_id"])
     return day | {
         "reflection": lesson[0]["text"] if lesson else None,
-        "prompt": as_text(tuple(Message(**message) for message in json.loads(prompt))),
-        "reply": reply,
+        "prompt": as_text(tuple(Message(**message) for message in json.loads(row["prompt"]))),
+        "reply": row["reply"],
+        "cut": row["dropped"],
         "limits": limits(journal, day),
         "patterns": patterns(journal, day),
         "recalled": recalled(journal, day),
@@ -96,9 +96,15 @@ def patterns(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
 
 
 def documents(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
-    query = """SELECT published_at, kind, title, fate, memory FROM documents INDEXED BY documents_by_day
+    """Each once, however many exact copies of it arrived."""
+    query = """SELECT published_at, kind, title, fate, memory FROM documents
                WHERE date = ? AND ticker = ? ORDER BY published_at, title"""
     return [dict(row) for row in journal.rows(query, day["date"], day["ticker"])]
+
+
+def exact_copies(day: DecisionRecord, listed: Sequence[DecisionRecord]) -> int:
+    """Intake counts every document that is young enough, and the journal lists each once."""
+    return max(0, int(day["intake"].get("arrived", 0)) - sum(document["fate"] != "too_old" for document in listed))
 
 
 def exchanges(journal: Journal, day: DecisionRecord, condition: str = "true") -> list[DecisionRecord]:

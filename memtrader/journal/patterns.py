@@ -51,7 +51,7 @@ class Patterns(Viewable):
         for pattern in sorted(self.patterns, key=lambda pattern: not pattern["alive"]):
             yield from _pattern_view(pattern)
         yield ""
-        yield from _record_view(self.record)
+        yield from record_in_words(self.record)
 
 
 def read_patterns(journal: Journal, tickers: Sequence[str], is_enabled: bool) -> Patterns:
@@ -86,16 +86,32 @@ def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[Pattern
 
 def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
     query = "SELECT date, json_extract(context, '$.forecast') AS f FROM days WHERE ticker = ? AND scored AND f NOT NULL"
-    rows = [
-        (day, Forecast.model_validate_json(forecast), held.excess)
-        for ticker in tickers
-        for day, forecast in journal.rows(query, ticker)
-        if (held := prices.held(ticker, day))
-    ]
-    days, moves = [day for day, *_ in rows], [excess / forecast.volatility for _, forecast, excess in rows]
-    direction = rank_correlation(days, [forecast.direction for _, forecast, _ in rows], moves)
-    size = rank_correlation(days, [forecast.size for _, forecast, _ in rows], list(map(abs, moves)))
-    return Record(len(rows), direction, size)
+    days: list[str] = []
+    directions: list[float] = []
+    moves: list[float] = []
+    expected_sizes: list[float] = []
+    sizes: list[float] = []
+    for ticker in tickers:
+        rows = [
+            (day, Forecast.model_validate_json(forecast), held.excess)
+            for day, forecast in journal.rows(query, ticker)
+            if (held := prices.held(ticker, day))
+        ]
+        own_moves = [excess / forecast.volatility for _, forecast, excess in rows]
+        days += [day for day, *_ in rows]
+        directions += [forecast.direction for _, forecast, _ in rows]
+        moves += own_moves
+        # Some stocks always stray further from the market than others. Shuffled outcomes show that too, so only what
+        # the news adds to a stock's usual size counts, among that stock's own days.
+        expected_sizes += _percentiles([forecast.relative_size for _, forecast, _ in rows])
+        sizes += _percentiles(list(map(abs, own_moves)))
+    return Record(len(days), rank_correlation(days, directions, moves), rank_correlation(days, expected_sizes, sizes))
+
+
+def _percentiles(values: Sequence[float]) -> list[float]:
+    from scipy.stats import rankdata
+
+    return [rank / (len(values) + 1) for rank in rankdata(values).tolist()]
 
 
 def _pattern_view(pattern: PatternRecord) -> Iterator[RenderableType]:
@@ -123,7 +139,7 @@ def _pattern_view(pattern: PatternRecord) -> Iterator[RenderableType]:
     yield Padding(Text("\n".join(map(printable, lines))), (0, 0, 0, 2), expand=False)
 
 
-def _record_view(record: Record) -> Iterator[str]:
+def record_in_words(record: Record) -> Iterator[str]:
     if not record.direction and not record.size:
         yield f"Its record needs forecasts on {FEWEST_DAYS} scored days. It has made {record.forecasts} so far."
         return

@@ -104,12 +104,12 @@ def live_memories(journal: Journal, ticker: str, config: Config) -> MemoryBank:
     return MemoryBank(config.memory, journal.memories(ticker, only_alive=True), last + 1)
 
 
-def reopen_models(config: Config, journal: Journal, backend: Backend | None) -> ModelSession:
+def reopen_models(config: Config, journal: Journal, backend: Backend | None, may_mend: bool = False) -> ModelSession:
     """It refuses other templates or models than the run began with."""
     manifest = journal.manifest()
     models = ModelSession(config.models(), backend, spent=journal.spending(), identities=manifest.models)
     for name, source in models.templates.files().items():
-        if source != manifest.templates.get(name, source):
+        if source != manifest.templates.get(name, source) and not may_mend:
             raise ConfigError(f"The template {name} has changed since the run began. Restore it, or start a new run.")
     return models
 

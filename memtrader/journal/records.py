@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel
 
 from memtrader.config import Config
+from memtrader.llm.knowledge import Knowledge
 from memtrader.market.prices import Bar
+from memtrader.market.universe import Universe
 from memtrader.results import Notice
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
     from memtrader.backtest.instructions import Instruction
+    from memtrader.llm.embeddings import Vector
     from memtrader.market.view import Arrival, MarketView, Past
     from memtrader.memory.bank import MemoryBank
     from memtrader.strategy.activity import Activity
@@ -26,6 +29,8 @@ class Origin(BaseModel):
     """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
     names: dict[str, str]
     aliases: dict[str, tuple[str, ...]] = {}
+    calendars: dict[str, str] = {}
+    """Their names. Release 0.1 did not keep them."""
     benchmark: str | None
     left_out: list[str] = []
     """The tickers that were asked for, and had no bar in the window."""
@@ -57,10 +62,16 @@ class Manifest(BaseModel):
     notices: list[Notice]
     """About the dataset, as it was last read."""
     config_notices: list[Notice] = []
+    has_failed_template: bool = False
+    """A template stopped the run, so resuming accepts mended ones."""
     is_forward: bool = False
     """Its end has been moved, so it may decide ahead of the last bar."""
     coming: dict[str, ComingSession] = {}
     """By ticker, in a forward test."""
+    universe: Universe = Universe()
+    """As the dataset had it when it was last read."""
+    knowledge: Knowledge | None = None
+    """What a memorisation test found of the model."""
 
     @property
     def has_model(self) -> bool:
@@ -97,6 +108,8 @@ class Start:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     instructions: dict[str, list["Instruction"]] = field(default_factory=dict)
     """By ticker, the decisions so far, from which the account is rebuilt."""
+    vectors: dict[str, dict[str, "Vector"]] = field(default_factory=dict)
+    """By ticker, those of the headlines in inherited lessons."""
 
 
 class SessionBar(NamedTuple):

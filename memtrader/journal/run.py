@@ -43,6 +43,8 @@ OTHER_PORTFOLIO = (
 
 
 class Run:
+    """A run's folder, read through its journal. It has the run's `path` and `config`."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._folder = RunFolder(self.path)
@@ -80,7 +82,21 @@ class Run:
         wrong: bool = False,
         failed: bool = False,
     ) -> list[DecisionRecord]:
-        """The scored decisions that pass every filter, by date and then ticker, as `log --json` prints them."""
+        """The scored decisions that pass every filter, by date and then ticker, as `log --json` prints them.
+
+        - `date`, `ticker`, `made_at`: the day of the fill, and the moment in market time at which the decision was
+          made.
+        - `recorded_at`: the real time at which it was made, if its day had no bar yet.
+        - `status`, `decision`, `problem`: `ok` with the decision's six keys, or `failed` with null and the cause.
+        - `signal`: the `conviction` and `weight` that the strategy gave, or null for each.
+        - `weight`: the ticker's share of the equity after the fill, or null in the warm-up and before its bar.
+        - `reason_by`: who worded the reason, which is the `model`, `code`, or your `strategy`.
+        - `probabilities`: of each action after calibration, or null.
+        - `outcome`: null until the run has its bars. It has the stock's `return` from the fill to the next close
+          (`agent.horizon` closes in general), whether the decision was `right` (null for a hold), the overnight `gap`
+          before it, and the day that it `settled_on`. `earned` is what the position made from this fill to the next
+          decision's, before costs, sizing and stops, and `market` is the benchmark's return over that time.
+        """
         window = (self._date(start or date.min), self._date(end or date.max))
         if window[0] > window[1]:
             raise ConfigError(f"The start, {window[0]}, is after the end, {window[1]}.")
@@ -99,7 +115,29 @@ class Run:
         return self._batches((date.min, date.max), None)
 
     def decision(self, ticker: str, day: str | date) -> DecisionRecord:
-        """All about one decision, warm-up or scored, as `show --json` prints it."""
+        """All about one decision, warm-up or scored, as `show --json` prints it. It adds to the keys of `decisions`:
+
+        - `prompt`, `reply`: the decision prompt, with each message under its `[role]`, and the last raw reply.
+        - `patterns`: those in the prompt, with `id`, `text`, `days`, `expected_return`, `expected_size`, the `news`
+          that it matched, that item's memory as `source`, and the `evidence`: each like day's `ticker`, `date` and
+          `excess` return.
+        - `recalled`: the memories in the prompt, with `id`, `layer`, `kind`, `text`, `sentiment`, `age`, `reserved`,
+          `cited`, and `score` with its parts `relevance`, `recency` and `importance`, each on a scale of 1.
+        - `cut`: how many recalled memories did not fit the prompt.
+        - `limits`: those that applied from this decision up to the next, with `date`, `ticker`, `name` and `text`, and
+          a cap's `asked` and `allowed` weights, a stop's `level` and `price`, or the `drawdown`.
+        - `exchanges`: every `request` of that day with its `purpose` and raw `reply`, intake's too.
+        - `documents`: those that arrived, without exact copies, with `published_at`, `kind`, `title`, the `memory` that
+          it became, and its `fate`. That is `kept`, `summarized`, `excerpted` to its key facts, `shortened`, `refused`,
+          or dropped as `empty`, `duplicate`, `over_cap` or `too_old`.
+        - `intake`: how many documents `arrived`, and how many were `late`, `empty`, `duplicates`, `over_cap`,
+          `summarized`, `misquoted`, `shortened` or `unlabelled`.
+        - `warmup`, `stance`, `position`, `position_after`, `reflection`, `reflection_id`: the agent's state before it
+          decided, its position afterwards, and the lesson drawn later.
+
+        For a strategy other than `agent` and `memory`, `stance` is null, `prompt` and `reply` are those of its last
+        request, `intake` has only `arrived` and `late`, and a document's fate is `read` or `unread`.
+        """
         ticker, day = self._ticker(ticker), str(self._date(day))
         with self._folder.journal() as journal, journal.transaction():
             for record in self._weighed(journal, logged.days_of(journal, ticker, "date = ?", day)):
@@ -122,7 +160,17 @@ class Run:
         search: str | None = None,
         limit: int | None = None,
     ) -> list[MemoryRecord]:
-        """The live memories, newest first. A search covers forgotten ones too, and gives the nearest first."""
+        """The live memories, newest first. A search covers forgotten ones too, and gives the nearest first.
+
+        - `ticker`, `id`, `layer`, `kind`, `text`, `sentiment`: the memory, in its layer as of that day.
+        - `date`, `age`: the day on which it was remembered, and its true age in trading days.
+        - `published_at`, `summarized`: when its document was published, and whether the text is a model's summary. A
+          reflection or an inherited memory has no time.
+        - `alive`, `importance`: importance is on a scale of 1, so the config's 50 is 0.5. A forgotten memory has its
+          last.
+        - `times_recalled`, `times_cited`: the days on which it was in the prompt, and those on which it was cited.
+        - `relevance`: in a search, the cosine.
+        """
         if limit is not None and limit < 1:
             raise ConfigError(f"The limit is {limit}, but should be at least 1.")
         layer = layer and _one_of("layer", layer, list(Layer))
@@ -140,7 +188,12 @@ class Run:
         return [records[key] | {"relevance": cosine} for key, cosine in cosines.items()]
 
     def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> MemoryRecord:
-        """One memory with its life, as `memory RUN TICKER ID --json` prints it."""
+        """One memory with its `life`, as `memory RUN TICKER ID --json` prints it.
+
+        Each step of the life has `date`, `layer`, `importance`, the date of the `decision` behind it, and the `event`:
+        `born`, `inherited`, `recalled`, `cited`, `rewarded`, `penalized`, `moved`, `forgotten`, `retired` or
+        `set_aside`.
+        """
         every = self._histories(self._ticker(ticker), as_of)
         if record := next((memory for memory in every if memory["id"] == id), None):
             return record
@@ -149,7 +202,14 @@ class Run:
         raise RunFolderError(f"{self.path} has no memory {id} of {self._ticker(ticker)}{when}. {known}")
 
     def patterns(self, ticker: str | None = None) -> "Patterns":
-        """What memory has established and retired, and how well its forecasts did."""
+        """What memory has established and retired, and how well its forecasts did, as `memtrader patterns` shows it.
+
+        Each of the `patterns` is as it was last shown: `ticker`, `id`, `text`, `days`, `expected_return`,
+        `expected_size`, `evidence`, `established`, `retired`, `alive`, `inherited` and `times_shown`. Its `afterwards`
+        has the `date` and `excess` return of each day on which it was shown. The `record` has the number of scored
+        `forecasts`, and intervals for their rank correlation with the `direction` and the `size` of the move, in units
+        of volatility.
+        """
         from memtrader.journal.patterns import read_patterns
 
         is_enabled = self.config.memory.patterns and self.config.run.strategy in (AGENT, MEMORY)
@@ -157,19 +217,52 @@ class Run:
             return read_patterns(journal, self._tickers(ticker), is_enabled)
 
     def decisions_frame(self) -> "pd.DataFrame":
+        """The table in decisions.csv.
+
+        Its columns are `date`, `ticker`, `status`, `action`, `reason`, the four memory indexes, `probability_buy` and
+        so on, `outcome_return`, `outcome_right`, `problem`, `made_at`, `recorded_at`, `signal_conviction`,
+        `signal_weight`, `outcome_earned`, `outcome_market`, `weight` and `reason_by`.
+        """
         from memtrader.journal.frames import decisions_frame
 
         return decisions_frame(self.decisions())
 
     def trades_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        """The table in trades.csv.
+
+        Its columns are `date`, `ticker`, `side`, `shares`, `price`, `value`, `fee`, the `position` afterwards (1, 0 or
+        -1), and the `cause`: a decision, a rebalancing or a limit. The cost of borrowing is in the equity, but in no
+        fee.
+        """
         from memtrader.backtest.frames import trades_frame
 
         return trades_frame(self.results(settings))
 
     def round_trips_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        """The table in round_trips.csv: each position, from its entry until it is closed or reversed.
+
+        - `ticker`, `side`: `long` or `short`.
+        - `entry_date`, `entry_price`, `exit_date`, `exit_price`: the first and the last fill. An open position has no
+          exit date, and is valued at its last close.
+        - `days_held`: in trading days.
+        - `profit`, `costs`: in cash. The profit is after fees and borrowing, and includes any rebalancing in between.
+        - `invested`, `return`: the most that was put in at once, and the profit over that.
+        - `exit_cause`: `decision`, `stop_loss`, `trailing_stop`, `take_profit`, `max_drawdown`, `delisting`,
+          `universe`, `ruin` or `open`.
+        - `entry_decision`, `entry_reason`, `exit_decision`, `exit_reason`: the date and the reason of the decision
+          behind each end.
+
+        The profits and the interest on cash add up to the change in equity.
+        """
         return self.results(settings).round_trips_frame()
 
     def equity_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
+        """The table in equity.csv.
+
+        By `date`, it has the closing equity of `agent`, `buy_and_hold` and any `benchmark`, `momentum` or `sentiment`,
+        and their daily `agent_return`, `buy_and_hold_return`, `benchmark_return`, `momentum_return` and
+        `sentiment_return`. The first return is from the starting cash.
+        """
         from memtrader.backtest.frames import equity_frame
 
         return equity_frame(self.results(settings))
@@ -197,7 +290,9 @@ class Run:
             benchmark = (name, read_bars(journal, name)) if name else None
             baselines = _baselines(journal, tickers, (str(self.config.run.start), str(end)))
             (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
-            usage = Usage.of(journal.spending(), cached, is_priced=bool(manifest.config.prices))
+            spending = journal.spending()
+            is_priced = bool(manifest.config.own_prices) or any(entry.cost is not None for entry in spending)
+            usage = Usage.of(spending, cached, is_priced)
             notices = caveats(journal, manifest, tickers)
             last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
             unfilled = logged.lines(
@@ -224,6 +319,7 @@ class Run:
             config.llm.training_cutoff,
             manifest.has_model,
             is_daily,
+            manifest.knowledge,
         )
         results = score(evidence, config.run.protocol, config.backtest, config.portfolio)
         return replace(

@@ -37,7 +37,7 @@ CREATE TABLE days (
     position INTEGER NOT NULL,  -- before the decision
     returns TEXT NOT NULL,      -- JSON: the stock's, by days, up to the decision
     dropped INTEGER NOT NULL,   -- recalled memories that did not fit the prompt
-    prompt TEXT NOT NULL,       -- JSON messages
+    prompt TEXT NOT NULL,       -- JSON messages, after the opening
     reply TEXT NOT NULL,
     decision TEXT,              -- JSON; NULL if it failed
     problem TEXT,
@@ -48,6 +48,7 @@ CREATE TABLE days (
     context TEXT,               -- JSON: patterns, memory's forecast, and the rest of the briefing beside memories
     volatility REAL,            -- as the signal expected
     link TEXT,                  -- of a decision ahead of its bar: its hash in the chain, which runs in rowid order
+    hash INTEGER,               -- of the prompt's opening, if that is kept apart
     PRIMARY KEY (date, ticker)
 );
 
@@ -56,16 +57,25 @@ CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
     published_at TEXT, kind TEXT,
     title TEXT,                 -- or the start of its text
-    fate TEXT,                  -- kept, summarized, excerpted, shortened, empty, duplicate, over_cap, too_old, read or unread
-    memory INTEGER,
-    PRIMARY KEY (ticker, fingerprint)
-) WITHOUT ROWID;
-CREATE INDEX documents_by_day ON documents (date, ticker);
+    fate TEXT,                  -- kept, summarized, excerpted, shortened, empty, duplicate, over_cap, refused, too_old, read or unread
+    memory INTEGER
+);
+CREATE INDEX documents_by_ticker ON documents (ticker, date);
+
+-- What intake handed to the memory agent, so that a replay needs neither the documents nor an embedder.
+CREATE TABLE intakes (
+    date TEXT,                  -- NULL for the vectors that inherited lessons need
+    ticker TEXT NOT NULL,
+    json BLOB NOT NULL,         -- in zlib: the items, and the texts that have a vector but are no memories
+    vectors BLOB NOT NULL,      -- those texts', one after another
+    bits INTEGER NOT NULL       -- of each little-endian float
+);
 
 -- Every call that a model answered, also for days that were not kept.
 CREATE TABLE spending (
     job TEXT NOT NULL, purpose TEXT NOT NULL, calls INTEGER NOT NULL,
     prompt_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL,
+    cached_tokens INTEGER NOT NULL DEFAULT 0, cache_write_tokens INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (job, purpose)
 );
 
@@ -85,8 +95,9 @@ CREATE TABLE memories (
     ticker TEXT NOT NULL, id INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, sentiment TEXT,
     born INTEGER NOT NULL,
     outcome REAL,               -- of a lesson: the return that it tells of
-    vector BLOB NOT NULL,       -- little-endian float32
+    vector BLOB NOT NULL,       -- little-endian floats
     lesson TEXT,                -- JSON: the facts behind a lesson's words
+    bits INTEGER NOT NULL DEFAULT 32,
     PRIMARY KEY (ticker, id)
 );
 

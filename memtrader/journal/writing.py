@@ -9,7 +9,9 @@ from memtrader.agent.decision import Decision
 from memtrader.agent.strategy import AgentSignal
 from memtrader.journal.chain import next_link
 from memtrader.journal.database import Journal, as_json
+from memtrader.journal.intakes import add_intake
 from memtrader.journal.records import Start, StepRecord
+from memtrader.journal.vectors import packed
 from memtrader.llm.client import Exchange
 from memtrader.market.prices import Bar
 from memtrader.memory.bank import MemoryEvent, Recalled
@@ -25,6 +27,8 @@ def add_inheritance(journal: Journal, first_days: dict[str, date], start: Start)
         events = [MemoryEvent("inherited", memory) for memory in start.banks[ticker].live]
         _add_memories(journal, str(first_days[ticker]), ticker, events)
         journal.insert("documents", [(ticker, fingerprint, *[None] * 6) for fingerprint in sorted(past.read)])
+        if vectors := start.vectors.get(ticker):
+            add_intake(journal, None, ticker, [], vectors)
 
 
 def add_earlier_closes(journal: Journal, bars: Mapping[str, Sequence[Bar]]) -> None:
@@ -35,13 +39,16 @@ def add_step(journal: Journal, step: StepRecord) -> None:
     day, activity = str(step.day), step.activity
     for ticker, record in step.decisions.items():
         row = day_row(step, ticker)
-        journal.insert("days", [[*row.values(), record.recorded_at and next_link(journal, row)]])
+        link = record.recorded_at and next_link(journal, row)
+        hash_, rest = (None, "[]") if row["prompt"] == "[]" else _without_opening(journal, row["prompt"])
+        journal.insert("days", [[*(row | {"prompt": rest}).values(), link, hash_]])
         if events := activity.events[ticker]:
             _add_memories(journal, day, ticker, events)
         if record.arrivals:
             _add_documents(journal, step, ticker)
         if isinstance(signal := record.signal, AgentSignal):
             _add_recalled(journal, day, ticker, signal.observation.briefing.recalled)
+            add_intake(journal, day, ticker, signal.observation.intake.items, signal.observation.vectors)
             settled = signal.observation.settled
             journal.insert(
                 "outcomes", [(str(o.decision.day), ticker, day, o.change, o.gap, o.right, m.id) for o, m in settled]
@@ -59,7 +66,7 @@ def exchanges_of(step: StepRecord) -> dict[str, Sequence[Exchange]]:
 
 
 def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
-    """In the order of the table's columns, without the last."""
+    """In the order of the table's columns, without the last two."""
     record = step.decisions[ticker]
     market, signal = record.market, record.signal
     asked = [exchange for exchange in step.activity.exchanges.get(ticker, ()) if exchange.purpose.startswith(ASK)]
@@ -111,14 +118,19 @@ def _add_recalled(journal: Journal, day: str, ticker: str, recalled: Sequence[Re
 
 
 def _add_exchanges(journal: Journal, day: str, ticker: str, exchanges: Sequence[Exchange]) -> None:
-    openings, rows = {}, []
+    rows = []
     for exchange in exchanges:
-        opening, mark, rest = (as_json(exchange.request) or "").rpartition('{"role"')
-        hash_ = int.from_bytes(hashlib.sha256(opening.encode()).digest()[:8], signed=True)
-        openings[hash_] = opening
-        rows.append((None, day, ticker, exchange.purpose, exchange.cached, hash_, mark + rest, as_json(exchange.reply)))
-    journal.insert("openings", openings.items(), "OR IGNORE")
+        request, reply = _without_opening(journal, as_json(exchange.request) or ""), as_json(exchange.reply.stored())
+        rows.append((None, day, ticker, exchange.purpose, exchange.cached, *request, reply))
     journal.insert("short_exchanges", rows)
+
+
+def _without_opening(journal: Journal, messages: str) -> tuple[int, str]:
+    """The hash of all that comes before the last message, which is kept once, and the rest."""
+    opening, mark, rest = messages.rpartition('{"role"')
+    hash_ = int.from_bytes(hashlib.sha256(opening.encode()).digest()[:8], signed=True)
+    journal.insert("openings", [(hash_, opening)], "OR IGNORE")
+    return hash_, mark + rest
 
 
 def _add_documents(journal: Journal, step: StepRecord, ticker: str) -> None:
@@ -138,8 +150,8 @@ def _add_memories(journal: Journal, day: str, ticker: str, events: Sequence[Memo
     born, changes = [], []
     for change, m in ((event.change, event.memory) for event in events):
         if change in ("born", "inherited"):
-            vector, lesson = m.vector.astype("<f4").tobytes(), as_json(m.lesson)
-            born.append((ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.outcome, vector, lesson))
+            (vector, bits), lesson = packed([m.vector]), as_json(m.lesson)
+            born.append((ticker, m.id, m.kind, m.text, m.sentiment, m.born, m.outcome, vector, lesson, bits))
         changes.append((None, day, ticker, m.id, change, m.layer.value, m.importance, m.since))
     journal.insert("memories", born)
     journal.insert("memory_events", changes)

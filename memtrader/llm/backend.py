@@ -6,6 +6,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from memtrader.prompts import Prompt, as_text
 
+_RARE = ("cached_tokens", "cache_write_tokens", "refusal")
+
 
 @dataclass(frozen=True)
 class Generation:
@@ -41,6 +43,11 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Reply:
+    """A backend's answer: its `text` or `log_probabilities`, whether it was `truncated`, and its tokens.
+
+    The usage and the caps count `prompt_tokens` and `output_tokens`.
+    """
+
     text: str = ""
     log_probabilities: tuple[float, ...] = ()
     truncated: bool = False
@@ -48,10 +55,30 @@ class Reply:
     output_tokens: int = 0
     notes: tuple[str, ...] = ()
     """Warnings about how it came about. They stay with it in the cache and the journal, so a replay gives them too."""
+    cached_tokens: int = 0
+    """Of the prompt's tokens, those that the provider read from its prefix cache."""
+    cache_write_tokens: int = 0
+    """Those that it wrote there."""
+    refusal: str = ""
+    """Why the provider would not answer this one request."""
+
+    def stored(self) -> dict[str, Any]:
+        """Most replies have none of the last three fields."""
+        return {key: value for key, value in vars(self).items() if value or key not in _RARE}
 
 
 class Backend(Protocol):
-    """A model. It answers a batch in order; yielding each reply lets the cache keep it if a later one fails."""
+    """A model of your own, passed as `backend=`. The run's config records it as `python:ClassName`.
+
+    It gets a day's requests as batches, from one thread, and is not retried. Yield each reply as you have it, so that
+    it is cached even if a later one fails. Raise `ModelError` to stop the run cleanly.
+
+    A request to `generate` has a `prompt` (messages with `role` and `content`) and a JSON `schema` or None.
+
+    A backend may also have `score(requests)`, which makes `calibrated` the default mode. Those requests have `prompt`,
+    `prefix` and `continuations`. Each reply holds the `log_probabilities` of the continuations, after an answer that
+    starts with the prefix.
+    """
 
     def identity(self) -> Mapping[str, str]:
         """Everything apart from the request that decides a reply. It is part of the cache key, and holds no secret."""

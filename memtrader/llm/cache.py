@@ -39,6 +39,7 @@ class Cache:
                 self._db.execute("PRAGMA page_size = 1024")  # Each entry rewrites some pages whole.
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.execute("PRAGMA synchronous = NORMAL")
+                self._db.execute("PRAGMA wal_autocheckpoint = 16000")  # A page that changed often is copied once.
                 self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
 
     def get(self, key: str) -> bytes | None:

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Reply
-from memtrader.llm.dispatch import Dispatcher
+from memtrader.llm.dispatch import AskAgainError, Dispatcher
 from memtrader.llm.meter import Meter, Tokens
 from memtrader.prompts import estimate_tokens
+
+if TYPE_CHECKING:
+    from memtrader.llm.batches import Batches
 
 LONGEST_REPLY = 1_000_000
 """In characters. The models that write most stop at about half of it."""
@@ -35,10 +38,11 @@ class Channel:
     meter: Meter = field(default_factory=Meter)
     dispatcher: Dispatcher | None = None
     """For a server. A model in this process gets whole batches instead, in the caller's thread."""
-    max_output_tokens: int = 0
+    output_limit: Callable[[], int] = int
     offline: bool = False
     said: set[str] = field(default_factory=set)
     """The warnings so far. The channels of a run share them."""
+    batches: "Batches | None" = None
 
     def warn_once(self, notes: Iterable[str]) -> None:
         for note in notes:
@@ -60,31 +64,40 @@ class Channel:
                 "ran with the same model, address, settings and data, and never a reply that failed. To call the "
                 "model, add --set llm.offline=false."
             )
-        # Only a cap on money needs the sizes beforehand.
-        sizes = [
-            Tokens(estimate_tokens(request.text) if self.meter.caps_cost else 0, self.max_output_tokens)
-            for request in requests
-        ]
 
         def ask(places: Sequence[int]) -> None:
             while places:
-                with self.meter.allow(self.job, [sizes[n] for n in places]) as count:
-                    for n, reply in zip_longest(places[:count], call([requests[n] for n in places[:count]])):
-                        if n is None or not isinstance(reply, Reply) or not isinstance(reply.text, str):
-                            raise ModelError(
-                                f"The backend must give one memtrader.Reply for each request. It gave {reply!r:.80}."
-                            )
-                        reply = _with_sound_counts(reply)
-                        self.meter.record(self.job, purpose, _tokens(requests[n], reply))
-                        receive(
-                            n, replace(reply, text="", notes=(TOO_LONG,)) if len(reply.text) > LONGEST_REPLY else reply
-                        )
+                sizes = [self.worst_case(requests[n]) for n in places]
+                with self.meter.allow(self.job, sizes) as count:
+                    try:
+                        answer(places[:count], sizes)
+                    except AskAgainError as again:
+                        self.meter.record(self.job, purpose, again.paid)
+                        if again.after:
+                            raise again.after from None
+                        continue
                 places = places[count:]
 
+        def answer(places: Sequence[int], sizes: Sequence[Tokens]) -> None:
+            for place, reply in zip_longest(zip(places, sizes, strict=False), call([requests[n] for n in places])):
+                if place is None or not isinstance(reply, Reply) or not isinstance(reply.text, str):
+                    raise ModelError(
+                        f"The backend must give one memtrader.Reply for each request. It gave {reply!r:.80}."
+                    )
+                (n, size), reply = place, _with_sound_counts(reply)
+                if reply.prompt_tokens or not reply.refusal:
+                    self.meter.record(self.job, purpose, _tokens(requests[n], reply), size)
+                receive(n, replace(reply, text="", notes=(TOO_LONG,)) if len(reply.text) > LONGEST_REPLY else reply)
+
+        left = self.batches.answer(purpose, requests, receive) if self.batches else range(len(requests))
         if self.dispatcher:
-            self.dispatcher.run([partial(ask, [n]) for n in range(len(requests))])
+            self.dispatcher.run([partial(ask, [n]) for n in left])
         else:
-            ask(range(len(requests)))
+            ask(left)
+
+    def worst_case(self, request: Sized) -> Tokens:
+        """Only a cap on money needs it."""
+        return Tokens(estimate_tokens(request.text), self.output_limit()) if self.meter.caps_cost else Tokens(0, 0)
 
 
 def _with_sound_counts(reply: Reply) -> Reply:
@@ -98,5 +111,7 @@ def _with_sound_counts(reply: Reply) -> Reply:
 def _tokens(request: Sized, reply: Reply) -> Tokens:
     """Where a model reports none they are estimated, or a cap on money would never be reached."""
     if reply.prompt_tokens:
-        return Tokens(reply.prompt_tokens, reply.output_tokens)
+        cached = min(reply.cached_tokens, reply.prompt_tokens)
+        written = min(reply.cache_write_tokens, reply.prompt_tokens - cached)
+        return Tokens(reply.prompt_tokens, reply.output_tokens, cached, written)
     return Tokens(estimate_tokens(request.text), reply.output_tokens or estimate_tokens(reply.text))

@@ -2,16 +2,17 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from memtrader.errors import ModelError
+from memtrader.errors import ConfigError, ModelError
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.channel import Channel
-from memtrader.llm.providers import ENCODER
+from memtrader.llm.providers import ENCODER, SUMMARIZER
 from memtrader.llm.replies import InvalidReplyError, bare_object, label_in, object_schema, without_thinking
+from memtrader.llm.special_tokens import defused
 from memtrader.prompts import Message, Prompt, Templates
 
 T = TypeVar("T")
@@ -37,6 +38,10 @@ class Answer(Generic[T]):
     exchanges: tuple[Exchange, ...]
     problem: str | None = None
 
+    @property
+    def was_refused(self) -> bool:
+        return self.value is None and any(exchange.reply.refusal for exchange in self.exchanges)
+
 
 @dataclass(frozen=True)
 class Pick:
@@ -56,6 +61,7 @@ class Client:
         self._cache = cache
         self._templates = templates
         self._channel = channel or Channel()
+        self.batches = self._channel.batches
         self.identity, self._former_identity = (
             {key: str(value) for key, value in sorted(own.items())} | ({"repeat": str(repeat)} if repeat else {})
             for own in (backend.identity(), former_identity(backend))
@@ -71,6 +77,11 @@ class Client:
         """Whether its model has labels of its own, and reads no instructions."""
         return self.identity.get("provider") == ENCODER
 
+    @property
+    def is_summarizer(self) -> bool:
+        """Whether its model only shortens the text that it is given."""
+        return self.identity.get("provider") == SUMMARIZER
+
     def write(self, purpose: str, requests: Sequence[Generation]) -> list[Answer[str]]:
         """Free text. An empty reply is a problem, not a value."""
         exchanges = self._send(purpose, requests, self._backend.generate, [_prose] * len(requests))
@@ -80,6 +91,7 @@ class Client:
         self, purpose: str, requests: Sequence[Generation], parsers: Sequence[Callable[[str], T]]
     ) -> list[Answer[T]]:
         """Replies that their parsers accept, after at most one repair request each. No failure is cached."""
+        self._expect_instructions()
         return self._with_repairs(purpose, requests, [_of_text(parse) for parse in parsers])
 
     def choose(
@@ -87,6 +99,7 @@ class Client:
     ) -> list[Answer[Pick]]:
         """A label for each prompt. With a `key`, the prompt asks for JSON that opens with that key."""
         labels, name = tuple(labels), key or "label"
+        self._expect_instructions()
         if isinstance(self._backend, ScoringBackend):
             scored = self.score(purpose, [Scoring(prompt, labels, key and f'{{"{key}": "') for prompt in prompts])
             every = [exchange.reply.log_probabilities for exchange in scored]
@@ -118,13 +131,17 @@ class Client:
             raise ModelError(f"This model gives no exact probabilities, which the {purpose} step needs.")
         return self._send(purpose, requests, self._backend.score, [_scores_of(request) for request in requests])
 
+    def _expect_instructions(self) -> None:
+        if self.is_summarizer:
+            raise ConfigError(f"{self.identity['model']} is a summarizer, which can neither label nor decide.")
+
     def _with_repairs(
         self, purpose: str, requests: Sequence[Generation], readers: Sequence[Reader[T]]
     ) -> list[Answer[T]]:
         readers = [_if_finished(read) for read in readers]
         first = self._send(purpose, requests, self._backend.generate, readers)
         answers = [_answer(read, exchange) for read, exchange in zip(readers, first, strict=True)]
-        broken = [i for i, answer in enumerate(answers) if answer.problem]
+        broken = [i for i, answer in enumerate(answers) if answer.problem and not answer.was_refused]
 
         def read_repair(i: int) -> Reader[T]:
             def read(reply: Reply) -> T:
@@ -151,7 +168,7 @@ class Client:
         """A reply is cached as it arrives, if its reader accepts it."""
         keys = [self._key(request) for request in requests]
         by_key = dict(zip(keys, requests, strict=True))
-        replies = {key: _loaded(stored) for key in by_key if (stored := self._cached(key, by_key[key]))}
+        replies = {key: _loaded(stored) for key, stored in self._cached(by_key).items()}
         # Equal requests go out once: a sampling model would answer them differently, and the cache keeps one reply.
         firsts: dict[str, int] = {}
         for i, key in enumerate(keys):
@@ -163,15 +180,16 @@ class Client:
             i = asked[place]
             replies[keys[i]] = reply if _problem(readers[i], reply) else self._keep(keys[i], reply)
 
-        self._channel.send(purpose, [requests[i] for i in asked], call, receive)
+        self._channel.send(purpose, [defused(requests[i]) for i in asked], call, receive)
         self._channel.warn_once(note for key in keys for note in replies[key].notes)
         return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
-    def _cached(self, key: str, request: Generation | Scoring) -> bytes | None:
-        stored = self._cache.get(key)
-        if stored or self._former_identity == self.identity:
-            return stored
-        return self._cache.get(self._key(request, self._former_identity))
+    def _cached(self, requests: Mapping[str, Generation | Scoring]) -> dict[str, bytes]:
+        stored = self._cache.get_many(list(requests)) if requests else {}
+        if self._former_identity != self.identity:
+            former = {self._key(r, self._former_identity): key for key, r in requests.items() if key not in stored}
+            stored |= {former[key]: reply for key, reply in self._cache.get_many(list(former)).items()}
+        return stored
 
     def _key(self, request: Generation | Scoring, identity: dict[str, str] | None = None) -> str:
         # Without the unused fields, so that a field which a later version adds leaves the keys as they are.
@@ -179,7 +197,7 @@ class Client:
         return content_key(identity or self.identity, type(request).__name__, used)
 
     def _keep(self, key: str, reply: Reply) -> Reply:
-        return _loaded(self._cache.put(key, json.dumps(vars(reply)).encode()))
+        return _loaded(self._cache.put(key, json.dumps(reply.stored()).encode()))
 
     def _repair(self, request: Generation, reply: Reply, read: Reader[object]) -> Generation:
         follow_up = self._templates.prompt("repair", problem=_problem(read, reply), schema=json.dumps(request.schema))
@@ -224,6 +242,8 @@ def _scores_of(request: Scoring) -> Reader[None]:
 
 
 def _problem(read: Reader[object], reply: Reply) -> str | None:
+    if reply.refusal:
+        return reply.refusal
     try:
         read(reply)
     except InvalidReplyError as error:
@@ -233,6 +253,8 @@ def _problem(read: Reader[object], reply: Reply) -> str | None:
 
 def _answer(read: Reader[T], *exchanges: Exchange) -> Answer[T]:
     reply = exchanges[-1].reply
+    if reply.refusal:
+        return Answer(None, exchanges, f"the provider refused the request: {reply.refusal.rstrip('.')}")
     try:
         return Answer(read(reply), exchanges)
     except InvalidReplyError as error:

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -8,8 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from memtrader.llm.hub import model_named
 from memtrader.llm.meter import Price
-from memtrader.llm.providers import split_model
+from memtrader.llm.providers import split_model, with_usual_model
 from memtrader.settings import Section
 
 MAY_CHANGE_IN_MODEL = ("address", "max_output_tokens")
@@ -18,13 +20,17 @@ _SECRET = re.compile(r"(?:api_?|[_-]|^)key$|(?:^|[_-])token$|secret|password|aut
 
 
 def _with_provider(model: str) -> str:
+    model = with_usual_model(model)
+    with suppress(OSError, RuntimeError):  # Not every name can be a path.
+        if model and (folder := Path(model).expanduser()).is_dir():
+            model = model_named(str(folder.resolve()))
     split_model(model)
     return model
 
 
 def _plain_address(url: str) -> str:
     parts = urlsplit(url)
-    if parts.username or parts.password or parts.query:
+    if parts.username or parts.password or not re.fullmatch(r"(api-version=[\w-]+)?", parts.query):
         raise ValueError("the address is saved with the run, so keep secrets out of it and use api_key_env")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("write the address in full, such as http://127.0.0.1:8000/v1")
@@ -68,7 +74,7 @@ Money = Annotated[float, Field(ge=0)]
 
 class LlmConfig(Section):
     model: ModelName = "transformers:HuggingFaceTB/SmolLM2-360M-Instruct"
-    """`provider:name`. The provider is `transformers`, `openai`, `vllm`, `ollama`, `anthropic` or LangChain's."""
+    """`provider:name`, or a provider alone for a small model of its own. The Models page lists the providers."""
     base_url: Address | None = None
     """The server's address. Unset means the provider's own."""
     api_key_env: KeyName | None = None
@@ -80,7 +86,7 @@ class LlmConfig(Section):
     training_cutoff: date | None = None
     """The last day that the model may have read about. Results are split there."""
     max_output_tokens: int = Field(400, ge=1)
-    """The most tokens in one reply. Reasoning models need several thousand."""
+    """The most tokens in one reply. While this is 400, a model that uses it all to think gets 4,000 more."""
     options: Options = Field(default_factory=dict)
     """The provider's own settings, such as `reasoning_effort`, passed on as they are."""
     timeout: float = Field(120.0, gt=0, le=86400)
@@ -92,9 +98,15 @@ class LlmConfig(Section):
     requests_per_minute: float | None = Field(None, ge=0.01)
     """Spaces requests to servers evenly, retries included."""
     prompt_price: Money | None = None
-    """The price of a million prompt (input) tokens, in any currency."""
+    """The price of a million prompt (input) tokens, in any currency. Unset means the list price, in dollars."""
     output_price: Money | None = None
     """The price of a million output tokens."""
+    cached_price: Money | None = None
+    """The price of a million prompt tokens that the provider reads from its prefix cache."""
+    cache_write_price: Money | None = None
+    """The price of a million prompt tokens that it writes there."""
+    batch: bool = False
+    """Send intake and the text commands through OpenAI's or Anthropic's batch API: half the price, within a day."""
     max_cost: Money | None = None
     """The run stops before its whole cost can pass this. It needs the prices."""
     max_calls: int | None = Field(None, ge=0)
@@ -103,8 +115,9 @@ class LlmConfig(Section):
     """Answer only from the cache, and stop at the first request that it lacks."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """`transformers`: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes CUDA, then MPS, then the CPU."""
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """`transformers` and `vllm`: the precision. `auto` is the checkpoint's own on CUDA, and float32 elsewhere."""
+    dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16"] = "auto"
+    """`transformers` and `vllm`: the precision. `auto` is the checkpoint's own on CUDA, and float32 elsewhere.
+    `fastest` is the same, but bfloat16 on a processor with instructions for it."""
 
 
 class EmbeddingsConfig(Section):
@@ -131,6 +144,7 @@ class ModelSettings:
     prompts: Path | None
     preset: str | None
     """Whose templates those in `prompts` replace."""
+    layout: str
     chunk_tokens: int
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from memtrader.errors import ModelError
 from memtrader.llm.config import LlmConfig
+from memtrader.llm.meter import Tokens
 
 T = TypeVar("T")
 FIRST_PAUSE = 0.5
@@ -26,6 +27,20 @@ class PassingError(ModelError):
         self.fault = fault
         """In a few words, which are the same each time that it happens."""
         self.retry_after = retry_after
+
+
+class RefusedError(ModelError):
+    """The server will not take this request, and may not take any."""
+
+
+class AskAgainError(ModelError):
+    """A call was answered and must be paid for, but the request still has no reply."""
+
+    def __init__(self, paid: Tokens, after: PassingError | None = None) -> None:
+        super().__init__("The request must be made again.")
+        self.paid = paid
+        self.after = after
+        """The fault to wait out first."""
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:

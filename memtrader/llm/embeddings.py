@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import threading
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,9 +15,14 @@ from memtrader.errors import ModelError
 from memtrader.llm.backend import Reply
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.channel import Channel
+from memtrader.llm.dispatch import RefusedError
 
 Vector = NDArray[np.float32]
 BATCH = 64
+LOCAL_BATCH = 1024
+STAND_IN = "(withheld)"
+RECENT = 8192
+"""So many vectors are kept at hand. An agent reads most of its own again within days."""
 
 
 class Encoder(Protocol):
@@ -42,8 +49,12 @@ class Embedder:
         self._channel = channel
         self.identity = dict(encoder.identity())
         self.is_hosted = channel is not None
+        self.refused: set[str] = set()
+        """The texts that its server will not embed. They all get the vector of a word that says nothing."""
         self._dimensions: int | None = None
         self._is_width_saved = False
+        self._recent: OrderedDict[str, Vector] = OrderedDict()
+        self._turn = threading.Lock()
         self._key_opening = f'[{json.dumps(self.identity)}, "embedding", '
 
     def check_width(self, vectors: Iterable[Vector]) -> None:
@@ -58,17 +69,37 @@ class Embedder:
                 )
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
+        known = {text: vector for text in texts if (vector := self._recent.get(text)) is not None}
+        if others := [text for text in texts if text not in known]:
+            known |= zip(others, self._cached_or_encoded(others), strict=True)
+            with self._turn:
+                self._recent |= known
+                while len(self._recent) > RECENT:
+                    self._recent.popitem(last=False)
+        return [known[text] for text in texts]
+
+    def _cached_or_encoded(self, texts: Sequence[str]) -> list[Vector]:
         keys = {text: self._key(text) for text in texts}
-        stored = self._cache.get_many(list(keys.values())) if keys else {}
+        stored = self._cache.get_many(list(keys.values()))
         missing = [text for text, key in keys.items() if key not in stored]
         self.check_width(
             np.frombuffer(value, dtype=np.float32) for value in {len(v): v for v in stored.values()}.values()
         )
-        batches = [_Batch(missing[start : start + BATCH]) for start in range(0, len(missing), BATCH)]
+        size = BATCH if self.is_hosted else LOCAL_BATCH
+        batches = [_Batch(missing[start : start + size]) for start in range(0, len(missing), size)]
+
+        channel, refused = self._channel or Channel(), list[_Batch]()
 
         def encode(batches: Sequence[_Batch]) -> Iterator[Reply]:
             for batch in batches:
-                vectors = self._encoder.encode(batch.texts)
+                try:
+                    vectors = self._encoder.encode(batch.texts)
+                except RefusedError as error:
+                    if batch.texts == [STAND_IN]:
+                        raise
+                    refused.append(batch)
+                    yield Reply(refusal=str(error))
+                    continue
                 lengths = [np.linalg.norm(vector) for vector in vectors]
                 if len(vectors) != len(batch.texts) or not all(0 < length < np.inf for length in lengths):
                     raise ModelError(f"The embedder {self.identity['model']} gave no usable vector for some text.")
@@ -78,8 +109,17 @@ class Embedder:
                 stored.update(self._cache.put_many(entries | self._unsaved_width()))
                 yield Reply()
 
-        if batches:
-            (self._channel or Channel()).send("embedding", batches, encode, lambda *_: None)
+        while batches:
+            refused.clear()
+            channel.send("embedding", batches, encode, lambda *_: None)
+            if refused and STAND_IN not in keys:  # Asked even if it is cached: if this is refused too, everything is.
+                keys[STAND_IN] = self._key(STAND_IN)
+                channel.send("embedding", [_Batch([STAND_IN])], encode, lambda *_: None)
+            for text in (batch.texts[0] for batch in refused if len(batch.texts) == 1):
+                self.refused.add(text)
+                stored[keys[text]] = stored[keys[STAND_IN]]
+            halves = ((b.texts[: len(b.texts) // 2], b.texts[len(b.texts) // 2 :]) for b in refused if b.texts[1:])
+            batches = [_Batch(half) for pair in halves for half in pair]
         return [np.frombuffer(stored[keys[text]], dtype=np.float32) for text in texts]
 
     def _key(self, text: str) -> str:

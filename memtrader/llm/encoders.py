@@ -1,5 +1,6 @@
 """The embedding models: ONNX in this process, so that the core install needs no torch, or a hosted one."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,8 +13,9 @@ from memtrader.llm.config import EmbeddingsConfig, LlmConfig
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file, revision
-from memtrader.llm.providers import is_served
+from memtrader.llm.providers import COMPATIBLE, is_served
 from memtrader.llm.server import Server
+from memtrader.llm.special_tokens import defused_text
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 WEIGHTS = "onnx/model.onnx"
 TOKENIZER = "tokenizer.json"
 CHARACTERS_PER_TOKEN = 4
+TOKENS_TOGETHER = 512
+INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+"""What the tokenizer calls each of the model's inputs."""
 
 
 def open_encoder(config: EmbeddingsConfig, llm: LlmConfig) -> "OnnxEncoder | HostedEncoder":
@@ -43,15 +48,20 @@ class OnnxEncoder:
         model_file(self._config.model, WEIGHTS, self._offline)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
-        """Each text is run alone, because padding in a batch moves a vector's last digits."""
-        return [self._mean_of_tokens(text) for text in texts]
-
-    def _mean_of_tokens(self, text: str) -> Vector:
+        """Only texts of one length are run together, because padding moves a vector's last digits."""
         tokenizer, session = self._model
-        encoded = tokenizer.encode(text)
-        given = {"input_ids": encoded.ids, "attention_mask": encoded.attention_mask, "token_type_ids": encoded.type_ids}
-        inputs = {wanted.name: np.array([given[wanted.name]], dtype=np.int64) for wanted in session.get_inputs()}
-        return np.asarray(session.run(None, inputs)[0][0].mean(axis=0), dtype=np.float32)
+        encoded, by_length, vectors = list(map(tokenizer.encode, texts)), defaultdict(list), dict[int, Vector]()
+        for n, tokens in enumerate(encoded):
+            by_length[len(tokens.ids)].append(n)
+        for length, alike in by_length.items():
+            size = max(1, TOKENS_TOGETHER // length)
+            for places in (alike[start : start + size] for start in range(0, len(alike), size)):
+                inputs = {
+                    wanted.name: np.array([getattr(encoded[n], INPUTS[wanted.name]) for n in places], dtype=np.int64)
+                    for wanted in session.get_inputs()
+                }
+                vectors |= zip(places, (row.mean(axis=0) for row in session.run(None, inputs)[0]), strict=True)
+        return [np.asarray(vectors[n], dtype=np.float32) for n in range(len(texts))]
 
     @cached_property
     def _revision(self) -> str:
@@ -99,7 +109,7 @@ class HostedEncoder:
         self._server.prepare(lambda: self._model)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
-        model, openings = self._model, [text[: CHARACTERS_PER_TOKEN * self._max_tokens] for text in texts]
+        model, openings = self._model, [defused_text(t[: CHARACTERS_PER_TOKEN * self._max_tokens]) for t in texts]
         try:
             vectors = self._server.request(lambda: model.embed_documents(openings))
             return [np.asarray(vector, dtype=np.float32) for vector in vectors]
@@ -112,11 +122,12 @@ class HostedEncoder:
 
         server = self._server
         settings = server.whereabouts()
-        if server.provider in ("openai", "azure_openai"):
+        provider = "openai" if server.usual.backend == COMPATIBLE else server.provider
+        if provider in ("openai", "azure_openai"):
             # With the check on, LangChain downloads a vocabulary and sends tokens that only OpenAI can read.
             settings |= {"check_embedding_ctx_length": False, "timeout": server.timeout, "max_retries": 0}
             settings.setdefault("api_key", "none")
         elif server.provider == "ollama":
             require("ollama")
             settings = {"base_url": server.address, "client_kwargs": server.http_arguments()}
-        return init_embeddings(server.name, provider=server.provider, **settings)
+        return init_embeddings(server.name, provider=provider, **settings)

@@ -13,8 +13,8 @@ MODULES = {
     "vllm": ("vllm",),
     "ollama": ("langchain_ollama",),
     "anthropic": ("langchain_anthropic",),
-    "eval": ("accelerate", "bert_score", "rouge_score", "seqeval", "sklearn", "xgboost"),
-    "rl": ("av", "gymnasium", "stable_baselines3"),
+    "eval": ("accelerate", "bert_score", "peft", "rouge_score", "seqeval", "sklearn", "xgboost"),
+    "rl": ("av", "gymnasium", "sb3_contrib", "stable_baselines3"),
     "cluster": ("distributed",),
 }
 

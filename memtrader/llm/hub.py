@@ -2,12 +2,17 @@
 
 import json
 import os
+import re
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
+from typing import Literal
 
 from memtrader.errors import ConfigError, ModelError
 from memtrader.llm.cache import content_key
-from memtrader.llm.providers import ENCODER
+from memtrader.llm.providers import ENCODER, EXAMPLE_MODEL, SUMMARIZER, split_model
+
+TRAINING_RECORD = "finetune.json"
 
 
 def model_file(model: str, file_name: str, offline: bool = False) -> Path:
@@ -39,16 +44,37 @@ def revision(model: str, file_name: str, offline: bool = False) -> str:
     return content_key([(str(p.relative_to(folder)), p.stat().st_size, p.stat().st_mtime_ns) for p in files])
 
 
+def kind_of(model: str) -> Literal["encoder", "causal", "summarizer"]:
+    path = model_file(model, "config.json")
+    try:
+        config = json.loads(path.read_bytes())
+        heads, is_seq2seq = str(config.get("architectures")), config.get("is_encoder_decoder")
+    except (OSError, ValueError, AttributeError) as error:
+        raise ModelError(f"{path} is damaged ({error}).") from error
+    if "Classification" in heads or re.search(r"(?<!LMHead)Model'|MaskedLM|PreTraining", heads):
+        return "encoder"
+    return "summarizer" if is_seq2seq else "causal"
+
+
 def model_named(model: str, folder: Path = Path()) -> str:
-    """A folder needs no provider: its files say whether it is a language model or an encoder."""
+    """A folder needs no provider: its files say whether it is a language model, a summarizer or an encoder."""
     path = folder / Path(model).expanduser()
     if path.is_dir():
-        with suppress(OSError, ValueError, AttributeError):
-            if "Classification" not in str(json.loads((path / "config.json").read_bytes()).get("architectures")):
-                return f"transformers:{path}"
+        with suppress(ModelError):
+            kinds = {"causal": "transformers", "summarizer": SUMMARIZER}
+            return f"{kinds.get(kind_of(str(path)), ENCODER)}:{path}"
         return f"{ENCODER}:{path}"
     if ":" not in model:
-        raise ConfigError(
-            f"The model {path} is no folder. Write any other as provider:name, as in openai:gpt-4.1-mini."
-        )
+        raise ConfigError(f"The model {path} is no folder. Write any other as provider:name, as in {EXAMPLE_MODEL}.")
     return model
+
+
+def encoder_named(given: str | None) -> str | None:
+    return given and given.removeprefix("encoder:").removeprefix("transformers:")
+
+
+def trained_until(model: str) -> date | None:
+    """The date of the latest text that a fine-tuned folder learned from, where that is known."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return date.fromisoformat(json.loads(Path(split_model(model)[1], TRAINING_RECORD).read_bytes())["dates"][-1])
+    return None

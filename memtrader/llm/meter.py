@@ -4,8 +4,13 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from memtrader.errors import RunStoppedError
+
+WRITE_PREMIUM = 1.25
+BATCH = "_batch"
+"""After a job's name, for its calls through a batch API, which cost half."""
 
 
 class CapReachedError(RunStoppedError):
@@ -18,6 +23,9 @@ class CapReachedError(RunStoppedError):
 class Tokens:
     prompt: int
     output: int
+    cached: int = 0
+    cache_write: int = 0
+    """These two are parts of the prompt's."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +34,25 @@ class Price:
 
     prompt: float
     output: float
+    cached: float | None = None
+    cache_write: float | None = None
+    """Where these are not known, a read costs as much as any token, and a write what OpenAI and Anthropic ask."""
+
+    def with_discounts_of(self, listed: "Price | None") -> "Price":
+        """The prices of cached tokens that it lacks, in the list's proportions."""
+        if not listed or not listed.prompt:
+            return self
+        scale = self.prompt / listed.prompt
+        pairs = ((self.cached, listed.cached), (self.cache_write, listed.cache_write))
+        return Price(
+            self.prompt, self.output, *(usual and usual * scale if own is None else own for own, usual in pairs)
+        )
 
     def of(self, tokens: Tokens) -> float:
-        return (self.prompt * tokens.prompt + self.output * tokens.output) / 1e6
+        read = self.prompt if self.cached is None else self.cached
+        written = WRITE_PREMIUM * self.prompt if self.cache_write is None else self.cache_write
+        prompt = self.prompt * (tokens.prompt - tokens.cached - tokens.cache_write)
+        return (prompt + read * tokens.cached + written * tokens.cache_write + self.output * tokens.output) / 1e6
 
 
 @dataclass(frozen=True)
@@ -40,6 +64,12 @@ class Spending:
     prompt_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self.prompt_tokens, self.output_tokens, self.cached_tokens, self.cache_write_tokens)
 
 
 @dataclass(frozen=True)
@@ -52,6 +82,9 @@ class Usage:
     output_tokens: int = 0
     cost: float | None = None
     """None without prices."""
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Of the prompt tokens, those that providers read from their prefix caches, and those that they wrote there."""
 
     @classmethod
     def of(cls, spending: Sequence[Spending], cached_calls: int, is_priced: bool) -> "Usage":
@@ -61,6 +94,8 @@ class Usage:
             sum(entry.prompt_tokens for entry in spending),
             sum(entry.output_tokens for entry in spending),
             round(sum((entry.cost or 0 for entry in spending), 0.0), 10) if is_priced else None,
+            sum(entry.cached_tokens for entry in spending),
+            sum(entry.cache_write_tokens for entry in spending),
         )
 
 
@@ -78,8 +113,10 @@ class Meter:
         self._max_calls = max_calls
         self._max_cost = max_cost
         self._spent = {(entry.job, entry.purpose): entry for entry in earlier}
-        self._held: list[float] = []
-        """The worst-case cost of each call that is under way."""
+        self._held: list[Sequence[float]] = []
+        """For each group of calls that is under way, their worst-case costs."""
+        self._overrun: dict[str, float] = {}
+        """By job, the most by which a call has cost more than its worst case, as a factor."""
         self._changed = threading.Condition()
 
     @property
@@ -90,20 +127,22 @@ class Meter:
         """At today's prices, so that prices which are set late still cover the whole run."""
         with self._changed:
             return [
-                replace(entry, cost=self._cost(entry.job, Tokens(entry.prompt_tokens, entry.output_tokens)))
-                if self._prices
-                else replace(entry, cost=None)
+                replace(entry, cost=self._cost(entry.job, entry.tokens) if self._prices else None)
                 for _, entry in sorted(self._spent.items())
             ]
 
-    def record(self, job: str, purpose: str, tokens: Tokens) -> None:
+    def record(self, job: str, purpose: str, tokens: Tokens, worst_case: Tokens | None = None) -> None:
         with self._changed:
+            if worst_case and self.caps_cost and (expected := self._cost(job, worst_case)):
+                self._overrun[job] = max(self._overrun.get(job, 1.0), self._cost(job, tokens) / expected)
             entry = self._spent.get((job, purpose), Spending(job, purpose))
             self._spent[job, purpose] = replace(
                 entry,
                 calls=entry.calls + 1,
                 prompt_tokens=entry.prompt_tokens + tokens.prompt,
                 output_tokens=entry.output_tokens + tokens.output,
+                cached_tokens=entry.cached_tokens + tokens.cached,
+                cache_write_tokens=entry.cache_write_tokens + tokens.cache_write,
             )
 
     @contextmanager
@@ -111,36 +150,46 @@ class Meter:
         """How many of these calls, one at least, can go out now with no risk of passing a cap."""
         with self._changed:
             # Calls under way usually cost less than their worst case, which may leave room.
-            while (refusal := self._refusal(self._cost(job, worst_cases[0]))) and self._held:
+            while not (allowed := self._fitting(job, worst_cases)) and self._held:
                 self._changed.wait()
-            if refusal:
-                raise refusal
-            allowed = []
-            for cost in (self._cost(job, tokens) for tokens in worst_cases):
-                if self._refusal(cost):
-                    break
-                allowed.append(cost)
-                self._held.append(cost)
+            if not allowed:
+                raise self._cap_reached()
+            self._held.append(allowed)
         try:
             yield len(allowed)
         finally:
             with self._changed:
-                for cost in allowed:
-                    self._held.remove(cost)
+                self._held.remove(allowed)
                 self._changed.notify_all()
 
     def _cost(self, job: str, tokens: Tokens) -> float:
-        return self._prices[job].of(tokens) if job in self._prices else 0.0
+        price = self._prices.get(job.removesuffix(BATCH))
+        return price.of(tokens) / (2 if job.endswith(BATCH) else 1) if price else 0.0
 
-    def _refusal(self, next_cost: float) -> CapReachedError | None:
-        calls = sum(entry.calls for entry in self._spent.values())
-        if self._max_calls is not None and calls + len(self._held) >= self._max_calls:
-            message = f"The run has made {calls} calls, and llm.max_calls is {self._max_calls}."
+    def _fitting(self, job: str, worst_cases: Sequence[Tokens]) -> list[float]:
+        """The costs of the first calls, as far as they fit."""
+        if self._max_calls is not None:
+            worst_cases = worst_cases[: max(0, self._max_calls - self._calls - sum(map(len, self._held)))]
+        if self._max_cost is None:
+            return [0.0] * len(worst_cases)
+        costs = [self._cost(job, tokens) * self._overrun.get(job, 1.0) for tokens in worst_cases]
+        totals = accumulate(costs, initial=self._total + sum(map(sum, self._held)))
+        next(totals)
+        over = (n for n, (cost, total) in enumerate(zip(costs, totals, strict=True)) if cost and total > self._max_cost)
+        return costs[: next(over, None)]
+
+    @property
+    def _calls(self) -> int:
+        return sum(entry.calls for entry in self._spent.values())
+
+    @property
+    def _total(self) -> float:
+        return sum(entry.cost or 0 for entry in self.spending())
+
+    def _cap_reached(self) -> CapReachedError:
+        if self._max_cost is None or (self._max_calls is not None and self._calls >= self._max_calls):
+            message = f"The run has made {self._calls} calls, and llm.max_calls is {self._max_calls}."
             return CapReachedError(message, "llm.max_calls")
-        if self._max_cost is not None and next_cost:
-            cost = sum(entry.cost or 0 for entry in self.spending())
-            if cost + sum(self._held) + next_cost > self._max_cost:
-                passing = "which is over" if cost > self._max_cost else "and one more call could pass"
-                message = f"The run has cost {cost:.4g}, {passing} llm.max_cost, {self._max_cost:g}."
-                return CapReachedError(message, "llm.max_cost")
-        return None
+        passing = "which is over" if self._total > self._max_cost else "and one more call could pass"
+        message = f"The run has cost {self._total:.4g}, {passing} llm.max_cost, {self._max_cost:g}."
+        return CapReachedError(message, "llm.max_cost")

@@ -1,9 +1,10 @@
 """The registry of providers. Making a backend is cheap, and needs neither its package nor its key."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from memtrader.errors import ConfigError
 
@@ -12,9 +13,12 @@ if TYPE_CHECKING:
     from memtrader.llm.config import LlmConfig
 
 ENCODER = "encoder"
+SUMMARIZER = "summarizer"
 OWN_BACKEND = "python"
 """Stands in a run's config for a backend that was passed as an object."""
-_MODEL = re.compile(r"([a-z_]{2,}):(\S.*)")
+AZURE_ENDPOINT = "https://NAME.openai.azure.com"
+COMPATIBLE = "openai:OpenAIBackend"
+_MODEL = re.compile(r"([a-z_]{2,}|llama[.-]cpp|lm-studio):(\S.*)")
 
 
 @dataclass(frozen=True)
@@ -23,21 +27,125 @@ class Provider:
     """Its module in `backends/`, and its class."""
     address: str = ""
     """Always passed on, or variables in the environment could reroute calls behind the cache's back."""
-    needs_key: bool = False
+    key: str = ""
+    """The variable of the key that its own address needs."""
+    model: str = ""
+    """A small, current one, for `init` and the docs."""
+    prices: str = ""
+    """Its name in the price list."""
+    path: str = ""
+    """What its client needs after the host, where an address has no version of its own."""
     adds_v1: bool = False
     """Its client adds /v1 to the address, and users paste it all the same."""
     in_process: bool = False
+    is_local: bool = False
+    """It runs on the user's own machines, where a call is free and a new schema takes no time."""
+    needs_address: bool = False
+    top_tokens: int = 0
+    """How many of the likeliest tokens it lists."""
+    thinking: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By a pattern of models' names, the options that keep their thinking short."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """For its LangChain class."""
+    cache_marks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By a pattern of models' names, what marks the end of a prompt's opening for its prefix cache."""
+    has_batches: bool = False
 
 
+_NO_THINKING = {r"gpt-6-luna": {"reasoning_effort": "none"}}
+_EPHEMERAL = {"cache_control": {"type": "ephemeral"}}
+BREAKPOINT = "prompt_cache_breakpoint"
 PROVIDERS = {
     "transformers": Provider("in_process:TransformersBackend", in_process=True),
     "vllm": Provider("in_process:VllmBackend", in_process=True),
     ENCODER: Provider("encoder:EncoderBackend", in_process=True),
-    "openai": Provider("openai:OpenAIBackend", "https://api.openai.com/v1", needs_key=True),
-    "anthropic": Provider("anthropic:AnthropicBackend", "https://api.anthropic.com", needs_key=True, adds_v1=True),
-    "ollama": Provider("ollama:OllamaBackend", "http://127.0.0.1:11434", adds_v1=True),
+    SUMMARIZER: Provider("summarizer:SummarizerBackend", in_process=True),
+    "openai": Provider(
+        COMPATIBLE,
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        "gpt-6-luna",
+        "openai",
+        top_tokens=20,
+        thinking=_NO_THINKING,
+        cache_marks={r"gpt-(?:5\.[6-9]|[6-9])": {BREAKPOINT: {"mode": "explicit"}}},
+        has_batches=True,
+    ),
+    "azure": Provider(
+        COMPATIBLE,
+        key="AZURE_OPENAI_API_KEY",
+        model="gpt-6-luna",
+        prices="azure",
+        path="/openai/v1",
+        needs_address=True,
+        top_tokens=5,
+        thinking=_NO_THINKING,
+    ),
+    "anthropic": Provider(
+        "anthropic:AnthropicBackend",
+        "https://api.anthropic.com",
+        "ANTHROPIC_API_KEY",
+        "claude-haiku-5-5",
+        "anthropic",
+        adds_v1=True,
+        cache_marks={"": _EPHEMERAL},
+        has_batches=True,
+    ),
+    "gemini": Provider(
+        COMPATIBLE,
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        "gemini-3.5-flash-lite",
+        "google",
+        path="/v1beta/openai",
+        thinking={r"gemini-": {"reasoning_effort": "low"}},
+    ),
+    "deepseek": Provider(
+        COMPATIBLE,
+        "https://api.deepseek.com/v1",
+        "DEEPSEEK_API_KEY",
+        "deepseek-flash",
+        "deepseek",
+        top_tokens=20,
+        thinking={r"deepseek-(?:flash|v4)": {"thinking": {"type": "disabled"}}},
+    ),
+    "openrouter": Provider(
+        COMPATIBLE,
+        "https://openrouter.ai/api/v1",
+        "OPENROUTER_API_KEY",
+        "openai/gpt-6-luna",
+        "openrouter",
+        top_tokens=20,
+        thinking={r"openai/gpt-6-luna": {"reasoning": {"effort": "none"}}},
+        cache_marks={r"anthropic/": _EPHEMERAL},
+    ),
+    "groq": Provider(
+        COMPATIBLE,
+        "https://api.groq.com/openai/v1",
+        "GROQ_API_KEY",
+        "openai/gpt-oss-20b",
+        "groq",
+        path="/openai/v1",
+        thinking={r"openai/gpt-oss": {"reasoning_effort": "low"}},
+    ),
+    "ollama": Provider(
+        "ollama:OllamaBackend", "http://127.0.0.1:11434", model="llama3.2", adds_v1=True, is_local=True, top_tokens=20
+    ),
+    **{
+        name: Provider(
+            COMPATIBLE, f"http://127.0.0.1:{port}/v1", "", "my-model", "", "/v1", is_local=True, top_tokens=20
+        )
+        for name, port in (("lmstudio", 1234), ("llamacpp", 8080), ("vllm_server", 8000))
+    },
+    # Google's client reads 0 retries as its own default of five, and counts the first try as one.
+    "google_genai": Provider("langchain:LangChainBackend", prices="google", arguments={"max_retries": 1}),
+    "azure_openai": Provider("langchain:LangChainBackend", prices="azure"),
 }
 ANY_OTHER = Provider("langchain:LangChainBackend")
+SPELLINGS = {"llama.cpp": "llamacpp", "llama-cpp": "llamacpp", "llama_cpp": "llamacpp"} | dict.fromkeys(
+    ("lm-studio", "lm_studio"), "lmstudio"
+)
+EXAMPLE_MODEL = f"openai:{PROVIDERS['openai'].model}"
 
 
 def split_model(model: str) -> tuple[str, str]:
@@ -45,24 +153,39 @@ def split_model(model: str) -> tuple[str, str]:
         raise ValueError(
             f"write the model as provider:name, where the provider is {', '.join(PROVIDERS)} or another of LangChain's"
         )
-    return found[1], found[2]
+    return SPELLINGS.get(found[1], found[1]), found[2]
+
+
+def with_usual_model(model: str) -> str:
+    """A provider's name alone stands for a small model of that provider."""
+    usual = PROVIDERS.get(name := SPELLINGS.get(model.lower(), model.lower()), ANY_OTHER).model
+    return f"{name}:{usual}" if usual else model
+
+
+def provider_of(model: str) -> Provider:
+    return PROVIDERS.get(split_model(model)[0], ANY_OTHER)
+
+
+def for_model(by_pattern: Mapping[str, Mapping[str, Any]], name: str) -> Mapping[str, Any]:
+    return next((entry for pattern, entry in by_pattern.items() if re.match(pattern, name)), {})
 
 
 def is_served(model: str) -> bool:
     """Whether a server runs the model, and not this process."""
     found = _MODEL.fullmatch(model)
-    return found is not None and found[1] != OWN_BACKEND and not PROVIDERS.get(found[1], ANY_OTHER).in_process
+    return found is not None and found[1] != OWN_BACKEND and not provider_of(model).in_process
 
 
-def open_backend(config: "LlmConfig", section: str = "llm") -> "Backend":
+def open_backend(config: "LlmConfig", section: str = "llm", is_classic: bool = False) -> "Backend":
+    """For the classic agent, a server gets its requests as release 0.1 sent them."""
     provider, name = split_model(config.model)
     if provider == OWN_BACKEND:
         raise ConfigError(f"{name} is a backend of your own. Pass it from Python as backend=, or set another model.")
     if provider == "vllm" and config.base_url:
         raise ConfigError(
             f"{config.model} runs in this process, so {section}.base_url has no use. For vLLM's server, "
-            f"write the model as openai:{name}. Otherwise unset the address: --set {section}.base_url="
+            f"write the model as vllm_server:{name}. Otherwise unset the address: --set {section}.base_url="
         )
-    make = resolve_name(f"memtrader.llm.backends.{PROVIDERS.get(provider, ANY_OTHER).backend}")
-    backend: Backend = make(config, section) if is_served(config.model) else make(config)
+    make = resolve_name(f"memtrader.llm.backends.{provider_of(config.model).backend}")
+    backend: Backend = make(config, section, is_classic) if is_served(config.model) else make(config)
     return backend

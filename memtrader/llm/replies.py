@@ -7,6 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 _MARK = re.compile(r'\{(?=\s*["}])|</?think>')
+_CHANNELS = re.compile(
+    r"\s*(?:<\|(?:start|channel)\|>|analysis(?=[A-Z<]|.*assistantfinal)|[^{]*<\|channel\|>final)", re.DOTALL
+)
+_FINAL = re.compile(r"<\|channel\|>final[^{]{0,40}?<\|message\|>|assistantfinal")
 # Each broken object is read anew from every brace inside it, and each error counts the lines before it.
 MOST_REREAD = 10_000_000
 
@@ -15,13 +19,22 @@ class InvalidReplyError(ValueError):
     """The message says what is wrong in words that can go back to the model."""
 
 
+def final_channel(text: str) -> str:
+    """gpt-oss thinks in a channel of its own. Some servers pass that on, with its marks or with only their words."""
+    if not _CHANNELS.match(text):
+        return text
+    _, *finals = _FINAL.split(text)
+    return re.split(r"<\|(?:end|return|call)\|>", finals[-1])[0] if finals else ""
+
+
 def without_thinking(text: str) -> str:
     """Drop reasoning, whether its tags are both there, only the closing one is, or the reply ends inside them."""
-    return text.rpartition("</think>")[2].partition("<think>")[0].strip()
+    return final_channel(text).rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def json_object(text: str) -> dict[str, Any]:
     """The one JSON object in a reply, which may stand in a code fence or among prose."""
+    text = final_channel(text)
     decoder, position, is_thinking, reread = json.JSONDecoder(strict=False), 0, False, 0
     found: list[dict[str, Any]] = []
     # An object is passed over whole, so a thinking tag in one of its strings is just that string's text.

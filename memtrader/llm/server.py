@@ -1,33 +1,36 @@
 """A model's server: its address and key, and what its faults mean, whichever library reports them."""
 
-import math
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import wait
-from datetime import UTC, datetime
 from difflib import get_close_matches
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ValidationError
 
 from memtrader.errors import ConfigError, ModelError
 from memtrader.keys import SHORTEST_KEY, read_key, without_keys
 from memtrader.llm.config import EmbeddingsConfig, LlmConfig
-from memtrader.llm.dispatch import PassingError, in_background
-from memtrader.llm.providers import ANY_OTHER, PROVIDERS, split_model
+from memtrader.llm.dispatch import PassingError, RefusedError, in_background
+from memtrader.llm.faults import Fault, is_a
+from memtrader.llm.providers import AZURE_ENDPOINT, PROVIDERS, Provider, provider_of, split_model
 
 T = TypeVar("T")
-_TOO_LONG = re.compile(r"context[ _](?:size|length|window)|prompt is too long", re.IGNORECASE)
+AZURE_VERSION = "2024-10-21"
+TOO_LONG = "Give the model a longer context, or lower agent.prompt_tokens and intake.chunk_tokens."
 
 
 class Server:
     def __init__(self, config: LlmConfig | EmbeddingsConfig, section: str, timeout: float) -> None:
         """`section` is where the config has the address, for advice that names the right key."""
         self.provider, self.name = split_model(config.model)
-        self._usual = PROVIDERS.get(self.provider, ANY_OTHER)
-        self.address = (config.base_url or self._usual.address).rstrip("/").removesuffix("/v1" * self._usual.adds_v1)
-        self.key_name = config.api_key_env or f"{self.provider.upper()}_API_KEY"
+        self.usual = provider_of(config.model)
+        self.address = _address(given, self.usual) if (given := config.base_url) else self.usual.address
+        self.query = dict(parse_qsl(urlsplit(given or "").query))
+        """Azure's version of its API."""
+        self.key_name = config.api_key_env or self.usual.key or f"{self.provider.upper()}_API_KEY"
         self.timeout = timeout
         self._key_was_named = config.api_key_env is not None
         self._section = section
@@ -40,11 +43,19 @@ class Server:
 
     @property
     def is_providers_own(self) -> bool:
-        return self.address == self._usual.address
+        return self.address == self.usual.address
 
     def whereabouts(self) -> dict[str, Any]:
         """The address and the key, by the names that most of LangChain's models have for them."""
-        return {name: value for name, value in (("base_url", self.address), ("api_key", self.key)) if value}
+        given = {"base_url": self.address, "api_key": self.key}
+        if self.provider == "azure_openai" and self.address:
+            version = self.query.get("api-version") or os.environ.get("OPENAI_API_VERSION")
+            given = {
+                "azure_endpoint": self.address.partition("/openai")[0],
+                "api_key": self.key,
+                "api_version": version or AZURE_VERSION,
+            }
+        return {name: value for name, value in given.items() if value}
 
     def http_arguments(self) -> dict[str, Any]:
         """For a library that takes the arguments of an httpx client."""
@@ -52,7 +63,12 @@ class Server:
 
     def prepare(self, connect: Callable[[], object]) -> None:
         """Raise now what a missing key or package, or a wrong option, would raise at the first request."""
-        is_needed = self._key_was_named or (self.is_providers_own and self._usual.needs_key)
+        is_needed = self._key_was_named or (self.usual.key and (self.is_providers_own or self.usual.needs_address))
+        if self.usual.needs_address and not self.address:
+            raise ConfigError(
+                f"{self.provider}:{self.name} needs your resource's endpoint in {self._section}.base_url, such as "
+                f"{AZURE_ENDPOINT}"
+            )
         if not self.key and is_needed:
             own = "" if self._key_was_named else f" A server of your own goes in {self._section}.base_url."
             raise ConfigError(
@@ -78,7 +94,7 @@ class Server:
         future = in_background(untraced)
         if not wait([future], self.timeout + 1).done:
             raise TimeoutError("no whole reply")
-        self._was_reached = self._was_reached or not _is(future.exception(), "ConnectError")
+        self._was_reached = self._was_reached or not is_a(future.exception(), "ConnectError")
         self._has_replied = self._has_replied or future.exception() is None
         return future.result()
 
@@ -88,11 +104,13 @@ class Server:
         return without_keys(text, *own).encode(errors="replace").decode()
 
     def fault(self, error: Exception) -> ModelError:
-        status, said = status_of(error), self._said(str(error))
-        what, advice, passes = self._diagnosis(error, status)
+        found = Fault.of(error)
+        what, advice, passes = self._diagnosis(found)
         fault = f"The server {f'at {self.address}' if self.address else f'of {self.provider}'} {what}"
-        message = f"{fault} for {self.name} ({said or type(error).__name__}). {advice}".strip()
-        return PassingError(f"{fault}.", message, _retry_after(error)) if passes else ModelError(message)
+        message = f"{fault} for {self.name} ({self._said(found.message) or type(error).__name__}). {advice}".strip()
+        if passes:
+            return PassingError(f"{fault}.", message, found.wait)
+        return RefusedError(message) if found.is_refusal else ModelError(message)
 
     def _unready(self, error: Exception) -> str:
         if isinstance(error, ValidationError):  # Its text quotes the arguments, the key among them.
@@ -107,21 +125,20 @@ class Server:
     def _said(self, text: str) -> str:
         return " ".join(without_keys(text, self.key).encode(errors="replace").decode().split())[:300]
 
-    def _diagnosis(self, error: Exception, status: int | None) -> tuple[str, str, bool]:
+    def _diagnosis(self, fault: Fault) -> tuple[str, str, bool]:
         """What happened, what to do about it, and whether another try may help."""
         address = f"{self._section}.base_url"
-        if status:
-            if "insufficient_quota" in str(error):
-                return f"answered {status}", "Check the account's credit.", False
-            if is_too_long(error):
-                advice = "Give the model a longer context, or lower agent.prompt_tokens and intake.chunk_tokens."
-                return f"answered {status}", advice, False
+        if fault.lacks_credit:
+            return f"answered {fault.status or 'with an error'}", "Check the account's credit.", False
+        if status := fault.status:
+            if fault.is_too_long and fault.is_refusal:
+                return f"answered {status}", TOO_LONG, False
             finding = {
                 "openai": f"Check the model's name and {address}, which usually ends in /v1.",
                 "ollama": f"Check the model's name and {address}, or run: ollama pull {self.name}",
             }
             # Some of LangChain's providers look for their key under another name than their own.
-            is_known = self.key or self.provider in PROVIDERS
+            is_known = self.key or self.usual.address
             key = f"the key in {self.key_name}" if is_known else "the provider's key"
             advices = {
                 401: f"Check {key}{', which is not set' if is_known and not self.key else ''}.",
@@ -130,58 +147,24 @@ class Server:
                 429: "Lower llm.concurrency, or set llm.requests_per_minute.",
             }
             passes = status in (408, 409, 429) or (status >= 500 and status != 501)
-            return f"answered {status}", advices.get(status, ""), passes
-        if _is(error, "TimeoutError", "TimeoutException", "Timeout", "ModelTimeoutError"):
+            return f"answered {status}", advices.get(401 if fault.is_wrong_key else status, ""), passes
+        if fault.is_a("TimeoutError", "TimeoutException", "Timeout", "ModelTimeoutError"):
             advice = "If it is just slow, raise llm.timeout or lower llm.concurrency."
             return f"did not answer within {self.timeout:g} s", advice, True
-        if _is(error, "ConnectError"):
+        if fault.is_a("ConnectError"):
             # One that was there may be restarting. One that never was has more likely been mistyped.
             return "could not be reached", f"Check that it is running, and {address}.", self._was_reached
-        if _is(error, "TransportError", "ConnectionError", "ModelConnectionError"):
+        if fault.is_a("TransportError", "ConnectionError", "ModelConnectionError"):
             return "dropped the connection", "", True
         # Gateways report their own faults with status 200, but so does any web page at a wrong address.
-        if self._has_replied or getattr(error, "is_retryable", False):
+        if self._has_replied or getattr(fault.error, "is_retryable", False):
             return "sent no usable reply", "", True
         return "sent no usable reply", f"Check {address}.", False
 
 
-def status_of(error: BaseException) -> int | None:
-    for cause in _causes(error):
-        for status in (getattr(cause, "status_code", None), getattr(_response(cause), "status_code", None)):
-            if isinstance(status, int) and status >= 300:
-                return status
-    return None
-
-
-def is_too_long(error: BaseException) -> bool:
-    return _TOO_LONG.search(str(error)) is not None
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _is(error: BaseException | None, *names: str) -> bool:
-    """By name, because each provider brings its own HTTP library, and most of them are not installed."""
-    return any(kind.__name__ in names for cause in _causes(error) for kind in type(cause).__mro__)
-
-
-def _response(error: BaseException) -> Any:
-    return getattr(error, "response", None)
-
-
-def _retry_after(error: BaseException) -> float | None:
-    """The header, which holds seconds or a date."""
-    every = (getattr(_response(cause), "headers", None) for cause in _causes(error))
-    given = next((headers["retry-after"] for headers in every if headers and "retry-after" in headers), "")
-    try:
-        seconds = float(given)
-    except ValueError:
-        try:
-            moment = parsedate_to_datetime(given)
-        except ValueError:
-            return None
-        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return max(seconds, 0) if math.isfinite(seconds) else None
+def _address(given: str, provider: Provider) -> str:
+    """Users paste a host, or the whole address of a request."""
+    address = given.partition("?")[0].rstrip("/").removesuffix("/chat/completions")
+    if provider.path and not re.search(r"/v1(?:beta/openai)?$|/deployments/", address):
+        address = address.removesuffix("/openai") + provider.path
+    return address.removesuffix("/v1" * provider.adds_v1)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import ClassVar, Self, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import ClassVar, Self, TypeVar, cast
 
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
 from memtrader.llm.backends.in_process import InProcessBackend
 from memtrader.llm.backends.served import ServedBackend
+from memtrader.llm.batches import BatchBackend, Batches
 from memtrader.llm.cache import Cache
 from memtrader.llm.channel import Channel
 from memtrader.llm.client import Client, Exchange
@@ -18,10 +19,12 @@ from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.embeddings import Embedder, Encoder
 from memtrader.llm.encoders import HostedEncoder, open_encoder
 from memtrader.llm.meter import Meter, Spending, Usage
-from memtrader.llm.providers import ENCODER, is_served, open_backend, split_model
+from memtrader.llm.providers import ENCODER, is_served, open_backend, provider_of, split_model
 from memtrader.prompts import Templates
 
 T = TypeVar("T")
+R = TypeVar("R")
+UNDER_WAY = "A batch for {} was sent and never collected. It is billed all the same. To use it, set llm.batch = true."
 OnProgress = Callable[[str, int, int], None]
 """What is being done, how much of it is done, and how much there is."""
 # Seconds that an interrupt waits for replies. Docker, the hastiest of supervisors, kills ten after its SIGTERM.
@@ -46,7 +49,7 @@ class ModelSession:
 
     def __post_init__(self) -> None:
         self.llm = self.settings.jobs["decisions"]
-        self.templates = Templates(self.settings.prompts, self.settings.preset)
+        self.templates = Templates(self.settings.prompts, self.settings.preset, self.settings.layout)
         self.meter = Meter(self.settings.prices, self.llm.max_calls, self.llm.max_cost, self.spent)
         self._dispatcher = Dispatcher(self.llm)
         self._backends: dict[str, Backend] = {}
@@ -70,8 +73,10 @@ class ModelSession:
         llm = self.settings.jobs[job]
         job = "decisions" if llm == self.llm else job
         if job not in self._backends:
-            is_main = job == "decisions"
-            self._backends[job] = (is_main and self.own_backend) or open_backend(llm, "llm" if is_main else "intake")
+            is_main, section = (True, "llm") if job == "decisions" else (False, "intake")
+            self._backends[job] = (is_main and self.own_backend) or open_backend(
+                llm, section, self.settings.preset == "classic"
+            )
         return self._backends[job]
 
     def client(self, job: str = "decisions") -> Client:
@@ -80,15 +85,22 @@ class ModelSession:
             if isinstance(backend, ServedBackend | InProcessBackend) and self.will_call and not self.llm.offline:
                 backend.prepare()
             channel = self._channel(job, backend, 0 if job == "sentiment" else self.llm.max_output_tokens)
-            client = Client(backend, self.cache, self.templates, channel, self.llm.repeat if job == "decisions" else 0)
+            repeat, model = self.llm.repeat if job == "decisions" else 0, self.settings.jobs[job].model
+            if isinstance(backend, ServedBackend) and provider_of(model).has_batches:
+                batching = (job, repeat, self.cache, self.meter, self._dispatcher)
+                batches = Batches(cast(BatchBackend, backend), *batching)
+                channel = replace(channel, batches=batches if self.llm.batch else None)
+                channel.warn_once([UNDER_WAY.format(model)] * (not self.llm.batch and batches.are_under_way))
+            client = Client(backend, self.cache, self.templates, channel, repeat)
             self._record(job, client.identity)
             self._clients[job] = client
         return self._clients[job]
 
     @property
     def labeller(self) -> Client:
-        """For sentiment."""
-        return self.client("sentiment" if "sentiment" in self.settings.jobs else "intake")
+        """For sentiment, which a summarizer cannot give."""
+        job = "sentiment" if "sentiment" in self.settings.jobs else "intake"
+        return self.client() if self.client(job).is_summarizer else self.client(job)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -96,6 +108,11 @@ class ModelSession:
         embedder = Embedder(encoder, self.cache, self._channel("embeddings", encoder, 0) if is_hosted else None)
         self._record("embeddings", embedder.identity)
         return embedder
+
+    @cached_property
+    def memory_embedder(self) -> Embedder:
+        """For the texts whose vectors a journal keeps."""
+        return self.embedder
 
     def encoder(self) -> Encoder:
         encoder = open_encoder(self.settings.embeddings, self.llm)
@@ -112,6 +129,19 @@ class ModelSession:
             yield rows[start : start + size]
         self.progress(what, len(rows), len(rows))
 
+    def ask_all(self, what: str, rows: Sequence[T], ask: Callable[[Sequence[T]], Iterable[R]]) -> list[R]:
+        """With progress, and through the provider's batch API if `llm.batch` is on."""
+        self.send_ahead("decisions", (partial(ask, rows[n : n + 16]) for n in range(0, len(rows), 16)))
+        return [answer for batch in self.in_batches(what, rows) for answer in ask(batch)]
+
+    def send_ahead(self, job: str, work: Iterable[Callable[[], object]]) -> None:
+        """If `llm.batch` is on, gets all the replies that this work will need from that job's model."""
+        if self.llm.batch and self.will_call and not self.llm.offline:
+            if not (batches := self.client(job).batches):
+                model = self.settings.jobs[job].model
+                raise ConfigError(f"llm.batch needs a model of openai or anthropic, and {model} has no batch API here.")
+            batches.fill(work)
+
     def count(self, exchanges: Iterable[Exchange]) -> None:
         """A request that every batch repeats, as an anchor's is, counts once."""
         for exchange in exchanges:
@@ -122,7 +152,11 @@ class ModelSession:
 
     def _channel(self, job: str, model: object, max_output_tokens: int) -> Channel:
         dispatcher = self._dispatcher if isinstance(model, ServedBackend | HostedEncoder) else None
-        return Channel(job, self.meter, dispatcher, max_output_tokens, self.llm.offline, self.said)
+
+        def limit() -> int:
+            return model.output_limit if isinstance(model, ServedBackend) else max_output_tokens
+
+        return Channel(job, self.meter, dispatcher, limit, self.llm.offline, self.said)
 
     def _record(self, job: str, identity: dict[str, str]) -> None:
         if change := difference(self.identities.setdefault(job, identity), identity):

@@ -18,7 +18,7 @@ from memtrader.market.data_views import check_view
 from memtrader.market.dataset import note_doubtful_times, read_entries, read_features, read_quotes
 from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import Layout, ask_for_calendar
+from memtrader.market.layout import PRICES, UNIVERSE_FILE, Layout, ask_for_calendar
 from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
 from memtrader.market.reading.bar_days import ABROAD, EVENING
 from memtrader.market.reading.feature_files import MIDNIGHT_ROW, MIXED_COLUMN, ZONELESS_ROW
@@ -29,7 +29,7 @@ from memtrader.market.stamps import AT_MIDNIGHT, AT_ONE_TIME, FINNHUB, PACIFIC, 
 from memtrader.results import Viewable
 from memtrader.tables.cells import Place, PlacedError
 
-ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike", "no_calendar", "not_daily"}
+ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike", "no_calendar", "not_daily", "empty"}
 _OF_FLAWS = {
     UNPRICED: ("no_close", "the row has no close, and is left out."),
     UNREADABLE: ("bad_value", "the high, low or volume is not a number."),
@@ -107,14 +107,59 @@ class Check(Viewable):
 
 
 def check_data(folder: str | PathLike[str]) -> Check:
-    """A dataset's coverage, and what is wrong in it."""
+    """Report a dataset's coverage and what is wrong in it, as `memtrader data check` does.
+
+    The result has `data`, `passed`, `tickers` (each with its `calendar` and `months`) and `findings`. A finding has
+    `ticker`, `problem`, `severity`, `file`, `line` and `message`. In a workbook or a Parquet file, `line` is the row.
+    In nested data it counts the items.
+
+    These problems are errors:
+
+    - `unreadable`: a file that a run would refuse. Only its first fault is named.
+    - `empty`: the dataset has no prices at all.
+    - `impossible_bar`: a price of zero or less, a negative volume, or an open or close outside the day's range.
+    - `conflicting_bar`: two different rows for one date.
+    - `spike`: a jump that is undone within a day.
+    - `no_calendar`, `not_daily`: a ticker whose exchange is not known; weekly or monthly bars.
+
+    These are warnings:
+
+    - `split`, `jump`: a move by about the ratio of a usual split; any other by more than a factor of 1.7.
+    - `gap`, `closed_day`, `no_close`: trading days without a bar; a bar on a day without trading; a row without a
+      close.
+    - `no_holidays`, `foreign_time`: bars outside the calendar's years; bars stamped by another exchange's clock.
+    - `shared_time`, `early_time`, `retimed`: a time that much of the file shares, that may be hours early, or that is
+      read later than it is written.
+    - `duplicate`: a bar or a document that is there twice.
+    - `no_time`, `no_zone`, `revised`, `future`: a document with only a date, with no zone, revised more than a day
+      later, or dated after today. For features, the first two mean a time at midnight and a time with no zone.
+    - `mixed_column`: text in a column of features that also has numbers.
+    - `no_date`, `no_text`, `other_ticker`, `bad_value`: a row, or a value in it, that is left out.
+    - `no_prices`, `not_read`: one ticker's documents or features without prices; a file whose suffix is not read.
+    """
     layout = Layout(folder := Path(folder))
     if not (tickers := sorted({*layout.price_files, *layout.document_files, *layout.feature_files})):
         raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv and no documents/TICKER.jsonl.")
     checks = {ticker: _TickerCheck(layout, ticker) for ticker in tickers}
     findings = [finding for check in checks.values() for finding in check.run()]
     findings += [Finding("", "not_read", path, None, "this kind of file is not read.") for path in layout.unread]
+    findings += _of_universe(layout)
+    if not layout.price_files:
+        message = "the dataset has no prices, so nothing can be traded. Add them with data fetch or data import."
+        findings.append(Finding("", "empty", folder / PRICES, None, message))
     return Check(folder, {ticker: check.coverage for ticker, check in checks.items()}, findings)
+
+
+def _of_universe(layout: Layout) -> Iterator[Finding]:
+    path = layout.folder / UNIVERSE_FILE
+    try:
+        spans = layout.universe().spans or {}
+    except DataError as error:
+        place = error.place if isinstance(error, PlacedError) else None
+        yield Finding("", "unreadable", path, place, str(error).removeprefix(f"{place}: "))
+        return
+    for ticker in (ticker for ticker in spans if ticker not in layout.price_files):
+        yield Finding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
 
 
 class _TickerCheck:

@@ -1,8 +1,8 @@
 """A dataset folder: its settings, and each ticker's bars, documents and features."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from memtrader.market.reading.feature_files import read_feature_file
 from memtrader.market.reading.source import Source
 from memtrader.market.shelf import Shelf
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
+from memtrader.market.universe import Universe
 
 LONGEST_US_TICKER = 5
 
@@ -36,6 +37,10 @@ class History:
     market_news: tuple[MarketNews, ...] = ()
     features: FeatureTable = field(default_factory=FeatureTable)
     aliases: tuple[str, ...] = ()
+    universe: Universe = field(default_factory=Universe)
+
+    def is_member(self, day: date) -> bool:
+        return self.universe.has(self.ticker, day)
 
 
 def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
@@ -60,7 +65,10 @@ def read_features(layout: Layout, ticker: str, flaws: Flaws) -> FeatureTable:
     paths = layout.feature_files.get(ticker, [])
     if paths[1:]:
         raise DataError(f"{ticker} has several files of features: {paths[0]} and {paths[1].name}. Join them into one.")
-    return read_feature_file(paths[0], layout.hints(ticker), flaws) if paths else FeatureTable()
+    hints = layout.hints(ticker)
+    own = read_feature_file(paths[0], hints, flaws) if paths else FeatureTable()
+    fetched = layout.fundamentals_files.get(ticker)
+    return own.beside(read_feature_file(fetched[0], replace(hints, decimal="."), flaws)) if fetched else own
 
 
 def note_doubtful_times(layout: Layout, ticker: str, entries: Sequence[Entry], flaws: Flaws) -> None:
@@ -85,6 +93,7 @@ class Dataset:
         if not self._layout.price_files:
             raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv.")
         self.settings = self._layout.settings
+        self.universe = self._layout.universe()
         self.warnings: list[str] = []
         self._bars: dict[str, list[Bar]] = {}
         self._calendars: dict[str, str | None] = {}
@@ -147,6 +156,10 @@ class Dataset:
             raise DataError(ask_for_calendar(ticker))
         return name
 
+    def calendar_names(self, tickers: Collection[str]) -> dict[str, str]:
+        """Of those whose prices have been read, and whose exchange is known."""
+        return {ticker: name for ticker in tickers if (name := self._calendars.get(ticker))}
+
     def currency(self, ticker: str) -> str:
         return self.settings.currencies.get(ticker, "").upper() or currency_of(ticker, self.calendar_name(ticker))
 
@@ -192,8 +205,19 @@ class Dataset:
                 f"{ticker} has {len(extra)} bar(s) on days when {name} was closed, first on {extra[0]}. "
                 "They count as trading days; check the calendar in dataset.toml."
             )
-        aliases = self.settings.aliases.get(ticker, ())
-        return History(ticker, self._name(ticker), bars, documents, calendar, self._news_for(ticker), features, aliases)
+        aliases, news = self.settings.aliases.get(ticker, ()), self._news_for(ticker)
+        return History(ticker, self._name(ticker), bars, documents, calendar, news, features, aliases, self.universe)
+
+    def survivorship(self, tickers: Collection[str], first: date, last: date) -> list[str]:
+        """A warning, if the universe has members in that window that are not among these tickers."""
+        spans = self.universe.spans or {}
+        members = (ticker for ticker, own in spans.items() if any(a <= last and first <= b for a, b in own))
+        if not (missing := [ticker for ticker in members if ticker not in tickers]):
+            return []
+        return [
+            f"{len(missing)} member(s) of universe.csv in this window are not among the tickers, first {missing[0]}. "
+            "If they are those that failed or left, the results are flattered."
+        ]
 
     def _name(self, ticker: str) -> str:
         return self.settings.names.get(ticker, ticker)

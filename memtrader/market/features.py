@@ -30,6 +30,14 @@ class FeatureTable:
     rows: Mapping[date | datetime, Mapping[str, float | str]] = field(default_factory=dict)
     """By a moment in UTC, or a date where the time is unknown. A row leaves out its missing values."""
 
+    def beside(self, other: "FeatureTable") -> "FeatureTable":
+        """With those of the other's columns that it lacks."""
+        added = tuple(name for name in other.columns if name not in self.columns)
+        rows = {at: {name: row[name] for name in added if name in row} for at, row in other.rows.items()}
+        return FeatureTable(
+            self.columns + added, rows | {at: {**rows.get(at, {}), **row} for at, row in self.rows.items()}
+        )
+
     @property
     def first_day(self) -> date:
         return min((at.date() if isinstance(at, datetime) else at for at in self.rows), default=date.max)

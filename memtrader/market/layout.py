@@ -14,13 +14,17 @@ from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american
 from memtrader.market.prices import Bar
 from memtrader.market.reading.bar_days import ABROAD, EVENING
 from memtrader.market.reading.hints import Hints
+from memtrader.market.reading.universe_file import read_universe
+from memtrader.market.universe import Universe
 from memtrader.settings import Section, explain
 from memtrader.tables.dates import DateOrder
 from memtrader.tables.files import read_toml
 from memtrader.tables.numbers import MARKS
 
-SETTINGS_FILE = "dataset.toml"
+SETTINGS_FILE, UNIVERSE_FILE = "dataset.toml", "universe.csv"
 PRICES, DOCUMENTS, FEATURES = "prices", "documents", "features"
+FUNDAMENTALS = "fundamentals"
+"""Features that `data fetch` writes, apart from the user's own."""
 MARKET = "MARKET"
 """The name of the documents that are for every ticker, unless a ticker with prices has it."""
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".xml", ".rss", ".pkl"}
@@ -82,6 +86,7 @@ class Layout:
         self.price_files = _files(folder / PRICES)
         self.document_files = _files(folder / DOCUMENTS)
         self.feature_files = _files(folder / FEATURES)
+        self.fundamentals_files = _files(folder / FUNDAMENTALS)
         path = folder / SETTINGS_FILE
         try:
             self.settings = DatasetSettings.model_validate(read_toml(path) if path.exists() else {})
@@ -99,6 +104,10 @@ class Layout:
         paths = (path for name in (PRICES, DOCUMENTS, FEATURES) for path in _visible(self.folder / name))
         return [path for path in paths if path.suffix.lower() not in _SUFFIXES]
 
+    def universe(self) -> Universe:
+        path = self.folder / UNIVERSE_FILE
+        return read_universe(path, self.settings.date_order) if path.exists() else Universe()
+
     def is_market_news(self, name: str | None) -> bool:
         return name == MARKET and MARKET not in self.price_files
 
@@ -111,9 +120,9 @@ class Layout:
         """All that a run of these tickers reads."""
         priced = {*tickers, *filter(None, map(self.settings.benchmark_of, tickers))}
         names = priced.union(*map(self.market_news_of, priced))
-        kinds = (self.price_files, self.document_files, self.feature_files)
+        kinds = (self.price_files, self.document_files, self.feature_files, self.fundamentals_files)
         paths = {path for files in kinds for name in names for path in files.get(name, [])}
-        return paths.union(self.folder.glob(SETTINGS_FILE))
+        return paths.union(self.folder.glob(SETTINGS_FILE), self.folder.glob(UNIVERSE_FILE))
 
     def hints(self, ticker: str) -> Hints:
         settings = self.settings

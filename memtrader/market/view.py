@@ -2,7 +2,8 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
@@ -27,7 +28,7 @@ class Arrival:
     age: int
     """Trading days since the first decision that could have seen it."""
     is_new: bool = True
-    """False for a report from before the run."""
+    """False for a report from before the run, or from while the ticker was out of the universe."""
     is_late: bool = False
     """It reached the dataset after the decision that should have seen it."""
 
@@ -69,17 +70,23 @@ class Timeline:
         """In order of time."""
         return self.history.documents[self._order[n]]
 
+    def rewritten(self, rewrite: Callable[[Document], Document]) -> "Timeline":
+        """The same, with each document rewritten as it is read."""
+        other = copy(self)
+        other.document = lambda n: rewrite(self.document(n))  # type: ignore[method-assign]
+        return other
+
     def decided_at(self, day: date) -> datetime:
         return self.decision_times[self.history.calendar.number(day)]
 
     def is_due(self, day: date) -> bool:
         """Whether the schedule has a decision on that day. Nothing after the decision's time bears on it."""
-        if self.schedule is Schedule.DAILY:
-            return True
+        if self.schedule is Schedule.DAILY or not self.history.is_member(day):
+            return self.history.is_member(day)
         earlier = bisect_left(self.bar_days, day)
         previous = self.bar_days[earlier - 1] if earlier else date.min
         if self.schedule is not Schedule.NEWS:
-            is_first = day == self.first_day or previous < self._start <= day
+            is_first = day == self.first_day or previous < self._start <= day or not self.history.is_member(previous)
             return is_first or self.schedule.period(previous) != self.schedule.period(day)
         if day < self.first_day:
             return False
@@ -88,8 +95,18 @@ class Timeline:
         opening = bisect_right(times, self.decision_times[sessions_before - 1]) if sessions_before else 0
         end = bisect_right(times, self.decided_at(day))
         if last_day and previous <= last_day < day:  # Documents may have been added anywhere in the past.
-            return any(self.document(n).fingerprint not in self.past.read for n in range(opening, end))
+            unread = (n for n in range(opening, end) if self.document(n).fingerprint not in self.past.read)
+            return any(map(self.came_inside, unread))
         return end > (opening if day == self.first_day else bisect_right(times, self.decided_at(previous)))
+
+    def came_inside(self, n: int) -> bool:
+        """Whether the ticker was in the universe at the first decision that could have seen that document."""
+        if not self.history.universe.is_known:
+            return True
+        days = self.history.calendar.days
+        return self.history.is_member(
+            days[min(bisect_left(self.decision_times, self.document_times[n]), len(days) - 1)]
+        )
 
     def decided_before(self, day: date) -> date | None:
         """The last earlier bar on which a decision was due."""
@@ -158,9 +175,9 @@ class MarketView:
         )
         if previous >= timeline.first_day and previous > (past.last_day or date.min):
             start = bisect_right(timeline.document_times, timeline.decided_at(previous))
-            return [self._arrival(n) for n in range(start, end)]
+            return list(filter(_is_wanted, map(self._arrival, range(start, end))))
         # The first decision since the dataset was read. Documents may have been added anywhere in its past.
-        arrivals = (a for a in map(self._arrival, range(end)) if a.is_new or a.document.kind is not Kind.NEWS)
+        arrivals = filter(_is_wanted, map(self._arrival, range(end)))
         return [arrival for arrival in arrivals if arrival.document.fingerprint not in past.read]
 
     def market_documents(self) -> list[Document]:
@@ -193,10 +210,14 @@ class MarketView:
         timeline, known = self._timeline, self._timeline.document_times[n]
         age, last_day = self._age(known), timeline.past.last_day
         is_late = last_day is not None and known <= timeline.decided_at(last_day)
-        is_new = age <= self.day_number
+        is_new = age <= self.day_number and timeline.came_inside(n)
         if is_new and self.schedule.days > 1 and known > self._previous_decision():
             age = 0
         return Arrival(timeline.document(n), age, is_new, is_late)
+
+
+def _is_wanted(arrival: Arrival) -> bool:
+    return arrival.is_new or arrival.document.kind is not Kind.NEWS
 
 
 def market_documents(views: Sequence[MarketView]) -> list[Document]:

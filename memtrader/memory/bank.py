@@ -19,7 +19,7 @@ from memtrader.memory.layers import (
     MovingLayerConfig,
 )
 
-Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten", "retired"]
+Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten", "retired", "set_aside"]
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,10 @@ class MemoryBank:
 
     def retire(self, pattern: Memory) -> None:
         self._record("retired", replace(pattern, alive=False))
+
+    def set_aside(self, id_: int) -> None:
+        """A provider refuses every prompt that holds it."""
+        self._record("set_aside", replace(self._live[id_], alive=False))
 
     def recall(
         self,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MAX_IMPORTANCE = 100.0
 PATTERN = "pattern"
 """The kind of a memory that lasts as long as its evidence, and is recalled only on days that match it."""
-ENDINGS = ("forgotten", "retired")
+ENDINGS = ("forgotten", "retired", "set_aside")
 """The changes after which a memory is no longer alive."""
 
 

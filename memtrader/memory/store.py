@@ -17,7 +17,9 @@ from memtrader.errors import MemtraderError
 from memtrader.llm.embeddings import Vector
 from memtrader.memory.layers import Layer, Lesson, Memory
 
-BATCH = 1000
+BATCH = 100
+"""For writing. In batches of a thousand, Chroma writes twice as many bytes."""
+PAGE = 5000
 FIXED = ("id", "kind", "text", "sentiment", "born", "outcome", "lesson")
 Key = tuple[str, int]
 """A memory's ticker and id."""
@@ -42,7 +44,7 @@ class MemoryStore:
         memories: list[Memory] = []
         while True:
             page = self._collection.get(
-                where={"ticker": ticker}, include=["metadatas", "embeddings"], limit=5 * BATCH, offset=len(memories)
+                where={"ticker": ticker}, include=["metadatas", "embeddings"], limit=PAGE, offset=len(memories)
             )
             if not page["ids"]:
                 return sorted(memories, key=lambda memory: memory.id)
@@ -52,8 +54,8 @@ class MemoryStore:
         """Up to `count` from each batch of the candidates, since a query takes only so many."""
         keys = {_id(key): key for key in among}
         ids, found = list(keys), []
-        for start in range(0, len(ids), 5 * BATCH):
-            batch = ids[start : start + 5 * BATCH]
+        for start in range(0, len(ids), PAGE):
+            batch = ids[start : start + PAGE]
             answer = self._collection.query(query, ids=batch, n_results=min(count, len(batch)), include=[])
             found += [keys[id_] for id_ in answer["ids"][0]]
         return found

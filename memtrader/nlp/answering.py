@@ -13,8 +13,8 @@ from memtrader.llm.client import Answer
 from memtrader.llm.session import ModelSession
 from memtrader.nlp.entities import Recognizer, Tagging, with_and_without_entities
 from memtrader.nlp.tags import spans
-from memtrader.nlp.training import fingerprint, trained_on
-from memtrader.settings import Section
+from memtrader.nlp.training import fingerprint, trained_for, trained_on
+from memtrader.settings import Section, checked
 from memtrader.tables.cells import counted
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.examples import ExamplePicker, Picking
@@ -42,6 +42,12 @@ class Prompting(Section):
         if "shots" in self.model_fields_set and not self.examples:
             raise ValueError('shots needs examples = "random" or "similar"')
         return self
+
+
+def prompting_of(train: str | None, examples: str | None, shots: int | None, **others: object) -> Prompting:
+    if not train and (examples or shots is not None):
+        raise ConfigError("--examples and --shots need --train FILE, from which the examples come.")
+    return checked(Prompting, examples=examples or ("random" if train else None), shots=shots, **others)
 
 
 @dataclass(frozen=True)
@@ -84,9 +90,8 @@ class _Job:
 def answer(
     session: ModelSession, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
 ) -> Answers:
-    job, answers = _job(session, task, prompting, training), list[Answer[Any]]()
-    for batch in session.in_batches(task.name, [item for item in items if item.text]):
-        answers += job.ask(batch)
+    job = _job(session, task, prompting, training)
+    answers = session.ask_all(task.name, [item for item in items if item.text], job.ask)
     session.count(exchange for reply in answers for exchange in reply.exchanges)
     remaining = iter(answers)
     predictions = [job.read(item, next(remaining) if item.text else Answer(None, (), NO_TEXT)) for item in items]
@@ -94,7 +99,16 @@ def answer(
 
 
 def read_training(source: str | None, task: Task | None, layout: Layout) -> list[Item]:
-    return [item for item in read_items(source, task, layout, answered=True) if item.text] if source else []
+    """The column of texts that the user named is the other file's, so this one may have its own."""
+    if not source:
+        return []
+    try:
+        items = read_items(source, task, layout, answered=True)
+    except DataError as error:
+        if not layout.text_column or f"no column {layout.text_column}" not in str(error):
+            raise
+        items = read_items(source, task, replace(layout, text_column=None), answered=True)
+    return [item for item in items if item.text]
 
 
 def overlap(model: str, items: Sequence[Item], training: Sequence[Item]) -> Iterator[str]:
@@ -126,7 +140,9 @@ def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequ
         if prompting.examples and task.template != "classify":
             raise ConfigError(f"{task.name} has examples of its own. For yours, use the task sentiment.")
         shown = examples(_by_label(list(map(cut, training)), task)) if prompting.examples else None
-        classifier = Classifier(client, templates, task, shown, prompting.calibrate)
+        # One that was tuned on this task has learned how common each label is, which calibration would undo.
+        is_tuned = trained_for(session.llm.model) == task
+        classifier = Classifier(client, templates, task, shown, prompting.calibrate and not is_tuned)
 
         def labelled(item: Item, reply: Answer[Reading]) -> Prediction:
             is_cut = cut(item) != item or (client.is_encoder and any(e.reply.truncated for e in reply.exchanges))

@@ -5,8 +5,8 @@ from contextlib import suppress
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.providers import ENCODER, open_backend, split_model
+from memtrader.nlp.answering import read_training
 from memtrader.nlp.training import trained_for
-from memtrader.text.items import read_items
 from memtrader.text.sources import Layout
 from memtrader.text.tasks import Recognition, Task, built_in, plain_label, task_named, task_of_labels
 
@@ -33,6 +33,8 @@ def choose_task(
         head = open_backend(llm).identity()
         of_head = Recognition() if head["labels_each"] == "word" else task_of_labels(head["labels"].split("\n"))
         return trained_for(llm.model) or of_head
+    if llm and not question and (learned := trained_for(llm.model)):
+        return learned
     if labelled:
         return _task_of_file(labelled, layout, question)
     raise ConfigError(
@@ -42,9 +44,9 @@ def choose_task(
 
 def _task_of_file(source: str, layout: Layout, question: str | None) -> Task:
     with suppress(DataError):
-        read_items(source, Recognition(), layout, answered=True)
+        read_training(source, Recognition(), layout)
         return Recognition()
-    items = read_items(source, None, layout, answered=True)
+    items = read_training(source, None, layout)
     labels = {plain_label(item.answer): item.answer for item in reversed(items)}
     if not 2 <= len(labels) <= MOST_LABELS:
         raise DataError(

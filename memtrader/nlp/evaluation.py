@@ -2,19 +2,24 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
 
+from rich.console import RenderableType
+
 from memtrader.config import Config
 from memtrader.errors import DataError
+from memtrader.llm.backend import Backend
 from memtrader.llm.extras import require
 from memtrader.llm.meter import Usage
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.nlp.answering import Answers, Prediction, Prompting, answer, overlap
 from memtrader.nlp.metrics import BertScorer, Scores, interval, score_entities, score_labels, score_summaries
 from memtrader.nlp.tags import OUTSIDE
+from memtrader.nlp.views import evaluation_view
+from memtrader.results import Viewable
 from memtrader.tables.cells import counted, text_of
 from memtrader.tables.columns import plain_name
 from memtrader.text.figures import unsupported_numbers
@@ -25,8 +30,8 @@ LEAD_WORDS = 20
 FEW_ROWS = 30
 
 
-@dataclass(frozen=True)
-class Evaluation:
+@dataclass(frozen=True, repr=False)
+class Evaluation(Viewable):
     task: str
     model: str
     rows: int
@@ -41,6 +46,9 @@ class Evaluation:
     details: dict[str, Any]
     usage: Usage
     warnings: list[str]
+
+    def view(self) -> Iterable[RenderableType]:
+        return evaluation_view(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `text evaluate --json` prints."""
@@ -61,9 +69,10 @@ def evaluate_model(
     training: Sequence[Item],
     bertscore: str,
     progress: OnProgress,
+    backend: Backend | None = None,
 ) -> tuple[Evaluation, Answers]:
     _prepare(task, bertscore)
-    with ModelSession(config.models(), progress=progress) as session:
+    with ModelSession(config.models(), backend, progress=progress) as session:
         answers = answer(session, task, items, prompting, training)
         answers.warnings.extend(overlap(config.llm.model, items, training))
         return _evaluate(task, config.llm.model, answers, session.usage(), bertscore), answers

@@ -1,10 +1,11 @@
 """The FinLLM challenge's Data Leakage Test: has a model seen the test texts?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from rich.console import RenderableType
 
 from memtrader.config import Config
 from memtrader.errors import ConfigError, DataError, ModelError
@@ -12,6 +13,8 @@ from memtrader.llm.backend import Scoring, ScoringBackend
 from memtrader.llm.providers import ENCODER, open_backend, split_model
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.nlp.metrics import RESAMPLES, Array, interval
+from memtrader.nlp.views import leakage_view
+from memtrader.results import Viewable
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
@@ -36,13 +39,16 @@ class Measure:
     """Whether its ratio is clearly below every reference's. None for a reference, and where there is none."""
 
 
-@dataclass(frozen=True)
-class Leakage:
+@dataclass(frozen=True, repr=False)
+class Leakage(Viewable):
     train_rows: int
     test_rows: int
     model: Measure
     references: list[Measure]
     warnings: list[str]
+
+    def view(self) -> Iterable[RenderableType]:
+        return leakage_view(self)
 
     def to_dict(self) -> dict[str, Any]:
         """What `text leakage --json` prints."""

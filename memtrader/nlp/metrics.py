@@ -72,6 +72,13 @@ def weighted_f1(truth: Sequence[object], predicted: Sequence[object]) -> float:
     return float(f1_score(truth, predicted, average="weighted", zero_division=0))
 
 
+def macro_f1(truth: Sequence[Any], answers: Sequence[Any]) -> float:
+    """Unlike the weighted F1, it does not favour always giving the commonest label."""
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(truth, answers, average="macro", zero_division=0))
+
+
 def entity_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> float:
     from seqeval.metrics import f1_score
 

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from memtrader.config import Config, Settings
 from memtrader.errors import ConfigError, InputError, ModelError
 from memtrader.llm.hub import model_named
+from memtrader.llm.providers import open_backend
 from memtrader.llm.session import OnProgress
 from memtrader.nlp.answering import Prompting, read_training
 from memtrader.nlp.evaluation import Evaluation, evaluate_model, sample_of
@@ -99,8 +100,10 @@ def run_suite(path: Path, config: Config, settings: Settings, sample: int | None
     sets = [_load(entry, path.parent) for entry in plan.sets]
     pairs = [(model, loaded) for model in plan.models for loaded in sets if _applies(model, loaded)]
     configs = [_config(path, config, settings, model, loaded) for model, loaded in pairs]
-    cells = []
-    for (model, loaded), model_config in zip(pairs, configs, strict=True):
+    cells, backend, loaded_for = {}, None, None
+    # Those of one model together, so that it is loaded once, and only one is in memory.
+    for n in sorted(range(len(pairs)), key=lambda n: [each.llm for each in configs].index(configs[n].llm)):
+        (model, loaded), model_config = pairs[n], configs[n]
 
         def report(_: str, done: int, total: int, what: str = f"{model.name} on {loaded.entry.name}") -> None:
             progress(what, done, total)
@@ -109,11 +112,14 @@ def run_suite(path: Path, config: Config, settings: Settings, sample: int | None
         items = sample_of(loaded.items, min(sizes, default=None), plan.seed)
         training = loaded.training if model.examples else []
         try:
-            evaluation = evaluate_model(model_config, loaded.task, items, model, training, plan.bertscore, report)[0]
-            cells.append(SuiteCell(model.name, loaded.entry.name, evaluation, None))
+            if model_config.llm != loaded_for:
+                backend, loaded_for = open_backend(model_config.llm), model_config.llm
+            job = (loaded.task, items, model, training, plan.bertscore, report)
+            cells[n] = SuiteCell(model.name, loaded.entry.name, evaluate_model(model_config, *job, backend)[0], None)
         except (ModelError, InputError) as error:
-            cells.append(SuiteCell(model.name, loaded.entry.name, None, str(error)))
-    return Suite(path.stem, [model.name for model in plan.models], [entry.name for entry in plan.sets], cells)
+            cells[n] = SuiteCell(model.name, loaded.entry.name, None, str(error))
+    names = [model.name for model in plan.models], [entry.name for entry in plan.sets]
+    return Suite(path.stem, *names, [cells[n] for n in sorted(cells)])
 
 
 def _load(entry: SuiteSet, folder: Path) -> _Loaded:

@@ -1,4 +1,4 @@
-"""Makes the folder of a fine-tuned encoder, and reads what it records."""
+"""Makes the folder of a fine-tuned model, and reads what it records."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -17,23 +17,41 @@ from memtrader.errors import ConfigError, DataError
 from memtrader.files import cache_folder
 from memtrader.llm.cache import content_key
 from memtrader.llm.extras import require
-from memtrader.llm.hub import revision
-from memtrader.llm.providers import ENCODER, split_model
+from memtrader.llm.hub import TRAINING_RECORD as RECORD
+from memtrader.llm.hub import kind_of, revision
+from memtrader.llm.providers import is_served, split_model
 from memtrader.llm.session import OnProgress
 from memtrader.nlp.recipe import FinetuneRecipe
 from memtrader.nlp.tags import spans
-from memtrader.tables.cells import counted
+from memtrader.prompts import Templates
+from memtrader.tables.cells import Cell, counted
+from memtrader.tables.columns import plain_name
+from memtrader.tables.dates import date_order, read_date
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
-from memtrader.text.tasks import Classification, Recognition, Task
+from memtrader.text.tasks import Classification, Recognition, Summarization, Task, built_in
 
-RECORD = "finetune.json"
+if TYPE_CHECKING:
+    from memtrader.nlp.trainer import Job, Training
+
+DATES = ("date", "publishedat", "published", "datetime", "timestamp", "createdat", "time")
+ABLE_TO = {
+    "encoder": ((Classification, Recognition), "an encoder, which can learn labels or entities, but not to summarize"),
+    "causal": ((Classification, Summarization), "a language model, which can learn labels or summaries"),
+    "summarizer": ((Summarization,), "a summarizer, which can learn only summaries"),
+}
 FORMAT = 1
 log = logging.getLogger(__name__)
 
 
 def train(
-    task: Task, rows: Sequence[Item], recipe: FinetuneRecipe, out: Path, on_cpu: bool, progress: OnProgress
+    task: Task,
+    rows: Sequence[Item],
+    recipe: FinetuneRecipe,
+    out: Path,
+    on_cpu: bool,
+    progress: OnProgress,
+    templates: Templates | None = None,
 ) -> dict[str, Any]:
     """The folder appears whole or not at all. Until then, each finished epoch is kept in the cache folder."""
     items = [item for item in rows if item.text]
@@ -41,10 +59,15 @@ def train(
     if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(Path.cwd())):
         raise ConfigError(f"{out} already exists and is never overwritten. Choose another --out.")
     require("local", "eval", what="Fine-tuning")
-    from memtrader.nlp.finetune import finetune
+    from memtrader.nlp.trainer import Job
 
+    kind, templates = kind_of(recipe.encoder), templates or Templates()
+    if not isinstance(task, ABLE_TO[kind][0]):
+        raise ConfigError(f"{recipe.encoder} is {ABLE_TO[kind][1]}. For {task.name}, choose another --model.")
     lessons = [(item.text, dict(item.context), item.answer, item.tags) for item in items]
     key = content_key(recipe.model_dump(), revision(recipe.encoder, "config.json"), labels, lessons)
+    if kind == "causal":
+        key = content_key(key, repr(task), templates.files(), templates.layout)
     checkpoints, target = cache_folder() / "finetune" / key[:16], out.resolve()
     draft = target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}")
     checkpoints.parent.mkdir(parents=True, exist_ok=True)
@@ -53,11 +76,12 @@ def train(
         with FileLock(checkpoints.with_suffix(".lock")):
             if any(checkpoints.glob("checkpoint-*")):
                 log.info("Going on from the last epoch that was finished.")
-            training = finetune(items, labels, recipe, draft, checkpoints, on_cpu, partial(progress, "training"))
+            job = Job(recipe, draft, checkpoints, on_cpu, partial(progress, "training"))
+            training = _finetune(kind, task, items, templates, job)
             summary = {"task": task.name, "labels": labels, "recipe": recipe.model_dump(), **asdict(training)}
             definition = task.model_dump() if isinstance(task, Classification) else None
             texts = sorted(set(map(fingerprint, items)))
-            record = {"format": FORMAT, **summary, "definition": definition, "texts": texts}
+            record = {"format": FORMAT, **summary, "definition": definition, "texts": texts, "dates": _dates(items)}
             (draft / RECORD).write_text(json.dumps(record) + "\n", encoding="utf-8")
             if target.exists():
                 target.rmdir()
@@ -66,9 +90,31 @@ def train(
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     warnings = list(_warnings(rows, labels or (), training.shortened_rows))
-    if training.validation_scores[training.kept_epoch - 1] <= training.constant_score:
+    if training.constant_score is not None and max(training.validation_scores) <= training.constant_score:
         warnings.append("It does no better than a constant answer. Try more --epochs or a higher --learning-rate.")
     return {"model": str(out), **summary, "warnings": warnings}
+
+
+def _finetune(kind: str, task: Task, items: Sequence[Item], templates: Templates, job: "Job") -> "Training":
+    from memtrader.nlp.finetune import finetune
+    from memtrader.nlp.finetune_writers import finetune_causal, finetune_summarizer
+
+    if kind == "encoder" or isinstance(task, Recognition):
+        return finetune(items, _labels(task, items), job)
+    return finetune_causal(items, task, templates, job) if kind == "causal" else finetune_summarizer(items, job)
+
+
+def _dates(items: Sequence[Item]) -> list[str] | None:
+    """The first and the last, if the file has a column of dates."""
+    cells = [
+        Cell(item.place, value) for item in items for name, value in item.record.items() if plain_name(name) in DATES
+    ]
+    try:
+        order = date_order(cells := [cell for cell in cells if not cell.missing], None, "")
+        days = [read_date(cell, order) for cell in cells]
+    except DataError:
+        return None
+    return [str(min(days)), str(max(days))] if days else None
 
 
 def fingerprint(item: Item) -> str:
@@ -84,13 +130,12 @@ def trained_on(model: str) -> set[str]:
 def trained_for(model: str) -> Task | None:
     if not (record := _record(model)):
         return None
-    return Classification(**record["definition"]) if record["definition"] else Recognition()
+    return Classification(**record["definition"]) if record["definition"] else built_in()[record["task"]]
 
 
 def _record(model: str) -> dict[str, Any]:
-    provider, name = split_model(model)
-    path = Path(name, RECORD)
-    if provider != ENCODER or not path.is_file():
+    path = Path(split_model(model)[1], RECORD)
+    if is_served(model) or not path.is_file():
         return {}
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
@@ -108,7 +153,7 @@ def _labels(task: Task, items: Sequence[Item]) -> list[str] | None:
             raise DataError("The file marks no entity, so there is nothing to learn.")
         return None
     if not isinstance(task, Classification):
-        raise ConfigError("An encoder can learn to classify or to find entities, but not to summarize.")
+        return None
     if len({item.answer for item in items}) < 2:
         raise DataError("The file's texts need at least two different labels, or there is nothing to learn.")
     return list(task.labels)

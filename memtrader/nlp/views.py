@@ -89,7 +89,7 @@ def training_view(summary: Mapping[str, Any], command: str) -> Iterator[Renderab
         [f"{epoch}{' (kept)' if epoch == summary['kept_epoch'] else ''}", f"{score:.3f}"]
         for epoch, score in enumerate(summary["validation_scores"], start=1)
     ]
-    yield figures_table(["Epoch", f"{METRICS[summary['metric']]} on the held-out rows"], rows)
+    yield figures_table(["Epoch", f"{METRICS.get(summary['metric'], 'Loss')} on the held-out rows"], rows)
     yield printable(f"Those rows chose the epoch, so they flatter it a little. To test it on others: {command}")
 
 

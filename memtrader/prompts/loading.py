@@ -1,24 +1,28 @@
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from traceback import extract_tb
 from typing import Literal, get_args
 
 from jinja2 import DictLoader, Environment, StrictUndefined, TemplateError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
-from memtrader.errors import ConfigError
+from memtrader.errors import ConfigError, TemplateFailedError
 from memtrader.settings import Section
 
 BUILT_IN = Path(__file__).with_name("templates")
 SUFFIX = ".j2"
 UNMOVED = 0.0005
+CHALLENGE_INPUTS = {"classify": "Text", "headline": "Context", "summary": "Context", "decision": "Context"}
 Role = Literal["system", "user", "assistant"]
 
 
 class PromptsConfig(Section):
     folder: Path | None = None
     """A folder of templates that replace the built-in ones of the same name."""
+    layout: Literal["chat", "challenge"] = "chat"
+    """`challenge` sends one message in the FinLLM challenge's layout: Instruction, Text or Context, and Response."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ def moved(change: float) -> str:
 
 
 class Templates:
-    def __init__(self, folder: Path | None = None, preset: str | None = None) -> None:
+    def __init__(self, folder: Path | None = None, preset: str | None = None, layout: str = "chat") -> None:
+        self.layout = layout
         self._sources = _read_folder(BUILT_IN)
         if preset and preset != "classic":
             self._sources |= _read_folder(BUILT_IN / "evidence") | _read_folder(BUILT_IN / preset)
@@ -87,7 +92,10 @@ class Templates:
             ArithmeticError,
         ) as error:
             known = ", ".join(sorted(values.keys() - {"message"}))
-            raise ConfigError(f"The template {name}{SUFFIX} fails: {error}. Its variables are {known}.") from error
+            lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == "<template>"]
+            where = f" at line {lines[-1]}" if lines else ""
+            message = f"The template {name}{SUFFIX} fails{where}: {error}. Its variables are {known}."
+            raise TemplateFailedError(message) from error
 
     def prompt(self, name: str, /, **values: object) -> Prompt:
         """The template's `{% call message(role) %}` blocks, then any text outside them as a user message."""
@@ -103,7 +111,8 @@ class Templates:
             messages.append(Message("user", rest))
         if not messages:
             raise ConfigError(f"The template {name}{SUFFIX} is empty.")
-        return tuple(messages)
+        is_laid_out = self.layout == "challenge" and name in CHALLENGE_INPUTS
+        return _as_in_the_challenge(messages, CHALLENGE_INPUTS[name]) if is_laid_out else tuple(messages)
 
     def is_built_in(self, name: str) -> bool:
         return name not in self._changed
@@ -111,6 +120,11 @@ class Templates:
     def files(self) -> dict[str, str]:
         """Each template's text, by its file name."""
         return {f"{name}{SUFFIX}": source for name, source in self._sources.items()}
+
+
+def _as_in_the_challenge(messages: Sequence[Message], input_name: str) -> Prompt:
+    names = {"system": "Instruction", "user": input_name, "assistant": "Response"}
+    return (Message("user", "\n".join([*(f"{names[m.role]}: {m.content}" for m in messages), "Response:"])),)
 
 
 def _read_folder(folder: Path) -> dict[str, str]:

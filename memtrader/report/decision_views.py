@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.agent.decision import REASON_KEY
-from memtrader.journal.decisions import DecisionRecord, action, cited
+from memtrader.journal.decisions import DecisionRecord, action, cited, exact_copies
 from memtrader.prompts import Message, as_text
 from memtrader.terminal import STYLES, printable
 
@@ -41,7 +41,11 @@ class LogView:
             style = None if number else Style(bold=True)
             for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
                 yield Segment(set_cell_size(cell, width), styles.get(cell, style) if column == 2 else style)
-            parts = [part for wrapped in textwrap.wrap(reason, room) for part in chop_cells(wrapped, room)]
+            parts = [
+                part
+                for wrapped in textwrap.wrap(reason, room, break_on_hyphens=False)
+                for part in chop_cells(wrapped, room)
+            ]
             yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
             yield Segment.line()
         yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return, and whether the call was right."
@@ -98,22 +102,35 @@ def _of_the_agent(day: DecisionRecord) -> Iterator[RenderableType]:
         yield Rule("Patterns", align="left")
     for pattern in day["patterns"]:
         expected = f"It expects {pattern['expected_return']:+.1%}, and a move of about {pattern['expected_size']:.1%}."
-        yield printable(f"[{pattern['id']}] {pattern['text']} {expected}")
-    yield Rule("Recalled (* is cited; score = relevance + recency + importance, weighted)", align="left")
-    yield _recalled(day["recalled"])
-    if dropped := [document for document in day["documents"] if document["memory"] is None]:
+        yield printable(f"[{pattern['id']}] {_unless_in(day['prompt'], pattern['text'])} {expected}")
+    yield Rule("Recalled (* is cited; the score weighs relevance, recency and importance)", align="left")
+    yield _recalled(day["recalled"], day["prompt"])
+    if day["cut"]:
+        yield f"{day['cut']} more were recalled, and cut to fit the prompt (agent.prompt_tokens)."
+    dropped = [
+        f"{d['fate'].replace('_', ' ')}: {' '.join(d['title'].split())}" for d in day["documents"] if not d["memory"]
+    ]
+    if copies := exact_copies(day, day["documents"]):
+        dropped.append(f"{copies} exact copy(ies) of the day's other documents")
+    if dropped:
         yield Rule("Dropped documents", align="left")
-        for document in dropped:
-            yield printable(f"{document['fate'].replace('_', ' ')}: {' '.join(document['title'].split())}")
+        yield from map(printable, dropped)
     for part in ("prompt", "reply"):
         if day[part]:
             yield from (Rule(part.capitalize(), align="left"), printable(day[part]))
 
 
-def _recalled(memories: Sequence[DecisionRecord]) -> RenderableType:
+def _unless_in(prompt: str, text: str) -> str:
+    """The prompt is printed too, so a text that it holds needs only its first words."""
+    if " ".join(text.split()) not in " ".join(prompt.split()):
+        return text
+    return f"{textwrap.shorten(text, min(len(text) // 2 + 3, 48), placeholder='...')} (in the prompt)"
+
+
+def _recalled(memories: Sequence[DecisionRecord], prompt: str = "") -> RenderableType:
     if not memories:
         return "Nothing."
-    numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("Age", "Rel", "Rec", "Imp"))
+    numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("Age", "Score", "Rel", "Rec", "Imp"))
     table = Table(
         *(Column(heading, no_wrap=True) for heading in ("Id", "Layer")),
         *numbers,
@@ -122,13 +139,13 @@ def _recalled(memories: Sequence[DecisionRecord]) -> RenderableType:
         pad_edge=False,
     )
     for memory in memories:
-        parts = (f"{memory[part]:.2f}" for part in ("relevance", "recency", "importance"))
+        parts = (f"{memory[part]:.2f}" for part in ("score", "relevance", "recency", "importance"))
         table.add_row(
             f"{memory['id']}{'*' if memory['cited'] else ''}",
             memory["layer"],
             str(memory["age"]),
             *parts,
-            printable(memory["text"]),
+            printable(_unless_in(prompt, memory["text"])),
             style="bold" if memory["cited"] else "",
         )
     return table

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Series = NDArray[np.float64]
 """Daily returns, with the dates along the last axis."""
 FEWEST_DAYS = 20
+FEWEST_DATES = 5
+"""For a mean of figures that are each an average over many tickers, and so close to normal."""
 DRAWS = 2000
 LEVEL = 0.95
 POWER = 0.8
@@ -39,26 +41,34 @@ def sharpe(returns: Series, periods: int) -> Series:
 
 
 def interval(
-    statistic: Callable[..., Series], *series: Series, estimate: float | None = None, comparisons: int = 1
+    statistic: Callable[..., Series],
+    *series: Series,
+    estimate: float | None = None,
+    comparisons: int = 1,
+    fewest: int = FEWEST_DAYS,
 ) -> Interval | None:
     """A 95% interval, which holds for all the `comparisons` at once (Bonferroni). Each draw takes the same dates from
     every series. None if there are too few days, or if the statistic never varies.
 
     Percentiles of the draws cover too seldom in a short window, so this is their spread times Student's t.
     """
-    from scipy.special import stdtr, stdtrit
-
     days = len(series[0])
-    if days < FEWEST_DAYS:
+    block = max(1, round(days ** (1 / 3)))
+    if days < max(fewest, 2 * block):
         return None
-    block = round(days ** (1 / 3))
     starts = np.random.default_rng(0).integers(days, size=(DRAWS, math.ceil(days / block), 1))
     dates = (starts + np.arange(block)).reshape(DRAWS, -1)[:, :days] % days
     # Blocks are measured from their own mean, which hides this share of the variance.
     error = float(statistic(*(each[dates] for each in series)).std()) / math.sqrt(1 - block / days)
+    centre = float(statistic(*series)) if estimate is None else estimate
+    return _student(centre, error, 1.5 * days / block, comparisons)
+
+
+def _student(centre: float, error: float, freedom: float, comparisons: int) -> Interval | None:
+    from scipy.special import stdtr, stdtrit
+
     if not error > STILL:
         return None
-    centre, freedom = float(statistic(*series)) if estimate is None else estimate, 1.5 * days / block
     reach = float(stdtrit(freedom, 1 - (1 - LEVEL) / 2 / comparisons)) * error
     p_value = min(1.0, 2 * comparisons * float(stdtr(freedom, -abs(centre) / error)))
     return Interval(centre, centre - reach, centre + reach, p_value, reach + float(stdtrit(freedom, POWER)) * error)
@@ -67,6 +77,39 @@ def interval(
 def yearly_gap(one: Series, other: Series, periods: int, comparisons: int = 1) -> Interval | None:
     """The mean daily return of `one` less that of `other`, times the days in a year."""
     return interval(lambda gaps: gaps.mean(axis=-1) * periods, one - other, comparisons=comparisons)
+
+
+def mean_interval(daily: Series, comparisons: int = 1, overlap: int = 1) -> Interval | None:
+    """Of the figures that are not NaN. Each may share its returns with so many of its neighbours, itself included."""
+    daily = daily[~np.isnan(daily)]
+    if len(daily) >= FEWEST_DATES and daily.std() <= STILL:
+        mean = float(daily.mean())
+        return Interval(mean, mean, mean, float(abs(mean) <= STILL), 0.0)
+    if overlap > 1:
+        return _overlapping_mean(daily, overlap, comparisons)
+    return interval(lambda x: x.mean(axis=-1), daily, comparisons=comparisons, fewest=FEWEST_DATES)
+
+
+def _overlapping_mean(daily: Series, overlap: int, comparisons: int) -> Interval | None:
+    """Blocks would cut through the overlap and cover too seldom. So the error comes from the series' slowest cosines
+    (Lazarus, Lewis, Stock and Watson, 2018), as far as they are much slower than the overlap."""
+    from scipy.fft import dct
+
+    if (cosines := int(min(0.4 * len(daily) ** (2 / 3), len(daily) / (3 * overlap)))) < 2:
+        return None
+    variance = np.square(dct(daily, norm="ortho")[1 : cosines + 1]).mean()
+    return _student(float(daily.mean()), math.sqrt(variance / len(daily)), cosines, comparisons)
+
+
+def yearly_alpha(returns: Series, market: Series, periods: int) -> Interval | None:
+    """The intercept of the regression of `returns` on the `market`'s, times the days in a year."""
+
+    def alpha(own: Series, other: Series) -> Series:
+        own_mean, other_mean = own.mean(axis=-1), other.mean(axis=-1)
+        beta = ((own * other).mean(axis=-1) - own_mean * other_mean) / np.maximum(other.var(axis=-1), STILL)
+        return np.asarray((own_mean - beta * other_mean) * periods)
+
+    return interval(alpha, returns, market)
 
 
 def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence[float]) -> Interval | None:

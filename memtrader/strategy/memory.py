@@ -9,6 +9,8 @@ from memtrader.memory.layers import Layer
 
 
 class LayeredMemory:
+    """A day's `memory(ticker)`. It is journalled, so `memtrader memory` and the report show it."""
+
     def __init__(
         self, ticker: str, pool: Mapping[str, MemoryBank], models: ModelSession, recalled: dict[int, Recalled]
     ) -> None:
@@ -38,6 +40,6 @@ class LayeredMemory:
     def _vector(self, text: str) -> Vector:
         if not isinstance(text, str) or not text.strip():
             raise ValueError(f"a memory or a query is some text, not {text!r:.40}")
-        vector = self._models.embedder.embed([text])[0]
-        self._models.embedder.check_width(memory.vector for memory in self.bank.live[:1])
+        vector = self._models.memory_embedder.embed([text])[0]
+        self._models.memory_embedder.check_width(memory.vector for memory in self.bank.live[:1])
         return vector

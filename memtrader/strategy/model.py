@@ -20,11 +20,16 @@ ASK = "ask"
 
 
 class Model:
+    """A day's `model`. Its requests are cached, journalled and counted against the caps."""
+
     def __init__(self, models: ModelSession, tickers: Sequence[str], activity: Activity) -> None:
         self._models, self._tickers, self._activity = models, tickers, activity
 
     def ask(self, prompt: str, schema: type[BaseModel] | None = None, *, system: str = "", ticker: str = "") -> Any:
-        """The reply's text or, given a pydantic model, an instance of it. `ticker` files it under that decision."""
+        """The reply's text or, given a pydantic model, an instance of it. `ticker` files it under that decision.
+
+        An invalid reply gets one request to repair it, and then raises `ReplyError`.
+        """
         (answer,) = self._ask({ticker: prompt}, schema, system)
         if answer.problem:
             raise ReplyError(f"The model gave no valid reply: {answer.problem}.")

@@ -1,6 +1,7 @@
 """The models and the memories that a run lends to its strategy. None loads before it is used."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 
 from memtrader.llm.session import ModelSession
 from memtrader.memory.bank import MemoryBank
@@ -18,6 +19,10 @@ class Services:
         """Starts a step's record."""
         self._tickers, self.activity = tickers, Activity()
         self.model = Model(self._models, tickers, self.activity)
+
+    def copy(self) -> "Services":
+        """With memories of its own."""
+        return Services(self._models, deepcopy(self._banks))
 
     def memory(self, ticker: str, day_number: int) -> LayeredMemory:
         self._banks[ticker].advance(day_number)

@@ -21,6 +21,7 @@ class Signal:
     weight: float | None = None
     """The share of the account that it wants in the ticker: below 0 for a short, and 0 to close the position."""
     reason: str = ""
+    """Shown by `log`, `show` and the report."""
     volatility: float | None = None
     """The daily volatility that it expects, which `volatility` sizing then takes in place of the recent one."""
 

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
+from memtrader.errors import ConfigError
 from memtrader.tables.cells import Cell
 
 
@@ -232,3 +233,9 @@ def _zone(name: str | None, offset: int | None) -> timezone | ZoneInfo | None:
     if offset is not None:
         return timezone(timedelta(seconds=offset))
     return _ZONES.get(name, _LATEST_ZONE) if name else None
+
+
+def order_named(name: str | None) -> DateOrder | None:
+    if name not in (None, *DateOrder):
+        raise ConfigError(f"--date-order is {' or '.join(DateOrder)}, not {name!r}.")
+    return DateOrder(name) if name else None

@@ -38,6 +38,7 @@ class Antonyms:
 
         A word in several pairs takes its opposite from the first.
         """
+        self._pairs = list(pairs)
         self._entries: dict[str, tuple[int, str, bool]] = {}
         for rank, (upward, downward) in enumerate(pairs):
             self._entries.setdefault(upward.lower(), (rank, downward, True))
@@ -53,6 +54,17 @@ class Antonyms:
         if not any(map(all, pairs)):
             raise DataError(f"{path} has no pair of words.")
         return cls(pairs)
+
+    def halves(self) -> tuple["Antonyms", "Antonyms"]:
+        """They share no word, and as far as a word's first letters tell, no form of one."""
+        pairs, idioms = [pair for pair in self._pairs if all(pair)], [pair for pair in self._pairs if not all(pair)]
+        families = list(dict.fromkeys(upward[:3].lower() for upward, _ in pairs))
+        first = [pair for pair in pairs if families.index(pair[0][:3].lower()) % 2 == 0]
+        taken = {word[:4].lower() for pair in first for word in pair}
+        second = [pair for pair in pairs if taken.isdisjoint(word[:4].lower() for word in pair)]
+        if not second:
+            raise DataError("The antonyms are too few to keep some of them out of training.")
+        return Antonyms([*first, *idioms]), Antonyms([*second, *idioms])
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
         for match in self._pattern.finditer(text):

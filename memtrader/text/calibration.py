@@ -1,4 +1,4 @@
-"""Removes a model's standing lean by subtracting each label's mean log-probability."""
+"""Removes a model's label bias by subtracting each label's mean log-probability."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Prior:
         return cls(tuple(np.mean([_normalized(row) for row in scores], axis=0).tolist()), len(scores))
 
     def learn(self, scores: Sequence[float], span: int) -> "Prior":
-        """A plain mean up to `span` observations, and from then on a moving one, which follows a lean that drifts."""
+        """A plain mean up to `span` observations, and from then on a moving one, which follows a bias that drifts."""
         weight = min(self.weight + 1, span)
         means = np.array(self.means) + np.subtract(_normalized(scores), self.means) / weight
         return Prior(tuple(means.tolist()), weight)

@@ -42,7 +42,7 @@ class Classifier:
     calibrate: bool = True
 
     def read(self, items: Sequence[Item], purpose: str = "classify") -> list[Answer[Reading]]:
-        """The lean is measured on fixed anchors, so no text's label depends on another's.
+        """The label bias is measured on fixed anchors, so no text's label depends on another's.
 
         The first answer also carries the anchors' exchanges, so that a journal holds all that the labels rest on.
         """
@@ -81,10 +81,10 @@ class Classifier:
         if self.task is SENTIMENT and not self.examples:
             return [_sentiment_prompt(self.templates, item.text) for item in items]
         shown = self.examples.for_each(items) if self.examples else [[] for _ in items]
-        return [_prompt(self.templates, self.task, *pair) for pair in zip(items, shown, strict=True)]
+        return [prompt_for(self.templates, self.task, *pair) for pair in zip(items, shown, strict=True)]
 
 
-def _prompt(templates: Templates, task: Classification, item: Item, examples: Sequence[Item]) -> Prompt:
+def prompt_for(templates: Templates, task: Classification, item: Item, examples: Sequence[Item]) -> Prompt:
     words = dict(zip(task.labels, task.words, strict=True))
     asking = {"instruction": task.instruction, "question": task.question, "key": task.key, "words": task.words}
     shown = [(example, words[example.answer]) for example in examples]
@@ -94,7 +94,7 @@ def _prompt(templates: Templates, task: Classification, item: Item, examples: Se
 @lru_cache(maxsize=1024)
 def _sentiment_prompt(templates: Templates, text: str) -> Prompt:
     """The agent reads the anchors, and most of what it recalls, day after day."""
-    return _prompt(templates, SENTIMENT, Item(text), [])
+    return prompt_for(templates, SENTIMENT, Item(text), [])
 
 
 def sentiments(client: Client, templates: Templates, texts: Sequence[str], purpose: str) -> list[Answer[Reading]]:

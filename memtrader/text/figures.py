@@ -18,11 +18,33 @@ _SCALES = {
     **dict.fromkeys(("billion", "bln", "bn", "b"), 10**9),
     **dict.fromkeys(("trillion", "trln", "tn"), 10**12),
 }
+_CURRENCIES = {"$": "dollar", "usd": "dollar", "\u20ac": "euro", "eur": "euro", "\u00a3": "pound", "gbp": "pound"}
+_CURRENCIES |= {"\u00a5": "yen", "jpy": "yen"}
+_UNITS = {
+    **{f"{name}s": name for name in ("dollar", "euro", "pound", "cent", "point", "ton", "barrel", "share")},
+    **dict.fromkeys(("basis points", "basis point", "bps", "bp"), "basis point"),
+    "yen": "yen",
+    "yuan": "yuan",
+    "tonnes": "ton",
+    "usd": "dollar",
+    "eur": "euro",
+    "gbp": "pound",
+}
+_MINUS = re.compile(r"(?:(?:^|[\s(=:$])[-\u2212]|\b(?:minus|negative) )$", re.IGNORECASE)
+_SIGNS = {
+    -1: r"fell|fall(?:s|ing)?|drop\w*|declin\w+|decreas\w+|down|lower|slid\w*|slip\w*|plung\w+|tumbl\w+|sank|sinks?"
+    r"|shrank|lost|loss(?:es)?|deficit",
+    1: r"rose|ris(?:es?|ing)|grew|grows?|growth|increas\w+|up|higher|jump\w*|climb\w*|surg\w+|soar\w*|gain\w*"
+    r"|profit|surplus",
+}
+_HEDGES = r"(?: (?:by|of|about|around|nearly|almost|over|more than|roughly|another))* $"
 _NUMBER = re.compile(
+    rf"(?P<currency>(?:{'|'.join(map(re.escape, _CURRENCIES))}) ?)?"
     rf"(?:(?P<digits>\d{{1,3}}(?:,\d{{3}})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
     rf"|\b(?P<words>(?:{'|'.join(_TENS.split())})[- ](?:{'|'.join(_COUNTING.split()[1:10])})"
     rf"|{'|'.join([*_WORDS, *_ORDINALS])})\b)"
-    rf"(?:[ -]?(?:(?P<percent>%|per ?cent(?:age)?\b|pct\b)|(?P<scale>{'|'.join(_SCALES)})\b))?",
+    rf"(?:[ -]?(?:(?P<percent>%|per ?cent(?:age)?\b|pct\b)|(?P<scale>{'|'.join(_SCALES)})\b))?"
+    rf"(?: ?(?P<unit>{'|'.join(_UNITS)})\b)?",
     re.IGNORECASE,
 )
 
@@ -33,6 +55,10 @@ class _Number:
     digits: Decimal
     scale: int | None
     is_percent: bool
+    unit: str | None
+    has_minus: bool
+    sign: int
+    """By a minus or a plus, or by the word next to it. 0 where nothing tells."""
 
     @property
     def is_vague(self) -> bool:
@@ -41,6 +67,8 @@ class _Number:
 
     def supports(self, other: "_Number") -> bool:
         """A number with no unit may have any: a table names its unit once, and a range names it at the end."""
+        if self._contradicts(other) or other._contradicts(self):
+            return False
         if self.is_vague and (other.scale or other.is_percent):
             return False
         if self.scale and other.scale:
@@ -48,6 +76,11 @@ class _Number:
         if (self.scale and other.is_percent) or (self.is_percent and other.scale):
             return False
         return self.digits == other.digits or self.digits * (self.scale or 1) == other.digits * (other.scale or 1)
+
+    def _contradicts(self, other: "_Number") -> bool:
+        has_other_sign = self.sign * other.sign < 0 or (self.has_minus and other.sign >= 0)
+        has_other_unit = other.unit != self.unit and (other.unit or other.is_percent)
+        return has_other_sign or bool(self.unit and has_other_unit)
 
 
 def unsupported_numbers(summary: str, source: str) -> list[str]:
@@ -63,4 +96,21 @@ def _numbers(text: str) -> Iterator[_Number]:
             digits = Decimal(match["digits"].replace(",", ""))
         else:
             digits = Decimal(sum((_WORDS | _ORDINALS).get(w, 0) for w in re.split("[- ]", match["words"].lower())))
-        yield _Number(match[0], digits, _SCALES.get((match["scale"] or "").lower()), bool(match["percent"]))
+        currency, before = (match["currency"] or "").strip().lower(), text[max(0, match.start() - 40) : match.start()]
+        unit, has_minus = (
+            _CURRENCIES.get(currency) or _UNITS.get((match["unit"] or "").lower()),
+            bool(_MINUS.search(before)),
+        )
+        written = text[match.start("digits" if match["digits"] else "words") : match.end()]
+        sign = -1 if has_minus else _sign(before, text[match.end() : match.end() + 24])
+        scale = _SCALES.get((match["scale"] or "").lower())
+        yield _Number(written, digits, scale, bool(match["percent"]), unit, has_minus, sign)
+
+
+def _sign(before: str, after: str) -> int:
+    signs = [sign for sign, words in _SIGNS.items() if re.search(rf"\b(?:{words}){_HEDGES}", before, re.IGNORECASE)]
+    signs += [1] * bool(re.search(r"(?:^|[\s(])\+$", before))
+    # As in "a 5% drop", but not "at $40, down from" or "$40 up 5%".
+    nouns = {-1: "drop|decline|decrease|fall|loss|lower", 1: "rise|increase|gain|jump|growth|profit|higher"}
+    signs += [sign for sign, words in nouns.items() if re.match(rf" (?:{words})\b", after, re.IGNORECASE)]
+    return next(iter(signs), 0)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from memtrader.llm.backend import Generation, Reply
 from memtrader.llm.client import Answer, Client, Exchange
 from memtrader.llm.replies import without_thinking
-from memtrader.prompts import Templates, estimate_tokens
+from memtrader.prompts import Message, Prompt, Templates, estimate_tokens
 from memtrader.text.sentences import chunks, sentences
 
 SUMMARY_TOKENS = 80
@@ -22,7 +22,7 @@ def summarize(
     done: dict[int, Answer[str]] = {}
     while texts:
         pieces = [(n, chunk) for n, text in texts.items() for chunk in chunks(text, chunk_tokens)]
-        prompts = [templates.prompt("summary", text=chunk, subject=documents[n][1]) for n, chunk in pieces]
+        prompts = [_prompt(client, templates, "summary", chunk, documents[n][1]) for n, chunk in pieces]
         written = client.write("summary", [Generation(prompt, brief_tokens=SUMMARY_TOKENS) for prompt in prompts])
         for n in list(texts):
             answers = [answer for (owner, _), answer in zip(pieces, written, strict=True) if owner == n]
@@ -40,15 +40,20 @@ def headlines(
 ) -> list[Answer[str]]:
     """A text that fills several chunks gets its headline from its summary."""
     long = [n for n, (text, _) in enumerate(documents) if len(chunks(text, chunk_tokens)) > 1]
+    long = [] if client.is_summarizer else long  # It reads the opening, as it did in training.
     sources = {n: Answer(text, ()) for n, (text, _) in enumerate(documents)}
     sources |= zip(long, summarize(client, templates, [documents[n] for n in long], chunk_tokens), strict=True)
-    prompts = {n: templates.prompt("headline", text=source.value) for n, source in sources.items() if source.value}
+    prompts = {n: _prompt(client, templates, "headline", each.value) for n, each in sources.items() if each.value}
     written = client.write("headline", [Generation(p, brief_tokens=HEADLINE_TOKENS) for p in prompts.values()])
     for n, answer in zip(prompts, written, strict=True):
         line = _first_line(answer.exchanges[-1].reply)
         problem = answer.problem or (None if line else "the reply is empty")
         sources[n] = Answer(line or None, sources[n].exchanges + answer.exchanges, problem)
     return list(sources.values())
+
+
+def _prompt(client: Client, templates: Templates, name: str, text: str, subject: str = "") -> Prompt:
+    return (Message("user", text),) if client.is_summarizer else templates.prompt(name, text=text, subject=subject)
 
 
 def _first_line(reply: Reply) -> str:

@@ -25,7 +25,7 @@ class Label(Section):
     aliases: tuple[Words, ...] = ()
     """Other ways in which a file may spell it."""
     anchors: tuple[Words, ...] = ()
-    """Typical texts. They show the model's lean, and are never shown as examples."""
+    """Typical texts. They show the model's label bias, and are never shown as examples."""
 
 
 class Classification(Section):

@@ -185,3 +185,16 @@ def test_a_long_run_fits_far_less_often_than_daily_and_resumes_to_the_same(tmp_p
     assert 30 < len(fits) < 50
     resumed = resume_run(run_backtest("ACME", **arguments, end=DAYS[109], out="parts").path, end=DAYS[129])
     assert contents(resumed.path) == contents(whole.path)
+
+
+@pytest.mark.parametrize("does_news_tell", [False, True])
+def test_the_record_of_size_credits_what_news_tells_and_not_which_stock_moves_most(tmp_path, backtest, does_news_tell):
+    rng = random.Random(3)
+    steady = story("Acme", DAYS[:90], lambda *_: rng.choice([-0.05, 0.05]))
+    is_jump = (lambda _, kind: kind == "garden") if does_news_tell else (lambda n, _: n % 8 == 0)
+    jumpy = story("Bolt", DAYS[:90], lambda *day: rng.choice([-0.12, 0.12]) * is_jump(*day), seed=1)
+    data = write_dataset(
+        tmp_path / "data", {"ACME": steady[0], "BOLT": jumpy[0]}, {"ACME": steady[1], "BOLT": jumpy[1]}, NAMES
+    )
+    size = backtest(["ACME", "BOLT"], data, strategy="memory", backend=None).patterns().record.size
+    assert (size.low > 0) == does_news_tell

@@ -7,7 +7,7 @@ from memtrader import Config, Reply, audit_run
 from memtrader.config.presets import with_preset
 from memtrader.journal.decisions import action, cited
 from tests.datasets import DAYS, news, walk, write_dataset
-from tests.journals import query
+from tests.journals import PROMPT, query
 from tests.models import Scripted, ScriptedScorer, decision
 
 NAMES = 'benchmark = "IDX"\n[names]\nACME = "Acme"\n'
@@ -64,7 +64,7 @@ def test_the_full_briefing_has_rules_hours_the_market_features_and_the_gain(data
         assert part in prompt
     assert f"long, with {bars[1][2] / bars[0][1] - 1:+.1%} since entry" in prompt
     assert ("39.25" in prompt, "[assistant]" in prompt) == (False, False)
-    assert len({json.loads(text)[0]["content"] for (text,) in query(run.path, "SELECT prompt FROM days")}) == 1
+    assert len({json.loads(text)[0]["content"] for (text,) in query(run.path, f"SELECT {PROMPT} FROM days")}) == 1
     assert audit_run(run.path, days=3).passed
 
 

@@ -103,9 +103,8 @@ def test_an_ablation_that_stops_goes_on_but_not_with_other_settings(market):
 
 def test_the_command_prints_a_table_and_its_dry_run_counts_intake_once(market, cli, server):
     window = ("VELQ", "--data", market, "--warmup", 0, "--end", "2024-01-09", *server.flags)
-    alone, together = (
-        json.loads(cli(command, *window, "--dry-run", "--json").out) for command in ("backtest", "ablate")
-    )
+    commands = (["backtest"], ["ablate", "--arms", "today_only,placebo,no_reflection"])
+    alone, together = (json.loads(cli(*command, *window, "--dry-run", "--json").out) for command in commands)
     intake = [[step for step in each["steps"] if step["job"] == "intake"] for each in (alone, together)]
     assert intake[0] == intake[1]
     assert together["usage"]["calls"] > alone["usage"]["calls"]

@@ -105,7 +105,7 @@ def test_without_its_data_a_run_is_not_audited_and_does_not_pass(market, backtes
 @pytest.mark.parametrize(
     ("what", "change"),
     [
-        ("prompt", "replace(prompt, 'careful', 'lucky')"),
+        ("prompt", "replace(prompt, 'VELQ', 'ORBZ')"),
         ("decision", "json_set(decision, '$.investment_decision', 'buy')"),
     ],
 )

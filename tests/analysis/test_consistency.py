@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from memtrader import Reply, open_run
+from memtrader import MemtraderError, Reply, Signal, check_consistency, open_run
 from memtrader.analysis.consistency.checking import check_agent
 from memtrader.fintrust.leaders import Leaders
 from memtrader.fintrust.rewriting import Rewriter
@@ -125,3 +125,33 @@ def test_an_agent_that_always_buys_is_caught_in_the_terminal_and_in_its_report(c
     assert "<script>window.owned" in section.text_content()
     assert len(open_run("run").decisions()) == 2
     assert cli("consistency", "run", "run", "--sector", "BOLT=Energy").status == 2
+
+
+class Headlines:
+    """It also remembers and counts, which a trial must leave as they were."""
+
+    def decide(self, day):
+        day.state["days"], memory = day.state.get("days", 0) + 1, day.memory("ACME")
+        titles = " ".join(document.title.partition("\n")[0] for document in day.documents("ACME"))
+        memory.remember(f"Day {day.state['days']}")
+        return {"ACME": Signal("buy" if "rose" in titles else "sell")}
+
+
+class Deaf:
+    def decide(self, day):
+        return {"ACME": Signal("buy" if day.documents("ACME") else "hold")}
+
+
+@pytest.mark.parametrize(("strategy", "negation"), [(Headlines, 1), (Deaf, 0)])
+def test_any_strategy_that_reads_documents_can_be_tested(backtest, data, strategy, negation):
+    run = backtest("ACME", data, backend=None, strategy=strategy)
+    found = check_consistency(run, strategy=strategy)
+    scores = [found["scores"][kind]["consistency"]["value"] for kind in ("negation", "symmetry", "addition")]
+    assert (found["days"], scores, [w for w in found["warnings"] if "another action" in w]) == (8, [negation, 1, 1], [])
+    assert "reversed" in (run.path / "report.html").read_text()
+
+
+def test_the_memory_strategy_is_tested_too_and_one_that_reads_nothing_is_told_so(backtest, data):
+    assert check_consistency(backtest("ACME", data, backend=None, strategy="memory"), days=2)["days"] == 2
+    with pytest.raises(MemtraderError, match="nothing to test"):
+        check_consistency(backtest("ACME", data, backend=None, strategy="momentum"))

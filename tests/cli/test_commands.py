@@ -4,7 +4,9 @@ import sys
 from importlib.metadata import version
 
 import pytest
+from typer.main import get_command
 
+from memtrader.cli import app
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.models import SMALL_MODEL, Scripted, decision
 
@@ -22,7 +24,7 @@ def test_a_backtest_is_run_scored_listed_and_shown_as_json(cli, server, monkeypa
     assert (ran.status, sum(summary["decisions"].values()), summary["metrics_basis"]) == (0, 10, "backtrader")
     assert all(summary["metrics"][name].keys() >= METRICS for name in ("agent", "buy_and_hold", "benchmark"))
     assert summary["usage"]["calls"] == len(server.requests)
-    assert "8/8  2024-01-11  VELQ" in ran.err
+    assert "8/8  2024-01-11  0:00:00 left  VELQ" in ran.err
 
     assert json.loads(cli("resume", "run", "--json").out) == summary
     assert json.loads(cli("score", "run", "--json").out) | {"run": "run", "stopped": None} == summary
@@ -153,10 +155,20 @@ def test_outside_text_stays_text_in_the_terminal(cli, backtest, tmp_path):
         assert "\x1b" not in output
 
 
-def test_the_version_is_shown_and_no_command_s_help_is_cut_short(cli):
+def test_the_version_is_shown(cli):
     assert cli("--version").out == f"memtrader {version('memtrader')}\n"
-    for group in ([], ["data"], ["models"], ["text"], ["consistency"], ["calls"]):
-        assert "..." not in cli(*group, "--help").out.split("Commands:")[1]
+
+
+def test_help_lists_every_command_by_job_with_the_main_one_first_and_an_example_that_parses(cli):
+    root, listed = get_command(app), cli("--help").out
+    assert "Run a backtest:\n  backtest " in listed
+    assert [name for name in root.commands if f"$ memtrader {name} " not in listed] == []
+    for name, command in root.commands.items():
+        for inner, leaf in getattr(command, "commands", {"": command}).items():
+            words = f"{name} {inner}".split()
+            shown = cli(*words, "--help").out.partition("Example: memtrader ")[2].split()
+            assert shown[: len(words)] == words
+            leaf.make_context(name, shown[len(words) :])
 
 
 def test_a_damaged_embedder_is_named(cli, server, market, tmp_path):

@@ -81,9 +81,9 @@ def test_a_draft_in_a_reply_that_was_cut_off_is_no_decision(cli, server, run, re
     [lambda _: refusal(400, "code: content_filter"), lambda body: completion(body, "Sorry.", "content_filter")],
 )
 def test_a_content_filter_costs_its_one_text_and_a_warning(server, run, tmp_path, withhold):
-    server.intercept = lambda body: None if asks_for_decision(body) else withhold(body)
+    server.intercept = lambda body: None if asks_for_decision(body) or len(str(body)) < 200 else withhold(body)
     ran = run(end="2024-01-10")
-    assert (ran.status, ran.err.count("content filter withheld"), "no readable sentiment" in ran.err) == (0, 1, True)
+    assert (ran.status, ran.err.count("were refused"), "no readable sentiment" in ran.err) == (0, 1, True)
     assert query(tmp_path / "run", "SELECT * FROM memories WHERE sentiment NOT NULL OR text LIKE 'Sorry%'") == []
 
 
@@ -117,7 +117,7 @@ def test_a_model_that_nearly_always_holds_is_called_degenerate(server, run):
 def test_a_fault_that_will_not_pass_stops_at_once_and_is_named(server, run, fault, cause):
     server.intercept = lambda _: fault
     ran = run(end="2024-01-10")
-    assert (ran.status, ran.out, len(server.requests)) == (1, "", 1)
+    assert (ran.status, ran.out, len(server.requests)) == (1, "", 1 + (fault[0] == 400))
     assert re.search(f"Error: .*{cause}.*To continue: memtrader resume run$", ran.err)
 
 

@@ -12,7 +12,4 @@ def test_the_verdict_names_who_is_ahead_by_the_shorter_list(lows, named):
         for name, low in zip("abc", lows, strict=False)
     ]
     found = {"policies": policies, "calls": ["x", "y"], "baselines": {"random": {"mean_return": {"high": 1}}}}
-    assert list(verdict(found))[:2] == [
-        "Ahead of staying out by more than luck: none.",
-        f"Ahead of random by more than luck: {named}.",
-    ]
+    assert next(verdict(found)) == f'Ahead of "Random" by more than luck: {named}.'

@@ -8,11 +8,12 @@ from playwright.sync_api import expect
 from memtrader.earnings_rl import ppo
 from memtrader.earnings_rl.prepared import load_calls, save_calls
 from memtrader.earnings_rl.training import training_calls
+from memtrader.rules import Action
 from tests.hostile import HOSTILE
 from tests.live_calls import planted
 from tests.texts import tiny_encoder
 
-POLICIES = ("mlp", "gru", "transformer")
+POLICIES = ("mlp", "gru", "transformer", "recurrent")
 BRIEF = ("--steps", 256, "--rollout", 128, "--epochs", 2)
 
 
@@ -41,21 +42,21 @@ def evaluate(cli):
     return run
 
 
-def test_all_three_policies_beat_random_on_held_out_calls_with_a_planted_cue(train, evaluate):
+def test_all_policies_beat_random_on_held_out_calls_with_a_planted_cue(train, evaluate):
     for policy in POLICIES:
-        train(policy, "--policy", policy, "--steps", 2048, "--rollout", 512)
+        train(policy, "--policy", policy, "--steps", 3072, "--rollout", 512, "--reward", "profit")
     found = evaluate(*POLICIES)
     assert found["calls"] == [f"VELQ-{day}" for day in range(24, 30)]
     for own in found["policies"]:
         assert min(own["leads"]["random"]["low"], own["leads"]["buy_and_hold"]["low"], own["mean_return"]["low"]) > 0.01
 
 
-def test_the_gru_and_the_transformer_beat_the_mlp_where_the_cue_pays_three_sentences_later(train, evaluate, tmp_path):
+def test_those_that_remember_beat_the_mlp_where_the_cue_pays_three_sentences_later(train, evaluate, tmp_path):
     delayed = planted(tmp_path, delay=3, count=40)
     # Later rewards are only noise to a step here, and with them the result hangs on the processor's last digits.
     options = ("--context", 0, "--gamma", 0, "--steps", 4096, "--rollout", 512)
     for policy in POLICIES:
-        train(policy, "--policy", policy, *options, calls=delayed)
+        train(policy, "--policy", policy, *options, "--validation", 0, calls=delayed)
     mlp, *others = (own["returns"][0] for own in evaluate(*POLICIES)["policies"])
     for returns in others:
         assert sum(returns) / len(returns) > sum(mlp) / len(mlp) + 0.025
@@ -69,26 +70,27 @@ def test_a_seed_repeats_its_policy_and_seeds_are_pooled(train, evaluate):
     train("d", *BRIEF, "--policy", "gru", "--reward", "profit")
     pooled, other = evaluate("a", "c", "d")["policies"]
     assert (pooled["seeds"], len(pooled["returns"]), other["seeds"]) == ([0, 1], 2, [0])
-    assert (pooled["name"].endswith("reward shaped"), other["name"].endswith("reward profit")) == (True, True)
+    assert ("reward shaped" in pooled["name"], "reward profit" in other["name"]) == (True, True)
 
 
-def test_a_stopped_training_goes_on_from_its_checkpoint(train, cli, monkeypatch):
-    update, starts = ppo._update, []
+@pytest.mark.parametrize("policy", ["gru", "recurrent"])
+def test_a_stopped_training_ends_as_one_that_never_stopped(train, cli, monkeypatch, policy):
+    brief, update, starts = ("--steps", 512, "--rollout", 128, "--epochs", 2, "--policy", policy), ppo._update, []
+    train("calm", *brief)
 
     def interrupted(model, steps):
-        starts.append({name: value.clone() for name, value in ppo._state(model).items()})
-        if len(starts) == 2:
+        starts.append(steps)
+        if len(starts) == 4:
             raise KeyboardInterrupt
         return update(model, steps)
 
     monkeypatch.setattr(ppo, "_update", interrupted)
-    assert "goes on from the last checkpoint" in train("policy", *BRIEF).err
+    assert "goes on from the last checkpoint" in train("policy", *brief).err
     assert "not finished" in cli("calls", "evaluate", "policy").err
-    assert "unfinished training with --seed 0" in train("policy", *BRIEF, "--seed", 1).err
-    found = json.loads(train("policy", *BRIEF, "--json").out)
-    assert (found["resumed_at"], [each["steps"] for each in found["updates"]]) == ([128], [128, 256])
-    assert starts[1].keys() == starts[2].keys() > starts[0].keys()
-    assert all(value.equal(starts[2][name]) for name, value in starts[1].items())
+    assert "unfinished training with --seed 0" in train("policy", *brief, "--seed", 1).err
+    found, calm = json.loads(train("policy", *brief, "--json").out), json.loads(Path("calm/policy.json").read_text())
+    assert (found["resumed_at"], found["updates"]) == ([384], calm["updates"])
+    assert Path("policy/policy.safetensors").read_bytes() == Path("calm/policy.safetensors").read_bytes()
     assert sorted(path.name for path in Path("policy").iterdir()) == ["policy.json", "policy.safetensors"]
     assert "never overwritten" in train("policy", *BRIEF).err
 
@@ -132,7 +134,33 @@ def test_the_baselines_trade_by_the_same_account(train, evaluate, calls):
     for n, step in enumerate(call.steps):
         growth *= fills[n + 1] / fills[n] if "rose" in step.text else 1
     assert found["sentiment"]["before_costs"]["value"] == pytest.approx(growth - 1)
-    assert len(found["random"]["returns"]) == 10
+    assert (len(found["random"]["returns"]), found["never_trade"]["returns"]) == (10, [[0]])
+
+
+def test_it_trains_until_the_curve_is_flat_and_keeps_the_best_checkpoint_on_the_validation_calls(train, monkeypatch):
+    monkeypatch.setattr("memtrader.api.calls.UNTIL_FLAT", {"steps": 10**6, "patience": 2})
+    found = json.loads(train("policy", "--rollout", 256, "--json").out)
+    rewards = [update["mean_reward"] for update in found["updates"]]
+    assert 4 < len(rewards) < 60
+    assert found["kept_steps"] == max(found["updates"][::-1], key=lambda update: update["validation"])["steps"]
+
+
+def test_the_papers_account_trades_one_share_of_ten_thousand_for_free(train, evaluate, calls):
+    train("policy", *BRIEF, "--until", "2025-02-27", "--account", "paper")
+    call, found = load_calls([calls])[-1], evaluate("policy")
+    gains = [call.bars.close[-1] - call.bars.open[at] for at in call.fills]
+    assert (found["cost_bps"], found["baselines"]["buy_and_hold"]["returns"]) == (
+        0,
+        [[pytest.approx(sum(gains) / 10_000)]],
+    )
+
+
+def test_the_page_of_the_papers_account_counts_its_shares(train, cli, visit, monkeypatch):
+    train("policy", *BRIEF, "--until", "2025-02-27", "--account", "paper")
+    monkeypatch.setattr("memtrader.earnings_rl.environment.ACTIONS", [Action.BUY] * 3)
+    cli("calls", "evaluate", "policy", "--sentiment-model", "none")
+    page = visit(Path("policy/evaluation.html").resolve())
+    assert page.locator("#sentences td:nth-child(5)").all_inner_texts()[:4] == ["1", "2", "3", "4"]
 
 
 def test_the_page_replays_a_call_keeps_its_text_as_text_and_labels_estimates(train, calls, cli, visit):
@@ -146,7 +174,7 @@ def test_the_page_replays_a_call_keeps_its_text_as_text_and_labels_estimates(tra
     page = visit(Path("policy/evaluation.html").resolve())
     titles = ("Return of each call", "Replay of VELQ-29")
     expect(page.locator("h2")).to_have_text([f"{title}, on estimated times" for title in titles])
-    expect(page.locator("#boxes rect")).to_have_count(3)
+    expect(page.locator("#boxes rect")).to_have_count(4)
     marks = page.locator("#chart a").evaluate_all("marks => marks.map(mark => mark.getAttribute('class'))")
     assert marks == [step["action"] for step in found["replay"]["steps"]]
     assert found["replay"]["steps"][-1]["gain"] == found["policies"][0]["returns"][0][-1]

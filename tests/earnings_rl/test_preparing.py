@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from memtrader.earnings_rl.prepared import load_calls
-from tests.live_calls import START, write_bars
+from tests.live_calls import START, call_of, write_bars
 from tests.texts import json_lines
 
 SAID = [(0, 6, "Sales rose. Costs fell by"), (6, 9.5, "a tenth, or $1.2 million."), (9.5, 14, "Thank you.")]
@@ -255,3 +255,13 @@ def test_a_prepared_call_reaches_the_daily_agent_the_day_after_it(prepare, cli, 
         for day in ("2024-01-03", "2024-01-04")
     }
     assert layers == {"2024-01-03": [], "2024-01-04": ["middle"]}
+
+
+@pytest.mark.parametrize(
+    "trailer",
+    ["Copyright \u00a9 2025 by Vendor Inc. No warranty.", "DISCLAIMER: Errors occur.", "Duration: 58 minutes"],
+)
+def test_a_vendors_trailer_is_no_speech(trailer):
+    said = ["Our copyright 2025 notice is online.", "Sales rose by a tenth in every region that we serve.", "Goodbye."]
+    call = call_of([*said[:2], f"{said[2]} {trailer}", "More small print."], dict.fromkeys(range(40), 7))
+    assert [sentence.text for sentence in call.sentences] == said

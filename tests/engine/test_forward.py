@@ -33,7 +33,7 @@ def extend(run, day=None, backend=None):
 
 def without_real_times(run):
     found = contents(run.path)
-    return found | {"days": [(*row[:5], *row[6:-1]) for row in found["days"]]}
+    return found | {"days": [(*row[:5], *row[6:-2], row[-1]) for row in found["days"]]}
 
 
 def test_a_run_extended_a_day_ahead_of_each_bar_equals_one_run_over_the_whole(data, backtest):

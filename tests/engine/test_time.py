@@ -46,7 +46,7 @@ def test_changing_the_future_changes_nothing_up_to_the_decision(
         for data in (market, altered)
     )
     for sql in (
-        "SELECT date, ticker, prompt, decision, prior, context FROM days WHERE date <= ?",
+        "SELECT date, ticker, hash, prompt, decision, prior, context FROM days WHERE date <= ?",
         "SELECT request, reply FROM exchanges WHERE date <= ?",
         "SELECT * FROM recalled WHERE date <= ?",
         "SELECT * FROM memory_events WHERE date <= ?",

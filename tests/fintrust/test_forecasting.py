@@ -212,3 +212,26 @@ def test_calls_of_one_date_are_resampled_together():
 def test_an_event_is_an_actor_an_action_and_an_object():
     text = "Our retail sales exceeded the plan, and we sold two plants. Thank you."
     assert list(events(text)) == [("sales", "exceeded", "plan"), ("we", "sold", "plants")]
+
+
+def test_an_unreadable_forecast_is_left_out_of_the_mcc():
+    returns, versions = np.array([1, -1, 1, -1]), ("original", *KINDS)
+    changed = dict.fromkeys(versions, [True] * 4)
+    some, none = (
+        scoring.score(dict.fromkeys(versions, said), changed, returns, np.ones((1, 4)))["metrics"]["original"]
+        for said in ([True, False, None, None], [None] * 4)
+    )
+    assert (some["mcc"][0], some["accuracy"][0], np.isnan(none["mcc"][0])) == (1, 0.5, True)
+
+
+def test_training_on_negations_teaches_the_antonyms_that_it_sees_and_is_tested_on_others(cli):
+    seen, unseen = Antonyms.load().halves()
+    words = [[word for pair in half._pairs for word in pair if all(pair)] for half in (seen, unseen)]
+    assert set(words[0]).isdisjoint(words[1])
+    rng = random.Random(1)
+    rows = [
+        row | {"text": f"Sales {words[0][row['close_3'] < 100]}. Costs {rng.choice(words[1][:2])}."}
+        for row in planted()
+    ]
+    found = forecast(cli, rows, "--forecasters", "xgboost", "--augment")["forecasters"]["xgboost"]["mean"]
+    assert (found["consistency"]["negation"]["value"], found["unseen_negation"]["value"]) == (1, 0)

@@ -153,3 +153,31 @@ def test_no_word_of_the_built_in_list_is_both_upward_and_downward():
     pairs = pd.read_csv(BUILT_IN)
     assert len(pairs) > 200
     assert set(pairs["upward"]) & set(pairs["downward"]) == set()
+
+
+@pytest.mark.parametrize("text", ["Turning to Slide 13.", "Trailing 12-month sales were $5.", "It opens this fall."])
+def test_a_word_in_another_sense_is_not_turned(text):
+    assert negated(text, Antonyms.load()) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Sales rose by 25 % to EUR 5.0 mn from EUR 4.0 mn .", "Sales fell by 20 % to EUR 4.0 mn from EUR 5.0 mn ."),
+        ("Sales were EUR21 .4 m , down from EUR22 .9 m .", "Sales were EUR22 .9 m , up from EUR21 .4 m ."),
+        (
+            "EBITDA was $9 million, compared to a loss of $2 million.",
+            "EBITDA was a loss of $2 million, compared to $9 million.",
+        ),
+        (
+            "Net profit was $9 million, up from a loss of $2 million.",
+            "Net loss was $9 million, down from a profit of $2 million.",
+        ),
+        (
+            "Loss was $9 million, compared to a profit of $2 million.",
+            "Profit was $9 million, compared to a loss of $2 million.",
+        ),
+    ],
+)
+def test_spaced_figures_and_results_that_cross_zero_are_negated(text, expected):
+    assert negated(text, Antonyms.load()) == expected

@@ -37,7 +37,22 @@ def test_addition_appends_the_next_text_with_the_same_label():
 
 def test_transitivity_puts_the_leader_for_we_and_our():
     text = "We think our tour, four hours, went well. We're sure. WE WIN."
-    assert spoken_by(text, "Apple") == "Apple think Apple's tour, four hours, went well. Apple is sure. APPLE WIN."
+    assert spoken_by(text, "Apple") == "Apple thinks Apple's tour, four hours, went well. Apple is sure. APPLE WINS."
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        ("We are sure that we have grown.", "Acme is sure that Acme has grown."),
+        ("We really don't worry, and we also carry less.", "Acme really doesn't worry, and Acme also carries less."),
+        ("We saw that we increased it, so we will go.", "Acme saw that Acme increased it, so Acme will go."),
+        ("We need to, as we design and build.", "Acme needs to, as Acme designs and builds."),
+        ("How do we grow? Can we win? Were we late?", "How does Acme grow? Can Acme win? Was Acme late?"),
+        ("We apply it where we focus or push.", "Acme applies it where Acme focuses or pushes."),
+    ],
+)
+def test_the_verb_agrees_with_the_leader(said, meant):
+    assert spoken_by(said, "Acme") == meant
 
 
 def test_the_leader_itself_gets_the_runner_up():

@@ -10,7 +10,7 @@ import pytest
 from memtrader import RunFolderError, resume_run
 from memtrader.journal import formats
 from memtrader.journal.folder import RunFolder
-from tests.journals import contents, query
+from tests.journals import TABLES, contents, query
 
 
 @pytest.fixture(autouse=True)
@@ -25,13 +25,14 @@ def schema(run):
 
 
 def test_writing_migrates_a_journal_to_the_schema_of_a_new_one_and_keeps_its_rows():
-    old, before = Path("generate-finllm"), contents(Path("generate-finllm"))
+    old, tables = Path("generate-finllm"), [table for table in TABLES if table != "intakes"]
+    before = contents(old, tables)
     with RunFolder(old).writing():
         assert query(old, "PRAGMA user_version") == [(formats.FORMAT,)]
-    after = contents(old)
+    after = contents(old, tables)
     # The agent's state went from each day to the checkpoint, and days, bars and memories gained columns.
-    assert [row[:-5] for row in after.pop("days")] == [row[:-1] for row in before.pop("days")]
-    assert [row[:-1] for row in after.pop("memories")] == before.pop("memories")
+    assert [row[:-6] for row in after.pop("days")] == [row[:-1] for row in before.pop("days")]
+    assert [row[:-2] for row in after.pop("memories")] == before.pop("memories")
     assert [row[:-5] for row in after.pop("bars")] == before.pop("bars")
     assert after == before
     with closing(sqlite3.connect("journal.sqlite")) as new:

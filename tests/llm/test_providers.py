@@ -40,7 +40,9 @@ def ask(server, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-test")
 
     def generate(provider, request=REQUEST, name="org/m:7b", **config):
-        backend = open_backend(LlmConfig(**settings_for(provider, server, name) | {"api_key_env": "MY_KEY"} | config))
+        backend = open_backend(
+            LlmConfig(**settings_for(provider, server, name) | {"api_key_env": "MY_KEY"} | config), is_classic=True
+        )
         backend.prepare()
         (reply,) = backend.generate([request])
         return reply
@@ -224,8 +226,8 @@ def test_hosted_embeddings_are_batched_normalized_and_counted(server, market, ba
         "embeddings.prompt_price": 1e6,
     }
     run = backtest(["VELQ", "ORBZ"], market, end="2024-01-09", settings=settings)
-    vectors = [np.frombuffer(blob, "<f4") for (blob,) in query(run.path, "SELECT vector FROM memories")]
-    assert {(len(vector), round(float(vector @ vector), 5)) for vector in vectors} == {(8, 1)}
+    vectors = [np.frombuffer(blob, "<f2") for (blob,) in query(run.path, "SELECT vector FROM memories")]
+    assert {(len(vector), round(float(vector @ vector), 2)) for vector in vectors} == {(8, 1)}
     texts = [text for body in server.requests for text in body["input"]]
     assert len(server.requests) < len(texts) == len(set(texts))
     ((calls, tokens, cost),) = query(
@@ -243,7 +245,7 @@ def test_hosted_embeddings_are_batched_normalized_and_counted(server, market, ba
         ({"llm.model": "antropic:any"}, "no such provider. Did you mean anthropic?"),
         ({"llm.model": "upstage:any"}, "pip install langchain-upstage"),
         ({"llm.model": "ollama:any", "llm.options.numctx": 1}, "Did you mean num_ctx?"),
-        ({"llm.model": "vllm:any", "llm.base_url": "http://127.0.0.1:1/v1"}, "write the model as openai:any"),
+        ({"llm.model": "vllm:any", "llm.base_url": "http://127.0.0.1:1/v1"}, "write the model as vllm_server:any"),
         ({"llm.options.extra_headers.Authorization": "x"}, "keep Authorization out"),
         ({"llm.options.max_completion_tokens": 8000}, "would get round the caps"),
         ({"embeddings.model": "nobody:any", "llm.model": "ollama:any"}, "no such provider"),

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yfinance.data
 
 
 @pytest.fixture
@@ -13,5 +14,14 @@ def imported(cli):
             content = json.dumps(content, indent=1)
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return cli("data", "import", name, "--out", out, *options)
+
+    return run
+
+
+@pytest.fixture
+def fetch(cli, publishers):
+    def run(*arguments):
+        yfinance.data.YfData.cache_get.cache_clear()
+        return cli("data", "fetch", *arguments, "--out", "data")
 
     return run

@@ -69,3 +69,9 @@ def test_the_terminal_names_the_file_the_line_and_the_values(cli, check):
         "Error: data/prices/ACME.csv, line 3: the price jumps from 492 to 48754.21 on 2025-03-04, and back to 504"
     )
     assert expected in cli("data", "check", "data").out
+
+
+def test_a_dataset_with_news_and_no_prices_fails(cli):
+    write_dataset(Path("data"), {}, {"ACME": [news("2025-03-03T12:00:00Z", "Acme hires")]})
+    done = cli("data", "check", "data")
+    assert (done.status, "has no prices" in done.out) == (1, True)

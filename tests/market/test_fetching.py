@@ -5,7 +5,6 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
-import yfinance.data
 
 from memtrader.market.checking import check_data
 from memtrader.market.dataset import Dataset
@@ -17,15 +16,6 @@ from tests.publishers import close_on, days_ago
 MARCH = ("--start", "2025-03-03", "--end", "2025-03-14")
 ONLY_PRICES = ("--no-filings", "--news", "none")
 WEEK_OF_NEWS = [(f"2025-03-{day:02}T15:00:00Z", f"Story {day}") for day in range(3, 11)]
-
-
-@pytest.fixture
-def fetch(cli, publishers):
-    def run(*arguments):
-        yfinance.data.YfData.cache_get.cache_clear()
-        return cli("data", "fetch", *arguments, "--out", "data")
-
-    return run
 
 
 @pytest.fixture
@@ -138,7 +128,7 @@ def test_filings_have_their_headers_times_and_come_from_older_pages_too(fetch, p
         ("10-K", "2024-08-01", filings.submission("20240801170500", filings.document("10-K", filings.report()))),
         ("10-K", "2023-08-01", "Too old to be asked for."),
     ]
-    assert fetch("AAPL", *MARCH, "--news", "none").status == 0
+    assert "has no fundamentals" in fetch("AAPL", *MARCH, "--news", "none").err
     annual, quarterly, release = documents = stored_documents("AAPL")
     assert [(d["kind"], d["published_at"]) for d in documents] == [
         ("annual_report", "2024-08-01T17:05:00-04:00"),
@@ -234,10 +224,10 @@ def test_finnhubs_silent_cut_is_got_round_by_shorter_spans(fetch, publishers, mo
 
 def test_yahoos_news_is_collected_from_fetch_to_fetch(fetch, publishers):
     stories = [(f"{days_ago(2)}T{hour:02}:00:00Z", f"Story {hour}") for hour in range(1, 10)]
-    publishers.news = stories[:5]
-    assert f"goes back only to {days_ago(2)}" in fetch("AAPL", "--start", days_ago(20), "--no-filings").err
+    publishers.news, latest = stories[:5], ("--no-filings", "--news", "yahoo")
+    assert f"goes back only to {days_ago(2)}" in fetch("AAPL", "--start", days_ago(20), *latest).err
     publishers.news = stories[3:]
-    fetch("AAPL", "--no-filings")
+    fetch("AAPL", *latest)
     assert [(d["published_at"], d["title"]) for d in stored_documents("AAPL")] == stories
 
 

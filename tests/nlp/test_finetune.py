@@ -26,7 +26,7 @@ def encoder(tmp_path_factory):
 
 
 def trained(encoder, out, progress=lambda *_: None):
-    recipe = FinetuneRecipe(encoder=str(encoder), learning_rate=5e-3, batch_size=8, epochs=8)
+    recipe = FinetuneRecipe(encoder=str(encoder), learning_rate=2e-3, batch_size=8, epochs=12)
     return train(task_named("sentiment"), ITEMS, recipe, out, True, progress)
 
 

@@ -1,4 +1,4 @@
-"""What release 0.1 stored, opened by today's code."""
+"""What the releases stored, opened by today's code."""
 
 import json
 import re
@@ -20,9 +20,9 @@ CORRECTED = ("random_policies",)
 
 
 @pytest.fixture(autouse=True)
-def released(tmp_path, _own_cache_and_folder):
-    """What each command printed then. The files are in the current folder."""
-    subprocess.run(["tar", "-xf", HERE / "0.1.tar.xz"], check=True)
+def released(request, tmp_path, _own_cache_and_folder):
+    """What each command printed then, by default in release 0.1. The files are in the current folder."""
+    subprocess.run(["tar", "-xf", HERE / f"{getattr(request, 'param', '0.1')}.tar.xz"], check=True)
     # These name a folder by its whole path, so they are mended as a user would mend them after a move.
     for path in (Path("policy", "policy.json"), Path("ablation", "plan.json")):
         path.write_text(re.sub(r'"/[^"]*/stored/', f'"{tmp_path}/', path.read_text()))
@@ -55,6 +55,24 @@ def test_it_reads_as_it_did_then(released, command):
     assert list(differences(released[command], tour.printed(command))) == []
 
 
+@pytest.mark.parametrize("released", ["0.2"], indirect=True)
+def test_what_release_0_2_stored_reads_and_replays_as_it_did_then(released):
+    for command in (*tour.READERS, *tour.READERS_OF_0_2):
+        if not command.startswith("sweep"):
+            assert list(differences(released[command], tour.printed(command))) == [], command
+
+
+@pytest.mark.parametrize("released", ["0.2"], indirect=True)
+@pytest.mark.parametrize("name", ["compact", "full"])
+def test_a_run_of_release_0_2_is_extended_and_audited(released, name):
+    backend, settings = tour.RUNS_OF_0_2[name][0](), {"run.data": "market"}
+    before = open_run(name).decisions()
+    after = resume_run(name, end=tour.LATER_END, settings=settings, backend=backend).decisions()
+    assert len(after) > len(before)
+    assert [line["decision"] for line in after[: len(before)]] == [line["decision"] for line in before]
+    assert audit_run(name, days=2).passed
+
+
 @pytest.mark.parametrize("name", tour.RUNS)
 def test_a_run_is_audited_and_extended_as_if_it_had_been_made_today(name):
     assert audit_run(name, data="market", days=2).passed
@@ -67,8 +85,8 @@ def test_a_run_is_audited_and_extended_as_if_it_had_been_made_today(name):
 
 
 @pytest.mark.parametrize("name", ["generate-realistic", "calibrated-finllm"])
-def test_the_released_agent_is_asked_the_same_byte_for_byte(monkeypatch, name):
-    monkeypatch.setenv("MEMTRADER_CACHE_DIR", "empty")
+def test_the_released_agent_is_asked_the_same_byte_for_byte(name):
+    """With the release's cached vectors, since their last digits break ties, and differ between processors."""
     today = tour.backtest(name, "today").path
     assert prompts(today, "VELQ") == prompts(Path(name), "VELQ")
     requests = "SELECT request FROM exchanges ORDER BY date, ticker, request"

@@ -1,7 +1,7 @@
 """Uses every part of memtrader that stores or prints something, on fictional data, in the current folder.
 
-make.py runs it with a release's code, to write that release's fixtures. The tests run it with today's. So it may use
-only what the first release had.
+make.py runs it with a release's code, to write that release's fixtures. The tests run it with today's. So what the
+first release lacked stands apart.
 """
 
 import io
@@ -14,6 +14,7 @@ import pytest
 
 import memtrader
 from memtrader.cli import main
+from tests.datasets import DAYS, walk, write_dataset
 from tests.live_calls import START, planted
 from tests.models import SMALL_MODEL, Scripted, ScriptedScorer
 from tests.publishers import Publishers
@@ -29,6 +30,7 @@ RUNS = {
 # Release 0.1 has no presets.
 RELEASED_AGENT = {"agent.preset": "classic"} if "agent.preset" in memtrader.Config().settings() else {}
 END, LATER_END = "2024-02-06", "2024-02-09"
+WIDE = [f"T{letter}" for letter in "ABCDEFGHIJ"]
 GRID = """data = "market"
 tickers = ["VELQ"]
 windows = [{{ end = 2024-01-10 }}]
@@ -65,6 +67,21 @@ READERS = [
     "text evaluate test.jsonl --model tuned",
     "calls evaluate policy --calls prepared --sentiment-model none",
     f"{SMALL} --set llm.max_calls=0",
+]
+# What release 0.2 added: each run's backend and settings, and the commands that read them.
+PORTFOLIO = {"run.strategy": "momentum", "strategy.days": 3}
+PORTFOLIO |= {"portfolio.sizing": "volatility", "portfolio.max_weight": 0.2, "portfolio.stop_loss": 0.02}
+RUNS_OF_0_2 = {
+    "compact": (ScriptedScorer, {"run.tickers": ["VELQ", "ORBZ"], "run.data": "market"}),
+    "full": (Scripted, {"run.tickers": "VELQ", "run.data": "market", "run.schedule": "news"}),
+    "wide": (lambda: None, {"run.tickers": WIDE, "run.data": "panel", **PORTFOLIO}),
+}
+READERS_OF_0_2 = [
+    *(f"{command} {run}" for run in RUNS_OF_0_2 for command in ("score", "log", "replay")),
+    "show compact VELQ 2024-02-05",
+    "patterns compact",
+    "compare compact full",
+    "orders wide --allow-stale",
 ]
 
 
@@ -118,7 +135,19 @@ def write():
     run("calls prepare raw/VELQ-00.tsv --bars raw/VELQ-00.csv --out one-call --starts-at", START.isoformat())
     run("calls train prepared --out policy --encoder encoder --steps 64 --rollout 64")
     run("calls evaluate policy --sentiment-model none --out evaluation")
+    if RELEASED_AGENT:
+        _write_runs_of_0_2(run)
     return said
+
+
+def _write_runs_of_0_2(run):
+    write_dataset(Path("panel"), {ticker: walk(DAYS[:30], seed) for seed, ticker in enumerate(WIDE)})
+    for name, (backend, settings) in RUNS_OF_0_2.items():
+        end = END if settings["run.data"] == "market" else None
+        memtrader.run_backtest(settings=settings, warmup=2, end=end, backend=backend(), out=name)
+    run(f"resume wide --end {DAYS[30]}")
+    with closing(Server()) as server:
+        run("memorisation --data market", *server.flags)
 
 
 def _write_texts(run, server):
@@ -163,6 +192,6 @@ if __name__ == "__main__":
 
     os.environ["MEMTRADER_CACHE_DIR"] = str(Path("cache").resolve())
     written = write()
-    read = {command: printed(command) for command in READERS}
+    read = {command: printed(command) for command in READERS + READERS_OF_0_2 * bool(RELEASED_AGENT)}
     Path("printed.json").write_text(json.dumps(written | read))
     Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface(written | read))))

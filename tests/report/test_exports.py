@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from memtrader import open_run
-from memtrader.report.verdict import verdict
+from memtrader.backtest.conclusions import verdict
 from tests.datasets import DAYS, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.models import Scripted, decision
@@ -83,12 +83,12 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
             ["buy", "sell"],
             [
                 "points more than",
-                "Luck alone seldom gives",
+                "It did better than luck alone",
                 "30 came right (100%). Always saying buy would have got 50%",
             ],
         ),
-        (["sell", "buy"], ["points less than", "Luck alone seldom gives", "0 came right (0%)"]),
-        (["buy", "hold", "sell"], ["Luck alone can give"]),
+        (["sell", "buy"], ["points less than", "It did worse than luck alone", "0 came right (0%)"]),
+        (["buy", "hold", "sell"], ["could be luck"]),
         (["buy"], ["the same as", "just what buying and holding did"]),
         (["hold"], ["never traded"]),
     ],

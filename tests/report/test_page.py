@@ -1,12 +1,13 @@
 """The report, in a real browser."""
 
 import re
+from operator import mul
 
 import pytest
 from playwright.sync_api import expect
 
 from memtrader import RunStoppedError, write_report
-from tests.datasets import DAYS
+from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.journals import query
 
@@ -37,8 +38,9 @@ def test_a_trade_leads_to_its_day_a_citation_to_its_memory_and_back(visit, event
     assert (reply, prompt) == (day["reply"], [m["content"] for m in day["exchanges"][-1]["request"]["prompt"]])
     cited = [memory for memory in day["recalled"] if memory["cited"]]
     expect(panel.locator(".recalled li")).to_have_count(len(day["recalled"]))
-    expect(panel.locator(".tag.cited")).to_have_count(len(cited))
-    expect(panel.locator(".marked").first).to_contain_text(f"recency {cited[0]['recency']:.2f}")
+    expect(panel.locator(".recalled .tag.cited")).to_have_count(len(cited))
+    score, *parts = map(float, re.findall(r"\d+\.?\d*", panel.locator(".marked .parts").first.inner_text()))
+    assert score == round(cited[0]["score"], 2) == pytest.approx(sum(map(mul, parts[::2], parts[1::2])), abs=0.025)
 
     memory = eventful.memory("ACME", day["decision"]["short_memory_index"])
     panel.locator(".citation").first.click()
@@ -47,7 +49,7 @@ def test_a_trade_leads_to_its_day_a_citation_to_its_memory_and_back(visit, event
     expect(panel.locator(".life b")).to_have_text(
         [e["event"].title() for e in memory["life"] if e["event"] != "recalled"]
     )
-    page.go_back()
+    panel.get_by_role("button", name=f"Back to {day['date']}").click()
     expect(panel.locator("h2")).to_contain_text(day["date"])
     page.keyboard.press("ArrowLeft")
     expect(panel.locator("h2")).to_contain_text(str(DAYS[[str(d) for d in DAYS].index(day["date"]) - 1]))
@@ -78,7 +80,7 @@ def test_a_zoom_outlasts_a_click_and_a_double_click_ends_it_without_opening_a_da
 
 def test_an_opened_row_stays_in_place_and_the_arrows_follow_the_filter(visit, eventful):
     page, wrong = visit(eventful.path / "report.html", "#at/ACME/decisions"), eventful.decisions("ACME", wrong=True)
-    page.select_option("#decision-filter", "wrong")
+    page.select_option("#calls", "wrong")
     row = page.locator("#decision-list a.row").nth(3)
     before = row.bounding_box()["y"]
     row.click()
@@ -88,26 +90,108 @@ def test_an_opened_row_stays_in_place_and_the_arrows_follow_the_filter(visit, ev
     expect(page.locator("#panel h2")).to_contain_text(wrong[4]["date"])
 
 
-def test_memories_are_searched_and_decisions_filtered_for_the_chosen_ticker(visit, eventful):
+def test_filters_and_orders_have_links_and_back_undoes_them(visit, eventful):
     page, every = visit(eventful.path / "report.html"), eventful.memories("ACME", forgotten=True)
-    engines = [memory for memory in every if "engines" in memory["text"] and memory["kind"] == "news"]
-    page.fill("#memory-search", "ENGINES news recalls")
-    expect(page.locator("#memory-list li")).to_have_count(len(engines))
-    page.select_option("#memory-state", "forgotten")
-    expect(page.locator("#memory-list li")).to_have_count(sum(not memory["alive"] for memory in engines))
-    assert 0 < sum(memory["alive"] for memory in engines) < len(engines)
-    expect(page.locator("#reflection-list li")).to_have_count(sum("reflection" in memory["kind"] for memory in every))
-
-    page.select_option("#decision-filter", "wrong")
-    expect(page.locator("#decision-list li")).to_have_count(len(eventful.decisions("ACME", wrong=True)))
-    page.get_by_role("button", name="BOLT").click()
-    expect(page.locator("#decision-list li")).to_have_count(len(eventful.decisions("BOLT", wrong=True)))
-    expect(page.locator("#memory-list li")).to_have_count(0)
+    page.select_option("#state", "forgotten")
+    expect(page.locator("#memory-list")).to_contain_text(
+        f"{sum(not m['alive'] for m in every)} of {len(every)} memories"
+    )
+    expect(page.locator("#reflection-list")).to_contain_text(f"{sum('reflection' in m['kind'] for m in every)} lessons")
+    page.select_option("#calls", "wrong")
+    page.select_option("#ticker", "BOLT")
+    wrong = {ticker: f"{len(eventful.decisions(ticker, wrong=True))} decisions." for ticker in ("ACME", "BOLT")}
+    for each in (page, visit(eventful.path / "report.html", f"#{page.url.partition('#')[2]}")):
+        expect(each.locator("#decision-list")).to_contain_text(wrong["BOLT"])
     page.get_by_role("button", name="1 failed").click()
     expect(page.locator("#decision-list li")).to_have_text([f"{DAYS[7]}failedthe reply holds no JSON object"])
+    for then in (wrong["BOLT"], wrong["ACME"], "30 decisions."):
+        page.go_back()
+        expect(page.locator("#decision-list")).to_contain_text(then)
 
 
-def test_the_figures_failures_documents_and_cost_are_shown_without_scripts(visit, eventful):
+def test_the_worst_trade_is_first_and_leads_to_both_its_decisions(visit, eventful):
+    page, trips = visit(eventful.path / "report.html"), eventful.round_trips_frame().sort_values("profit")
+    profits = page.locator("#trip-table tbody td:nth-child(3)")
+    page.locator("#trip-table .more").click()
+    assert [float(text.replace(",", "")) for text in profits.all_text_contents()] == pytest.approx(
+        list(trips["profit"]), abs=0.5
+    )
+    gain = eventful.results().metrics["agent"].cumulative_return * eventful.config.backtest.cash
+    expect(page.locator("#trips-total")).to_contain_text(f"made {gain:+,.0f}")
+    page.locator("#trip-table").get_by_role("button", name="Profit").click()
+    expect(profits.first).to_have_text(f"{trips['profit'].max():+,.0f}")
+    page.locator("#extremes a").first.click()
+    worst, panel = trips.iloc[0], page.locator("#panel")
+    expect(panel.locator(".lead")).to_contain_text(f"{worst['profit']:,.0f}")
+    for end in ("entry", "exit"):
+        expect(panel).to_contain_text(f"on {worst[f'{end}_decision']:%F}: {worst[f'{end}_reason']}")
+    panel.locator("a[href^='#day']").first.click()
+    expect(panel.locator(".trips")).to_contain_text(f"{worst['profit']:,.0f}")
+
+
+def test_the_worst_day_opens_the_ticker_that_fell_and_another_ticker_keeps_the_day(visit, eventful):
+    day = eventful.equity_frame()["agent_return"].idxmin().date()
+    sleeves, before = eventful.results().sleeves["agent"], DAYS[DAYS.index(day) - 1]
+    fell, other = sorted(sleeves, key=lambda ticker: sleeves[ticker].equity[day] - sleeves[ticker].equity[before])
+    page = visit(eventful.path / "report.html", f"#at/{other}/performance")
+    page.wait_for_selector("#equity .main-svg")
+    x = page.evaluate(f"(({{xaxis}}) => xaxis._offset + xaxis.d2p('{day}'))(byId('equity')._fullLayout)")
+    page.locator("#equity").hover(position={"x": x, "y": 120})
+    expect(page.locator("#equity .hoverlayer > *").first).to_be_attached()
+    page.locator("#equity").click(position={"x": x, "y": 120})
+    expect(page.locator("#panel h2")).to_contain_text(f"{fell}, {day}")
+    page.select_option("#ticker", other)
+    expect(page.locator("#panel h2")).to_contain_text(f"{other}, {day}")
+
+
+@pytest.mark.parametrize(
+    ("query", "marks"),
+    [
+        ("ENGINE recalled", {"engines", "recalls"}),
+        ('"recalls its engine"', {"recalls its engines"}),
+        ('"engines recalls"', set()),
+        ('"reason 21"', {"Reason 21"}),
+    ],
+)
+def test_the_search_knows_word_forms_and_phrases(visit, eventful, query, marks):
+    page = visit(eventful.path / "report.html")
+    page.fill("#query", query)
+    page.keyboard.press("Enter")
+    texts = [m["text"] for m in eventful.memories(forgotten=True)] + [
+        d["decision"]["summary_reason"] for d in eventful.decisions() if d["decision"]
+    ]
+    count = sum(all(mark in text for mark in marks) for text in texts) if marks else 0
+    expect(page.locator("#panel [role=status]")).to_contain_text(f"{count} results" if count else "Nothing has")
+    assert set(page.locator("#panel mark").all_text_contents()) == marks
+    if "reason" in query:
+        assert {text[:4] for text in page.locator(".hits .about").all_text_contents()} == {"ACME", "BOLT"}
+
+
+def test_a_search_that_was_cut_short_can_go_on_to_the_older_texts(visit, eventful, tmp_path):
+    html = (eventful.path / "report.html").read_text(encoding="utf-8")
+    (tmp_path / "cut.html").write_text(html.replace("MOST_INDEXED = 4000", "MOST_INDEXED = 2"), encoding="utf-8")
+    whole = visit(eventful.path / "report.html", "#search/decision").locator("#panel [role=status]")
+    expect(whole).to_contain_text("results in")
+    page = visit(tmp_path / "cut.html", "#search/decision")
+    page.get_by_role("button", name="Search the older ones too").click()
+    expect(page.locator("#panel [role=status]")).to_have_text(whole.inner_text())
+
+
+def test_a_days_documents_are_counted_and_say_whether_a_prompt_had_them(visit, backtest, tmp_path):
+    titles = [
+        f"Acme {verb} a {thing}" for verb in ("opens", "sells", "buys") for thing in ("mine", "bank", "port", "lab")
+    ]
+    items = [news(f"{DAYS[0]}T0{n % 10}:00:00Z", title) for n, title in enumerate(titles)]
+    data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:1])}, {"ACME": items + items[:2]})
+    run = backtest("ACME", data, settings={"agent.preset": "classic", "agent.prompt_tokens": 370, "intake.max_news": 9})
+    page, day = visit(run.path / "report.html", f"#day/ACME/{DAYS[0]}"), run.decision("ACME", DAYS[0])
+    shown = len(day["recalled"])
+    counts = f"14 arrived: {shown} in this day's prompt; {9 - shown} remembered, but in no prompt; 5 dropped"
+    expect(page.locator(".documents summary")).to_have_text(counts)
+    expect(page.locator(".cut")).to_contain_text(f"{day['cut']} more were recalled")
+
+
+def test_the_figures_failures_and_cost_are_shown_without_scripts(visit, eventful):
     page, results = visit(eventful.path / "report.html", java_script_enabled=False), eventful.results()
     agent, held = (results.metrics[name].cumulative_return for name in ("agent", "buy_and_hold"))
     expect(page.locator(".headline")).to_contain_text(re.compile(rf"\{agent:+.1%} after costs, .*\(\{held:+.1%}\)"))
@@ -116,9 +200,10 @@ def test_the_figures_failures_documents_and_cost_are_shown_without_scripts(visit
     march, april = page.locator(".months tbody tr").first.locator("td").all_text_contents()
     end_of_march = eventful.results({"run.end": "2025-03-31"}).metrics["agent"].cumulative_return
     assert (march, april) == (f"{end_of_march:+.1%}", f"{(1 + agent) / (1 + end_of_march) - 1:+.1%}")
-    # March has 21 trading days with a headline each, one more headline, and a repeat.
-    assert page.locator("[data-ticker=ACME] tbody tr").first.locator("td").all_text_contents()[:3] == ["23", "22", "1"]
     expect(page.locator("#cost")).to_contain_text("decision repair")
+    calls, *_, cost = page.locator("#cost .totalled tr").last.locator("td").all_text_contents()
+    assert (int(calls), float(cost)) == (results.usage.calls, pytest.approx(results.usage.cost, abs=0.005))
+    assert "a year" not in page.locator("#statistics").inner_text()
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1300, "light")])
@@ -131,7 +216,9 @@ def test_hostile_text_stays_text_and_nothing_overflows(visit, eventful, width, s
     page.evaluate("location.hash = '#memory/BOLT/<img src=x>'")
     expect(page.locator("#panel")).to_contain_text("no such memory")
     page.wait_for_selector("#price .point", state="attached")
-    expect(page.locator("#trades h2")).to_contain_text(SPELLED_OUT)
+    expect(page.locator("#decisions h2")).to_contain_text(SPELLED_OUT)
+    page.evaluate("location.hash = '#search/shout'")
+    expect(page.locator("#panel .hits")).to_contain_text("<img src=x")
     assert page.evaluate("[window.owned, document.images.length]") == [None, 0]
     page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
 
@@ -142,7 +229,8 @@ def test_a_large_run_s_page_says_what_it_leaves_out_and_keeps_the_failures(visit
     page = visit(write_report(eventful, tmp_path / "capped")[0], f"#day/ACME/{DAYS[7]}")
     expect(page.locator("#capped")).to_contain_text("of 6 of its 64 days")
     expect(page.locator("#panel pre.reply")).to_have_count(2)
-    expect(page.locator("#decision-list li")).to_have_count(30)
+    # March has 21 trading days with a headline each, one more headline, and a repeat.
+    expect(page.locator("#document-table tbody tr").first).to_have_text(re.compile("2025-03" + "23" + "22" + "1"))
     page.keyboard.press("ArrowRight")
     expect(page.locator("#panel code")).to_have_text(f"memtrader show {eventful.path} ACME {DAYS[8]}")
 

@@ -68,7 +68,7 @@ def marks(value, seen):
             if value.__name__ not in ("ask", "sentiments", "remember", "recall"):
                 try:
                     answer = value(*arguments)
-                except (TypeError, ValueError, AttributeError):
+                except (TypeError, ValueError, AttributeError, KeyError):
                     continue
                 yield from marks(answer, seen) if value.__name__ not in ("scaled", "inherited") else ()
     else:

@@ -8,6 +8,7 @@ from memtrader import Reply
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.calibration import Prior
 from memtrader.text.classify import Classifier
+from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item
 from memtrader.text.sentences import chunks, sentences
 from memtrader.text.summarize import summarize
@@ -88,3 +89,24 @@ def test_a_summary_that_hits_the_limit_never_ends_in_half_a_fact(client_for, wri
             return [Reply(written, truncated=True) for _ in requests]
 
     assert summarize(client_for(Rambler()), Templates(), [("Text.", "report")], 300)[0].value == kept
+
+
+@pytest.mark.parametrize(
+    ("summary", "source", "is_flagged"),
+    [
+        ("Sales rose 5%.", "Sales fell by about 5%.", True),
+        ("A 5% drop in sales.", "Sales were up 5% in May.", True),
+        ("EPS was $0.30.", "EPS was -$0.30.", True),
+        ("A margin of -4%.", "The margin was 4%.", True),
+        ("A profit of $3 million.", "It had a loss of $3 million.", True),
+        ("It paid \u20ac5 million.", "It paid $5 million.", True),
+        ("Rates moved 25%.", "Rates moved 25 basis points.", True),
+        ("It pays $12.", "It pays 12%.", True),
+        ("Sales fell 5%.", "Sales growth: -5%.", False),
+        ("A loss of $0.30.", "EPS was $-0.30.", False),
+        ("It paid 5 million dollars.", "It paid $5m.", False),
+        ("Sales of $40 million, in 2024-2025.", "Sales fell to $40 million in 2024 and 2025.", False),
+    ],
+)
+def test_a_number_with_another_sign_or_unit_is_unsupported(summary, source, is_flagged):
+    assert bool(unsupported_numbers(summary, source)) == is_flagged

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from memtrader.analysis.ablation.result import Ablation, Arm, Planted, write_ablation
+from memtrader.analysis.ablation.result import Ablation, Arm, Planted, paper_table, write_ablation
 from memtrader.analysis.reporting import reported
+from memtrader.backtest.cross_section import paired
 from memtrader.backtest.results import Results
 from memtrader.config import AGENT, Config, Settings, chosen_config
 from memtrader.config.changes import MAY_CHANGE
@@ -34,7 +35,7 @@ from memtrader.memory.layers import MAX_IMPORTANCE
 from memtrader.results import Notice
 from memtrader.stats.bootstrap import yearly_gap
 
-FULL = "full"
+FULL, CLASSIC = "full", "classic"
 _NEVER = MAX_IMPORTANCE + 1
 _NO_REVIEWS = {"agent.extended_reflection_every": 0}
 _NO_LESSONS = {"memory.reflection.top_k": 0, "memory.reflection.decay": 0, "memory.feedback": 0, **_NO_REVIEWS}
@@ -46,7 +47,9 @@ ARMS: dict[str, dict[str, Any]] = {
     "no_middle": {"memory.middle.decay": 0, "memory.short.move_at": _NEVER},
     "no_long": {"memory.long.decay": 0, "memory.middle.move_at": _NEVER, **_NO_REVIEWS},
     "no_reflection": _NO_LESSONS,
+    "no_patterns": {"memory.patterns": False},
     "placebo": {"agent.placebo": True},
+    CLASSIC: {"agent.preset": "classic"},
 }
 PLAN_FILE, PLAN_FORMAT = "plan.json", 1
 log = logging.getLogger(__name__)
@@ -61,17 +64,29 @@ def run_ablation(
     backend: Backend | None = None,
     progress: ProgressCallback | bool | None = None,
 ) -> Ablation:
-    """Each arm is an ordinary run inside `out`. Given the same `out` again, it goes on where it stopped."""
-    base, names = _base(config, settings, backend), _names(arms)
-    stamp = f"ablation-{'-'.join(base.run.tickers[:3])}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+    """Run the same days with parts of memory taken away, as `memtrader ablate` does.
+
+    Each arm is an ordinary run inside `out`. Given the same `out` again, it goes on where it stopped.
+
+    The result, like `ablation.json`, has `path`, `model`, `tickers`, `start`, `end`, `days`, `days_a_year`,
+    `fictional`, `buy_and_hold`, `warnings` and `arms`. An arm has its `name`, `decisions`, `metrics`, the number of
+    decisions `differing` from full memory's, the yearly `gain_of_full`, and its `cross_section` with full memory's
+    `cross_section_gain` over it. On the fictional market it also has `planted`: the `days` with a hidden effect, and
+    how many it got `right` and `wrong`.
+    """
+    chosen, wanted = _base(config, settings, backend), _wanted(arms)
+    stamp = f"ablation-{'-'.join(chosen.run.tickers[:3])}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     folder, runs = Path(out) if out else Path("runs", stamp), {}
-    base = _agreed(folder, base, backend)
+    base = _agreed(folder, chosen, backend)
+    configs = _configs(chosen, base, wanted, backend)
     # Leaving out arms that have been seen would narrow the intervals of the rest.
-    names = [name for name in ARMS if name in names or (folder / name).exists()]
-    backend = backend or open_backend(base.llm)  # One for all the arms, so that a local model loads once.
-    for number, name in enumerate(names, start=1):
-        log.info("Arm %d of %d: %s", number, len(names), name)
-        arm, runner = base.with_settings(ARMS[name]), Runner(RunFolder(folder / name), backend, progress)
+    configs = _configs(chosen, base, [*configs, *(name for name in ARMS if (folder / name).exists())], backend)
+    # One for all the arms, so that a local model loads once.
+    shared = backend or open_backend(base.llm, "llm", base.agent.preset == CLASSIC)
+    for number, (name, arm) in enumerate(configs.items(), start=1):
+        log.info("Arm %d of %d: %s", number, len(configs), name)
+        is_alike = (arm.llm, arm.agent.preset) == (base.llm, base.agent.preset)
+        runner = Runner(RunFolder(folder / name), shared if is_alike else backend, progress)
         try:
             if (folder / name).exists():
                 limits = {
@@ -85,6 +100,7 @@ def run_ablation(
             raise type(stop)(f"In the arm {name}: {stop.cause}", folder, advice) from stop
     ablation = compare_arms(runs, folder, base)
     write_ablation(ablation, folder)
+    paper_table(ablation, {name: run.config for name, run in runs.items()}).write(folder)
     return ablation
 
 
@@ -100,23 +116,25 @@ def estimate_ablation(
     if base.run.data is None and base.run.tickers:
         base = with_fetched_data(base, backend, will_call=False)
     with closing(TrialCache()) as cache:  # One for all the arms, since they share their intake.
-        return sum_of([estimate(base.with_settings(ARMS[name]), backend, cache) for name in _names(arms)])
+        configs = _configs(base, with_preset(base, backend), _wanted(arms), backend)
+        return sum_of([estimate(arm, backend, cache) for arm in configs.values()])
 
 
 def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablation:
     results = {name: run.results() for name, run in runs.items()}
     lines = {name: run.decisions() for name, run in runs.items()}
     full, effects = results[FULL], planted_effects(config.run.data) if config.run.data else {}
-    arms = []
+    arms, comparisons = [], max(1, len(runs) - 1)
     for name, own in results.items():
         if [(line["ticker"], line["date"]) for line in lines[name]] != [(x["ticker"], x["date"]) for x in lines[FULL]]:
             raise RunFolderError(
                 f"{runs[name].path} has other days than {runs[FULL].path}. Delete it, and run this again."
             )
-        gap = yearly_gap(full.returns.of["agent"], own.returns.of["agent"], full.returns.periods, max(1, len(runs) - 1))
+        gap = yearly_gap(full.returns.of["agent"], own.returns.of["agent"], full.returns.periods, comparisons)
+        lead = None if own is full else paired(full.daily_ranking, own.daily_ranking, comparisons)
         differing = sum(logged.action(a) != logged.action(b) for a, b in zip(lines[name], lines[FULL], strict=True))
-        metrics = own.metrics["agent"]
-        arms.append(Arm(name, own.decisions, metrics, differing, gap, planted_side(lines[name], effects)))
+        metrics, planted = own.metrics["agent"], planted_side(lines[name], effects)
+        arms.append(Arm(name, own.decisions, metrics, differing, gap, planted, own.statistics.cross_section, lead))
     return Ablation(
         path=str(folder),
         model=config.llm.model,
@@ -124,6 +142,7 @@ def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablat
         start=str(full.start),
         end=str(full.end),
         days=full.days,
+        days_a_year=full.returns.periods,
         fictional=full.fictional,
         arms=arms,
         buy_and_hold=full.metrics["buy_and_hold"],
@@ -152,11 +171,21 @@ def _base(config: Config | str | Path | None, settings: Settings | None, backend
     return base
 
 
-def _names(arms: Iterable[str] | None) -> list[str]:
-    wanted = (arms if isinstance(arms, str) else ",".join(arms or ARMS)).replace("-", "_").replace(",", " ").split()
+def _wanted(arms: Iterable[str] | None) -> list[str]:
+    wanted = (arms if isinstance(arms, str) else ",".join(arms or ())).replace("-", "_").replace(",", " ").split()
     if unknown := [name for name in wanted if name not in ARMS]:
         raise ConfigError(f"There is no arm {unknown[0]!r}. The arms are {', '.join(ARMS)}.")
-    return [name for name in ARMS if name == FULL or name in wanted]
+    return wanted
+
+
+def _configs(chosen: Config, base: Config, wanted: list[str], backend: Backend | None) -> dict[str, Config]:
+    """`base` is `chosen` with its preset's defaults. With none `wanted`, every arm that differs from it is run."""
+    configs = {name: base.with_settings(settings) for name, settings in ARMS.items()}
+    window = {key: value for key, value in base.chosen().items() if key.startswith("run.")}
+    configs[CLASSIC] = with_preset(chosen.with_settings(window | ARMS[CLASSIC]), backend)
+    same = {"no_patterns": not base.memory.patterns, CLASSIC: base.agent.preset == CLASSIC}
+    wanted = wanted or [name for name in ARMS if not same.get(name)]
+    return {name: config for name, config in configs.items() if name == FULL or name in wanted}
 
 
 def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:

@@ -1,7 +1,7 @@
 """What an ablation found: in the terminal, and as a page with a plot."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 from rich.console import RenderableType
 from rich.text import Text
 
+from memtrader.analysis.paper_table import FILES, PaperTable, differences_of, figures_of, stated_settings
+from memtrader.backtest.cross_section import CrossSection, Ranking
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.plots import equity_figure
-from memtrader.backtest.statistics_views import points
+from memtrader.backtest.statistics_views import RANKING_HEADINGS, Span, detectable_gap, detectable_lead, ranking_cells
 from memtrader.backtest.views import FICTIONAL, figure
+from memtrader.config import Config
 from memtrader.files import replace_file
 from memtrader.journal.run import Run
 from memtrader.results import Result
 from memtrader.stats.bootstrap import Interval
-from memtrader.terminal import figures_table, printable
+from memtrader.terminal import figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -29,7 +32,9 @@ LABELS = {
     "no_middle": "No middle layer",
     "no_long": "No long layer",
     "no_reflection": "No reflections",
+    "no_patterns": "No patterns",
     "placebo": "Placebo outcomes",
+    "classic": "The classic agent",
 }
 
 
@@ -52,6 +57,9 @@ class Arm:
     gain_of_full: Interval | None
     """Full memory's yearly return less this arm's. The intervals of all the arms hold at once."""
     planted: Planted | None
+    cross_section: CrossSection | None
+    cross_section_gain: Ranking | None
+    """Full memory's figures less this arm's, date by date."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,10 +70,15 @@ class Ablation(Result):
     start: str
     end: str
     days: int
+    days_a_year: int
     fictional: bool
     arms: list[Arm]
     """Full memory comes first."""
     buy_and_hold: Metrics
+
+    @property
+    def span(self) -> Span:
+        return Span(self.days, self.days_a_year)
 
     def view(self) -> Iterator[RenderableType]:
         return ablation_view(self)
@@ -82,18 +95,32 @@ class Ablation(Result):
 
 def ablation_view(ablation: Ablation) -> Iterator[RenderableType]:
     yield Text(printable(_title(ablation)), style="bold")
+    yield from _verdict(ablation)
     if ablation.fictional:
         yield Text(FICTIONAL, style="yellow")
     yield figures_table(_headings(ablation), _rows(ablation))
-    yield from _verdict(ablation)
-    yield printable(f"The plot is in {Path(ablation.path, PAGE)}.")
+    for table in _ranking_tables(ablation):
+        yield figures_table(table[0], table[1:])
+    yield printable(f"The plot is in {Path(ablation.path, PAGE)}, beside the tables {', '.join(FILES)}.")
+
+
+def paper_table(ablation: Ablation, configs: Mapping[str, Config]) -> PaperTable:
+    rows = {LABELS[arm.name]: figures_of(arm.metrics, ranking=arm.cross_section) for arm in ablation.arms}
+    leads = {
+        f"Full memory less {LABELS[arm.name].lower()}": differences_of(arm.gain_of_full, arm.cross_section_gain)
+        for arm in ablation.arms[1:]
+    }
+    settings = {LABELS[name]: stated_settings(config) for name, config in configs.items()}
+    return PaperTable(
+        f"{_title(ablation)}.", rows | {"Buy and hold": figures_of(ablation.buy_and_hold)}, leads, settings
+    )
 
 
 def write_ablation(ablation: Ablation, folder: Path) -> None:
     from memtrader.report.page.templates import template
 
     gains = {LABELS[arm.name]: arm.gain_of_full for arm in ablation.arms[1:]}
-    reach = max((max(-gain.low, gain.high) for gain in gains.values() if gain), default=1.0)
+    reach = max((ablation.span.scale * max(-gain.low, gain.high) for gain in gains.values() if gain), default=1.0)
     step = next(m * 10.0**power for power in range(-6, 9) for m in (1, 2, 5) if reach <= 3 * m * 10.0**power)
     page = template(Path(__file__).with_name("ablation.html.j2")).render(
         ablation=ablation,
@@ -102,6 +129,7 @@ def write_ablation(ablation: Ablation, folder: Path) -> None:
         verdict=list(_verdict(ablation)),
         headings=_headings(ablation),
         rows=_rows(ablation),
+        rankings=list(_ranking_tables(ablation)),
         gains=gains,
         step=step,
     )
@@ -110,12 +138,12 @@ def write_ablation(ablation: Ablation, folder: Path) -> None:
 
 
 def _title(ablation: Ablation) -> str:
-    return f"{', '.join(ablation.tickers)}, {ablation.start} to {ablation.end} ({ablation.days} trading days)"
+    return f"{tickers_in_words(ablation.tickers)}, {ablation.start} to {ablation.end} ({ablation.days} trading days)"
 
 
 def _headings(ablation: Ablation) -> list[str]:
     planted = ["Planted side"] if ablation.arms[0].planted else []
-    return ["", "Return", "Sharpe ratio", "Decisions changed", *planted, "Full memory's lead, points a year (95%)"]
+    return ["", "Return", "Sharpe ratio", "Decisions changed", *planted, "Full memory's lead (95%)"]
 
 
 def _rows(ablation: Ablation) -> list[list[str]]:
@@ -124,11 +152,22 @@ def _rows(ablation: Ablation) -> list[list[str]]:
         is_full, total = arm is ablation.arms[0], sum(arm.decisions.values())
         planted = [f"{arm.planted.right / arm.planted.days:.0%} of {arm.planted.days}"] if arm.planted else []
         label = LABELS[arm.name] + (f" ({arm.decisions['failed']} failed)" if arm.decisions["failed"] else "")
-        changed, lead = ("", "") if is_full else (f"{arm.differing} of {total}", points(arm.gain_of_full))
+        gain = ablation.span.points(arm.gain_of_full) if arm.differing else "none"
+        changed, lead = ("", "") if is_full else (f"{arm.differing} of {total}", gain)
         figures = [figure(arm.metrics, name) for name in ("cumulative_return", "sharpe_ratio")]
         rows.append([label, *figures, changed, *planted, lead])
     held = [figure(ablation.buy_and_hold, name) for name in ("cumulative_return", "sharpe_ratio")]
     return [*rows, ["Buy and hold", *held, *[""] * (len(rows[0]) - 3)]]
+
+
+def _ranking_tables(ablation: Ablation) -> Iterator[list[list[str]]]:
+    """Each begins with its headings."""
+    for corner, rankings in (
+        ("Across tickers", {arm.name: arm.cross_section for arm in ablation.arms}),
+        ("Full memory's lead over", {arm.name: arm.cross_section_gain for arm in ablation.arms}),
+    ):
+        if rows := [[LABELS[name], *ranking_cells(r, ablation.span)] for name, r in rankings.items() if r]:
+            yield [[corner, *RANKING_HEADINGS], *rows]
 
 
 def _verdict(ablation: Ablation) -> Iterator[str]:
@@ -136,6 +175,16 @@ def _verdict(ablation: Ablation) -> Iterator[str]:
         return ", ".join(f'"{LABELS[arm.name].lower()}"' for arm in arms)
 
     others = ablation.arms[1:]
+    ranked = [(arm, gap) for arm in others if arm.cross_section_gain and (gap := arm.cross_section_gain.rank_ic)]
+    for side, arms in (
+        ("better", [a for a, g in ranked if g.low > 0]),
+        ("worse", [a for a, g in ranked if g.high < 0]),
+    ):
+        if arms:
+            yield f"Full memory ranked the tickers {side} than {named(arms)}, by more than luck would explain."
+    if ranked and not any(gap.excludes_zero for _, gap in ranked):
+        yield "Full memory ranked the tickers no better and no worse than any arm, as far as these days can show."
+    yield from detectable_lead(arm.cross_section_gain for arm in others)
     gains = [(arm, arm.gain_of_full) for arm in others if arm.gain_of_full]
     if not gains:
         cause = "No arm traded differently from full memory" if ablation.days >= 20 else "The window is too short"
@@ -147,13 +196,7 @@ def _verdict(ablation: Ablation) -> Iterator[str]:
     if better:
         yield f"Full memory did worse than {named(better)}, by more than luck would explain."
     if not beaten and not better:
-        yield "These days do not show that memory helped, or that it hurt: luck could explain every difference."
-    if unclear := sorted({round(100 * gain.detectable) for _, gain in gains if not gain.excludes_zero}):
-        needed = (
-            f"{unclear[0]:,} to {unclear[-1]:,} points a year, by the arm"
-            if unclear[1:]
-            else f"{unclear[0]:,} points a year"
-        )
-        yield f"Where an interval includes zero, these days could detect only a lead of {needed}, and no smaller one."
+        yield "These days do not show that memory helped, or that it hurt: luck could explain every gap in return."
+    yield from detectable_gap((gain, ablation.span) for _, gain in gains if not gain.excludes_zero)
     if len(others) > 1:
         yield f"The intervals are widened to hold for all {len(others)} comparisons at once."

@@ -3,25 +3,18 @@
 import logging
 import random
 from contextlib import closing
-from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import date
-from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from memtrader.analysis.audit.account import AccountCheck
 from memtrader.analysis.audit.forward import check_head, check_links, with_chain
-from memtrader.analysis.audit.recorded_models import UNEMBEDDED, RecordedModels
-from memtrader.analysis.audit.replay import Replay
+from memtrader.analysis.audit.rebuilding import ChangedDataError, from_dataset, with_own_templates
 from memtrader.analysis.audit.result import Audit
 from memtrader.analysis.audit.scrambling import with_another_future
 from memtrader.analysis.reporting import write_report
-from memtrader.config import AGENT, Config
-from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again, open_strategy
-from memtrader.engine.plan import make_plan
-from memtrader.engine.splice import as_read, lost_documents, splice
+from memtrader.config import AGENT
+from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again
 from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError, StrategyError
 from memtrader.journal.chain import read_chain
 from memtrader.journal.database import Journal
@@ -29,9 +22,6 @@ from memtrader.journal.folder import RunFolder
 from memtrader.journal.records import Manifest
 from memtrader.llm.cache import Cache
 from memtrader.llm.providers import OWN_BACKEND
-from memtrader.llm.session import ModelSession
-from memtrader.strategy.day import Strategy
-from memtrader.strategy.loading import source_digest
 
 SAMPLED_DAYS = 8
 UNREPEATABLE = (
@@ -50,9 +40,15 @@ def audit_run(
     strategy: GivenStrategy = None,
     head: str | None = None,
 ) -> Audit:
-    """Rebuild the run up to each of so many sampled `days`, with all that is later scrambled. No model is called.
+    """Check a run for look-ahead on so many sampled `days`, as `memtrader audit` does. No model is called.
 
     `head` is a hash that `orders` printed, which must be in the run's chain.
+
+    In the result, `passed` is null if the audit could not be run: the dataset is gone or changed, or the rebuild
+    differs and another version, rescaled prices, or an extended run's market news or features may be why. If it is
+    false, `difference` shows the first one, as the `journal` has it and as `rebuilt`. There are also the `reason`, the
+    sampled `days`, the run's `last_day`, any `chain` with its `decisions` and `head`, what the audit `checked`, and
+    what it `cannot_see`.
     """
     if days < 1:
         raise ConfigError(f"An audit needs at least one day, not {days}.")
@@ -66,7 +62,8 @@ def audit_run(
         try:
             audit = broken or _audit(folder, journal, cache, Path(prompts), days, data, seed, given)
         except (DataError, ModelError, ConfigError, StrategyError) as error:
-            moved = " If the dataset has moved, pass --data." if isinstance(error, DataError) else ""
+            is_missing = isinstance(error, DataError) and not isinstance(error, ChangedDataError)
+            moved = " If the dataset has moved, pass --data." if is_missing else ""
             audit = Audit(passed=None, reason=f"{error}{moved}")
         last_day = audit.last_day or journal.last_day()
     if last_day is None:
@@ -94,42 +91,14 @@ def _audit(
         manifest, last = journal.manifest(), journal.last_day()
         if last is None:
             return Audit(passed=None, reason="The run has no day yet.")
-        for name, source in manifest.templates.items():
-            (prompts / Path(name).name).write_text(source, encoding="utf-8")
-        places = {
-            "run.data": Path(data) if data else folder.path / (manifest.config.run.data or ""),
-            "prompts.folder": prompts,
-        }
-        config = manifest.config.with_settings(places)
-        plan = make_plan(config.run, origin=manifest.origin, decide_ahead=manifest.is_forward)
-        scales = splice(plan, journal, config.run.protocol.moment).scales
-        for ticker in plan.histories:
-            if lost := lost_documents(ticker, plan, journal):
-                return Audit(
-                    passed=None, reason=f"{len(lost)} document(s) of {ticker} are changed or gone in the dataset."
-                )
-        models = RecordedModels(journal, config, cache)
-        replay = Replay(journal, config, models, partial(_new_strategy, config, given))
-        account = AccountCheck(journal)
-        checkpoint, digest = journal.checkpoint(), source_digest(_new_strategy(config, given, models))
-        is_edited = checkpoint.was_edited or bool(checkpoint.source and digest and checkpoint.source != digest)
-        histories = {t: replay.as_it_was(as_read(h, journal, scales[t])) for t, h in plan.histories.items()}
-        benchmark = plan.benchmark and as_read(plan.benchmark, journal, scales[plan.benchmark.ticker])
-    plan = replace(plan, histories=histories, benchmark=benchmark)
-    instants = sorted({(decided.day, decided.made_at) for days in replay.decided.values() for decided in days})
+        place = Path(data) if data else folder.path / (manifest.config.run.data or "")
+        config = with_own_templates(journal, prompts).with_settings({"run.data": place})
+        rebuild = from_dataset(journal, config, cache, given)
+    plan, replay, account, instants = rebuild.plan, rebuild.replay, rebuild.account, rebuild.instants
     if not instants:
         return Audit(passed=None, reason="The run has no decision yet.")
-    if difference := replay.first_difference(plan, max(instant for _, instant in instants)) or account.unlike_journal():
-        doubts = {
-            "the strategy's class has been edited": is_edited,
-            f"it was made by version {manifest.version}": manifest.version != version("memtrader"),
-            "the dataset's prices were rescaled since": set(scales.values()) != {1},
-            "a hosted embedder's vectors are not cached": UNEMBEDDED in difference.rebuilt,
-            "it was extended, and the market's news or the features, which are not journalled, may have changed": (
-                manifest.is_forward and any(h.market_news or h.features.rows for h in plan.readable)
-            ),
-        }
-        doubt = next((doubt for doubt, holds in doubts.items() if holds), "")
+    if difference := rebuild.first_difference():
+        doubt = rebuild.doubt(difference)
         reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubt}." if doubt else ".")
         reason += f" {UNREPEATABLE}" if config.run.strategy not in BUILT_IN and not doubt else ""
         return Audit(passed=None if doubt else False, reason=reason, last_day=last, difference=asdict(difference))
@@ -149,15 +118,6 @@ def _audit(
                 passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
             )
     return _passed(manifest, sampled, len(lived)).model_copy(update={"last_day": last})
-
-
-def _new_strategy(config: Config, given: GivenStrategy, models: ModelSession) -> Strategy:
-    """Each rebuild needs one that has seen nothing."""
-    try:
-        unused = deepcopy(given)
-    except Exception as error:  # Whatever it holds may refuse to be copied, in any way.
-        raise ConfigError(f"The strategy cannot be copied for each rebuild ({error}). Pass its class.") from error
-    return open_strategy(config, models, unused)
 
 
 def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:

@@ -2,21 +2,23 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from memtrader.config import Config
 from memtrader.errors import ModelError
 from memtrader.journal.database import Journal, as_json
+from memtrader.journal.intakes import read_intakes
 from memtrader.llm.backend import Backend, Generation, Reply, Scoring
 from memtrader.llm.cache import Cache
 from memtrader.llm.channel import Channel
 from memtrader.llm.embeddings import Embedder, Vector
 from memtrader.llm.encoders import open_encoder
-from memtrader.llm.providers import is_served
+from memtrader.llm.providers import SUMMARIZER, is_served
 from memtrader.llm.session import ModelSession
-from memtrader.memory.layers import Layer, Memory
+from memtrader.llm.special_tokens import defused_text
+from memtrader.memory.layers import Layer
 from memtrader.prompts import Message, as_text
 
 INTAKE = ("sentiment", "summary")
@@ -43,23 +45,26 @@ class Replies:
         self.today = ""
         self._by_day: dict[str, dict[str, tuple[str, Reply]]] = defaultdict(dict)
         self._scoring: set[bool] = set()
-        self._labeller = journal.manifest().models.get("sentiment")
+        self._models = journal.manifest().models
         self.notes: set[str] = set()
         for day, ticker, purpose, request, written in journal.exchanges():
             reply = Reply(**json.loads(written))
-            self._by_day[day][request] = (ticker, reply)
+            self._by_day[day][defused_text(request)] = (ticker, reply)
             self.notes.update(reply.notes)
             if "continuations" in json.loads(request):
                 self._scoring.add(purpose.startswith(INTAKE))
 
     def backend(self, job: str) -> Backend:
         if job == "sentiment":
-            return _ScoringJournal(self, self._labeller)
+            return _ScoringJournal(self, self._models.get(job))
+        if self._models.get("intake", {}).get("provider") == SUMMARIZER:  # The deciding model gives the labels then.
+            deciding = _ScoringJournal(self) if self._scoring else _Journal(self)
+            return _Journal(self, self._models[job]) if job == "intake" else deciding
         return _ScoringJournal(self) if (job == "intake") in self._scoring else _Journal(self)
 
     def answer(self, requests: Sequence[Generation | Scoring]) -> Iterator[Reply]:
         for request in requests:
-            if not (recorded := self._by_day[self.today].get(as_json(request) or "")):
+            if not (recorded := self._by_day[self.today].get(defused_text(as_json(request) or ""))):
                 raise UnaskedError(request.text)
             yield recorded[1]
 
@@ -91,23 +96,36 @@ class _ScoringJournal(_Journal):
         return self._replies.answer(requests)
 
 
-class Vectors(Embedder):
-    """The journal has each document's vector, bit for bit. Only a quiet day needs the embedder or its cache."""
+class _Unrecorded(Embedder):
+    """For texts whose vectors the journal lacks. No server is asked for one."""
 
-    def __init__(self, memories: Sequence[Memory], config: Config, cache: Cache) -> None:
-        self._known = {memory.text: memory.vector for memory in memories if memory.layer is not Layer.REFLECTION}
-        encoder = open_encoder(config.embeddings, config.llm)
+    def __init__(self, config: Config, cache: Cache) -> None:
         offline = Channel("embeddings", offline=True) if is_served(config.embeddings.model) else None
-        super().__init__(encoder, cache, offline)
+        super().__init__(open_encoder(config.embeddings, config.llm), cache, offline)
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        for text in (text for text in texts if text not in self._known):
-            try:
-                (self._known[text],) = super().embed([text])
-            except ModelError:
-                if not self.is_hosted:
-                    raise
-                raise UnaskedError(f"{UNEMBEDDED} {text}") from None
+        try:
+            return super().embed(texts)
+        except ModelError:
+            if not self.is_hosted:
+                raise
+            raise UnaskedError(f"{UNEMBEDDED} {texts[0]}") from None
+
+
+class _Recorded(Embedder):
+    """The journal's vectors, bit for bit, and then another embedder's if there is one."""
+
+    def __init__(self, known: dict[str, Vector], others: Embedder | None) -> None:
+        self._known, self._others, self.refused = known, others, set()
+
+    def check_width(self, vectors: Iterable[Vector]) -> None:
+        pass
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        if missing := [text for text in texts if text not in self._known]:
+            if not self._others:
+                raise UnaskedError(f"{UNEMBEDDED} {missing[0]}")
+            self._known |= zip(missing, self._others.embed(missing), strict=True)
         return [self._known[text] for text in texts]
 
 
@@ -125,10 +143,14 @@ class NoCache(Cache):
 class RecordedModels(ModelSession):
     is_stand_in = True
 
-    def __init__(self, journal: Journal, config: Config, cache: Cache) -> None:
-        self.replies = Replies(journal)
-        memories = [memory for ticker in config.run.tickers for memory in journal.memories(ticker)]
-        self._vectors = partial(Vectors, memories, config, cache)
+    def __init__(self, journal: Journal, config: Config, cache: Cache | None) -> None:
+        """With no `cache`, it has no embedder either."""
+        self.replies, self._config, self._vectors_cache = Replies(journal), config, cache
+        memories = (memory for ticker in config.run.tickers for memory in journal.memories(ticker))
+        self._known = {memory.text: memory.vector for memory in memories if memory.layer is not Layer.REFLECTION}
+        self.intakes = {(intake.ticker, intake.day): intake for intake in read_intakes(journal)}
+        for intake in self.intakes.values():
+            self._known |= intake.vectors
         super().__init__(config.without_caps().models(), cache=NoCache(), said=self.replies.notes, will_call=False)
 
     def backend(self, job: str = "decisions") -> Backend:
@@ -136,7 +158,11 @@ class RecordedModels(ModelSession):
 
     @cached_property
     def embedder(self) -> Embedder:
-        return self._vectors()
+        return _Unrecorded(self._config, self._vectors_cache) if self._vectors_cache else self.memory_embedder
+
+    @cached_property
+    def memory_embedder(self) -> Embedder:
+        return _Recorded(self._known, self.embedder if self._vectors_cache else None)
 
 
 def first_unlike(then: str, now: str) -> tuple[str | None, str]:

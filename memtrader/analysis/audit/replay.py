@@ -8,6 +8,7 @@ from datetime import date, datetime
 from functools import partial
 from typing import Any
 
+from memtrader.agent.strategy import AgentSignal
 from memtrader.analysis.audit.recorded_models import Difference, RecordedModels, UnaskedError, first_unlike
 from memtrader.config import Config
 from memtrader.engine.loop import Engine
@@ -44,6 +45,9 @@ class Replay:
         for ticker in tickers:
             for day, *change in journal.memory_changes(ticker):
                 self._changes[ticker, day].append(change)
+        self._outcomes: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for ticker, day, *outcome in journal.rows("SELECT ticker, settled_on, date, change, was_right FROM outcomes"):
+            self._outcomes[ticker, day].append(outcome)
         self._arrivals = {ticker: journal.arrivals(ticker) for ticker in tickers}
         self._start = first_start(journal, config)
 
@@ -100,14 +104,18 @@ class Replay:
             return Difference(*key, "schedule", *("a decision" * each for each in decided)) if any(decided) else None
         memories = ((event.change, event.memory) for event in record.activity.events[ticker])
         changes = [(memory.id, change, memory.layer, memory.importance, memory.text) for change, memory in memories]
-        stored, rebuilt = _as_text(self._rows[key], self._changes[key]), _as_text(day_row(record, ticker), changes)
+        signal = record.decisions[ticker].signal
+        settled = signal.observation.settled if isinstance(signal, AgentSignal) else []
+        outcomes = [(str(outcome.decision.day), outcome.change, outcome.right) for outcome, _ in settled]
+        stored = _as_text(self._rows[key], self._changes[key], self._outcomes[key])
+        rebuilt = _as_text(day_row(record, ticker), changes, outcomes)
         for what in stored:
             if stored[what] != rebuilt[what]:
                 return Difference(*key, what, *first_unlike(stored[what], rebuilt[what]))
         return None
 
 
-def _as_text(row: Mapping[str, Any] | Any, changes: Iterable[Any]) -> dict[str, str]:
+def _as_text(row: Mapping[str, Any] | Any, changes: Iterable[Any], outcomes: Iterable[Any]) -> dict[str, str]:
     prior = json.loads(row["prior"] or "null")
     return {
         "memories": "\n".join("[{}] {} {} {:.6f} {}".format(*change) for change in changes),
@@ -116,4 +124,5 @@ def _as_text(row: Mapping[str, Any] | Any, changes: Iterable[Any]) -> dict[str, 
         "decision": str(json.loads(row["decision"] or "null")),
         "signal": ", ".join(f"{key} {row[key]:.6g}" for key in SIGNAL if row[key] is not None),
         "position": str(row["position"]),
+        "outcomes": "\n".join(sorted(f"{day} {change:.4f} {(right and 1) or 0}" for day, change, right in outcomes)),
     }

@@ -16,6 +16,14 @@ from memtrader.terminal import printable
 FILE_NAME = "audit.json"
 
 
+def difference_in_words(first: dict[str, str | None] | None) -> Iterator[str]:
+    if first:
+        whose = f" of {first['ticker']}" if first["ticker"] else ""
+        yield printable(f"The first difference is in the {first['what']}{whose} on {first['date']}.")
+        yield printable(f"  In the journal: {first['journal'] or '(nothing)'}")
+        yield printable(f"  Rebuilt:        {first['rebuilt'] or '(nothing)'}")
+
+
 class Audit(Viewable, BaseModel):
     format: Literal[1] = 1
     passed: bool | None
@@ -41,10 +49,7 @@ class Audit(Viewable, BaseModel):
     def view(self) -> Iterator[RenderableType]:
         yield Text(self.headline, style="bold" if self.passed else "bold red")
         yield printable(self.reason)
-        if first := self.difference:
-            yield printable(f"The first difference is in the {first['what']} of {first['ticker']} on {first['date']}.")
-            yield printable(f"  In the journal: {first['journal'] or '(nothing)'}")
-            yield printable(f"  Rebuilt:        {first['rebuilt'] or '(nothing)'}")
+        yield from difference_in_words(self.difference)
         if self.days:
             yield f"Days sampled: {', '.join(map(str, self.days))}."
         for heading, listed in (("It checked:", self.checked), ("It cannot see:", self.cannot_see)):

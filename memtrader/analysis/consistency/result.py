@@ -86,7 +86,7 @@ class AgentConsistency(BaseModel):
 def verdict(found: AgentConsistency) -> Iterator[str]:
     if negation := found.scores["negation"].consistency:
         reversed_ = round(negation.value * negation.count)
-        yield f"With its news negated, the agent reversed {reversed_} of {negation.count} trade(s)."
+        yield f"With its news negated, it reversed {reversed_} of {negation.count} trade(s)."
     if found.constant:
         yield "It is constant: it gave one action whatever it read, so its other scores mean nothing."
     if found.mean is not None:

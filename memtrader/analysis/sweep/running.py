@@ -23,7 +23,16 @@ log = logging.getLogger(__name__)
 def run_sweep(
     grid: str | Path, *, out: str | Path | None = None, jobs: int | None = None, cluster: str | None = None
 ) -> Sweep:
-    """Finished runs are kept, and stopped ones resumed."""
+    """Run every combination in a grid, as `memtrader sweep` does. Finished runs are kept, and stopped ones resumed.
+
+    The result has three tables, each of which is also a CSV file in `out`:
+
+    - `table`: for each variant (a model with its varied settings), tickers and window, the mean and standard deviation
+      over repeats, the `failure_rate` of decisions, and `failed_runs`, which are in no mean.
+    - `differences`: each variant against buy-and-hold and against the first variant, on the tickers and dates that they
+      share. The intervals hold for all at once. In the JSON, wide runs also have a `cross_section`.
+    - `runs`: each run's figures or `error`, and its `deflated_sharpe` over so many `trials`.
+    """
     if jobs is not None and (jobs < 1 or cluster):
         raise ConfigError("--jobs is at least 1, and is for this machine: a cluster runs one for each worker thread.")
     folder = _folder(grid, out)

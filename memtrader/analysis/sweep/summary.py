@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from rich.console import RenderableType
 
+from memtrader.analysis.paper_table import Figures, PaperTable, differences_of, stated_settings
 from memtrader.analysis.sweep.grid import Trial
+from memtrader.analysis.sweep.pairing import HELD, PairedDifference, Scored, paired_differences
 from memtrader.analysis.sweep.process import is_finished
 from memtrader.analysis.sweep.views import sweep_view
 from memtrader.backtest.plots import equity_figure
@@ -19,18 +21,16 @@ from memtrader.backtest.results import Results
 from memtrader.backtest.statistics_views import memorisation
 from memtrader.backtest.views import FICTIONAL
 from memtrader.files import replace_file
-from memtrader.journal.caveats import ROUTINE
 from memtrader.journal.run import Run
 from memtrader.report.safe_csv import write_csv
-from memtrader.results import Notice, Result, notices
-from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe, yearly_gap
+from memtrader.results import ROUTINE, Notice, Result, notices
+from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe
+from memtrader.terminal import tickers_in_words
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 RUNS = "runs"
-HELD = "buy_and_hold"
-Scored = Sequence[tuple[Trial, Results]]
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,6 @@ class VariantSummary:
     buy_and_hold_sharpe: float | None
 
 
-@dataclass(frozen=True)
-class PairedDifference:
-    variant: str
-    against: str
-    """`buy_and_hold`, or the grid's first variant."""
-    gap: Interval | None
-
-
 @dataclass(frozen=True, repr=False)
 class Sweep(Result):
     path: str
@@ -125,15 +117,47 @@ def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folde
     runs = [_outcome(t, by_name.get(t.name), problems.get(t.name), deflated.get(t.name)) for t in trials]
     usable = {run.name for run in runs if not run.error}
     scored = [(trial, results) for trial, results in scored if trial.name in usable]
-    sweep = Sweep(str(folder), count, runs, list(_cells(runs, by_name)), _differences(scored), notices=_notices(scored))
+    sweep = Sweep(
+        str(folder), count, runs, list(_cells(runs, by_name)), paired_differences(scored), notices=_notices(scored)
+    )
     blank = dict.fromkeys(field.name for field in fields(Interval))
     gaps = [
         {"variant": d.variant, "against": d.against, **(asdict(d.gap) if d.gap else blank)} for d in sweep.differences
     ]
     for name, rows in {"runs": map(asdict, runs), "table": map(asdict, sweep.table), "differences": gaps}.items():
         write_csv(pd.DataFrame(list(rows)), folder / f"{name}.csv")
+    _paper_table(sweep, scored).write(folder)
     replace_file(folder / "sweep.json", json.dumps(sweep.to_dict(), indent=1) + "\n")
     return sweep
+
+
+def _paper_table(sweep: Sweep, scored: Scored) -> PaperTable:
+    rows: dict[str, Figures] = {}
+    for cell in sweep.table:
+        where = f"{tickers_in_words(cell.tickers.split('+'))}, {cell.window}"
+        means = (cell.mean_return, cell.mean_sharpe, cell.mean_drawdown)
+        rows[f"{cell.variant}, {where}"] = dict(
+            zip(("cumulative_return", "sharpe_ratio", "max_drawdown"), means, strict=True)
+        )
+        if cell.buy_and_hold_return is not None:
+            rows[f"Buy and hold, {where}"] = {
+                "cumulative_return": cell.buy_and_hold_return,
+                "sharpe_ratio": cell.buy_and_hold_sharpe,
+            }
+    gaps = {
+        f"{d.variant} less {d.against.replace('_', ' ')}": differences_of(d.gap, d.cross_section)
+        for d in sweep.differences
+    }
+    of_cells = ("run.tickers", "run.start", "run.end", "llm.repeat")
+    settings = {
+        trial.variant: {
+            k: v
+            for k, v in stated_settings(Run(Path(sweep.path, RUNS, trial.name)).config).items()
+            if k not in of_cells
+        }
+        for trial, _ in scored
+    }
+    return PaperTable(f"Means over the repeats of a sweep of {sweep.trials} run(s).", rows, gaps, settings)
 
 
 def _outcome(trial: Trial, results: Results | None, problem: str | None, deflated: float | None) -> RunSummary:
@@ -164,30 +188,6 @@ def _cells(runs: Sequence[RunSummary], results: Mapping[str, Results]) -> Iterat
 def _spread(figures: Iterable[float | None]) -> tuple[float | None, float | None]:
     known = [figure for figure in figures if figure is not None]
     return fmean(known) if known else None, stdev(known) if len(known) > 1 else None
-
-
-def _differences(scored: Scored) -> list[PairedDifference]:
-    """Repeats are averaged, and then the tickers of each date, so that a date counts once however many runs had it."""
-    series: dict[tuple[str, str], dict[tuple[str, str], list[pd.Series[float]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for trial, results in scored:
-        for strategy in ("agent", HELD):
-            daily = pd.Series(results.returns.of[strategy], results.returns.days)
-            series[trial.variant, strategy][trial.tickers, trial.window].append(daily)
-    means = {
-        key: {cell: pd.concat(own, axis=1).mean(axis=1) for cell, own in cells.items()} for key, cells in series.items()
-    }
-    variants = list(dict.fromkeys(trial.variant for trial, _ in scored))
-    pairs = [(variant, HELD, (variant, HELD)) for variant in variants]
-    pairs += [(variant, variants[0], (variants[0], "agent")) for variant in variants[1:]]
-    periods, found = max((results.returns.periods for _, results in scored), default=0), []
-    for variant, against, key in pairs:
-        own, other = means[variant, "agent"], means[key]
-        gaps = [(own[cell] - other[cell]).dropna() for cell in own if cell in other]
-        daily_gaps = (pd.concat(gaps).groupby(level=0).mean() if gaps else pd.Series(dtype=float)).to_numpy(dtype=float)
-        found.append(PairedDifference(variant, against, yearly_gap(daily_gaps, 0 * daily_gaps, periods, len(pairs))))
-    return found
 
 
 def _deflated(finished: Mapping[str, Results], trials: int) -> dict[str, float]:

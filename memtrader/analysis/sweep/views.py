@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 from rich.text import Text
 
-from memtrader.backtest.statistics_views import points
-from memtrader.terminal import figures_table, printable
+from memtrader.analysis.paper_table import FILES
+from memtrader.backtest.statistics_views import RANKING_HEADINGS, Span, detectable_gap, detectable_lead, ranking_cells
+from memtrader.terminal import figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
     from memtrader.analysis.sweep.summary import Sweep, VariantSummary
@@ -25,10 +26,22 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
             failed, decided = sum(cell.failed_decisions for cell in own), sum(cell.decisions for cell in own)
             rows.append([variant, *map(_cell, own), f"{failed / decided:.1%}" if decided else "n/a"])
         rows.append(["Buy and hold", *(_held(held.get(tickers)) for tickers in columns), ""])
-        yield figures_table(["", *columns, "Failed decisions"], rows)
+        yield figures_table(
+            ["", *(tickers_in_words(c.split("+")).replace(", ", "+") for c in columns), "Failed decisions"], rows
+        )
     if sweep.differences:
-        gaps = [(pair.variant, pair.against.replace("_", " "), points(pair.gap)) for pair in sweep.differences]
-        yield figures_table(["", "Against", "Points a year (95%)"], gaps)
+        spanned = [(pair, Span(pair.days, pair.days_a_year)) for pair in sweep.differences]
+        gaps = [(pair.variant, pair.against.replace("_", " "), span.points(pair.gap)) for pair, span in spanned]
+        yield figures_table(["", "Against", "Return (95%)"], gaps)
+        ranked = [
+            [pair.variant, pair.against.replace("buy_and_hold", "zero"), *ranking_cells(pair.cross_section, span)]
+            for pair, span in spanned
+            if pair.cross_section
+        ]
+        if ranked:
+            yield figures_table(["Across tickers", "Against", *RANKING_HEADINGS], ranked)
+        yield from detectable_gap((pair.gap, span) for pair, span in spanned)
+        yield from detectable_lead(pair.cross_section for pair in sweep.differences)
         yield f"These pair the same tickers and dates, and the intervals hold for all {len(sweep.differences)} at once."
     if (best := sweep.best) and best.deflated_sharpe is not None:
         chance = "over 99%" if best.deflated_sharpe > 0.99 else f"{best.deflated_sharpe:.0%}"
@@ -39,7 +52,7 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
         )
     for run in (run for run in sweep.runs if run.error):
         yield Text(printable(f"{run.name} failed: {run.error}"), style="red")
-    yield printable(f"The runs, runs.csv, table.csv and differences.csv are in {sweep.path}.")
+    yield printable(f"The runs, runs.csv, table.csv and differences.csv are in {sweep.path}, with {', '.join(FILES)}.")
 
 
 def _cell(cell: "VariantSummary") -> str:

@@ -12,7 +12,7 @@ from memtrader.text.sentences import chunks
 from memtrader.text.tasks import Classification, Label
 
 ANCHORS = 15
-"""How many of the latest training calls show the model's lean."""
+"""How many of the latest training calls show the model's label bias."""
 
 
 class LanguageModel:
@@ -45,9 +45,7 @@ class LanguageModel:
         """None at all for a call if one of its chunks gets no answer."""
         pieces = [chunks(text, self._session.settings.chunk_tokens) for text in texts]
         items = [Item(piece) for parts in pieces for piece in parts]
-        answers = [
-            a for batch in self._session.in_batches("llm", items) for a in self._classifier.read(batch, "forecast")
-        ]
+        answers = self._session.ask_all("llm", items, lambda batch: self._classifier.read(batch, "forecast"))
         self._session.count(exchange for answer in answers for exchange in answer.exchanges)
         remaining = iter(answers)
         readings = [[next(remaining).value for _ in parts] for parts in pieces]

@@ -11,6 +11,7 @@ ALTER TABLE days ADD COLUMN weight REAL;
 ALTER TABLE days ADD COLUMN context TEXT;
 ALTER TABLE days ADD COLUMN volatility REAL;
 ALTER TABLE days ADD COLUMN link TEXT;
+ALTER TABLE days ADD COLUMN hash INTEGER;
 ALTER TABLE days DROP COLUMN state;
 UPDATE days SET conviction = json_extract(probabilities, '$.' || json_extract(decision, '$.investment_decision'))
     WHERE json_extract(decision, '$.investment_decision') IN ('buy', 'sell');
@@ -27,7 +28,24 @@ CREATE TABLE limits (
 );
 CREATE INDEX limits_by_day ON limits (ticker, date);
 
+ALTER TABLE spending ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE spending ADD COLUMN cache_write_tokens INTEGER NOT NULL DEFAULT 0;
+
 ALTER TABLE memories ADD COLUMN lesson TEXT;
+ALTER TABLE memories ADD COLUMN bits INTEGER NOT NULL DEFAULT 32;
+CREATE TABLE intakes (
+    date TEXT, ticker TEXT NOT NULL, json BLOB NOT NULL, vectors BLOB NOT NULL, bits INTEGER NOT NULL
+);
+
+-- In the order of their fingerprints, each new document rewrote a page of its own.
+ALTER TABLE documents RENAME TO earlier_documents;
+CREATE TABLE documents (
+    ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT, published_at TEXT, kind TEXT, title TEXT, fate TEXT,
+    memory INTEGER
+);
+INSERT INTO documents SELECT * FROM earlier_documents ORDER BY date;
+DROP TABLE earlier_documents;
+CREATE INDEX documents_by_ticker ON documents (ticker, date);
 
 UPDATE manifest SET json = json_set(json_remove(json, '$.warnings'), '$.notices', json((
     SELECT json_group_array(json_object('code', 'dataset', 'message', value)) FROM json_each(manifest.json, '$.warnings')

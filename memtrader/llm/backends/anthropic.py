@@ -1,27 +1,75 @@
 """Anthropic's own API. Its OpenAI-compatible one ignores schemas."""
 
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from memtrader.llm.backend import Generation
-from memtrader.llm.backends.served import ServedBackend, Terms, as_messages
+from memtrader.llm.backends.completion import Completion
+from memtrader.llm.backends.served import ServedBackend, as_messages
+from memtrader.llm.backends.terms import Terms
+from memtrader.llm.batches import BatchRecord, BatchState, Outcome
 from memtrader.llm.extras import check_options, require
+from memtrader.llm.meter import Tokens
 
 if TYPE_CHECKING:
     from langchain_anthropic import ChatAnthropic
-    from langchain_core.messages import AIMessage
 
 
 class AnthropicBackend(ServedBackend):
-    def _ask(self, request: Generation, terms: Terms) -> "AIMessage":
-        chat, arguments = self._chat, dict[str, Any](temperature=terms.temperature)
+    most_in_a_batch = 100_000
+
+    def body(self, request: Generation, terms: Terms) -> dict[str, Any]:
+        """As LangChain would send it, so that the user's options mean the same in a batch."""
+        body = self._chat._get_request_payload(as_messages(request, terms.cache_mark), **self._arguments(terms))
+        more = body.pop("extra_body", None) or {}
+        return {**body, **more}
+
+    def completion(self, body: Mapping[str, Any]) -> Completion:
+        usage, blocks = body["usage"], body["content"]
+        cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        tokens = Tokens(usage["input_tokens"] + cached + written, usage["output_tokens"], cached, written)
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        has_thought = any(block["type"] == "thinking" for block in blocks)
+        return Completion(text, body.get("stop_reason") or "", tokens, has_thought=has_thought)
+
+    def submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> str:
+        requests: Any = [{"custom_id": id_, "params": body} for id_, body in bodies.items()]
+        return self._chat._client.messages.batches.create(requests=requests).id
+
+    def find(self, record: BatchRecord) -> str | None:
+        """A batch takes no label, so it is known by its time and its size. Its results still need their own ids."""
+        for batch in self._chat._client.messages.batches.list(limit=100):
+            if batch.created_at.timestamp() < record.earliest:
+                break
+            if sum(batch.request_counts.to_dict().values()) == len(record.purposes) and batch.id not in record.others:  # type: ignore[arg-type]
+                return batch.id
+        return None
+
+    def state(self, id_: str) -> BatchState:
+        batch = self._chat._client.messages.batches.retrieve(id_)
+        counts = batch.request_counts
+        return BatchState(batch.processing_status == "ended", counts.succeeded + counts.errored)
+
+    def results(self, id_: str) -> Iterator[Outcome]:
+        for line in self._chat._client.messages.batches.results(id_):
+            message = line.result.message.to_dict(mode="json") if line.result.type == "succeeded" else None
+            yield Outcome(line.custom_id, message, line.result.type == "errored")
+
+    def _ask(self, request: Generation, terms: Terms) -> Completion:
+        return Completion.of_message(
+            self._chat.invoke(as_messages(request, terms.cache_mark), **self._arguments(terms))
+        )
+
+    def _arguments(self, terms: Terms) -> dict[str, Any]:
+        arguments = dict[str, Any](temperature=terms.temperature, max_tokens=self.output_limit)
         if terms.schema:
             from anthropic import transform_schema
 
             # The API refuses keywords such as maxLength. This moves them into descriptions.
             schema = transform_schema(dict(terms.schema))
             arguments["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-        return chat.invoke(as_messages(request), **arguments)
+        return arguments
 
     @cached_property
     def _chat(self) -> "ChatAnthropic":

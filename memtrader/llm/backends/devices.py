@@ -19,8 +19,18 @@ def pick_device(wanted: str) -> str:
 
 
 def precision(config: LlmConfig) -> str:
-    if config.dtype != "auto":
+    if config.dtype not in ("auto", "fastest"):
         return config.dtype
-    # A run can be replayed from the cache without torch.
-    device = pick_device(config.device) if find_spec("torch") else config.device
-    return AS_SAVED if device.startswith("cuda") else "float32"
+    if not find_spec("torch"):  # A run can be repeated from the cache without it.
+        return AS_SAVED if config.device.startswith("cuda") else "float32"
+    device = pick_device(config.device)
+    if device.startswith("cuda"):
+        return AS_SAVED
+    return "bfloat16" if (config.dtype, device) == ("fastest", "cpu") and has_bfloat16() else "float32"
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies such numbers itself."""
+    import torch
+
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

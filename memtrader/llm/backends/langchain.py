@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from memtrader.llm.backend import Generation
-from memtrader.llm.backends.served import ServedBackend, Terms, as_messages
+from memtrader.llm.backends.completion import Completion
+from memtrader.llm.backends.served import ServedBackend, as_messages
+from memtrader.llm.backends.terms import Terms
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -13,11 +15,14 @@ if TYPE_CHECKING:
 
 
 class LangChainBackend(ServedBackend):
-    def _ask(self, request: Generation, terms: Terms) -> "AIMessage":
+    def _ask(self, request: Generation, terms: Terms) -> Completion:
+        return Completion.of_message(self._message(request, terms))
+
+    def _message(self, request: Generation, terms: Terms) -> "AIMessage":
         import openai
         from langchain_core.messages import AIMessage
 
-        chat = self._chat if terms.temperature is not None else self._chat_without_temperature
+        chat = self._model(terms.temperature)
         if not terms.schema:
             return chat.invoke(as_messages(request))
         try:
@@ -41,16 +46,18 @@ class LangChainBackend(ServedBackend):
 
     @cached_property
     def _chat(self) -> "BaseChatModel":
-        return self._make(temperature=self._config.temperature)
+        return self._model(self._config.temperature)
 
     @cached_property
-    def _chat_without_temperature(self) -> "BaseChatModel":
-        return self._make()
+    def _models(self) -> dict[tuple[float | None, int], "BaseChatModel"]:
+        return {}
 
-    def _make(self, **settings: Any) -> "BaseChatModel":
+    def _model(self, temperature: float | None) -> "BaseChatModel":
         from langchain.chat_models import init_chat_model
 
-        settings |= {"max_tokens": self._config.max_output_tokens, "timeout": self.server.timeout, "max_retries": 0}
-        settings |= self._config.options | self.server.whereabouts()
-        chat: BaseChatModel = init_chat_model(self.server.name, model_provider=self.server.provider, **settings)
-        return chat
+        if (key := (temperature, self.output_limit)) not in self._models:
+            server, settings = self.server, dict[str, Any]() if temperature is None else {"temperature": temperature}
+            settings |= {"max_tokens": self.output_limit, "timeout": server.timeout, "max_retries": 0}
+            settings |= {**server.usual.arguments, **server.whereabouts(), **self._config.options}
+            self._models[key] = init_chat_model(server.name, model_provider=server.provider, **settings)
+        return self._models[key]

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from memtrader.errors import ModelError
-from memtrader.llm.backends.devices import AS_SAVED, pick_device, precision
+from memtrader.llm.backends.devices import AS_SAVED, has_bfloat16, pick_device, precision
 from memtrader.llm.backends.local_passes import PLAIN
 from memtrader.llm.config import LlmConfig
 
@@ -26,7 +26,7 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
     except (OSError, ValueError, RuntimeError, AssertionError) as error:
         raise ModelError(f"{name} could not be loaded on {device}: {str(error).strip().splitlines()[0]}") from error
     if is_widened:
-        _pack(model)
+        _pack(model, torch.float32)
         model.float()
     speed_up(model)
     return tokenizer, model
@@ -39,15 +39,19 @@ def _widens_exactly(name: str) -> bool:
 
 def speed_up(model: Any) -> None:
     """For a model that will not be trained."""
-    if model.device.type == "cpu" and model.dtype == torch.float32 and _has_onednn():
-        _pack(model)
+    if model.device.type != "cpu" or not _has_onednn():
+        return
+    if model.dtype == torch.float32 or (model.dtype == torch.bfloat16 and has_bfloat16()):
+        _pack(model, model.dtype)
 
 
-def _pack(model: Any) -> None:
+def _pack(model: Any, dtype: torch.dtype) -> None:
+    # In bfloat16, logits would come in steps of an eighth, and often tie.
+    head = model.get_output_embeddings()
     for parent in list(model.modules()):
         for child_name, child in parent.named_children():
             if type(child) is torch.nn.Linear:
-                setattr(parent, child_name, _PackedLinear(child))
+                setattr(parent, child_name, _PackedLinear(child, torch.float32 if child is head else dtype))
 
 
 def _has_onednn() -> bool:
@@ -56,12 +60,12 @@ def _has_onednn() -> bool:
 
 
 class _PackedLinear(torch.nn.Module):
-    """The same float32 product through oneDNN. On AMD processors it takes about half the time of torch's default."""
+    """The same product through oneDNN. On AMD processors it takes about half the time of torch's default."""
 
-    def __init__(self, linear: torch.nn.Linear) -> None:
+    def __init__(self, linear: torch.nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().float(), None)
-        self.bias = linear.bias
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().to(dtype), None)
+        self.bias = None if linear.bias is None else linear.bias.detach().to(dtype)
 
     def forward(self, inputs: torch.Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs.to(self.weight.dtype), self.weight, self.bias, "none", [], "")

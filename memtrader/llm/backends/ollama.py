@@ -1,39 +1,42 @@
 """Ollama's own API. Its OpenAI-compatible one cannot set the context size, and cuts long prompts in silence."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from memtrader.llm.backend import Generation
-from memtrader.llm.backends.served import ServedBackend, Terms, as_messages
+from memtrader.llm.backends.completion import Completion
+from memtrader.llm.backends.served import ServedBackend, as_messages
+from memtrader.llm.backends.terms import Terms
 from memtrader.llm.extras import check_options, require
 from memtrader.prompts import estimate_tokens
 
 if TYPE_CHECKING:
-    from langchain_core.messages import AIMessage
     from langchain_ollama import ChatOllama
 
 
 class OllamaBackend(ServedBackend):
-    most_top_tokens = 20
     _context = 4096
 
-    def _ask(self, request: Generation, terms: Terms) -> "AIMessage":
+    def _ask(self, request: Generation, terms: Terms) -> Completion:
         # It only grows, because Ollama loads the model again for each new size.
-        while self._context < 1.25 * estimate_tokens(request.text) + self._config.max_output_tokens:
+        while self._context < 1.25 * estimate_tokens(request.text) + self.output_limit:
             self._context *= 2
         settings = {
             "num_ctx": self._chat.num_ctx or self._context,
+            "num_predict": self.output_limit,
             "temperature": terms.temperature,
             "format": terms.schema,
             "logprobs": bool(terms.top_tokens) or None,
             "top_logprobs": terms.top_tokens or None,
         }
         # As a stream, which LangChain would ask for, a reply that broke off would pass for a whole one.
-        return self._chat.model_copy(update=settings).invoke(as_messages(request), stream=False)
-
-    def _tokens(self, message: "AIMessage") -> Sequence[Mapping[str, Any]]:
-        return message.response_metadata.get("logprobs") or ()
+        message = self._chat.model_copy(update=settings).invoke(as_messages(request), stream=False)
+        completion = Completion.of_message(message)
+        # Unless its options ask for the thinking, LangChain drops it, and then only the count shows that there was any.
+        return replace(
+            completion, has_thought=completion.has_thought or (completion.tokens.output > 0 and not completion.text)
+        )
 
     @cached_property
     def _chat(self) -> "ChatOllama":

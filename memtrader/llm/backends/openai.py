@@ -1,27 +1,37 @@
-"""OpenAI, and any server that speaks its chat protocol: vLLM, llama.cpp and others."""
+"""OpenAI, and any server that speaks its chat protocol.
 
-from collections.abc import Iterator, Mapping, Sequence
+It uses OpenAI's own client. LangChain's would drop the temperature in silence, and the thinking that servers add.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-from pydantic import SecretStr
+from typing import TYPE_CHECKING, Any, Final
 
 from memtrader.llm.backend import Generation
-from memtrader.llm.backends.served import ServedBackend, Terms, as_messages
+from memtrader.llm.backends.completion import Completion, counted
+from memtrader.llm.backends.served import ServedBackend, as_messages
+from memtrader.llm.backends.terms import Terms
+from memtrader.llm.batches import BatchRecord, BatchState, Outcome
+from memtrader.llm.providers import BREAKPOINT
 
 if TYPE_CHECKING:
-    from langchain_core.messages import AIMessage
-    from langchain_openai import ChatOpenAI
+    from openai import OpenAI
+
+ENDPOINT: Final = "/v1/chat/completions"
+ENDED = ("completed", "failed", "expired", "cancelled")
 
 
 class OpenAIBackend(ServedBackend):
-    most_top_tokens = 20
+    most_in_a_batch = 50_000
 
-    def _ask(self, request: Generation, terms: Terms) -> "AIMessage":
-        # All of it goes past LangChain, which would rename the limit, drop the temperature in silence, and raise on a
-        # truncated reply to a schema.
-        limit_name = "max_tokens" if terms.old_limit_name else "max_completion_tokens"
-        body: dict[str, Any] = {limit_name: self._config.max_output_tokens}
+    def body(self, request: Generation, terms: Terms) -> dict[str, Any]:
+        messages = as_messages(request, terms.cache_mark)
+        if re.match(r"o\d", self.server.name):
+            messages = [m | {"role": "developer"} if m["role"] == "system" else m for m in messages]
+        body: dict[str, Any] = {"messages": messages, "model": self.server.name, "stream": False}
+        body["max_tokens" if terms.old_limit_name else "max_completion_tokens"] = self.output_limit
         if terms.temperature is not None:
             body["temperature"] = terms.temperature
         if terms.top_tokens:
@@ -29,29 +39,101 @@ class OpenAIBackend(ServedBackend):
         if terms.schema:
             json_schema = {"name": "answer", "strict": True, "schema": terms.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
-        return self._chat.invoke(as_messages(request), extra_body=body | self._config.options)
+        if BREAKPOINT in (terms.cache_mark or ()):  # Or each whole prompt is written to the cache, at a premium.
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        return {**body, **(terms.brevity or {}), **self._options}
 
-    def _tokens(self, message: "AIMessage") -> Sequence[Mapping[str, Any]]:
-        return (message.response_metadata.get("logprobs") or {}).get("content") or ()
+    def completion(self, body: Mapping[str, Any]) -> Completion:
+        choice: Mapping[str, Any] = next(iter(body.get("choices") or ()), {})
+        if error := body.get("error") or choice.get("error"):  # A gateway's, after it has answered 200.
+            raise ValueError(error)
+        message, usage = choice["message"], body.get("usage") or {}
+        text = message.get("content") or ""
+        if isinstance(text, list):
+            text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
+        details = usage.get("prompt_tokens_details") or {}
+        tokens = counted(
+            *(usage.get(f"{kind}_tokens") for kind in ("prompt", "completion", "total")),
+            cached=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),
+            written=details.get("cache_write_tokens"),
+        )
+        thinking = str(message.get("reasoning_content") or message.get("reasoning") or "")
+        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        has_thought = bool(thinking or hidden or tokens.output != (usage.get("completion_tokens") or 0))
+        ending = "refusal" if message.get("refusal") else str(choice.get("finish_reason") or "").lower()
+        top_lists = given.get("content") if isinstance(given := choice.get("logprobs"), dict) else None
+        ending = ending.partition(":")[0]  # Gemini writes its own reason after the usual one.
+        return Completion(
+            str(text), ending, tokens, thinking, has_thought, top_lists or (), str(body.get("model") or "")
+        )
 
-    def _notes(self, message: "AIMessage") -> Iterator[str]:
-        # llama.cpp answers to any name, so a user may swap its model and keep the config.
-        served, asked = str(message.response_metadata.get("model_name") or ""), self.server.name
-        if served and asked.casefold() not in served.casefold():
-            yield (
-                f"The server answers as {served[:200]}, not as {asked}. The cache and resume know a model by the name "
-                "in the config, so change that name whenever the server's model changes."
-            )
+    def submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> str:
+        lines = ({"custom_id": id_, "method": "POST", "url": ENDPOINT, "body": body} for id_, body in bodies.items())
+        content = "".join(json.dumps(line) + "\n" for line in lines).encode()
+        file = self._chat.files.create(file=("requests.jsonl", content), purpose="batch")
+        labels = {"memtrader": record.name}
+        return self._chat.batches.create(
+            input_file_id=file.id, endpoint=ENDPOINT, completion_window="24h", metadata=labels
+        ).id
+
+    def find(self, record: BatchRecord) -> str | None:
+        for batch in self._chat.batches.list(limit=100):
+            if (batch.metadata or {}).get("memtrader") == record.name:
+                return batch.id
+            if batch.created_at < record.earliest:
+                break
+        return None
+
+    def state(self, id_: str) -> BatchState:
+        batch = self._chat.batches.retrieve(id_)
+        counts, errors = batch.request_counts, (batch.errors and batch.errors.data) or []
+        failure = (
+            "; ".join(f"{e.code}: {e.message}" for e in errors[:3]) or "failed" if batch.status == "failed" else ""
+        )
+        return BatchState(batch.status in ENDED, counts.completed + counts.failed if counts else 0, failure)
+
+    def results(self, id_: str) -> Iterator[Outcome]:
+        batch = self._chat.batches.retrieve(id_)
+        for file in filter(None, (batch.output_file_id, batch.error_file_id)):
+            for line in map(json.loads, filter(None, self._chat.files.content(file).content.splitlines())):
+                reply = line.get("response") or {}
+                is_answered = reply.get("status_code") == 200
+                yield Outcome(
+                    line["custom_id"], reply["body"] if is_answered else None, bool(reply) and not is_answered
+                )
+
+    def _ask(self, request: Generation, terms: Terms) -> Completion:
+        body = self.body(request, terms)
+        named = {key: body.pop(key) for key in ("messages", "model", "stream")}
+        return self.completion(
+            json.loads(self._chat.chat.completions.with_raw_response.create(**named, extra_body=body).content)
+        )
+
+    @property
+    def _cache_mark(self) -> Mapping[str, Any]:
+        """Another server may go by OpenAI's names, and not know its marks."""
+        mark = super()._cache_mark
+        return {} if BREAKPOINT in mark and not self.server.is_providers_own else mark
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """Release 0.1 reached some of these providers through LangChain, whose classes wrap a request's fields."""
+        options: dict[str, Any] = dict(self._config.options)
+        if self.server.provider in ("deepseek", "groq", "openrouter"):
+            wrapped = options.pop("model_kwargs", {}) | options.pop("extra_body", {})
+            options |= wrapped
+        return {key.removeprefix("openrouter_"): value for key, value in options.items()}
 
     @cached_property
-    def _chat(self) -> "ChatOpenAI":
-        from langchain_openai import ChatOpenAI
+    def _chat(self) -> "OpenAI":
+        from openai import OpenAI
 
-        return ChatOpenAI(
-            model=self.server.name,
-            base_url=self.server.address,
-            api_key=SecretStr(self.server.key or "none"),
-            timeout=self.server.timeout,
+        server = self.server
+        return OpenAI(
+            base_url=server.address,
+            api_key=server.key or "none",
+            timeout=server.timeout,
             max_retries=0,
-            use_responses_api=False,
+            default_query=server.query,
+            default_headers={"api-key": server.key} if "azure" in f"{server.provider} {server.address}" else None,
         )

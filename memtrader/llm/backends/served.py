@@ -1,24 +1,25 @@
-"""What all models behind a server share: a request through LangChain, and doing without what the server refuses."""
+"""What all models behind a server share: telling whose fault a refusal is, and judging a reply."""
 
 import json
-import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from memtrader.errors import MemtraderError
 from memtrader.llm.backend import Generation, Reply
+from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion
+from memtrader.llm.backends.terms import Terms, fixed_schema, guessed_concession, is_repair, named_concession
 from memtrader.llm.config import LlmConfig
+from memtrader.llm.dispatch import AskAgainError, PassingError
+from memtrader.llm.faults import Fault
+from memtrader.llm.providers import for_model
 from memtrader.llm.replies import has_form_of
-from memtrader.llm.server import Server, is_too_long, status_of
+from memtrader.llm.server import Server
 from memtrader.llm.top_tokens import label_scores
-from memtrader.prompts import estimate_tokens
-
-if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import AIMessage
+from memtrader.prompts import Message, estimate_tokens
 
 IN_THE_PROMPT = (
     "so JSON is asked for in the prompt instead. Each reply is still checked, and one that does not fit is asked for "
@@ -37,54 +38,27 @@ CUT_OFF = (
     "model thinks before it answers, that may be its thinking: raise the limit."
 )
 FILTERED = "The provider's content filter withheld a reply. That counts as an empty one: no summary, label or decision."
-_FILTER = re.compile(r"content[_ ]?(?:filter|policy|management)", re.IGNORECASE)
-WITHHELD = ("content_filter", "refusal", "safety")
-OUT_OF_ROOM = ("length", "max_tokens", "model_context_window_exceeded")
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The parts of a request that some servers refuse."""
-
-    schema: Mapping[str, Any] | None
-    temperature: float | None
-    top_tokens: int
-    """How many of the likeliest tokens to list at each place."""
-    old_limit_name: bool
-    """`max_tokens`, which every compatible server reads, and not OpenAI's `max_completion_tokens`."""
-
-
-@dataclass(frozen=True)
-class Concession:
-    named_by: str
-    """What an error says, as a pattern, if it is about this."""
-    terms: Mapping[str, Any]
-    is_worth_a_guess: bool = False
-    """Whether to try it after a refusal that names nothing."""
-
-    def is_named_by(self, error: Exception) -> bool:
-        return re.search(self.named_by, str(error), re.IGNORECASE) is not None
-
-
-CONCESSIONS = (
-    Concession("max_completion_tokens", {"old_limit_name": False}),
-    Concession("temperature", {"temperature": None}),
-    Concession(r"top_logprobs|logprobs of \d", {"top_tokens": 5}),
-    Concession("logprobs", {"top_tokens": 0}, is_worth_a_guess=True),
-    Concession(r"response.format|schema|grammar|structured|output_config", {"schema": None}, is_worth_a_guess=True),
-)
+BROKE_OFF = "A reply ended in {!r} three times. That counts as an empty one: no summary, label or decision."
+MORE_ROOM = "The model used up llm.max_output_tokens to think, so it gets {:,} tokens more. Set that key to prevent it."
+THINKING_ROOM = 4000
+BROKEN_TRIES = 3
+HARMLESS = Generation((Message("user", "Reply with the word OK."),))
 
 
 class ServedBackend(ABC):
-    """Safe in threads. It tries once: the dispatcher tries again after a `PassingError`."""
+    """Safe in threads. It has at most one answered call in each try, so that the caps see every one."""
 
-    most_top_tokens = 0
-
-    def __init__(self, config: LlmConfig, section: str = "llm") -> None:
-        self._config = config
+    def __init__(self, config: LlmConfig, section: str = "llm", is_classic: bool = False) -> None:
+        self._config, self._is_classic = config, is_classic
         self.server = Server(config, section, config.timeout)
-        # By the kind of request, since a server that refuses one keyword of a schema may take other schemas.
+        self.most_top_tokens = self.server.usual.top_tokens
+        self.output_limit = config.max_output_tokens
         self._conceded: dict[object, dict[str, Any]] = {}
+        """For each kind of request that has worked. A server that refuses one keyword may take other schemas."""
+        self._doubted: set[str] = set()
+        """The texts that were refused while a harmless one was answered."""
+        self._breaks: Counter[str] = Counter()
+        self._refusal_of_all: Exception | None = None
 
     def identity(self) -> Mapping[str, str]:
         return {
@@ -96,111 +70,170 @@ class ServedBackend(ABC):
             "options": json.dumps(self._config.options, sort_keys=True),
         }
 
+    def former_identity(self) -> Mapping[str, str]:
+        """Release 0.1 knew the addresses of three providers, and took those of the others as they were given."""
+        if self.server.provider in ("openai", "anthropic", "ollama"):
+            return self.identity()
+        return {**self.identity(), "address": (self._config.base_url or "").rstrip("/")}
+
     def prepare(self) -> None:
         self.server.prepare(lambda: self._chat)
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         return map(self._generate, requests)
 
+    def terms(self, request: Generation) -> Terms:
+        """As far as the server is known to take them."""
+        server, schema = self.server, request.schema
+        top_tokens, is_own = self.most_top_tokens if request.labels else 0, server.is_providers_own
+        terms = Terms(schema, self._config.temperature, top_tokens, not (is_own or server.usual.needs_address))
+        if not self._is_classic:
+            # A repair keeps its enums, which a model that cited a wrong id evidently needs.
+            is_fixed = not (server.usual.is_local or is_repair(request))
+            is_chosen = any("reason" in key or "think" in key or key == "extra_body" for key in self._config.options)
+            brevity = None if is_chosen else for_model(server.usual.thinking, server.name)
+            terms = replace(
+                terms,
+                schema=fixed_schema(schema) if schema and is_fixed else schema,
+                cache_mark=(len(request.prompt) > 1 and not is_repair(request) and self._cache_mark) or None,
+                brevity=brevity or None,
+            )
+        return replace(terms, **self._conceded.get(_kind(request), {}))
+
+    def reply(self, request: Generation, terms: Terms, completion: Completion) -> Reply:
+        tokens, text = completion.tokens, completion.text
+        reply = Reply(
+            truncated=completion.ending in OUT_OF_ROOM,
+            prompt_tokens=tokens.prompt,
+            output_tokens=tokens.output,
+            cached_tokens=tokens.cached,
+            cache_write_tokens=tokens.cache_write,
+        )
+        if completion.ending in WITHHELD:
+            return replace(reply, notes=(FILTERED,), refusal="its content filter withheld the reply")
+        if completion.ending not in (*WHOLE, *OUT_OF_ROOM):
+            return replace(reply, notes=(self.server.clean(BROKE_OFF.format(completion.ending[:60])),))
+        # A server that holds all of a thinking model's output to the schema takes the object for its thinking.
+        if request.schema and not text.strip() and not reply.truncated:
+            text = completion.thinking
+        reply = replace(reply, text=self.server.clean(text), log_probabilities=_scores(request, completion))
+        return replace(reply, notes=tuple(self._notes(request, terms, completion, reply)))
+
     @cached_property
     @abstractmethod
-    def _chat(self) -> "BaseChatModel":
-        """The LangChain model. Making it contacts nothing."""
+    def _chat(self) -> Any:
+        """The provider's client. Making it contacts nothing."""
 
     @abstractmethod
-    def _ask(self, request: Generation, terms: Terms) -> "AIMessage": ...
+    def _ask(self, request: Generation, terms: Terms) -> Completion: ...
 
-    def _tokens(self, message: "AIMessage") -> Sequence[Mapping[str, Any]]:
-        """The reply's tokens with their top lists, where the server sent them."""
-        return ()
-
-    def _notes(self, message: "AIMessage") -> Iterator[str]:
-        return iter(())
+    @property
+    def _cache_mark(self) -> Mapping[str, Any]:
+        return for_model(self.server.usual.cache_marks, self.server.name)
 
     def _generate(self, request: Generation) -> Reply:
-        kind = (_keywords(request.schema), bool(request.labels))
-        top_tokens = self.most_top_tokens if request.labels else 0
-        wanted = Terms(request.schema, self._config.temperature, top_tokens, not self.server.is_providers_own)
-        conceded = dict(self._conceded.get(kind, {}))
-        is_confirmed = False
+        kind, conceded = _kind(request), dict[str, Any]()
         while True:
-            terms = replace(wanted, **conceded)
-            try:
-                message = self.server.request(partial(self._ask, request, terms))
-            except MemtraderError:
-                raise
-            except Exception as error:  # Each provider's library has errors of its own.
-                # It would refuse this one text at every resume, so stopping would end the run for good.
-                if status_of(error) == 400 and _FILTER.search(str(error)):
-                    return Reply(notes=(FILTERED,))
-                if not (concession := _concession_for(error, terms)):
-                    raise self.server.fault(error) from None
-                # A refusal that names nothing may be a stray one, so it must come twice before anything is given up.
-                if is_confirmed or concession.is_named_by(error):
-                    conceded |= concession.terms
-                is_confirmed = True
+            if self._refusal_of_all:
+                raise self._refusal_of_all
+            terms = replace(self.terms(request), **conceded)
+            if isinstance(answer := self._try(request, terms), Completion):
+                self._conceded.setdefault(kind, conceded)  # What a kind has once worked with is never given up.
+                self._doubted.discard(request.text)
+                return self._judged(request, terms, answer)
+            concession = named_concession(answer, terms)
+            is_doubted, has_worked = request.text in self._doubted, kind in self._conceded
+            if answer.is_refusal and not is_doubted and (has_worked or not concession):
+                self._try_harmless(request, terms)
+            if concession := concession or (None if has_worked else guessed_concession(answer, terms)):
+                conceded |= concession.terms
+            elif answer.is_refusal:
+                self._doubted.discard(request.text)
+                return Reply(refusal=str(self.server.fault(answer.error)))
             else:
-                self._conceded[kind] = conceded
-                return self._reply(request, terms, message)
+                raise self.server.fault(answer.error) from None
 
-    def _reply(self, request: Generation, terms: Terms, message: "AIMessage") -> Reply:
-        about, usage = message.response_metadata, message.usage_metadata
-        ending = about.get("finish_reason") or about.get("stop_reason") or about.get("done_reason")
-        reply = Reply(
-            text=self.server.clean(str(message.text)),
-            log_probabilities=self._scores(request, message),
-            truncated=str(ending).lower() in OUT_OF_ROOM,
-            prompt_tokens=usage["input_tokens"] if usage else 0,
-            output_tokens=usage["output_tokens"] if usage else 0,
-        )
-        if str(ending).lower() in WITHHELD:
-            return replace(reply, text="", log_probabilities=(), notes=(FILTERED,))
-        notes = [self.server.clean(note) for note in self._notes(message)]
+    def _try(self, request: Generation, terms: Terms) -> Completion | Fault:
+        try:
+            return self.server.request(partial(self._ask, request, terms))
+        except MemtraderError:
+            raise
+        except Exception as error:  # Each provider's library has errors of its own.
+            return Fault.of(error)
+
+    def _try_harmless(self, refused: Generation, terms: Terms) -> None:
+        """Wordings differ, so only another request can tell a refusal of one text from a refusal of everything."""
+        bare = Terms(None, None, 0, terms.old_limit_name)
+        if isinstance(answer := self._try(HARMLESS, bare), Fault):
+            fault = self.server.fault(answer.error)
+            self._refusal_of_all = fault if answer.is_refusal else None
+            raise fault from None
+        self._doubted.add(refused.text)
+        raise AskAgainError(answer.tokens)
+
+    def _judged(self, request: Generation, terms: Terms, completion: Completion) -> Reply:
+        if completion.ending not in (*WHOLE, *OUT_OF_ROOM, *WITHHELD):
+            self._breaks[request.text] += 1
+            if self._breaks[request.text] % BROKEN_TRIES:
+                fault = self.server.clean(f"The server ended a reply with {completion.ending[:60]!r}.")
+                raise AskAgainError(completion.tokens, PassingError(fault, fault))
+        if completion.ending in WITHHELD:  # A filter on the reply may let the next one pass.
+            self._breaks[request.text] += 1
+            if self._breaks[request.text] % 2:
+                raise AskAgainError(completion.tokens)
+        limit = self._config.max_output_tokens
+        may_grow = limit == LlmConfig.model_fields["max_output_tokens"].default and not self._is_classic
+        has_thought = completion.has_thought or completion.text.lstrip().startswith(("<think>", "<|channel|>"))
+        if may_grow and has_thought and completion.ending in OUT_OF_ROOM and request.text not in self._breaks:
+            self._breaks[request.text] += 1
+            self.output_limit = limit + THINKING_ROOM
+            raise AskAgainError(completion.tokens)
+        return self.reply(request, terms, completion)
+
+    def _notes(self, request: Generation, terms: Terms, completion: Completion, reply: Reply) -> Iterator[str]:
+        # llama.cpp answers to any name, so a user may swap its model and keep the config.
+        served, asked = completion.model, self.server.name
+        is_deployment = self.server.usual.needs_address
+        if served and asked.casefold().partition(":")[0] not in served.casefold() and not is_deployment:
+            yield self.server.clean(
+                f"The server answers as {served[:200]}, not as {asked}. The cache and resume know a model by the name "
+                "in the config, so change that name whenever the server's model changes."
+            )
         if request.schema and not terms.schema:
-            notes.append(SCHEMA_REFUSED)
-        elif request.schema and reply.text and not reply.truncated and not has_form_of(reply.text, request.schema):
-            notes.append(SCHEMA_IGNORED)
+            yield SCHEMA_REFUSED
+        elif terms.schema and reply.text and not reply.truncated and not has_form_of(reply.text, terms.schema):
+            yield SCHEMA_IGNORED
         if reply.truncated and reply.text and not request.schema:
-            notes.append(CUT_OFF)
+            yield CUT_OFF
         if request.labels and self.most_top_tokens and not terms.top_tokens:
-            notes.append(UNWEIGHED)
+            yield UNWEIGHED
         if terms.temperature is None:
-            notes.append(TEMPERATURE_REFUSED)
+            yield TEMPERATURE_REFUSED
+        if self.output_limit > self._config.max_output_tokens:
+            yield MORE_ROOM.format(THINKING_ROOM)
         # Tokenizers differ, most of all outside ASCII, but not by half.
         sent = estimate_tokens(request.text.encode("ascii", "ignore").decode())
         if sent > 100 and 0 < reply.prompt_tokens < sent / 2:
-            notes.append(TRUNCATED)
-        return replace(reply, notes=tuple(notes))
-
-    def _scores(self, request: Generation, message: "AIMessage") -> tuple[float, ...]:
-        if not request.labels or not request.schema:
-            return ()
-        try:
-            return label_scores(self._tokens(message), request.labels, next(iter(request.schema["properties"])))
-        except (LookupError, TypeError, AttributeError, ValueError):  # A list in some shape of the server's own.
-            return ()
+            yield TRUNCATED
 
 
-def as_messages(request: Generation) -> list[tuple[str, str]]:
-    return [(message.role, message.content) for message in request.prompt]
+def as_messages(request: Generation, cache_mark: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+    """All but the last message is the same from one request to the next, so the mark goes there."""
+    messages: list[dict[str, Any]] = [{"role": m.role, "content": m.content} for m in request.prompt]
+    if cache_mark:
+        messages[-2]["content"] = [{"type": "text", "text": messages[-2]["content"], **cache_mark}]
+    return messages
 
 
-def _keywords(schema: Mapping[str, Any] | None) -> frozenset[str]:
-    return frozenset(keyword for part in (schema or {}).get("properties", {}).values() for keyword in part)
+def _kind(request: Generation) -> object:
+    parts = (request.schema or {}).get("properties", {}).values()
+    return frozenset(keyword for part in parts for keyword in part), bool(request.labels)
 
 
-def _concession_for(error: Exception, terms: Terms) -> Concession | None:
-    """What to do without, if the error may be about that. It is given up for good only if the request then works."""
-    status = status_of(error)
-    # LangChain refuses some requests itself, and llama.cpp answers 500 to a schema that it cannot compile.
-    is_refusal = status in (400, 403, 422, 500, 501) if status else isinstance(error, ValueError | NotImplementedError)
-    if not is_refusal or is_too_long(error):
-        return None
-    left = [c for c in CONCESSIONS if any(_asks_more(getattr(terms, name), less) for name, less in c.terms.items())]
-    named = (c for c in left if c.is_named_by(error))
-    guessed = (c for c in left if c.is_worth_a_guess and status in (400, 422, 501))
-    return next(named, None) or next(guessed, None)
-
-
-def _asks_more(asked: Any, less: int | None) -> bool:
-    return asked is not None if less is None else bool(asked > less)
+def _scores(request: Generation, completion: Completion) -> tuple[float, ...]:
+    if not request.labels or not request.schema:
+        return ()
+    try:
+        return label_scores(completion.top_lists, request.labels, next(iter(request.schema["properties"])))
+    except (LookupError, TypeError, AttributeError, ValueError):  # A list in some shape of the server's own.
+        return ()

@@ -26,7 +26,8 @@ class VllmEngine:
         try:
             from vllm import LLM
 
-            self._llm = LLM(**{"model": name, "dtype": config.dtype, "tokenizer_mode": "hf"} | config.options)
+            dtype = "auto" if config.dtype == "fastest" else config.dtype
+            self._llm = LLM(**{"model": name, "dtype": dtype, "tokenizer_mode": "hf"} | config.options)
             self._tokens = ChatTokens(name, self._llm.get_tokenizer())
         except Exception as error:  # A missing driver, too little memory and a wrong option each raise another kind.
             raise ModelError(f"vLLM could not load {name}: {_first_line(error)}") from error

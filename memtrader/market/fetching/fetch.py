@@ -1,36 +1,33 @@
-"""Fetches tickers into a dataset, each one whole or not at all."""
+"""Fetches tickers into a dataset, each one whole or not at all, apart from the news of a slow service."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from dataclasses import dataclass
+from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from memtrader.errors import ConfigError, FetchError, MemtraderError
+from memtrader.errors import ConfigError, FetchError, MemtraderError, RunInterrupted
 from memtrader.market.calendar import FIVE_DAY, Calendar
-from memtrader.market.documents import Entry
-from memtrader.market.editing import RETIMED, Changes, Edit, editing
+from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.exchanges import NEW_YORK, may_be_american, ticker_in
 from memtrader.market.fetching import ledger, sec, yahoo
-from memtrader.market.fetching.finnhub import Finnhub
-from memtrader.market.fetching.ledger import Ledger
-from memtrader.market.fetching.news import Archive, open_archive
-from memtrader.market.flaws import Flaws
-from memtrader.market.prices import Quote
-from memtrader.market.reading.source import Source
-from memtrader.market.stamps import FINNHUB
-from memtrader.tables.cells import Place, Record
+from memtrader.market.fetching.adding import add_entries, add_news, read_records
+from memtrader.market.fetching.fundamentals import fundamentals_csv
+from memtrader.market.fetching.ledger import UNSETTLED, Ledger, today
+from memtrader.market.fetching.news import Company, open_archive
+from memtrader.market.fetching.past_news import NoNewsError, PastNews
+from memtrader.market.fetching.web import RefusedError
+from memtrader.market.layout import FUNDAMENTALS, Layout
 
 USUAL_SPAN = timedelta(days=365)
 # Enough days in common to measure what a dividend or a split has done to the earlier prices.
 OVERLAP = timedelta(days=14)
 # A run starts with the earlier filings that would still be alive in memory.
 REACH = {("10-K",): timedelta(days=400), ("10-Q", "8-K"): timedelta(days=100)}
-# More is still being added for the last days, so they are asked for again next time.
-UNSETTLED = timedelta(days=2)
-QUIET = timedelta(days=30)
 log = logging.getLogger(__name__)
 
 
@@ -44,10 +41,6 @@ class FetchRequest:
     replace_prices: bool = False
 
 
-def today() -> date:
-    return datetime.now(UTC).date()
-
-
 def fetch(tickers: Sequence[str], out: Path, request: FetchRequest) -> Changes:
     if odd := [ticker for ticker in tickers if not ticker_in(ticker)]:
         raise ConfigError(f"{odd[0]!r} is not a ticker. Give one as Yahoo writes it, such as MSFT or 7203.T.")
@@ -58,10 +51,16 @@ def fetch(tickers: Sequence[str], out: Path, request: FetchRequest) -> Changes:
         done = list(changes.tickers)
         try:
             with editing(out, changes) as edit:
-                fetcher.fetch(ticker, edit)
+                later = fetcher.fetch(ticker, edit)
+            done = list(changes.tickers)
+            if later:
+                fetcher.slow_news(later, changes)
         except MemtraderError as error:
             saved = f"Saved before that: {', '.join(done)}." if done else "Nothing was written."
             raise type(error)(f"{error} {saved}") from error
+        except KeyboardInterrupt:
+            raise RunInterrupted("Interrupted. The same command goes on from what has been saved.") from None
+    changes.warnings[:] = dict.fromkeys(changes.warnings)
     return changes
 
 
@@ -78,7 +77,8 @@ class _Fetcher:
     def _edgar(self) -> sec.Edgar:
         return sec.Edgar(sec.contact())
 
-    def fetch(self, ticker: str, edit: Edit) -> None:
+    def fetch(self, ticker: str, edit: Edit) -> PastNews | None:
+        """Returns the news that is left to fetch, if its service is slow."""
         before, settings = Ledger.load(edit.layout.folder), edit.layout.settings
         done = deepcopy(before)
         earlier = [first for first, _ in done.spans(ticker, "prices") if first <= self._end]
@@ -110,12 +110,40 @@ class _Fetcher:
             self._filings(ticker, start, edit, done)
         elif self._request.filings and listing.is_company:
             edit.warn(f"{ticker} has no filings: EDGAR has only those of companies listed in the United States.")
-        if self._archive:
-            self._past_news(self._archive, ticker, start, edit, done)
-        elif self._request.news != "none":
+        company = Company(ticker, settings.names.get(ticker) or listing.name or ticker)
+        news = self._archive and PastNews(self._archive, company, start, min(self._end, today()))
+        if news and not news.archive.step:
+            with self._sparing_prices(ticker, edit.changes):
+                news.fetch_at_once(edit, done)
+        elif self._request.news == "yahoo":
             self._latest_news(ticker, edit)
         if done != before:
-            edit.add_file(ledger.FILE_NAME, done.model_dump_json(indent=1) + "\n")
+            edit.add_file(ledger.FILE_NAME, done.text())
+        return news if news and news.archive.step else None
+
+    def slow_news(self, news: PastNews, changes: Changes) -> None:
+        ticker, archive = news.company.ticker, news.archive
+        changes.warnings += filter(None, [archive.limits])
+        try:
+            with self._sparing_prices(ticker, changes):
+                news.fetch_in_steps(archive.step or USUAL_SPAN, changes.folder, changes)
+        except FetchError as error:
+            if archive.keys or self._request.news != "auto":
+                raise FetchError(f"{error} The same command goes on where it stopped.") from error
+            changes.warnings.append(f"{ticker} lacks some news. {error} The same command goes on where it stopped.")
+            with editing(changes.folder, changes) as edit:
+                self._latest_news(ticker, edit)
+
+    @contextmanager
+    def _sparing_prices(self, ticker: str, changes: Changes) -> Iterator[None]:
+        """The keyed services cover American stocks. Their silence or refusal about another must not cost its prices."""
+        try:
+            yield
+        except (NoNewsError, RefusedError) as error:
+            is_american = Layout(changes.folder).settings.calendar_of(ticker) == NEW_YORK.calendar
+            if is_american and (isinstance(error, RefusedError) or self._request.news != "auto"):
+                raise
+            changes.warnings.append(f"{ticker} has prices, but no news. {error}")
 
     def _prices(self, ticker: str, start: date, edit: Edit, done: Ledger) -> yahoo.Listing:
         log.info("Fetching the prices of %s", ticker)
@@ -131,7 +159,7 @@ class _Fetcher:
         listing = self._yahoo.listing(ticker, first, last)
         if listing.exchange and listing.exchange.calendar != edit.layout.settings.calendar_of(ticker):
             edit.set_default("calendars", ticker, listing.exchange.calendar)
-        if not (quotes := _read(yahoo.NAME, ticker, listing.bars, edit)[0]):
+        if not (quotes := read_records(yahoo.NAME, ticker, listing.bars, edit)[0]):
             raise FetchError(f"{yahoo.NAME} gave days without prices for {ticker}.")
         edit.add_quotes(ticker, quotes)
         done.record(ticker, "prices", start, min(last, today() - UNSETTLED))
@@ -147,7 +175,7 @@ class _Fetcher:
 
     def _filings(self, ticker: str, start: date, edit: Edit, done: Ledger) -> None:
         spans = {forms: done.missing(ticker, " ".join(forms), start - back, self._end) for forms, back in REACH.items()}
-        if not any(spans.values()):
+        if not any(spans.values()) and done.spans(ticker, FUNDAMENTALS):
             return
         is_first, found = not done.spans(ticker, "10-K"), 0
         if not (company := self._edgar.company(ticker)):
@@ -158,38 +186,36 @@ class _Fetcher:
                 entries, warnings = self._edgar.filings(company, forms, first, last)
                 found += len(entries)
                 edit.warn(*warnings)
-                _add(ticker, entries, edit)
+                add_entries(ticker, entries, edit)
                 done.record(ticker, " ".join(forms), first, min(last, today() - UNSETTLED))
+        if self._fundamentals(ticker, company, edit):
+            done.record(ticker, FUNDAMENTALS, start, min(self._end, today()))
+        if gap := self._edgar.gap(company, start - max(REACH.values()), min(self._end, today())):
+            edit.warn(f"{ticker}: {gap}")
         if is_first and not found:
             edit.warn(f"{ticker} has no 10-K, 10-Q or 8-K for these dates. Foreign companies file other forms.")
 
-    def _past_news(self, archive: Archive, ticker: str, start: date, edit: Edit, done: Ledger) -> None:
-        name = archive.name
-        for first, last in done.missing(ticker, name, start, min(self._end, today())):
-            log.info("Fetching %s's news of %s from %s to %s", name, ticker, first, last)
-            warnings: list[str] = []
-            days = _add_news(name, ticker, archive.news(ticker, first, last, warnings), edit)
-            edit.warn(*warnings)
-            none = f"{name} has no news of {ticker} from {first} to"
-            if not days and not done.spans(ticker, name):
-                raise FetchError(f"{none} {last}. Check how far back your plan goes, or pass --news yahoo or none.")
-            # Silence may be a fault, or the limit of a free plan, so it is not recorded as fetched.
-            if not days:
-                edit.warn(f"{none} {last}. Those days will be asked for again.")
-                continue
-            if (earliest := min(days)) - first > QUIET:
-                edit.warn(f"{none} {earliest}. Your plan may not go back so far.")
-                first = earliest
-            for source in (name, ledger.CORRECTED) if isinstance(archive, Finnhub) else (name,):
-                done.record(ticker, source, first, min(last, today() - UNSETTLED))
+    def _fundamentals(self, ticker: str, company: Any, edit: Edit) -> bool:
+        """Whether the SEC answered."""
+        log.info("Fetching the fundamentals of %s", ticker)
+        try:
+            table = fundamentals_csv(self._edgar.facts(company))
+        except FetchError as error:
+            edit.warn(f"{ticker}: its fundamentals were not fetched. {error}")
+            return False
+        if table:
+            edit.add_file(f"{FUNDAMENTALS}/{ticker}.csv", table)
+        else:
+            edit.warn(f"{ticker} has no fundamentals: the SEC has no quarterly figures of it in US GAAP.")
+        return True
 
     def _latest_news(self, ticker: str, edit: Edit) -> None:
-        keyed = "For past news, set a key for Alpaca or Finnhub, or import a file."
+        keyed = "Past news comes from GDELT, with a key for Alpaca, Finnhub or Alpha Vantage, or from a file."
         if self._end < today() - UNSETTLED:
             edit.warn(f"{ticker}: no news was fetched, since Yahoo has only the latest. {keyed}")
             return
         try:
-            days = _add_news(yahoo.NAME, ticker, self._yahoo.news(ticker), edit)
+            days = add_news(yahoo.NAME, ticker, self._yahoo.news(ticker), edit)
         except FetchError as error:
             if self._request.news == "yahoo":
                 raise
@@ -199,32 +225,3 @@ class _Fetcher:
             raise FetchError(f"{yahoo.NAME} has no news of {ticker}.")
         has = f"Yahoo's news goes back only to {min(days)}. Fetch again each day to collect more" if days else None
         edit.warn(f"{ticker}: {has or 'Yahoo has no news of it'}. {keyed}")
-
-
-def _add_news(name: str, ticker: str, items: Iterable[Record], edit: Edit) -> list[date]:
-    """Returns their dates."""
-    entries = _read(name, ticker, items, edit)[1]
-    _add(ticker, entries, edit)
-    return [entry.day for entry in entries]
-
-
-def _add(ticker: str, entries: Iterable[Entry], edit: Edit) -> None:
-    flaws = Flaws()
-    for entry in entries:
-        edit.add_entry(ticker, entry, flaws)
-    # A service's revision of an item that is there already changes nothing, and calls for nothing.
-    flaws.places.pop(RETIMED, None)
-    edit.warn(*flaws.warnings())
-
-
-def _read(name: str, ticker: str, records: Iterable[Record], edit: Edit) -> tuple[list[Quote], list[Entry]]:
-    """What a service sends is read as a file of it would be."""
-    rows = [(Place(Path(name), number, "item"), record) for number, record in enumerate(records, start=1)]
-    # The service was asked about this ticker, however it spells it.
-    hints, flaws = replace(edit.layout.hints(ticker), columns={"ticker": ""}), Flaws()
-    source = Source(Path(name), hints, flaws, rows=rows)
-    entries = [entry for _, entry in source.documents()]
-    quotes = source.quotes().get(ticker, [])
-    flaws.places.pop(FINNHUB, None)  # Every fetch from there would say so.
-    edit.warn(*flaws.warnings())
-    return quotes, entries

@@ -1,6 +1,6 @@
 """The days that have been fetched, by ticker and source. A file of news cannot tell a quiet week from a missing one."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +16,14 @@ CORRECTED = "Finnhub, by New York's clock"
 """The days of Finnhub's news whose times were corrected as they were fetched. Release 0.1 did not correct them."""
 
 
+# More is still being added for the last days, so they are asked for again next time.
+UNSETTLED = timedelta(days=2)
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
 class Ledger(BaseModel):
     format: Literal[1] = 1
     tickers: dict[str, dict[str, list[Span]]] = {}
@@ -29,6 +37,9 @@ class Ledger(BaseModel):
             raise DataError(
                 f"{path} is damaged, or from a later version. Delete it to fetch everything anew."
             ) from error
+
+    def text(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
 
     def spans(self, ticker: str, source: str) -> list[Span]:
         return self.tickers.get(ticker, {}).get(source, [])

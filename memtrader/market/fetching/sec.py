@@ -4,9 +4,9 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,20 @@ from memtrader.errors import ConfigError, FetchError, MemtraderError
 from memtrader.keys import load_keys
 from memtrader.market.documents import Entry
 from memtrader.market.edgartools import edgartools
-from memtrader.market.reading.filings import NoTextError, acceptance_time, filing_entries
+from memtrader.market.reading.filings import EASTERN, NoTextError, acceptance_time, filing_entries
 
 CONTACT = "EDGAR_IDENTITY"
 WHY_CONTACT = "The SEC asks everyone who downloads filings for a name and an email address, which go to the SEC alone."
+FIRST_PAGE = 1000
+SILENCE = timedelta(days=135)
+"""A listed company files at least once a quarter."""
 log = logging.getLogger(__name__)
+
+
+def has_contact() -> bool:
+    """Or can ask for one."""
+    load_keys([CONTACT])
+    return bool(os.environ.get(CONTACT, "").strip() or (sys.stdin and sys.stdin.isatty()))
 
 
 def contact() -> str:
@@ -73,13 +82,45 @@ class Edgar:
                 label = f"{company.name}'s {filing.form} of {filing.filing_date}"
                 log.info("Reading %s", label)
                 submission = filing.full_text_submission()
-                if not (accepted := acceptance_time(submission)):
+                if "<DOCUMENT>" not in submission:
                     raise FetchError(f"EDGAR's answer for {label} is not a filing. Try again later.")
+                accepted = acceptance_time(submission) or datetime.combine(
+                    filing.filing_date, time(23, 59, 59), EASTERN
+                )
                 try:
                     entries += filing_entries(Path(label), submission, accepted, filing.homepage_url)
                 except NoTextError as error:
                     warnings.append(f"{error} It is left out.")
         return entries, warnings
+
+    def gap(self, company: Any, first: date, last: date) -> str | None:
+        """A warning, if the company's filings begin or end within those days, as they do when its CIK changes."""
+        with self._asking():
+            days = company.get_filings(trigger_full_load=False).data["filing_date"].to_pylist()
+        is_whole_list = len(days) < FIRST_PAGE
+        if is_whole_list and min(days) > first:
+            side = f"begin on {min(days)}"
+        elif max(days) < last - SILENCE:
+            side = f"end on {max(days)}"
+        else:
+            return None
+        return (
+            f"EDGAR's filings of {company.name} (CIK {company.cik}) {side}. If the company has had another CIK, as "
+            "after a reorganization, its filings under that one are missing. Download them, and use data import."
+        )
+
+    def facts(self, company: Any) -> Mapping[str, Any]:
+        """Every figure that it has filed in XBRL, in each version."""
+        with self._asking():
+            from edgar.entity.entity_facts import download_company_facts_from_sec
+            from edgar.exceptions import NotFoundError, http_status
+
+            try:
+                return dict(download_company_facts_from_sec(company.cik)["facts"])
+            except Exception as error:  # It passes a 404 on as it is, depending on its HTTP library.
+                if not isinstance(error, NotFoundError) and http_status(error) != 404:
+                    raise
+        return {}
 
     @contextmanager
     def _asking(self) -> Iterator[None]:

@@ -1,6 +1,8 @@
 """Asks a service politely: at its pace, and again after a failure that may pass."""
 
+import json
 import logging
+import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -17,6 +19,8 @@ ATTEMPTS = 5
 FIRST_PAUSE = 5.0
 LONGEST_PAUSE = 120.0
 log = logging.getLogger(__name__)
+_ESCAPE = re.compile(r'\\(["\\/bfnrtu])?')
+"""GDELT escapes characters that JSON does not."""
 
 
 class PassingError(Exception):
@@ -25,6 +29,10 @@ class PassingError(Exception):
     def __init__(self, cause: str, wait: float | None = None) -> None:
         super().__init__(cause)
         self.wait = wait
+
+
+class RefusedError(FetchError):
+    """The service will not answer this request, whenever it is asked."""
 
 
 class Pace:
@@ -50,12 +58,21 @@ class Pace:
 
 
 class Service:
-    """A JSON service. Its keys go in headers, so that no address in an error holds one."""
+    """A JSON service. No error quotes an address, which may hold a key."""
 
-    def __init__(self, pace: Pace, url: str, headers: Mapping[str, str], key_names: str) -> None:
+    def __init__(
+        self,
+        pace: Pace,
+        url: str,
+        headers: Mapping[str, str],
+        key_names: str,
+        check: Callable[[Any], None] = lambda _: None,
+    ) -> None:
+        """`check` raises for an answer that is a fault, although its status says otherwise."""
         self._pace = pace
         self._url = url
         self._headers = headers
+        self._check = check
         self._key_names = key_names
 
     def get(self, **parameters: str | int) -> Any:
@@ -63,7 +80,9 @@ class Service:
 
     def _get(self, parameters: Mapping[str, str | int]) -> Any:
         try:
-            reply = httpx.get(self._url, params=parameters, headers=self._headers, timeout=30)
+            reply = httpx.get(
+                self._url, params=parameters, headers={"User-Agent": "memtrader", **self._headers}, timeout=30
+            )
         except httpx.HTTPError as error:
             raise PassingError(f"cannot be reached ({type(error).__name__})") from None
         if reply.status_code == 429:
@@ -73,12 +92,14 @@ class Service:
             raise PassingError(f"answered {reply.status_code}")
         said = without_keys(reply.text, *self._headers.values())[:200]
         if not reply.is_success:
-            fix = f" Check {self._key_names}." if reply.status_code in (401, 403) else ""
-            raise FetchError(f"{self._pace.service} refused the request ({reply.status_code}: {said}).{fix}")
+            fix = f" Check {self._key_names}." if reply.status_code in (401, 403) and self._key_names else ""
+            raise RefusedError(f"{self._pace.service} refused the request ({reply.status_code}: {said}).{fix}")
         try:
-            return reply.json()
+            answer = json.loads(_ESCAPE.sub(lambda found: found[0] if found[1] else "", reply.text), strict=False)
         except ValueError:
             raise PassingError(f"answered {said!r}, which is not JSON") from None
+        self._check(answer)
+        return answer
 
 
 def pause(seconds: float) -> None:

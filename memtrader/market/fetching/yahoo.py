@@ -71,13 +71,17 @@ class Yahoo:
 
     def _ask(self, request: Callable[[], T]) -> T:
         """Raises LookupError where Yahoo says that it has no such thing."""
-        from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
+        from yfinance.data import YfData
+        from yfinance.exceptions import YFDataException, YFRateLimitError, YFTickerMissingError
 
         def attempt() -> T:
             try:
                 return request()
             except YFRateLimitError:
                 raise PassingError("says that its rate limit is reached") from None
+            except YFDataException:  # For its "Will be right back" page, which it would answer from its cache.
+                YfData.cache_get.cache_clear()
+                raise PassingError("is down") from None
             except YFTickerMissingError as error:
                 raise LookupError from error
             except Exception as error:  # yfinance passes on whatever its HTTP library and its parsing raise.

@@ -1,28 +1,27 @@
 """What the page's script is given about each ticker, within bounds that keep the page quick to open."""
 
-import base64
-import gzip
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from memtrader.agent.decision import REASON_KEY
-from memtrader.backtest.ledger import Sleeve
+from memtrader.backtest.results import Results
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.journal.records import Manifest
 from memtrader.memory.layers import PATTERN
+from memtrader.report.page.packing import packed_json, rounded
 from memtrader.terminal import printable
 
 # For the whole run: about twice what five tickers make in a year.
 MOST_DETAILED_DAYS = 2_500
 MOST_MEMORIES = 25_000
-MOST_LISTED_DAYS = 50_000
+MOST_LISTED_DAYS = 130_000
+"""A year of 500 tickers."""
 RETURNS = ("return", "gap", "earned", "market")
 OF_THE_DECISION = "replace(purpose, ' repair', '') IN ('decision', 'action', 'reason', 'ask')"
 
@@ -32,44 +31,45 @@ class TickerContents:
     days: int
     calls: Counter[tuple[bool, bool]]
     """The scored buys and sells that have settled, by whether they were right and whether the stock rose."""
-    documents: dict[str, Counter[str]]
-    """By month."""
-    outline: dict[str, Any]
-    """Its days, prices and trades, which the page reads as it opens."""
-    memories: str
-    details: str
-    """These two are packed, and the page unpacks them when they are wanted."""
+    parts: dict[str, str]
+    """Packed: the `outline` of its days, prices and trades, its `memories`, and the `details` of its days."""
+    listed_days: int
     detailed_days: int
     kept_memories: int
     all_memories: int
 
 
-def contents(journal: Journal, manifest: Manifest, ticker: str, sleeve: Sleeve | None, rest: float) -> TickerContents:
-    """`rest` is the starting cash, beyond the sleeve's own, that its gains are measured against."""
+def contents(
+    journal: Journal, manifest: Manifest, ticker: str, results: Results | None, ends: Sequence[str]
+) -> TickerContents:
+    """`ends` are the days of the decisions that opened and closed its round trips, the largest profit or loss first."""
     share = len(manifest.config.run.tickers)
-    decided = logged.days_of(journal, ticker)
-    # Failures first, then the latest.
-    wanted = sorted(decided, key=lambda day: (day["decision"] is None, day["date"]), reverse=True)
-    details = {day["date"]: _details(journal, day) for day in wanted[: max(1, MOST_DETAILED_DAYS // share)]}
+    decided, room = logged.days_of(journal, ticker), max(1, MOST_DETAILED_DAYS // share)
+    latest = sorted(decided, key=lambda day: (day["decision"] is None, day["date"]), reverse=True)
+    listed = sorted(latest[: max(1, MOST_LISTED_DAYS // share)], key=lambda day: day["date"])
+    notable = set(ends[: room // 2])
+    wanted = sorted(listed, key=lambda day: (not day["decision"], day["date"] in notable, day["date"]), reverse=True)
     every = memory_history(journal, manifest.config.memory, ticker)
+    ever_shown = {memory["id"] for memory in every if memory["times_recalled"]}
+    cuts = dict(map(tuple, journal.rows("SELECT date, dropped FROM days WHERE ticker = ?", ticker)))
+    details = {d["date"]: _details(journal, d, ever_shown) | {"cut": cuts[d["date"]]} for d in wanted[:room]}
     shown = {memory["id"] for detail in details.values() for memory in detail["recalled"]}
     shown |= {day["reflection_id"] for day in decided if day["date"] in details}
     by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
     kept = sorted(by_worth[: max(len(shown), MOST_MEMORIES // share)], key=lambda memory: memory["id"])
-    listed = sorted(wanted[: max(1, MOST_LISTED_DAYS // share)], key=lambda day: day["date"])
     since = decided[-len(listed)]["date"] if len(listed) < len(decided) else ""
     outline = {
         "is_capped": len(kept) < len(every),
-        "name": printable(manifest.origin.names[ticker]),
+        "documents": _documents(decided),
         "days": [_day(day) for day in listed],
         "without_open": [str(bar.day) for bar, _ in journal.bars(ticker) if bar.open is None],
-        **_market(journal, ticker, sleeve, rest, since),
+        **_market(journal, ticker, results, since),
     }
-    memories = _packed_json([_memory(memory) for memory in kept])
     outcomes = (day["outcome"] for day in decided if day["outcome"] and not day["warmup"])
     calls = Counter((outcome["right"], outcome["return"] > 0) for outcome in outcomes if outcome["right"] is not None)
-    parts = (outline, memories, _packed_json(details))
-    return TickerContents(len(decided), calls, _documents(decided), *parts, len(details), len(kept), len(every))
+    parts = {"outline": outline, "memories": list(map(_memory, kept)), "details": details}
+    packs = {name: packed_json(part) for name, part in parts.items()}
+    return TickerContents(len(decided), calls, packs, len(listed), len(details), len(kept), len(every))
 
 
 def _documents(days: Iterable[DecisionRecord]) -> dict[str, Counter[str]]:
@@ -79,10 +79,6 @@ def _documents(days: Iterable[DecisionRecord]) -> dict[str, Counter[str]]:
     for counts in months.values():
         counts["remembered"] = counts["arrived"] - counts["duplicates"] - counts["over_cap"] - counts["empty"]
     return dict(months)
-
-
-def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
-    return [round(float(value), digits) if value == value else None for value in values]
 
 
 def _day(day: DecisionRecord) -> DecisionRecord:
@@ -101,7 +97,7 @@ def _day(day: DecisionRecord) -> DecisionRecord:
     return {key: value for key, value in outline.items() if value is not None and value is not False}
 
 
-def _details(journal: Journal, day: DecisionRecord) -> DecisionRecord:
+def _details(journal: Journal, day: DecisionRecord, ever_shown: Container[int]) -> DecisionRecord:
     parts = ("relevance", "recency", "importance", "score")
     recalled = [
         {key: memory[key] for key in ("id", "layer", "age", "reserved")}
@@ -122,9 +118,13 @@ def _details(journal: Journal, day: DecisionRecord) -> DecisionRecord:
         for exchange in logged.exchanges(journal, day, OF_THE_DECISION)
         for request, reply in [(exchange["request"], exchange["reply"])]
     ]
-    documents = [document | {"title": printable(document["title"])} for document in logged.documents(journal, day)]
+    documents = [
+        document | {"title": printable(document["title"]), "was_shown": document["memory"] in ever_shown}
+        for document in logged.documents(journal, day)
+    ]
     limits = [limit["text"] for limit in logged.limits(journal, day)]
-    return {"limits": limits, "recalled": recalled, "exchanges": exchanges, "documents": documents}
+    listed = {"limits": limits, "recalled": recalled, "exchanges": exchanges, "documents": documents}
+    return listed | {"copies": logged.exact_copies(day, documents)}
 
 
 def _memory(memory: MemoryRecord) -> MemoryRecord:
@@ -132,15 +132,14 @@ def _memory(memory: MemoryRecord) -> MemoryRecord:
     return memory | {"text": printable(memory["text"]), "importance": round(memory["importance"], 2), "life": life}
 
 
-def _market(journal: Journal, ticker: str, sleeve: Sleeve | None, rest: float, since: str) -> dict[str, Any]:
-    if sleeve is None:
+def _market(journal: Journal, ticker: str, results: Results | None, since: str) -> dict[str, Any]:
+    if not results or not (sleeve := results.sleeves["agent"].get(ticker)):
         return {"prices": [], "trades": []}
     closes = {bar.day: bar.close * scale for bar, scale in journal.bars(ticker)}
-    curve = [rest + equity for equity in (sleeve.cash, *sleeve.equity.values())]
-    gains = rounded([now / then - 1 if then > 0 else 0 for then, now in pairwise(curve)])
+    profits = rounded((now - then for then, now in pairwise([sleeve.cash, *sleeve.equity.values()])), 2)
     prices = [
-        [str(day), float(f"{closes[day]:.7g}"), held, gain]
-        for (day, held), gain in zip(sleeve.positions.items(), gains, strict=True)
+        [str(day), float(f"{closes[day]:.7g}"), held, profit]
+        for (day, held), profit in zip(sleeve.positions.items(), profits, strict=True)
         if day in closes and str(day) >= since
     ]
     trades = [
@@ -150,12 +149,3 @@ def _market(journal: Journal, ticker: str, sleeve: Sleeve | None, rest: float, s
         if str(trade.day) >= since
     ]
     return {"prices": prices, "trades": trades}
-
-
-def packed(content: bytes) -> str:
-    return base64.b64encode(gzip.compress(content, 3, mtime=0)).decode()
-
-
-def _packed_json(value: object) -> str:
-    """A day's prompt mostly repeats the last one's, so this is about a tenth of the size."""
-    return packed(json.dumps(value, separators=(",", ":")).encode())

@@ -8,57 +8,47 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from memtrader.backtest.conclusions import verdict
 from memtrader.backtest.frames import equity_frame
 from memtrader.backtest.results import Results
-from memtrader.backtest.views import portfolio_in_words
+from memtrader.backtest.views import portfolio_in_words, rows_for
 from memtrader.config import AGENT
-from memtrader.journal.caveats import ROUTINE, caveats
+from memtrader.journal.caveats import caveats
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.patterns import record_in_words
+from memtrader.journal.records import Manifest
 from memtrader.journal.run import Run
-from memtrader.report.page.contents import TickerContents, contents, rounded
+from memtrader.llm.providers import is_served
+from memtrader.report.page import account
+from memtrader.report.page.contents import TickerContents, contents
+from memtrader.report.page.meanings import meanings
+from memtrader.report.page.packing import packed_json
 from memtrader.report.page.templates import ASSETS, template
-from memtrader.report.verdict import verdict
+from memtrader.results import alike, routine_in_words
 from memtrader.rules import Schedule
 from memtrader.terminal import printable
 
-DOCUMENT_COLUMNS = {
-    "arrived": "Arrived",
-    "remembered": "Remembered",
-    "duplicates": "Repeats",
-    "over_cap": "Over the cap",
-    "empty": "Empty",
-    "summarized": "Summarized",
-    "misquoted": "Misquoted",
-    "shortened": "Cut short",
-    "unlabelled": "Unlabelled",
-    "late": "Late",
-}
+MOST_PATTERNS = 300
 
 
 def render(run: Run, results: Results | None, findings: str) -> str:
     """`findings` is the HTML that analyses of the run add to its page."""
-    sleeves = results.sleeves["agent"] if results else {}
+    trips = account.largest_trips(results) if results else []
+    ends = account.ends_of_trips(trips)
     with RunFolder(run.path).journal() as journal:
         manifest, spending = journal.manifest(), journal.spending()
         config = manifest.config
-        rest = config.backtest.cash * (1 - 1 / len(sleeves)) if results and results.is_pooled else 0
-        tickers = {t: contents(journal, manifest, t, sleeves.get(t), rest) for t in config.run.tickers}
+        tickers = {t: contents(journal, manifest, t, results, ends[t]) for t in config.run.tickers}
         notices = results.notices if results else caveats(journal, manifest, list(tickers))
-    equity = equity_frame(results) if results else pd.DataFrame()
+    is_agent, learned = config.run.strategy == AGENT, run.patterns()
+    patterns = sorted(learned.patterns, key=lambda p: (not p["alive"], -p["times_shown"]))[:MOST_PATTERNS]
     names = {name: results.name_of(name) for name in results.sleeves} if results else {}
     calls = sum((part.calls for part in tickers.values()), Counter[tuple[bool, bool]]())
-    data = {
-        "run": printable(str(run.path)),
-        "is_agent": config.run.strategy == AGENT,
-        "is_daily": config.run.schedule is Schedule.DAILY,
-        "is_pooled": bool(results and results.is_pooled),
-        "horizon": config.agent.horizon,
-        "protocol": config.run.protocol.value,
-        "calibrated": config.agent.mode == "calibrated",
-        "tickers": {ticker: part.outline for ticker, part in tickers.items()},
-        "dates": [f"{day:%Y-%m-%d}" for day in equity.index],
-        "curves": [_curve(name, label, equity[name] / config.backtest.cash) for name, label in names.items()],
-    }
+    packs = {f"{name}-{n}": pack for n, each in enumerate(tickers.values()) for name, pack in each.parts.items()}
+    packs["trips"] = packed_json(list(map(account.trip_row, trips)))
+    packs["limits"] = packed_json(account.limit_rows(results) if results else [])
+    packs["patterns"] = packed_json([pattern | {"text": printable(pattern["text"])} for pattern in patterns])
+    data = _about(run, manifest, results) | (account.account(results) if results else {})
     return template(ASSETS / "page.html.j2").render(
         name=run.path.resolve().name,
         manifest=manifest,
@@ -66,45 +56,67 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         unfinished=next((notice.message for notice in notices if notice.code == "unfinished"), None),
         results=results,
         verdict=verdict(results, calls) if results else [],
-        warnings=[notice.message for notice in notices if notice.code not in (*ROUTINE, "unfinished")],
-        routine=[notice.message for notice in notices if notice.code in ROUTINE],
-        strategy=None if config.run.strategy == AGENT else run.strategy,
-        has_memories=config.run.strategy == AGENT or any(ticker.all_memories for ticker in tickers.values()),
+        rows=rows_for(results) if results else {},
+        meanings=meanings,
+        warnings=[group for group in alike(notices) if group[0].code != "unfinished"],
+        routine=routine_in_words(notices),
+        strategy=None if is_agent else run.strategy,
+        has_memories=is_agent or any(ticker.all_memories for ticker in tickers.values()),
+        learned=learned,
+        record=list(record_in_words(learned.record)),
         findings=Markup(findings),
-        DOCUMENT_COLUMNS=DOCUMENT_COLUMNS,
         names=names,
-        portfolio_notes=[note for note in portfolio_in_words(results) if note] if results else [],
-        months=_monthly_returns(equity, names),
-        documents={ticker: part.documents for ticker, part in tickers.items()},
+        portfolio_notes=list(portfolio_in_words(results)) if results else [],
+        months=_monthly_returns(equity_frame(results), names) if results else {},
         spending=spending,
-        tickers=tickers,
-        capped=_capped(tickers.values()),
+        is_local=not any(is_served(job.model) for job in (config.llm, config.intake_llm, config.embeddings)),
+        capped=_capped(tickers.values(), results, len(learned.patterns)),
         data=data,
+        packs=packs,
     )
 
 
-def _curve(name: str, label: str, growth: "pd.Series[float]") -> dict[str, Any]:
-    peaks = growth.cummax().clip(lower=1)  # The starting cash is the first peak.
-    return {"key": name, "name": printable(label), "gain": rounded(growth - 1), "fall": rounded(growth / peaks - 1)}
+def _about(run: Run, manifest: Manifest, results: Results | None) -> dict[str, Any]:
+    config, memory = manifest.config, manifest.config.memory
+    return {
+        "run": printable(str(run.path)),
+        "is_agent": config.run.strategy == AGENT,
+        "is_daily": config.run.schedule is Schedule.DAILY,
+        "is_pooled": bool(results and results.is_pooled),
+        "horizon": config.agent.horizon,
+        "protocol": config.run.protocol.value,
+        "calibrated": config.agent.mode == "calibrated",
+        "names": [(ticker, printable(manifest.origin.names[ticker])) for ticker in config.run.tickers],
+        "score_weights": {
+            "relevance": memory.relevance_weight,
+            "reflection": memory.reflection.relevance_weight,
+            "recency": memory.recency_weight,
+            "importance": memory.importance_weight,
+        },
+    }
 
 
 def _monthly_returns(equity: pd.DataFrame, names: Iterable[str]) -> dict[str, dict[str, float]]:
-    if equity.empty:
-        return {}
     months = (1 + equity[[f"{name}_return" for name in names]]).groupby(pd.DatetimeIndex(equity.index).to_period("M"))
     return {str(month): dict(zip(names, row - 1, strict=True)) for month, row in months.prod().iterrows()}
 
 
-def _capped(tickers: Iterable[TickerContents]) -> str | None:
+def _capped(tickers: Iterable[TickerContents], results: Results | None, patterns: int) -> str | None:
     counts = np.sum(
-        [(t.detailed_days, len(t.outline["days"]), t.days, t.kept_memories, t.all_memories) for t in tickers], axis=0
+        [(t.detailed_days, t.listed_days, t.days, t.kept_memories, t.all_memories) for t in tickers], axis=0
     )
     detailed, listed, decided, kept, memories = map(int, counts)
     parts = []
     if listed < decided:
-        parts.append(f"the latest {listed:,} of its {decided:,} decisions with their prices,")
+        parts.append(f"the latest {listed:,} of its {decided:,} decisions with their prices")
     if detailed < decided:
-        parts.append(f"the prompts and recalled memories of {detailed:,} of its {decided:,} days (failed, then latest)")
+        parts.append(f"the prompts and recalled memories of {detailed:,} of its {decided:,} days")
     if kept < memories:
         parts.append(f"{kept:,} of its {memories:,} memories (those days', then cited, then latest)")
-    return " and ".join(parts) or None
+    counted = {
+        "round trips (the largest)": (account.MOST_TRIPS, len(results.round_trips) if results else 0),
+        "limits that bit": (account.MOST_LIMITS, len(results.limits) if results else 0),
+        "patterns": (MOST_PATTERNS, patterns),
+    }
+    parts += [f"{most:,} of its {count:,} {what}" for what, (most, count) in counted.items() if count > most]
+    return "; ".join(parts) or None

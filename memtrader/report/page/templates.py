@@ -8,19 +8,23 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from memtrader.backtest import statistics_views
-from memtrader.backtest.views import ROWS, figure
+from memtrader.backtest.views import figure
 from memtrader.llm.usage_views import money, usage_in_a_sentence
-from memtrader.report.page.contents import packed
+from memtrader.report.page.packing import packed
 from memtrader.terminal import printable
 
 ASSETS = Path(__file__).with_name("assets")
-SCRIPTS = ("elements.js", "data.js", "day.js", "memory.js", "lists.js", "charts.js", "page.js")
+LIBRARIES = {
+    "plotly": ("plotly", "package_data/plotly.min.js"),
+    "lunr": ("mkdocs", "contrib/search/templates/search/lunr.js"),
+}
+"""For each script, the Python package that ships it, and its place there."""
 
 
 @cache
 def template(path: Path) -> Template:
     jinja = Environment(
-        loader=FileSystemLoader(path.parent),
+        loader=FileSystemLoader([path.parent, ASSETS]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -30,17 +34,26 @@ def template(path: Path) -> Template:
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     jinja.filters.update(money=money, usage_in_a_sentence=usage_in_a_sentence)
     jinja.globals.update(
-        ROWS=ROWS,
         figure=figure,
         words=statistics_views,
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
-        script=Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
-        unpacking=Markup((ASSETS / "unpacking.js").read_text(encoding="utf-8")),
-        plotly=_plotly,
+        script=_script,
+        library=_library,
+        packed_part=_inert,
     )
     return jinja.get_template(path.name)
 
 
+def _script(*names: str) -> Markup:
+    sources = "\n".join((ASSETS / f"{name}.js").read_text(encoding="utf-8") for name in names)
+    return Markup(f"<script>{sources}</script>")
+
+
 @cache
-def _plotly() -> str:
-    return packed(files("plotly").joinpath("package_data", "plotly.min.js").read_bytes())
+def _library(name: str) -> Markup:
+    package, place = LIBRARIES[name]
+    return _inert(name, packed(files(package).joinpath(place).read_bytes()))
+
+
+def _inert(id_: str, content: str) -> Markup:
+    return Markup(f'<script type="text/plain" id="{id_}">{content}</script>')

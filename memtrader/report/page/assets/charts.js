@@ -1,77 +1,11 @@
-// The Plotly charts. They are drawn once Plotly has loaded.
+// The charts of a run's prices and weights. They are drawn once Plotly has loaded.
 
 const SYMBOLS = { buy: "triangle-up", sell: "triangle-down", hold: "circle", failed: "x" };
-const DASHES = { benchmark: "dot", momentum: "dash", sentiment: "dashdot" };
-const DOUBLE_CLICK = 300;
-const zooms = {};
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-// Plotly reads some HTML tags in its labels.
-const inert = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-
-/** Those of the days that a chart's zoom has in view. */
-const inView = (id) => (date) => !zooms[id] || (zooms[id][0].slice(0, 10) <= date && date <= zooms[id][1]);
-
-function plot(id, redraw, traces, layout) {
-  const axis = { gridcolor: colour("line"), zerolinecolor: colour("quiet"), automargin: true, fixedrange: true };
-  // One label a day at most, so that a short run shows no hours.
-  const dates = { ...axis, type: "date", fixedrange: false, anchor: "y2", hoverformat: "%a %Y-%m-%d" };
-  if (RUN.dates.length < 10) Object.assign(dates, { tickvals: RUN.dates, tickformat: "%b %-d" });
-  const chart = byId(id);
-  const isNew = !chart.data;
-  Plotly.react(chart, traces, {
-    paper_bgcolor: colour("paper"),
-    plot_bgcolor: colour("paper"),
-    font: { color: colour("ink"), family: "system-ui, sans-serif" },
-    margin: { l: 0, r: 8, t: 30, b: 0 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-    hovermode: "x unified",
-    hoversubplots: "axis",
-    hoverdistance: -1,
-    hoverlabel: { bgcolor: colour("raised"), bordercolor: colour("line") },
-    // On a touch screen, dragging must scroll the page.
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    ...layout,
-    xaxis: { ...dates, spikethickness: 1, spikecolor: colour("quiet"), range: zooms[id] && [...zooms[id]], autorange: !zooms[id] },
-    yaxis: { ...axis, ...layout.yaxis },
-    yaxis2: { ...axis, ...layout.yaxis2 },
-  }, { displaylogo: false, modeBarButtons: [["toImage"]], doubleClick: "autosize", showTips: false });
-  if (!isNew) return;
-  // A click waits, in case it is half of a double click.
-  let waiting;
-  chart.on("plotly_click", ({ points, event }) => {
-    clearTimeout(waiting);
-    const address = dayLink(chosenTicker, points[0].x);
-    if (event.detail < 2) waiting = setTimeout(() => (location.hash = address), DOUBLE_CLICK);
-  });
-  chart.on("plotly_doubleclick", () => clearTimeout(waiting));
-  chart.on("plotly_relayout", (change) => {
-    if (!("xaxis.range[0]" in change || change["xaxis.autorange"])) return;
-    zooms[id] = change["xaxis.autorange"] ? undefined : [change["xaxis.range[0]"], change["xaxis.range[1]"]];
-    redraw();
-  });
-  new ResizeObserver(() => Math.abs(chart.clientWidth - chart._fullLayout.width) > 1 && Plotly.Plots.resize(chart)).observe(chart);
-}
-
-function drawEquity() {
-  const traces = RUN.curves.flatMap(({ key, name, gain, fall }) => {
-    const line = { color: colour(key), width: key === "agent" ? 2.4 : 1.2, dash: DASHES[key] ?? "solid" };
-    const common = { x: RUN.dates, name: inert(name), legendgroup: key, line, mode: RUN.dates.length > 1 ? "lines" : "markers" };
-    const fill = key === "agent" ? { fill: "tozeroy", fillcolor: `${colour(key)}22` } : {};
-    return [
-      { ...common, y: gain, hovertemplate: "%{y:+.2%}" },
-      { ...common, ...fill, y: fall, yaxis: "y2", showlegend: false, hovertemplate: "%{y:.2%} from its peak" },
-    ];
-  });
-  plot("equity", drawEquity, traces, {
-    yaxis: { domain: [0.34, 1], tickformat: "~%", title: { text: "Gain", standoff: 8 } },
-    yaxis2: { domain: [0, 0.27], tickformat: "~%", title: { text: "Drawdown", standoff: 8 } },
-  });
-}
 
 function drawPrice() {
-  if (!window.Plotly) return;
-  const { prices, trades } = RUN.tickers[chosenTicker];
-  const decided = new Map(daysOf(chosenTicker).filter((day) => !day.warmup).map((day) => [day.date, day.action]));
+  if (!window.Plotly || !stock) return;
+  const { prices, trades } = stock;
+  const decided = new Map(stock.days.filter((day) => !day.warmup).map((day) => [day.date, day.action]));
   const dates = prices.map(([date]) => date);
   const isShown = inView("price");
   const isDense = byId("price").clientWidth / dates.filter(isShown).length < 5;
@@ -101,20 +35,36 @@ function drawPrice() {
     mode: "lines", line: { width: 0, shape: "hv" }, fill: "tozeroy", fillcolor: `${colour(held > 0 ? "buy" : "sell")}22`,
     fillpattern: { shape: held > 0 ? "" : "/", fgcolor: `${colour("sell")}44`, fillmode: "overlay" }, hoverinfo: "skip",
   })).filter((trace) => trace.y.includes(1));
-  plot("price", drawPrice, [close, ...fills, ...shading, ...strip], {
+  plot(byId("price"), [close, ...fills, ...shading, ...strip], {
     yaxis: { domain: [0.23, 1], range: levels.length ? [low - margin, high + margin] : undefined, title: { text: "Adjusted price", standoff: 8 } },
     yaxis2: { domain: [0, 0.18], type: "category", categoryarray: rows, range: [-0.6, rows.length - 0.4], showgrid: false },
     yaxis3: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-    shapes: openDayLine(),
+    shapes: openDay >= dates[0] ? [dayLine(openDay, "agent")] : [],
+  }, drawPrice, (date) => go(dayLink(stock.ticker, date)));
+}
+
+const dayLine = (date, name, more) => ({ type: "line", x0: date, x1: date, yref: "paper", y0: 0, y1: 1, line: { color: colour(name), width: 1.5 }, ...more });
+
+/** That of the ticker which did most to move the account that day. */
+const moverLink = (date) => dayLink(RUN.days[date]?.movers[0]?.[0] ?? stock.ticker, date);
+
+function drawWeights() {
+  if (!byId("weight-chart")) return;
+  const traces = RUN.weights.flatMap(([name, weights], n) => {
+    const color = colour(name.startsWith("Other ") ? "hold" : `series-${n % 8}`);
+    const sides = [1, -1].filter((side) => weights.some((weight) => side * weight > 0));
+    return sides.map((side, place) => ({
+      x: RUN.curves[0].dates, y: weights.map((weight) => (side * weight > 0 ? weight : 0)), name: inert(name), legendgroup: name,
+      showlegend: !place, stackgroup: `side${side}`, line: { color, width: 0, shape: "hv" }, fillcolor: `${color}bb`, hovertemplate: "%{y:.1%}",
+    }));
   });
+  plot(byId("weight-chart"), traces, { yaxis: shareAxis("Weight") }, drawWeights, (date) => go(moverLink(date)));
 }
 
-function openDayLine() {
-  if (!openDay || openDay < RUN.dates[0]) return [];
-  return [{ type: "line", x0: openDay, x1: openDay, yref: "paper", y0: 0, y1: 1, line: { color: colour("agent"), width: 1.5 } }];
-}
-
-function drawCharts() {
-  drawEquity();
-  drawPrice();
+/** One at a time, so that the page answers between them. */
+async function drawCharts() {
+  for (const draw of [() => drawEquity(RUN.curves, (date) => go(moverLink(date))), drawPrice, drawWeights]) {
+    await draw();
+    await new Promise((done) => setTimeout(done));
+  }
 }

@@ -1,20 +1,25 @@
-// The run's data. Memories and prompts are packed, and are unpacked when they are first wanted.
+// The run's data. Its large parts are packed, and are unpacked when they are first wanted.
 
 const RUN = JSON.parse(byId("data").textContent);
-const TICKERS = [...document.querySelectorAll("[data-ticker]")].map((table) => table.dataset.ticker);
+const NAMES = new Map(RUN.names);
+const TICKERS = [...NAMES.keys()];
 const opened = new Map();
 
-function unpack(kind, ticker, shape) {
-  const id = `${kind}-${TICKERS.indexOf(ticker)}`;
+function unpack(id, shape = (part) => part) {
   if (!opened.has(id)) opened.set(id, unpacked(id).json().then(shape));
   return opened.get(id);
 }
 
-const memoriesOf = (ticker) => unpack("memories", ticker, (all) => new Map(all.map((memory) => [memory.id, memory])));
-const detailsOf = (ticker) => unpack("details", ticker, (byDate) => byDate);
-const daysOf = (ticker) => RUN.tickers[ticker].days;
-const dayOf = (ticker, date) => daysOf(ticker).find((day) => day.date === date);
-const tradesOn = (ticker, date) => RUN.tickers[ticker].trades.filter((trade) => trade.date === date);
+const outlineOf = (ticker) => unpack(`outline-${TICKERS.indexOf(ticker)}`);
+const detailsOf = (ticker) => unpack(`details-${TICKERS.indexOf(ticker)}`);
+const memoriesOf = (ticker) => unpack(`memories-${TICKERS.indexOf(ticker)}`, (all) => new Map(all.map((memory) => [memory.id, memory])));
+
+/** All that the page has about one ticker. */
+async function stockOf(ticker) {
+  const [outline, memories, details, trips] = await Promise.all([outlineOf(ticker), memoriesOf(ticker), detailsOf(ticker), unpack("trips")]);
+  const byDate = new Map(outline.days.map((day) => [day.date, day]));
+  return { ticker, ...outline, memories, details, byDate, trips: trips.filter((trip) => trip.ticker === ticker) };
+}
 
 function elsewhere(what, style, command, ...words) {
   const quoted = [RUN.run, ...words].map((word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));

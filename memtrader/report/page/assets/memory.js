@@ -4,22 +4,21 @@ function memoryKind(memory) {
   return [memory.kind === "reflection" ? "" : spaced(memory.kind), memory.summarized && "summarized by the model", memory.sentiment].filter(Boolean).join(", ");
 }
 
-async function memoryPanel(ticker, id) {
-  const memories = await memoriesOf(ticker);
+function memoryPanel(stock, id) {
+  const { ticker, memories } = stock;
   const memory = memories.get(Number(id));
   const title = `${ticker}, memory ${id}`;
-  if (!memory && !RUN.tickers[ticker].is_capped) return [panelHeader(title), el("p", "This run has no such memory.")];
+  if (!memory && !stock.is_capped) return [panelHeader(title), el("p", "This run has no such memory.")];
   if (!memory) return [panelHeader(title), elsewhere("This page does not hold that memory.", "banner", "memory", ticker, id)];
   const origin = memory.published_at && `published ${utc(memory.published_at)}`;
-  const neighbours = [memory.id - 1, memory.id + 1].map((other) => memories.has(other) && memoryLink(ticker, other));
-  const end = memory.alive ? `At the run's end it is alive, at importance ${memory.importance.toFixed(2)} out of 1.` : "It is forgotten.";
+  const end = memory.alive ? `At the run's end it is alive, at importance ${memory.importance.toFixed(2)} out of 1.` : "It is no longer recalled.";
   return [
-    panelHeader(title, ...neighbours),
+    panelHeader(title),
     el("p.about", [`${memory.layer} layer`, memoryKind(memory), origin].filter(Boolean).join(" · ")),
     el("p.lead", memory.text),
     el("p.quiet", `Recalled on ${plural(memory.times_recalled, "day")}, and cited on ${memory.times_cited} of them. ${end}`),
     el("h3", "Its life"),
-    el("ol.timeline.life", stretches(memory.life).map((events) => lifeRow(ticker, events))),
+    el("ol.timeline.life", stretches(memory.life).map((events) => lifeRow(stock, events))),
   ];
 }
 
@@ -34,15 +33,15 @@ function stretches(life) {
   return found;
 }
 
-function lifeRow(ticker, events) {
+function lifeRow({ ticker, byDate }, events) {
   const { date, event, layer, importance, decision } = events[0];
-  const link = (day) => el("a", { href: dayLink(ticker, day) }, day);
+  const dated = (day) => link(dayLink(ticker, day), day);
   if (event === "recalled") {
-    const days = events.map((each, n) => [n ? ", " : " ", link(each.date)]).flat();
+    const days = events.map((each, n) => [n ? ", " : " ", dated(each.date)]).flat();
     return el("li.minor", el("span.quiet", "Recalled, not cited:"), days);
   }
-  const day = decision && dayOf(ticker, decision);
-  const call = day ? [actionMark(day.action), " on ", link(day.date), " ", outcomeMark(day.outcome)] : [];
+  const day = decision && byDate.get(decision);
+  const call = day ? [actionMark(day.action), " on ", dated(day.date), " ", outcomeMark(day.outcome)] : [];
   const words = {
     born: [`in the ${layer} layer`, day && ", as the lesson of ", ...call],
     inherited: [`from another run, in the ${layer} layer`],
@@ -50,9 +49,9 @@ function lifeRow(ticker, events) {
     rewarded: ["for ", ...call],
     penalized: ["for ", ...call],
     moved: [`to the ${layer} layer`],
-    forgotten: [],
+    set_aside: ["because the provider refuses any prompt that holds it"],
   };
-  const name = el(`b.${event}`, event[0].toUpperCase() + event.slice(1));
+  const name = el(`b.${event}`, event[0].toUpperCase() + spaced(event.slice(1)));
   return el(
     `li.${event === "moved" ? "major" : ""}`,
     el("div.about", `${date} · importance ${importance.toFixed(2)}`), name, " ", words[event],

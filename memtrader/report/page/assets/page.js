@@ -1,111 +1,122 @@
-// Follows the address, so that each day, memory and ticker has a link of its own, and the Back button works.
+// Follows the address, so that every view has a link of its own, and the Back button works.
+// An address is #KIND/TICKER/KEY or #search/WORDS, and after a ? come the filters and orders that are not the usual ones.
 
-const PANELS = { day: dayPanel, memory: memoryPanel };
-let chosenTicker = null;
+const PANELS = { day: dayPanel, memory: memoryPanel, trade: tripPanel };
+const CONTROLS = [...document.querySelectorAll(".controls > *")];
+const USUAL = { tickers: "contribution", trips: "profit", limits: "date", ...Object.fromEntries(CONTROLS.map(({ id, value }) => [id, value])) };
+/** Each list, with what it depends on. */
+const LISTS = [
+  [listTickers, "find", "tickers"], [listTrips, "trips"], [listLimits, "limits"], [listDecisions, "ticker", "calls"],
+  [listMemories, "ticker", "layer", "state", "order"], [listReflections, "ticker", "lessons"], [listDocuments, "ticker"],
+];
+let view = { ...USUAL };
+let shown = {};
+let stock = null;
 let openDay = null;
-let clicked = null;
-const panelPlaces = new Map();
+let panelName = null;
 
-async function listAll() {
-  const ticker = chosenTicker;
-  listDecisions(ticker);
-  const memories = await memoriesOf(ticker);
-  if (ticker !== chosenTicker) return;
-  listMemories(ticker, memories);
-  listReflections(ticker, memories);
+const pathNow = () => location.hash.split("?")[0];
+const decoded = (text) => new URLSearchParams(`text=${text}`).get("text");
+
+function withView(path, wanted) {
+  const query = String(new URLSearchParams(Object.entries(wanted).filter(([key, value]) => value !== USUAL[key])));
+  return `${path || `#at/${encodeURIComponent(TICKERS[0])}`}${query && "?"}${query}`;
 }
 
-function choose(ticker) {
-  if (ticker === chosenTicker) return;
-  chosenTicker = ticker;
-  const { name } = RUN.tickers[ticker];
-  for (const title of document.querySelectorAll("[data-name]")) title.textContent = name === ticker ? ticker : `${name} (${ticker})`;
-  for (const table of document.querySelectorAll("[data-ticker]")) table.hidden = table.dataset.ticker !== ticker;
-  for (const button of byId("tickers").children) button.setAttribute("aria-pressed", button.textContent === ticker);
-  for (const link of document.querySelectorAll("[data-section]")) link.href = `#at/${encodeURIComponent(ticker)}/${link.dataset.section}`;
-  listAll();
-}
-
-async function follow() {
-  const address = location.hash;
-  const [kind, given = "", key = ""] = address.slice(1).split("/");
-  const ticker = TICKERS.find((known) => [known, encodeURIComponent(known)].includes(given.toUpperCase()));
-  const before = [chosenTicker, openDay].join();
-  choose(ticker ?? chosenTicker ?? TICKERS[0]);
-  const isPanel = Object.hasOwn(PANELS, kind);
-  const unknown = () => [panelHeader("Not in this run"), el("p", `Its tickers are ${TICKERS.join(", ")}.`)];
-  const parts = !isPanel ? [] : ticker ? await PANELS[kind](ticker, key) : unknown();
-  if (address !== location.hash) return;
-  showPanel(parts);
-  openDay = kind === "day" && ticker && dayOf(ticker, key) ? key : null;
-  if (before !== [chosenTicker, openDay].join()) drawPrice();
-  for (const row of document.querySelectorAll("[data-date]")) row.setAttribute("aria-current", row.dataset.date === openDay);
-  if (kind === "at") byId(key)?.scrollIntoView();
-  // A link from outside, or from the top of the page, should also bring its ticker's chart into view.
-  const isBelow = byId("agent").getBoundingClientRect().top > innerHeight / 2;
-  if (isBelow && (kind === "ticker" || (openDay && !clicked))) byId("agent").scrollIntoView();
-}
-
-function showPanel(parts) {
-  const panel = byId("panel");
-  const wasOpen = !panel.hidden;
-  panel.replaceChildren(...parts.filter(Boolean));
-  panel.hidden = !parts.length;
-  keepingInPlace(clicked, () => document.body.classList.toggle("split", !panel.hidden));
-  panel.scrollTop = panelPlaces.get(location.hash) ?? 0;
-  if (!panel.hidden) panel.focus({ preventScroll: true });
-  else if (wasOpen) clicked?.focus({ preventScroll: true });
-}
-
-/** The page reflows to make room for the panel, and what was clicked must not move away. */
-function keepingInPlace(element, reflow) {
-  const list = element?.closest(".list");
-  const top = (node) => node?.getBoundingClientRect().top ?? 0;
-  const [inList, inWindow] = [top(element) - top(list), top(element)];
-  reflow();
-  list?.scrollBy(0, top(element) - top(list) - inList);
-  scrollBy(0, top(element) - inWindow);
-}
-
-function go(address) {
-  history.pushState(null, "", address);
+function go(path) {
+  history.pushState(null, "", path);
   follow();
 }
 
-const closePanel = () => go(`#at/${encodeURIComponent(chosenTicker)}`);
-
-byId("tickers").append(...TICKERS.map((ticker) => {
-  const button = el("button", ticker);
-  button.onclick = () => go(`#ticker/${encodeURIComponent(ticker)}`);
-  return button;
-}));
-for (const control of document.querySelectorAll(".controls > *")) {
-  const list = { decision: listDecisions, memory: listMemories, reflection: listReflections }[control.id.split("-")[0]];
-  control.oninput = async () => list(chosenTicker, await memoriesOf(chosenTicker));
+/** Typing does not fill the history. */
+function change(wanted, path = pathNow(), isTyping = false) {
+  history[isTyping && view.find ? "replaceState" : "pushState"]({}, "", withView(path, { ...view, ...wanted }));
+  return follow();
 }
+
+function readView() {
+  const query = location.hash.split("?")[1];
+  // A link inside the page keeps the filters. An address that has been visited has its own.
+  if (history.state || query !== undefined) {
+    const given = new URLSearchParams(query);
+    view = Object.fromEntries(Object.entries(USUAL).map(([key, usual]) => [key, given.get(key) ?? usual]));
+  }
+  for (const control of CONTROLS) {
+    const isOffered = !control.options || [...control.options].some(({ value }) => value === view[control.id]);
+    if (!isOffered) view[control.id] = USUAL[control.id];
+    if (control.value !== view[control.id]) control.value = view[control.id];
+  }
+  if (history.state) return;
+  const isStep = pathNow().startsWith("#day/") && shown.path?.startsWith("#day/");
+  history.replaceState({ from: !isStep && panelName }, "", location.hash ? withView(pathNow(), view) : location.href);
+}
+
+function showLists(now) {
+  const { ticker } = stock;
+  if (ticker !== shown.ticker) {
+    const name = NAMES.get(ticker) === ticker ? ticker : `${NAMES.get(ticker)} (${ticker})`;
+    for (const title of document.querySelectorAll("[data-name]")) title.textContent = name;
+    for (const each of document.querySelectorAll("[data-section]")) each.href = `#at/${encodeURIComponent(ticker)}/${each.dataset.section}`;
+    byId("ticker").value = ticker;
+  }
+  if (ticker !== shown.ticker || now.openDay !== shown.openDay) drawPrice();
+  for (const row of document.querySelectorAll("[data-date]")) row.setAttribute("aria-current", row.dataset.date === openDay);
+  return Promise.all(LISTS.filter(([, ...keys]) => keys.some((key) => now[key] !== shown[key])).map(([list]) => list()));
+}
+
+function panelFor(kind, given, ticker, key) {
+  if (kind === "search") return searchPanel((byId("query").value = given));
+  if (!Object.hasOwn(PANELS, kind)) return [];
+  return ticker ? PANELS[kind](stock, key) : [panelHeader("Not in this run"), el("p", `It has no ticker ${given}.`)];
+}
+
+async function follow() {
+  readView();
+  const [address, path] = [location.hash, pathNow()];
+  const [kind, given = "", key = ""] = path.slice(1).split("/").map(decoded);
+  const ticker = kind !== "search" && TICKERS.find((known) => known.toUpperCase() === given.toUpperCase());
+  const wanted = ticker || (path && stock?.ticker) || TICKERS[0];
+  const loaded = wanted === stock?.ticker ? stock : await stockOf(wanted);
+  if (address !== location.hash) return;
+  stock = loaded;
+  openDay = kind === "day" && ticker ? key : null;
+  const now = { ...view, ticker: wanted, openDay, path };
+  const [isNewPlace, isFirst, listed] = [path !== shown.path, shown.path === undefined, showLists(now)];
+  shown = now;
+  if (!isNewPlace) return;
+  showPanel(panelFor(kind, given, ticker, key));
+  panelName = kind === "search" ? "the search" : Object.hasOwn(PANELS, kind) && `${kind === "day" ? "" : `${kind} `}${key}`;
+  await listed;
+  const section = byId({ at: key, ticker: "decisions", day: isFirst ? "decisions" : "" }[kind] ?? (given ? "" : kind));
+  if (!section?.closest("main")) return;
+  section.scrollIntoView();
+  if (!byId("panel").hidden) return;
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+}
+
+byId("ticker").append(...TICKERS.toSorted().map((ticker) => el("option", ticker)));
+byId("ticker").onchange = async ({ target }) => {
+  history.pushState(null, "", openDay ? dayLink(target.value, openDay) : `#at/${encodeURIComponent(target.value)}`);
+  await follow();
+  const { top } = (byId("learned") ?? byId("decisions")).getBoundingClientRect();
+  if (top > innerHeight && !openDay) byId("decisions").scrollIntoView();
+  target.focus({ preventScroll: true });
+};
+byId("search").onsubmit = (event) => {
+  event.preventDefault();
+  if (byId("query").value.trim()) go(`#search/${encodeURIComponent(byId("query").value.trim())}`);
+};
+for (const control of CONTROLS) control.oninput = () => change({ [control.id]: control.value }, pathNow(), control.id === "find");
 for (const button of document.querySelectorAll("[data-filter]")) {
-  button.onclick = () => {
-    const has = (ticker) => daysOf(ticker).some((day) => !day.warmup && day.action === button.dataset.filter);
-    byId("decision-filter").value = button.dataset.filter;
-    go(`#at/${encodeURIComponent([chosenTicker, ...TICKERS].find(has) ?? chosenTicker)}`);
-    listDecisions(chosenTicker);
-    byId("decisions").scrollIntoView();
+  button.onclick = async () => {
+    view.calls = button.dataset.filter;
+    const [ticker] = chosenDays(stock).length ? [stock.ticker] : (await tickersWithChosenDays())[0] ?? [stock.ticker];
+    await change({}, `#at/${encodeURIComponent(ticker)}/decisions`);
+    byId("calls").focus();
   };
 }
-document.querySelector("main").addEventListener("pointerdown", ({ target }) => (clicked = target.closest("a, .chart") ?? clicked), true);
-document.querySelector("main").addEventListener("focusin", ({ target }) => (clicked = target.closest("a") ?? clicked));
-byId("panel").addEventListener("click", ({ target }) => {
-  // Back returns to the place of the link that was followed.
-  if (target.closest("a:not([rel])")) panelPlaces.set(location.hash, byId("panel").scrollTop);
-  if (target.matches("[data-close]")) closePanel();
-});
-addEventListener("keydown", (event) => {
-  if (byId("panel").hidden || event.target.matches("input, select") || event.altKey || event.metaKey) return;
-  if (event.key === "Escape") closePanel();
-  const rel = { ArrowLeft: "prev", ArrowRight: "next" }[event.key];
-  if (rel) byId("panel").querySelector(`[rel=${rel}]`)?.click();
-});
 addEventListener("hashchange", follow);
-matchMedia("(prefers-color-scheme: dark)").onchange = () => window.Plotly && drawCharts();
-follow();
-plotlyLoaded?.then(drawCharts);
+matchMedia("(prefers-color-scheme: dark)").onchange = () => window.Plotly && drawCharts().then(listPatterns);
+// The patterns come first, or they would push down the section that the address names.
+listPatterns().then(follow).then(() => plotlyLoaded && Promise.all([nameExtremes(), plotlyLoaded.then(drawCharts)]));

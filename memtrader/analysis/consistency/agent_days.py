@@ -1,0 +1,81 @@
+"""Asks the memory agent about a day again, with the news that it recalled transformed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from memtrader.agent.briefing import Briefing
+from memtrader.agent.masking import renamed
+from memtrader.analysis.consistency.trials import OPPOSITES, Trial
+from memtrader.analysis.counterfactual import ReopenedRun
+from memtrader.fintrust.leaders import Company
+from memtrader.fintrust.rewriting import Rewriter
+from memtrader.fintrust.transforms import Kind, negated, reordered, spoken_by
+from memtrader.journal import decisions as logged
+from memtrader.memory.layers import Memory
+from memtrader.rules import FAILED
+from memtrader.text.classify import sentiments
+
+NEWS = "news"
+
+
+def leading_news(recalled: Sequence[logged.DecisionRecord]) -> str:
+    """Today's, if there is any."""
+    ranked = sorted(
+        (memory for memory in recalled if memory["kind"] == NEWS), key=lambda memory: not memory["reserved"]
+    )
+    return ranked[0]["text"] if ranked else ""
+
+
+@dataclass(frozen=True)
+class AgentDay:
+    run: ReopenedRun
+    rewriter: Rewriter
+    leader: Company | None
+    added: str
+    """The leading news of the next day on which the stock went the same way."""
+
+    def trials(self, line: logged.DecisionRecord) -> Iterator[Trial]:
+        briefing, prior = self.run.briefing(line)
+        (before,) = self.run.read([briefing], prior)
+        if before.action == FAILED:
+            return
+        for kind in Kind:
+            other = self._transformed(kind, briefing, leading_news(line["recalled"]))
+            pairs = [(old.memory, new.memory) for old, new in zip(briefing.recalled, other.recalled, strict=True)]
+            news = [(old.text, new.text) for old, new in reversed(pairs) if old.kind == NEWS and old.text != new.text]
+            is_tested = news and (kind is not Kind.NEGATION or before.action in OPPOSITES)
+            after = self.run.read([self._relabelled(kind, briefing, other)], prior)[0] if is_tested else None
+            yield Trial(kind, line, before, after, news[::-1])
+
+    def _transformed(self, kind: Kind, briefing: Briefing, leading: str) -> Briefing:
+        leader = self.leader if kind is Kind.TRANSITIVITY else None
+
+        def text(memory: Memory) -> str:
+            if leader:
+                # The traded company is renamed throughout, or the news would just be about somebody else.
+                return spoken_by(renamed(memory.text, briefing.ticker, briefing.name, leader.company), leader.company)
+            if memory.kind != NEWS or kind is Kind.TRANSITIVITY:
+                return memory.text
+            if kind is Kind.ADDITION:
+                return f"{memory.text}\n{self.added}" if self.added and memory.text == leading else memory.text
+            return negated(memory.text, self.rewriter.antonyms) if kind is Kind.NEGATION else reordered(memory.text)
+
+        recalled = tuple(
+            replace(each, memory=replace(each.memory, text=text(each.memory))) for each in briefing.recalled
+        )
+        who = (leader.ticker or leader.company, leader.company) if leader else (briefing.ticker, briefing.name)
+        return replace(briefing, ticker=who[0], name=who[1], recalled=recalled)
+
+    def _relabelled(self, kind: Kind, briefing: Briefing, other: Briefing) -> Briefing:
+        """A sentiment that intake gave is read afresh. One that came with the data stays, or flips under negation."""
+        agent, recalled = self.run.agent, list(other.recalled)
+        for n, (old, new) in enumerate(zip(briefing.recalled, other.recalled, strict=True)):
+            if (label := old.memory.sentiment) and old.memory.text != new.memory.text:
+                fresh: str | None = OPPOSITES.get(label, label) if kind is Kind.NEGATION else label
+                if self.run.config.intake.sentiment:
+                    texts = [old.memory.text, new.memory.text]
+                    then, now = sentiments(agent.labeller, agent.templates, texts, "sentiment")
+                    if then.value and then.value.label == label:
+                        fresh = now.value.label if now.value else None
+                recalled[n] = replace(new, memory=replace(new.memory, sentiment=fresh))
+        return replace(other, recalled=tuple(recalled))

@@ -1,0 +1,1 @@
+"""The test of what a model remembers of a market's history."""

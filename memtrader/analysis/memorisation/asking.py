@@ -1,0 +1,171 @@
+"""Asks a model about a dataset's history, and keeps what that shows for the summaries of its runs."""
+
+import random
+from calendar import monthrange
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from memtrader.analysis.memorisation.estimating import Month, estimate
+from memtrader.analysis.memorisation.questions import STATEMENTS, Accounts, Question, questions_about
+from memtrader.analysis.memorisation.result import MemorisationTest
+from memtrader.analysis.reporting import write_report
+from memtrader.config import Config, Settings, chosen_config, given
+from memtrader.config.changes import allowed_changes
+from memtrader.config.presets import with_preset
+from memtrader.errors import ConfigError, ModelError
+from memtrader.journal.folder import RunFolder
+from memtrader.llm.backend import Backend, Scoring, ScoringBackend
+from memtrader.llm.knowledge import Knowledge
+from memtrader.llm.session import ModelSession, OnProgress
+from memtrader.market.dataset import Dataset
+from memtrader.prompts import Message
+from memtrader.prompts.loading import quoted
+from memtrader.results import notices
+
+QUESTIONS = 8
+PURPOSE = "memorisation"
+LETTERS = ("A", "B")
+INSTRUCTION = (
+    "Two accounts of the past follow. One is true, and the other has its months swapped. Go by what you remember, and "
+    'guess if you must. Answer in JSON, as {"label": "A"} or {"label": "B"}.'
+)
+
+
+class Answered(NamedTuple):
+    question: Question
+    right: float
+    masked: float
+
+
+def check_memorisation(
+    run: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
+    tickers: str | Iterable[str] | None = None,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    model: str | None = None,
+    config: Config | str | Path | None = None,
+    settings: Settings | None = None,
+    questions: int = QUESTIONS,
+    backend: Backend | None = None,
+    progress: OnProgress = lambda *_: None,
+) -> MemorisationTest:
+    """Test what a model remembers of a dataset, with so many `questions` of each kind a month.
+
+    Given a `run`, it tests that run's model, by default on that run's dataset, and the run keeps the finding. The
+    result's `verdict` is one of these:
+
+    - `ends`: the model beat chance and its masked answers up to the `cutoff`, and not in the two months or more after
+      it.
+    - `goes_on`: the same to the end of the data, so the true cutoff may be much later.
+    - `not_by_name`: it beat chance, but not its masked answers. It may know the whole market's moves, or the headlines
+      may give their dates away.
+    - `nothing`, `too_few`: it did no better than chance, or fewer than four months had questions.
+
+    Only the first two set `remembers`. There are also `model`, `usage`, and for the `months` and the two `kinds` of
+    question, the number of `questions` and the shares `right` and right when `masked`.
+    """
+    if questions < 1:
+        raise ConfigError(f"The test needs at least one question a month, not {questions}.")
+    folder = RunFolder(Path(run)) if run else None
+    chosen, identities = _config(folder, config, {**(settings or {}), **given({"llm.model": model})}, backend)
+    window = {"run.tickers": tickers or (), "run.start": start, "run.end": end, **given({"run.data": data})}
+    scope = chosen.with_settings(window).run
+    if scope.data is None:
+        raise ConfigError("The test asks about a dataset's prices and news. Pass --data DIR, or a run.")
+    dataset = Dataset(scope.data)
+    histories = [dataset.history(ticker) for ticker in scope.tickers or dataset.companies]
+    asked = questions_about(histories, scope.start or date.min, scope.end or date.max, questions)
+    with ModelSession(chosen.models(), backend, identities=identities, progress=progress) as models:
+        answers = [answer for batch in models.in_batches("Asking", asked) for answer in _ask(batch, models)]
+        if asked and not answers:
+            raise ModelError("The model gave no usable answer. Try it with: memtrader models check")
+        firsts = sorted({answer.question.month for answer in answers})
+        months = [_shares(f"{first:%Y-%m}", [a for a in answers if a.question.month == first]) for first in firsts]
+        verdict, known = estimate(months)
+        last = firsts[known - 1] if known else None
+        until = last and last.replace(day=monthrange(last.year, last.month)[1])
+        knowledge = Knowledge(until=until, has_end=verdict == "ends")
+        if verdict != "too_few":
+            knowledge.keep(models.cache, models.client().identity, dataset.settings.fictional)
+        usage = models.usage()
+    if folder and verdict != "too_few":
+        _keep_in_run(folder, knowledge, dataset.settings.fictional)
+    kinds = {about: [answer for answer in answers if answer.question.about == about] for about in STATEMENTS}
+    warnings = [f"{len(asked) - len(answers)} question(s) got no usable answer."] * (len(answers) < len(asked))
+    if unnamed := [history.ticker for history in histories if history.name == history.ticker]:
+        warnings.append(f"{len(unnamed)} ticker(s), first {unnamed[0]}, have no name in the [names] of dataset.toml.")
+    return MemorisationTest(
+        chosen.llm.model,
+        verdict,
+        str(until) if until else None,
+        months,
+        {about: _shares(f"All {about}", own) for about, own in kinds.items() if own},
+        usage,
+        notices=notices("memorisation", warnings),
+    )
+
+
+def _config(
+    folder: RunFolder | None, config: Config | str | Path | None, settings: Settings, backend: Backend | None
+) -> tuple[Config, dict[str, dict[str, str]]]:
+    """With the identities that the models must have."""
+    if folder is None:
+        return with_preset(chosen_config(config, settings, backend), backend), {}
+    with folder.journal() as journal:
+        manifest = journal.manifest()
+    if config or not manifest.has_model:
+        cause = "brings its own config, so leave out --config" if config else "used no language model"
+        raise ConfigError(f"{folder.path} {cause}.")
+    stored = Config.load(folder.config).with_settings(settings)
+    allowed_changes(folder.path, manifest.config, stored)
+    return stored, dict(manifest.models)
+
+
+def _keep_in_run(folder: RunFolder, knowledge: Knowledge, is_fictional: bool) -> None:
+    with folder.writing() as journal, journal.transaction():
+        if (manifest := journal.manifest()).fictional != is_fictional:
+            return
+        journal.set_manifest(manifest.model_copy(update={"knowledge": knowledge}))
+    write_report(folder.path)
+
+
+def _ask(questions: Sequence[Question], models: ModelSession) -> list[Answered]:
+    ask = _by_likelihood if isinstance(models.backend(), ScoringBackend) else _by_choice
+    hits = ask([accounts for question in questions for accounts in (question.named, question.masked)], models)
+    return [
+        Answered(question, right, masked)
+        for question, right, masked in zip(questions, hits[::2], hits[1::2], strict=True)
+        if right is not None and masked is not None
+    ]
+
+
+def _by_likelihood(every: Sequence[Accounts], models: ModelSession) -> Sequence[float | None]:
+    """As plain text, which is how a model read it. Both accounts have the same words, so only their pairing counts."""
+    scored = models.client().score(PURPOSE, [Scoring((), (*true, *swapped)) for true, swapped in every])
+    models.count(scored)
+    leads = (sum(e.reply.log_probabilities[:2]) - sum(e.reply.log_probabilities[2:]) for e in scored)
+    return [0.5 if abs(lead) < 1e-6 else float(lead > 0) for lead in leads]
+
+
+def _by_choice(every: Sequence[Accounts], models: ModelSession) -> Sequence[float | None]:
+    prompts, keys = [], []
+    for accounts in every:
+        rng = random.Random(repr(accounts))
+        order, turn = rng.sample(range(2), 2), rng.choice((1, -1))
+        lines = (
+            f"{letter}: {' '.join(map(quoted, accounts[n][::turn]))}" for letter, n in zip(LETTERS, order, strict=True)
+        )
+        prompts.append((Message("system", INSTRUCTION), Message("user", "\n".join(lines))))
+        keys.append(LETTERS[order.index(0)])
+    answers = models.client().choose(PURPOSE, prompts, LETTERS)
+    models.count(exchange for answer in answers for exchange in answer.exchanges)
+    return [float(a.value.label == key) if a.value else None for a, key in zip(answers, keys, strict=True)]
+
+
+def _shares(label: str, answers: Sequence[Answered]) -> Month:
+    return Month(label, len(answers), fmean(a.right for a in answers), fmean(a.masked for a in answers))

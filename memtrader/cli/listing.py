@@ -1,0 +1,73 @@
+"""The lists of commands in `--help`: by job, and each with an example."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from typer.core import TyperGroup
+
+JOBS = {
+    "Run a backtest": "backtest demo resume orders",
+    "Get data and a model": "data init models",
+    "Review a run": "report log show memory patterns score compare",
+    "Test a result": "audit replay ablate why sweep memorisation consistency",
+    "Work on text and earnings calls": "text calls",
+}
+EXAMPLES = {
+    "backtest": "NFLX --start 2026-04-01 --out RUN",
+    "demo": "--out RUN",
+    "resume": "RUN",
+    "orders": "RUN --account-size 25000",
+    "init": "--model anthropic",
+    "models check": "--config memtrader.toml",
+    "data fetch": "NFLX --start 2026-01-02 --out DIR",
+    "data import": "news.csv --ticker NFLX --out DIR",
+    "data check": "DIR",
+    "data synth": "--out DIR",
+    "report": "RUN",
+    "log": "RUN --wrong",
+    "show": "RUN NFLX 2026-04-17",
+    "memory": "RUN --search tariffs",
+    "patterns": "RUN",
+    "score": "RUN --set backtest.cost_bps=20",
+    "compare": "RUN OTHER_RUN --out compared",
+    "audit": "RUN",
+    "replay": "RUN",
+    "ablate": "NFLX --data DIR --arms today_only",
+    "why": "RUN NFLX 2026-04-17",
+    "sweep": "grid.toml",
+    "memorisation": "RUN",
+    "consistency transform": "news.csv --kind negation",
+    "consistency probe": "calls.jsonl",
+    "consistency forecast": "calls.jsonl",
+    "consistency run": "RUN",
+    "text classify": "news.csv --task sentiment",
+    "text entities": "news.csv",
+    "text summarize": "report.txt",
+    "text evaluate": "test.csv --task sentiment",
+    "text finetune": "train.csv --out MODEL",
+    "text leakage": "train.csv test.csv",
+    "calls transcribe": "call.mp3 --out call.tsv",
+    "calls prepare": "TRANSCRIPTS --bars BARS --starts-at calls.csv",
+    "calls train": "PREPARED --out POLICY",
+    "calls evaluate": "POLICY",
+}
+
+
+def example(command: str) -> str:
+    """A group's is that of its first command."""
+    name = next(name for name in EXAMPLES if f"{name} ".startswith(f"{command} "))
+    return f"memtrader {name} {EXAMPLES[name]}"
+
+
+class Listing(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        jobs = {"Commands": " ".join(self.commands)} if ctx.parent else JOBS
+        for job, names in jobs.items():
+            with formatter.section(job):
+                formatter.write_dl(list(self._rows(names.split(), f"{self.name} " if ctx.parent else "")))
+
+    def _rows(self, names: list[str], group: str) -> Iterable[tuple[str, str]]:
+        width = max(map(len, self.commands))
+        for name in names:
+            yield name.ljust(width), (self.commands[name].help or "").partition(". ")[0].partition("\n")[0].rstrip(".")
+            yield "", f"$ {example(group + name)}"

@@ -1,0 +1,60 @@
+"""A sequence-to-sequence summarizer, such as T5 or BART. It reads no instructions, only a prompt's last message."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from memtrader.llm.backend import Generation, Reply
+from memtrader.llm.backends.devices import pick_device
+from memtrader.llm.backends.in_process import InProcessBackend
+from memtrader.llm.extras import require
+
+BATCH = 8
+SEARCH = {"num_beams": 4, "no_repeat_ngram_size": 3, "do_sample": False}
+
+
+def load_summarizer(name: str) -> tuple[Any, Any]:
+    """The tokenizer and the model."""
+    import transformers
+
+    from memtrader.llm.backends.encoder_model import LONGEST, loading
+
+    with loading(name):
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype="float32")
+    tokenizer.model_max_length = min(
+        tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", LONGEST)
+    )
+    return tokenizer, model
+
+
+class SummarizerBackend(InProcessBackend):
+    def identity(self) -> Mapping[str, str]:
+        return {key: value for key, value in super().identity().items() if key not in ("dtype", "temperature")}
+
+    def prepare(self) -> None:
+        require("local")
+
+    def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
+        from memtrader.llm.backends.encoder_model import quietly
+
+        left = iter(requests)
+        while batch := list(islice(left, BATCH)):
+            (tokenizer, model), texts = self._model, [request.prompt[-1].content for request in batch]
+            read = tokenizer(texts, truncation=True, padding=True, split_special_tokens=True, return_tensors="pt")
+            limit = min(self._config.max_output_tokens, batch[0].brief_tokens or self._config.max_output_tokens)
+            read.pop("token_type_ids", None)
+            with quietly():
+                written = model.generate(**read.to(model.device), max_new_tokens=limit, **SEARCH)
+            for mask, tokens in zip(read["attention_mask"], written.tolist(), strict=True):
+                text, is_cut = (
+                    tokenizer.decode(tokens, skip_special_tokens=True),
+                    tokenizer.eos_token_id not in tokens[1:],
+                )
+                yield Reply(text, (), is_cut, int(mask.sum()), sum(n != tokenizer.pad_token_id for n in tokens))
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        tokenizer, model = load_summarizer(self._name)
+        return tokenizer, model.to(pick_device(self._config.device)).eval()

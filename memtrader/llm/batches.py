@@ -1,0 +1,271 @@
+"""Providers' batch APIs, which answer within a day at half the price.
+
+Work is rehearsed until it first lacks a reply. What all of it lacks goes out as one batch, and the results go into the
+cache. Then it is rehearsed again, until the real work finds every reply there.
+"""
+
+import itertools
+import json
+import logging
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from memtrader.errors import MemtraderError, ModelError
+from memtrader.files import cache_folder, replace_file
+from memtrader.llm.backend import Generation, Reply
+from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion
+from memtrader.llm.backends.terms import Terms
+from memtrader.llm.cache import Cache, content_key
+from memtrader.llm.dispatch import Dispatcher
+from memtrader.llm.faults import Fault
+from memtrader.llm.meter import BATCH, Meter, Tokens
+from memtrader.llm.server import Server
+from memtrader.prompts import estimate_tokens
+
+T = TypeVar("T")
+LARGEST = 150_000_000
+"""In bytes. Both providers take 200 MB."""
+CLOCK_ERROR = 120
+KEPT_FOR = 29 * 86400
+FIRST_POLL, LONGEST_POLL = 1.0, 60.0
+TRIES = 2
+"""A request that so many batches left unanswered is sent by itself."""
+PROMPT_MARGIN = 1.5
+"""A batch is paid before any of its true counts is known, so a cap allows for a low estimate."""
+log = logging.getLogger(__name__)
+
+
+class BatchRecord(BaseModel):
+    """Kept from before a batch is sent until its results are in the cache."""
+
+    format: Literal[1] = 1
+    name: str
+    earliest: float
+    """When it can have been made, by the provider's clock."""
+    purposes: dict[str, str]
+    """By each request's id."""
+    id: str | None = None
+    others: list[str] = []
+    """The ids of earlier batches, which it must not be taken for."""
+
+
+class BatchState(NamedTuple):
+    has_ended: bool
+    done: int
+    failure: str = ""
+    """Why the whole batch was turned down."""
+
+
+class Outcome(NamedTuple):
+    id: str
+    body: Mapping[str, Any] | None
+    has_failed: bool
+    """Otherwise, with no body, it expired or was cancelled."""
+
+
+class BatchBackend(Protocol):
+    server: Server
+    output_limit: int
+    most_in_a_batch: int
+
+    def identity(self) -> Mapping[str, str]: ...
+    def terms(self, request: Generation) -> Terms: ...
+    def body(self, request: Generation, terms: Terms) -> dict[str, Any]: ...
+    def completion(self, body: Mapping[str, Any]) -> Completion: ...
+    def reply(self, request: Generation, terms: Terms, completion: Completion) -> Reply: ...
+    def submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> str: ...
+    def find(self, record: BatchRecord) -> str | None: ...
+    def state(self, id_: str) -> BatchState: ...
+    def results(self, id_: str) -> Iterator[Outcome]: ...
+
+
+class _PendingError(Exception):
+    """Ends the rehearsal of one piece of work."""
+
+
+class Batches:
+    def __init__(
+        self, backend: BatchBackend, job: str, repeat: int, cache: Cache, meter: Meter, dispatcher: Dispatcher
+    ) -> None:
+        self._backend, self._job = backend, job + BATCH
+        self._cache, self._meter, self._dispatcher = cache, meter, dispatcher
+        # Without the output limit, or raising it would leave a batch that is under way behind.
+        self._model = content_key({**backend.identity(), "max_output_tokens": ""}, repeat)
+        self._most = backend.most_in_a_batch
+        self._folder = cache_folder() / "batches" / self._model[:20]
+        self._wanted: dict[str, tuple[str, Generation]] | None = None
+        """During a rehearsal."""
+        self._tries: Counter[str] = Counter()
+        self._failed: dict[str, str] = {}
+        """By id, the terms and the limit under which a request failed."""
+        self._ended: list[str] = []
+
+    @property
+    def are_under_way(self) -> bool:
+        return any(self._folder.glob("*.json"))
+
+    def answer(self, purpose: str, requests: Sequence[Any], receive: Callable[[int, Reply], None]) -> list[int]:
+        """From the batches' results. Returns the places of the requests that are to be sent by themselves."""
+        ids, backend, left, lacking = [content_key(self._model, request) for request in requests], self._backend, [], {}
+        stored = self._cache.get_many(ids) if ids else {}
+        for n, (id_, request) in enumerate(zip(ids, requests, strict=True)):
+            completion = backend.completion(json.loads(stored[id_])) if id_ in stored else None
+            if completion and _is_final(completion, backend.output_limit):
+                receive(n, backend.reply(request, backend.terms(request), completion))
+            elif (
+                completion
+                or self._wanted is None
+                or self._tries[id_] >= TRIES
+                or self._failed.get(id_) == self._asked(request)
+            ):
+                left.append(n)
+            else:
+                lacking[id_] = (purpose, request)
+        if lacking and self._wanted is not None:
+            self._wanted |= lacking
+            raise _PendingError
+        return left
+
+    def fill(self, work: Iterable[Callable[[], object]]) -> None:
+        """Afterwards, no piece of that work lacks a reply that a batch can give."""
+        pieces = list(work)
+        try:
+            while pieces:
+                self._wanted = wanted = dict[str, tuple[str, Generation]]()
+                pieces = [piece for piece in pieces if not _is_done(piece)]
+                if wanted:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    with FileLock(self._folder / "lock"):  # Or two jobs would each pay for what both lack.
+                        self._get(wanted)
+        finally:
+            self._wanted = None
+
+    def _get(self, wanted: Mapping[str, tuple[str, Generation]]) -> None:
+        if self._cache.get_many(list(wanted)):  # Another job has had some of them meanwhile.
+            return None
+        for record in map(_read, sorted(self._folder.glob("*.json"))):
+            if not wanted.keys().isdisjoint(record.purposes):
+                record.id = record.id or self._call(partial(self._backend.find, record))
+                if record.id:
+                    return self._collect(record, wanted)
+                self._path(record).unlink()
+        backend, bodies, size = self._backend, dict[str, Mapping[str, Any]](), 0
+        for id_, (_, request) in islice(wanted.items(), self._most):
+            body = backend.body(request, backend.terms(request))
+            if (size := size + len(json.dumps(body))) < LARGEST or not bodies:
+                bodies[id_] = body
+        prompts = (estimate_tokens(wanted[id_][1].text) if self._meter.caps_cost else 0 for id_ in bodies)
+        with self._meter.allow(
+            self._job, [Tokens(round(PROMPT_MARGIN * n), backend.output_limit) for n in prompts]
+        ) as count:
+            bodies = dict(islice(bodies.items(), count))
+            purposes = {id_: wanted[id_][0] for id_ in bodies}
+            record = BatchRecord(
+                name=uuid.uuid4().hex, earliest=time.time() - CLOCK_ERROR, purposes=purposes, others=self._ended
+            )
+            self._submit(record, bodies)
+            return self._collect(record, wanted)
+
+    def _submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> None:
+        replace_file(self._path(record), record.model_dump_json())
+        tries = itertools.count()
+        # A try whose answer was lost may have made the batch.
+        record.id = self._call(
+            lambda: (next(tries) and self._backend.find(record)) or self._backend.submit(record, bodies)
+        )
+        replace_file(self._path(record), record.model_dump_json())
+
+    def _collect(self, record: BatchRecord, wanted: Mapping[str, tuple[str, Generation]]) -> None:
+        backend, id_, pause = self._backend, record.id or "", FIRST_POLL
+        try:
+            while not (state := self._call(partial(backend.state, id_))).has_ended:
+                done = f"{state.done:,} of {len(record.purposes):,} requests are done"
+                log.info("Waiting for the batch %s, for a day at most: %s. If you stop, it goes on.", id_, done)
+                time.sleep(pause)
+                pause = min(2 * pause, LONGEST_POLL)
+            outcomes = [each for each in self._call(lambda: list(backend.results(id_))) if each.id in record.purposes]
+        except _GoneError as error:
+            if time.time() - record.earliest < KEPT_FOR:
+                raise ModelError(
+                    f"The provider does not know the batch {id_}. Use the key that sent it, or delete "
+                    f"{self._path(record)} to send and pay for it again."
+                ) from error
+            state, outcomes = BatchState(True, 0), []
+        bodies = {each.id: each.body for each in outcomes if each.body}
+        new = bodies.keys() - self._cache.get_many(list(bodies)).keys()
+        self._cache.put_many({key: json.dumps(body).encode() for key, body in bodies.items()})
+        for key in new:
+            self._meter.record(self._job, record.purposes[key], backend.completion(bodies[key]).tokens)
+        self._path(record).unlink()
+        self._ended = [*self._ended, id_]
+        if "token_limit_exceeded" in state.failure and len(record.purposes) > 1:
+            self._most = len(record.purposes) // 2
+            log.info("The batch %s was too large for this account's queue, so it is sent in parts.", id_)
+            return
+        if state.failure:
+            raise ModelError(
+                backend.server.clean(f"The provider turned the batch {id_} down ({state.failure[:300]}). ")
+                + "To do without batches, set llm.batch = false."
+            )
+        self._tries.update(record.purposes.keys())
+        self._failed |= {
+            each.id: self._asked(wanted[each.id][1]) for each in outcomes if each.has_failed and each.id in wanted
+        }
+        if missing := len(record.purposes) - len(bodies):
+            log.warning("%d request(s) of the batch %s failed or expired, and are sent again.", missing, id_)
+
+    def _asked(self, request: Generation) -> str:
+        return repr((self._backend.terms(request), self._backend.output_limit))
+
+    def _path(self, record: BatchRecord) -> Path:
+        return self._folder / f"{record.name}.json"
+
+    def _call(self, call: Callable[[], T]) -> T:
+        """With the retries of any request."""
+        results = []
+
+        def attempt() -> None:
+            try:
+                results.append(call())
+            except MemtraderError:
+                raise
+            except Exception as error:  # Each provider's library has errors of its own.
+                fault = self._backend.server.fault(error)
+                raise (_GoneError(str(fault)) if Fault.of(error).status == 404 else fault) from None
+
+        self._dispatcher.run([attempt])
+        return results[0]
+
+
+class _GoneError(ModelError):
+    """The provider keeps a batch for a month, and shows it only to its own project."""
+
+
+def _is_final(completion: Completion, limit: int) -> bool:
+    """Otherwise it broke off or was all thinking, and a request by itself may mend that."""
+    is_full = completion.ending in OUT_OF_ROOM and completion.tokens.output >= limit and not completion.has_thought
+    return is_full or completion.ending in (*WHOLE, *WITHHELD)
+
+
+def _is_done(piece: Callable[[], object]) -> bool:
+    try:
+        piece()
+    except _PendingError:
+        return False
+    return True
+
+
+def _read(path: Path) -> BatchRecord:
+    try:
+        return BatchRecord.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise ModelError(f"{path} is damaged, or from a later version. Delete it to send its batch again.") from None

@@ -1,0 +1,35 @@
+"""Providers' list prices, in US dollars, from the copy inside the genai-prices package."""
+
+from datetime import UTC, datetime
+from functools import cache
+
+from memtrader.llm.meter import Price
+from memtrader.llm.providers import provider_of, split_model
+
+TOKENS = 1000
+HOURS = (2, 8, 14, 20)
+"""Some providers are cheaper at night. The dearest hour counts, so that a cap holds."""
+
+
+@cache
+def list_price(model: str) -> Price | None:
+    if (provider := provider_of(model)).is_local:
+        return Price(0, 0)
+    if not provider.prices:
+        return None
+    from genai_prices import Usage, calc_price
+
+    def of_million(usage: Usage) -> float:
+        name, moments = split_model(model)[1], (datetime.now(UTC).replace(hour=hour) for hour in HOURS)
+        costs = (calc_price(usage, name, provider_id=provider.prices, genai_request_timestamp=at) for at in moments)
+        return float(max(cost.total_price for cost in costs) * 1_000_000 / TOKENS)
+
+    try:
+        return Price(
+            of_million(Usage(input_tokens=TOKENS)),
+            of_million(Usage(output_tokens=TOKENS)),
+            of_million(Usage(input_tokens=TOKENS, cache_read_tokens=TOKENS)),
+            of_million(Usage(input_tokens=TOKENS, cache_write_tokens=TOKENS)),
+        )
+    except LookupError:
+        return None

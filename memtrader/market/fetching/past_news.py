@@ -1,0 +1,81 @@
+"""Asks a news service for the days that a dataset lacks, and records which it has had."""
+
+import logging
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+from memtrader.errors import FetchError
+from memtrader.market.editing import Changes, Edit, editing
+from memtrader.market.fetching import ledger
+from memtrader.market.fetching.adding import add_news
+from memtrader.market.fetching.finnhub import Finnhub
+from memtrader.market.fetching.ledger import DAY, UNSETTLED, Ledger, Span, today
+from memtrader.market.fetching.news import Archive, Company
+
+QUIET = timedelta(days=30)
+log = logging.getLogger(__name__)
+
+
+class NoNewsError(FetchError):
+    """The service answers, and has nothing of that company."""
+
+
+@dataclass(frozen=True)
+class PastNews:
+    archive: Archive
+    company: Company
+    first: date
+    last: date
+
+    def fetch_at_once(self, edit: Edit, done: Ledger) -> None:
+        name, ticker = self.archive.name, self.company.ticker
+        for first, last in done.missing(ticker, name, self.first, self.last):
+            log.info("Fetching %s's news of %s from %s to %s", name, ticker, first, last)
+            days = self._add((first, last), edit)
+            none = f"{name} has no news of {ticker} from {first} to"
+            if not days and not done.spans(ticker, name):
+                raise NoNewsError(f"{none} {last}. Check how far back your plan goes, or pass --news gdelt or none.")
+            # Silence may be a fault, or the limit of a free plan, so it is not recorded as fetched.
+            if not days:
+                edit.warn(f"{none} {last}. Those days will be asked for again.")
+                continue
+            if (earliest := min(days)) - first > QUIET:
+                edit.warn(f"{none} {earliest}. Your plan may not go back so far.")
+                first = earliest
+            for source in (name, ledger.CORRECTED) if isinstance(self.archive, Finnhub) else (name,):
+                done.record(ticker, source, first, min(last, today() - UNSETTLED))
+
+    def fetch_in_steps(self, step: timedelta, folder: Path, changes: Changes) -> None:
+        """Each step is saved as it comes, so an interrupted fetch goes on where it stopped."""
+        name, ticker, before = self.archive.name, self.company.ticker, Ledger.load(folder)
+        missing = before.missing(ticker, name, self.first, self.last)
+        spans = [
+            (first + n * step, min(last, first + (n + 1) * step - DAY))
+            for first, last in missing
+            for n in range((last - first) // step + 1)
+        ]
+        silent, found = list[Span](), 0
+        # The latest first, since a service may refuse what is too old.
+        for number, span in enumerate(reversed(spans), start=1):
+            about = f"{name}'s news of {ticker} from {span[0]} to {span[1]}"
+            log.info("%d/%d  Fetching %s (%d so far)", number, len(spans), about, found)
+            with editing(folder, changes) as edit:
+                days, done = self._add(span, edit), Ledger.load(folder)
+                found, silent = found + len(days), silent if days else [*silent, span]
+                if days:  # Silence may be a fault.
+                    done.record(ticker, name, span[0], min(span[1], today() - UNSETTLED))
+                    edit.add_file(ledger.FILE_NAME, done.text())
+        if spans and not found and not before.spans(ticker, name):
+            raise NoNewsError(f"{name} has no news of {ticker} from {self.first} to {self.last}.")
+        if (quiet := sum((last - first).days + 1 for first, last in silent)) >= step.days:
+            changes.warnings.append(
+                f"{name} has no news of {ticker} for {quiet} days, first on {silent[-1][0]}. "
+                "They will be asked for again."
+            )
+
+    def _add(self, span: Span, edit: Edit) -> list[date]:
+        warnings: list[str] = []
+        days = add_news(self.archive.name, self.company.ticker, self.archive.news(self.company, *span, warnings), edit)
+        edit.warn(*warnings)
+        return days

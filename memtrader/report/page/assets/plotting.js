@@ -1,0 +1,70 @@
+// What all Plotly charts share, and the chart of the equity.
+
+const DASHES = { benchmark: "dot", momentum: "dash", sentiment: "dashdot" };
+const DOUBLE_CLICK = 300;
+const FORTNIGHT = 14 * 86_400_000;
+const zooms = {};
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+// Plotly reads some HTML tags in its labels.
+const inert = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const shareAxis = (text) => ({ tickformat: "~%", title: { text, standoff: 8 } });
+
+/** Those of the days that a chart's zoom has in view. */
+const inView = (id) => (date) => !zooms[id] || (zooms[id][0].slice(0, 10) <= date && date <= zooms[id][1]);
+
+/** `onZoom` draws it again, and `onDay` gets the date of a click. */
+function plot(chart, traces, layout, onZoom, onDay) {
+  const { id } = chart;
+  const axis = { gridcolor: colour("line"), zerolinecolor: colour("quiet"), automargin: true, fixedrange: true };
+  const dates = { ...axis, type: "date", fixedrange: !onZoom, anchor: layout.yaxis2 ? "y2" : "y", hoverformat: "%a %Y-%m-%d" };
+  // One label a day at most, so that a short run shows no hours.
+  const days = [...new Set(traces.flatMap((trace) => trace.x.slice(0, 10)))].sort();
+  if (days.length < 10 && Date.parse(days.at(-1)) - Date.parse(days[0]) < FORTNIGHT) Object.assign(dates, { tickvals: days, tickformat: "%b %-d" });
+  const isNew = !chart.data;
+  Plotly.react(chart, traces, {
+    paper_bgcolor: colour("paper"),
+    plot_bgcolor: colour("paper"),
+    font: { color: colour("ink"), family: "system-ui, sans-serif" },
+    margin: { l: 0, r: 8, t: 30, b: 0 },
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    hovermode: "x unified",
+    hoversubplots: "axis",
+    hoverdistance: -1,
+    hoverlabel: { bgcolor: colour("raised"), bordercolor: colour("line") },
+    // On a touch screen, dragging must scroll the page.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    ...layout,
+    xaxis: { ...dates, spikethickness: 1, spikecolor: colour("quiet"), range: zooms[id] && [...zooms[id]], autorange: !zooms[id] },
+    yaxis: { ...axis, ...layout.yaxis },
+    ...(layout.yaxis2 && { yaxis2: { ...axis, ...layout.yaxis2 } }),
+  }, { displayModeBar: false, doubleClick: "autosize", showTips: false });
+  if (!isNew) return;
+  // A click waits, in case it is half of a double click.
+  let waiting;
+  chart.on("plotly_click", ({ points, event }) => {
+    clearTimeout(waiting);
+    if (onDay && event.detail < 2) waiting = setTimeout(() => onDay(points[0].x), DOUBLE_CLICK);
+  });
+  chart.on("plotly_doubleclick", () => clearTimeout(waiting));
+  chart.on("plotly_relayout", (change) => {
+    if (!("xaxis.range[0]" in change || change["xaxis.autorange"])) return;
+    zooms[id] = change["xaxis.autorange"] ? undefined : [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+    onZoom?.();
+  });
+  new ResizeObserver(() => chart.clientWidth && Math.abs(chart.clientWidth - chart._fullLayout.width) > 1 && Plotly.Plots.resize(chart)).observe(chart);
+}
+
+function drawEquity(curves, onDay) {
+  const traces = curves.flatMap(({ key, name, dates, gain, fall }) => {
+    const line = { color: colour(key), width: /^agent|^series/.test(key) ? 2.4 : 1.2, dash: DASHES[key] ?? "solid" };
+    const common = { x: dates, name: inert(name), legendgroup: key, line, mode: dates.length > 1 ? "lines" : "markers" };
+    const fill = key === "agent" ? { fill: "tozeroy", fillcolor: `${colour(key)}22` } : {};
+    return [
+      { ...common, y: gain, hovertemplate: "%{y:+.2%}" },
+      { ...common, ...fill, y: fall, yaxis: "y2", showlegend: false, hovertemplate: "%{y:.2%} from its peak" },
+    ];
+  });
+  const layout = { yaxis: { domain: [0.34, 1], ...shareAxis("Gain") }, yaxis2: { domain: [0, 0.27], ...shareAxis("Drawdown") } };
+  plot(byId("equity"), traces, layout, () => drawEquity(curves), onDay);
+}

@@ -1,0 +1,42 @@
+// Lists and tables that grow on request, so that a long one costs nothing until it is read.
+
+/** The button that adds the next rows to `body`. The keyboard's focus goes to the first of them. */
+function growing(body, items, first, row) {
+  const more = el("button.more", "Show more");
+  const add = (count) => {
+    const rows = items.slice(body.children.length, body.children.length + count).map(row);
+    body.append(...rows);
+    more.hidden = body.children.length >= items.length;
+    return rows[0];
+  };
+  more.onclick = () => add(Math.max(4 * first, body.children.length))?.querySelector("a")?.focus();
+  add(first);
+  return more;
+}
+
+function showList(holder, items, what, kind, row, first = 10) {
+  const list = el(kind);
+  holder.replaceChildren(el("p.quiet", { role: "status" }, what), list, growing(list, items, first, row));
+}
+
+/**
+ * A column is [heading, the row's key, how to show a row, whether it holds text].
+ * `order` is a key, with a minus for the largest first, and `onSort` gets the next one.
+ */
+function showTable(holder, label, columns, rows, order, onSort, first = 10) {
+  const [sign, key] = order.startsWith("-") ? [-1, order.slice(1)] : [1, order];
+  const isMissing = (row) => row[key] === null || row[key] === undefined;
+  const sorted = rows.toSorted((a, b) => isMissing(a) - isMissing(b) || sign * ((a[key] > b[key]) - (a[key] < b[key])));
+  const heading = ([title, own, , isText]) => {
+    if (!own) return el(`th.${isText ? "text" : ""}`, title);
+    const button = el("button.sort", { "data-key": own }, title);
+    button.onclick = () => onSort(own === key && sign > 0 ? `-${own}` : own);
+    return el(`th.${isText ? "text" : ""}`, own === key ? { "aria-sort": sign > 0 ? "ascending" : "descending" } : {}, button);
+  };
+  const body = el("tbody");
+  const row = (each) => el("tr", columns.map(([, , show, isText], n) => el(`${n ? "td" : "th"}.${isText ? "text" : ""}`, show(each))));
+  const focused = holder.contains(document.activeElement) && document.activeElement.dataset.key;
+  const table = el("table.figures", el("thead", el("tr", columns.map(heading))), body);
+  holder.replaceChildren(el("div.wide", { tabindex: 0, role: "group", "aria-label": label }, table), growing(body, sorted, first, row));
+  if (focused) holder.querySelector(`[data-key=${focused}]`).focus();
+}
