@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-wheel lint docs
+.PHONY: demo test test-wheel lint docs site
 
 demo: .venv/installed
 	$(BIN)/memtrader demo
@@ -22,9 +22,17 @@ lint: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
+	$(MAKE) site
+
+site: .venv/installed
+	$(BIN)/mkdocs build
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit("memtrader needs Python 3.11 or later. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
+# On Linux, pip's torch brings several GB of CUDA libraries. With no GPU, uv fetches the CPU build. Failing that, pip's is used.
+ifeq ($(shell uname -s)$(shell command -v nvidia-smi)$(CI),Linux)
+	-$(BIN)/pip install --quiet uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu --constraint constraints.txt torch
+endif
 	$(BIN)/pip install --constraint constraints.txt --editable ".[local,ollama,anthropic,eval,rl,cluster,dev]"
 	touch $@
