@@ -32,7 +32,7 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
     ) -> tuple[StateVector, dict[str, Any]]:
         super().reset(seed=seed)
         self._random_before = self.np_random.bit_generator.state
-        self.earned = 0.0
+        self.rewards: list[float] = []
         self._episode = self._episodes[int(self.np_random.integers(len(self._episodes)))]
         self.account = CallAccount(self._episode.call, self._recipe)
         return self._observation(), {}
@@ -40,8 +40,8 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
     def step(self, action: np.int64) -> tuple[StateVector, float, bool, bool, dict[str, Any]]:
         self.account.act(ACTIONS[action])
         info = {"return": self.account.equity[-1] - 1} if self.account.is_closed else {}
-        self.earned += (reward := self._reward())
-        return self._observation(), reward, self.account.is_closed, False, info
+        self.rewards.append(self._reward())
+        return self._observation(), self.rewards[-1], self.account.is_closed, False, info
 
     def progress(self) -> dict[str, Any]:
         """All that is needed to come back to this step."""

@@ -25,7 +25,7 @@ class Update(BaseModel):
     mean_return: float | None
     """Of the calls that ended in that time."""
     validation: float | None = None
-    """The lower end of the 95% interval of its reward for a validation call."""
+    """A lower bound of its reward for a validation call."""
 
 
 class Record(BaseModel):

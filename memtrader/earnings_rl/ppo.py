@@ -16,7 +16,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from memtrader.earnings_rl.account import CallAccount, mean_with_interval
+from memtrader.earnings_rl.account import CallAccount
 from memtrader.earnings_rl.checkpoints import reading, restore, save_checkpoint, write_weights
 from memtrader.earnings_rl.environment import ACTIONS, CallEnv, windowed
 from memtrader.earnings_rl.features import Episode
@@ -30,6 +30,8 @@ from memtrader.rules import Action
 
 HOLD_BIAS = 2.0
 """Where costs count, a new policy holds four times in five, and must learn a reason to trade."""
+STANDARD_ERRORS = 3.0
+"""One of twenty checkpoints with no edge gets this far by luck in about 3% of trainings."""
 
 
 def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: OnProgress) -> Record:
@@ -47,9 +49,7 @@ def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: O
             set_random_seed((recipe.seed * 1_000_003 + record.steps) % 2**32)
             record.updates.append(update := _update(model, record.steps))
             if validation:
-                # The best mean of a few calls is mostly luck, and would choose a policy that bets on their trend.
-                earned = np.array([call.earned for call in _play(model.policy, recipe, validation)])
-                update.validation = mean_with_interval(earned)["low"]
+                update.validation = reward_beyond_luck([c.rewards for c in _play(model.policy, recipe, validation)])
                 if update.validation == max(e.validation for e in record.updates if e.validation is not None):
                     best, record.kept_steps = deepcopy(model.policy.state_dict()), record.steps
             save_checkpoint(model, best, record, folder)
@@ -57,6 +57,16 @@ def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: O
     replace_file(folder / RECORD, record.model_dump_json(indent=1) + "\n")
     (folder / CHECKPOINT).unlink()
     return record
+
+
+def reward_beyond_luck(calls: Sequence[Sequence[float]]) -> float:
+    """A lower bound of the reward for a call, from each call's rewards by step.
+
+    The best mean of a few calls would choose a policy that bets on their trend. Their spread cannot expose that, being
+    too uncertain itself, but the steps' spread can: price moves are nearly uncorrelated, and there are hundreds.
+    """
+    rewards = np.concatenate(calls)
+    return float(rewards.sum() - STANDARD_ERRORS * rewards.std() * np.sqrt(len(rewards))) / len(calls)
 
 
 def play(folder: Path, recipe: Recipe, episodes: Sequence[Episode]) -> list[CallAccount]:

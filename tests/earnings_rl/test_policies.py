@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -49,6 +50,15 @@ def test_all_policies_beat_random_on_held_out_calls_with_a_planted_cue(train, ev
     assert found["calls"] == [f"VELQ-{day}" for day in range(24, 30)]
     for own in found["policies"]:
         assert min(own["leads"]["random"]["low"], own["leads"]["buy_and_hold"]["low"], own["mean_return"]["low"]) > 0.01
+
+
+def test_validation_prefers_not_trading_to_luck_and_a_small_edge_to_not_trading():
+    rng = np.random.default_rng(0)
+    trainings = [[ppo.reward_beyond_luck(rng.normal(0, 0.1, (7, 300))) for _ in range(20)] for _ in range(200)]
+    assert np.mean([max(checkpoints) > 0 for checkpoints in trainings]) < 0.06
+    assert ppo.reward_beyond_luck(np.zeros((7, 300))) == 0 < ppo.reward_beyond_luck(rng.normal(0.025, 0.1, (2, 300)))
+    # Two calls that end alike are no evidence, if each swung far on its way.
+    assert ppo.reward_beyond_luck([[2, -1], [-1, 2]]) == (2 - 3 * 1.5 * 2) / 2
 
 
 def test_those_that_remember_beat_the_mlp_where_the_cue_pays_three_sentences_later(train, evaluate, tmp_path):
