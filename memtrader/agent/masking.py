@@ -47,7 +47,8 @@ def mask(text: str, ticker: str, name: str, words: Sequence[str] = ()) -> str:
 
 def renamed(text: str, ticker: str, name: str, other: str) -> str:
     """With `other` in place of the company's name and its ticker."""
-    return _company(ticker, short_name(name), text.islower()).sub(lambda _: other, _LISTED.sub("", text))
+    unlisted = _LISTED.sub("", text) if "(" in text else text
+    return _company(ticker, short_name(name), text.islower()).sub(lambda _: other, unlisted)
 
 
 def anonymous(text: str, ticker: str, name: str, aliases: tuple[str, ...] = ()) -> str:

@@ -114,8 +114,8 @@ def consult(
     if not (regression := experience.regression):
         return [], None
     topics = vectors.of([headline.topic for headline in headlines])
-    sizes = {"size": regression.size(topics), "usual_size": round(regression.usual_size, 6)}
-    forecast = Forecast(direction=regression.direction(topics), volatility=volatility, **sizes)
+    (direction, size), usual_size = regression.direction_and_size(topics), round(regression.usual_size, 6)
+    forecast = Forecast(direction=direction, volatility=volatility, size=size, usual_size=usual_size)
     matches = [(h, v, *found) for h, v in zip(headlines, topics, strict=True) if (found := experience.established(v))]
     shown: dict[int, Pattern] = {}
     for headline, vector, effect, days in sorted(matches, key=lambda match: -abs(match[2])):

@@ -7,7 +7,7 @@ from math import inf
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
 from memtrader.agent.masking import COMPANY
 from memtrader.agent.newsworthiness import Newsworthiness, examples_worth, varied
-from memtrader.agent.repeats import common_words, is_repeat, names_in
+from memtrader.agent.repeats import CommonWords, common_words, is_repeat, names_in
 from memtrader.market.documents import Kind
 from memtrader.text.sentences import sentences
 
@@ -28,7 +28,7 @@ def shortlist(
     openings = [batch.anonymous(item.text, OPENING_CHARACTERS) for item in news]
     hours = [item.published.hours_ago if item.published else 24 for item in news]
     worth, kinds, likeness = newsworthiness.rate(topics, openings, hours)
-    common = (_words_of_examples() | common_words(item.text for item in news)) - common_words([batch.name.lower()])
+    common = CommonWords(_words_of_examples(), [item.text for item in news], batch.name)
     others = _about_others(openings, common) if batch.name != batch.ticker else [False] * len(news)
     news = [
         replace(item, is_about_others=is_others, is_fleeting=is_others or kind < LASTING)
@@ -54,7 +54,7 @@ def _words_of_examples() -> set[str]:
     return common_words(examples_worth())
 
 
-def _about_others(texts: list[str], common: set[str]) -> list[bool]:
+def _about_others(texts: list[str], common: CommonWords) -> list[bool]:
     """A first word has a capital anyway, so it counts as a name only beside news that does name the company."""
     is_named = any(COMPANY in text for text in texts)
     rests = (text if is_named else " ".join(s.partition(" ")[2] for s in sentences(text)) for text in texts)

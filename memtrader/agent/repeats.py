@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Set
-from functools import cache
+from collections.abc import Container, Iterable, Sequence, Set
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 from memtrader.agent.selection import essence
 from memtrader.text.antonyms import Antonyms
@@ -25,7 +26,23 @@ _FIGURE = re.compile(r"\d|^(?:first|second|third|fourth)$")
 _WORD = re.compile(r"\b[^\W\d_]+")
 
 
-def is_repeat(one: str, other: str, likeness: float, common: Set[str]) -> bool:
+@dataclass
+class CommonWords:
+    """Those that are `known`, or that the texts have in lower case. On most days nobody asks."""
+
+    known: Set[str]
+    texts: Sequence[str]
+    company: str
+
+    def __contains__(self, word: object) -> bool:
+        return word in self._words
+
+    @cached_property
+    def _words(self) -> Set[str]:
+        return (self.known | common_words(self.texts)) - common_words([self.company.lower()])
+
+
+def is_repeat(one: str, other: str, likeness: float, common: Container[str]) -> bool:
     """Vectors hardly see a figure, a name or a negation, so those are compared apart. In doubt it is no repeat.
 
     `common` words are no names, though a headline may give them a capital.
@@ -58,7 +75,7 @@ def _directions(text: str) -> tuple[int, int, Counter[bool]]:
     return len(_NEGATION.findall(text)), len(_TURN.findall(text)), ways
 
 
-def names_in(text: str, common: Set[str]) -> list[str]:
+def names_in(text: str, common: Container[str]) -> list[str]:
     capitalised = (word for word in _WORD.findall(text) if not word.islower() and not _antonyms().knows(word))
     return [word for word in capitalised if word.lower().removesuffix("s") not in common]
 

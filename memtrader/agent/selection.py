@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import filterfalse
 
-_WORD = re.compile(r"(?:(?<!\w)[+-])?\d+(?:[.,]\d+)*|\w+")
+_WORD = re.compile(r"[^\W\d]\w*|(?:(?<!\w)[+-])?\d+(?:[.,]\d+)*")
 _WIRES = r"(?:reuters|bloomberg(?: news)?|ap|afp|cnbc|wsj|benzinga|marketwatch|yahoo finance|business wire|pr newswire)"
 _LABELS = r"(?:updated?(?: \d)?|breaking(?: news)?|exclusive|brief|just in|alert)"
+_HEADING = re.compile(rf"{_LABELS}\s*[:-]", re.I)
+# Each way begins with a plain character, so that the search skips to those.
 _WRAPPING = re.compile(
-    rf"^{_LABELS}\s*[:-]|\((?:{_WIRES}|{_LABELS}|(?:nasdaq|nyse): ?\w+)\)|[-|\u2013\u2014] ?{_WIRES}\b|['\u2019]s\b",
-    re.I,
+    rf"\((?i:{_WIRES}|{_LABELS}|(?:nasdaq|nyse): ?\w+)\)|'[sS]\b|\u2019[sS]\b|"
+    + "|".join(rf"{dash} ?(?i:{_WIRES})\b" for dash in ("-", r"\|", "\u2013", "\u2014"))
 )
 _FILLER = {"a", "an", "the", "its", "that", "inc", "corp", "ltd", "plc"}
 _RESULTS = re.compile(
@@ -27,7 +30,8 @@ def essence(text: str) -> tuple[str, ...]:
 
     Any other difference may be news, since one added word can turn a story around.
     """
-    return tuple(word for word in _words(_WRAPPING.sub(" ", text).replace("%", " percent")) if word not in _FILLER)
+    body = text[heading.end() :] if (heading := _HEADING.match(text)) else text
+    return tuple(filterfalse(_FILLER.__contains__, _words(_WRAPPING.sub(" ", body).replace("%", " percent"))))
 
 
 def leading(headlines: Sequence[str], names: Sequence[str], count: int) -> list[int]:

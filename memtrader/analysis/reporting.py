@@ -1,8 +1,9 @@
 """Writes a run's report, with what its audit and its consistency test found."""
 
+import gc
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from memtrader.analysis.audit.result import Audit
@@ -12,6 +13,8 @@ from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 
+NEW_OBJECTS = 30_000
+"""Between two garbage collections. At Python's 700, going through the same memories again takes 6% of a run's time."""
 log = logging.getLogger(__name__)
 
 
@@ -36,6 +39,17 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
     return write_files(run, Path(out) if out else run.path, findings)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    usual, *older = gc.get_threshold()
+    gc.set_threshold(usual and max(usual, NEW_OBJECTS), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(usual, *older)
+
+
+@_collecting_seldom()
 def reported(write: Callable[[], Run]) -> Run:
     """A run that stops gets its report too. One that cannot be written is no reason to withhold the results."""
 

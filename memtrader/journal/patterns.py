@@ -15,7 +15,7 @@ from memtrader.journal.database import Journal
 from memtrader.journal.prices import Prices
 from memtrader.memory.layers import PATTERN
 from memtrader.results import Viewable
-from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, rank_correlation
+from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, rank_correlation, ranks
 from memtrader.terminal import printable
 
 PatternRecord = dict[str, Any]
@@ -109,9 +109,7 @@ def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
 
 
 def _percentiles(values: Sequence[float]) -> list[float]:
-    from scipy.stats import rankdata
-
-    return [rank / (len(values) + 1) for rank in rankdata(values).tolist()]
+    return [rank / (len(values) + 1) for rank in ranks(values).tolist()]
 
 
 def _pattern_view(pattern: PatternRecord) -> Iterator[RenderableType]:

@@ -85,13 +85,11 @@ class NewsRegression:
     def effect(self, headline: Vector) -> Effect:
         return self._direction.effect(self._of_day([headline]))
 
-    def direction(self, news: Sequence[Vector]) -> float:
-        """The best guess for a day, however weak the evidence."""
-        return self._direction.effect(self._of_day(news)).mean
-
-    def size(self, news: Sequence[Vector]) -> float:
-        """How far the stock will move, either way."""
-        return round(max(0.0, self.usual_size + float((self._of_day(news) - self._usual_day) @ self._size)), DIGITS)
+    def direction_and_size(self, news: Sequence[Vector]) -> tuple[float, float]:
+        """The best guess for a day, however weak the evidence, and how far the stock will move either way."""
+        day = self._of_day(news)
+        size = max(0.0, self.usual_size + float((day - self._usual_day) @ self._size))
+        return round(float(day @ self._direction.weights), DIGITS), round(size, DIGITS)
 
     def forget_days(self) -> None:
         """Frees most of its memory. `like_days` cannot be asked afterwards."""

@@ -112,9 +112,15 @@ def yearly_alpha(returns: Series, market: Series, periods: int) -> Interval | No
     return interval(alpha, returns, market)
 
 
+def ranks(values: Sequence[float]) -> Series:
+    """From 1, and ties share their mean. A run has loaded pandas by now, and scipy.stats takes a second to import."""
+    import pandas as pd
+
+    return pd.Series(values, dtype=float).rank().to_numpy()
+
+
 def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence[float]) -> Interval | None:
     """Over all the pairs. Those of one date are resampled together."""
-    from scipy.stats import rankdata
 
     def correlation(*sums: Series) -> Series:
         n, x, y, xx, yy, xy = (daily.sum(axis=-1) for daily in sums)
@@ -122,7 +128,7 @@ def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence
 
     if not dates:
         return None
-    x, y, day = rankdata(one), rankdata(other), np.unique(dates, return_inverse=True)[1]
+    x, y, day = ranks(one), ranks(other), np.unique(dates, return_inverse=True)[1]
     return interval(correlation, *(np.bincount(day, v).astype(float) for v in (x**0, x, y, x * x, y * y, x * y)))
 
 

@@ -8,13 +8,14 @@ from typing import cast
 
 from memtrader.errors import ConfigError
 from memtrader.llm.client import Answer, Client, Pick
-from memtrader.prompts import Message, Prompt, Templates
+from memtrader.prompts import Message, Prompt, Templates, quoted
 from memtrader.text.calibration import Prior, likeliest
 from memtrader.text.examples import ExamplePicker
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, built_in
 
 SURE = 0.9
+BLANK = "<text>"
 SENTIMENT = cast(Classification, built_in()["intake-sentiment"])
 
 
@@ -93,8 +94,11 @@ def prompt_for(templates: Templates, task: Classification, item: Item, examples:
 
 @lru_cache(maxsize=1024)
 def _sentiment_prompt(templates: Templates, text: str) -> Prompt:
-    """The agent reads the anchors, and most of what it recalls, day after day."""
-    return prompt_for(templates, SENTIMENT, Item(text), [])
+    """Writing the examples takes far longer than the text. The built-in templates use the text only once, in quotes."""
+    if text == BLANK or not templates.is_built_in(SENTIMENT.template):
+        return prompt_for(templates, SENTIMENT, Item(text), [])
+    *opening, question = _sentiment_prompt(templates, BLANK)
+    return (*opening, Message(question.role, question.content.replace(quoted(BLANK), quoted(text))))
 
 
 def sentiments(client: Client, templates: Templates, texts: Sequence[str], purpose: str) -> list[Answer[Reading]]:

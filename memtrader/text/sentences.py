@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 
 from memtrader.prompts import estimate_tokens
 
+# It begins with the space and then looks back, since a pattern that begins by looking back is tried at every character.
 _BOUNDARY = re.compile(
-    r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.)(?<!\b(?:vs|Co|Mr|Ms)\.)"
-    r"(?<!\b[Aa]pprox\.)\s+|\n+"
+    r"\s(?:(?<=[.!?]\s)(?<!\b[A-Za-z]\.\s)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.\s)(?<!\b(?:vs|Co|Mr|Ms)\.\s)"
+    r"(?<!\b[Aa]pprox\.\s)\s*|(?<=\n)\n*)"
 )
 
 

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from memtrader import Reply
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.calibration import Prior
-from memtrader.text.classify import Classifier
+from memtrader.text.classify import BLANK, SENTIMENT, Classifier, prompt_for, sentiments
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item
 from memtrader.text.sentences import chunks, sentences
 from memtrader.text.summarize import summarize
 from memtrader.text.tasks import Classification
-from tests.models import Scripted
+from tests.models import Scripted, ScriptedScorer
 
 
 def test_a_prior_is_a_plain_mean_at_first_and_then_forgets():
@@ -110,3 +110,14 @@ def test_a_summary_that_hits_the_limit_never_ends_in_half_a_fact(client_for, wri
 )
 def test_a_number_with_another_sign_or_unit_is_unsupported(summary, source, is_flagged):
     assert bool(unsupported_numbers(summary, source)) == is_flagged
+
+
+@pytest.mark.parametrize("layout", ["chat", "challenge"])
+@pytest.mark.parametrize("preset", ["classic", "compact", "full", "own"])
+def test_a_sentiment_prompt_is_what_its_template_writes(client_for, tmp_path, preset, layout):
+    (tmp_path / "sentiment.j2").write_text("Good or bad? {{ text | upper }}")
+    templates = Templates(tmp_path) if preset == "own" else Templates(preset=preset, layout=layout)
+    texts, model = ['Say "hi"\n to  é\\1', BLANK, f'"{BLANK}" rose', ""], ScriptedScorer()
+    sentiments(client_for(model), templates, texts, "sentiment")
+    written = [prompt_for(templates, SENTIMENT, Item(text), []) for text in texts]
+    assert [request.prompt for request in model.requests[:4]] == written
