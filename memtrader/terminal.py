@@ -25,10 +25,11 @@ def plain_console(stderr: bool = False) -> Console:
     return console
 
 
-def figures_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+def figures_table(headings: Sequence[str], rows: Sequence[Sequence[str]], is_tight: bool = False) -> Table:
     first, *others = map(printable, headings)
     columns = (Column(heading, justify="right", overflow="fold") for heading in others)
-    table = Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD)
+    gap = 0 if is_tight else 1
+    table = Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, gap), show_edge=bool(gap))
     for row in rows:
         table.add_row(*map(printable, row))
     return table

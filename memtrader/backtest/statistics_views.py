@@ -117,18 +117,19 @@ class Finding(NamedTuple):
     label: str
     figure: str
     meaning: str
+    has_interval: bool = False
 
 
 def statistics_rows(results: "Results") -> Iterator[Finding]:
     found = results.statistics
     if ratio := found.sharpe_ratio:
-        yield Finding("Sharpe ratio", _ratio(ratio), f"Return for each unit of risk. {_against_zero(ratio)}")
+        yield _estimate("Sharpe ratio", ratio, _ratio(ratio), "Return for each unit of risk.")
     if ratio := found.sharpe_gap:
-        meaning = f"Whether it earned more or less for its risk than holding did. {_against_zero(ratio)}"
-        yield Finding("Sharpe ratio less buy-and-hold's", _ratio(ratio), meaning)
+        meaning = "Whether it earned more or less for its risk than holding did."
+        yield _estimate("Sharpe ratio less buy-and-hold's", ratio, _ratio(ratio), meaning)
     if gap := found.return_gap:
-        meaning = f"It adds up the daily gaps, so it differs from the gap in compounded returns. {_against_zero(gap)}"
-        yield Finding("Return less buy-and-hold's", results.span.points(gap), meaning)
+        meaning = "It adds up the daily gaps, so it differs from the gap in compounded returns."
+        yield _estimate("Return less buy-and-hold's", gap, results.span.points(gap), meaning)
     if random := found.random_policies:
         beat = f"beat {random.beaten:.0%} of {random.policies}, whose median is {random.median_return:+.1%}"
         verdict = "Few did as well." if random.beaten >= 0.95 else "Its timing does not stand out among them."
@@ -145,8 +146,8 @@ def _against_the_market(results: "Results") -> Iterator[Finding]:
         meaning = "The account tended to move {:+.2f}% when {} rose 1%.".format(*betas[-1])
         yield Finding("Beta", ", ".join(f"{beta:.2f} to {name}" for beta, name in betas), meaning)
     if alpha := found.alpha:
-        meaning = f"The return that following {results.benchmark} does not explain. {_against_zero(alpha)}"
-        yield Finding(f"Alpha against {results.benchmark}", results.span.points(alpha), meaning)
+        meaning = f"The return that following {results.benchmark} does not explain."
+        yield _estimate(f"Alpha against {results.benchmark}", alpha, results.span.points(alpha), meaning)
     for name, cost in found.break_even_bps.items():
         words, meaning = "none, even at no cost", f"It trails {names[name]} for other reasons than the cost of trading."
         if cost is not None:
@@ -154,6 +155,10 @@ def _against_the_market(results: "Results") -> Iterator[Finding]:
             words = f"{fate} at {cost:,.{cost < 10:d}f} basis points a trade"
             meaning = f"It is ahead of {names[name]} while a trade costs under {cost / 100:.2f}% of its value."
         yield Finding(f"Lead over {names[name]}", words, meaning)
+
+
+def _estimate(label: str, found: "Interval", figure: str, meaning: str) -> Finding:
+    return Finding(label, figure, f"{meaning} {_against_zero(found)}", has_interval=True)
 
 
 def _ratio(ratio: "Interval") -> str:

@@ -107,8 +107,8 @@ def _all_figures(results: "Results") -> Iterator[RenderableType]:
 def _findings(findings: Iterable[words.Finding], with_meanings: bool = False) -> Iterator[RenderableType]:
     grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
     has_intervals = False
-    for label, figure, meaning in findings:
-        has_intervals |= "(" in figure
+    for label, figure, meaning, has_interval in findings:
+        has_intervals |= has_interval
         grid.add_row(f"  {printable(label)}", printable(f"{figure}. {meaning}" if with_meanings else figure))
     if has_intervals:
         yield "In brackets are 95% intervals. The gap in points below adds up daily returns, without compounding."

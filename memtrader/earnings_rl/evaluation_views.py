@@ -62,9 +62,7 @@ def results_view(results: EvaluationJson, page: Path) -> Iterator[RenderableType
     long = [policy["name"] for policy in results["policies"] if len(policy["name"]) > LONGEST_NAME]
     numbered = {name: f"Policy {n}" for n, name in enumerate(long, 1)}
     yield from (printable(f"{number}: {name}") for name, number in numbered.items())
-    table = figures_table(HEADINGS, list(rows(results, numbered)))
-    table.padding, table.show_edge = (0, 0), False
-    yield table
+    yield figures_table(HEADINGS, list(rows(results, numbered)), is_tight=True)
     yield NOTES
     yield from map(printable, verdict(results))
     yield printable(f"The box plots, and the replay of {results['replay']['call']}, are in {page}.")

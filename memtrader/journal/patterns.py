@@ -56,6 +56,7 @@ class Patterns(Viewable):
 
 def read_patterns(journal: Journal, tickers: Sequence[str], is_enabled: bool) -> Patterns:
     prices = Prices(journal)
+    tickers = [ticker for ticker in tickers if journal.rows("SELECT 1 FROM memories WHERE ticker = ? LIMIT 1", ticker)]
     patterns = [pattern for ticker in tickers for pattern in _patterns(journal, prices, ticker)]
     return Patterns(patterns, _record(journal, prices, tickers), is_enabled)
 
