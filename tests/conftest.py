@@ -12,6 +12,7 @@ from memtrader import run_backtest
 from memtrader.cli import main
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
+from memtrader.llm.encoders import OnnxEncoder
 from memtrader.market.synth import synthesize
 from memtrader.prompts import Templates
 from tests.models import Scripted
@@ -35,6 +36,26 @@ def _own_cache_and_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with patch.dict(os.environ):  # A run adds the keys of .env.
         yield
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    return {}
+
+
+@pytest.fixture(autouse=True)
+def _each_text_embedded_once(request, monkeypatch, vectors):
+    """Each test has an empty cache, and the real embedder would spend a tenth of their time on the same texts."""
+    encode = OnnxEncoder.encode
+
+    def remembering(encoder, texts):
+        known = vectors.setdefault(tuple(encoder.identity().values()), {})
+        if new := [text for text in texts if text not in known]:
+            known |= zip(new, encode(encoder, new), strict=True)
+        return [known[text] for text in texts]
+
+    if not request.node.get_closest_marker("fresh_vectors"):
+        monkeypatch.setattr(OnnxEncoder, "encode", remembering)
 
 
 @pytest.fixture

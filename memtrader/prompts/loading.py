@@ -1,6 +1,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from traceback import extract_tb
 from typing import Literal, get_args
@@ -65,10 +66,7 @@ class Templates:
         self._changed = {name for name, source in overrides.items() if source != self._sources[name]}
         self._sources |= overrides
         # A run folder carries its templates and may come from somebody else, so changed ones get the slower sandbox.
-        self._jinja = (SandboxedEnvironment if self._changed else Environment)(
-            loader=DictLoader(self._sources), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-        )
-        self._jinja.filters.update(quoted=quoted, ago=ago, moved=moved)
+        self._jinja = _environment(tuple(self._sources.items()), is_sandboxed=bool(self._changed))
         for name in overrides:
             try:
                 self._jinja.get_template(name)
@@ -120,6 +118,16 @@ class Templates:
     def files(self) -> dict[str, str]:
         """Each template's text, by its file name."""
         return {f"{name}{SUFFIX}": source for name, source in self._sources.items()}
+
+
+@lru_cache(maxsize=16)
+def _environment(sources: tuple[tuple[str, str], ...], is_sandboxed: bool) -> Environment:
+    """The runs of one process share it, and so compile each template once."""
+    jinja = (SandboxedEnvironment if is_sandboxed else Environment)(
+        loader=DictLoader(dict(sources)), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    jinja.filters.update(quoted=quoted, ago=ago, moved=moved)
+    return jinja
 
 
 def _as_in_the_challenge(messages: Sequence[Message], input_name: str) -> Prompt:

@@ -94,6 +94,7 @@ def test_two_runs_in_one_process_share_no_memories(market, backtest):
     assert contents(first.path) == contents(again.path)
 
 
+@pytest.mark.fresh_vectors
 def test_adding_a_ticker_changes_no_other_tickers_prompts(market, backtest):
     alone, together = (backtest(tickers, market, backend=ScriptedScorer()) for tickers in ("VELQ", "ORBZ,VELQ"))
     assert prompts(alone.path, "VELQ") == prompts(together.path, "VELQ")

@@ -92,6 +92,7 @@ def test_a_damaged_cache_is_named(tmp_path):
         Cache(tmp_path)
 
 
+@pytest.mark.fresh_vectors
 def test_embeddings_are_unit_vectors_that_follow_meaning_and_ignore_their_batch(tmp_path):
     texts = ["The firm moves its office", "The company relocates its headquarters", "Quarterly profit doubled"]
     move, relocate, profit = Embedder(OnnxEncoder(EmbeddingsConfig()), Cache(tmp_path / "a")).embed(texts)
