@@ -173,8 +173,6 @@ def test_a_comparison_has_its_curves_its_paired_gap_and_the_disagreements(visit,
 
 def test_a_link_to_a_section_below_the_patterns_lands_on_it(visit, backtest, tmp_path):
     synthesize(tmp_path / "data", seed=3, companies=1, days=60)
-    page = visit(backtest("VELQ", tmp_path / "data").path / "report.html")
-    page.goto(f"{page.url.partition('#')[0]}#at/VELQ/decisions")
-    page.reload()
+    page = visit(backtest("VELQ", tmp_path / "data").path / "report.html", "#at/VELQ/decisions")
     page.wait_for_selector(".patterns .scatterlayer .point", state="attached")
     expect(page.locator("#decisions h2")).to_be_in_viewport()
