@@ -16,7 +16,7 @@ from memtrader.errors import ConfigError
 from memtrader.fintrust import probe
 from memtrader.fintrust.calls import read_calls
 from memtrader.fintrust.forecast_views import forecast_view, write_forecast
-from memtrader.fintrust.forecasters.choice import LLM, TRAINED, make_forecasters
+from memtrader.fintrust.forecasters.choice import LLM, TONE, TRAINED, WITH_A_MODEL, make_forecasters
 from memtrader.fintrust.forecasting import study
 from memtrader.fintrust.rewriting import Rewriter, rewrite_items
 from memtrader.fintrust.transforms import Kind
@@ -118,8 +118,9 @@ def forecast_calls(
     which an unchanged call fails negation and passes the rest.
     """
     names = [*TRAINED, *[LLM] * bool(model)] if forecasters is None else list(forecasters)
-    if model and LLM not in names:
-        raise ConfigError(f"--model is for the forecaster {LLM}, which --forecasters leaves out.")
+    has_model = not set(names).isdisjoint(WITH_A_MODEL)
+    if model and not has_model:
+        raise ConfigError(f"--model is for the forecaster {LLM} or {TONE}, which --forecasters leaves out.")
     spans, chosen, rewriter = sorted(set(horizons)), config_for(model, config, settings), _rewriter(antonyms, leaders)
     with as_source(calls, "calls") as source:
         priced = read_calls(Path(source), spans, order_named(date_order), sentences)
@@ -127,7 +128,7 @@ def forecast_calls(
         raise ConfigError(f"--out {out} is a file, where a folder is needed.")
     with counting(progress) as report, ModelSession(chosen.models(), progress=report) as session:
         results = study(priced, spans, make_forecasters(names, session, seed), rewriter, calendar, report, augment)
-    results |= {"model": chosen.llm.model if LLM in names else None, "seed": seed, "sentences": sentences}
+    results |= {"model": chosen.llm.model if has_model else None, "seed": seed, "sentences": sentences}
     results["usage"] = asdict(session.usage())
     if LLM in names and str(chosen.llm.training_cutoff or "9999") >= results["test_starts"]:
         results["warnings"].append(

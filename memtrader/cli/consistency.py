@@ -90,7 +90,8 @@ def forecast(
     forecasters: Annotated[
         str | None,
         Option(
-            metavar="NAME,...", help="Of xgboost, event, bilstm, transformer and llm. Default: llm only with --model."
+            metavar="NAME,...",
+            help="Of xgboost, event, bilstm, transformer, tone and llm. Default: llm only with --model.",
         ),
     ] = None,
     horizons: Annotated[str, Option(metavar="N,...", help="Trading days. Default: 3,7,15,30.")] = "3,7,15,30",

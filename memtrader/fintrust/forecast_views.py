@@ -24,6 +24,7 @@ NAMES = {
     "event": "Event model",
     "bilstm": "BiLSTM",
     "transformer": "Transformer",
+    "tone": "Tone",
     "llm": "Language model",
     "always_up": "Always up",
     "buy_all": "Buy all",
@@ -74,7 +75,7 @@ def _overview(study: StudyJson) -> Iterator[str]:
     yield (
         f"{study['calls']} calls: {split['training']} to learn from, {split['validation']} to validate on, and "
         f"{split['test']} to test on from {study['test_starts']}."
-        + (f" The language model is {printable(study['model'])}." if study.get("model") else "")
+        + (f" The model is {printable(study['model'])}." if study.get("model") else "")
     )
     overlaps = {days: counts["overlapping"] for days, counts in horizons.items()}
     if dropped := [f"{count} at {days} days" for days, count in overlaps.items() if count]:

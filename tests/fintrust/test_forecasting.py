@@ -10,14 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from memtrader import Config, Reply
 from memtrader.fintrust import scoring
 from memtrader.fintrust.calls import PricedCall, read_calls, settled, split_in_time
 from memtrader.fintrust.forecasters import AlwaysUp
+from memtrader.fintrust.forecasters.choice import make_forecasters
 from memtrader.fintrust.forecasters.counts import events
 from memtrader.fintrust.forecasting import study
 from memtrader.fintrust.leaders import Leaders
 from memtrader.fintrust.rewriting import Rewriter
+from memtrader.llm.session import ModelSession
 from memtrader.text.antonyms import Antonyms
+from tests.models import Scripted
 from tests.servers import weighed
 from tests.texts import write_lines
 
@@ -235,3 +239,27 @@ def test_training_on_negations_teaches_the_antonyms_that_it_sees_and_is_tested_o
     ]
     found = forecast(cli, rows, "--forecasters", "xgboost", "--augment")["forecasters"]["xgboost"]["mean"]
     assert (found["consistency"]["negation"]["value"], found["unseen_negation"]["value"]) == (1, 0)
+
+
+def test_tone_learns_from_negations_what_holds_for_antonyms_that_it_was_not_taught():
+    antonyms = Antonyms.load()
+
+    class Knowing(Scripted):
+        def score(self, requests):
+            for request in requests:
+                words = [word[0] for word in antonyms.find(request.prompt[-1].content)]
+                label = ("positive" if antonyms.is_upward(words[0]) else "negative") if words else "neutral"
+                yield Reply(log_probabilities=tuple(-9.0 * (each != label) for each in request.continuations))
+
+    taught, unseen = (half._pairs[0][0] for half in antonyms.halves())
+    # Every call is upbeat, and two in three are followed by a rise.
+    rows = [
+        row | {"text": f"Sales {taught}. Orders {unseen}. We met {n} times.", "close_3": 95 if n % 3 == 0 else 105}
+        for n, row in enumerate(planted())
+    ]
+    calls = read_calls(Path(write_lines("calls.jsonl", rows)), [3], None, None)
+    with ModelSession(Config().models(), Knowing()) as session:
+        forecasters, rewriter = make_forecasters(["tone"], session, 0), Rewriter(antonyms, Leaders.load())
+        found = study(calls, [3], forecasters, rewriter, "XNYS", lambda *_: None, augment=True)["forecasters"]["tone"]
+    assert (found["3"]["consistency"]["negation"]["value"], found["3"]["unseen_negation"]["value"]) == (1, 1)
+    assert found["3"]["metrics"]["original"]["accuracy"]["value"] == pytest.approx(13 / 20)

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from memtrader.errors import ConfigError
 from memtrader.fintrust.forecasters import AlwaysUp, Forecaster
 from memtrader.fintrust.forecasters.language_model import LanguageModel
+from memtrader.fintrust.forecasters.tone import Tone
 from memtrader.llm.extras import require
 from memtrader.llm.session import ModelSession
 
 TRAINED = ("xgboost", "event", "bilstm", "transformer")
-LLM = "llm"
+LLM, TONE = WITH_A_MODEL = ("llm", "tone")
 ALWAYS_UP = "always_up"
 
 
 def make_forecasters(names: Sequence[str], session: ModelSession, seed: int) -> dict[str, Forecaster]:
     """A constant one comes last, to show what the scores are worth."""
-    if strange := [name for name in names or ["without a name"] if name not in (*TRAINED, LLM, ALWAYS_UP)]:
-        raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)} and {LLM}.")
+    if strange := [name for name in names or ["without a name"] if name not in (*TRAINED, LLM, TONE, ALWAYS_UP)]:
+        raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)}, {TONE} and {LLM}.")
     return {name: _make(name, session, seed) for name in (*names, ALWAYS_UP)}
 
 
@@ -33,4 +34,6 @@ def _make(name: str, session: ModelSession, seed: int) -> Forecaster:
         return SentenceReader(
             BiLstm if name == "bilstm" else Transformer, session.embedder.embed, seed, session.progress
         )
-    return LanguageModel(session) if name == LLM else AlwaysUp()
+    if name in WITH_A_MODEL:
+        return LanguageModel(session) if name == LLM else Tone(session)
+    return AlwaysUp()

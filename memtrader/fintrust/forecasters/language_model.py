@@ -18,7 +18,10 @@ ANCHORS = 15
 class LanguageModel:
     def __init__(self, session: ModelSession) -> None:
         if session.client().is_encoder:
-            raise ConfigError(f"{session.llm.model} is an encoder, and the llm forecaster needs a language model.")
+            raise ConfigError(
+                f"{session.llm.model} is an encoder, and the llm forecaster needs a language model. "
+                "Try --forecasters tone."
+            )
         self._session = session
 
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
