@@ -22,6 +22,7 @@ def history(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_model_that_was_trained_on_the_history_is_flagged_and_the_same_one_untrained_is_not(history, cli):
     from tests import memorisers
 

@@ -28,6 +28,7 @@ def grid(market, server):
     return write
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_means_over_repeats_survives_a_failed_run_and_resumes(grid, server, cli):
     count, is_down = iter(range(10**6)), [True]
 
@@ -75,6 +76,7 @@ def test_a_sweep_gives_means_over_repeats_survives_a_failed_run_and_resumes(grid
     )
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_runs_as_one_machine(grid, server, tmp_path, monkeypatch):
     from distributed import Client, LocalCluster
 
@@ -122,6 +124,7 @@ def test_the_example_grid_lists_its_runs():
     assert {trial.window for trial in trials} == {"2020-10-01 to 2021-05-06"}
 
 
+@pytest.mark.slow
 def test_a_varied_limit_gets_its_own_folder_and_a_finished_run_keeps_the_one_it_has(market, server):
     def sweep(settings):
         fixed = "".join(f'"{key}" = "{value}"\n' for key, value in server.settings.items())

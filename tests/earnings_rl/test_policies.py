@@ -43,6 +43,7 @@ def evaluate(cli):
     return run
 
 
+@pytest.mark.slow
 def test_all_policies_beat_random_on_held_out_calls_with_a_planted_cue(train, evaluate):
     for policy in POLICIES:
         train(policy, "--policy", policy, "--steps", 3072, "--rollout", 512, "--reward", "profit")
@@ -61,6 +62,7 @@ def test_validation_prefers_not_trading_to_luck_and_a_small_edge_to_not_trading(
     assert ppo.reward_beyond_luck([[2, -1], [-1, 2]]) == (2 - 3 * 1.5 * 2) / 2
 
 
+@pytest.mark.slow
 def test_those_that_remember_beat_the_mlp_where_the_cue_pays_three_sentences_later(train, evaluate, tmp_path):
     delayed = planted(tmp_path, delay=3, count=40)
     # Later rewards are only noise to a step here, and with them the result hangs on the processor's last digits.

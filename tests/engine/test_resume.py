@@ -45,6 +45,7 @@ def stopped(tmp_path, market, backtest):
     return tmp_path / "stopped"
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(tmp_path, market, server):
     def start(cache, *arguments):
         return forked(*arguments, MEMTRADER_CACHE_DIR=cache)

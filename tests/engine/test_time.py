@@ -107,6 +107,7 @@ def test_a_ticker_with_gaps_warms_up_alike_with_or_without_others(tmp_path, back
     assert (min(prompts(together, "A")), min(prompts(together, "B"))) == (str(DAYS[2]), str(DAYS[5]))
 
 
+@pytest.mark.slow
 def test_the_machines_time_zone_changes_nothing(tmp_path, server):
     stamps = ["2025-03-04", "2025-03-04 08:00", "2025-03-04 22:30 JST", "1741095000", "2025-03-05T08:00:00-05:00"]
     documents = [news(stamp, f"Item {n}") for n, stamp in enumerate(stamps)]

@@ -93,6 +93,7 @@ def tab_to(page, selector):
         "over the cap",
     ],
 )
+@pytest.mark.slow
 def test_the_page_is_usable(visit, kinds, kind, tmp_path):
     make, said = kinds[kind]
     page = visit(write_report(run := make(), tmp_path / "report")[0])
