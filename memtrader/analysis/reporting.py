@@ -42,7 +42,10 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
     usual, *older = gc.get_threshold()
-    gc.set_threshold(usual and max(usual, NEW_OBJECTS), *older)
+    if not 0 < usual < NEW_OBJECTS:  # It is off, or another thread's run has seen to it.
+        yield
+        return
+    gc.set_threshold(NEW_OBJECTS, *older)
     try:
         yield
     finally:

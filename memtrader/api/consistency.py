@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,8 @@ from memtrader.fintrust.rewriting import Rewriter, rewrite_items
 from memtrader.fintrust.transforms import Kind
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
+from memtrader.llm.hub import trained_until
+from memtrader.llm.providers import ENCODER, split_model
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.results import ViewableDict
 from memtrader.tables.dates import order_named
@@ -117,11 +120,15 @@ def forecast_calls(
     `consistency` counts only the calls that a transformation changed. `consistency_of_all` is FinTrust's formula, in
     which an unchanged call fails negation and passes the rest.
     """
-    names = [*TRAINED, *[LLM] * bool(model)] if forecasters is None else list(forecasters)
+    chosen = config_for(model, config, settings)
+    is_encoder = split_model(chosen.llm.model)[0] == ENCODER
+    if forecasters is None:
+        forecasters = [*TRAINED, *[TONE if is_encoder else LLM] * bool(model)]
+    names = [forecasters] if isinstance(forecasters, str) else list(forecasters)
     has_model = not set(names).isdisjoint(WITH_A_MODEL)
     if model and not has_model:
         raise ConfigError(f"--model is for the forecaster {LLM} or {TONE}, which --forecasters leaves out.")
-    spans, chosen, rewriter = sorted(set(horizons)), config_for(model, config, settings), _rewriter(antonyms, leaders)
+    spans, rewriter = sorted(set(horizons)), _rewriter(antonyms, leaders)
     with as_source(calls, "calls") as source:
         priced = read_calls(Path(source), spans, order_named(date_order), sentences)
     if out and Path(out).is_file():
@@ -130,10 +137,9 @@ def forecast_calls(
         results = study(priced, spans, make_forecasters(names, session, seed), rewriter, calendar, report, augment)
     results |= {"model": chosen.llm.model if has_model else None, "seed": seed, "sentences": sentences}
     results["usage"] = asdict(session.usage())
-    if LLM in names and str(chosen.llm.training_cutoff or "9999") >= results["test_starts"]:
-        results["warnings"].append(
-            "The language model may have read about these calls, and what followed, in its training."
-        )
+    cutoff = chosen.llm.training_cutoff or (date.min if is_encoder else date.max)
+    if has_model and str(max(cutoff, trained_until(chosen.llm.model) or date.min)) >= results["test_starts"]:
+        results["warnings"].append("The model may have read about these calls, and what followed, in its training.")
     if out:
         write_forecast(results, Path(out))
     return ViewableDict(results, forecast_view(results, _path(out)))

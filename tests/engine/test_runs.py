@@ -1,5 +1,6 @@
 """Failures, odd data and the config, seen through whole runs."""
 
+import gc
 import itertools
 import math
 from datetime import date, timedelta
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from memtrader import Config, ConfigError, Reply, RunStoppedError, open_run, resume_run, run_backtest
+from memtrader.analysis.reporting import _collecting_seldom
 from tests.datasets import DAYS, walk, write_dataset
 from tests.journals import contents, query
 from tests.models import Scripted, decision
@@ -116,3 +118,13 @@ def test_a_backend_that_breaks_its_contract_is_told_so(market, backtest, replies
     backend.generate = lambda requests: replies
     with pytest.raises(RunStoppedError, match=r"must give one memtrader.Reply for each request.*No day is done"):
         backtest("VELQ", market, backend=backend)
+
+
+def test_runs_that_overlap_leave_the_garbage_collector_as_they_found_it():
+    before, first, second = gc.get_threshold(), _collecting_seldom(), _collecting_seldom()
+    for run in (first, second):
+        run.__enter__()
+    assert gc.get_threshold() > before
+    for run in (first, second):
+        run.__exit__(None, None, None)
+    assert gc.get_threshold() == before

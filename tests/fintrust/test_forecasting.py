@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from memtrader import Config, Reply
+from memtrader import Config, Reply, forecast_calls
 from memtrader.fintrust import scoring
 from memtrader.fintrust.calls import PricedCall, read_calls, settled, split_in_time
-from memtrader.fintrust.forecasters import AlwaysUp
+from memtrader.fintrust.forecasters import AlwaysUp, LabelledCalls
 from memtrader.fintrust.forecasters.choice import make_forecasters
 from memtrader.fintrust.forecasters.counts import events
 from memtrader.fintrust.forecasting import study
@@ -23,7 +23,7 @@ from memtrader.llm.session import ModelSession
 from memtrader.text.antonyms import Antonyms
 from tests.models import Scripted
 from tests.servers import weighed
-from tests.texts import write_lines
+from tests.texts import labelled, tiny_encoder, write_lines
 
 KINDS = ("negation", "symmetry", "addition", "transitivity")
 FILLER = [
@@ -241,16 +241,36 @@ def test_training_on_negations_teaches_the_antonyms_that_it_sees_and_is_tested_o
     assert (found["consistency"]["negation"]["value"], found["unseen_negation"]["value"]) == (1, 0)
 
 
-def test_tone_learns_from_negations_what_holds_for_antonyms_that_it_was_not_taught():
+class Knowing(Scripted):
+    """It reads a sentence by its first direction word."""
+
     antonyms = Antonyms.load()
 
-    class Knowing(Scripted):
-        def score(self, requests):
-            for request in requests:
-                words = [word[0] for word in antonyms.find(request.prompt[-1].content)]
-                label = ("positive" if antonyms.is_upward(words[0]) else "negative") if words else "neutral"
-                yield Reply(log_probabilities=tuple(-9.0 * (each != label) for each in request.continuations))
+    def score(self, requests):
+        for request in requests:
+            words = [word[0] for word in self.antonyms.find(request.prompt[-1].content)]
+            label = ("positive" if self.antonyms.is_upward(words[0]) else "negative") if words else "neutral"
+            yield Reply(log_probabilities=tuple(-9.0 * (each != label) for each in request.continuations))
 
+
+@pytest.mark.parametrize("rose", [[True, False], [False, True]])
+def test_tone_never_bets_against_itself_and_a_neutral_call_has_a_forecast(rose):
+    with ModelSession(Config().models(), Knowing()) as session:
+        tone = make_forecasters(["tone"], session, 0)["tone"]
+        tone.fit(LabelledCalls(["Sales rose. Orders rose.", "Sales rose. Orders fell."], rose), None, 3)
+        assert tone.forecast(["Margins rose.", "Margins fell.", "Thank you."]) == [True, False, False]
+
+
+def test_an_encoder_forecasts_by_tone_and_brings_a_warning_if_it_learned_from_later_texts(cli, tmp_path):
+    texts, encoder = write_lines("texts.jsonl", [r | {"date": "2019-01-02"} for r in labelled(12)]), tmp_path / "e"
+    cli("text", "finetune", texts, "--task", "sentiment", "--model", tiny_encoder(encoder), "--out", "tuned")
+    found = forecast_calls(pd.DataFrame(planted(30)), forecasters="tone", model="tuned", horizons=[3])
+    assert (list(found["forecasters"]), found["forecasters"]["tone"]["3"]["unanswered"]) == (["tone", "always_up"], 0)
+    assert "The model may have read about these calls" in found["warnings"][-1]
+
+
+def test_tone_learns_from_negations_what_holds_for_antonyms_that_it_was_not_taught():
+    antonyms = Antonyms.load()
     taught, unseen = (half._pairs[0][0] for half in antonyms.halves())
     # Every call is upbeat, and two in three are followed by a rise.
     rows = [

@@ -11,32 +11,29 @@ from memtrader.text.sentences import sentences
 
 
 class Tone:
-    """A call goes the way of those whose mean tone is nearer to its own: the calls that rose, or those that fell.
+    """It forecasts a rise from the tone that lies midway between the calls that rose and those that fell.
 
     The others must learn from a few hundred calls which words are opposites. Here the sentiment model knows that.
     """
 
     def __init__(self, session: ModelSession) -> None:
         self._session, self._client = session, session.client()
-        self._chances: dict[str, tuple[float, float]] = {}
-        """That a sentence is positive, and that it is negative. Both are 0 where the model gave no answer."""
+        self._chances: dict[str, tuple[float, float] | None] = {}
+        """That a sentence is positive, and that it is negative. None where the model gave no answer."""
 
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         tones, rose = np.array([tone or 0 for tone in self._tones(training.texts)]), np.array(training.rose)
-        self._before_rises, self._before_falls = tones[rose].mean(), tones[~rose].mean()
+        self._usual = float(tones[rose].mean() + tones[~rose].mean()) / 2
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
-        return [
-            None if tone is None else bool(abs(tone - self._before_rises) <= abs(tone - self._before_falls))
-            for tone in self._tones(texts)
-        ]
+        return [None if tone is None else tone >= self._usual for tone in self._tones(texts)]
 
     def _tones(self, texts: Sequence[str]) -> list[float | None]:
-        """From -1 to 1, whatever the share of neutral sentences. None for a call that has no others."""
+        """None for a call of which no sentence got an answer."""
         calls = list(map(sentences, texts))
         self._read(list(dict.fromkeys(s for call in calls for s in call if s not in self._chances)))
-        sums = (np.sum([self._chances[sentence] for sentence in call], axis=0) for call in calls)
-        return [float((good - bad) / (good + bad)) if good + bad else None for good, bad in sums]
+        answered = ([chances for sentence in call if (chances := self._chances[sentence])] for call in calls)
+        return [_balance(chances) if chances else None for chances in answered]
 
     def _read(self, texts: Sequence[str]) -> None:
         session = self._session
@@ -44,4 +41,10 @@ class Tone:
         session.count(exchange for answer in answers for exchange in answer.exchanges)
         for text, reading in zip(texts, (answer.value for answer in answers), strict=True):
             chances = (reading.probabilities or {reading.label: 1.0}) if reading else {}
-            self._chances[text] = chances.get("positive", 0), chances.get("negative", 0)
+            self._chances[text] = (chances.get("positive", 0), chances.get("negative", 0)) if reading else None
+
+
+def _balance(chances: Sequence[tuple[float, float]]) -> float:
+    """From -1 to 1, whatever the share of neutral sentences. The added one keeps a call with no others near 0."""
+    good, bad = np.sum(chances, axis=0)
+    return float((good - bad) / (good + bad + 1))
