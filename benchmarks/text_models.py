@@ -22,7 +22,7 @@ SETS = {
     "fiqa": ("fiqa", "aspect-sentiment", f"--model {SMALL} --epochs 4"),
     "esg": ("esg", "esg", f"--model {SMALL} --epochs 4"),
     "forward-looking": ("forward-looking", "forward-looking", f"--model {SMALL} --epochs 2"),
-    "qa": ("qa", "answer-validity", f"--model {SMALL} --epochs 1 --max-tokens 192"),
+    "qa": ("qa", "answer-validity", f"--model {SMALL} --epochs 3 --max-tokens 192 --balance 1"),
     **{t: ("headlines", t, f"--model {SMALL} --epochs 2 --sample 4000") for t in (*HEADLINES, "price-sentiment")},
     "fomc": ("fomc", "fomc", f"--model {SMALL} --epochs 4"),
     "ner": ("ner", "entities", f"--model {SMALL} --epochs 6"),
@@ -48,8 +48,7 @@ def main(data: Path, out: Path) -> None:
         {"name": "fine-tuned", "model": "models/{set}"},
         {"name": "zero-shot", **LANGUAGE_MODEL},
         {"name": "random", **LANGUAGE_MODEL, "examples": "random"},
-        # Writing out a sentence's entities takes ten times as long as a label, and these prompts share no opening.
-        {"name": "similar", **LANGUAGE_MODEL, "examples": "similar", "sets": [name for name in SETS if name != "ner"]},
+        {"name": "similar", **LANGUAGE_MODEL, "examples": "similar"},
     ]
     (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
 

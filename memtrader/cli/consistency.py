@@ -91,7 +91,7 @@ def forecast(
         str | None,
         Option(
             metavar="NAME,...",
-            help="Of xgboost, event, bilstm, transformer, tone and llm. Default: the last two need --model.",
+            help="Of xgboost, event, bilstm, transformer, tone and llm. The last two need --model.",
         ),
     ] = None,
     horizons: Annotated[str, Option(metavar="N,...", help="Trading days. Default: 3,7,15,30.")] = "3,7,15,30",

@@ -91,7 +91,9 @@ def train(
         shutil.rmtree(draft, ignore_errors=True)
     warnings = list(_warnings(rows, labels or (), training.shortened_rows))
     if training.constant_score is not None and max(training.validation_scores) <= training.constant_score:
-        warnings.append("It does no better than a constant answer. Try more --epochs or a higher --learning-rate.")
+        warnings.append(
+            "It does no better than a constant answer. Try --balance 1, more --epochs or a higher --learning-rate."
+        )
     return {"model": str(out), **summary, "warnings": warnings}
 
 
