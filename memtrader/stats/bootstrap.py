@@ -116,7 +116,7 @@ def ranks(values: Sequence[float]) -> Series:
     """From 1, and ties share their mean. A run has loaded pandas by now, and scipy.stats takes a second to import."""
     import pandas as pd
 
-    return pd.Series(values, dtype=float).rank().to_numpy()
+    return np.asarray(pd.Series(values, dtype=float).rank(), dtype=np.float64)
 
 
 def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence[float]) -> Interval | None:
