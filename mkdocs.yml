@@ -6,7 +6,7 @@ exclude_docs: "*.py"
 theme:
   name: readthedocs
   highlightjs: false # It would load from another site.
-extra_css: [tables.css]
+extra_css: [site.css]
 validation:
   omitted_files: warn
   unrecognized_links: warn
