@@ -44,6 +44,7 @@ class OutsideDecisions:
         if not market.days:
             raise DataError(f"{dataset.folder} has no prices for these decisions from {first} to {last}.")
         actions, warnings = {}, []
+        hold = "hold, which under finllm means no position" if self.protocol is Protocol.FINLLM else "hold"
         for ticker, pairs in placed.items():
             within = [(day, signal) for day, signal in pairs if first <= (day or signal.day) <= last]
             actions[ticker] = self._last_words([(day, signal) for day, signal in pairs if day and day <= last])
@@ -58,7 +59,7 @@ class OutsideDecisions:
                 "decision(s) lie outside its spans in universe.csv and are not followed": [
                     day for day, _ in within if day and not dataset.universe.has(ticker, day)
                 ],
-                "day(s) have no decision and hold": [] if self.file.is_weights else undecided,
+                f"day(s) have no decision and {hold}": [] if self.file.is_weights else undecided,
             }
             found = (f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at)
             warnings += notices("decisions", found)

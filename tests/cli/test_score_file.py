@@ -50,6 +50,11 @@ def test_gaps_in_a_file_and_the_meaning_of_zero_are_reported(score):
     assert "0 is read as hold" in ran.err
 
 
+def test_under_finllm_a_gap_in_a_file_is_said_to_be_out_of_the_market(score):
+    ran = score("ticker,date,action\nACME,2025-03-03,buy\nACME,2025-03-05,buy\n", "--protocol", "finllm")
+    assert "1 day(s) have no decision and hold, which under finllm means no position" in ran.err
+
+
 @pytest.mark.parametrize(
     ("row", "flags", "filled_at"),
     [
