@@ -95,7 +95,7 @@ class Run:
         - `outcome`: null until the run has its bars. It has the stock's `return` from the fill to the next close
           (`agent.horizon` closes in general), whether the decision was `right` (null for a hold), the overnight `gap`
           before it, and the day that it `settled_on`. `earned` is what the position made from this fill to the next
-          decision's, before costs, sizing and stops, and `market` is the benchmark's return over that time.
+          decision's, before costs and the portfolio's rules, and `market` is the benchmark's return over that time.
         """
         window = (self._date(start or date.min), self._date(end or date.max))
         if window[0] > window[1]:

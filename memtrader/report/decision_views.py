@@ -77,7 +77,7 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
         "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),
-        "Earned": _earned(day["outcome"]),
+        "Earned": _earned(day),
         "Reflection": day["reflection"] and printable(f"[{day['reflection_id']}] {day['reflection']}"),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -166,8 +166,11 @@ def _outcome(line: DecisionRecord) -> str:
     return f"{outcome['return']:+.1%}" + {True: " right", False: " wrong", None: ""}[outcome["right"]]
 
 
-def _earned(outcome: DecisionRecord | None) -> str:
-    if not outcome or outcome["earned"] is None:
+def _earned(day: DecisionRecord) -> str:
+    if not (outcome := day["outcome"]) or outcome["earned"] is None:
         return ""
     market = "" if outcome["market"] is None else f", while the market did {outcome['market']:+.1%}"
-    return f"{outcome['earned']:+.1%} up to the next fill{market}"
+    # The figure is that of the position decided on, which the account's rules may have put off, cut or closed.
+    is_overruled = day["limits"] or (outcome["earned"] and not day["position_after"])
+    proviso = "Before the portfolio's rules, " if is_overruled else ""
+    return f"{proviso}{outcome['earned']:+.1%} up to the next fill{market}"

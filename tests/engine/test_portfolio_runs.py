@@ -70,6 +70,20 @@ def test_the_strategy_is_told_of_a_stop_and_show_gives_it(cli):
     assert "stop_loss" in (run.path / "round_trips.csv").read_text()
 
 
+@pytest.mark.parametrize("rules", [{"max_drawdown": 0.1}, {"rebalance": "monthly"}, {}])
+def test_show_does_not_credit_the_account_with_a_position_that_it_did_not_hold(cli, rules):
+    class Late:
+        def decide(self, day):
+            return {"ACME": "sell" if day.date == DAYS[0] else "buy"}
+
+    prices = [(DAYS[n], price, price) for n, price in enumerate([100, 100, 80, 80, 88, 88])]
+    data, settings = write_dataset(Path("data"), {"ACME": prices}), {f"portfolio.{k}": v for k, v in rules.items()}
+    run = run_backtest("ACME", data=data, strategy=Late, warmup=0, settings=settings)
+    shown = " ".join(cli("show", run.path, "ACME", DAYS[3]).out.split())
+    assert run.decision("ACME", DAYS[3])["weight"] == (0 if rules else 1)
+    assert ("Earned Before the portfolio's rules, +10.0%" if rules else "Earned +10.0%") in shown
+
+
 def test_a_finished_run_takes_other_rules_without_its_dataset_and_says_so(world):
     plain = run_backtest(**world | {"settings": {}}, strategy="momentum", out="plain")
     ruled = run_backtest(**world, strategy="momentum", out="ruled")
