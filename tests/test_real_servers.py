@@ -47,7 +47,8 @@ def serving(command, ready_at, env=None):
 @pytest.fixture
 def llama_cpp():
     address = f"http://127.0.0.1:{(port := free_port())}"
-    command = ["llama-server", "--model", GGUF, "--port", str(port), "--ctx-size", "8192", "--parallel", "2"]
+    advised = (EXAMPLES / "llama-cpp.toml").read_text().splitlines()[0].partition("model.gguf")[2].split()
+    command = ["llama-server", "--model", GGUF, "--port", str(port), *advised]
     with serving(command, f"{address}/health"):
         yield "llama-cpp.toml", f"llamacpp:{GGUF.name}", f"{address}/v1"
 

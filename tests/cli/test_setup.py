@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from memtrader import Config
+from memtrader.config.presets import with_preset
 from memtrader.llm.session import ModelSession
 from tests.models import SMALL_MODEL, decision
 from tests.servers import asks_for_decision, completion, prompt_tokens, refusal, schema_of, weighed
@@ -38,6 +39,19 @@ def test_every_provider_has_an_example_that_loads_with_and_without_its_commented
             ModelSession(config.models()).backend("intake")
         providers.add(tomllib.loads(path.read_text())["llm"]["model"].split(":")[0])
     assert providers > {"transformers", "openai", "vllm", "ollama", "anthropic"}
+
+
+def test_the_context_that_an_example_advises_holds_its_longest_prompt_and_reply():
+    checked = set()
+    for path in EXAMPLES:
+        config, flags = with_preset(Config.load(path)), dict(re.findall(r"--([\w-]+) (\d+)", path.read_text()))
+        context = config.llm.options.get("max_model_len") or int(flags.get("ctx-size", 0)) / int(
+            flags.get("parallel", 1)
+        )
+        if context:
+            assert context > config.agent.prompt_tokens + config.llm.max_output_tokens, path.name
+            checked.add(path.stem)
+    assert checked == {"llama-cpp", "vllm"}
 
 
 def test_an_option_given_as_a_flag_keeps_its_type_and_its_run_resumes(cli, server, market):

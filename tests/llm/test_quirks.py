@@ -54,7 +54,7 @@ def test_a_usual_model_has_a_list_price_and_the_users_own_wins(provider):
 
 def test_the_docs_and_examples_name_only_the_registrys_hosted_models():
     root = Path(__file__).parents[2]
-    files = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/**/*.toml")]
+    files = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("examples/**/*.toml")]
     hosted = "|".join(name for name in USUAL if PROVIDERS[name].key)
     named = {pair for file in files for pair in re.findall(rf"\b({hosted}):([a-z][\w./-]*\w)", file.read_text())}
     assert named
