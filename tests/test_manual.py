@@ -152,6 +152,7 @@ def arguments_of(command, server):
     return [*shlex.split(command, comments=True), *shlex.split(" ".join(added))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [name for name in COMMANDS if name not in RESULTS])
 def test_a_page_s_commands_and_examples_run(page, files, cli, server, publishers, monkeypatch, request, tmp_path):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)

@@ -21,6 +21,7 @@ def current(tmp_path_factory):
     return (folder / "surface.txt").read_text().splitlines()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("snapshot", sorted(HERE.glob("*-surface.txt")), ids=lambda path: path.stem)
 def test_nothing_that_a_release_offered_is_gone(current, snapshot):
     assert lost(snapshot.read_text().splitlines(), current) == []
