@@ -10,20 +10,16 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memtrader.backtest.portfolio import Instructions
 from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
 from memtrader.journal import decisions as logged
-from memtrader.journal.account import read_bars, read_instructions, read_market, read_portfolio
-from memtrader.journal.caveats import caveats
-from memtrader.journal.database import Journal, day_of
+from memtrader.journal.account import read_portfolio
+from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.memory_history import MemoryRecord, memory_history
-from memtrader.llm.meter import Usage
 from memtrader.memory.layers import Layer
-from memtrader.results import Notice
-from memtrader.rules import FAILED, MOMENTUM_DAYS, Action, Schedule, side_of
+from memtrader.rules import FAILED, Action, side_of
 from memtrader.strategy.loading import class_name
 
 if TYPE_CHECKING:
@@ -36,10 +32,6 @@ if TYPE_CHECKING:
 SEARCH_RESULTS = 10
 Weights = dict[str, tuple[list[date], "array[float]"]]
 """By ticker, the days of its fills and its weight after each."""
-OTHER_PORTFOLIO = (
-    "The decisions were not made under these portfolio rules. A strategy that goes by its position might have decided "
-    "otherwise."
-)
 
 
 class Run:
@@ -277,57 +269,12 @@ class Run:
         return self._results[1]
 
     def _score(self, settings: Settings) -> "Results":
-        from memtrader.backtest.scoring import ScoringInput, score
+        from memtrader.journal.scoring import score_run
 
         config = self.config.for_scoring(settings)
         tickers = [self._ticker(ticker) for ticker in config.run.tickers]
-        start, end = max(d for d in (config.run.start, self.config.run.start) if d), config.run.end or date.max
-        window = (str(start), str(end))
-        with self._folder.journal() as journal, journal.transaction():
-            manifest = journal.manifest()
-            market, decisions = read_market(journal, tickers, start, end), read_instructions(journal, tickers, end)
-            name = manifest.origin.benchmark
-            benchmark = (name, read_bars(journal, name)) if name else None
-            baselines = _baselines(journal, tickers, (str(self.config.run.start), str(end)))
-            (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
-            spending = journal.spending()
-            is_priced = bool(manifest.config.own_prices) or any(entry.cost is not None for entry in spending)
-            usage = Usage.of(spending, cached, is_priced)
-            notices = caveats(journal, manifest, tickers)
-            last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
-            unfilled = logged.lines(
-                journal, f"recorded_at NOT NULL AND date BETWEEN ? AND ? AND date > ({last_bar})", *window
-            )
-        is_daily = config.run.schedule is Schedule.DAILY
-        if not any(market.within[ticker] and (decisions[ticker] or not is_daily) for ticker in tickers):
-            raise NothingScoredError(
-                f"{self.path} has no scored decision{' in that window' if settings else ' yet'}. "
-                f"It is to score {self.config.run.start} to {self.config.run.end}."
-            )
-        if config.rules != self.config.rules:
-            notices.append(Notice("other_rules", "The agent decided under other rules than those scored here."))
-        if config.portfolio != self.config.portfolio:
-            notices.append(Notice("other_rules", OTHER_PORTFOLIO))
-        evidence = ScoringInput(
-            decisions,
-            self.config.run.protocol.moment,
-            market,
-            benchmark,
-            manifest.fictional,
-            notices,
-            baselines,
-            config.llm.training_cutoff,
-            manifest.has_model,
-            is_daily,
-            manifest.knowledge,
-        )
-        results = score(evidence, config.run.protocol, config.backtest, config.portfolio)
-        return replace(
-            results,
-            strategy=self.strategy,
-            usage=usage,
-            unfilled=[line | {"weight": None} for line in unfilled if line["ticker"] in tickers],
-        )
+        results = score_run(self._folder, self.config, config, tickers, has_settings=bool(settings))
+        return replace(results, strategy=self.strategy)
 
     def _batches(self, window: tuple[date, date], ticker: str | None) -> Iterator[list[DecisionRecord]]:
         with self._folder.journal() as journal, journal.transaction():
@@ -364,24 +311,6 @@ class Run:
             return date.fromisoformat(day) if isinstance(day, str) else date(day.year, day.month, day.day)
         except ValueError:
             raise ConfigError(f"{day!r} is not a date. Write it like 2025-03-04.") from None
-
-
-def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, Instructions]:
-    """From the return up to each decision, and from the labels of the news that the agent remembered."""
-    from memtrader.backtest.baselines import follow
-
-    signals = {
-        "momentum": f"""SELECT date, json_extract(returns, '$."{MOMENTUM_DAYS}"') AS signal FROM days
-                        WHERE ticker = ? AND date BETWEEN ? AND ? AND signal NOT NULL""",
-        "sentiment": """SELECT date, sum((sentiment = 'positive') - (sentiment = 'negative'))
-                        FROM documents AS d JOIN memories AS m ON m.ticker = d.ticker AND m.id = d.memory
-                        WHERE d.ticker = ? AND date BETWEEN ? AND ? AND d.kind = 'news' AND sentiment NOT NULL
-                        GROUP BY date""",
-    }
-    return {
-        name: {t: follow({day_of(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
-        for name, query in signals.items()
-    }
 
 
 def _one_of(what: str, given: str, choices: list[str]) -> str:

@@ -1,0 +1,92 @@
+"""Gathers from a run's journal all that scoring needs, and scores it."""
+
+from dataclasses import replace
+from datetime import date
+
+from memtrader.backtest.baselines import follow
+from memtrader.backtest.portfolio import Instructions
+from memtrader.backtest.results import Results
+from memtrader.backtest.scoring import ScoringInput, score
+from memtrader.config import Config
+from memtrader.errors import NothingScoredError
+from memtrader.journal import decisions as logged
+from memtrader.journal.account import read_bars, read_instructions, read_market
+from memtrader.journal.caveats import caveats
+from memtrader.journal.database import Journal, day_of
+from memtrader.journal.folder import RunFolder
+from memtrader.llm.meter import Usage
+from memtrader.results import Notice
+from memtrader.rules import MOMENTUM_DAYS, Schedule
+
+OTHER_PORTFOLIO = (
+    "The decisions were not made under these portfolio rules. A strategy that goes by its position might have decided "
+    "otherwise."
+)
+
+
+def score_run(
+    folder: RunFolder, original: Config, config: Config, tickers: list[str], *, has_settings: bool
+) -> Results:
+    """The run decided under `original`, and is scored under `config`."""
+    start, end = max(d for d in (config.run.start, original.run.start) if d), config.run.end or date.max
+    window = (str(start), str(end))
+    with folder.journal() as journal, journal.transaction():
+        manifest = journal.manifest()
+        market, decisions = read_market(journal, tickers, start, end), read_instructions(journal, tickers, end)
+        name = manifest.origin.benchmark
+        benchmark = (name, read_bars(journal, name)) if name else None
+        baselines = _baselines(journal, tickers, (str(original.run.start), str(end)))
+        (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
+        spending = journal.spending()
+        is_priced = bool(manifest.config.own_prices) or any(entry.cost is not None for entry in spending)
+        usage = Usage.of(spending, cached, is_priced)
+        notices = caveats(journal, manifest, tickers)
+        last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
+        unfilled = logged.lines(
+            journal, f"recorded_at NOT NULL AND date BETWEEN ? AND ? AND date > ({last_bar})", *window
+        )
+    is_daily = config.run.schedule is Schedule.DAILY
+    if not any(market.within[ticker] and (decisions[ticker] or not is_daily) for ticker in tickers):
+        raise NothingScoredError(
+            f"{folder.path} has no scored decision{' in that window' if has_settings else ' yet'}. "
+            f"It is to score {original.run.start} to {original.run.end}."
+        )
+    if config.rules != original.rules:
+        notices.append(Notice("other_rules", "The agent decided under other rules than those scored here."))
+    if config.portfolio != original.portfolio:
+        notices.append(Notice("other_rules", OTHER_PORTFOLIO))
+    evidence = ScoringInput(
+        decisions,
+        original.run.protocol.moment,
+        market,
+        benchmark,
+        manifest.fictional,
+        notices,
+        baselines,
+        config.llm.training_cutoff,
+        manifest.has_model,
+        is_daily,
+        manifest.knowledge,
+    )
+    results = score(evidence, config.run.protocol, config.backtest, config.portfolio)
+    return replace(
+        results,
+        usage=usage,
+        unfilled=[line | {"weight": None} for line in unfilled if line["ticker"] in tickers],
+    )
+
+
+def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, Instructions]:
+    """From the return up to each decision, and from the labels of the news that the agent remembered."""
+    signals = {
+        "momentum": f"""SELECT date, json_extract(returns, '$."{MOMENTUM_DAYS}"') AS signal FROM days
+                        WHERE ticker = ? AND date BETWEEN ? AND ? AND signal NOT NULL""",
+        "sentiment": """SELECT date, sum((sentiment = 'positive') - (sentiment = 'negative'))
+                        FROM documents AS d JOIN memories AS m ON m.ticker = d.ticker AND m.id = d.memory
+                        WHERE d.ticker = ? AND date BETWEEN ? AND ? AND d.kind = 'news' AND sentiment NOT NULL
+                        GROUP BY date""",
+    }
+    return {
+        name: {t: follow({day_of(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
+        for name, query in signals.items()
+    }
