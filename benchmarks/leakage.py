@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from memtrader.nlp.evaluation import sample_of
 from memtrader.text.items import read_items
 from memtrader.text.sources import Layout
+from memtrader.text_benchmarks.evaluation import sample_of
 
 MODEL = "distilbert/distilgpt2"
 ROWS = 100

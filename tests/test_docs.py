@@ -11,11 +11,11 @@ import memtrader
 from memtrader.analysis.consistency.result import AgentConsistency, Lapse, Score
 from memtrader.config.changes import MAY_CHANGE
 from memtrader.fintrust.probe import Probe
-from memtrader.nlp.finetune import Training
-from memtrader.nlp.leakage import Leakage, Measure
-from memtrader.nlp.suite import Plan
 from memtrader.stats.shares import Share
 from memtrader.text.tasks import built_in
+from memtrader.text_benchmarks.finetune import Training
+from memtrader.text_benchmarks.leakage import Leakage, Measure
+from memtrader.text_benchmarks.suite import Plan
 from tests.live_calls import planted
 from tests.models import Scripted
 from tests.texts import tiny_encoder, write_lines

@@ -11,19 +11,19 @@ from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
 from memtrader.llm.hub import encoder_named, kind_of, model_named
 from memtrader.llm.session import ModelSession, OnProgress
-from memtrader.nlp import leakage, training
-from memtrader.nlp.answering import Prompting, answer, prompting_of, read_training
-from memtrader.nlp.choosing import choose_task
-from memtrader.nlp.evaluation import Evaluation, evaluate_column, evaluate_model, sample_of
-from memtrader.nlp.metrics import CHALLENGE_MODEL
-from memtrader.nlp.recipe import FOR_WRITERS, FinetuneRecipe
-from memtrader.nlp.views import training_view
 from memtrader.prompts import Templates
 from memtrader.results import ViewableDict
 from memtrader.settings import checked
 from memtrader.text.items import read_items
 from memtrader.text.sources import Layout
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
+from memtrader.text_benchmarks import leakage, training
+from memtrader.text_benchmarks.answering import Prompting, answer, prompting_of, read_training
+from memtrader.text_benchmarks.choosing import choose_task
+from memtrader.text_benchmarks.evaluation import Evaluation, evaluate_column, evaluate_model, sample_of
+from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
+from memtrader.text_benchmarks.recipe import FOR_WRITERS, FinetuneRecipe
+from memtrader.text_benchmarks.views import training_view
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -205,9 +205,7 @@ def finetune_model(
     with as_source(texts) as source, counting(progress) as report:
         found = choose_task(_named(task), _listed(labels), None, None, source, layout)
         items = sample_of(read_items(source, found, layout, answered=True), sample, steps.seed)
-        summary = training.train(
-            found, items, steps, Path(out), cpu, report, Templates(prompts.folder, None, prompts.layout)
-        )
+        summary = training.train(found, items, steps, Path(out), cpu, report, Templates(prompts.folder, prompts.layout))
     return ViewableDict(summary, training_view(summary, f"memtrader.evaluate_texts(TEXTS, model={str(out)!r})"))
 
 

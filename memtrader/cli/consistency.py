@@ -12,8 +12,8 @@ from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError
-from memtrader.nlp.views import spending_in_words
 from memtrader.terminal import printable
+from memtrader.text_benchmarks.views import spending_in_words
 
 AntonymsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own pairs, under upward and downward.")]
 LeadersFile = Annotated[Path | None, Option(metavar="FILE", help="Your own sector leaders, under sector and company.")]

@@ -9,13 +9,13 @@ from memtrader.cli import options, text_options
 from memtrader.cli.output import print_findings, print_view, say
 from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError, ModelError
-from memtrader.nlp.views import answers_view, spending_in_words, tally_in_words
+from memtrader.text_benchmarks.views import answers_view, spending_in_words, tally_in_words
 
 if TYPE_CHECKING:
     from memtrader.config import Config
-    from memtrader.nlp.answering import Prompting
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Task
+    from memtrader.text_benchmarks.answering import Prompting
 
 
 def classify(
@@ -39,10 +39,10 @@ def classify(
     as_json: options.Json = False,
 ) -> None:
     """Give each text a label."""
-    from memtrader.nlp.answering import prompting_of
-    from memtrader.nlp.choosing import choose_task
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Classification
+    from memtrader.text_benchmarks.answering import prompting_of
+    from memtrader.text_benchmarks.choosing import choose_task
 
     chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
     prompting = prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
@@ -68,9 +68,9 @@ def entities(
     as_json: options.Json = False,
 ) -> None:
     """Find the people, organizations and places in each text."""
-    from memtrader.nlp.answering import prompting_of
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Recognition
+    from memtrader.text_benchmarks.answering import prompting_of
 
     chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
     prompting = prompting_of(train, examples, shots, seed=seed)
@@ -89,9 +89,9 @@ def summarize(
     as_json: options.Json = False,
 ) -> None:
     """Summarize each text, and flag the numbers that it lacks. A plain text file is one text."""
-    from memtrader.nlp.answering import Prompting
     from memtrader.text.sources import Layout
     from memtrader.text.tasks import Summarization
+    from memtrader.text_benchmarks.answering import Prompting
 
     task, chosen = Summarization("headline" if headline else "summary"), text_options.config_of(config, settings, model)
     _answer_file(file, task, Layout(text_column, None, sheet), chosen, Prompting(), None, out, as_json)
@@ -108,9 +108,9 @@ def _answer_file(
     as_json: bool,
 ) -> None:
     from memtrader.llm.session import ModelSession
-    from memtrader.nlp.answering import answer, read_training
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
+    from memtrader.text_benchmarks.answering import answer, read_training
 
     if layout.answer_column and not train:
         raise ConfigError("--label-column names the true answers in the file of --train, which is not given.")

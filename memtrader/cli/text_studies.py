@@ -11,7 +11,7 @@ from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
 from memtrader.errors import ConfigError
-from memtrader.nlp.views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
+from memtrader.text_benchmarks.views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
 
 
 def evaluate(
@@ -47,13 +47,13 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model's answers against the true ones, beside the trivial baseline."""
-    from memtrader.nlp.answering import prompting_of, read_training
-    from memtrader.nlp.choosing import choose_task
-    from memtrader.nlp.evaluation import evaluate_column, evaluate_model, sample_of
-    from memtrader.nlp.metrics import CHALLENGE_MODEL
     from memtrader.report.answer_files import check_target, write_rows
     from memtrader.text.items import read_items
     from memtrader.text.sources import Layout
+    from memtrader.text_benchmarks.answering import prompting_of, read_training
+    from memtrader.text_benchmarks.choosing import choose_task
+    from memtrader.text_benchmarks.evaluation import evaluate_column, evaluate_model, sample_of
+    from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
 
     if file.lower().endswith(".toml"):
         single = (task, labels, question, model, predictions, train, examples, shots, text_column, label_column, sheet)
@@ -161,7 +161,7 @@ def leakage(
 ) -> None:
     """Test whether a model has seen the test texts, by its perplexity on them and on the training texts."""
     from memtrader.api.texts import check_leakage
-    from memtrader.nlp.leakage import REFERENCES
+    from memtrader.text_benchmarks.leakage import REFERENCES
 
     rows: dict[str, Any] = {"max_tokens": max_tokens, "sample": sample, "seed": seed, "text_column": text_column}
     chosen: dict[str, Any] = {"model": model, "config": config, "settings": parse_settings(settings)}
@@ -179,8 +179,8 @@ def _suite(
     settings: list[str] | None,
     as_json: bool,
 ) -> None:
-    from memtrader.nlp.suite import run_suite
-    from memtrader.nlp.suite_views import suite_view, suite_warnings, write_suite
+    from memtrader.text_benchmarks.suite import run_suite
+    from memtrader.text_benchmarks.suite_views import suite_view, suite_warnings, write_suite
 
     if metric not in (None, *METRICS):
         raise ConfigError(f"There is no metric {metric}, only {', '.join(METRICS)}.")

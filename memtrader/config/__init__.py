@@ -181,7 +181,7 @@ class Config(Section):
         if folder := self.intake.sentiment_model:
             model = model_named(str(folder.resolve())) if folder.is_dir() else f"{ENCODER}:{folder.resolve()}"
             jobs["sentiment"] = self.llm.model_copy(update={"model": model})
-        templates = (self.prompts.folder, self.agent.preset, self.prompts.layout)
+        templates = (self.prompts.folder, self.prompts.layout)
         return ModelSettings(jobs, self.embeddings, self.prices, *templates, self.intake.chunk_tokens)
 
     def without_caps(self) -> "Config":

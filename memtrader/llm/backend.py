@@ -91,9 +91,3 @@ class ScoringBackend(Backend, Protocol):
     """A model that also gives probabilities, which calibration needs."""
 
     def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]: ...
-
-
-def former_identity(backend: Backend) -> Mapping[str, str]:
-    """That under which release 0.1 cached the backend's replies."""
-    identity: Mapping[str, str] = getattr(backend, "former_identity", backend.identity)()
-    return identity

@@ -2,12 +2,12 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from memtrader.errors import ConfigError, ModelError
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.channel import Channel
 from memtrader.llm.providers import ENCODER, SUMMARIZER
@@ -62,10 +62,9 @@ class Client:
         self._templates = templates
         self._channel = channel or Channel()
         self.batches = self._channel.batches
-        self.identity, self._former_identity = (
-            {key: str(value) for key, value in sorted(own.items())} | ({"repeat": str(repeat)} if repeat else {})
-            for own in (backend.identity(), former_identity(backend))
-        )
+        self.identity = {key: str(value) for key, value in sorted(backend.identity().items())}
+        if repeat:
+            self.identity["repeat"] = str(repeat)
 
     @property
     def is_concurrent(self) -> bool:
@@ -167,8 +166,8 @@ class Client:
     ) -> list[Exchange]:
         """A reply is cached as it arrives, if its reader accepts it."""
         keys = [self._key(request) for request in requests]
-        by_key = dict(zip(keys, requests, strict=True))
-        replies = {key: _loaded(stored) for key, stored in self._cached(by_key).items()}
+        cached = self._cache.get_many(list(dict.fromkeys(keys))) if keys else {}
+        replies = {key: _loaded(stored) for key, stored in cached.items()}
         # Equal requests go out once: a sampling model would answer them differently, and the cache keeps one reply.
         firsts: dict[str, int] = {}
         for i, key in enumerate(keys):
@@ -184,17 +183,10 @@ class Client:
         self._channel.warn_once(note for key in keys for note in replies[key].notes)
         return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
-    def _cached(self, requests: Mapping[str, Generation | Scoring]) -> dict[str, bytes]:
-        stored = self._cache.get_many(list(requests)) if requests else {}
-        if self._former_identity != self.identity:
-            former = {self._key(r, self._former_identity): key for key, r in requests.items() if key not in stored}
-            stored |= {former[key]: reply for key, reply in self._cache.get_many(list(former)).items()}
-        return stored
-
-    def _key(self, request: Generation | Scoring, identity: dict[str, str] | None = None) -> str:
+    def _key(self, request: Generation | Scoring) -> str:
         # Without the unused fields, so that a field which a later version adds leaves the keys as they are.
         used = {name: value for name, value in vars(request).items() if value}
-        return content_key(identity or self.identity, type(request).__name__, used)
+        return content_key(self.identity, type(request).__name__, used)
 
     def _keep(self, key: str, reply: Reply) -> Reply:
         return _loaded(self._cache.put(key, json.dumps(reply.stored()).encode()))

@@ -73,7 +73,7 @@ Money = Annotated[float, Field(ge=0)]
 
 
 class LlmConfig(Section):
-    model: ModelName = "transformers:HuggingFaceTB/SmolLM2-360M-Instruct"
+    model: ModelName = "transformers:ibm-granite/granite-4.0-350m"
     """`provider:name`, or a provider alone for a small model of its own. The Models page lists the providers."""
     base_url: Address | None = None
     """The server's address. Unset means the provider's own."""
@@ -115,7 +115,7 @@ class LlmConfig(Section):
     """Answer only from the cache, and stop at the first request that it lacks."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """`transformers`: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes CUDA, then MPS, then the CPU."""
-    dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16"] = "auto"
+    dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16"] = "fastest"
     """`transformers` and `vllm`: the precision. `auto` is the checkpoint's own on CUDA, and float32 elsewhere.
     `fastest` is the same, but bfloat16 on a processor with instructions for it."""
 
@@ -142,8 +142,6 @@ class ModelSettings:
     embeddings: EmbeddingsConfig
     prices: Mapping[str, Price]
     prompts: Path | None
-    preset: str | None
-    """Whose templates those in `prompts` replace."""
     layout: str
     chunk_tokens: int
 
@@ -151,6 +149,5 @@ class ModelSettings:
 def difference(then: dict[str, str], now: dict[str, str]) -> str | None:
     """What makes two identities different models, in words."""
     keys = sorted((then.keys() | now.keys()) - set(MAY_CHANGE_IN_MODEL), key=lambda key: (key != "model", key))
-    # Release 0.1 did not record what a precision of "auto" came to.
-    changed = (key for key in keys if then.get(key) != now.get(key) and (key, then.get(key)) != ("dtype", "auto"))
+    changed = (key for key in keys if then.get(key) != now.get(key))
     return next((f"its {key} was {then.get(key)}, and is now {now.get(key)}" for key in changed), None)

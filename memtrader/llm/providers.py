@@ -176,8 +176,7 @@ def is_served(model: str) -> bool:
     return found is not None and found[1] != OWN_BACKEND and not provider_of(model).in_process
 
 
-def open_backend(config: "LlmConfig", section: str = "llm", is_classic: bool = False) -> "Backend":
-    """For the classic agent, a server gets its requests as release 0.1 sent them."""
+def open_backend(config: "LlmConfig", section: str = "llm") -> "Backend":
     provider, name = split_model(config.model)
     if provider == OWN_BACKEND:
         raise ConfigError(f"{name} is a backend of your own. Pass it from Python as backend=, or set another model.")
@@ -187,5 +186,5 @@ def open_backend(config: "LlmConfig", section: str = "llm", is_classic: bool = F
             f"write the model as vllm_server:{name}. Otherwise unset the address: --set {section}.base_url="
         )
     make = resolve_name(f"memtrader.llm.backends.{provider_of(config.model).backend}")
-    backend: Backend = make(config, section, is_classic) if is_served(config.model) else make(config)
+    backend: Backend = make(config, section) if is_served(config.model) else make(config)
     return backend

@@ -49,7 +49,7 @@ class ModelSession:
 
     def __post_init__(self) -> None:
         self.llm = self.settings.jobs["decisions"]
-        self.templates = Templates(self.settings.prompts, self.settings.preset, self.settings.layout)
+        self.templates = Templates(self.settings.prompts, self.settings.layout)
         self.meter = Meter(self.settings.prices, self.llm.max_calls, self.llm.max_cost, self.spent)
         self._dispatcher = Dispatcher(self.llm)
         self._backends: dict[str, Backend] = {}
@@ -74,9 +74,7 @@ class ModelSession:
         job = "decisions" if llm == self.llm else job
         if job not in self._backends:
             is_main, section = (True, "llm") if job == "decisions" else (False, "intake")
-            self._backends[job] = (is_main and self.own_backend) or open_backend(
-                llm, section, self.settings.preset == "classic"
-            )
+            self._backends[job] = (is_main and self.own_backend) or open_backend(llm, section)
         return self._backends[job]
 
     def client(self, job: str = "decisions") -> Client:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, former_identity
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.embeddings import Encoder, Vector, known_dimensions
 from memtrader.llm.session import ModelSession
 
@@ -24,9 +24,6 @@ class _StandIn:
 
     def identity(self) -> Mapping[str, str]:
         return self._model.identity()
-
-    def former_identity(self) -> Mapping[str, str]:
-        return former_identity(self._model)
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         for request in requests:

@@ -53,11 +53,9 @@ def moved(change: float) -> str:
 
 
 class Templates:
-    def __init__(self, folder: Path | None = None, preset: str | None = None, layout: str = "chat") -> None:
+    def __init__(self, folder: Path | None = None, layout: str = "chat") -> None:
         self.layout = layout
         self._sources = _read_folder(BUILT_IN)
-        if preset and preset != "classic":
-            self._sources |= _read_folder(BUILT_IN / "evidence") | _read_folder(BUILT_IN / preset)
         overrides = _read_folder(folder) if folder else {}
         if unknown := sorted(overrides.keys() - self._sources.keys()):
             raise ConfigError(

@@ -82,7 +82,7 @@ def run_ablation(
     # Leaving out arms that have been seen would narrow the intervals of the rest.
     configs = _configs(chosen, base, [*configs, *(name for name in ARMS if (folder / name).exists())], backend)
     # One for all the arms, so that a local model loads once.
-    shared = backend or open_backend(base.llm, "llm", base.agent.preset == CLASSIC)
+    shared = backend or open_backend(base.llm)
     for number, (name, arm) in enumerate(configs.items(), start=1):
         log.info("Arm %d of %d: %s", number, len(configs), name)
         is_alike = (arm.llm, arm.agent.preset) == (base.llm, base.agent.preset)

@@ -46,9 +46,6 @@ class TransformersBackend(InProcessBackend):
     def identity(self) -> Mapping[str, str]:
         return {**super().identity(), "dtype": precision(self._config)}
 
-    def former_identity(self) -> Mapping[str, str]:
-        return super().identity()
-
     def prepare(self) -> None:
         require("local", what=f"Unless --model or --config names a served model, {self._name}")
 

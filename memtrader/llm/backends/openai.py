@@ -41,7 +41,7 @@ class OpenAIBackend(ServedBackend):
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
         if BREAKPOINT in (terms.cache_mark or ()):  # Or each whole prompt is written to the cache, at a premium.
             body["prompt_cache_options"] = {"mode": "explicit"}
-        return {**body, **(terms.brevity or {}), **self._options}
+        return {**body, **(terms.brevity or {}), **self._config.options}
 
     def completion(self, body: Mapping[str, Any]) -> Completion:
         choice: Mapping[str, Any] = next(iter(body.get("choices") or ()), {})
@@ -114,15 +114,6 @@ class OpenAIBackend(ServedBackend):
         """Another server may go by OpenAI's names, and not know its marks."""
         mark = super()._cache_mark
         return {} if BREAKPOINT in mark and not self.server.is_providers_own else mark
-
-    @property
-    def _options(self) -> dict[str, Any]:
-        """Release 0.1 reached some of these providers through LangChain, whose classes wrap a request's fields."""
-        options: dict[str, Any] = dict(self._config.options)
-        if self.server.provider in ("deepseek", "groq", "openrouter"):
-            wrapped = options.pop("model_kwargs", {}) | options.pop("extra_body", {})
-            options |= wrapped
-        return {key.removeprefix("openrouter_"): value for key, value in options.items()}
 
     @cached_property
     def _chat(self) -> "OpenAI":

@@ -48,8 +48,8 @@ HARMLESS = Generation((Message("user", "Reply with the word OK."),))
 class ServedBackend(ABC):
     """Safe in threads. It has at most one answered call in each try, so that the caps see every one."""
 
-    def __init__(self, config: LlmConfig, section: str = "llm", is_classic: bool = False) -> None:
-        self._config, self._is_classic = config, is_classic
+    def __init__(self, config: LlmConfig, section: str = "llm") -> None:
+        self._config = config
         self.server = Server(config, section, config.timeout)
         self.most_top_tokens = self.server.usual.top_tokens
         self.output_limit = config.max_output_tokens
@@ -70,12 +70,6 @@ class ServedBackend(ABC):
             "options": json.dumps(self._config.options, sort_keys=True),
         }
 
-    def former_identity(self) -> Mapping[str, str]:
-        """Release 0.1 knew the addresses of three providers, and took those of the others as they were given."""
-        if self.server.provider in ("openai", "anthropic", "ollama"):
-            return self.identity()
-        return {**self.identity(), "address": (self._config.base_url or "").rstrip("/")}
-
     def prepare(self) -> None:
         self.server.prepare(lambda: self._chat)
 
@@ -86,18 +80,17 @@ class ServedBackend(ABC):
         """As far as the server is known to take them."""
         server, schema = self.server, request.schema
         top_tokens, is_own = self.most_top_tokens if request.labels else 0, server.is_providers_own
-        terms = Terms(schema, self._config.temperature, top_tokens, not (is_own or server.usual.needs_address))
-        if not self._is_classic:
-            # A repair keeps its enums, which a model that cited a wrong id evidently needs.
-            is_fixed = not (server.usual.is_local or is_repair(request))
-            is_chosen = any("reason" in key or "think" in key or key == "extra_body" for key in self._config.options)
-            brevity = None if is_chosen else for_model(server.usual.thinking, server.name)
-            terms = replace(
-                terms,
-                schema=fixed_schema(schema) if schema and is_fixed else schema,
-                cache_mark=(len(request.prompt) > 1 and not is_repair(request) and self._cache_mark) or None,
-                brevity=brevity or None,
-            )
+        # A repair keeps its enums, which a model that cited a wrong id evidently needs.
+        is_fixed = not (server.usual.is_local or is_repair(request))
+        is_chosen = any("reason" in key or "think" in key or key == "extra_body" for key in self._config.options)
+        terms = Terms(
+            fixed_schema(schema) if schema and is_fixed else schema,
+            self._config.temperature,
+            top_tokens,
+            not (is_own or server.usual.needs_address),
+            cache_mark=(len(request.prompt) > 1 and not is_repair(request) and self._cache_mark) or None,
+            brevity=None if is_chosen else for_model(server.usual.thinking, server.name) or None,
+        )
         return replace(terms, **self._conceded.get(_kind(request), {}))
 
     def reply(self, request: Generation, terms: Terms, completion: Completion) -> Reply:
@@ -182,7 +175,7 @@ class ServedBackend(ABC):
             if self._breaks[request.text] % 2:
                 raise AskAgainError(completion.tokens)
         limit = self._config.max_output_tokens
-        may_grow = limit == LlmConfig.model_fields["max_output_tokens"].default and not self._is_classic
+        may_grow = limit == LlmConfig.model_fields["max_output_tokens"].default
         has_thought = completion.has_thought or completion.text.lstrip().startswith(("<think>", "<|channel|>"))
         if may_grow and has_thought and completion.ending in OUT_OF_ROOM and request.text not in self._breaks:
             self._breaks[request.text] += 1

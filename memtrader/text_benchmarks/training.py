@@ -21,8 +21,6 @@ from memtrader.llm.hub import TRAINING_RECORD as RECORD
 from memtrader.llm.hub import kind_of, revision
 from memtrader.llm.providers import is_served, split_model
 from memtrader.llm.session import OnProgress
-from memtrader.nlp.recipe import FinetuneRecipe
-from memtrader.nlp.tags import spans
 from memtrader.prompts import Templates
 from memtrader.tables.cells import Cell, counted
 from memtrader.tables.columns import plain_name
@@ -30,9 +28,11 @@ from memtrader.tables.dates import date_order, read_date
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task, built_in
+from memtrader.text_benchmarks.recipe import FinetuneRecipe
+from memtrader.text_benchmarks.tags import spans
 
 if TYPE_CHECKING:
-    from memtrader.nlp.trainer import Job, Training
+    from memtrader.text_benchmarks.trainer import Job, Training
 
 DATES = ("date", "publishedat", "published", "datetime", "timestamp", "createdat", "time")
 ABLE_TO = {
@@ -59,7 +59,7 @@ def train(
     if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(Path.cwd())):
         raise ConfigError(f"{out} already exists and is never overwritten. Choose another --out.")
     require("local", "eval", what="Fine-tuning")
-    from memtrader.nlp.trainer import Job
+    from memtrader.text_benchmarks.trainer import Job
 
     kind, templates = kind_of(recipe.encoder), templates or Templates()
     if not isinstance(task, ABLE_TO[kind][0]):
@@ -98,8 +98,8 @@ def train(
 
 
 def _finetune(kind: str, task: Task, items: Sequence[Item], templates: Templates, job: "Job") -> "Training":
-    from memtrader.nlp.finetune import finetune
-    from memtrader.nlp.finetune_writers import finetune_causal, finetune_summarizer
+    from memtrader.text_benchmarks.finetune import finetune
+    from memtrader.text_benchmarks.finetune_writers import finetune_causal, finetune_summarizer
 
     if kind == "encoder" or isinstance(task, Recognition):
         return finetune(items, _labels(task, items), job)

@@ -5,10 +5,10 @@ from contextlib import suppress
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.providers import ENCODER, open_backend, split_model
-from memtrader.nlp.answering import read_training
-from memtrader.nlp.training import trained_for
 from memtrader.text.sources import Layout
 from memtrader.text.tasks import Recognition, Task, built_in, plain_label, task_named, task_of_labels
+from memtrader.text_benchmarks.answering import read_training
+from memtrader.text_benchmarks.training import trained_for
 
 MOST_LABELS = 100
 

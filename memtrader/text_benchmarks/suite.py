@@ -11,15 +11,15 @@ from memtrader.errors import ConfigError, InputError, ModelError
 from memtrader.llm.hub import model_named
 from memtrader.llm.providers import open_backend
 from memtrader.llm.session import OnProgress
-from memtrader.nlp.answering import Prompting, read_training
-from memtrader.nlp.evaluation import Evaluation, evaluate_model, sample_of
-from memtrader.nlp.metrics import CHALLENGE_MODEL
 from memtrader.settings import Section, explain
 from memtrader.tables.files import read_toml
 from memtrader.tables.hub import PREFIX
 from memtrader.text.items import Item, read_items
 from memtrader.text.sources import Layout
 from memtrader.text.tasks import Summarization, Task, task_named
+from memtrader.text_benchmarks.answering import Prompting, read_training
+from memtrader.text_benchmarks.evaluation import Evaluation, evaluate_model, sample_of
+from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
 
 FORMAT = 1
 

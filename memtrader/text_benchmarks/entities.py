@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
 from memtrader.llm.replies import InvalidReplyError, json_object, object_schema
-from memtrader.nlp.tags import EntitySpan, spans, tags_of
 from memtrader.prompts import Message, Templates
 from memtrader.text.examples import ExamplePicker, essence
 from memtrader.text.items import Item
+from memtrader.text_benchmarks.tags import EntitySpan, spans, tags_of
 
 KINDS = {"people": "PER", "organizations": "ORG", "places": "LOC", "other_names": "MISC"}
 PIECE = 80

@@ -11,9 +11,9 @@ import transformers
 
 from memtrader.errors import DataError, ModelError
 from memtrader.llm.backends.devices import has_bfloat16, pick_device
-from memtrader.nlp.recipe import FinetuneRecipe
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
+from memtrader.text_benchmarks.recipe import FinetuneRecipe
 
 IGNORED = -100
 """The label of a token that torch leaves out of the loss."""

@@ -11,12 +11,12 @@ import transformers
 from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.backends.encoder_model import loading
 from memtrader.llm.backends.summarizer import load_summarizer
-from memtrader.nlp.trainer import IGNORED, Job, Training, split
 from memtrader.prompts import Templates
 from memtrader.text.classify import prompt_for
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
 from memtrader.text.tasks import Classification, Summarization
+from memtrader.text_benchmarks.trainer import IGNORED, Job, Training, split
 
 
 def finetune_causal(

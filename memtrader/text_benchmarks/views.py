@@ -14,9 +14,9 @@ from memtrader.terminal import between, figures_table, printable
 
 if TYPE_CHECKING:
     from memtrader.llm.meter import Usage
-    from memtrader.nlp.answering import Prediction
-    from memtrader.nlp.evaluation import Evaluation
-    from memtrader.nlp.leakage import Leakage
+    from memtrader.text_benchmarks.answering import Prediction
+    from memtrader.text_benchmarks.evaluation import Evaluation
+    from memtrader.text_benchmarks.leakage import Leakage
 
 METRICS = {
     "accuracy": "Accuracy",

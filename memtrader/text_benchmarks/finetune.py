@@ -8,11 +8,11 @@ import torch
 import transformers
 
 from memtrader.llm.backends.encoder_model import load_encoder, windows
-from memtrader.nlp.metrics import entity_f1, macro_f1
-from memtrader.nlp.tags import spans, tags_of
-from memtrader.nlp.trainer import IGNORED, Job, Training, split
 from memtrader.text.classify import with_context
 from memtrader.text.items import Item
+from memtrader.text_benchmarks.metrics import entity_f1, macro_f1
+from memtrader.text_benchmarks.tags import spans, tags_of
+from memtrader.text_benchmarks.trainer import IGNORED, Job, Training, split
 
 
 def finetune(items: Sequence[Item], labels: Sequence[str] | None, job: Job) -> Training:

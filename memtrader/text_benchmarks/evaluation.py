@@ -15,16 +15,23 @@ from memtrader.llm.backend import Backend
 from memtrader.llm.extras import require
 from memtrader.llm.meter import Usage
 from memtrader.llm.session import ModelSession, OnProgress
-from memtrader.nlp.answering import Answers, Prediction, Prompting, answer, overlap
-from memtrader.nlp.metrics import BertScorer, Scores, interval, score_entities, score_labels, score_summaries
-from memtrader.nlp.tags import OUTSIDE
-from memtrader.nlp.views import evaluation_view
 from memtrader.results import Viewable
 from memtrader.tables.cells import counted, text_of
 from memtrader.tables.columns import plain_name
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, tags_in
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
+from memtrader.text_benchmarks.answering import Answers, Prediction, Prompting, answer, overlap
+from memtrader.text_benchmarks.metrics import (
+    BertScorer,
+    Scores,
+    interval,
+    score_entities,
+    score_labels,
+    score_summaries,
+)
+from memtrader.text_benchmarks.tags import OUTSIDE
+from memtrader.text_benchmarks.views import evaluation_view
 
 LEAD_WORDS = 20
 FEW_ROWS = 30

@@ -7,12 +7,12 @@ from pathlib import Path
 from rich.console import RenderableType
 
 from memtrader.files import replace_file
-from memtrader.nlp.evaluation import Evaluation
-from memtrader.nlp.suite import Suite, SuiteCell
-from memtrader.nlp.views import METRICS
 from memtrader.report.answer_files import write_rows
 from memtrader.report.page.templates import template
 from memtrader.terminal import between, figures_table, printable
+from memtrader.text_benchmarks.evaluation import Evaluation
+from memtrader.text_benchmarks.suite import Suite, SuiteCell
+from memtrader.text_benchmarks.views import METRICS
 
 PAGE = "suite.html"
 

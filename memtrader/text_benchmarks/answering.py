@@ -11,9 +11,6 @@ from pydantic import Field, model_validator
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.client import Answer
 from memtrader.llm.session import ModelSession
-from memtrader.nlp.entities import Recognizer, Tagging, with_and_without_entities
-from memtrader.nlp.tags import spans
-from memtrader.nlp.training import fingerprint, trained_for, trained_on
 from memtrader.settings import Section, checked
 from memtrader.tables.cells import counted
 from memtrader.text.classify import Classifier, Reading
@@ -24,6 +21,9 @@ from memtrader.text.sentences import opening
 from memtrader.text.sources import Layout
 from memtrader.text.summarize import headlines, summarize
 from memtrader.text.tasks import Classification, Recognition, Task
+from memtrader.text_benchmarks.entities import Recognizer, Tagging, with_and_without_entities
+from memtrader.text_benchmarks.tags import spans
+from memtrader.text_benchmarks.training import fingerprint, trained_for, trained_on
 
 NO_TEXT = "the row has no text"
 

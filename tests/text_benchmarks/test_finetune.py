@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from memtrader import ConfigError, audit_run, check_models, compare_runs, estimate_backtest, resume_run
-from memtrader.nlp.finetune import split
-from memtrader.nlp.recipe import FinetuneRecipe
-from memtrader.nlp.training import train
 from memtrader.text.items import Item
 from memtrader.text.tasks import task_named
+from memtrader.text_benchmarks.finetune import split
+from memtrader.text_benchmarks.recipe import FinetuneRecipe
+from memtrader.text_benchmarks.training import train
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.models import Scripted
 from tests.texts import conll, json_lines, labelled, tiny_encoder, write_lines

@@ -12,12 +12,12 @@ from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.backend import Scoring, ScoringBackend
 from memtrader.llm.providers import ENCODER, open_backend, split_model
 from memtrader.llm.session import ModelSession, OnProgress
-from memtrader.nlp.metrics import RESAMPLES, Array, interval
-from memtrader.nlp.views import leakage_view
 from memtrader.results import Viewable
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
+from memtrader.text_benchmarks.metrics import RESAMPLES, Array, interval
+from memtrader.text_benchmarks.views import leakage_view
 
 REFERENCES = ("transformers:distilbert/distilgpt2", "transformers:openai-community/gpt2")
 CLEARLY = 0.9
