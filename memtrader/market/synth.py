@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.market import synth_other_texts as other_texts
@@ -184,7 +184,7 @@ def _write(folder: Path, origin: dict[str, object], members: dict[str, _Company]
         for ticker, company in members.items()
     }
     files = {
-        SETTINGS_FILE: [tomli_w.dumps(settings).rstrip()],
+        SETTINGS_FILE: [tomlkit.dumps(settings).rstrip()],
         TRUTH_FILE: [json.dumps({"format": 1, **origin, "tickers": truth}, indent=1)],
         f"prices/{texts.BENCHMARK}.csv": index.rows,
     }
