@@ -5,16 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from rich import box
 from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
 
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
-from memtrader.market.data_views import check_view
 from memtrader.market.dataset import note_doubtful_times, read_entries, read_features, read_quotes
 from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
@@ -28,7 +30,9 @@ from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNREVIS
 from memtrader.market.stamps import AT_MIDNIGHT, AT_ONE_TIME, FINNHUB, PACIFIC, UNCORRECTED
 from memtrader.results import Viewable
 from memtrader.tables.cells import Place, PlacedError
+from memtrader.terminal import printable
 
+MOST_MONTHS_SHOWN, MOST_ALIKE_SHOWN = 24, 5
 ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike", "no_calendar", "not_daily", "empty"}
 _OF_FLAWS = {
     UNPRICED: ("no_close", "the row has no close, and is left out."),
@@ -86,6 +90,17 @@ class Coverage:
         counted = ("trading_days", "bars", "news", "filings")
         return [{"month": month} | {what: own[what] for what in counted} for month, own in sorted(self.months.items())]
 
+    def table(self) -> Table:
+        """Years before the last two get a row each, if there are many months."""
+        rows = self.rows()
+        recent = int(rows[-1]["month"][:4]) - 1 if len(rows) > MOST_MONTHS_SHOWN else 0
+        numbers = (Column(name, justify="right") for name in ("Trading days", "Bars", "News", "Filings"))
+        table = Table(Column("Month", no_wrap=True), *numbers, box=box.SIMPLE_HEAD)
+        for label, group in groupby(rows, key=lambda row: row["month"][: 7 if int(row["month"][:4]) >= recent else 4]):
+            columns = zip(*(list(row.values())[1:] for row in group), strict=True)
+            table.add_row(label, *(f"{sum(column):,}" for column in columns))
+        return table
+
 
 @dataclass(frozen=True, repr=False)
 class Check(Viewable):
@@ -98,7 +113,21 @@ class Check(Viewable):
         return not any(finding.is_error for finding in self.findings)
 
     def view(self) -> Iterator[RenderableType]:
-        return check_view(self)
+        for ticker, coverage in self.coverage.items():
+            yield Text(printable(ticker + (f" ({coverage.calendar})" if coverage.calendar else "")), style="bold")
+            yield coverage.table()
+        ranked = sorted(self.findings, key=lambda finding: (not finding.is_error, finding.path, finding.problem))
+        for _, group in groupby(ranked, key=lambda finding: (finding.path, finding.problem)):
+            alike = list(group)
+            # One line says it all where a whole file lacks something.
+            shown = alike[: 1 if len({finding.message for finding in alike}) == 1 else MOST_ALIKE_SHOWN]
+            for finding in shown:
+                more = f" ({len(alike) - len(shown):,} more like it)" if finding is shown[-1] and alike != shown else ""
+                line = f"{finding.place or finding.path}: {finding.message}{more}"
+                yield printable(f"{'Error' if finding.is_error else 'Warning'}: {line}")
+        errors = sum(finding.is_error for finding in self.findings)
+        counts = f"{errors:,} error(s) and {len(self.findings) - errors:,} warning(s). --json lists each."
+        yield counts if self.findings else "Nothing looks wrong."
 
     def to_dict(self) -> dict[str, Any]:
         tickers = {ticker: {"calendar": own.calendar, "months": own.rows()} for ticker, own in self.coverage.items()}

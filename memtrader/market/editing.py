@@ -10,12 +10,13 @@ from pathlib import Path
 
 import tomlkit
 from filelock import FileLock, Timeout
+from rich import box
 from rich.console import RenderableType
+from rich.table import Column, Table
 
 from memtrader.errors import DataError, MemtraderError
 from memtrader.files import cache_folder
 from memtrader.market.calendar import FOREX
-from memtrader.market.data_views import changes_view
 from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
 from memtrader.market.documents import Entry, Kind
 from memtrader.market.flaws import Flaws
@@ -26,7 +27,9 @@ from memtrader.market.reading.bar_days import ABROAD
 from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
 from memtrader.results import Viewable
 from memtrader.tables.files import read_text
+from memtrader.terminal import printable
 
+MOST_TICKERS_SHOWN = 20
 RETIMED = (
     "document(s) are in the dataset with another time, zone or ending, and stay so. To change that, delete their "
     "lines there and import again"
@@ -64,7 +67,17 @@ class Changes(Viewable):
         return str(self.folder)
 
     def view(self) -> Iterator[RenderableType]:
-        return changes_view(self)
+        labels = (Column(name, no_wrap=True) for name in ("Ticker", "From", "To"))
+        numbers = (Column(name, justify="right") for name in ("New bars", "New news", "New filings", "Already there"))
+        table = Table(*labels, *numbers, box=box.SIMPLE_HEAD)
+        for ticker, added in self.items()[:MOST_TICKERS_SHOWN]:
+            counts = (added.bars, added.news, added.filings, added.repeats)
+            table.add_row(ticker, str(added.first), str(added.last), *(f"{count:,}" for count in counts))
+        yield table
+        if (others := len(self.tickers) - MOST_TICKERS_SHOWN) > 0:
+            yield f"And {others:,} more tickers, which --json lists."
+        total = sum(added.bars + added.news + added.filings for added in self.tickers.values())
+        yield printable(f"Added {total:,} row(s) to {self.folder}." if total else f"{self.folder} had every row.")
 
     def to_dict(self) -> dict[str, object]:
         tickers = {t: vars(added) | {"first": str(added.first), "last": str(added.last)} for t, added in self.items()}
