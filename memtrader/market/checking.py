@@ -22,10 +22,9 @@ from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import PRICES, UNIVERSE_FILE, Layout, ask_for_calendar
 from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
-from memtrader.market.reading.bar_days import ABROAD, EVENING
 from memtrader.market.reading.feature_files import MIDNIGHT_ROW, MIXED_COLUMN, ZONELESS_ROW
 from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
-from memtrader.market.reading.quotes import UNPRICED, UNREADABLE, UNSCALED
+from memtrader.market.reading.quotes import ABROAD, EVENING, UNPRICED, UNREADABLE, UNSCALED
 from memtrader.market.reading.source import EMPTY, MISLABELLED, UNDATED, UNREVISED, UNTIMED
 from memtrader.market.stamps import AT_MIDNIGHT, AT_ONE_TIME, FINNHUB, PACIFIC, UNCORRECTED
 from memtrader.results import Viewable
@@ -34,7 +33,7 @@ from memtrader.terminal import printable
 
 MOST_MONTHS_SHOWN, MOST_ALIKE_SHOWN = 24, 5
 ERRORS = {"unreadable", "impossible_bar", "conflicting_bar", "spike", "no_calendar", "not_daily", "empty"}
-_OF_FLAWS = {
+_FLAW_FINDINGS = {
     UNPRICED: ("no_close", "the row has no close, and is left out."),
     UNREADABLE: ("bad_value", "the high, low or volume is not a number."),
     UNDATED: ("no_date", "the document has no readable date, and is left out."),
@@ -56,11 +55,11 @@ _OF_FLAWS = {
     EVENING: ("retimed", "the bar is stamped with the evening on which it opened, and counts for the day after."),
     MIXED_COLUMN: ("mixed_column", "a value is text, though its column also has numbers."),
 }
-_OF_FLAWS |= {ZONELESS_ROW: _OF_FLAWS[ZONELESS], MIDNIGHT_ROW: _OF_FLAWS[AT_MIDNIGHT]}
+_FLAW_FINDINGS |= {ZONELESS_ROW: _FLAW_FINDINGS[ZONELESS], MIDNIGHT_ROW: _FLAW_FINDINGS[AT_MIDNIGHT]}
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DataFinding:
     ticker: str
     problem: str
     path: Path
@@ -106,7 +105,7 @@ class Coverage:
 class Check(Viewable):
     folder: Path
     coverage: dict[str, Coverage]
-    findings: list[Finding]
+    findings: list[DataFinding]
 
     @property
     def passed(self) -> bool:
@@ -171,24 +170,28 @@ def check_data(folder: str | PathLike[str]) -> Check:
         raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv and no documents/TICKER.jsonl.")
     checks = {ticker: _TickerCheck(layout, ticker) for ticker in tickers}
     findings = [finding for check in checks.values() for finding in check.run()]
-    findings += [Finding("", "not_read", path, None, "this kind of file is not read.") for path in layout.unread]
-    findings += _of_universe(layout)
+    findings += [DataFinding("", "not_read", path, None, "this kind of file is not read.") for path in layout.unread]
+    findings += _universe_findings(layout)
     if not layout.price_files:
         message = "the dataset has no prices, so nothing can be traded. Add them with data fetch or data import."
-        findings.append(Finding("", "empty", folder / PRICES, None, message))
+        findings.append(DataFinding("", "empty", folder / PRICES, None, message))
     return Check(folder, {ticker: check.coverage for ticker, check in checks.items()}, findings)
 
 
-def _of_universe(layout: Layout) -> Iterator[Finding]:
+def _universe_findings(layout: Layout) -> Iterator[DataFinding]:
     path = layout.folder / UNIVERSE_FILE
     try:
         spans = layout.universe().spans or {}
     except DataError as error:
-        place = error.place if isinstance(error, PlacedError) else None
-        yield Finding("", "unreadable", path, place, str(error).removeprefix(f"{place}: "))
+        yield _unreadable("", path, error)
         return
     for ticker in (ticker for ticker in spans if ticker not in layout.price_files):
-        yield Finding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
+        yield DataFinding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
+
+
+def _unreadable(ticker: str, path: Path, error: DataError) -> DataFinding:
+    place = error.place if isinstance(error, PlacedError) else None
+    return DataFinding(ticker, "unreadable", path, place, str(error).removeprefix(f"{place}: "))
 
 
 class _TickerCheck:
@@ -198,12 +201,12 @@ class _TickerCheck:
         self._seen: dict[str, Place] = {}
         self.coverage = Coverage()
 
-    def run(self) -> Iterator[Finding]:
+    def run(self) -> Iterator[DataFinding]:
         layout, ticker = self._layout, self._ticker
         prices, documents = layout.price_files.get(ticker, [])[:1], layout.document_files.get(ticker, [])
         features = layout.feature_files.get(ticker, [])[:1]
         for path in () if prices else (*([] if layout.is_market_news(ticker) else documents[:1]), *features):
-            yield Finding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
+            yield DataFinding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
         for path in (*prices, *documents, *features):
             flaws = Flaws(keep_all=True)
             try:
@@ -214,12 +217,11 @@ class _TickerCheck:
                 else:
                     yield from self._documents(read_entries(layout, ticker, path, flaws), flaws)
             except DataError as error:
-                place = error.place if isinstance(error, PlacedError) else None
-                yield Finding(ticker, "unreadable", path, place, str(error).removeprefix(f"{place}: "))
+                yield _unreadable(ticker, path, error)
             for flaw, places in flaws.places.items():
-                yield from (self._found(place, *_OF_FLAWS[flaw]) for place in places)
+                yield from (self._found(place, *_FLAW_FINDINGS[flaw]) for place in places)
 
-    def _prices(self, quotes: Sequence[Quote], flaws: Flaws) -> Iterator[Finding]:
+    def _prices(self, quotes: Sequence[Quote], flaws: Flaws) -> Iterator[DataFinding]:
         by_day: dict[date, Quote] = {}
         for quote in quotes:
             if problem := impossibility(quote):
@@ -242,7 +244,7 @@ class _TickerCheck:
         for day, problem, message in _breaks([by_day[day] for day in days if by_day[day].is_in_range]):
             yield self._found(by_day[day].place, problem, message)
 
-    def _sessions(self, name: str, by_day: Mapping[date, Quote]) -> Iterator[Finding]:
+    def _sessions(self, name: str, by_day: Mapping[date, Quote]) -> Iterator[DataFinding]:
         days = sorted(by_day)
         calendar = Calendar(name, days[0], days[-1], days)
         sessions = sorted(set(calendar.days) - set(calendar.extra_days))
@@ -258,7 +260,7 @@ class _TickerCheck:
                 span = f"{missing[0]} to {missing[-1]} ({len(missing)} trading days)" if missing[1:] else missing[0]
                 yield self._found(by_day[after].place, "gap", f"there is no bar for {span}.")
 
-    def _documents(self, entries: Iterator[Entry], flaws: Flaws) -> Iterator[Finding]:
+    def _documents(self, entries: Iterator[Entry], flaws: Flaws) -> Iterator[DataFinding]:
         today, times = datetime.now(UTC).date(), []
         for entry in entries:
             document = entry.document(self._layout.settings.timezone, flaws)
@@ -273,8 +275,8 @@ class _TickerCheck:
             times.append(entry._replace(title="", text="", url=""))
         note_doubtful_times(self._layout, self._ticker, times, flaws)
 
-    def _found(self, place: Place, problem: str, message: str) -> Finding:
-        return Finding(self._ticker, problem, place.path, place, message)
+    def _found(self, place: Place, problem: str, message: str) -> DataFinding:
+        return DataFinding(self._ticker, problem, place.path, place, message)
 
 
 def _breaks(quotes: Sequence[Quote]) -> Iterator[tuple[date, str, str]]:

@@ -11,7 +11,7 @@ from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, peri
 from memtrader.market.documents import Document, Entry, Kind
 from memtrader.market.exchanges import NEW_YORK, currency_of
 from memtrader.market.features import FeatureTable
-from memtrader.market.fetching.ledger import Ledger
+from memtrader.market.fetching.ledger import FetchLedger
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import FEATURES, Layout, ask_for_calendar
 from memtrader.market.market_news import MarketNews
@@ -75,7 +75,7 @@ def note_doubtful_times(layout: Layout, ticker: str, entries: Sequence[Entry], f
     for entry, doubt in doubtful_times(entries, len(entries)):
         flaws.add(doubt, entry.place)
     try:
-        spans = Ledger.load(layout.folder).uncorrected(ticker)
+        spans = FetchLedger.load(layout.folder).uncorrected(ticker)
     except DataError as error:  # No backtest needs the ledger.
         flaws.notes.append(str(error))
         return

@@ -21,9 +21,8 @@ from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
 from memtrader.market.documents import Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout, ask_for_calendar
-from memtrader.market.merging import merge
-from memtrader.market.prices import Quote, impossibility, one_a_day, price_warnings, why_not_daily
-from memtrader.market.reading.bar_days import ABROAD
+from memtrader.market.prices import Quote, impossibility, merge, one_a_day, price_warnings, why_not_daily
+from memtrader.market.reading.quotes import ABROAD
 from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
 from memtrader.results import Viewable
 from memtrader.tables.files import read_text
@@ -147,35 +146,34 @@ class Edit:
         elif is_still_trading(calendar, new[-1].day):
             warnings.append(f"{ticker}: the market has not closed on {new.pop().day}, so that day's bar is left out.")
         if new:
-            merged = merge(ticker, old, new)
-            self._quotes[ticker] = merged.quotes
+            self._quotes[ticker], note = merge(ticker, old, new)
             added = self.changes.tickers.setdefault(ticker, Added())
-            added.bars += (gained := len(merged.quotes) - len(old))
+            added.bars += (gained := len(self._quotes[ticker]) - len(old))
             added.repeats += len(new) - gained
             added.covers(new[0].day)
             added.covers(new[-1].day)
             if gained:
                 odd = [f"{q.place}: {problem}" for q in new if (problem := impossibility(q))]
                 warnings += [f"{odd[0]} There are {len(odd)} such bar(s)."] if odd else []
-                warnings += [*filter(None, [merged.note]), *price_warnings(ticker, [quote.bar for quote in new])]
+                warnings += [*filter(None, [note]), *price_warnings(ticker, [quote.bar for quote in new])]
 
     def add_entry(self, ticker: str, entry: Entry, flaws: Flaws) -> None:
         if ticker not in self._seen:
             files = self.layout.document_files.get(ticker, [])
             stored = (old for path in files for old in read_entries(self.layout, ticker, path, Flaws()))
-            self._seen[ticker] = {mark for old in stored for mark in (*_marks(old), *_marks(old.as_corrected()))}
+            self._seen[ticker] = {key for old in stored for each in (old, old.as_corrected()) for key in _keys(each)}
             self.changes.tickers.setdefault(ticker, Added())
         as_written, entry = entry.as_written or entry, entry.as_corrected()
-        added, marks = self.changes.tickers[ticker], _marks(entry)
+        added, keys = self.changes.tickers[ticker], _keys(entry)
         added.covers(entry.day)
-        if not self._seen[ticker].isdisjoint(marks if as_written is entry else (*marks, *_marks(as_written))):
+        if not self._seen[ticker].isdisjoint(keys if as_written is entry else (*keys, *_keys(as_written))):
             added.repeats += 1
-            if marks[-1] not in self._seen[ticker]:
+            if keys[-1] not in self._seen[ticker]:
                 flaws.add(RETIMED, entry.place)
             return
         if entry.updated or entry.is_zoneless:
             entry.document(self.layout.settings.timezone, flaws)  # Says now what a run will say of its times.
-        self._seen[ticker].update(marks)
+        self._seen[ticker].update(keys)
         self._lines.setdefault(ticker, []).append(document_line(entry))
         added.news += entry.kind is Kind.NEWS
         added.filings += entry.kind is not Kind.NEWS
@@ -202,9 +200,8 @@ class Edit:
         for ticker, quotes in self._quotes.items():
             if quotes and quotes != self._old[ticker]:
                 files[Path(PRICES, f"{ticker}.csv")] = price_lines(quotes)
-                displaced += [
-                    path for path in self.layout.price_files.get(ticker, []) if not self._may_go(path, ticker)
-                ]
+                paths = self.layout.price_files.get(ticker, [])
+                displaced += [path for path in paths if not self._is_redundant(path, ticker)]
         for ticker, lines in self._lines.items():
             name = self._documents_name(ticker)
             files[name] = appended(folder / name, lines)
@@ -215,7 +212,7 @@ class Edit:
         except OSError as error:
             raise MemtraderError(f"The dataset {folder} cannot be written: {error.strerror or error}.") from error
 
-    def _may_go(self, path: Path, ticker: str) -> bool:
+    def _is_redundant(self, path: Path, ticker: str) -> bool:
         """Whether the new price file keeps all that this one holds."""
         is_own = path.name == f"{ticker}.csv" and path.read_bytes() == b"".join(price_lines(self._old[ticker]))
         return is_own and ticker not in self._replacing
@@ -237,17 +234,17 @@ class Edit:
         return tomlkit.dumps(document)
 
 
-def _marks(entry: Entry) -> tuple[int, ...]:
+def _keys(entry: Entry) -> tuple[int, ...]:
     """A document is known again by its instant, or by its time as written, whether or not that has a zone.
 
-    The last mark is that of all that it says about time.
+    The last key is that of all that it says about time.
     """
     content, moment = f"{entry.kind}|{entry.title}|{entry.text}", entry.published
     if "  " in content or "\n" in content:
         content = " ".join(content.split())
     if not isinstance(moment, datetime):
-        marks: tuple[int, ...] = (hash((content, moment)),)
+        keys: tuple[int, ...] = (hash((content, moment)),)
     else:
         written = hash((content, moment.date(), moment.time()))
-        marks = (written, hash((content, moment.timestamp()))) if moment.tzinfo else (written,)
-    return (*marks, hash((marks[-1], entry.updated))) if entry.updated else marks
+        keys = (written, hash((content, moment.timestamp()))) if moment.tzinfo else (written,)
+    return (*keys, hash((keys[-1], entry.updated))) if entry.updated else keys

@@ -8,6 +8,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from memtrader.errors import ConfigError, DataError
+from memtrader.market import stamps
 from memtrader.market.calendar import zone_of
 from memtrader.market.documents import KINDS, Kind
 from memtrader.market.editing import Changes, Edit, editing
@@ -18,24 +19,17 @@ from memtrader.market.reading.fields import MAPPABLE
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import TickerNeededError
 from memtrader.market.reading.source import Source
-from memtrader.market.stamps import (
-    AT_MIDNIGHT,
-    AT_ONE_TIME,
-    day_of,
-    doubtful_times,
-    from_google,
-    is_after_the_close,
-    is_round,
-)
 from memtrader.tables.columns import plain_name
-from memtrader.tables.dates import DateOrder, read_moment
+from memtrader.tables.dates import DateOrder, order_named, read_moment
 from memtrader.tables.files import Form, encoding_named, form_of
 from memtrader.tables.numbers import MARKS
 
 _WORDS = {"DATA", "NEWS", "PRICE", "PRICES", "DAILY", "EXPORT", "QUOTES", "STOCK", "STOCKS", "TEST", "TRAIN"}
 _AS_DATES = {
-    AT_MIDNIGHT: "document(s) are stamped at exactly midnight, which is taken to mean that only their date is known",
-    AT_ONE_TIME: (
+    stamps.AT_MIDNIGHT: (
+        "document(s) are stamped at exactly midnight, which is taken to mean that only their date is known"
+    ),
+    stamps.AT_ONE_TIME: (
         "document(s) share one time of day, which is taken to mean that only their date is known. If it is their real "
         "time, import them with --exact-times instead"
     ),
@@ -78,9 +72,9 @@ def hints_from(
 ) -> Hints:
     """Checks the command's options. Where one is left out, the dataset's own setting holds."""
     settings = Layout(out).settings
-    for flag, value, choices in (("--date-order", date_order, list(DateOrder)), ("--decimal", decimal, list(MARKS))):
-        if value not in (None, *choices):
-            raise ConfigError(f"{flag} is {' or '.join(choices)}, not {value!r}.")
+    order = order_named(date_order) or settings.date_order
+    if decimal not in (None, *MARKS):
+        raise ConfigError(f"--decimal is {' or '.join(MARKS)}, not {decimal!r}.")
     if ticker is not None and not ticker_in(ticker):
         raise ConfigError(f"--ticker {ticker!r} is not a ticker. Give one, such as MSFT or 7203.T.")
     if kind and plain_name(kind) not in KINDS:
@@ -92,7 +86,7 @@ def hints_from(
         calendar_of=(lambda _: calendar.upper()) if calendar else settings.calendar_of,
         ticker=ticker and ticker_in(ticker),
         columns=_columns(columns or {}),
-        date_order=DateOrder(date_order) if date_order else settings.date_order,
+        date_order=order,
         decimal=mark and MARKS[mark],
         timezone=zone_named(timezone) if timezone else None,
         dataset_zone=settings.timezone,
@@ -133,20 +127,19 @@ def _add_documents(source: Source, hints: Hints, edit: Edit, flaws: Flaws) -> in
     total, held = 0, []
     for ticker, entry in source.documents():
         total += 1
-        if is_round(entry) and not hints.exact_times:
+        if stamps.is_round(entry) and not hints.exact_times:
             held.append((ticker, entry))
         else:
             edit.add_entry(ticker, entry, flaws)
-    doubts = {id(entry): doubt for entry, doubt in doubtful_times([entry for _, entry in held], total)}
+    doubts = {id(entry): doubt for entry, doubt in stamps.doubtful_times([entry for _, entry in held], total)}
     for ticker, entry in held:
         if (doubt := doubts.get(id(entry))) and isinstance(stamp := entry.published, datetime):
             calendar = hints.calendar_of(ticker)
-            if doubt == AT_MIDNIGHT or not is_after_the_close(stamp, calendar):
+            if doubt == stamps.AT_MIDNIGHT or not stamps.is_after_the_close(stamp, calendar):
                 flaws.add(_AS_DATES[doubt], entry.place)
-                day = stamp.tzinfo and from_google(stamp, calendar)
-                entry = entry._replace(
-                    published=day or day_of(stamp, calendar, stamp.date()), as_written=entry.as_written or entry
-                )
+                day = stamp.tzinfo and stamps.from_google(stamp, calendar)
+                day = day or stamps.day_of(stamp, calendar, stamp.date())
+                entry = entry._replace(published=day, as_written=entry.as_written or entry)
         edit.add_entry(ticker, entry, flaws)
     return total
 

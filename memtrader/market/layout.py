@@ -1,6 +1,7 @@
 """Which files a dataset folder has, and what its dataset.toml says."""
 
 from collections.abc import Collection, Sequence
+from datetime import date
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,16 +11,17 @@ from pydantic import Field, ValidationError, field_validator
 
 from memtrader.errors import DataError
 from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
-from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american
+from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american, ticker_in
 from memtrader.market.prices import Bar
-from memtrader.market.reading.bar_days import ABROAD, EVENING
 from memtrader.market.reading.hints import Hints
-from memtrader.market.reading.universe_file import read_universe
-from memtrader.market.universe import Universe
+from memtrader.market.reading.quotes import ABROAD, EVENING
+from memtrader.market.universe import Span, Universe
 from memtrader.settings import Section, explain
-from memtrader.tables.dates import DateOrder
+from memtrader.tables.columns import Columns
+from memtrader.tables.dates import DateOrder, date_order, read_date
 from memtrader.tables.files import read_toml
 from memtrader.tables.numbers import MARKS
+from memtrader.tables.table import Table
 
 SETTINGS_FILE, UNIVERSE_FILE = "dataset.toml", "universe.csv"
 PRICES, DOCUMENTS, FEATURES = "prices", "documents", "features"
@@ -28,6 +30,11 @@ FUNDAMENTALS = "fundamentals"
 MARKET = "MARKET"
 """The name of the documents that are for every ticker, unless a ticker with prices has it."""
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".xml", ".rss", ".pkl"}
+_UNIVERSE_COLUMNS = {
+    "ticker": ("ticker", "symbol"),
+    "from": ("from", "start", "startdate", "added", "dateadded"),
+    "to": ("to", "end", "enddate", "until", "thru", "removed", "dateremoved"),
+}
 
 
 class DatasetSettings(Section):
@@ -106,7 +113,7 @@ class Layout:
 
     def universe(self) -> Universe:
         path = self.folder / UNIVERSE_FILE
-        return read_universe(path, self.settings.date_order) if path.exists() else Universe()
+        return _read_universe(path, self.settings.date_order) if path.exists() else Universe()
 
     def is_market_news(self, name: str | None) -> bool:
         return name == MARKET and MARKET not in self.price_files
@@ -144,6 +151,26 @@ def ask_for_calendar(ticker: str) -> str:
         f'such as XHKG or XLON: import it with --calendar, or put "{ticker}" = "NAME" under [calendars] in '
         f"{SETTINGS_FILE}."
     )
+
+
+def _read_universe(path: Path, order: DateOrder | None) -> Universe:
+    columns = Columns(_UNIVERSE_COLUMNS, [[{"ticker"}, {"from"}, {"to"}]], "columns named ticker, from and to")
+    rows = [columns.cells(place, record) for place, record in Table(path, columns)]
+    dates = (row[end] for row in rows for end in ("from", "to"))
+    order = date_order(dates, order, "Set date_order in dataset.toml to mdy or dmy.")
+    spans: dict[str, list[Span]] = {}
+    for row in rows:
+        if not (ticker := ticker_in(text := row["ticker"].text)):
+            raise row["ticker"].error(f"{text[:40]!r} is not a ticker." if text else "the ticker is missing.")
+        first = date.min if row["from"].missing else read_date(row["from"], order)
+        is_open = row["to"].missing or row["to"].text.startswith("9999")
+        last = date.max if is_open else read_date(row["to"], order)
+        if last < first:
+            raise row["to"].error(f"the span ends on {last}, before it begins on {first}.")
+        spans.setdefault(ticker, []).append((first, last))
+    if not spans:
+        raise DataError(f"{path} lists no ticker. Add rows of ticker, from and to, or delete it.")
+    return Universe(spans)
 
 
 def _files(folder: Path) -> dict[str, list[Path]]:

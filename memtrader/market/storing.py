@@ -23,16 +23,7 @@ _LINE_BREAK = re.compile(rb"\xe2\x80[\xa8\xa9]|\xc2\x85")
 
 
 def document_line(entry: Entry) -> bytes:
-    values = (
-        entry.published,
-        entry.updated,
-        entry.kind,
-        entry.title,
-        entry.text,
-        entry.sentiment,
-        entry.source,
-        entry.url,
-    )
+    values = (entry.published, entry.updated, *(getattr(entry, key) for key in _KEYS[2:]))
     line = orjson.dumps(dict(compress(zip(_KEYS, values, strict=True), values)), option=_AS_A_LINE)
     if b"\xe2\x80\xa8" in line or b"\xe2\x80\xa9" in line or b"\xc2\x85" in line:  # Other tools break lines at these.
         line = _LINE_BREAK.sub(lambda found: json.dumps(found[0].decode())[1:-1].encode(), line)

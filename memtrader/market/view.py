@@ -103,10 +103,8 @@ class Timeline:
         """Whether the ticker was in the universe at the first decision that could have seen that document."""
         if not self.history.universe.is_known:
             return True
-        days = self.history.calendar.days
-        return self.history.is_member(
-            days[min(bisect_left(self.decision_times, self.document_times[n]), len(days) - 1)]
-        )
+        days, first = self.history.calendar.days, bisect_left(self.decision_times, self.document_times[n])
+        return self.history.is_member(days[min(first, len(days) - 1)])
 
     def decided_before(self, day: date) -> date | None:
         """The last earlier bar on which a decision was due."""
@@ -169,10 +167,8 @@ class MarketView:
         timeline, past = self._timeline, self._timeline.past
         if not timeline.document_times:
             return []
-        previous, end = (
-            timeline.decided_before(self._today) or date.min,
-            bisect_right(timeline.document_times, self.now),
-        )
+        previous = timeline.decided_before(self._today) or date.min
+        end = bisect_right(timeline.document_times, self.now)
         if previous >= timeline.first_day and previous > (past.last_day or date.min):
             start = bisect_right(timeline.document_times, timeline.decided_at(previous))
             return list(filter(_is_wanted, map(self._arrival, range(start, end))))

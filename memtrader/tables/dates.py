@@ -111,9 +111,8 @@ def read_moment(text: str, order: DateOrder) -> date | datetime | None:
 
 def daily_epochs(texts: Sequence[str]) -> list[datetime] | None:
     """A column of Unix times that are a day or more apart. Near 1970, such a number alone could be anything."""
-    if not all(re.fullmatch(r"-?\d{1,19}(?:\.0+)?", text) for text in texts) or all(
-        map(_CALENDAR_DIGITS.fullmatch, texts)
-    ):
+    are_whole = all(re.fullmatch(r"-?\d{1,19}(?:\.0+)?", text) for text in texts)
+    if not are_whole or all(map(_CALENDAR_DIGITS.fullmatch, texts)):
         return None
     numbers = [int(text.partition(".")[0]) for text in texts]
     step = min((later - earlier for earlier, later in pairwise(sorted(set(numbers)))), default=0)
@@ -188,9 +187,7 @@ def _parse(text: str, order: DateOrder) -> date | datetime | None:
         with suppress(ValueError):
             return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
     if epoch := _EPOCH.fullmatch(text):
-        return datetime.fromtimestamp(int(epoch[1]), UTC).replace(
-            microsecond=_microseconds(epoch[2] + (epoch[3] or ""))
-        )
+        return _EPOCH_ZERO + timedelta(seconds=int(epoch[1]), microseconds=_microseconds(epoch[2] + (epoch[3] or "")))
     if _SERIAL.fullmatch(text):  # A spreadsheet's count of days.
         return _SERIAL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
     if len(text) > 80:

@@ -8,7 +8,7 @@ from typing import Any
 
 from memtrader.tables.cells import Place
 from memtrader.tables.files import LARGEST_PIECE, MB, open_text
-from memtrader.tables.nested import DEEPEST, TOO_DEEP, weight
+from memtrader.tables.nested import DEEPEST, TOO_DEEP, unpacked_size
 
 _NOT_A_GAP = re.compile(r"[^\s,\[\]\ufeff\x1a]")
 
@@ -49,7 +49,7 @@ def _decode(
     try:
         value, end = decoder.raw_decode(text, start)
         if text.count("{", start, end) + text.count("[", start, end) > DEEPEST:
-            weight(value)
+            unpacked_size(value)
     except RecursionError:
         raise place.error(f"{TOO_DEEP}.") from None
     except json.JSONDecodeError as error:

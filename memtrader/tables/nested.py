@@ -18,7 +18,7 @@ _DATE_KEY = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|\d{9,13}")
 _NESTED = (dict, list, tuple)
 
 
-def weight(value: object, depth: int = 0, known: dict[int, int] | None = None) -> int:
+def unpacked_size(value: object, depth: int = 0, known: dict[int, int] | None = None) -> int:
     """About how many bytes the value would take written out. Raises RecursionError if it is nested too deeply."""
     if not isinstance(value, _NESTED):
         return len(value) + 1 if isinstance(value, str | bytes) else 8
@@ -28,11 +28,11 @@ def weight(value: object, depth: int = 0, known: dict[int, int] | None = None) -
     known = {} if known is None else known
     if id(value) not in known:
         parts = [*value, *value.values()] if isinstance(value, dict) else value
-        known[id(value)] = 1 + sum(weight(part, depth + 1, known) for part in parts)
+        known[id(value)] = 1 + sum(unpacked_size(part, depth + 1, known) for part in parts)
     return known[id(value)]
 
 
-class Search:
+class RecordFinder:
     def __init__(self, columns: Columns, reshape: Reshape | None = None) -> None:
         self._columns = columns
         self.reshape: Reshape = reshape or (lambda value: value)

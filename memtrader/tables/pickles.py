@@ -11,7 +11,7 @@ from typing import Any
 
 from memtrader.errors import DataError
 from memtrader.tables.files import LARGEST_FILE, LARGEST_PIECE, check_size
-from memtrader.tables.nested import TOO_DEEP, weight
+from memtrader.tables.nested import TOO_DEEP, unpacked_size
 
 _NUMBERS = {"f8": "d", "f4": "f", "f2": "e", "i8": "q", "i4": "i", "i2": "h", "u8": "Q", "u4": "I", "b1": "?"}
 # Hashing a tuple that is nested this deeply would overflow the interpreter's stack.
@@ -67,7 +67,7 @@ def read_pickle(path: Path) -> object:
     try:
         _check_steps(raw)
         value = _Unpickler(io.BytesIO(raw)).load()
-        if weight(value) > LARGEST_FILE:
+        if unpacked_size(value) > LARGEST_FILE:
             raise DataError("repeats its parts until it is larger than any file may be.")
     except DataError as error:
         raise DataError(f"{path} {error}") from None

@@ -12,7 +12,7 @@ from memtrader.tables.columns import PAIR, Columns
 from memtrader.tables.files import Form, encoding_of, form_of, read_text
 from memtrader.tables.grids import delimited_rows, separator_of, workbook_rows
 from memtrader.tables.json_files import json_values
-from memtrader.tables.nested import DEEPEST, TOO_DEEP, Reshape, Search
+from memtrader.tables.nested import DEEPEST, TOO_DEEP, RecordFinder, Reshape
 from memtrader.tables.pickles import read_pickle
 
 
@@ -32,7 +32,7 @@ class Table:
         self.form = form_of(path, self.encoding)
         self._columns = columns
         self._sheet = sheet
-        self._search = Search(columns, reshape)
+        self._finder = RecordFinder(columns, reshape)
 
     @property
     def is_text(self) -> bool:
@@ -64,7 +64,7 @@ class Table:
 
     def _nested_rows(self, value: object) -> Iterator[Row]:
         number = 0
-        for number, record in enumerate(self._search.records(value), start=1):
+        for number, record in enumerate(self._finder.records(value), start=1):
             yield Place(self.path, number, "item"), record
         if not number:
             raise self._misfit(value)
@@ -73,19 +73,19 @@ class Table:
         values = json_values(self.path, self.encoding)
         opening = list(islice(values, 2))
         is_lone_row = len(opening) == 1 and (
-            self._search.is_record(opening[0][1]) or self._columns.tells(opening[0][1])
+            self._finder.is_record(opening[0][1]) or self._columns.tells(opening[0][1])
         )
         if len(opening) == 1 and not is_lone_row:
             yield from self._nested_rows(opening[0][1])
             return
         count, fitted, line = 0, False, 0
         # A post's replies are part of its row.
-        reshaped = (self._search.reshape(value) for _, value in opening)
-        are_rows = self._columns.is_prose and any(map(self._search.is_record, reshaped))
+        reshaped = (self._finder.reshape(value) for _, value in opening)
+        are_rows = self._columns.is_prose and any(map(self._finder.is_record, reshaped))
         for place, written in chain(opening, values):
-            value = self._search.reshape(written)
-            is_record = self._search.is_record(value)
-            inner = [] if are_rows or (is_record and len(opening) > 1) else list(self._search.records(value))
+            value = self._finder.reshape(written)
+            is_record = self._finder.is_record(value)
+            inner = [] if are_rows or (is_record and len(opening) > 1) else list(self._finder.records(value))
             fitted = fitted or is_record or bool(inner)
             has_own_line, line = place.number > line and len(inner) <= 1, place.number
             for record in inner or ([value] if isinstance(value, dict) else []):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from memtrader.errors import FetchError
-from memtrader.market.fetching.news import Company
+from memtrader.market.fetching.news import NewsTopic
 from memtrader.market.fetching.web import Pace, Service, list_of_news
 from memtrader.tables.cells import Record
 
@@ -20,7 +20,7 @@ class Alpaca:
         url = "https://data.alpaca.markets/v1beta1/news"
         self._service = Service(Pace(self.name, per_minute=180), url, headers, " and ".join(self.keys))
 
-    def news(self, company: Company, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
+    def news(self, company: NewsTopic, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
         symbol = company.ticker.replace("-", "" if company.ticker.endswith("-USD") else ".")
         query = {"symbols": symbol, "start": f"{first}T00:00:00Z", "end": f"{last}T23:59:59Z", "sort": "asc"}
         page: dict[str, str] = {}

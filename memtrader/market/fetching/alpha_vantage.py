@@ -7,11 +7,11 @@ from typing import Any
 
 from memtrader.errors import FetchError
 from memtrader.keys import without_keys
-from memtrader.market.fetching.news import Company
+from memtrader.market.fetching.news import NewsTopic
 from memtrader.market.fetching.web import Pace, PassingError, RefusedError, Service, list_of_news
 from memtrader.tables.cells import Record
 
-MOST = 1000
+MOST_ITEMS = 1000
 
 
 class AlphaVantage:
@@ -24,19 +24,21 @@ class AlphaVantage:
         self._key, url = key, "https://www.alphavantage.co/query"
         self._service = Service(Pace(self.name, per_minute=50), url, {}, self.keys[0], self._check)
 
-    def news(self, company: Company, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
+    def news(self, company: NewsTopic, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
         ticker = company.ticker
         symbol = f"CRYPTO:{ticker.removesuffix('-USD')}" if ticker.endswith("-USD") else ticker
         span = {"time_from": f"{first:%Y%m%d}T0000", "time_to": f"{last + timedelta(days=1):%Y%m%d}T0000"}
-        answer = self._service.get(function="NEWS_SENTIMENT", tickers=symbol, **span, limit=MOST, apikey=self._key)
+        answer = self._service.get(
+            function="NEWS_SENTIMENT", tickers=symbol, **span, limit=MOST_ITEMS, apikey=self._key
+        )
         items = list_of_news(self.name, answer.get("feed", []) if isinstance(answer, dict) else answer)
-        if len(items) >= MOST and first < last:
+        if len(items) >= MOST_ITEMS and first < last:
             middle = first + (last - first) // 2
             yield from self.news(company, first, middle, warnings)
             yield from self.news(company, middle + timedelta(days=1), last, warnings)
             return
-        if len(items) >= MOST:
-            warnings.append(f"{ticker}: Alpha Vantage gave {MOST} items for {first} alone, and cut the rest.")
+        if len(items) >= MOST_ITEMS:
+            warnings.append(f"{ticker}: Alpha Vantage gave {MOST_ITEMS} items for {first} alone, and cut the rest.")
         for item in items:  # Its times are UTC, and do not say so. Its sentiment may have been worked out later.
             yield {key: item.get(key) for key in ("title", "summary", "url", "source")} | {
                 "time_published": f"{item.get('time_published')}Z"

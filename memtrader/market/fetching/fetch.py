@@ -17,8 +17,8 @@ from memtrader.market.exchanges import NEW_YORK, may_be_american, ticker_in
 from memtrader.market.fetching import ledger, sec, yahoo
 from memtrader.market.fetching.adding import add_entries, add_news, read_records
 from memtrader.market.fetching.fundamentals import fundamentals_csv
-from memtrader.market.fetching.ledger import UNSETTLED, Ledger, today
-from memtrader.market.fetching.news import Company, open_archive
+from memtrader.market.fetching.ledger import UNSETTLED, FetchLedger, today
+from memtrader.market.fetching.news import NewsTopic, open_archive
 from memtrader.market.fetching.past_news import NoNewsError, PastNews
 from memtrader.market.fetching.web import RefusedError
 from memtrader.market.layout import FUNDAMENTALS, Layout
@@ -79,7 +79,7 @@ class _Fetcher:
 
     def fetch(self, ticker: str, edit: Edit) -> PastNews | None:
         """Returns the news that is left to fetch, if its service is slow."""
-        before, settings = Ledger.load(edit.layout.folder), edit.layout.settings
+        before, settings = FetchLedger.load(edit.layout.folder), edit.layout.settings
         done = deepcopy(before)
         earlier = [first for first, _ in done.spans(ticker, "prices") if first <= self._end]
         start = self._request.start or min(earlier, default=min(self._end, today()) - USUAL_SPAN)
@@ -90,12 +90,7 @@ class _Fetcher:
         listing = self._prices(ticker, start, edit, done)
         if listing.name:
             edit.set_default("names", ticker, listing.name)
-        if (
-            not listing.exchange
-            and not settings.calendar
-            and ticker not in settings.calendars
-            and may_be_american(ticker)
-        ):
+        if not (listing.exchange or settings.calendar or ticker in settings.calendars) and may_be_american(ticker):
             edit.warn(
                 f"{ticker}: its exchange is not known, so New York's hours apply. Set its calendar in dataset.toml."
             )
@@ -110,7 +105,7 @@ class _Fetcher:
             self._filings(ticker, start, edit, done)
         elif self._request.filings and listing.is_company:
             edit.warn(f"{ticker} has no filings: EDGAR has only those of companies listed in the United States.")
-        company = Company(ticker, settings.names.get(ticker) or listing.name or ticker)
+        company = NewsTopic(ticker, settings.names.get(ticker) or listing.name or ticker)
         news = self._archive and PastNews(self._archive, company, start, min(self._end, today()))
         if news and not news.archive.step:
             with self._sparing_prices(ticker, edit.changes):
@@ -145,7 +140,7 @@ class _Fetcher:
                 raise
             changes.warnings.append(f"{ticker} has prices, but no news. {error}")
 
-    def _prices(self, ticker: str, start: date, edit: Edit, done: Ledger) -> yahoo.Listing:
+    def _prices(self, ticker: str, start: date, edit: Edit, done: FetchLedger) -> yahoo.YahooListing:
         log.info("Fetching the prices of %s", ticker)
         first, last = start, self._end
         # What is asked for always overlaps what is there, so that the two can be joined.
@@ -166,14 +161,14 @@ class _Fetcher:
         self._priced.add((ticker, start))
         return listing
 
-    def _benchmark(self, ticker: str, start: date, edit: Edit, done: Ledger) -> None:
+    def _benchmark(self, ticker: str, start: date, edit: Edit, done: FetchLedger) -> None:
         if (ticker, start) not in self._priced:
             try:
                 self._prices(ticker, start, edit, done)
             except MemtraderError as error:
                 edit.warn(f"The benchmark was not fetched. {error}")
 
-    def _filings(self, ticker: str, start: date, edit: Edit, done: Ledger) -> None:
+    def _filings(self, ticker: str, start: date, edit: Edit, done: FetchLedger) -> None:
         spans = {forms: done.missing(ticker, " ".join(forms), start - back, self._end) for forms, back in REACH.items()}
         if not any(spans.values()) and done.spans(ticker, FUNDAMENTALS):
             return

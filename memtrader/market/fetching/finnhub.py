@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from memtrader.market.fetching.news import Company
+from memtrader.market.fetching.news import NewsTopic
 from memtrader.market.fetching.web import Pace, Service, list_of_news
 from memtrader.tables.cells import Record
 
@@ -21,7 +21,7 @@ class Finnhub:
         url = "https://finnhub.io/api/v1/company-news"
         self._service = Service(Pace(self.name, per_minute=55), url, {"X-Finnhub-Token": key}, self.keys[0])
 
-    def news(self, company: Company, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
+    def news(self, company: NewsTopic, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
         ticker, span = company.ticker, {"from": str(first), "to": str(last)}
         items = list_of_news(self.name, self._service.get(symbol=ticker.replace("-", "."), **span))
         if len(items) >= FINNHUB_FULL and first < last:

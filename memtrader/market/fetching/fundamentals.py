@@ -26,12 +26,8 @@ FORMS = ("10-K", "10-Q", "10-K/A", "10-Q/A")
 QUARTER, YEAR = range(75, 121), range(350, 381)
 MARGINS = ("gross", "operating", "net")
 COLUMNS = (
-    *(
-        "quarter_revenue_millions",
-        "revenue_growth_over_year",
-        "quarter_net_income_millions",
-        "net_income_growth_over_year",
-    ),
+    *("quarter_revenue_millions", "revenue_growth_over_year"),
+    *("quarter_net_income_millions", "net_income_growth_over_year"),
     *(f"{name}_margin{suffix}" for name in MARGINS for suffix in ("", "_change_over_year")),
 )
 Period = tuple[date, date]

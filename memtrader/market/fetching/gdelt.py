@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 
-from memtrader.market.fetching.news import Company
+from memtrader.market.fetching.news import NewsTopic
 from memtrader.market.fetching.web import Pace, Service, list_of_news
 from memtrader.tables.cells import Record
 
-MOST = 250
+MOST_ITEMS = 250
 SHORTEST = timedelta(hours=1)
 SECOND = timedelta(seconds=1)
 MARKET_WORDS = "(stock OR shares OR earnings OR revenue OR investors)"
@@ -27,13 +27,13 @@ class Gdelt:
     def __init__(self) -> None:
         self._service = Service(Pace(self.name, per_minute=11), "https://api.gdeltproject.org/api/v2/doc/doc", {}, "")
 
-    def news(self, company: Company, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
+    def news(self, company: NewsTopic, first: date, last: date, warnings: list[str]) -> Iterator[Record]:
         spans = [(datetime.combine(first, time.min, UTC), datetime.combine(last, time(23, 59, 59), UTC))]
         while spans:
             start, end = spans.pop()
             items = self._articles(company, start, min(end, datetime.now(UTC) - SECOND))
             yield from ({key: item.get(key) for key in ("title", "seendate", "url", "domain")} for item in items)
-            if len(items) < MOST:
+            if len(items) < MOST_ITEMS:
                 continue
             # There are no pages. A full answer that is in order goes on from its last item, and any other is halved.
             times = [datetime.strptime(str(item["seendate"]), SEEN).replace(tzinfo=UTC) for item in items]
@@ -44,10 +44,10 @@ class Gdelt:
                 spans += [(middle, end), (start, middle)]
             else:
                 warnings.append(
-                    f"{company.ticker}: GDELT gave {MOST} items for an hour of {start.date()}, and cut the rest."
+                    f"{company.ticker}: GDELT gave {MOST_ITEMS} items for an hour of {start.date()}, and cut the rest."
                 )
 
-    def _articles(self, company: Company, start: datetime, end: datetime) -> list[Record]:
+    def _articles(self, company: NewsTopic, start: datetime, end: datetime) -> list[Record]:
         name = " ".join(re.sub(r'["()]| USD$', " ", company.name).split())
         # It refuses a short phrase, and a word with punctuation outside quotes.
         subject = name if re.fullmatch(r"[^\W\d]\w{2,}", name) else f'"{name}"' if len(name) > 4 else f'"{name} stock"'
@@ -56,7 +56,7 @@ class Gdelt:
             mode="artlist",
             format="json",
             sort="dateasc",
-            maxrecords=MOST,
+            maxrecords=MOST_ITEMS,
             startdatetime=f"{start - SECOND:%Y%m%d%H%M%S}",  # It leaves out both ends.
             enddatetime=f"{end + SECOND:%Y%m%d%H%M%S}",
         )

@@ -24,12 +24,12 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-class Ledger(BaseModel):
+class FetchLedger(BaseModel):
     format: Literal[1] = 1
     tickers: dict[str, dict[str, list[Span]]] = {}
 
     @classmethod
-    def load(cls, folder: Path) -> "Ledger":
+    def load(cls, folder: Path) -> "FetchLedger":
         path = folder / FILE_NAME
         try:
             return cls.model_validate_json(read_text(path)) if path.exists() else cls()

@@ -19,7 +19,7 @@ ARCHIVES = {
 CHOICES = ("auto", *ARCHIVES, "yahoo", "none")
 
 
-class Company(NamedTuple):
+class NewsTopic(NamedTuple):
     ticker: str
     name: str
 
@@ -32,7 +32,7 @@ class Archive(Protocol):
     limits: str
     """What a user of its news must know."""
 
-    def news(self, company: Company, first: date, last: date, warnings: list[str]) -> Iterator[Record]: ...
+    def news(self, company: NewsTopic, first: date, last: date, warnings: list[str]) -> Iterator[Record]: ...
 
 
 def open_archive(choice: str) -> Archive | None:

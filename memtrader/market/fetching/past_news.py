@@ -10,8 +10,8 @@ from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.fetching import ledger
 from memtrader.market.fetching.adding import add_news
 from memtrader.market.fetching.finnhub import Finnhub
-from memtrader.market.fetching.ledger import DAY, UNSETTLED, Ledger, Span, today
-from memtrader.market.fetching.news import Archive, Company
+from memtrader.market.fetching.ledger import DAY, UNSETTLED, FetchLedger, Span, today
+from memtrader.market.fetching.news import Archive, NewsTopic
 
 QUIET = timedelta(days=30)
 log = logging.getLogger(__name__)
@@ -24,11 +24,11 @@ class NoNewsError(FetchError):
 @dataclass(frozen=True)
 class PastNews:
     archive: Archive
-    company: Company
+    company: NewsTopic
     first: date
     last: date
 
-    def fetch_at_once(self, edit: Edit, done: Ledger) -> None:
+    def fetch_at_once(self, edit: Edit, done: FetchLedger) -> None:
         name, ticker = self.archive.name, self.company.ticker
         for first, last in done.missing(ticker, name, self.first, self.last):
             log.info("Fetching %s's news of %s from %s to %s", name, ticker, first, last)
@@ -48,7 +48,7 @@ class PastNews:
 
     def fetch_in_steps(self, step: timedelta, folder: Path, changes: Changes) -> None:
         """Each step is saved as it comes, so an interrupted fetch goes on where it stopped."""
-        name, ticker, before = self.archive.name, self.company.ticker, Ledger.load(folder)
+        name, ticker, before = self.archive.name, self.company.ticker, FetchLedger.load(folder)
         missing = before.missing(ticker, name, self.first, self.last)
         spans = [
             (first + n * step, min(last, first + (n + 1) * step - DAY))
@@ -61,7 +61,7 @@ class PastNews:
             about = f"{name}'s news of {ticker} from {span[0]} to {span[1]}"
             log.info("%d/%d  Fetching %s (%d so far)", number, len(spans), about, found)
             with editing(folder, changes) as edit:
-                days, done = self._add(span, edit), Ledger.load(folder)
+                days, done = self._add(span, edit), FetchLedger.load(folder)
                 found, silent = found + len(days), silent if days else [*silent, span]
                 if days:  # Silence may be a fault.
                     done.record(ticker, name, span[0], min(span[1], today() - UNSETTLED))

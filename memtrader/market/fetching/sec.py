@@ -13,8 +13,7 @@ from typing import Any
 from memtrader.errors import ConfigError, FetchError, MemtraderError
 from memtrader.keys import load_keys
 from memtrader.market.documents import Entry
-from memtrader.market.edgartools import edgartools
-from memtrader.market.reading.filings import EASTERN, NoTextError, acceptance_time, filing_entries
+from memtrader.market.reading.filings import EASTERN, NoTextError, acceptance_time, edgartools, filing_entries
 
 CONTACT = "EDGAR_IDENTITY"
 WHY_CONTACT = "The SEC asks everyone who downloads filings for a name and an email address, which go to the SEC alone."
@@ -84,9 +83,8 @@ class Edgar:
                 submission = filing.full_text_submission()
                 if "<DOCUMENT>" not in submission:
                     raise FetchError(f"EDGAR's answer for {label} is not a filing. Try again later.")
-                accepted = acceptance_time(submission) or datetime.combine(
-                    filing.filing_date, time(23, 59, 59), EASTERN
-                )
+                day_end = datetime.combine(filing.filing_date, time(23, 59, 59), EASTERN)
+                accepted = acceptance_time(submission) or day_end
                 try:
                     entries += filing_entries(Path(label), submission, accepted, filing.homepage_url)
                 except NoTextError as error:

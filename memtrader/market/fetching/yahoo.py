@@ -19,7 +19,7 @@ MOST_NEWS = 200
 
 
 @dataclass(frozen=True)
-class Listing:
+class YahooListing:
     bars: Sequence[Record]
     name: str | None
     exchange: Exchange | None
@@ -37,7 +37,7 @@ class Yahoo:
         self._library = yfinance
         self._pace = Pace(NAME, per_minute=60)
 
-    def listing(self, ticker: str, first: date, last: date) -> Listing:
+    def listing(self, ticker: str, first: date, last: date) -> YahooListing:
         def ask() -> tuple[Any, Any]:
             source = self._library.Ticker(ticker)
             table = source.history(start=str(first), end=str(last + timedelta(days=1)), actions=False)
@@ -60,7 +60,7 @@ class Yahoo:
             exchange = Exchange(SEVEN_DAY, None)
         elif not exchange and about.get("exchangeTimezoneName") in ("America/New_York", "America/Chicago"):
             exchange = NEW_YORK if "." not in ticker else None
-        return Listing(bars, name and short_name(name), exchange, kind == "EQUITY")
+        return YahooListing(bars, name and short_name(name), exchange, kind == "EQUITY")
 
     def news(self, ticker: str) -> list[Record]:
         try:

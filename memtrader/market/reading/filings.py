@@ -1,16 +1,19 @@
 """Reads a filing as EDGAR serves it: a whole submission, or one of its documents."""
 
+import logging
+import os
 import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from memtrader.errors import DataError
+from memtrader.files import cache_folder
 from memtrader.market.documents import Entry, Kind
-from memtrader.market.edgartools import edgartools
 from memtrader.market.exchanges import ticker_in
 from memtrader.market.flaws import Flaws
 from memtrader.market.markup import excess, pieces, too_deep
@@ -33,10 +36,17 @@ class NoTextError(DataError):
     """The filing is sound, but has no part for the agent."""
 
 
-@dataclass(frozen=True)
-class Filing:
-    entries: list[Entry]
-    tickers: tuple[str, ...]
+@contextmanager
+def edgartools() -> Iterator[None]:
+    """Import and use the library within this. It makes its folders when it is imported."""
+    for name in ("EDGAR_LOCAL_DATA_DIR", "EDGAR_CACHE_DIR"):
+        if name not in os.environ:
+            (cache_folder() / "edgar").mkdir(parents=True, exist_ok=True)
+            os.environ[name] = str(cache_folder() / "edgar")
+    for name in ("edgar", "stamina", "httpxthrottlecache"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    with warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def is_filing(table: Table) -> bool:
@@ -50,15 +60,15 @@ def is_filing(table: Table) -> bool:
     return bool(is_marked) or "SECURITIES AND EXCHANGE COMMISSION WASHINGTON" in head
 
 
-def read_filing(path: Path, hints: Hints, flaws: Flaws) -> Filing:
+def read_filing(path: Path, hints: Hints, flaws: Flaws) -> tuple[list[Entry], tuple[str, ...]]:
+    """Return the documents in a filing, and the ticker that it names, if any."""
     content = read_text(path, hints.encoding)
     parts = _parts(path, content)
     published = hints.published or acceptance_time(content) or _date_in_name(path, parts[0][1], flaws)
     if isinstance(published, datetime):
         published = with_zone(published, hints.timezone or EASTERN)
     symbols = () if hints.columns.get("ticker") == "" else _facts("TradingSymbol", parts[0][1])[:1]
-    tickers = tuple(filter(None, map(ticker_in, symbols)))
-    return Filing(filing_entries(path, content, published), tickers)
+    return filing_entries(path, content, published), tuple(filter(None, map(ticker_in, symbols)))
 
 
 def acceptance_time(submission: str) -> datetime | None:

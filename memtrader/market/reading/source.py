@@ -69,8 +69,8 @@ class Source:
     def documents(self) -> Iterator[tuple[str, Entry]]:
         """Reads the file, and keeps its prices for `quotes`."""
         if isinstance(self._rows, Table) and is_filing(self._rows):
-            filing = read_filing(self.path, self._hints, self._flaws)
-            yield from ((t, entry) for entry in filing.entries for t in self._owners.of(entry.place, filing.tickers))
+            entries, named = read_filing(self.path, self._hints, self._flaws)
+            yield from ((t, entry) for entry in entries for t in self._owners.of(entry.place, named))
         else:
             for place, record, found in self._records():
                 is_bar = self._wants_prices and "date" in found and ("close" in found or "adj_close" in found)
@@ -163,11 +163,8 @@ class Source:
             raise place.error(problem)
         if is_untimed:
             self._flaws.add(UNTIMED, place)
-        if (
-            (published := self._moment(when, fields["timezone"])) is None
-            and needs_order(when)
-            and contradicts(when, self._order)
-        ):
+        published = self._moment(when, fields["timezone"])
+        if published is None and needs_order(when) and contradicts(when, self._order):
             raise place.error(f"{when[:40]!r} is not a date in the order of the file's other dates, {self._order}.")
         if published is None or not (title or text):
             self._flaws.add(UNDATED if published is None else EMPTY, place)
