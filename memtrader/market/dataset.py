@@ -20,6 +20,7 @@ from memtrader.market.reading.feature_files import read_feature_file
 from memtrader.market.reading.source import Source
 from memtrader.market.shelf import Shelf
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
+from memtrader.market.storing import stored_quotes
 from memtrader.market.universe import Universe
 
 LONGEST_US_TICKER = 5
@@ -51,6 +52,8 @@ def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
             f"{ticker} has several price files: {path} and {others[0].name}. Keep one, and import the rest."
         )
     source = Source(path, layout.hints(ticker), flaws, documents=False)
+    if layout.settings.decimal != "comma" and (stored := stored_quotes(path)):
+        return stored
     if list(source.documents()) or not (quotes := source.quotes().get(ticker)):
         raise DataError(f"{path} has no prices.")
     return quotes
@@ -100,6 +103,7 @@ class Dataset:
         self._shared_calendars: dict[tuple[str, date, tuple[date, ...]], Calendar] = {}
         self._shelf = Shelf()
         self._documents: dict[str, Sequence[Document]] = {}
+        self._first_report: dict[str, date] = {}
         self._market_news: dict[tuple[str, str], MarketNews] = {}
 
     @property
@@ -190,7 +194,7 @@ class Dataset:
         bars, name = self.bars(ticker), self.calendar_name(ticker)
         documents, features = self._documents_of(ticker), self._features(ticker)
         # Reports and features from before the first bar need the calendar too, for their true age.
-        since = min([features.first_day, *(d.day for d in documents if d.kind is not Kind.NEWS)])
+        since = min(features.first_day, self._first_report[ticker])
         calendar = self.calendar(ticker, since)
         if name == SEVEN_DAY != self.settings.calendar_of(ticker):
             self.warnings.append(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.")
@@ -241,6 +245,7 @@ class Dataset:
             for path in (path for path in self._layout.unread if path.stem.upper() == name):
                 fix = "Save it as CSV" if path.parent.name == FEATURES else "Try memtrader data import on it"
                 self.warnings.append(f"{path.parent.name}/{path.name} is not read. {fix}.")
+            self._first_report[name] = min((d.day for d in documents if d.kind is not Kind.NEWS), default=date.max)
             self._documents[name] = self._shelf.put(documents)
         return self._documents[name]
 

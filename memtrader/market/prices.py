@@ -102,7 +102,7 @@ def one_a_day(quotes: Iterable[Quote]) -> list[Quote]:
     for quote in quotes:
         if not quote.is_in_range:
             raise quote.place.error(OUT_OF_RANGE)
-        if (first := by_day.setdefault(quote.day, quote)).bar != quote.bar:
+        if (first := by_day.setdefault(quote.day, quote)) is not quote and first.bar != quote.bar:
             raise quote.place.error(conflict(first))
     return [by_day[day] for day in sorted(by_day)]
 

@@ -5,21 +5,28 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime
 from itertools import compress, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import orjson
 
-from memtrader.market.documents import Entry
+from memtrader.market.documents import KINDS, SENTIMENTS, Entry
+from memtrader.market.markup import excess
 from memtrader.market.prices import Quote
-from memtrader.tables.files import encoding_of
+from memtrader.tables.cells import MISSING, Place
+from memtrader.tables.columns import plain_name
+from memtrader.tables.files import LARGEST_PIECE, encoding_of
 
 HEADER = "date,open,high,low,close,volume"
 REPLACED = "replaced"
 _KEYS = ("published_at", "updated_at", "kind", "title", "text", "sentiment", "source", "url")
 _AS_A_LINE = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 _LINE_BREAK = re.compile(rb"\xe2\x80[\xa8\xa9]|\xc2\x85")
+_DATE = r"(?:19|2[01])\d\d-\d\d-\d\d"
+_TIME = re.compile(_DATE + r"(T\d\d:\d\d:\d\d(?:\.\d{6})?(?:Z|[+-]\d\d:\d\d))?", re.ASCII)
+_PRICE_ROW = re.compile(_DATE + r"(?:,[\d.]{0,28}){5}", re.ASCII)
 
 
 def document_line(entry: Entry) -> bytes:
@@ -36,6 +43,50 @@ def price_lines(quotes: Iterable[Quote]) -> Iterator[bytes]:
         values = (quote.open, quote.high, quote.low, quote.close, quote.volume)
         numbers = ("" if value is None else repr(value).removesuffix(".0") for value in values)
         yield f"{quote.day},{','.join(numbers)}\n".encode()
+
+
+def stored_entries(path: Path) -> list[Entry]:
+    """Read a UTF-8 file of documents quickly. Return nothing unless every line is as `document_line` writes it."""
+    entries = []
+    try:
+        for number, line in enumerate(_small_file(path).splitlines(), start=1):
+            record = orjson.loads(line)
+            values = [record.pop(key, "").strip() for key in _KEYS]
+            published, updated, kind, title, text, sentiment, source, url = values
+            is_odd = record or any(0 < len(value) < 5 and value.casefold() in MISSING for value in values)
+            if is_odd or not (title or text) or excess(title) or excess(text) or sentiment not in ("", *SENTIMENTS):
+                return []
+            at, place = _time(published), Place(path, number)
+            revised = _time(updated) if updated and _time(updated) != at else None
+            entries.append(Entry(place, at, KINDS[plain_name(kind)], title, text, revised, sentiment, source, url))
+    except (OSError, ValueError, TypeError, AttributeError, KeyError):
+        return []
+    return entries
+
+
+def stored_quotes(path: Path) -> list[Quote]:
+    """Read a file of prices quickly. Return nothing unless every line is as `price_lines` writes it."""
+    quotes = []
+    try:
+        header, *lines = map(bytes.decode, _small_file(path).splitlines())
+        for number, line in enumerate(lines if header == HEADER and all(map(_PRICE_ROW.fullmatch, lines)) else (), 2):
+            day, *prices, close, volume = line.split(",")
+            opening, high, low = (float(price or 0) or None for price in prices)
+            values = (opening, high, low, float(close), float(volume) if volume else None)
+            quotes.append(Quote(Place(path, number), date.fromisoformat(day), *values))
+    except (OSError, ValueError):
+        return []
+    return quotes
+
+
+def _small_file(path: Path) -> bytes:
+    return path.read_bytes() if path.stat().st_size <= LARGEST_PIECE else b""
+
+
+def _time(text: str) -> date | datetime:
+    if not (match := _TIME.fullmatch(text)):
+        raise ValueError(text)
+    return datetime.fromisoformat(text) if match[1] else date.fromisoformat(text)
 
 
 def is_appendable(path: Path) -> bool:

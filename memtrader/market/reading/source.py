@@ -19,6 +19,7 @@ from memtrader.market.reading.owners import Owners
 from memtrader.market.reading.quotes import UNSCALED, PriceRow, quotes_of
 from memtrader.market.reading.shapes import reshape, unbundle
 from memtrader.market.stamps import FINNHUB, FINNHUB_LINK, PACIFIC, from_finnhub, from_google
+from memtrader.market.storing import stored_entries
 from memtrader.tables.cells import MISSING, Cell, Place, Record, Row, text_of
 from memtrader.tables.columns import Found, plain_name
 from memtrader.tables.dates import DateOrder, contradicts, date_order, needs_order, read_moment, with_zone
@@ -31,6 +32,7 @@ MISLABELLED = f"document(s) have a sentiment that is none of {', '.join(SENTIMEN
 UNTIMED = "document(s) have a time of day that cannot be read, so only their date counts"
 UNREVISED = "document(s) were revised at a time that cannot be read, and are left out"
 _OF_AN_ENTRY = {"title", "text", "kind", "form", "sentiment", "updated_at", "source", "url", "timezone"}
+_STORED: Found = {"published_at": ("published_at",)}
 _CLOCK = re.compile(r"\d\d?(?::\d\d|\s*[ap]\.?m\b)|\d\d?\.\d\d\s*[ap]\.?m\b", re.I)
 _MIDNIGHT = re.compile(r"[ T]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s*AM)(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?$")
 # How NewsAPI and GNews end a text that they have cut.
@@ -68,7 +70,9 @@ class Source:
 
     def documents(self) -> Iterator[tuple[str, Entry]]:
         """Reads the file, and keeps its prices for `quotes`."""
-        if isinstance(self._rows, Table) and is_filing(self._rows):
+        if (ticker := self._hints.ticker) and (stored := self._stored_entries()):
+            yield from ((ticker, self._with_true_time(entry, ticker, {}, _STORED)) for entry in stored)
+        elif isinstance(self._rows, Table) and is_filing(self._rows):
             entries, named = read_filing(self.path, self._hints, self._flaws)
             yield from ((t, entry) for entry in entries for t in self._owners.of(entry.place, named))
         else:
@@ -92,6 +96,10 @@ class Source:
         # Where commas do not separate the values, they may well be the decimal mark.
         doubt_points = isinstance(self._rows, Table) and self._rows.separator == ";"
         return quotes_of(self._price_rows, self._hints, self._flaws, doubt_points)
+
+    def _stored_entries(self) -> list[Entry]:
+        is_json = isinstance(rows := self._rows, Table) and (rows.form, rows.encoding) == (Form.JSON, "utf-8")
+        return stored_entries(self.path) if is_json and self._hints.in_dataset and self._wants_documents else []
 
     def _records(self) -> Iterator[tuple[Place, Record, Found]]:
         for number, (place, record) in enumerate(self._rows):
@@ -222,7 +230,7 @@ def _mend_endings(fields: dict[str, str], texts: Iterable[str]) -> None:
 
 def _is_stored(found: Found) -> bool:
     """Whether it has the heading that memtrader writes."""
-    return found.get("published_at", ())[:1] == ("published_at",)
+    return found.get("published_at", ())[:1] == _STORED["published_at"]
 
 
 def _when(record: Record, found: Found) -> tuple[str, bool]:
