@@ -1,4 +1,4 @@
-"""Making datasets. Each function's result can be passed as `data`."""
+"""The public functions that make datasets. Each function's result can be passed as `data`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -80,7 +80,7 @@ def fetch_data(
     filings: bool = True,
     replace_prices: bool = False,
 ) -> Changes:
-    """Download the prices, filings and news that a dataset lacks. The result is as that of `import_data`."""
+    """Download the prices, filings and news that a dataset lacks. The result is like that of `import_data`."""
     from memtrader.market.fetching.fetch import FetchRequest, fetch
 
     run = Config().with_settings({"run.tickers": tickers, "run.start": start, "run.end": end}).run
@@ -102,7 +102,7 @@ def synthesize_data(
 
 
 def _by_ticker(prices: Any) -> Any:
-    """A frame whose headings are all tickers, and none a field of a bar, holds their closes."""
+    """Split a DataFrame with one column of closes per ticker into a dict by ticker. Return other input unchanged."""
     names = list(getattr(prices, "columns", ()))
     if not names or not all(isinstance(name, str) and ticker_in(name) == name for name in names):
         return prices

@@ -15,19 +15,19 @@ Replace = Annotated[bool, Option("--replace", help="Drop the prices that the dat
 
 
 def fetch(
-    tickers: Annotated[list[str], Argument(metavar="TICKER...", help="As Yahoo writes them: MSFT, 7203.T, BTC-USD.")],
+    tickers: Annotated[list[str], Argument(metavar="TICKER...", help="Yahoo's symbols: MSFT, 7203.T, BTC-USD.")],
     out: Out,
     start: Annotated[str | None, Option(metavar="DATE", help="Default: a year ago, or as last time.")] = None,
     end: Annotated[str | None, Option(metavar="DATE", help="Default: today.")] = None,
     news: Annotated[
         str,
-        Option(metavar="SOURCE", help="alpaca, finnhub, alphavantage, gdelt, yahoo or none. auto goes by the keys."),
+        Option(metavar="SOURCE", help="alpaca, finnhub, alphavantage, gdelt, yahoo or none. auto picks by API key."),
     ] = "auto",
-    no_filings: Annotated[bool, Option("--no-filings", help="Ask the SEC for nothing.")] = False,
+    no_filings: Annotated[bool, Option("--no-filings", help="Skip the SEC's filings and fundamentals.")] = False,
     replace: Replace = False,
     as_json: options.Json = False,
 ) -> None:
-    """Download prices, filings, fundamentals and news, apart from what the dataset has."""
+    """Download the prices, filings, fundamentals and news that the dataset does not have yet."""
     from memtrader.api.datasets import fetch_data
 
     try:
@@ -43,26 +43,24 @@ def import_(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Prices, news or filings, in any usual form.")],
     out: Out,
     ticker: Annotated[
-        str | None, Option(metavar="T", help="The ticker of files that name none. Of others, the one to keep.")
+        str | None, Option(metavar="T", help="The ticker of files that name none, or the only ticker to keep.")
     ] = None,
     column: Annotated[
         list[str] | None, Option(metavar="FIELD=HEADING", help="Name a column, as in close=Schluss. Repeatable.")
     ] = None,
-    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy, dmy or ymd, where dates do not tell.")] = None,
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="point or comma, where numbers could have either.")
-    ] = None,
-    timezone: Annotated[str | None, Option(metavar="ZONE", help="Of times that have none, as in Asia/Tokyo.")] = None,
-    calendar: Annotated[str | None, Option(metavar="NAME", help="Of the prices, as in XLON or 24/7.")] = None,
+    date_order: Annotated[str | None, Option(metavar="ORDER", help="mdy, dmy or ymd, if dates are ambiguous.")] = None,
+    decimal: Annotated[str | None, Option(metavar="MARK", help="point or comma, if numbers are ambiguous.")] = None,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help="The default zone, as in Asia/Tokyo.")] = None,
+    calendar: Annotated[str | None, Option(metavar="NAME", help="The trading calendar, as in XLON or 24/7.")] = None,
     kind: Annotated[
-        str | None, Option("--kind", metavar="KIND", help="Of documents that name none. Default: news.")
+        str | None, Option("--kind", metavar="KIND", help="The kind of documents that name none. Default: news.")
     ] = None,
     published: Annotated[
         str | None, Option(metavar="TIME", help="When a filing became public, by default in New York's time.")
     ] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of text files, as in cp1250. Default: detected.")
+        str | None, Option(metavar="NAME", help="The text encoding, as in cp1250. Default: detected.")
     ] = None,
     exact_times: Annotated[
         bool, Option("--exact-times", help="Keep a time of day that many documents share. Default: only their date.")
@@ -70,7 +68,7 @@ def import_(
     replace: Replace = False,
     as_json: options.Json = False,
 ) -> None:
-    """Add files to a dataset. Their content tells what they are."""
+    """Add files to a dataset. Each file's format is detected from its content."""
     from memtrader.api.datasets import import_data
 
     changes = import_data(

@@ -12,7 +12,7 @@ from memtrader.rules import Moment
 
 SEVEN_DAY, FIVE_DAY = "24/7", "24/5"
 FOREX = "FX"
-"""Weekdays that each begin at 17:00 in New York on the evening before."""
+"""The name of the calendar for currencies, whose weekdays each begin at 17:00 New York time the evening before."""
 _ROLLOVER = time(17, tzinfo=ZoneInfo("America/New_York"))
 LEAD = timedelta(minutes=30)
 LONGEST_CLOSURE = timedelta(days=14)
@@ -21,12 +21,12 @@ _COUNTED_YEARS = range(2022, 2026)
 
 
 class Calendar:
-    """An exchange's sessions from `first` to the one after `last`, together with any other day that has a bar."""
+    """An exchange's trading days and hours, from `first` until after `last`. Any day with a bar counts as one too."""
 
     def __init__(
         self, name: str, first: date, last: date, bar_days: Collection[date] = (), dates_zone: tzinfo | None = None
     ) -> None:
-        """`dates_zone` is where the dates without a time may have been written, if not at the exchange."""
+        """`dates_zone` is the time zone of the dataset's dates that have no time. It defaults to the exchange's."""
         usual = _sample(name)
         self.zone: tzinfo = usual.tz
         self._dates_zone = dates_zone or usual.tz
@@ -53,7 +53,7 @@ class Calendar:
         self._decision_times: dict[Moment, list[datetime]] = {}
 
     def number(self, day: date) -> int:
-        """Counts trading days. Only differences mean anything."""
+        """Return the day's index in the calendar. Subtract two indexes to count the trading days between them."""
         return bisect_left(self.days, day)
 
     def day_after(self, day: date) -> date | None:
@@ -71,13 +71,13 @@ class Calendar:
         return max(opening - LEAD, self._hours[self.days[number - 1]][1]) if number else opening - LEAD
 
     def decision_times(self, moment: Moment) -> list[datetime]:
-        """For each of its days."""
+        """Return the time of the decision on each trading day, in the order of `days`."""
         if moment not in self._decision_times:
             self._decision_times[moment] = [self.decision_time(day, moment) for day in self.days]
         return self._decision_times[moment]
 
     def known_by(self, published: date | datetime, moment: Moment) -> datetime:
-        """A date alone counts from that day's end or, where decisions are made at the close, from its close."""
+        """Return when a document becomes visible. A plain date means the day's end, or its close for `Moment.CLOSE`."""
         if isinstance(published, datetime):
             return published.astimezone(UTC)
         if moment is Moment.CLOSE and published in self._hours:
@@ -85,7 +85,7 @@ class Calendar:
         return self.end_of(published)
 
     def end_of(self, day: date) -> datetime:
-        """At the exchange or where the dataset's dates were written, whichever is later."""
+        """Return when the day ends, at the exchange or in the dataset's time zone, whichever is later."""
         after = day + timedelta(days=1)
         return max(self.midnight(after), datetime.combine(after, time(), self._dates_zone).astimezone(UTC))
 
@@ -97,7 +97,7 @@ class Calendar:
 
 
 def periods_per_year(names: Collection[str]) -> int:
-    """The days in a year on which one of these markets trades. The years counted are fixed, so the figure is too."""
+    """Return the number of days per year on which any of the named calendars trades, averaged over fixed years."""
     if len(names) == 1 and (usual := _USUAL_PERIODS.get(next(iter(names)))):
         return usual
     days = {session for name in names for session in _sample(name).sessions}
@@ -114,7 +114,7 @@ def trades_on_sundays(name: str) -> bool:
 
 
 def usual_close(name: str) -> time:
-    """In the exchange's own zone."""
+    """Return the exchange's usual closing time, in its local time."""
     usual = _sample(name)
     closing: time = time.max if usual.close_offset else usual.close_times[-1][1]
     return closing
@@ -130,7 +130,7 @@ def _sample(name: str) -> Any:
 
 @cache
 def _exchange(name: str, start: date, end: date) -> Any:
-    """Building one takes a third of a second, so the callers ask for whole years, and share them."""
+    """Build a calendar with exchange_calendars. This takes a third of a second, so callers share whole years."""
     import exchange_calendars
 
     try:

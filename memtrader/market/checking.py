@@ -1,4 +1,4 @@
-"""Looks through a dataset for what would spoil a backtest, and says where each thing is."""
+"""Checks a dataset for problems that would spoil a backtest, and reports the file and line of each."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -80,7 +80,7 @@ class DataFinding:
 class Coverage:
     calendar: str | None = None
     months: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """Counts of `trading_days`, `bars`, `news` and `filings`."""
+    """The counts of `trading_days`, `bars`, `news` and `filings` in each month, keyed by "YYYY-MM"."""
 
     def count(self, day: date, what: str) -> None:
         self.months[day.isoformat()[:7]][what] += 1
@@ -90,7 +90,7 @@ class Coverage:
         return [{"month": month} | {what: own[what] for what in counted} for month, own in sorted(self.months.items())]
 
     def table(self) -> Table:
-        """Years before the last two get a row each, if there are many months."""
+        """Return the counts as a table by month. In a long table, each year before the last two gets one row."""
         rows = self.rows()
         recent = int(rows[-1]["month"][:4]) - 1 if len(rows) > MOST_MONTHS_SHOWN else 0
         numbers = (Column(name, justify="right") for name in ("Trading days", "Bars", "News", "Filings"))
@@ -118,7 +118,7 @@ class Check(Viewable):
         ranked = sorted(self.findings, key=lambda finding: (not finding.is_error, finding.path, finding.problem))
         for _, group in groupby(ranked, key=lambda finding: (finding.path, finding.problem)):
             alike = list(group)
-            # One line says it all where a whole file lacks something.
+            # A message that is repeated throughout a file is shown once.
             shown = alike[: 1 if len({finding.message for finding in alike}) == 1 else MOST_ALIKE_SHOWN]
             for finding in shown:
                 more = f" ({len(alike) - len(shown):,} more like it)" if finding is shown[-1] and alike != shown else ""
@@ -280,7 +280,7 @@ class _TickerCheck:
 
 
 def _breaks(quotes: Sequence[Quote]) -> Iterator[tuple[date, str, str]]:
-    """Prices that leave the series for a day, and those after which it goes on at another level."""
+    """Yield the day, problem name and message for each one-day spike, apparent split and other large price jump."""
     position = {quote.day: n for n, quote in enumerate(quotes)}
     found = list(jumps([quote.bar for quote in quotes]))
     while found:

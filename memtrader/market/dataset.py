@@ -1,4 +1,4 @@
-"""A dataset folder: its settings, and each ticker's bars, documents and features."""
+"""Loads a dataset folder: its settings, and each ticker's bars, documents and features."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Sequence
@@ -28,7 +28,7 @@ LONGEST_US_TICKER = 5
 
 @dataclass(frozen=True)
 class History:
-    """All that a dataset knows of one ticker, future included. Agents get a MarketView instead."""
+    """Everything that a dataset holds about one ticker, including the future. Strategies get a MarketView instead."""
 
     ticker: str
     name: str
@@ -45,7 +45,7 @@ class History:
 
 
 def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
-    """As its price file has them, repeats and all."""
+    """Return the rows of the ticker's price file in the file's order, including duplicates."""
     path, *others = layout.price_files[ticker]
     if others:
         raise DataError(
@@ -79,7 +79,7 @@ def note_doubtful_times(layout: Layout, ticker: str, entries: Sequence[Entry], f
         flaws.add(doubt, entry.place)
     try:
         spans = FetchLedger.load(layout.folder).uncorrected(ticker)
-    except DataError as error:  # No backtest needs the ledger.
+    except DataError as error:  # A damaged fetched.json must not stop a backtest.
         flaws.notes.append(str(error))
         return
     for entry in filter(may_be_uncorrected, entries if spans else ()):
@@ -129,7 +129,7 @@ class Dataset:
         return self._bars[ticker]
 
     def benchmark(self, tickers: Sequence[str]) -> str | None:
-        """The benchmark's ticker, if these tickers share one and the dataset has its prices."""
+        """Return the ticker of the benchmark that these tickers share, or None if it has no usable prices."""
         ticker, *others = dict.fromkeys(map(self.settings.benchmark_of, tickers))
         if others:
             self.warnings.append("These tickers have different benchmarks, so the results show none.")
@@ -143,14 +143,14 @@ class Dataset:
         return None if problem else ticker
 
     def check_daily(self, ticker: str, first: date, last: date) -> None:
-        """With the bars just outside the window, so that a short one cannot hide their size."""
+        """Raise DataError if the window's bars are not daily. Nearby bars count too, since a window may be short."""
         days = [bar.day for bar in self.bars(ticker)]
         around = self.bars(ticker)[max(0, bisect_left(days, first) - 2) : bisect_right(days, last) + 2]
         if problem := why_not_daily(around):
             raise DataError(f"{ticker}: {problem}")
 
     def delisting(self, ticker: str) -> date:
-        """The first trading day after its last bar. If a window reaches that day, the ticker has ended within it."""
+        """Return the first trading day after the ticker's last bar, which is when it counts as delisted."""
         last = self.bars(ticker)[-1].day
         return self.calendar(ticker).day_after(last) or last + LONGEST_CLOSURE
 
@@ -161,7 +161,7 @@ class Dataset:
         return name
 
     def calendar_names(self, tickers: Collection[str]) -> dict[str, str]:
-        """Of those whose prices have been read, and whose exchange is known."""
+        """Return each ticker's calendar name, leaving out tickers that are not loaded or whose exchange is unknown."""
         return {ticker: name for ticker in tickers if (name := self._calendars.get(ticker))}
 
     def currency(self, ticker: str) -> str:
@@ -171,7 +171,7 @@ class Dataset:
         return periods_per_year(set(map(self.calendar_name, tickers)))
 
     def calendar(self, ticker: str, since: date = date.max) -> Calendar:
-        """It covers the ticker's bars, and reaches back to `since`, by ten years at most."""
+        """Return a calendar that covers the ticker's bars and reaches back to `since`, by at most ten more years."""
         calendar = self._calendar(name := self.calendar_name(ticker), [bar.day for bar in self.bars(ticker)], since)
         if uncovered := calendar.uncovered_days:
             warning = (
@@ -182,7 +182,7 @@ class Dataset:
         return calendar
 
     def benchmark_history(self, ticker: str) -> History | None:
-        """Of one that is not traded. None if its exchange is not known, since then neither is the end of a bar."""
+        """Return the history of a benchmark that is not traded, or None if its exchange's hours are unknown."""
         bars = self.bars(ticker)
         if not (name := self._calendars[ticker]):
             return None
@@ -213,7 +213,7 @@ class Dataset:
         return History(ticker, self._name(ticker), bars, documents, calendar, news, features, aliases, self.universe)
 
     def survivorship(self, tickers: Collection[str], first: date, last: date) -> list[str]:
-        """A warning, if the universe has members in that window that are not among these tickers."""
+        """Return a warning of survivorship bias if `tickers` leaves out members of the universe in this window."""
         spans = self.universe.spans or {}
         members = (ticker for ticker, own in spans.items() if any(a <= last and first <= b for a, b in own))
         if not (missing := [ticker for ticker in members if ticker not in tickers]):
@@ -255,7 +255,7 @@ class Dataset:
         return features
 
     def _news_for(self, ticker: str) -> tuple[MarketNews, ...]:
-        """The tickers of one exchange share them."""
+        """Return the market-wide news for this ticker. Tickers on the same exchange share the objects."""
         exchange = self.calendar_name(ticker)
         names = [name for name in self._layout.market_news_of(ticker) if self._documents_of(name)]
         for name in (name for name in names if (name, exchange) not in self._market_news):
@@ -272,6 +272,6 @@ class Dataset:
 
 
 def is_still_trading(calendar: str, day: date) -> bool:
-    """Vendors give a bar for the day in progress, whose close is only the latest price."""
+    """Return whether the day's session is unfinished, in which case a vendor's close is only the latest price."""
     now = datetime.now(UTC)
     return abs((day - now.date()).days) <= 1 and now < Calendar(calendar, day, day, [day]).hours(day)[1]

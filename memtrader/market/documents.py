@@ -1,4 +1,4 @@
-"""A ticker's news, announcements, reports and calls."""
+"""The types for a ticker's documents: news, announcements, reports and earnings calls."""
 
 import hashlib
 import json
@@ -43,15 +43,15 @@ REVISED = "document(s) were revised more than a day after they were published, a
 @dataclass(frozen=True, slots=True)
 class Document:
     published: date | datetime
-    """A moment with a zone, or a date where the time is unknown."""
+    """The time of publication, with a time zone, or only the date if the time is unknown."""
     kind: Kind
     title: str
     text: str
     sentiment: str | None = None
     not_before: tuple[date | datetime, ...] = ()
-    """Moments, or days to their end, that hold it back. They leave the fingerprint that stored runs know it by."""
+    """Times before which the document stays hidden, such as a revision's. They do not affect the fingerprint."""
     fingerprint: str = field(init=False, compare=False, repr=False)
-    """Tells a document from others, whatever its line, zone or spacing, and whether or not it has a sentiment."""
+    """A hash that identifies the document by its time, kind, title and text, ignoring time zone and whitespace."""
 
     def known_by(self, calendar: Calendar, moment: Moment) -> datetime:
         held = (at.astimezone(UTC) if isinstance(at, datetime) else calendar.end_of(at) for at in self.not_before)
@@ -59,7 +59,7 @@ class Document:
 
     @property
     def published_at(self) -> date | datetime:
-        """As a dataset's files call it."""
+        """An alias of `published`, under the name that a dataset's files use."""
         return self.published
 
     @property
@@ -73,7 +73,7 @@ class Document:
 
 
 class Entry(NamedTuple):
-    """A document as a file has it. Its times may lack a zone."""
+    """A document as it was read from a file, with its location. Unlike a Document's, its times may lack a zone."""
 
     place: Place
     published: date | datetime
@@ -85,9 +85,9 @@ class Entry(NamedTuple):
     source: str = ""
     url: str = ""
     corrected: date | datetime | None = None
-    """When it really appeared, where its source is known to write an earlier time."""
+    """The true time of publication, if the source is known to report an earlier one."""
     as_written: "Entry | None" = None
-    """Before its text or its time was mended. A dataset that release 0.1 made has it so."""
+    """The entry before its text or time was corrected. Release 0.1 stored this form, so imports match it too."""
 
     def as_corrected(self) -> "Entry":
         return self._replace(published=self.corrected, corrected=None) if self.corrected else self
@@ -101,14 +101,14 @@ class Entry(NamedTuple):
         return isinstance(self.published, datetime) and self.published.tzinfo is None
 
     def document(self, zone: tzinfo | None, flaws: Flaws) -> Document:
-        """`zone` is that of times written without one."""
+        """Convert the entry to a Document. Times without a time zone are read in `zone`."""
         published = self.published
         if isinstance(published, datetime) and published.tzinfo is None:
             published = with_zone(published, zone)
             if zone is None:
                 flaws.add(ZONELESS, self.place)
         held = [self.corrected] if self.corrected else []
-        # The text is the revised one, which may tell of what happened in between.
+        # The file has the revised text, which may mention events after the first publication.
         if isinstance(self.updated, datetime):
             updated = with_zone(self.updated, zone)
             held += [updated, updated.date()] if updated.time() == time() else [updated]
@@ -124,5 +124,4 @@ class Entry(NamedTuple):
 
 
 def _date_of(moment: date | datetime) -> date:
-    """As written."""
     return moment.date() if isinstance(moment, datetime) else moment

@@ -1,4 +1,4 @@
-"""Adds to a dataset. Nothing is written until every addition has been read and has passed, and no file is half so."""
+"""Adds prices and documents to a dataset. Nothing is written until every addition has been read and checked."""
 
 import hashlib
 import os
@@ -37,17 +37,17 @@ RETIMED = (
 
 @dataclass
 class Added:
-    """To one ticker."""
+    """The counts of what an import or a fetch added for one ticker."""
 
     bars: int = 0
     news: int = 0
     filings: int = 0
-    """Every document that is not news."""
+    """The number of new documents of any kind other than news."""
     repeats: int = 0
-    """Bars and documents that were there already."""
+    """The number of bars and documents that the dataset already had."""
     first: date = date.max
     last: date = date.min
-    """With `first`, the span of all that was offered, repeats included."""
+    """The latest date among all the rows that were read, including those that the dataset already had."""
 
     def covers(self, day: date) -> None:
         if not self.first <= day <= self.last:
@@ -56,7 +56,7 @@ class Added:
 
 @dataclass(repr=False)
 class Changes(Viewable):
-    """What was added to a dataset. It serves as that dataset's path too."""
+    """The result of an import or a fetch. It can also be used as the dataset's path."""
 
     folder: Path
     tickers: dict[str, Added] = field(default_factory=dict)
@@ -88,7 +88,7 @@ class Changes(Viewable):
 
 @contextmanager
 def editing(folder: Path, changes: Changes) -> Iterator["Edit"]:
-    """Writes the edit if the block ends without an error."""
+    """Lock the dataset and yield an Edit, which is written if the block ends without an error."""
     if folder.exists() and not folder.is_dir():
         raise DataError(f"{folder} is a file. --out names the dataset's folder.")
     # The lock lies outside, so that a refused edit leaves no trace in the folder.
@@ -121,7 +121,7 @@ class Edit:
         return self._quotes[ticker]
 
     def drop_quotes(self, ticker: str) -> None:
-        """Once, so that what this edit has added stays. The old file need not be readable."""
+        """Discard the ticker's stored prices, even if they are unreadable. Later calls keep what this edit added."""
         if ticker not in self._replacing:
             self._replacing.add(ticker)
             self._old[ticker] = []
@@ -134,7 +134,7 @@ class Edit:
         bars = [quote.bar for quote in new]
         given = self._settings.get(("calendars", ticker))
         calendar = given or self.layout.settings.calendar_of(ticker, bars, flaws)
-        # The stored bars have only dates, which would no longer tell.
+        # Stored bars have only dates, so the evidence of a foreign exchange would be lost.
         if not calendar and ABROAD in flaws:
             raise DataError(f"{new[0].place.path.name}: its {ABROAD}. {ask_for_calendar(ticker)}")
         if calendar == FOREX:
@@ -172,14 +172,14 @@ class Edit:
                 flaws.add(RETIMED, entry.place)
             return
         if entry.updated or entry.is_zoneless:
-            entry.document(self.layout.settings.timezone, flaws)  # Says now what a run will say of its times.
+            entry.document(self.layout.settings.timezone, flaws)  # Reports the flaws that a run would report.
         self._seen[ticker].update(keys)
         self._lines.setdefault(ticker, []).append(document_line(entry))
         added.news += entry.kind is Kind.NEWS
         added.filings += entry.kind is not Kind.NEWS
 
     def set(self, table: str, ticker: str, value: str) -> None:
-        """A ticker's entry in a table of dataset.toml."""
+        """Set the ticker's value in one of the tables of dataset.toml, such as `calendars`."""
         if getattr(self.layout.settings, table).get(ticker) != value:
             self._settings[table, ticker] = value
 
@@ -191,7 +191,7 @@ class Edit:
         self.changes.warnings += warnings
 
     def add_file(self, name: str, text: str) -> None:
-        """It is written last, so it can be a record of the rest."""
+        """Add a file to the edit. It is written after the prices and documents, so it can record what they hold."""
         self._files[Path(name)] = [text.encode()]
 
     def write(self) -> None:
@@ -213,12 +213,12 @@ class Edit:
             raise MemtraderError(f"The dataset {folder} cannot be written: {error.strerror or error}.") from error
 
     def _is_redundant(self, path: Path, ticker: str) -> bool:
-        """Whether the new price file keeps all that this one holds."""
+        """Return whether an old price file needs no backup, because the new file keeps all of its content."""
         is_own = path.name == f"{ticker}.csv" and path.read_bytes() == b"".join(price_lines(self._old[ticker]))
         return is_own and ticker not in self._replacing
 
     def _documents_name(self, ticker: str) -> Path:
-        """A file that a user wrote in some other form stays as it is, and is read beside the new one."""
+        """Return the file to append the ticker's documents to. A user's file in another format is left alone."""
         for suffix in (".jsonl", ".ndjson"):
             name = Path(DOCUMENTS, f"{ticker}{suffix}")
             if is_appendable(self.layout.folder / name):
@@ -235,9 +235,9 @@ class Edit:
 
 
 def _keys(entry: Entry) -> tuple[int, ...]:
-    """A document is known again by its instant, or by its time as written, whether or not that has a zone.
+    """Return the hashes by which a duplicate document is recognized: its content with its local time or its instant.
 
-    The last key is that of all that it says about time.
+    The last hash is the strictest, and includes the time of any revision.
     """
     content, moment = f"{entry.kind}|{entry.title}|{entry.text}", entry.published
     if "  " in content or "\n" in content:

@@ -1,4 +1,4 @@
-"""What a ticker's suffix says about where it trades. Most suffixes, and the benchmarks' symbols, are Yahoo's."""
+"""Infers a ticker's exchange, currency and benchmark from its symbol. Most suffixes and symbols are Yahoo's."""
 
 import re
 from typing import NamedTuple
@@ -82,7 +82,7 @@ _BY_PREFIX = dict.fromkeys(("", "NASDAQ", "NYSE", "AMEX", "NYSEARCA", "OTC"), ""
     "TSX": ".TO",
     "XETR": ".DE",
 }
-# As Stooq, Reuters and Bloomberg mark a listing in the United States.
+# Stooq, Reuters and Bloomberg mark a listing in the United States with these suffixes.
 _US_SUFFIX = re.compile(r"\.(?:US|O|OQ|N)$| U[SNW](?: EQUITY)?$")
 _LEGAL_FORM = re.compile(
     r"(?:[,\s]+(?:inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$", re.I
@@ -97,7 +97,7 @@ _TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 
 
 def exchange_of(ticker: str) -> Exchange | None:
-    """None where the ticker does not tell, as with those of the United States."""
+    """Return the exchange that the symbol implies, or None if it implies none, as with US tickers."""
     if _COIN.fullmatch(ticker):
         return Exchange(SEVEN_DAY, "BTC-USD")
     if ticker.endswith("=X"):
@@ -110,7 +110,7 @@ def exchange_of(ticker: str) -> Exchange | None:
 
 
 def currency_of(ticker: str, calendar: str) -> str:
-    """That of its prices. Where it is unknown the calendar's name stands in, so two markets never pass as one."""
+    """Return the currency of the ticker's prices or, if unknown, the calendar's name, which keeps markets apart."""
     if _COIN.fullmatch(ticker) or _PAIR_OR_FUTURE.fullmatch(ticker) or ticker.endswith("=X"):
         quoted = re.search(rf"({_CURRENCY}|BTC|ETH)[TC]?(?:=X)?$", ticker)
         return quoted[1] if quoted else "USD"
@@ -118,23 +118,23 @@ def currency_of(ticker: str, calendar: str) -> str:
 
 
 def may_be_american(ticker: str) -> bool:
-    """No ticker of the United States is a number or has an exchange's suffix, and its indexes are few."""
+    """Return whether the ticker could be a US one: it is no number, foreign listing or foreign index."""
     symbol = _US_CLASS.sub("", _US_SUFFIX.sub("", ticker))
     return "." not in symbol and not re.match(rf"\d|(?:SH|SZ|BJ|HK)[_-]?\d{{4}}|A\d{{6}}|\^(?!{_US_INDEX})", symbol)
 
 
 def ticker_in(text: str) -> str | None:
-    """The ticker as files are named for it, or None if the text is not one. `NASDAQ:ACME` and `acme.us` are ACME."""
+    """Return the ticker in its standard form, or None if the text is not one. `NASDAQ:ACME` and `acme.us` give ACME."""
     exchange, _, symbol = text.strip().upper().rpartition(":")
     ticker = _US_SUFFIX.sub("", symbol.strip()).removeprefix("$").replace("/", "-") + _BY_PREFIX.get(exchange, ":")
     return ticker if _TICKER.fullmatch(ticker) else None
 
 
 def same_ticker(one: str, other: str) -> bool:
-    """Vendors write BRK.B or BRK-B, BTCUSD or BTC-USD, and .SH or .SS for Shanghai."""
+    """Return whether two spellings name the same ticker, as BRK.B and BRK-B, or BTCUSD and BTC-USD, do."""
     return one == other or len({re.sub(r"[._-]", "", re.sub(r"\.SH$", ".SS", each)) for each in (one, other)}) == 1
 
 
 def short_name(name: str) -> str:
-    """A company as the news calls it, without its legal form."""
+    """Return a company's name without its legal form, such as "Inc.", which is how the news writes it."""
     return _LEGAL_FORM.sub("", name).removesuffix(".com")

@@ -1,4 +1,4 @@
-"""A user's own numbers and texts about a ticker, each with the time from which it was known."""
+"""Features are a user's own numbers and texts about a ticker, each with the time at which it became known."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
@@ -19,19 +19,19 @@ AVAILABLE_AT = "available_at"
 class Feature:
     value: float | str
     age: int
-    """Trading days since the first decision that could see it."""
+    """The number of trading days since the first decision that could see this value."""
 
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """One file's rows, future included."""
+    """All the rows of a ticker's features, including those from the future."""
 
     columns: tuple[str, ...] = ()
     rows: Mapping[date | datetime, Mapping[str, float | str]] = field(default_factory=dict)
-    """By a moment in UTC, or a date where the time is unknown. A row leaves out its missing values."""
+    """The rows, keyed by the UTC time or the date on which each became known. Missing values are left out."""
 
     def beside(self, other: "FeatureTable") -> "FeatureTable":
-        """With those of the other's columns that it lacks."""
+        """Return this table joined with the columns of `other` that this table lacks."""
         added = tuple(name for name in other.columns if name not in self.columns)
         rows = {at: {name: row[name] for name in added if name in row} for at, row in other.rows.items()}
         return FeatureTable(
@@ -44,7 +44,7 @@ class FeatureTable:
 
 
 class FeatureTimeline:
-    """The rows in the order in which they become known. A date alone counts from its end, under every protocol."""
+    """A ticker's features in the order in which they become known. A plain date always counts from the day's end."""
 
     def __init__(self, table: FeatureTable, calendar: Calendar) -> None:
         known = {at: at if isinstance(at, datetime) else calendar.end_of(at) for at in table.rows}
@@ -53,7 +53,7 @@ class FeatureTimeline:
         self._filled = {name: [n for n, row in enumerate(self._rows) if name in row] for name in table.columns}
 
     def latest(self, now: datetime) -> Iterator[tuple[str, float | str, datetime]]:
-        """Each column that has a value by now, with the last one and its time."""
+        """Yield the name, latest value and time of each feature that has a value by `now`."""
         visible = bisect_right(self._times, now)
         for name, filled in self._filled.items():
             if count := bisect_left(filled, visible):
@@ -78,7 +78,7 @@ class FeatureTimeline:
 
     @cached_property
     def _arrays(self) -> dict[str, tuple[Any, Any]]:
-        """For each column, its numbers up to its first text, and all its values."""
+        """Each column as two arrays: its numbers up to the first text value, and all of its values."""
         import numpy as np
 
         arrays = {}

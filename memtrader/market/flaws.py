@@ -1,4 +1,4 @@
-"""What is doubtful in a file without making it unusable, gathered by kind."""
+"""Collects the flaws in a file that deserve a warning but do not make the file unusable."""
 
 from collections import Counter
 
@@ -7,14 +7,14 @@ from memtrader.tables.cells import Place
 
 class Flaws:
     def __init__(self, keep_all: bool = False) -> None:
-        """A warning needs only the first place of each flaw, and a file may have a million."""
+        """Keep only the first location of each kind of flaw, unless `keep_all` is set. A file may have millions."""
         self._keep_all = keep_all
         self._counts: Counter[str] = Counter()
         self.places: dict[str, list[Place]] = {}
         self.notes: list[str] = []
 
     def add(self, flaw: str, place: Place) -> None:
-        """`flaw` completes "3 ...", as in "row(s) have no close"."""
+        """Record a flaw at `place`. The text of `flaw` follows a count in the warning: "row(s) have no close"."""
         self._counts[flaw] += 1
         if self._keep_all or flaw not in self.places:
             self.places.setdefault(flaw, []).append(place)

@@ -1,4 +1,4 @@
-"""Imports files into a dataset: all of them or, if one is refused, none."""
+"""Imports files into a dataset. If any file is refused, none is imported."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -70,7 +70,7 @@ def hints_from(
     encoding: str | None = None,
     exact_times: bool = False,
 ) -> Hints:
-    """Checks the command's options. Where one is left out, the dataset's own setting holds."""
+    """Validate the import options and return them as Hints. An omitted option takes the dataset's own setting."""
     settings = Layout(out).settings
     order = order_named(date_order) or settings.date_order
     if decimal not in (None, *MARKS):
@@ -145,7 +145,7 @@ def _add_documents(source: Source, hints: Hints, edit: Edit, flaws: Flaws) -> in
 
 
 def _ticker_in_name(path: Path, layout: Layout) -> str | None:
-    """A name counts only if it is nothing but a ticker. `news.csv` is not, unless the dataset has a NEWS."""
+    """Return the ticker that a file is named after, if any. `news.csv` names none, unless the dataset has a NEWS."""
     ticker = ticker_in(path.stem)
     is_plain = re.fullmatch(r"\^?[A-Z]{1,6}([.=-][A-Z]{1,4})?|\w{1,8}\.[A-Z]{1,2}", path.stem) and ticker not in _WORDS
     if ticker in layout.price_files or is_plain:

@@ -1,4 +1,4 @@
-"""Which files a dataset folder has, and what its dataset.toml says."""
+"""Finds the files in a dataset folder, and reads its dataset.toml and universe.csv."""
 
 from collections.abc import Collection, Sequence
 from datetime import date
@@ -26,9 +26,9 @@ from memtrader.tables.table import Table
 SETTINGS_FILE, UNIVERSE_FILE = "dataset.toml", "universe.csv"
 PRICES, DOCUMENTS, FEATURES = "prices", "documents", "features"
 FUNDAMENTALS = "fundamentals"
-"""Features that `data fetch` writes, apart from the user's own."""
+"""The folder for the features that `data fetch` writes, which is separate from the user's own."""
 MARKET = "MARKET"
-"""The name of the documents that are for every ticker, unless a ticker with prices has it."""
+"""The pseudo-ticker under which market-wide news is stored, unless a real ticker with prices has this name."""
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".xml", ".rss", ".pkl"}
 _UNIVERSE_COLUMNS = {
     "ticker": ("ticker", "symbol"),
@@ -64,9 +64,9 @@ class DatasetSettings(Section):
         return {ticker.upper(): value for ticker, value in given.items()}
 
     def calendar_of(self, ticker: str, bars: Sequence[Bar] = (), flaws: Collection[str] = ()) -> str | None:
-        """None where the ticker is of some exchange that is not known. Any guess could show it the future.
+        """Return the name of the ticker's calendar, or None if its exchange is unknown. A guess could leak the future.
 
-        `flaws` are those of its price file, whose stamps may tell.
+        `flaws` are those of the ticker's price file, whose timestamps may reveal the exchange.
         """
         if given := self.calendars.get(ticker):
             return given.upper()
@@ -86,7 +86,7 @@ class DatasetSettings(Section):
 
 
 class Layout:
-    """The folder need not exist."""
+    """The files and settings of a dataset folder, which need not exist yet."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -107,7 +107,7 @@ class Layout:
 
     @property
     def unread(self) -> list[Path]:
-        """What lies among the prices, documents and features, and is not taken for one."""
+        """The files in the prices, documents and features folders that are ignored because of their extension."""
         paths = (path for name in (PRICES, DOCUMENTS, FEATURES) for path in _visible(self.folder / name))
         return [path for path in paths if path.suffix.lower() not in _SUFFIXES]
 
@@ -119,12 +119,12 @@ class Layout:
         return name == MARKET and MARKET not in self.price_files
 
     def market_news_of(self, ticker: str) -> list[str]:
-        """The names of the documents that tell this ticker about its market."""
+        """Return the names under which this ticker's market-wide news is stored: MARKET, and its benchmark."""
         names = (MARKET if self.is_market_news(MARKET) else None, self.settings.benchmark_of(ticker))
         return [name for name in dict.fromkeys(names) if name and name != ticker]
 
     def files_of(self, tickers: Collection[str]) -> set[Path]:
-        """All that a run of these tickers reads."""
+        """Return every file that a run of these tickers reads."""
         priced = {*tickers, *filter(None, map(self.settings.benchmark_of, tickers))}
         names = priced.union(*map(self.market_news_of, priced))
         kinds = (self.price_files, self.document_files, self.feature_files, self.fundamentals_files)
@@ -182,5 +182,5 @@ def _files(folder: Path) -> dict[str, list[Path]]:
 
 
 def _visible(folder: Path) -> list[Path]:
-    """Without hidden files, and those that Excel keeps beside an open workbook."""
+    """List a folder's files, except hidden ones and the lock files that Excel keeps beside an open workbook."""
     return sorted(folder.glob("[!.~]*"))

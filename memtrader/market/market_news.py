@@ -1,4 +1,4 @@
-"""Documents that are for every ticker. One file's are read and put in order once, however many tickers share them."""
+"""Market-wide news, which every ticker sees. Each file is sorted once, however many tickers share it."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -13,15 +13,15 @@ Timed = tuple[datetime, Document]
 
 
 class MarketNews:
-    """One file's documents, future included."""
+    """All the documents in one file of market-wide news, including those from the future."""
 
     def __init__(self, documents: Sequence[Document], calendars: Sequence[Calendar]) -> None:
-        """A date with no time may be that of any of the `calendars`, so it counts by the latest."""
+        """A document with only a date becomes visible at the latest time that any of the `calendars` gives."""
         self.documents, self.calendars = documents, calendars
         self._timed: dict[Moment, list[Timed]] = {}
 
     def between(self, start: datetime, end: datetime, moment: Moment) -> list[Timed]:
-        """Those that become known after `start`, and by `end`."""
+        """Return the documents that become visible after `start` and no later than `end`, each with that time."""
         if moment not in self._timed:
             pairs = ((max(d.known_by(calendar, moment) for calendar in self.calendars), d) for d in self.documents)
             self._timed[moment] = sorted(pairs, key=itemgetter(0))
@@ -30,12 +30,12 @@ class MarketNews:
 
 
 def known_since(starts: Mapping[MarketNews, datetime], now: datetime, moment: Moment) -> list[Document]:
-    """From each file since its own start, oldest first, and repeats once."""
+    """Return the documents that appeared between each file's start time and `now`, oldest first, without duplicates."""
     timed = sorted((pair for news, start in starts.items() for pair in news.between(start, now, moment)), key=in_order)
     return list({document.fingerprint: document for _, document in timed}.values())
 
 
 def in_order(pair: Timed) -> tuple[datetime, str, str, str, str]:
-    """Ties go by content, so that the order of a file's lines changes nothing."""
+    """Return a sort key that orders documents by time and then by content, whatever their order in the file."""
     known, document = pair
     return known, document.title, document.text, document.kind, document.sentiment or ""

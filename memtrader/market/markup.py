@@ -1,11 +1,11 @@
-"""The text of HTML, in time that grows only with its length, and the limits on a document."""
+"""Extracts text from HTML in linear time, and enforces the limits on a document's size and nesting."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 LONGEST_DOCUMENT = 5_000_000
-"""In characters. The whole text of a large bank's annual report has about a third as many."""
+"""The most characters that a document may have. A large bank's annual report has about a third as many."""
 DEEPEST_MARKUP = 2_000
 # Pages leave out the end of many other tags, which then only seem to nest.
 _CONTAINER = re.compile(
@@ -15,8 +15,7 @@ _VOID = re.compile(r"(<(?:br|hr|img|input|meta|link|wbr|col|area|base|embed|sour
 
 
 def quick_to_parse(html: str) -> str:
-    """The same page. The parser would search to the end for each tag or comment that is never closed, and through all
-    the earlier line breaks for each end tag."""
+    """Return equivalent HTML without the unclosed tags, comments and void elements that make parsing quadratic."""
     for opening, closing in (("<!--", "-->"), ("<![", "]>"), ("<", ">")):
         closed, mark, rest = html.rpartition(closing)
         html = closed + mark + rest.replace(opening, f"&lt;{opening[1:]}")
@@ -24,7 +23,7 @@ def quick_to_parse(html: str) -> str:
 
 
 def excess(text: str) -> str | None:
-    """Which limit a document is past, if any."""
+    """Return an error message if the document is too long or too deeply nested, and otherwise None."""
     if len(text) > LONGEST_DOCUMENT:
         return f"the document has {len(text):,} characters, over the limit of {LONGEST_DOCUMENT:,}. Split or remove it."
     return too_deep(text)
@@ -39,7 +38,7 @@ def too_deep(html: str) -> str | None:
 
 
 def pieces(page: Any, hidden: set[str], before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
-    """A parsed page's strings, with marks around the tags named. Inserting those into the tree takes quadratic time."""
+    """Yield a parsed page's text, skipping `hidden` tags and adding the `before` and `after` strings around others."""
     from bs4.element import CData, NavigableString, Tag
 
     waiting = [page]

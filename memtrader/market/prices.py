@@ -1,4 +1,4 @@
-"""A ticker's daily bars, and what can be wrong with them."""
+"""Daily price bars, the checks on them, and the merging of new prices into stored ones."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memtrader.tables.cells import Place
 
-# A two-for-one split on a day when the stock rose by a sixth.
+# A larger jump is suspect. This is the ratio of a two-for-one split on a day when the stock rose by a sixth.
 SUSPECT_RATIO = 1.7
 SPARSE_STRETCH = 8
 ROUNDING = 0.002
@@ -36,11 +36,11 @@ class Bar:
     high: float | None = field(default=None, compare=False)
     low: float | None = field(default=None, compare=False)
     volume: float | None = field(default=None, compare=False)
-    """Vendors revise these three, so a difference in them does not make another bar."""
+    """The volume traded. Vendors revise it, like the high and the low, so comparisons of bars ignore all three."""
 
     @property
     def range(self) -> tuple[float, float] | None:
-        """The low and the high. Without an open, nothing tells whether the price passed a level or leapt over it."""
+        """The day's low and high, or None if either is missing or there is no open to reveal an overnight gap."""
         if not (self.open and self.low and self.high):
             return None
         return min(self.low, self.open, self.close), max(self.high, self.open, self.close)
@@ -52,7 +52,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Quote:
-    """A bar, with its place in a file."""
+    """A bar as it was read from a file, together with its location there."""
 
     place: Place = field(compare=False)
     day: date
@@ -86,7 +86,7 @@ class Jump(NamedTuple):
 
     @property
     def split(self) -> str | None:
-        """The one that it looks like."""
+        """The stock split that this jump resembles, such as "2-for-1", or None."""
         is_fall = self.after < self.before
         if abs(self.size / 1.5 - 1) <= NEAR_THREE_FOR_TWO:
             return "3-for-2" if is_fall else "2-for-3"
@@ -97,7 +97,7 @@ class Jump(NamedTuple):
 
 
 def one_a_day(quotes: Iterable[Quote]) -> list[Quote]:
-    """In order of time, without repeats. Raises for what no run could use."""
+    """Return one quote per day, in date order. Raise DataError for an impossible price or conflicting rows."""
     by_day: dict[date, Quote] = {}
     for quote in quotes:
         if not quote.is_in_range:
@@ -138,7 +138,7 @@ def _gaps(bars: Sequence[Bar]) -> list[int]:
 
 
 def why_not_daily(bars: Sequence[Bar]) -> str | None:
-    """Of all the bars, or of a stretch of them, as where a vendor has only weeks for the earlier years."""
+    """Return an error message if the bars, or a long stretch of them, are not daily. Otherwise return None."""
     gaps = _gaps(bars)
     # Three gaps are the fewest in which one long holiday cannot pass for the rule, and no holiday lasts a month.
     if len(gaps) < 2 or median_low(gaps) < (5 if len(gaps) > 2 else 28):
@@ -154,7 +154,7 @@ def why_not_daily(bars: Sequence[Bar]) -> str | None:
 
 
 def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date] = ()) -> list[str]:
-    """What looks wrong in the bars that a result will rest on."""
+    """Return warnings about suspicious jumps, missing trading days and missing opens in the bars."""
     warnings = []
     if found := list(jumps(bars)):
         day, before, after = found[0]
@@ -175,9 +175,10 @@ def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date
 
 
 def merge(ticker: str, old: Sequence[Quote], new: Sequence[Quote]) -> tuple[list[Quote], str | None]:
-    """Both are in order of time. A day that both have keeps its old prices, and gains those that it lacked.
+    """Merge two series of quotes in date order, and return the result with a note for the user, if there is one.
 
-    Adjusted prices fall by one ratio after each dividend or split, so the side that ends later sets the scale.
+    A day in both keeps its old prices, and gains the fields that it lacked. Adjusted prices change by one ratio after
+    each dividend or split, so the series that ends later sets the scale.
     """
     known = {quote.day: quote for quote in old}
     shared = [(known[quote.day], quote) for quote in new if quote.day in known]

@@ -1,4 +1,4 @@
-"""Tells prices that a vendor has adjusted again from prices that have changed."""
+"""Distinguishes prices that a vendor has readjusted for a dividend or split from prices that have really changed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,15 +14,15 @@ LARGEST_DIVIDEND = 0.1
 
 
 class PriceChangedError(ValueError):
-    """The message says which price, and how."""
+    """A price differs from the one that was read before, in a way that no adjustment explains."""
 
 
 @dataclass(frozen=True)
 class Rescaling:
     scale: float = 1.0
-    """What brings today's prices onto the old series."""
+    """The factor by which to multiply the current prices to match the series that was read before."""
     late_dividends: list[date] = field(default_factory=list)
-    """The last day before each dividend that the old series has passed without its adjustment."""
+    """The last day before each dividend that the vendor adjusted for only after later bars had been read."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class _Pair:
     scale: float
     new: float
     slack: float
-    """How far rounding may have moved its ratio."""
+    """The relative error in `ratio` that rounding of the two prices could cause."""
 
     @property
     def ratio(self) -> float:
@@ -44,7 +44,10 @@ class _Pair:
 
 
 def rescaling(then: Sequence[tuple[Bar, float]], now: Mapping[date, Bar]) -> Rescaling:
-    """`then` has each old bar as it was read, with the scale that joined it to the bars before."""
+    """Work out how the current bars have been rescaled since they were read, or raise PriceChangedError.
+
+    `then` holds each old bar as it was read, with the scale that joined it to the bars before.
+    """
     if not (pairs := _pairs(then, now)):
         return Rescaling()
     # The median, so that a few changed prices stand out and do not pull the others with them.
@@ -72,7 +75,7 @@ def _pairs(then: Sequence[tuple[Bar, float]], now: Mapping[date, Bar]) -> list[_
 
 
 def _scale(pairs: Sequence[_Pair]) -> float:
-    """Where nothing was rescaled since the last bar, its scale holds to the last digit."""
+    """Return the median ratio of old to new prices, or exactly the latest scale if nothing has been rescaled since."""
     ratio, latest = median(pair.ratio for pair in pairs), pairs[-1].scale
     since = [pair for pair in pairs if pair.scale == latest]
     is_as_read = abs(median(pair.ratio for pair in since) / latest - 1) <= NOISE
@@ -80,7 +83,7 @@ def _scale(pairs: Sequence[_Pair]) -> float:
 
 
 def _stretches_between_dividends(pairs: Sequence[_Pair]) -> list[list[_Pair]] | None:
-    """A vendor that adjusts a day or two late lowers all the bars before some day, by a little, and no others."""
+    """Split the pairs into stretches that share a ratio, or return None unless late dividends explain each step."""
     stretches: list[list[_Pair]] = []
     for _, group in groupby(pairs, key=lambda pair: pair.day):
         bar = list(group)
@@ -99,5 +102,5 @@ def _stretches_between_dividends(pairs: Sequence[_Pair]) -> list[list[_Pair]] | 
 
 
 def _last_digit(prices: Sequence[float]) -> float:
-    """The step to which prices were rounded, which a rescaled price may be off by."""
+    """Return the step to which the prices were rounded, such as 0.01, or 0 if they have over six decimals."""
     return next((10.0**-digits for digits in range(2, 7) if all(round(p, digits) == p for p in prices)), 0.0)

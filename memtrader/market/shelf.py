@@ -1,4 +1,4 @@
-"""Documents kept in a temporary file, since those of an index over years would not fit in memory."""
+"""Keeps documents in a temporary file, since years of news for a whole index would not fit in memory."""
 
 import pickle
 import weakref
@@ -12,13 +12,13 @@ from typing import overload
 from memtrader.market.documents import Document
 
 IN_MEMORY = 64 * 2**20
-"""So many bytes need no file."""
+"""The number of bytes of documents that stay in memory before they are moved to a temporary file."""
 _FIELDS = [field.name for field in fields(Document)]
 _values = attrgetter(*_FIELDS)
 
 
 class Shelf:
-    """One for all the tickers of a dataset."""
+    """A temporary store for the documents of all the tickers in a dataset."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115

@@ -1,4 +1,4 @@
-"""Times of day that are not what they seem: a vendor's clock in the wrong zone, and stand-ins for a date."""
+"""Detects misleading timestamps: a vendor's times in the wrong zone, and placeholder times that only mean a date."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ UNCORRECTED = (
     "document(s) may have been fetched from Finnhub by release 0.1, which stored most of its times four or five hours "
     "early. Move the ticker's file of documents away, and fetch them again"
 )
-# So many days' news at one time of day, making up so much of a file, is no coincidence.
+# A time of day is a placeholder if it occurs on this many days and in more than this share of a file.
 FEWEST_DAYS, LEAST_SHARE = 4, 0.2
 MOST_ALIKE = 10
 _TRUE_UTC = ("yahoo", "chartmill", "fintel")
@@ -34,7 +34,7 @@ _NEW_YORK, _CALIFORNIA = ZoneInfo("America/New_York"), ZoneInfo("America/Los_Ang
 
 
 def from_finnhub(stamp: datetime, publisher: str) -> datetime | None:
-    """Finnhub's Unix times are New York's clock counted as if it were UTC. None for the publishers in true UTC."""
+    """Correct a Finnhub timestamp, which is New York time labelled as UTC. Return None if the publisher's is right."""
     if publisher.casefold().startswith(_TRUE_UTC):
         return None
     later = with_zone(stamp.astimezone(UTC).replace(tzinfo=None), _NEW_YORK)
@@ -42,7 +42,7 @@ def from_finnhub(stamp: datetime, publisher: str) -> datetime | None:
 
 
 def may_be_uncorrected(entry: Entry) -> bool:
-    """Whether an item of Finnhub's that lacks its link, and so cannot be mended, could look like this."""
+    """Return whether the entry could be Finnhub news with an uncorrected time, and no link to identify it by."""
     stamp = entry.published
     is_in_utc = isinstance(stamp, datetime) and stamp.utcoffset() == timedelta()
     is_exempt = entry.source.casefold().startswith(_TRUE_UTC)
@@ -50,19 +50,19 @@ def may_be_uncorrected(entry: Entry) -> bool:
 
 
 def from_google(stamp: datetime, calendar: str | None) -> date | None:
-    """Google News gives older items only California's date. The result is the exchange's date late on that day."""
+    """If a timestamp is midnight in California, Google News's placeholder, return its date at the exchange."""
     if stamp.astimezone(_CALIFORNIA).time() != time():
         return None
     return day_of(stamp + timedelta(hours=17), calendar, stamp.date())
 
 
 def day_of(stamp: datetime, calendar: str | None, written: date) -> date:
-    """The date as written, or at the exchange if that is later, so that the day cannot end before the stamp."""
+    """Return the written date, or the timestamp's date at the exchange if that is later."""
     return max(written, stamp.astimezone(zone_of(calendar)).date()) if calendar and stamp.tzinfo else written
 
 
 def is_after_the_close(stamp: datetime, calendar: str | None) -> bool:
-    """Such a stamp is too late for any decision of its day. Under `finllm` its date alone would not be."""
+    """Return whether the timestamp is after the usual close. Under `finllm`, its date alone would show it too soon."""
     if not calendar:
         return False
     there = stamp.astimezone(zone_of(calendar)) if stamp.tzinfo else stamp
@@ -70,12 +70,12 @@ def is_after_the_close(stamp: datetime, calendar: str | None) -> bool:
 
 
 def is_round(entry: Entry) -> bool:
-    """Whether its time could be a stand-in. An import holds these back until it has seen the whole file."""
+    """Return whether the entry's time is round enough, such as 09:00:00, that it might be a placeholder."""
     return isinstance(at := entry.published, datetime) and (not at.minute % 5 or at.minute == 1) and at.second <= 1
 
 
 def doubtful_times(entries: Sequence[Entry], total: int) -> Iterator[tuple[Entry, str]]:
-    """Those of a file of `total` documents that share their time of day with more than real news would, and why."""
+    """Yield each entry whose time of day is suspiciously common in a file of `total` documents, with the warning."""
     timed = [(entry, at) for entry in entries if isinstance(at := entry.published, datetime) and not entry.corrected]
     at_midnight = [entry for entry, at in timed if is_midnight(at)]
     if len(at_midnight) > max(1, total / 20):
@@ -87,7 +87,7 @@ def doubtful_times(entries: Sequence[Entry], total: int) -> Iterator[tuple[Entry
 
 
 def is_midnight(stamp: datetime) -> bool:
-    """As written, or in New York, which is how an American date comes out in UTC."""
+    """Return whether the timestamp is midnight, either as written or in New York."""
     return time() in (stamp.time(), stamp.tzinfo and stamp.astimezone(_NEW_YORK).time())
 
 

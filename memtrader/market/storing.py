@@ -1,4 +1,4 @@
-"""The files that memtrader writes into a dataset, and how they get there whole."""
+"""Writes a dataset's price and document files safely, and reads files in exactly that format quickly."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def price_lines(quotes: Iterable[Quote]) -> Iterator[bytes]:
 
 
 def stored_entries(path: Path) -> list[Entry]:
-    """Read a UTF-8 file of documents quickly. Return nothing unless every line is as `document_line` writes it."""
+    """Read a UTF-8 file of documents quickly if it is in memtrader's own format. Otherwise return an empty list."""
     entries = []
     try:
         for number, line in enumerate(_small_file(path).splitlines(), start=1):
@@ -65,7 +65,7 @@ def stored_entries(path: Path) -> list[Entry]:
 
 
 def stored_quotes(path: Path) -> list[Quote]:
-    """Read a file of prices quickly. Return nothing unless every line is as `price_lines` writes it."""
+    """Read a file of prices quickly if it is in memtrader's own format. Otherwise return an empty list."""
     quotes = []
     try:
         header, *lines = map(bytes.decode, _small_file(path).splitlines())
@@ -109,7 +109,7 @@ def appended(path: Path, lines: list[bytes]) -> Iterator[bytes]:
 
 
 def replace_files(folder: Path, files: Mapping[Path, Iterable[bytes]], displaced: list[Path]) -> list[str]:
-    """All are written aside first, so a full disk changes nothing. Returns where the displaced files went."""
+    """Write the files, via temporary ones so that a full disk changes nothing. Return a note on each backup made."""
     if not files:
         return []
     is_new, notes = not folder.exists(), []

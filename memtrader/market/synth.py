@@ -1,4 +1,4 @@
-"""A seeded fictional market, with effects that only an agent who remembers can find."""
+"""Generates a fictional market from a seed, with hidden effects that only an agent with memory can learn."""
 
 import json
 import math
@@ -27,7 +27,7 @@ NEWS_EFFECT = 0.008
 QUARTER = 63
 TRUTH_FILE = "truth.json"
 TWINS = {None: 1, "mirrored": -1, "no-effect": 0}
-"""What each multiplies the hidden effects by. The news and the noise stay the same."""
+"""The factor by which each kind of twin market multiplies the hidden effects. News and noise stay the same."""
 
 
 @dataclass(frozen=True)
@@ -159,12 +159,12 @@ def synthesize(
 
 
 def planted_effects(folder: Path) -> dict[tuple[str, str], float]:
-    """By ticker and date. Empty for a dataset that `synthesize` did not write."""
+    """Return the hidden effect on each (ticker, date), or nothing if `synthesize` did not write the dataset."""
     return _read_truth(folder, "planted", "effect")
 
 
 def plain_news(folder: Path) -> dict[tuple[str, str], int]:
-    """1 for good and -1 for bad, by ticker and the date whose open the news precedes. Empty if none is listed."""
+    """Return 1 for good and -1 for bad overnight news by (ticker, date), or nothing if the dataset lists none."""
     return _read_truth(folder, "news", "sign")
 
 

@@ -1,4 +1,4 @@
-"""The wording of the fictional market. Every company in it is invented."""
+"""The templates for the fictional market's news and reports. Every company in them is invented."""
 
 COMPANIES = {
     "VELQ": ("Velquorin", "industrial sensors"),

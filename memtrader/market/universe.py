@@ -1,16 +1,16 @@
-"""When each ticker may be traded, such as while it was in an index."""
+"""A universe says when each ticker may be traded, such as while it was a member of an index."""
 
 from dataclasses import dataclass
 from datetime import date
 
 Span = tuple[date, date]
-"""Both days are inside it."""
+"""A period's first and last day, both inclusive."""
 
 
 @dataclass(frozen=True)
 class Universe:
     spans: dict[str, list[Span]] | None = None
-    """By ticker. Without any, every ticker may always be traded."""
+    """The periods in which each ticker may be traded. None means that every ticker may always be traded."""
 
     @property
     def is_known(self) -> bool:

@@ -26,25 +26,25 @@ COLUMNS = ("open", "high", "low", "close", "volume")
 class Arrival:
     document: Document
     age: int
-    """Trading days since the first decision that could have seen it."""
+    """The number of trading days since the first decision that could have seen the document."""
     is_new: bool = True
-    """False for a report from before the run, or from while the ticker was out of the universe."""
+    """Whether the document appeared during the run, at a time when the ticker was in the universe."""
     is_late: bool = False
-    """It reached the dataset after the decision that should have seen it."""
+    """Whether the document was added to the dataset after the decision that should have seen it."""
 
 
 @dataclass(frozen=True)
 class Past:
-    """How far a ticker had come when its run was taken up."""
+    """The progress that a ticker had made before its run was resumed."""
 
     last_day: date | None = None
-    """Of its last decision. Under the `news` schedule, of its last bar, since every bar might have had one."""
+    """The day of the ticker's last decision or, under the `news` schedule, of the last bar that the run passed."""
     read: frozenset[str] = frozenset()
-    """The fingerprints of the documents that have reached it."""
+    """The fingerprints of the documents that the run has already delivered for this ticker."""
 
 
 class Timeline:
-    """One ticker's bars and documents in the order in which they become known, future included."""
+    """One ticker's bars and documents in the order in which they become known, including the future."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Timeline:
         schedule: Schedule = Schedule.DAILY,
         start: date = date.min,
     ) -> None:
-        """`start` is the first scored day."""
+        """`first_day` is the first day of the run, including any warm-up, and `start` is the first scored day."""
         calendar = history.calendar
         self.history, self.first_day, self.past = history, first_day, past or Past()
         self.moment, self.schedule, self._start = moment, schedule, start
@@ -67,11 +67,11 @@ class Timeline:
         self.decision_times = calendar.decision_times(moment)
 
     def document(self, n: int) -> Document:
-        """In order of time."""
+        """Return the ticker's nth document, in the order in which the documents become known."""
         return self.history.documents[self._order[n]]
 
     def rewritten(self, rewrite: Callable[[Document], Document]) -> "Timeline":
-        """The same, with each document rewritten as it is read."""
+        """Return a copy of the timeline that passes each document through `rewrite` as it is read."""
         other = copy(self)
         other.document = lambda n: rewrite(self.document(n))  # type: ignore[method-assign]
         return other
@@ -80,7 +80,7 @@ class Timeline:
         return self.decision_times[self.history.calendar.number(day)]
 
     def is_due(self, day: date) -> bool:
-        """Whether the schedule has a decision on that day. Nothing after the decision's time bears on it."""
+        """Return whether the schedule calls for a decision on this day, using nothing from after that decision."""
         if self.schedule is Schedule.DAILY or not self.history.is_member(day):
             return self.history.is_member(day)
         earlier = bisect_left(self.bar_days, day)
@@ -100,14 +100,14 @@ class Timeline:
         return end > (opening if day == self.first_day else bisect_right(times, self.decided_at(previous)))
 
     def came_inside(self, n: int) -> bool:
-        """Whether the ticker was in the universe at the first decision that could have seen that document."""
+        """Return whether the ticker was in the universe at the first decision that could see the nth document."""
         if not self.history.universe.is_known:
             return True
         days, first = self.history.calendar.days, bisect_left(self.decision_times, self.document_times[n])
         return self.history.is_member(days[min(first, len(days) - 1)])
 
     def decided_before(self, day: date) -> date | None:
-        """The last earlier bar on which a decision was due."""
+        """Return the last day before `day` on which a decision was due, or None."""
         earlier = bisect_left(self._due_days, day)
         return self._due_days[earlier - 1] if earlier else None
 
@@ -121,7 +121,7 @@ class Timeline:
 
     @cached_property
     def arrays(self) -> tuple[Any, Any]:
-        """The bars' dates, and their columns."""
+        """The bars as two NumPy arrays: their dates, and their open, high, low, close and volume."""
         import numpy as np
 
         rows = [[getattr(bar, name) for name in COLUMNS] for bar in self.history.bars]
@@ -129,7 +129,7 @@ class Timeline:
 
 
 class MarketView:
-    """One ticker at one instant. It never moves on."""
+    """Everything that is known about one ticker at one fixed instant."""
 
     def __init__(self, timeline: Timeline, now: datetime) -> None:
         calendar = timeline.history.calendar
@@ -137,14 +137,14 @@ class MarketView:
         self._visible = bisect_right(timeline.bar_ends, now)
         self._session = min(bisect_left(timeline.decision_times, now), len(calendar.days) - 1)
         self._today = calendar.days[self._session]
-        """The day of the ticker's decision that is due now or, while another market decides, of its next one."""
+        """The day of the ticker's current decision or, while another market is deciding, of its next one."""
         self.ticker, self.name, self.now = timeline.history.ticker, timeline.history.name, now
         self.aliases, self.schedule = timeline.history.aliases, timeline.schedule
         self.day_number = self._session - calendar.number(timeline.first_day)
-        """Trading days since this ticker's first day in the run."""
+        """The number of trading days since this ticker's first day in the run."""
 
     def recent_bars(self, count: int) -> list[Bar]:
-        """Up to `count` of the latest complete bars, oldest first."""
+        """Return up to `count` of the latest complete bars, oldest first."""
         return self._bars[max(0, self._visible - count) : self._visible]
 
     def recent_return(self, days: int) -> float | None:
@@ -152,7 +152,7 @@ class MarketView:
         return self._bars[last].close / self._bars[last - days].close - 1 if 0 <= days <= last else None
 
     def recent_returns(self) -> dict[int, float]:
-        """Over a day, a week and a month, as far as there are bars."""
+        """Return the price change over the last day, week and month, keyed by trading days, where bars allow."""
         return {days: change for days in RETURN_DAYS if (change := self.recent_return(days)) is not None}
 
     def frame(self) -> "pd.DataFrame":
@@ -163,7 +163,7 @@ class MarketView:
         return pd.DataFrame(values, pd.DatetimeIndex(days, name="date"), list(COLUMNS), copy=False)
 
     def new_documents(self) -> list[Arrival]:
-        """What has appeared since this ticker's last decision. News from before its first day never arrives."""
+        """Return the documents that appeared since the ticker's last decision, except news from before the run."""
         timeline, past = self._timeline, self._timeline.past
         if not timeline.document_times:
             return []
@@ -177,11 +177,11 @@ class MarketView:
         return [arrival for arrival in arrivals if arrival.document.fingerprint not in past.read]
 
     def market_documents(self) -> list[Document]:
-        """The market's news since this ticker's previous decision, oldest first, and repeats once."""
+        """Return the market-wide news since this ticker's previous decision, oldest first, without duplicates."""
         return market_documents([self])
 
     def features(self) -> dict[str, Feature]:
-        """The latest value of each column that has had one, in the file's order."""
+        """Return the latest known value of each feature that has one, in the order of the file's columns."""
         latest = self._timeline.features.latest(self.now)
         return {name: Feature(value, self._age(known)) for name, value, known in latest}
 
@@ -189,11 +189,11 @@ class MarketView:
         return self._timeline.features.frame(self.now)
 
     def local(self, moment: datetime) -> datetime:
-        """In the exchange's own time zone."""
+        """Convert a time to the exchange's time zone."""
         return moment.astimezone(self._timeline.history.calendar.zone)
 
     def _previous_decision(self) -> datetime:
-        """Whether or not the run made it, so that where a run starts or is resumed changes nothing."""
+        """Return the time of the previous scheduled decision, even if it was before the run started or resumed."""
         timeline = self._timeline
         if previous := timeline.decided_before(self._today):
             return timeline.decided_at(previous)
@@ -217,7 +217,7 @@ def _is_wanted(arrival: Arrival) -> bool:
 
 
 def market_documents(views: Sequence[MarketView]) -> list[Document]:
-    """For tickers that decide together. One that is back from a halt does not bring again what the others have had."""
+    """Return the new market-wide news for tickers that decide together, leaving out what any of them has seen."""
     starts: dict[MarketNews, datetime] = {}
     for view in sorted(views, key=MarketView._previous_decision):
         starts |= dict.fromkeys(view._timeline.history.market_news, view._previous_decision())

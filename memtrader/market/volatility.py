@@ -1,4 +1,4 @@
-"""One measure of how much a price moves, for the agent and the portfolio alike."""
+"""The measure of volatility that both the agent and the portfolio use."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ LEAST_VOLATILITY = 0.001
 
 
 def volatility_of(returns: Sequence[float]) -> float | None:
-    """The root mean square of daily returns. None with too few."""
+    """Return the root mean square of the daily returns, or None if there are too few of them."""
     if len(returns) < FEWEST_RETURNS:
         return None
     return round(max(LEAST_VOLATILITY, math.sqrt(fmean(change**2 for change in returns))), 6)

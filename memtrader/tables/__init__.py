@@ -1,1 +1,1 @@
-"""Tolerant reading of files as people save them. What is ambiguous is refused, never guessed."""
+"""Reads tables in the many forms in which people save them. Ambiguous input is refused, never guessed at."""

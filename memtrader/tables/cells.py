@@ -1,4 +1,4 @@
-"""A value in a file, and where it stands."""
+"""The types for a value in a file and its location, which let errors name the file and line."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ class Place(NamedTuple):
     path: Path
     number: int
     unit: str = "line"
-    """Or `row` in a workbook or a Parquet file, or `item` in nested data."""
+    """The thing that `number` counts: `line`, or `row` in a workbook or Parquet file, or `item` in nested data."""
 
     def __str__(self) -> str:
         return f"{self.path}, {self.unit} {self.number}"
@@ -58,6 +58,6 @@ def text_of(value: object) -> str:
 
 
 def counted(places: Sequence[Place], what: str) -> Iterator[str]:
-    """A warning about some rows, if there are any."""
+    """Yield one warning that counts the places and names the first, or nothing if there are no places."""
     if places:
         yield f"{len(places)} {what}. The first is {places[0]}."

@@ -1,4 +1,4 @@
-"""Finds the columns that a reader wants among those that a file has."""
+"""Matches the fields that a reader wants to the column headings that a file has."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -9,15 +9,15 @@ from memtrader.errors import DataError
 from memtrader.tables.cells import Cell, Place, Record
 
 Found = dict[str, tuple[str, ...]]
-"""For each field that is there, the file's headings for it, best first."""
+"""A mapping from each field that a file has to the headings that match it, best first."""
 OddHeader = Callable[[Sequence[Sequence[str]]], tuple[int, list[str]] | None]
-"""From a file's first rows, the position of the last one above the data, and the headings."""
+"""A function that recognizes an unusual header in a file's first rows, and returns its last row and headings."""
 PAIR = re.compile(r"\('(.*)', '(.*)'\)")
-"""How pandas names a column under two header rows."""
+"""The pattern of the name that pandas gives a column under two header rows, such as `('Close', 'MSFT')`."""
 
 
 def plain_name(name: str) -> str:
-    """`Adj Close`, `adjClose` and `5. adj_close*` are one name, and a unit in brackets is no part of it."""
+    """Normalize a heading for comparison, so that `Adj Close`, `adjClose` and `5. adj_close (USD)` are equal."""
     return re.sub(r"^\d[a-z]?\. |\(.*?\)|[\W_]", "", name).casefold()
 
 
@@ -32,11 +32,13 @@ class Columns:
         is_prose: bool = False,
         odd_header: OddHeader | None = None,
     ) -> None:
-        """A table fits if, for one of the `needs`, it has a field of each set. `chosen` gives the user's own heading
-        for a field, or "" for none. `lacking` says what a table that does not fit should have, perhaps given the
-        fields that it has. A JSON object may leave keys out, so one with a `telling` field is a row, whatever it lacks.
-        In a table of prose, a row that starts with # is a text and no comment, a blank row counts, a lone column may
-        hold the separator, and a cell may be a list of words. `odd_header` knows the headers that are not one row."""
+        """Describe the columns that a reader wants. `spellings` lists the headings for each field, best first.
+
+        A table fits if, for one of the `needs`, it has a field from every set. Otherwise the error says that it has no
+        `lacking`. `chosen` gives the user's own heading for a field, or "" for none. A JSON object with a `telling`
+        field is a row even if it lacks other keys. With `is_prose`, blank rows and rows that start with # are data, a
+        lone column may hold the separator, and a cell may be a list of words.
+        """
         self.is_prose = is_prose
         self.odd_header = odd_header
         self._chosen = chosen or {}
@@ -49,12 +51,12 @@ class Columns:
         self.fits = lru_cache(maxsize=1024)(self._fits)
 
     def cells(self, place: Place, record: Record) -> dict[str, Cell]:
-        """One for each field, which is empty where the record has no such column."""
+        """Return a cell for each field. A cell is empty if the record has no column for its field."""
         values = {field: record[best] for field, (best, *_) in self.find(tuple(record)).items()}
         return {field: Cell(place, values.get(field)) for field in self._spellings}
 
     def check_header(self, headings: Sequence[str]) -> str | None:
-        """What is wrong with headings that fit, if anything."""
+        """Return an error message if the headings are ambiguous, and otherwise None."""
         for field, (best, *_) in self.find(tuple(headings)).items():
             same = [heading for heading in headings if plain_name(heading) == plain_name(best)]
             if headings.count(best) > 1 or (len(same) > 1 and field not in self._chosen):
@@ -68,7 +70,7 @@ class Columns:
         return any(isinstance(value[headings[field][0]], str) for field in self._telling if field in headings)
 
     def absent(self, headings: Iterable[str]) -> list[str]:
-        """The headings that the user chose and that are not among these."""
+        """Return the headings that the user chose but that are not among `headings`."""
         present = self.find(tuple(headings))
         return [heading for field, heading in self._chosen.items() if heading and field not in present]
 

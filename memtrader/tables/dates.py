@@ -1,4 +1,4 @@
-"""Reads dates and times whose day and month order is decided by the file as a whole."""
+"""Parses dates and times. The order of day and month is inferred from the file as a whole."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ class DateOrder(StrEnum):
     MDY = "mdy"
     DMY = "dmy"
     YMD = "ymd"
-    """Needed only where the year has two digits."""
+    """The year comes first. This order needs to be named only if the year has two digits."""
 
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})(?!\d)")
@@ -72,7 +72,7 @@ _DEFAULTS = (datetime.fromisoformat("2000-01-01T00:00"), datetime.fromisoformat(
 
 
 def date_order(cells: Iterable[Cell], given: DateOrder | None, fix: str) -> DateOrder:
-    """The order given, or the one that a day above 12 shows. `fix` tells the user how to give it."""
+    """Return the given date order, or infer it from a day above 12. If it is ambiguous, raise with the advice `fix`."""
     if given:
         return given
     doubtful, cells = None, iter(cells)
@@ -96,12 +96,12 @@ def needs_order(text: str) -> bool:
 
 
 def contradicts(text: str, order: DateOrder) -> bool:
-    """Whether a text that is no date in this order is one in another."""
+    """Return whether the text is a valid date in some date order other than `order`."""
     return needs_order(text) and any(read_moment(text, other) for other in DateOrder if other is not order)
 
 
 def read_moment(text: str, order: DateOrder) -> date | datetime | None:
-    """A date, or a datetime (with a zone only if the text has one), or None if the text is neither."""
+    """Parse a date or a datetime, or return None if the text is neither. A zone is set only if the text has one."""
     try:
         moment = _parse(_tidied(text), order)
     except (ValueError, OverflowError):
@@ -110,7 +110,7 @@ def read_moment(text: str, order: DateOrder) -> date | datetime | None:
 
 
 def daily_epochs(texts: Sequence[str]) -> list[datetime] | None:
-    """A column of Unix times that are a day or more apart. Near 1970, such a number alone could be anything."""
+    """Parse a column of Unix times a day or more apart, inferring their unit. Return None for other columns."""
     are_whole = all(re.fullmatch(r"-?\d{1,19}(?:\.0+)?", text) for text in texts)
     if not are_whole or all(map(_CALENDAR_DIGITS.fullmatch, texts)):
         return None
@@ -123,7 +123,7 @@ def daily_epochs(texts: Sequence[str]) -> list[datetime] | None:
 
 
 def read_date(cell: Cell, order: DateOrder) -> date:
-    """The date as written, whatever time or zone follows it."""
+    """Return the date that is written in the cell, ignoring any time or zone. Raise DataError if there is none."""
     moment = read_moment(cell.text, order)
     if moment is None:
         like = " in the order of the file's other dates" if _DAY_AND_MONTH.search(cell.text) else ""
@@ -132,7 +132,7 @@ def read_date(cell: Cell, order: DateOrder) -> date:
 
 
 def with_zone(moment: datetime, zone: tzinfo | None) -> datetime:
-    """The latest instant that a time can mean, given its own zone, or else `zone`, or else none."""
+    """Give a time without a zone the zone `zone`, or else UTC-12, choosing the latest instant that it can mean."""
     if moment.tzinfo:
         return moment
     # The hour in which the clocks change has two readings.
@@ -140,7 +140,7 @@ def with_zone(moment: datetime, zone: tzinfo | None) -> datetime:
 
 
 def _may_start_with_years(cells: Sequence[Cell]) -> bool:
-    """25/03/03 and 25/03/04 are more likely neighbours than a year apart."""
+    """Return whether dates such as 25/03/03 and 25/03/04 lie much closer together if the year is read first."""
     texts = [cell.text for cell in cells if _SHORT_YEAR.match(cell.text)]
     spans = {}
     for order in DateOrder if texts else ():
@@ -153,7 +153,7 @@ def _may_start_with_years(cells: Sequence[Cell]) -> bool:
 
 
 def _tidied(text: str) -> str:
-    """With plain digits, signs and spaces, and one spelling of AM and PM."""
+    """Normalize the digits, signs and spaces in a date, and the spelling of AM and PM."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     text, halves = _HALF_OF_DAY.subn(lambda half: f"{half[1].upper()}M ", " ".join(text.split()))
@@ -226,7 +226,7 @@ def _parse_freely(text: str, order: DateOrder) -> date | datetime | None:
 
 
 def _zone(name: str | None, offset: int | None) -> timezone | ZoneInfo | None:
-    """Left to itself, dateutil takes the names of this machine's zone for local time."""
+    """Resolve a time zone for dateutil, which would otherwise read the machine's own zone names as local time."""
     if offset is not None:
         return timezone(timedelta(seconds=offset))
     return _ZONES.get(name, _LATEST_ZONE) if name else None

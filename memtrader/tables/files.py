@@ -1,4 +1,4 @@
-"""Tells what a file holds from its first bytes, and turns it into text, within the limits of size."""
+"""Detects a file's format and encoding from its content, and reads its text within the limits on size."""
 
 import re
 import tomllib
@@ -17,7 +17,7 @@ from memtrader.errors import ConfigError, DataError
 MB = 2**20
 LARGEST_FILE = 4096 * MB
 LARGEST_PIECE = 256 * MB
-"""For what has to be in memory whole: one JSON value, a page, a pickle, an unpacked workbook."""
+"""The size limit for anything that is loaded whole: one JSON value, a page, a pickle or an unpacked workbook."""
 
 _NOT_TEXT = {
     b"\x1f\x8b": "is compressed with gzip. Unpack it first",
@@ -60,7 +60,7 @@ def form_of(path: Path, encoding: str | None = None) -> Form:
 
 
 def encoding_of(path: Path) -> str:
-    """Judged by the first text that is not plain ASCII, which reads the same in most encodings, and drowns the rest."""
+    """Detect a file's encoding from its first non-ASCII text, skipping long ASCII runs that would hide the clues."""
     _head(path)
     with path.open("rb") as file:
         block = next(filter(_tells_encoding, iter(partial(file.read, MB), b"")), b"")

@@ -1,4 +1,4 @@
-"""DataFrames as files, so that they are read by the same rules, and checked for the same faults."""
+"""Saves DataFrames as temporary files, so that they are read and checked by the same rules as any other file."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from memtrader.errors import ConfigError, DataError
 
 @contextmanager
 def as_files(tables: Mapping[str, object]) -> Iterator[list[Path]]:
-    """A path stays as it is. A DataFrame or a Series goes by its key in messages, where its first row is line 2."""
+    """Yield a path for each table, saving DataFrames and Series as temporary CSV files. Errors name them by key."""
     with TemporaryDirectory() as folder:
         try:
             yield [_as_file(table, Path(folder, name)) for name, table in tables.items()]

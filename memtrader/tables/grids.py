@@ -21,12 +21,12 @@ HEADER_WITHIN = 30
 LONGEST_LINE = 16 * MB
 UNCLOSED = "a quote opens here and is not closed in its row. Close it, or write it twice."
 INDEX = "index"
-"""The heading of a first column that has none, as pandas saves its index."""
+"""The heading that is given to an unnamed first column, which is how pandas saves its index."""
 GridRow = tuple[Place, Sequence[Any]]
 
 
 def separator_of(path: Path, columns: Columns, encoding: str) -> str:
-    """The separator under which the file has a header that fits."""
+    """Return the separator with which the file's header has the wanted columns, or raise DataError."""
     seen, first_error = [], None
     for separator in SEPARATORS:
         top: list[GridRow] = []
@@ -119,20 +119,20 @@ def _split(path: Path, file: TextIO, separator: str, keeps_blanks: bool = False)
 
 
 def _has_swallowed_rows(cells: Sequence[str], separator: str) -> bool:
-    """Whether a line inside a value starts as its row does, with a date of the same shape and the separator."""
+    """Return whether an unclosed quote has swallowed later rows, judging by lines in a value that start with a date."""
     shape = re.sub(r"\d+", r"\\d+", re.escape(cells[0] + separator))
     return shape.count("\\d") >= 3 and any(re.search(rf"\n{shape}", cell) for cell in cells[1:])
 
 
 def _with_stray_quotes(line: str, separator: str) -> list[str]:
-    """Quotes around a whole value go. Those around a part of it, as in `"Big" news`, are text."""
+    """Split a line that is not valid CSV. Quotes around part of a value, as in `"Big" news`, are kept as text."""
     mark = re.escape(separator)
     values = re.findall(rf' *"((?:[^"]|"")*+)" *{mark}|([^{mark}]*){mark}', line.rstrip("\n") + separator)
     return [quoted.replace('""', '"') or bare for quoted, bare in values]
 
 
 def _header(top: Sequence[GridRow], columns: Columns) -> tuple[int, list[str]] | None:
-    """The position of the header's last row, and the headings."""
+    """Find the header among the top rows. Return the index of its last row and the headings, or None."""
     rows = [[text_of(cell) for cell in cells] for _, cells in top]
     if columns.odd_header and (odd := columns.odd_header(rows)):
         return odd
@@ -166,7 +166,7 @@ def _named(top: Sequence[GridRow], rest: Iterator[GridRow], columns: Columns) ->
 
 
 def _is_comment(cells: Sequence[Any]) -> bool:
-    """A headline may start with # too, but it has a date beside it."""
+    """Return whether a row is a # comment, as opposed to a headline such as "#1 seller" with other cells beside it."""
     first = cells[0]
     return isinstance(first, str) and first[:1] == "#" and (first[1:2].isspace() or not any(cells[1:]))
 

@@ -1,4 +1,4 @@
-"""Finds the files of a Hugging Face data set, which are then read like any others."""
+"""Downloads the files of a Hugging Face data set, which are then read like any others."""
 
 import json
 import os
@@ -14,7 +14,7 @@ _DATA_FILE = re.compile(r"(?P<part>.+?)(?:[-/]\d{4,5}(?:-of-\d+.*)?)?\.(?:parque
 
 
 def hub_files(source: str) -> list[Path]:
-    """`hf:OWNER/NAME`, then any words that tell one of its parts from the others: `hf:OWNER/NAME/test`."""
+    """Download one split of a data set and return its files. `source` is `hf:OWNER/NAME` or `hf:OWNER/NAME/SPLIT`."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # The library reads it once, when it is imported.
     from huggingface_hub import hf_hub_download, list_repo_files
 
@@ -39,7 +39,7 @@ def hub_files(source: str) -> list[Path]:
 
 
 def class_names(path: Path) -> dict[str, list[str]]:
-    """By column, the names behind the numbers under which the hub stores labels in a Parquet file."""
+    """Return the class names of each column of a Hugging Face Parquet file that stores its labels as numbers."""
     import pyarrow.parquet
 
     try:
@@ -51,7 +51,7 @@ def class_names(path: Path) -> dict[str, list[str]]:
 
 
 def _parts(files: list[str]) -> dict[str, list[str]]:
-    """Each split with its shards, in order. Of one that is there in several formats, only the last by name."""
+    """Group file names by split, with the shards in order. A split in several formats keeps the last by name."""
     formats: dict[tuple[str, str], list[str]] = {}
     for file in sorted(files):
         if (match := _DATA_FILE.fullmatch(file)) and not Path(file).name.startswith("dataset_"):

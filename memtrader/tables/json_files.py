@@ -1,4 +1,4 @@
-"""Reads JSON a value at a time, whether the values stand on lines of their own or in a list."""
+"""Reads JSON one object at a time, whether the file is JSON Lines or one large list."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _NOT_A_GAP = re.compile(r"[^\s,\[\]\ufeff\x1a]")
 
 
 def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[Place, dict[str, Any]]]:
-    """Each outermost object, with the line on which it starts."""
+    """Yield each outermost object in the file, with the line on which it starts."""
     decoder, text, position, line, depth, is_whole = json.JSONDecoder(strict=False), "", 0, 1, 0, False
     with open_text(path, encoding) as file:
         while True:
@@ -45,7 +45,7 @@ def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[Place
 def _decode(
     decoder: json.JSONDecoder, text: str, start: int, place: Place, is_whole: bool
 ) -> tuple[dict[str, Any], int] | None:
-    """The object and its end, or None if more text may complete it."""
+    """Decode the object at `start` and return it with its end position, or return None if more text is needed."""
     try:
         value, end = decoder.raw_decode(text, start)
         if text.count("{", start, end) + text.count("[", start, end) > DEEPEST:

@@ -14,7 +14,7 @@ PlacedLine = tuple[Place, str]
 
 
 def headerless_rows(path: Path) -> Iterator[Row] | None:
-    """The rows of a PhraseBank or CoNLL file, or None if it is neither."""
+    """Return the rows of a PhraseBank or CoNLL file, or None if the file is neither."""
     lines = _lines(path)
     top = [line for _, line in lines if line and not _is_remark(line)][:50]
     if 2 * sum(line.rpartition("@")[2].lower() in _PHRASEBANK_LABELS for line in top) > len(top):
@@ -46,7 +46,7 @@ def _phrasebank_rows(lines: list[PlacedLine]) -> Iterator[Row]:
 
 
 def _conll_rows(lines: list[PlacedLine]) -> Iterator[Row]:
-    """A row for each sentence. A word is the first column, and its tag the last."""
+    """Yield a row of tokens and tags for each sentence. The token is a line's first column, and the tag its last."""
     sentence: list[tuple[Place, list[str]]] = []
     for place, line in (*lines, (lines[-1][0], "")):
         if line and not _is_remark(line):

@@ -1,4 +1,4 @@
-"""Finds the records in nested data, whatever envelope they came in."""
+"""Finds the records in nested data, such as an API response, however deeply they are wrapped."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,13 +13,13 @@ WORD_LISTS = ("tokens", "words")
 DEEPEST = 100
 TOO_DEEP = f"nested more deeply than the limit of {DEEPEST} levels"
 Reshape = Callable[[Mapping[Any, Any]], Any]
-"""Rewrites an object whose shape only its vendor uses, and returns any other as it is."""
+"""A function that converts a vendor's special layout into plain records, and returns other objects unchanged."""
 _DATE_KEY = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|\d{9,13}")
 _NESTED = (dict, list, tuple)
 
 
 def unpacked_size(value: object, depth: int = 0, known: dict[int, int] | None = None) -> int:
-    """About how many bytes the value would take written out. Raises RecursionError if it is nested too deeply."""
+    """Estimate the bytes that the value would take if written out. Raise RecursionError if it is nested too deeply."""
     if not isinstance(value, _NESTED):
         return len(value) + 1 if isinstance(value, str | bytes) else 8
     if depth >= DEEPEST:
@@ -43,7 +43,7 @@ class RecordFinder:
         return set(map(type, value.values())).isdisjoint(_NESTED) or not self._as_columns(value)
 
     def records(self, value: Any, around: Record | None = None) -> Iterator[Record]:
-        """A record gets the ticker of the envelope `around` it, unless it has its own."""
+        """Yield the records inside `value`. Each also gets the fields in `around`, such as its wrapper's ticker."""
         around = around or {}
         if isinstance(value, dict):
             value = self.reshape(value)
@@ -77,7 +77,7 @@ class RecordFinder:
         yield from inner or ([{**around, **value}] if self.is_record(value) else [])
 
     def _as_columns(self, value: dict[str, Any]) -> list[Record]:
-        """The rows of an object that holds columns, in any of the layouts that pandas writes."""
+        """Return the rows of an object that stores a table in one of pandas' column layouts, or else no rows."""
         if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
             headings = [INDEX, *(str(tuple(h) if isinstance(h, list) else h) for h in value["columns"])]
             index = value["index"] if isinstance(value.get("index"), list) else [None] * len(value["data"])
@@ -102,7 +102,7 @@ def _is_words(heading: str, values: list[Any]) -> bool:
 
 
 def _objects(entry: object) -> Sequence[Record]:
-    """What stands under a date. The parts of a tuple belong together, and the items of a list do not."""
+    """Return the records stored under one date key. A tuple is merged into one record, and a list gives several."""
     if isinstance(entry, tuple):
         return [{key: value for part in entry if isinstance(part, dict) for key, value in part.items()}]
     return [part for part in (entry if isinstance(entry, list) else [entry]) if isinstance(part, dict)]

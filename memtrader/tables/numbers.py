@@ -1,4 +1,4 @@
-"""Reads numbers whose decimal mark is decided by the file as a whole."""
+"""Parses numbers. The decimal mark is inferred from the file as a whole."""
 
 import math
 import re
@@ -18,7 +18,7 @@ _MULTIPLES = {"K": 3, "M": 6, "B": 9}
 
 
 def decimal_mark(cells: Iterable[Cell], fix: str, doubt_points: bool = False) -> str:
-    """The mark that the first telling cell shows. Without one, 1,234 is refused, and with `doubt_points` 1.234 is."""
+    """Infer the decimal mark, or raise DataError if it is ambiguous, as in 1,234 or, with `doubt_points`, in 1.234."""
     doubtful = None
     for cell in cells:
         if isinstance(cell.value, str):
@@ -48,7 +48,7 @@ def read_number(cell: Cell, mark: str) -> float | None:
 
 
 def _bare(cell: Cell) -> tuple[str, int]:
-    """The digits, and the power of ten that a letter after them stands for."""
+    """Return a number's text without currency signs, and the power of ten that a suffix K, M or B stands for."""
     text = _DECORATION.sub("", cell.text).replace("\u2212", "-")
     power = _MULTIPLES.get(text[-1:].upper(), 0)
     return text[:-1] if power else text, power

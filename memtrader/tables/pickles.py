@@ -19,7 +19,7 @@ _MOST_TUPLES_IN_A_ROW = 1000
 
 
 class _NumberType:
-    """Stands in for numpy's dtype, which can be made to hold objects."""
+    """A safe replacement for NumPy's dtype, which a pickle could use to hold arbitrary objects."""
 
     def __init__(self, code: str, *_: object) -> None:
         self.code, self.order = code, "<"
@@ -57,7 +57,7 @@ class _Unpickler(pickle.Unpickler):
                 f"holds {full_name[:80]}, which is not plain data. Loading that could run code, so it is refused. "
                 "Save the data as CSV, Parquet or JSON."
             )
-        # A function of its own, since a pickle can set attributes on whatever it is given.
+        # The wrapper protects the real callable, since a pickle can set attributes on whatever it is given.
         return lambda *arguments: _ADMITTED[full_name](*arguments)
 
 
@@ -79,7 +79,7 @@ def read_pickle(path: Path) -> object:
 
 
 def _check_steps(raw: bytes) -> None:
-    """Refuses what would exhaust the memory or the stack while it loads."""
+    """Scan a pickle's opcodes, and raise if loading it would exhaust the memory or the stack."""
     tuples = 0
     for step, argument, _ in pickletools.genops(raw):
         if step.name.endswith("PUT") and isinstance(argument, int) and argument > len(raw):

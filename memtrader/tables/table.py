@@ -1,4 +1,4 @@
-"""One reader for every file that holds rows. The content decides how it is read, never the name."""
+"""Reads rows from a file of any supported format. The format is detected from the content, never from the name."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -17,7 +17,7 @@ from memtrader.tables.pickles import read_pickle
 
 
 class Table:
-    """Each pass over it reads the file afresh, so a large file is never in memory whole."""
+    """The rows of a file. Each iteration reads the file again, so a large file is never held in memory."""
 
     def __init__(
         self,
@@ -124,7 +124,7 @@ def _are_objects(value: object) -> bool:
 
 
 def _by_ticker(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
-    """Columns named by a field and a ticker become a row for each ticker."""
+    """Split rows whose columns are named by a field and a ticker into one row for each ticker."""
     for place, record in rows:
         pairs = {(pair[1], pair[2]): value for key, value in record.items() if (pair := PAIR.fullmatch(key))}
         shared = {key: value for key, value in record.items() if not PAIR.fullmatch(key)}
@@ -138,7 +138,7 @@ def _by_ticker(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
 
 
 def _read_xml(path: Path, encoding: str) -> Record:
-    """A feed or other XML, as nested data."""
+    """Parse an RSS feed or other XML file into nested dicts and lists."""
     from defusedxml import DefusedXmlException, ElementTree
 
     def plain(element: Any, depth: int) -> object:

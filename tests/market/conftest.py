@@ -7,7 +7,7 @@ import yfinance.data
 
 @pytest.fixture
 def imported(cli):
-    """Imports a file into `data`, and returns the outcome."""
+    """Return a function that writes content to a file, imports it into `data`, and returns the command's result."""
 
     def run(content, *options, name="download.dat", out="data"):
         if not isinstance(content, str | bytes):

@@ -1,4 +1,4 @@
-"""GDELT, Alpha Vantage and the SEC's facts, and the services' gaps."""
+"""Tests fetching from GDELT, Alpha Vantage and the SEC's facts, and the handling of gaps in their data."""
 
 import json
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""What an import does to a dataset, whatever the file's form."""
+"""Tests what an import does to a dataset, whatever the format of the file."""
 
 import json
 from pathlib import Path

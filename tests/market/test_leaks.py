@@ -1,4 +1,4 @@
-"""Files that would show the agent the future, if they were taken at their word."""
+"""Tests files that would show the agent the future if their dates and times were taken literally."""
 
 import json
 from datetime import date, datetime

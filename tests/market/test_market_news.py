@@ -20,7 +20,7 @@ def dataset(documents, tickers=("ACME", "SPY"), days=WEEK):
 
 
 def titles(folder, ticker="ACME", moment=Moment.BEFORE_OPEN, first=WEEK[0], past=None):
-    """By the day of the month."""
+    """Return the titles of the market-wide news that each decision sees, keyed by the day of the month."""
     timeline = Timeline(Dataset(folder).history(ticker), moment, first, past)
     views = {day.day: MarketView(timeline, timeline.decided_at(day)) for day in timeline.bar_days if day >= first}
     return {day: [d.title for d in found] for day, view in views.items() if (found := view.market_documents())}

@@ -1,4 +1,4 @@
-"""Files in the shapes that vendors and benchmarks give them, with invented content."""
+"""Tests the import of files in the layouts of vendors and benchmarks, with invented content."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""The habits of single vendors and terminals."""
+"""Tests the import of files with the quirks of particular vendors and terminals."""
 
 from datetime import date, timedelta
 from pathlib import Path

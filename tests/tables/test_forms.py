@@ -1,4 +1,4 @@
-"""Tables as people save them, and the limits of reading."""
+"""Tests the reading of tables in the forms in which people save them, and the limits on size and nesting."""
 
 import csv
 import io

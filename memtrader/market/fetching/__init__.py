@@ -1,1 +1,1 @@
-"""Gets prices, filings and news from their publishers, and asks for nothing twice."""
+"""Downloads prices, filings and news from online services, skipping the days that have been fetched before."""

@@ -1,4 +1,4 @@
-"""Past news from Alpaca."""
+"""Fetches past news from Alpaca."""
 
 from collections.abc import Iterator
 from datetime import date

@@ -1,4 +1,4 @@
-"""Past news from Alpha Vantage."""
+"""Fetches past news from Alpha Vantage."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from memtrader.market.fetching.news import NewsTopic
 from memtrader.market.fetching.web import Pace, PassingError, RefusedError, Service, list_of_news
 from memtrader.tables.cells import Record
 
-MOST_ITEMS = 1000
+LIMIT = 1000
 
 
 class AlphaVantage:
@@ -28,24 +28,22 @@ class AlphaVantage:
         ticker = company.ticker
         symbol = f"CRYPTO:{ticker.removesuffix('-USD')}" if ticker.endswith("-USD") else ticker
         span = {"time_from": f"{first:%Y%m%d}T0000", "time_to": f"{last + timedelta(days=1):%Y%m%d}T0000"}
-        answer = self._service.get(
-            function="NEWS_SENTIMENT", tickers=symbol, **span, limit=MOST_ITEMS, apikey=self._key
-        )
+        answer = self._service.get(function="NEWS_SENTIMENT", tickers=symbol, **span, limit=LIMIT, apikey=self._key)
         items = list_of_news(self.name, answer.get("feed", []) if isinstance(answer, dict) else answer)
-        if len(items) >= MOST_ITEMS and first < last:
+        if len(items) >= LIMIT and first < last:
             middle = first + (last - first) // 2
             yield from self.news(company, first, middle, warnings)
             yield from self.news(company, middle + timedelta(days=1), last, warnings)
             return
-        if len(items) >= MOST_ITEMS:
-            warnings.append(f"{ticker}: Alpha Vantage gave {MOST_ITEMS} items for {first} alone, and cut the rest.")
-        for item in items:  # Its times are UTC, and do not say so. Its sentiment may have been worked out later.
+        if len(items) >= LIMIT:
+            warnings.append(f"{ticker}: Alpha Vantage gave {LIMIT} items for {first} alone, and cut the rest.")
+        for item in items:  # The times are unmarked UTC. The vendor's sentiment is dropped, as it may use hindsight.
             yield {key: item.get(key) for key in ("title", "summary", "url", "source")} | {
                 "time_published": f"{item.get('time_published')}Z"
             }
 
     def _check(self, answer: Any) -> None:
-        """Every answer has status 200, and a fault has no code: only its key and its words."""
+        """Raise if the response reports an error. Alpha Vantage always sends status 200, so only the text tells."""
         if not isinstance(answer, dict) or "feed" in answer:
             return
         said = without_keys(" ".join(map(str, answer.values())), self._key)[:300]

@@ -1,4 +1,4 @@
-"""Fetches tickers into a dataset, each one whole or not at all, apart from the news of a slow service."""
+"""Fetches tickers into a dataset. Each is saved whole or not at all, but a slow service's news is saved in steps."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -24,9 +24,9 @@ from memtrader.market.fetching.web import RefusedError
 from memtrader.market.layout import FUNDAMENTALS, Layout
 
 USUAL_SPAN = timedelta(days=365)
-# Enough days in common to measure what a dividend or a split has done to the earlier prices.
+# New prices overlap the stored ones by this much, to measure any adjustment for a dividend or a split.
 OVERLAP = timedelta(days=14)
-# A run starts with the earlier filings that would still be alive in memory.
+# Filings are fetched from this long before the start, because a run begins with them in its memory.
 REACH = {("10-K",): timedelta(days=400), ("10-Q", "8-K"): timedelta(days=100)}
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class FetchRequest:
     start: date | None = None
-    """Unset means a year before the end or, for a ticker that has been fetched, where it began then."""
+    """The first day to fetch. The default is the start of the ticker's earlier fetches, or a year before the end."""
     end: date | None = None
     filings: bool = True
     news: str = "auto"
@@ -78,7 +78,7 @@ class _Fetcher:
         return sec.Edgar(sec.contact())
 
     def fetch(self, ticker: str, edit: Edit) -> PastNews | None:
-        """Returns the news that is left to fetch, if its service is slow."""
+        """Fetch one ticker into the edit. If the news service is slow, return the news job to run afterwards."""
         before, settings = FetchLedger.load(edit.layout.folder), edit.layout.settings
         done = deepcopy(before)
         earlier = [first for first, _ in done.spans(ticker, "prices") if first <= self._end]
@@ -131,7 +131,7 @@ class _Fetcher:
 
     @contextmanager
     def _sparing_prices(self, ticker: str, changes: Changes) -> Iterator[None]:
-        """The keyed services cover American stocks. Their silence or refusal about another must not cost its prices."""
+        """Turn missing or refused news into a warning where that is expected, as for a non-US stock, to keep prices."""
         try:
             yield
         except (NoNewsError, RefusedError) as error:
@@ -191,7 +191,7 @@ class _Fetcher:
             edit.warn(f"{ticker} has no 10-K, 10-Q or 8-K for these dates. Foreign companies file other forms.")
 
     def _fundamentals(self, ticker: str, company: Any, edit: Edit) -> bool:
-        """Whether the SEC answered."""
+        """Add the company's fundamentals to the edit, and return whether the SEC answered."""
         log.info("Fetching the fundamentals of %s", ticker)
         try:
             table = fundamentals_csv(self._edgar.facts(company))

@@ -1,4 +1,4 @@
-"""Past news from Finnhub."""
+"""Fetches past news from Finnhub."""
 
 from collections.abc import Iterator
 from datetime import date, timedelta

@@ -1,6 +1,6 @@
-"""A company's latest quarter as each of its filings left it, from the SEC's facts.
+"""Builds a company's quarterly fundamentals from the SEC's XBRL facts, as they were known on each filing date.
 
-Figures per share are left out: they are as filed, and do not fit adjusted prices.
+Per-share figures are left out, because they are not adjusted for splits as the prices are.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ TAGS = {
     "operating": ("OperatingIncomeLoss",),
     "net": ("NetIncomeLoss", "ProfitLoss"),
 }
-"""Where a quarter has several, the first counts."""
+"""The XBRL tags that can hold each figure, in order of preference."""
 FORMS = ("10-K", "10-Q", "10-K/A", "10-Q/A")
 QUARTER, YEAR = range(75, 121), range(350, 381)
 MARGINS = ("gross", "operating", "net")
@@ -34,7 +34,7 @@ Period = tuple[date, date]
 
 
 def fundamentals_csv(facts: Mapping[str, Any]) -> str | None:
-    """A row for each filing that changed a figure. A fact has no time, and a date alone counts from its end."""
+    """Return a CSV file of features with a row for each filing date on which a figure changed, or None if empty."""
     known: dict[str, dict[Period, float]] = defaultdict(dict)
     lines, before = [], None
     for filed, figures in sorted(_by_filing_date(facts).items()):
@@ -58,7 +58,7 @@ def _by_filing_date(facts: Mapping[str, Any]) -> dict[date, dict[str, dict[Perio
 
 
 def _still_comparable(known: Mapping[Period, float], filed: Mapping[Period, float]) -> dict[Period, float]:
-    """A report that recasts the year before, as after a spin-off, no longer fits the nine months filed earlier."""
+    """Return the known figures, without a year's partial periods if its annual report restates the year before."""
     start, end = max(filed, key=lambda period: (period[1], period[1] - period[0]))
     earlier = (period for period in filed.keys() & known.keys() if period[1] < start)
     is_recast = (end - start).days in YEAR and any(not isclose(filed[p], known[p], rel_tol=0.01) for p in earlier)
@@ -66,13 +66,13 @@ def _still_comparable(known: Mapping[Period, float], filed: Mapping[Period, floa
 
 
 def _by_any_tag(name: str, known: Mapping[str, Mapping[Period, float]]) -> dict[date, float]:
-    """Tags differ in what they cover, so one is never subtracted from another."""
+    """Return a figure for each quarter from its preferred tag. Tags differ in scope, so no quarter mixes two."""
     quarters = (pair for tag in reversed(TAGS[name]) for pair in _quarters(known.get(tag, {})).items())
     return {end: value for end, value in quarters if name != "revenue" or value >= 0}
 
 
 def _quarters(periods: Mapping[Period, float]) -> dict[date, float]:
-    """By their last days. A fourth quarter is seldom filed, and is then the year less its first nine months."""
+    """Return each quarter's value by its last day. A missing fourth quarter is the year minus nine months."""
     years = {period: value for period, value in periods.items() if (period[1] - period[0]).days in YEAR}
     fourths = {
         end: whole - part

@@ -1,4 +1,4 @@
-"""Past headlines from GDELT's DOC 2.0 API, which needs no key."""
+"""Fetches past headlines from GDELT's DOC 2.0 API, which needs no key."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from memtrader.market.fetching.news import NewsTopic
 from memtrader.market.fetching.web import Pace, Service, list_of_news
 from memtrader.tables.cells import Record
 
-MOST_ITEMS = 250
+LIMIT = 250
 SHORTEST = timedelta(hours=1)
 SECOND = timedelta(seconds=1)
 MARKET_WORDS = "(stock OR shares OR earnings OR revenue OR investors)"
@@ -33,9 +33,9 @@ class Gdelt:
             start, end = spans.pop()
             items = self._articles(company, start, min(end, datetime.now(UTC) - SECOND))
             yield from ({key: item.get(key) for key in ("title", "seendate", "url", "domain")} for item in items)
-            if len(items) < MOST_ITEMS:
+            if len(items) < LIMIT:
                 continue
-            # There are no pages. A full answer that is in order goes on from its last item, and any other is halved.
+            # GDELT has no paging. After a full response, continue from its last item if it is sorted, or else halve.
             times = [datetime.strptime(str(item["seendate"]), SEEN).replace(tzinfo=UTC) for item in items]
             if times == sorted(times) and start < times[-1] <= end:
                 spans.append((times[-1], end))
@@ -44,20 +44,20 @@ class Gdelt:
                 spans += [(middle, end), (start, middle)]
             else:
                 warnings.append(
-                    f"{company.ticker}: GDELT gave {MOST_ITEMS} items for an hour of {start.date()}, and cut the rest."
+                    f"{company.ticker}: GDELT gave {LIMIT} items for an hour of {start.date()}, and cut the rest."
                 )
 
     def _articles(self, company: NewsTopic, start: datetime, end: datetime) -> list[Record]:
         name = " ".join(re.sub(r'["()]| USD$', " ", company.name).split())
-        # It refuses a short phrase, and a word with punctuation outside quotes.
+        # GDELT refuses a short phrase, and a word with punctuation outside quotes.
         subject = name if re.fullmatch(r"[^\W\d]\w{2,}", name) else f'"{name}"' if len(name) > 4 else f'"{name} stock"'
         answer = self._service.get(
             query=f"{subject} {MARKET_WORDS} sourcelang:english",
             mode="artlist",
             format="json",
             sort="dateasc",
-            maxrecords=MOST_ITEMS,
-            startdatetime=f"{start - SECOND:%Y%m%d%H%M%S}",  # It leaves out both ends.
+            maxrecords=LIMIT,
+            startdatetime=f"{start - SECOND:%Y%m%d%H%M%S}",  # GDELT excludes both ends.
             enddatetime=f"{end + SECOND:%Y%m%d%H%M%S}",
         )
         return list_of_news(self.name, answer.get("articles", []) if isinstance(answer, dict) else answer)

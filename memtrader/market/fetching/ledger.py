@@ -1,4 +1,4 @@
-"""The days that have been fetched, by ticker and source. A file of news cannot tell a quiet week from a missing one."""
+"""Records the days fetched for each ticker and source, since a news file cannot tell a quiet week from a gap."""
 
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -13,10 +13,10 @@ FILE_NAME = "fetched.json"
 DAY = timedelta(days=1)
 Span = tuple[date, date]
 CORRECTED = "Finnhub, by New York's clock"
-"""The days of Finnhub's news whose times were corrected as they were fetched. Release 0.1 did not correct them."""
+"""The source name that records the days of Finnhub news with corrected times. Release 0.1 did not correct them."""
 
 
-# More is still being added for the last days, so they are asked for again next time.
+# Services are still adding items for the most recent days, so those days are fetched again next time.
 UNSETTLED = timedelta(days=2)
 
 

@@ -15,7 +15,7 @@ ARCHIVES = {
     "alphavantage": "alpha_vantage:AlphaVantage",
     "gdelt": "gdelt:Gdelt",
 }
-"""Each one's module in this package, and its class, which is built with the values of its `keys`."""
+"""The "module:Class" of each news service in this package. The class is built with the values of its `keys`."""
 CHOICES = ("auto", *ARCHIVES, "yahoo", "none")
 
 
@@ -28,15 +28,15 @@ class Archive(Protocol):
     name: str
     keys: tuple[str, ...]
     step: timedelta | None
-    """A slow service is asked for so many days at a time, and each part is saved as it comes."""
+    """The number of days that a slow service is asked for at a time, or None to ask for all the days at once."""
     limits: str
-    """What a user of its news must know."""
+    """A warning about the limitations of this service's news, or "" for none."""
 
     def news(self, company: NewsTopic, first: date, last: date, warnings: list[str]) -> Iterator[Record]: ...
 
 
 def open_archive(choice: str) -> Archive | None:
-    """With `auto`, the first for which there are keys, or else the one that needs none."""
+    """Return the chosen news service, or None for `yahoo` and `none`. `auto` picks the first with keys, or GDELT."""
     if choice not in CHOICES:
         raise ConfigError(f"--news is one of {', '.join(CHOICES)}, not {choice!r}.")
     load_keys()

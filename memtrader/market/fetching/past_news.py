@@ -1,4 +1,4 @@
-"""Asks a news service for the days that a dataset lacks, and records which it has had."""
+"""Asks a news service for the days that a dataset lacks, and records which days have been fetched."""
 
 import logging
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class NoNewsError(FetchError):
-    """The service answers, and has nothing of that company."""
+    """The news service responded, but has no news about the company."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PastNews:
             none = f"{name} has no news of {ticker} from {first} to"
             if not days and not done.spans(ticker, name):
                 raise NoNewsError(f"{none} {last}. Check how far back your plan goes, or pass --news gdelt or none.")
-            # Silence may be a fault, or the limit of a free plan, so it is not recorded as fetched.
+            # An empty response may be an outage or a free plan's limit, so it is not recorded as fetched.
             if not days:
                 edit.warn(f"{none} {last}. Those days will be asked for again.")
                 continue
@@ -47,7 +47,7 @@ class PastNews:
                 done.record(ticker, source, first, min(last, today() - UNSETTLED))
 
     def fetch_in_steps(self, step: timedelta, folder: Path, changes: Changes) -> None:
-        """Each step is saved as it comes, so an interrupted fetch goes on where it stopped."""
+        """Fetch the news a few days at a time, saving each step so that an interrupted fetch can resume."""
         name, ticker, before = self.archive.name, self.company.ticker, FetchLedger.load(folder)
         missing = before.missing(ticker, name, self.first, self.last)
         spans = [
@@ -63,7 +63,7 @@ class PastNews:
             with editing(folder, changes) as edit:
                 days, done = self._add(span, edit), FetchLedger.load(folder)
                 found, silent = found + len(days), silent if days else [*silent, span]
-                if days:  # Silence may be a fault.
+                if days:  # An empty response may be an outage.
                     done.record(ticker, name, span[0], min(span[1], today() - UNSETTLED))
                     edit.add_file(ledger.FILE_NAME, done.text())
         if spans and not found and not before.spans(ticker, name):

@@ -1,4 +1,4 @@
-"""Reports and press releases from the SEC's EDGAR, through edgartools, which keeps to the SEC's rate limit."""
+"""Fetches reports and press releases from the SEC's EDGAR through edgartools, which obeys the SEC's rate limit."""
 
 import logging
 import os
@@ -19,18 +19,18 @@ CONTACT = "EDGAR_IDENTITY"
 WHY_CONTACT = "The SEC asks everyone who downloads filings for a name and an email address, which go to the SEC alone."
 FIRST_PAGE = 1000
 SILENCE = timedelta(days=135)
-"""A listed company files at least once a quarter."""
+"""The longest expected gap between filings, since a listed company files at least once a quarter."""
 log = logging.getLogger(__name__)
 
 
 def has_contact() -> bool:
-    """Or can ask for one."""
+    """Return whether the contact details that the SEC requires are set, or can be asked for at a terminal."""
     load_keys([CONTACT])
     return bool(os.environ.get(CONTACT, "").strip() or (sys.stdin and sys.stdin.isatty()))
 
 
 def contact() -> str:
-    """From the environment or `.env`, or else from the user at a terminal."""
+    """Return the name and email address that the SEC requires, from the environment, `.env` or a terminal prompt."""
     load_keys([CONTACT])
     given = os.environ.get(CONTACT, "").strip()
     if not given and sys.stdin and sys.stdin.isatty():
@@ -53,7 +53,7 @@ class Edgar:
         self._identity = identity
 
     def company(self, ticker: str) -> Any | None:
-        """None if the SEC lists no such ticker."""
+        """Return edgartools' company object for the ticker, or None if the SEC does not list it."""
         with self._asking():
             from edgar import Company
             from edgar.exceptions import CompanyNotFoundError
@@ -67,7 +67,7 @@ class Edgar:
             return company
 
     def filings(self, company: Any, forms: Sequence[str], first: date, last: date) -> tuple[list[Entry], list[str]]:
-        """The documents, and a warning for each filing that gave none."""
+        """Return the documents in the filings from `first` to `last`, and a warning for each filing without text."""
         entries, warnings = [], []
         with self._asking():
             # The first page has the latest thousand filings, and older pages cost a request each.
@@ -92,7 +92,7 @@ class Edgar:
         return entries, warnings
 
     def gap(self, company: Any, first: date, last: date) -> str | None:
-        """A warning, if the company's filings begin or end within those days, as they do when its CIK changes."""
+        """Return a warning if the company's filings begin or end within these days, as when its CIK changes."""
         with self._asking():
             days = company.get_filings(trigger_full_load=False).data["filing_date"].to_pylist()
         is_whole_list = len(days) < FIRST_PAGE
@@ -108,14 +108,14 @@ class Edgar:
         )
 
     def facts(self, company: Any) -> Mapping[str, Any]:
-        """Every figure that it has filed in XBRL, in each version."""
+        """Return every figure that the company has filed in XBRL, including those that were later restated."""
         with self._asking():
             from edgar.entity.entity_facts import download_company_facts_from_sec
             from edgar.exceptions import NotFoundError, http_status
 
             try:
                 return dict(download_company_facts_from_sec(company.cik)["facts"])
-            except Exception as error:  # It passes a 404 on as it is, depending on its HTTP library.
+            except Exception as error:  # The type of a 404 error depends on edgartools' HTTP library.
                 if not isinstance(error, NotFoundError) and http_status(error) != 404:
                     raise
         return {}

@@ -1,4 +1,4 @@
-"""Prices and the latest news from Yahoo Finance, through yfinance."""
+"""Fetches prices and the latest news from Yahoo Finance, through yfinance."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class Yahoo:
     def __init__(self) -> None:
         import yfinance
 
-        # Left to itself, it answers a failed connection with an empty table.
+        # By default, yfinance returns an empty table when the connection fails.
         yfinance.config.debug.hide_exceptions = False
         yfinance.set_tz_cache_location(str(cache_folder() / "yfinance"))
         logging.getLogger("yfinance").setLevel(logging.CRITICAL)
@@ -70,7 +70,7 @@ class Yahoo:
         return [item["content"] for item in items]
 
     def _ask(self, request: Callable[[], T]) -> T:
-        """Raises LookupError where Yahoo says that it has no such thing."""
+        """Make a request with pacing and retries. Raise LookupError if Yahoo says that the ticker does not exist."""
         from yfinance.data import YfData
         from yfinance.exceptions import YFDataException, YFRateLimitError, YFTickerMissingError
 
@@ -79,7 +79,7 @@ class Yahoo:
                 return request()
             except YFRateLimitError:
                 raise PassingError("says that its rate limit is reached") from None
-            except YFDataException:  # For its "Will be right back" page, which it would answer from its cache.
+            except YFDataException:  # Yahoo's outage page, which yfinance would keep serving from its cache.
                 YfData.cache_get.cache_clear()
                 raise PassingError("is down") from None
             except YFTickerMissingError as error:

@@ -1,1 +1,1 @@
-"""Reads prices and documents from any file that holds them: for an import, or where it lies in a dataset."""
+"""Reads prices and documents from files in many formats, both for imports and for loading a dataset."""

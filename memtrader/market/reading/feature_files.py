@@ -1,4 +1,4 @@
-"""Reads a file of features: a column `available_at`, and any others."""
+"""Reads a file of features, which has a column `available_at` and one column for each feature."""
 
 import re
 from collections import Counter
@@ -87,7 +87,7 @@ def read_feature_file(path: Path, hints: Hints, flaws: Flaws) -> FeatureTable:
 
 
 def _written_rows(table: Table, columns: dict[str, str]) -> Iterator[tuple[Cell, dict[str, Cell]]]:
-    """Each row's time, and its cells that have a value. `columns` gains each heading, with its feature's name."""
+    """Yield each row's `available_at` cell and its non-empty cells, adding each new heading to `columns`."""
     seen: set[str] = set()
     for place, record in table:
         if not seen.issuperset(record):  # Rows of JSON may each bring keys of their own.
@@ -99,7 +99,7 @@ def _written_rows(table: Table, columns: dict[str, str]) -> Iterator[tuple[Cell,
         when = _COLUMNS.cells(place, record)[AVAILABLE_AT]
         cells = {name: Cell(place, record.get(key)) for key, name in columns.items()}
         cells = {name: cell for name, cell in cells.items() if not (cell.missing or _NO_VALUE.fullmatch(cell.text))}
-        # A note under the table has neither.
+        # A footnote under the table has neither values nor a time, and is skipped.
         if cells or any(read_moment(when.text, order) for order in DateOrder):
             yield when, cells
 
@@ -127,7 +127,7 @@ def _moments(cells: Sequence[Cell], hints: Hints, flaws: Flaws) -> list[date | d
 
 
 def _value(name: str, cell: Cell, mark: str) -> float | str:
-    """Each cell is judged alone, so that a later row cannot change what an earlier one is."""
+    """Return the cell as a number or as text. Each cell is judged alone, so later rows cannot affect earlier ones."""
     if (number := _number(cell, mark)) is not None:
         return number
     if any(_number(cell, other) is not None for other in MARKS.values()):
@@ -149,7 +149,7 @@ def _number(cell: Cell, mark: str) -> float | None:
 
 
 def _plain(cell: Cell) -> tuple[Cell, Decimal]:
-    """Without a percent sign, or the brackets in which accounts show a loss, and the factor that those stand for."""
+    """Strip a percent sign or an accountant's brackets from a cell. Return the rest, and the factor they stood for."""
     text, factor = cell.text, Decimal(1)
     if text.startswith("(") and text.endswith(")"):
         text, factor = text[1:-1], -factor

@@ -1,4 +1,4 @@
-"""The headings under which files keep each part of a bar or a document, best first."""
+"""Lists the headings that vendors use for each field of a bar or a document, and recognizes unusual headers."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +11,7 @@ from memtrader.tables.dates import DateOrder, read_moment
 
 PRICES = ("open", "high", "low", "close", "adj_close", "volume")
 BUNDLES = ("news", "annual_report", "quarterly_report")
-"""Columns that hold a day's documents together, as those of FinMem, InvestorBench and the FinLLM challenge do."""
+"""The columns that hold all of a day's documents in one cell, as in FinMem, InvestorBench and FinLLM files."""
 _REVISED = [
     spelling
     for verb in ("updated", "update", "modified", "revised", "revision", "edited")
@@ -108,7 +108,7 @@ def _price_header(rows: Rows) -> Header | None:
 
 
 def _with_tickers(rows: Rows) -> Header | None:
-    """A row of fields and a row of tickers. The date has its heading among the fields, or in a third row."""
+    """Recognize yfinance's multi-row header: a row of fields, a row of tickers, and perhaps a row for the date."""
     starts = [plain_name(row[0]) for row in rows]
     for n, (row, below) in enumerate(pairwise(rows)):
         if sorted(starts[n : n + 2]) == ["price", "ticker"] and starts[n + 2 : n + 3] == ["date"]:
@@ -127,7 +127,7 @@ def _pair(field: str, ticker: str) -> str:
 
 
 def _without_names(rows: Rows) -> Header | None:
-    """A date, perhaps a time, and four prices in which each row's high and low show the usual order."""
+    """Recognize MetaTrader's rows without a header: a date, perhaps a time, and an open, high, low and close."""
     if not rows or len(rows[0]) < 5 or not any(read_moment(rows[0][0], order) for order in DateOrder):
         return None
     when = ["date", "time"] if ":" in rows[0][1] else ["date"]

@@ -1,4 +1,4 @@
-"""Reads a filing as EDGAR serves it: a whole submission, or one of its documents."""
+"""Reads an SEC filing from EDGAR, which may be a whole submission or one of its documents."""
 
 import logging
 import os
@@ -33,12 +33,12 @@ _LONG_DATE = r"(?:January|February|March|April|May|June|July|August|September|Oc
 
 
 class NoTextError(DataError):
-    """The filing is sound, but has no part for the agent."""
+    """The filing is valid, but has no section that the agent could read."""
 
 
 @contextmanager
 def edgartools() -> Iterator[None]:
-    """Import and use the library within this. It makes its folders when it is imported."""
+    """Silence edgartools and keep its files in memtrader's cache. Import it inside, since importing makes folders."""
     for name in ("EDGAR_LOCAL_DATA_DIR", "EDGAR_CACHE_DIR"):
         if name not in os.environ:
             (cache_folder() / "edgar").mkdir(parents=True, exist_ok=True)
@@ -72,13 +72,13 @@ def read_filing(path: Path, hints: Hints, flaws: Flaws) -> tuple[list[Entry], tu
 
 
 def acceptance_time(submission: str) -> datetime | None:
-    """From the header, which has New York's time. The time in EDGAR's lists claims to be UTC, and often is not."""
+    """Return when EDGAR accepted a submission, from its header. The "UTC" times in EDGAR's lists are often wrong."""
     stamp = re.search(r"<ACCEPTANCE-DATETIME>(\d{14})", submission[:5000])
     return datetime.strptime(stamp[1], "%Y%m%d%H%M%S").replace(tzinfo=EASTERN) if stamp else None
 
 
 def filing_entries(path: Path, content: str, published: date | datetime, url: str = "") -> list[Entry]:
-    """A report's discussion section. Of an 8-K, its press releases or, if it has none, its own items."""
+    """Return the management discussion of a 10-K or 10-Q, or the press releases of an 8-K, or else its items."""
     (form, main), *exhibits = parts = _parts(path, content)
     if form in _DISCUSSION:
         texts = [_discussion(path, form, main, exhibits)]
@@ -95,7 +95,7 @@ def filing_entries(path: Path, content: str, published: date | datetime, url: st
 
 
 def _parts(path: Path, content: str) -> list[tuple[str, str]]:
-    """Each document's type and markup, the main one first."""
+    """Return the type and markup of each document in a filing, starting with the main one."""
     if problem := next(filter(None, map(too_deep, content.split("<DOCUMENT>"))), None):
         raise DataError(f"{path}: {problem}")
     parts = []
@@ -132,7 +132,7 @@ def _discussion(path: Path, form: str, html: str, exhibits: list[tuple[str, str]
 
 
 def _items(html: str) -> str:
-    """An 8-K without its cover and signature."""
+    """Return the text of an 8-K without its cover page and signature."""
     text = page_text(html)
     start = re.search(r"(?im)^item\s+\d\.\d\d", text)
     return re.split(r"(?im)^signatures?$", text[start.start() :])[0].strip() if start else ""
@@ -151,7 +151,7 @@ def page_text(html: str) -> str:
 
 
 def _date_in_name(path: Path, html: str, flaws: Flaws) -> date:
-    """A name may as well give the end of the period, weeks earlier. So its date counts only if the signature agrees."""
+    """Return the date in the file's name, if it fits the signature's. A name may give the period's end instead."""
     ending = re.split(r"(?im)^signatures?$", page_text(html))
     dates = re.findall(_LONG_DATE, ending[-1]) if ending[1:] else []
     signed = max(filter(None, (read_moment(text, DateOrder.MDY) for text in dates)), default=None)

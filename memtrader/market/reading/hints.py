@@ -1,4 +1,4 @@
-"""What a user can say about a file that the file does not say itself."""
+"""Hints are the options and settings that tell a reader what a file does not say itself."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,27 +11,27 @@ from memtrader.tables.dates import DateOrder
 @dataclass(frozen=True)
 class Hints:
     calendar_of: Callable[[str], str | None]
-    """By ticker. None where the exchange is not known."""
+    """A function that returns a ticker's calendar name, or None if its exchange is unknown."""
     ticker: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    """By field, the file's heading for it, or "" for none."""
+    """The heading that the user chose for each field. An empty heading means that the field is not read."""
     date_order: DateOrder | None = None
     decimal: str | None = None
     timezone: tzinfo | None = None
-    """Written into the times that have no zone."""
+    """The time zone that an import attaches to times that have none."""
     dataset_zone: tzinfo | None = None
-    """That in which a run will read the times that still have none."""
+    """The time zone from dataset.toml, in which a run reads stored times that have none."""
     kind: Kind | None = None
     published: date | datetime | None = None
-    """Of a filing."""
+    """The time at which the filing being imported became public."""
     sheet: str | None = None
     encoding: str | None = None
     exact_times: bool = False
-    """A time of day is real, however many documents share it."""
+    """Whether to trust a time of day even if suspiciously many documents share it."""
     in_dataset: bool = False
-    """The file lies in a dataset folder, so there is no command line to take options."""
+    """Whether the file is in a dataset folder, so that errors suggest a setting instead of a command-line option."""
     is_market_news: bool = False
-    """Its documents are for every ticker, whichever ones they name."""
+    """Whether the file holds market-wide news, in which case any tickers that it names are ignored."""
 
     def fix(self, option: str, setting: str | None = None) -> str:
         if not self.in_dataset:

@@ -1,4 +1,4 @@
-"""Decides whose each row of a file is. No company's row may pass for another's."""
+"""Decides which ticker each row of a file belongs to, so that no company's row is taken for another's."""
 
 import re
 from functools import lru_cache
@@ -25,7 +25,7 @@ class Owners:
         self._wanted = wanted
         self._flaws = flaws
         self._named: set[str] = set()
-        """All that the rows name, apart from the wanted ticker."""
+        """The tickers named by the rows so far, leaving out rows that matched the wanted ticker."""
         self._has_matched = False
         self._company: str | None = None
         self._unnamed: list[tuple[Place, bool]] = []
@@ -58,7 +58,7 @@ class Owners:
         return ()
 
     def check(self) -> None:
-        """Once every row has been seen."""
+        """Raise DataError if the rows could not be assigned to tickers. Call this after the last row."""
         listed = ", ".join(sorted(self._named)[:8])
         if self._wanted and self._named and not self._has_matched:
             raise DataError(

@@ -1,4 +1,4 @@
-"""Turns rows of prices into quotes, with the file's own decimal mark and order of day and month."""
+"""Turns rows of prices into quotes, using the file's decimal mark and date order, and finds each bar's trading day."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ _FRIDAY, _SUNDAY = 4, 6
 def quotes_of(
     rows: Mapping[str, Sequence[PriceRow]], hints: Hints, flaws: Flaws, doubt_points: bool
 ) -> dict[str, list[Quote]]:
-    """By ticker, adjusted wherever the file has an adjusted close."""
+    """Return each ticker's quotes. If the file has an adjusted close, the other prices are scaled to match it."""
     every = [row for own in rows.values() for row in own]
     order = date_order((row["date"] for row in every), hints.date_order, hints.order_fix)
     numbers = (row[name] for name in PRICES for row in every if name in row)
@@ -64,7 +64,7 @@ def _number(name: str, row: PriceRow, mark: str, flaws: Flaws) -> float | None:
     try:
         return read_number(row[name], mark) if name in row else None
     except DataError:
-        if name not in ("high", "low", "volume"):  # No run reads these.
+        if name not in ("high", "low", "volume"):  # A bar is usable without these.
             raise
         flaws.add(UNREADABLE, row[name].place)
         return None
@@ -88,7 +88,7 @@ def _bar_days(cells: Sequence[Cell], order: DateOrder, ticker: str, hints: Hints
 
 
 def _is_abroad(stamp: date | datetime) -> bool:
-    """With an offset of its own, and at its own midnight, or else neither at New York's nor in its session."""
+    """Return whether a timestamp has a UTC offset and a time of day that suggest an exchange outside New York."""
     if not isinstance(stamp, datetime) or stamp.utcoffset() in (None, *(timedelta(hours=-n) for n in (0, 4, 5))):
         return False
     there = stamp.astimezone(zone_of(NEW_YORK.calendar)).time()
@@ -96,7 +96,7 @@ def _is_abroad(stamp: date | datetime) -> bool:
 
 
 def _at_exchange(stamp: date | datetime, calendar: str | None, hints: Hints) -> date | datetime:
-    """Never on a day before the one written. In UTC, Tokyo's midnight is on the day before."""
+    """Convert a timestamp to the exchange's time zone, but never to a day before the one that is written."""
     if calendar and isinstance(stamp, datetime) and stamp.time() != time() and (stamp.tzinfo or hints.timezone):
         there = with_zone(stamp, hints.timezone).astimezone(zone_of(calendar))
         return there if there.date() >= stamp.date() else stamp.date()
@@ -104,7 +104,7 @@ def _at_exchange(stamp: date | datetime, calendar: str | None, hints: Hints) -> 
 
 
 def _are_opens(weekdays: set[int], calendar: str) -> bool:
-    """Currencies and futures open on Sunday evening and close on Friday evening, so the ends of the week tell."""
+    """Return whether evening timestamps on these weekdays mark opens. Currencies open on Sunday and close on Friday."""
     if _FRIDAY in weekdays or trades_on_sundays(calendar):
         return False
     return _SUNDAY in weekdays or calendar in (FIVE_DAY, FOREX)

@@ -1,4 +1,4 @@
-"""Brings the shapes that single vendors and benchmarks use into that of plain records."""
+"""Converts the data layouts of particular vendors and benchmarks into plain records."""
 
 import ast
 import json
@@ -37,7 +37,7 @@ def reshape(path: Path, value: Mapping[Any, Any]) -> Any:
 
 
 def unbundle(record: Record, found: Found) -> Iterator[Record]:
-    """A row that holds a day's price and documents, each perhaps by ticker, as one record for each."""
+    """Split a row that holds a day's price and documents, perhaps for several tickers, into one record for each."""
     headings = {found[name][0] for name in ("close", *BUNDLES) if name in found}
     shared = {key: value for key, value in record.items() if key not in headings}
     for name in ("close", *BUNDLES):
@@ -67,7 +67,7 @@ def _yahoo_chart(chart: Mapping[str, Any]) -> list[Record]:
 
 
 def _decoded(value: object) -> object:
-    """A cell may hold a list or an object as text: in JSON or, if pandas saved it, in Python's notation."""
+    """Decode a list or dict that a cell holds as JSON or as a Python literal. Return other values unchanged."""
     if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
         for decode in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():

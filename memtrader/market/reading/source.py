@@ -1,4 +1,4 @@
-"""One file's bars and documents, by ticker."""
+"""Reads the bars and documents in one file, and assigns them to tickers."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -50,7 +50,7 @@ class Source:
         documents: bool = True,
         rows: Iterable[Row] | None = None,
     ) -> None:
-        """`rows` take the place of the file, and can be gone through more than once."""
+        """If `rows` is given, it is read instead of the file, and must be iterable more than once."""
         self.path = path
         self._hints = hints
         self._flaws = flaws
@@ -69,7 +69,7 @@ class Source:
         self.has_used_timezone = False
 
     def documents(self) -> Iterator[tuple[str, Entry]]:
-        """Reads the file, and keeps its prices for `quotes`."""
+        """Read the file and yield each document with its ticker. Any prices are kept for `quotes`."""
         if (ticker := self._hints.ticker) and (stored := self._stored_entries()):
             yield from ((ticker, self._with_true_time(entry, ticker, {}, _STORED)) for entry in stored)
         elif isinstance(self._rows, Table) and is_filing(self._rows):
@@ -92,7 +92,7 @@ class Source:
         self._owners.check()
 
     def quotes(self) -> dict[str, list[Quote]]:
-        """In the file's order, once `documents` has been read to its end."""
+        """Return each ticker's quotes in the file's order. Call this only after `documents` is exhausted."""
         # Where commas do not separate the values, they may well be the decimal mark.
         doubt_points = isinstance(self._rows, Table) and self._rows.separator == ";"
         return quotes_of(self._price_rows, self._hints, self._flaws, doubt_points)
@@ -143,7 +143,7 @@ class Source:
         return entry._replace(corrected=corrected)
 
     def _held_to_its_end(self, entry: Entry, ticker: str) -> Entry:
-        """A date is stored with no zone. West of the exchange its day ends later, which a revision's time can say."""
+        """If a plain date ends later in the user's zone than at the exchange, record that end as a revision time."""
         zone, calendar = self._hints.timezone, self._hints.calendar_of(ticker)
         if not zone or not calendar or entry.updated:
             return entry
@@ -212,13 +212,13 @@ class Source:
 
     @cached_property
     def _order(self) -> DateOrder:
-        """Takes a pass of its own over the file, which ends at the first date that tells."""
+        """The file's order of day and month. Finding it takes a separate pass, up to the first unambiguous date."""
         cells = (Cell(place, _when(record, found)[0]) for place, record, found in self._records())
         return date_order(cells, self._hints.date_order, self._hints.order_fix)
 
 
 def _mend_endings(fields: dict[str, str], texts: Iterable[str]) -> None:
-    """A text that was cut gives way to a whole one among `texts`, and a label at the end becomes the sentiment."""
+    """Replace a truncated text by a complete one from `texts`, and move a trailing sentiment label to its field."""
     if fields["text"].endswith("chars]") and _CUT.search(fields["text"]):
         whole = (text for text in texts if text and not _CUT.search(text))
         fields["text"] = next(whole, _CUT.sub("", fields["text"]).strip())
@@ -229,12 +229,12 @@ def _mend_endings(fields: dict[str, str], texts: Iterable[str]) -> None:
 
 
 def _is_stored(found: Found) -> bool:
-    """Whether it has the heading that memtrader writes."""
+    """Return whether the row's date has the heading that memtrader itself writes, `published_at`."""
     return found.get("published_at", ())[:1] == _STORED["published_at"]
 
 
 def _when(record: Record, found: Found) -> tuple[str, bool]:
-    """The date, with the parts of its time that have columns of their own, and whether those could not be read."""
+    """Return a row's date joined with any separate time columns, and whether the time was unreadable."""
     when, is_untimed = _date_and_clock(record, found)
     if "half_of_day" in found and ":" in when and not re.search(r"\d ?[ap]\.?m\b", when, re.I):
         when += f" {_words(record[found['half_of_day'][0]])}"
@@ -248,7 +248,7 @@ def _date_and_clock(record: Record, found: Found) -> tuple[str, bool]:
     if found.get("time", ())[:1] in ((), found["published_at"][:1]) or ":" in (day := _MIDNIGHT.sub("", when)):
         return when, False
     clock = _words(record[found["time"][0]])
-    if re.fullmatch(r"0[.,]\d{3,}", clock):  # A spreadsheet's share of a day.
+    if re.fullmatch(r"0[.,]\d{3,}", clock):  # Spreadsheets store a time as a fraction of a day.
         clock = str(timedelta(seconds=min(86399, round(float(clock.replace(",", ".")) * 86400))))
     elif packed := re.fullmatch(r"(\d\d?)[.h]?(\d\d)(?:\.?(\d\d))?", clock):
         clock = ":".join(filter(None, packed.groups()))
@@ -256,7 +256,7 @@ def _date_and_clock(record: Record, found: Found) -> tuple[str, bool]:
 
 
 def _is_finnhubs(record: Record, found: Found) -> bool:
-    """By its own names, with its Unix time or, if that has been written out, its list of related tickers."""
+    """Return whether a record comes from Finnhub, judging by its keys and the form of its timestamp."""
     heading = found["published_at"][0]
     if heading.casefold() != "datetime" or "headline" not in (names := set(map(str.casefold, record))):
         return False
