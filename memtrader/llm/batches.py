@@ -7,6 +7,7 @@ cache. Then it is rehearsed again, until the real work finds every reply there.
 import itertools
 import json
 import logging
+import math
 import time
 import uuid
 from collections import Counter
@@ -30,6 +31,7 @@ from memtrader.llm.faults import Fault
 from memtrader.llm.meter import BATCH, Meter, Tokens
 from memtrader.llm.server import Server
 from memtrader.prompts import estimate_tokens
+from memtrader.retrying import RetryPolicy, TransientError
 
 T = TypeVar("T")
 LARGEST = 150_000_000
@@ -185,13 +187,17 @@ class Batches:
         replace_file(self._path(record), record.model_dump_json())
 
     def _collect(self, record: BatchRecord, wanted: Mapping[str, tuple[str, Generation]]) -> None:
-        backend, id_, pause = self._backend, record.id or "", FIRST_POLL
+        backend, id_ = self._backend, record.id or ""
+
+        def final_state() -> BatchState:
+            if (state := self._call(partial(backend.state, id_))).has_ended:
+                return state
+            done = f"{state.done:,} of {len(record.purposes):,} requests are done"
+            log.info("Waiting for the batch %s, for a day at most: %s. If you stop, it goes on.", id_, done)
+            raise TransientError(done)
+
         try:
-            while not (state := self._call(partial(backend.state, id_))).has_ended:
-                done = f"{state.done:,} of {len(record.purposes):,} requests are done"
-                log.info("Waiting for the batch %s, for a day at most: %s. If you stop, it goes on.", id_, done)
-                time.sleep(pause)
-                pause = min(2 * pause, LONGEST_POLL)
+            state = RetryPolicy(math.inf, FIRST_POLL, LONGEST_POLL).call(final_state, time.sleep)
             outcomes = [each for each in self._call(lambda: list(backend.results(id_))) if each.id in record.purposes]
         except _GoneError as error:
             if time.time() - record.earliest < KEPT_FOR:

@@ -1,7 +1,6 @@
 """Sends requests to servers: several at once, at a bounded rate, and again after a passing fault."""
 
 import logging
-import random
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import TypeVar
 from memtrader.errors import ModelError
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.meter import Tokens
+from memtrader.retrying import RetryPolicy, TransientError
 
 T = TypeVar("T")
 FIRST_PAUSE = 0.5
@@ -19,24 +19,23 @@ LONGEST_RETRY_AFTER = 600.0
 log = logging.getLogger(__name__)
 
 
-class PassingError(ModelError):
+class TransientServerError(TransientError, ModelError):
     """A fault that may be gone at the next try."""
 
     def __init__(self, fault: str, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+        super().__init__(message, retry_after)
         self.fault = fault
         """In a few words, which are the same each time that it happens."""
-        self.retry_after = retry_after
 
 
-class RefusedError(ModelError):
+class RequestRefusedError(ModelError):
     """The server will not take this request, and may not take any."""
 
 
 class AskAgainError(ModelError):
     """A call was answered and must be paid for, but the request still has no reply."""
 
-    def __init__(self, paid: Tokens, after: PassingError | None = None) -> None:
+    def __init__(self, paid: Tokens, after: TransientServerError | None = None) -> None:
         super().__init__("The request must be made again.")
         self.paid = paid
         self.after = after
@@ -62,6 +61,7 @@ class Dispatcher:
 
     def __init__(self, config: LlmConfig) -> None:
         self._config = config
+        self._policy = RetryPolicy(config.retries + 1, FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER, jitter=0.25)
         self._changed = threading.Condition()
         self._busy = 0
         self.has_answered = False
@@ -77,7 +77,7 @@ class Dispatcher:
         def work() -> None:
             while task := self._take(waiting, errors):
                 try:
-                    self._persist(task, errors)
+                    self._run_with_retries(task, errors)
                 except BaseException as error:
                     errors.append(error)
                 with self._changed:
@@ -108,28 +108,22 @@ class Dispatcher:
                 self._changed.wait()
         return None
 
-    def _persist(self, task: Callable[[], None], errors: list[BaseException]) -> None:
-        pause = 0.0
-        for tries in range(1, self._config.retries + 2):
-            self._await_turn(pause, errors)
-            try:
-                task()
-            except PassingError as error:
-                pause = self._pause_after(error, tries)
-            else:
-                self.has_answered = True
-                return
-
-    def _pause_after(self, error: PassingError, tries: int) -> float:
-        if error.retry_after and error.retry_after > LONGEST_RETRY_AFTER:
-            raise ModelError(f"{error} It asks for a wait of {error.retry_after / 60:.0f} minutes.") from None
-        if tries > self._config.retries:
+    def _run_with_retries(self, task: Callable[[], None], errors: list[BaseException]) -> None:
+        self._await_turn(0.0, errors)
+        try:
+            self._policy.call(task, lambda pause: self._await_turn(pause, errors), self._on_retry)
+        except TransientServerError as error:
+            if seconds := self._policy.refused_wait(error):
+                raise ModelError(f"{error} It asks for a wait of {seconds / 60:.0f} minutes.") from None
+            tries = self._policy.tries
             raise ModelError(f"{error} It was tried {'once' if tries == 1 else f'{tries} times'}.") from None
+        self.has_answered = True
+
+    def _on_retry(self, error: TransientServerError, _pause: float) -> None:
         log.warning("%s Such a request is tried up to %d more time(s).", error.fault, self._config.retries)
         if error.retry_after:
-            with self._changed:  # The server means every request, and not just this one.
+            with self._changed:  # Retry-After applies to every request to the server, not only to this one.
                 self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
-        return min(FIRST_PAUSE * 2.0 ** (tries - 1), LONGEST_PAUSE) * random.uniform(0.75, 1)
 
     def _await_turn(self, pause: float, errors: list[BaseException]) -> None:
         earliest, rate = time.monotonic() + pause, self._config.requests_per_minute

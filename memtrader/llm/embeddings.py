@@ -15,7 +15,7 @@ from memtrader.errors import ModelError
 from memtrader.llm.backend import Reply
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.channel import Channel
-from memtrader.llm.dispatch import RefusedError
+from memtrader.llm.dispatch import RequestRefusedError
 
 Vector = NDArray[np.float32]
 BATCH = 64
@@ -94,7 +94,7 @@ class Embedder:
             for batch in batches:
                 try:
                     vectors = self._encoder.encode(batch.texts)
-                except RefusedError as error:
+                except RequestRefusedError as error:
                     if batch.texts == [STAND_IN]:
                         raise
                     refused.append(batch)

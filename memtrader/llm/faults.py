@@ -1,14 +1,13 @@
 """What a server's error says, by its status and its codes, whichever library reports it."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
+
+from memtrader.retrying import parse_retry_after
 
 _CODE_KEYS = ("code", "type", "status", "reason")
 _NO_CREDIT = re.compile(r"insufficient_(?:quota|balance|credit|funds)|billing|payment|exceeded_current_quota")
@@ -39,7 +38,7 @@ class Fault:
         given += [int(str(value)) for key, value in fields if key == "code" and str(value).isdecimal()]
         status = next((n for n in given if isinstance(n, int) and 300 <= n < 600), None)
         codes = " ".join(str(value).lower() for key, value in fields if key in _CODE_KEYS)
-        delays = (_seconds(str(value).removesuffix("s")) for key, value in fields if key == "retryDelay")
+        delays = (parse_retry_after(str(value).removesuffix("s")) for key, value in fields if key == "retryDelay")
         said = next((str(value) for key, value in fields if key == "message"), "")
         message = str(error) if said[:20] in str(error) else f"{error}: {said}"
         return cls(error, status, codes, next(delays, _retry_after(error)), message)
@@ -101,13 +100,4 @@ def _retry_after(error: BaseException) -> float | None:
     """The header, which holds seconds or a date."""
     every = (getattr(_reply(cause), "headers", None) for cause in _causes(error))
     given = next((headers["retry-after"] for headers in every if headers and "retry-after" in headers), "")
-    with suppress(ValueError):
-        moment = parsedate_to_datetime(given)
-        return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
-    return _seconds(given)
-
-
-def _seconds(text: str) -> float | None:
-    with suppress(ValueError):
-        return max(float(text), 0) if math.isfinite(float(text)) else None
-    return None
+    return parse_retry_after(given)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from memtrader.errors import ConfigError, ModelError
 from memtrader.keys import SHORTEST_KEY, read_key, without_keys
 from memtrader.llm.config import EmbeddingsConfig, LlmConfig
-from memtrader.llm.dispatch import PassingError, RefusedError, in_background
+from memtrader.llm.dispatch import RequestRefusedError, TransientServerError, in_background
 from memtrader.llm.faults import Fault, is_a
 from memtrader.llm.providers import AZURE_ENDPOINT, PROVIDERS, Provider, provider_of, split_model
 
@@ -109,8 +109,8 @@ class Server:
         fault = f"The server {f'at {self.address}' if self.address else f'of {self.provider}'} {what}"
         message = f"{fault} for {self.name} ({self._said(found.message) or type(error).__name__}). {advice}".strip()
         if passes:
-            return PassingError(f"{fault}.", message, found.wait)
-        return RefusedError(message) if found.is_refusal else ModelError(message)
+            return TransientServerError(f"{fault}.", message, found.wait)
+        return RequestRefusedError(message) if found.is_refusal else ModelError(message)
 
     def _unready(self, error: Exception) -> str:
         if isinstance(error, ValidationError):  # Its text quotes the arguments, the key among them.

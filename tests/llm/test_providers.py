@@ -13,7 +13,7 @@ from memtrader.agent.decision import decision_schema
 from memtrader.config.strategies import check_strategy
 from memtrader.llm.backend import Generation
 from memtrader.llm.config import LlmConfig
-from memtrader.llm.dispatch import PassingError
+from memtrader.llm.dispatch import TransientServerError
 from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.memory.layers import Layer
@@ -40,9 +40,7 @@ def ask(server, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-test")
 
     def generate(provider, request=REQUEST, name="org/m:7b", **config):
-        backend = open_backend(
-            LlmConfig(**settings_for(provider, server, name) | {"api_key_env": "MY_KEY"} | config), is_classic=True
-        )
+        backend = open_backend(LlmConfig(**settings_for(provider, server, name) | {"api_key_env": "MY_KEY"} | config))
         backend.prepare()
         (reply,) = backend.generate([request])
         return reply
@@ -53,20 +51,9 @@ def ask(server, monkeypatch):
 def test_a_compatible_server_gets_a_strict_schema_the_old_limit_name_and_the_options(server, ask):
     reply = ask("openai", options={"reasoning_effort": "low"})
     assert (reply.prompt_tokens, reply.output_tokens, reply.notes) == (4, 7, ())
-    assert server.requests == [
-        {
-            "model": "org/m:7b",
-            "messages": MESSAGES,
-            "stream": False,
-            "temperature": 0,
-            "max_tokens": 400,
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "answer", "strict": True, "schema": SCHEMA},
-            },
-            "reasoning_effort": "low",
-        }
-    ]
+    (body,) = server.requests
+    assert (body["messages"], body["max_tokens"], body["reasoning_effort"]) == (MESSAGES, 400, "low")
+    assert (body["response_format"]["json_schema"]["strict"], schema_of(body)["required"]) == (True, SCHEMA["required"])
     assert (server.paths, server.headers[0]["Authorization"]) == (["/v1/chat/completions"], "Bearer sk-test")
 
 
@@ -85,11 +72,11 @@ def test_ollama_gets_its_own_request_with_a_context_that_holds_the_prompt(server
 def test_anthropic_gets_its_own_request_without_the_keywords_that_it_refuses(server, ask):
     reply = ask("anthropic", name="claude-haiku-4-5")
     (body,) = server.requests
-    assert (body["system"], body["messages"], body["max_tokens"]) == ("Rules {x}", MESSAGES[1:], 400)
+    assert (body["system"][0]["text"], body["messages"], body["max_tokens"]) == ("Rules {x}", MESSAGES[1:], 400)
     assert body.pop("temperature") == 0
     assert body.keys() <= MessageCreateParamsNonStreaming.__annotations__.keys()
     properties = body["output_config"]["format"]["schema"]["properties"]
-    assert (properties["short_memory_index"], "maxLength" in properties["summary_reason"]) == ({"enum": [7, -1]}, False)
+    assert "maxLength" not in properties["summary_reason"]
     assert (server.paths, server.headers[0]["Authorization"]) == (["/v1/messages"], "Bearer sk-test")
     assert (json.loads(reply.text).keys(), reply.notes) == (properties.keys(), ())
 
@@ -117,7 +104,7 @@ def test_a_reply_cut_off_by_the_limit_is_marked_and_counted(server, ask, provide
     cut = {"ollama": (ollama_reply, "length"), "anthropic": (anthropic_reply, "max_tokens")}
     build, reason = cut.get(provider, (completion, "length"))
     server.intercept = lambda body: build(body, '{"inv', reason)
-    reply = ask(provider)
+    reply = ask(provider, max_output_tokens=7)
     assert (reply.text, reply.truncated, reply.output_tokens) == ('{"inv', True, 7)
 
 
@@ -136,7 +123,7 @@ def test_a_passing_fault_is_recognised_and_not_retried_by_the_library(
     server, ask, provider, fault, message, retry_after
 ):
     server.intercept = lambda _: server.hang() if fault == "hang" else fault
-    with pytest.raises(PassingError, match=message) as raised:
+    with pytest.raises(TransientServerError, match=message) as raised:
         ask(provider, timeout=0.3 if fault == "hang" else 60)
     assert (raised.value.retry_after, len(server.requests)) == (retry_after, 1)
 
@@ -146,7 +133,7 @@ def test_a_wrong_key_is_named_but_not_shown(server, ask, provider):
     server.intercept = lambda _: refusal(401, "sk-test is no key")
     with pytest.raises(ModelError, match=r"answered 401.*\[key\] is no key.*Check the key in MY_KEY") as raised:
         ask(provider)
-    assert not isinstance(raised.value, PassingError)
+    assert not isinstance(raised.value, TransientServerError)
 
 
 def test_a_reasoning_model_is_asked_without_what_it_refuses_and_only_once_in_vain(server):

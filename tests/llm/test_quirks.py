@@ -9,7 +9,7 @@ import pytest
 from memtrader import Config, audit_run, write_config
 from memtrader.llm.backend import Generation
 from memtrader.llm.config import LlmConfig
-from memtrader.llm.dispatch import PassingError
+from memtrader.llm.dispatch import TransientServerError
 from memtrader.llm.providers import PROVIDERS, open_backend
 from memtrader.prompts import Message
 from tests.datasets import DAYS, news, walk, write_dataset
@@ -87,7 +87,7 @@ def test_a_schema_that_has_worked_is_not_given_up(run, server):
 )
 def test_a_wait_in_the_body_is_a_wait_even_at_the_first_request(server, provider, fault, wait):
     server.intercept = lambda _: fault
-    with pytest.raises(PassingError, match="answered 429") as raised:
+    with pytest.raises(TransientServerError, match="answered 429") as raised:
         list(open_backend(LlmConfig(model=f"{provider}:any", base_url=server.url)).generate([HELLO]))
     assert (raised.value.retry_after, len(server.requests)) == (wait, 1)
 
@@ -120,10 +120,9 @@ def test_cached_and_written_tokens_are_counted_and_priced(run, server, provider)
     assert usage.cost == usage.calls * (30 + 100 + 250)
 
 
-@pytest.mark.parametrize(("preset", "is_marked"), [("full", True), ("classic", False)])
-def test_anthropics_cache_is_asked_to_keep_the_opening_except_under_classic(run, server, preset, is_marked):
-    run("anthropic:scripted", **{"agent.preset": preset})
-    assert {"cache_control" in str(body) for body in server.decisions} == {is_marked}
+def test_anthropics_cache_is_asked_to_keep_the_opening(run, server):
+    run("anthropic:scripted")
+    assert {"cache_control" in str(body) for body in server.decisions} == {True}
     assert not any("cache_control" in str(body["messages"][-1]) for body in server.requests)
 
 

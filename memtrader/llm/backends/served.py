@@ -13,7 +13,7 @@ from memtrader.llm.backend import Generation, Reply
 from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion
 from memtrader.llm.backends.terms import Terms, fixed_schema, guessed_concession, is_repair, named_concession
 from memtrader.llm.config import LlmConfig
-from memtrader.llm.dispatch import AskAgainError, PassingError
+from memtrader.llm.dispatch import AskAgainError, TransientServerError
 from memtrader.llm.faults import Fault
 from memtrader.llm.providers import for_model
 from memtrader.llm.replies import has_form_of
@@ -169,7 +169,7 @@ class ServedBackend(ABC):
             self._breaks[request.text] += 1
             if self._breaks[request.text] % BROKEN_TRIES:
                 fault = self.server.clean(f"The server ended a reply with {completion.ending[:60]!r}.")
-                raise AskAgainError(completion.tokens, PassingError(fault, fault))
+                raise AskAgainError(completion.tokens, TransientServerError(fault, fault))
         if completion.ending in WITHHELD:  # A filter on the reply may let the next one pass.
             self._breaks[request.text] += 1
             if self._breaks[request.text] % 2:

@@ -11,24 +11,16 @@ import httpx
 
 from memtrader.errors import FetchError
 from memtrader.keys import without_keys
+from memtrader.retrying import RetryPolicy, TransientError, parse_retry_after
 from memtrader.tables.cells import Record
 
 T = TypeVar("T")
-ATTEMPTS = 5
-# Four pauses, each twice the last, outlast a limit by the minute.
-FIRST_PAUSE = 5.0
-LONGEST_PAUSE = 120.0
+# The four pauses add up to 75 seconds, which outlasts a per-minute rate limit.
+RETRIES = RetryPolicy(tries=5, first_pause=5, longest_pause=40, longest_retry_after=120)
+PassingError = TransientError
 log = logging.getLogger(__name__)
 _ESCAPE = re.compile(r'\\(["\\/bfnrtu])?')
 """GDELT escapes characters that JSON does not."""
-
-
-class PassingError(Exception):
-    """A failure that may be over at the next attempt."""
-
-    def __init__(self, cause: str, wait: float | None = None) -> None:
-        super().__init__(cause)
-        self.wait = wait
 
 
 class RefusedError(FetchError):
@@ -42,19 +34,20 @@ class Pace:
         self._next = 0.0
 
     def ask(self, request: Callable[[], T]) -> T:
-        for attempt in range(ATTEMPTS):
+        def paced() -> T:
             pause(max(0.0, self._next - time.monotonic()))
             self._next = time.monotonic() + self._gap
-            try:
-                return request()
-            except PassingError as error:
-                cause, wait = error, FIRST_PAUSE * 2**attempt if error.wait is None else error.wait
-            if wait > LONGEST_PAUSE:
-                raise FetchError(f"{self.service} {cause}. Try again in {wait / 60:.0f} minutes.")
-            if attempt + 1 < ATTEMPTS:
-                log.info("%s %s. Trying again in %.0f s.", self.service, cause, wait)
-                pause(wait)
-        raise FetchError(f"{self.service} {cause}, {ATTEMPTS} times in a row. Try again later.")
+            return request()
+
+        def announce(error: TransientError, seconds: float) -> None:
+            log.info("%s %s. Trying again in %.0f s.", self.service, error, seconds)
+
+        try:
+            return RETRIES.call(paced, pause, announce)
+        except TransientError as error:
+            if seconds := RETRIES.refused_wait(error):
+                raise FetchError(f"{self.service} {error}. Try again in {seconds / 60:.0f} minutes.") from None
+            raise FetchError(f"{self.service} {error}, {RETRIES.tries} times in a row. Try again later.") from None
 
 
 class Service:
@@ -84,12 +77,12 @@ class Service:
                 self._url, params=parameters, headers={"User-Agent": "memtrader", **self._headers}, timeout=30
             )
         except httpx.HTTPError as error:
-            raise PassingError(f"cannot be reached ({type(error).__name__})") from None
+            raise TransientError(f"cannot be reached ({type(error).__name__})") from None
         if reply.status_code == 429:
-            wait = reply.headers.get("Retry-After", "")
-            raise PassingError("says that its rate limit is reached", int(wait) if wait.isdecimal() else None)
+            wait = parse_retry_after(reply.headers.get("Retry-After", ""))
+            raise TransientError("says that its rate limit is reached", wait)
         if reply.is_server_error:
-            raise PassingError(f"answered {reply.status_code}")
+            raise TransientError(f"answered {reply.status_code}")
         said = without_keys(reply.text, *self._headers.values())[:200]
         if not reply.is_success:
             fix = f" Check {self._key_names}." if reply.status_code in (401, 403) and self._key_names else ""
@@ -97,7 +90,7 @@ class Service:
         try:
             answer = json.loads(_ESCAPE.sub(lambda found: found[0] if found[1] else "", reply.text), strict=False)
         except ValueError:
-            raise PassingError(f"answered {said!r}, which is not JSON") from None
+            raise TransientError(f"answered {said!r}, which is not JSON") from None
         self._check(answer)
         return answer
 
