@@ -89,7 +89,7 @@ def test_a_short_key_is_hidden_only_where_it_is_a_word():
 
 
 def test_the_precision_that_auto_comes_to_is_part_of_a_models_identity():
-    def identity(**settings):
-        return TransformersBackend(LlmConfig(model=SMALL_MODEL, **settings)).identity()
+    def identity(dtype="auto", **settings):
+        return TransformersBackend(LlmConfig(model=SMALL_MODEL, dtype=dtype, **settings)).identity()
 
     assert identity(device="cpu") == identity(device="cuda", dtype="float32") != identity(device="cuda")

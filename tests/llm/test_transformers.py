@@ -23,7 +23,7 @@ PROMPT = (*EXAMPLE, Message("user", "What is the capital of France?"))
 
 @pytest.fixture(scope="module")
 def backend():
-    return open_backend(LlmConfig(model=SMALL_MODEL, device="cpu"))
+    return open_backend(LlmConfig(model=SMALL_MODEL, device="cpu", dtype="float32"))
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_free_text_equals_plain_greedy_decoding(backend, plain):
 def test_a_score_does_not_depend_on_what_was_asked_before(backend):
     request = Scoring((*EXAMPLE, Message("user", "And of Spain?")), ("Madrid", "Paris"))
     list(backend.score([Scoring(PROMPT, ("Paris",))]))
-    fresh = open_backend(LlmConfig(model=SMALL_MODEL, device="cpu"))
+    fresh = open_backend(LlmConfig(model=SMALL_MODEL, device="cpu", dtype="float32"))
     assert list(backend.score([request, request])) == 2 * list(fresh.score([request]))
 
 

@@ -71,7 +71,8 @@ def batches(monkeypatch):
 def test_scores_agree_with_the_transformers_provider_and_go_out_as_one_batch(batches):
     requests = [Scoring(PROMPT, ("buy", "sell", "wait and see"), '{"action": "'), Scoring((), ("Profit rose.", "No"))]
     ours = list(open_backend(LlmConfig(model=MODEL)).score(requests))
-    for reply, expected in zip(ours, open_backend(LlmConfig(model=SMALL_MODEL)).score(requests), strict=True):
+    plain = open_backend(LlmConfig(model=SMALL_MODEL, dtype="float32"))
+    for reply, expected in zip(ours, plain.score(requests), strict=True):
         assert reply.log_probabilities == pytest.approx(expected.log_probabilities, abs=1e-3)
     assert [(len(prompts), sampling.prompt_logprobs) for prompts, sampling in batches] == [(5, 0)]
 

@@ -113,10 +113,10 @@ def test_a_number_with_another_sign_or_unit_is_unsupported(summary, source, is_f
 
 
 @pytest.mark.parametrize("layout", ["chat", "challenge"])
-@pytest.mark.parametrize("preset", ["classic", "compact", "full", "own"])
-def test_a_sentiment_prompt_is_what_its_template_writes(client_for, tmp_path, preset, layout):
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_sentiment_prompt_is_what_its_template_writes(client_for, tmp_path, is_own, layout):
     (tmp_path / "sentiment.j2").write_text("Good or bad? {{ text | upper }}")
-    templates = Templates(tmp_path) if preset == "own" else Templates(preset=preset, layout=layout)
+    templates = Templates(tmp_path if is_own else None, layout)
     texts, model = ['Say "hi"\n to  é\\1', BLANK, f'"{BLANK}" rose', ""], ScriptedScorer()
     sentiments(client_for(model), templates, texts, "sentiment")
     written = [prompt_for(templates, SENTIMENT, Item(text), []) for text in texts]
