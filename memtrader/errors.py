@@ -69,3 +69,7 @@ class RunStoppedError(Stop, MemtraderError):
 
 class RunInterrupted(Stop, KeyboardInterrupt):
     """Ctrl-C stopped a run. It is no MemtraderError, so that a loop which catches those still ends."""
+
+
+def first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -36,9 +36,8 @@ def explain(error: ValidationError, section: type[BaseModel]) -> str:
         return f"There is no setting {key}." + (f" Did you mean {nearest[0]}?" if nearest else "")
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     cause = cause[0].lower() + cause[1:]
-    if (
-        problem["type"] == "value_error" and isinstance(value, dict) and not key.endswith("options")
-    ):  # It is about several keys at once.
+    is_about_several_keys = problem["type"] == "value_error" and isinstance(value, dict)
+    if is_about_several_keys and not key.endswith("options"):
         return f"These settings do not agree: {cause}."
     if problem["type"] == "model_type":
         cause = "it is a section, with keys of its own"

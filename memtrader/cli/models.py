@@ -13,11 +13,11 @@ from memtrader.errors import ModelError
 from memtrader.llm.providers import ANY_OTHER, provider_of, with_usual_model
 from memtrader.terminal import printable
 
+DEFAULT_FILE = Path("memtrader.toml")
+
 
 def init(
-    file: Annotated[Path, Argument(metavar="FILE", help="The new file. Default: memtrader.toml.")] = Path(
-        "memtrader.toml"
-    ),
+    file: Annotated[Path, Argument(metavar="FILE", help="The new file. Default: memtrader.toml.")] = DEFAULT_FILE,
     model: options.Model = None,
 ) -> None:
     """Write a config with every setting explained."""
@@ -27,9 +27,8 @@ def init(
     command = f"memtrader models check --config {shlex.quote(str(file))}"
     provider = provider_of(with_usual_model(model)) if model else ANY_OTHER
     steps = [f"Put your key in {provider.key}, in the environment or in .env."] * bool(provider.key)
-    steps += [
-        "Set llm.base_url to your resource's endpoint, and the name to your deployment's."
-    ] * provider.needs_address
+    if provider.needs_address:
+        steps.append("Set llm.base_url to your resource's endpoint, and the name to your deployment's.")
     steps += [f"Start its server at {provider.address}, and set the model's name."] * provider.is_local
     print_view([printable(" ".join([f"Wrote {file}.", *steps, f"To try its model: {command}"]))])
 

@@ -24,7 +24,7 @@ from memtrader.errors import MemtraderError, ModelError
 from memtrader.files import cache_folder, replace_file
 from memtrader.llm.backend import Generation, Reply
 from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion
-from memtrader.llm.backends.terms import Terms
+from memtrader.llm.backends.terms import RequestTerms
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.dispatch import Dispatcher
 from memtrader.llm.faults import Fault
@@ -67,7 +67,7 @@ class BatchState(NamedTuple):
     """Why the whole batch was turned down."""
 
 
-class Outcome(NamedTuple):
+class BatchResult(NamedTuple):
     id: str
     body: Mapping[str, Any] | None
     has_failed: bool
@@ -80,14 +80,14 @@ class BatchBackend(Protocol):
     most_in_a_batch: int
 
     def identity(self) -> Mapping[str, str]: ...
-    def terms(self, request: Generation) -> Terms: ...
-    def body(self, request: Generation, terms: Terms) -> dict[str, Any]: ...
+    def terms(self, request: Generation) -> RequestTerms: ...
+    def body(self, request: Generation, terms: RequestTerms) -> dict[str, Any]: ...
     def completion(self, body: Mapping[str, Any]) -> Completion: ...
-    def reply(self, request: Generation, terms: Terms, completion: Completion) -> Reply: ...
+    def reply(self, request: Generation, terms: RequestTerms, completion: Completion) -> Reply: ...
     def submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> str: ...
     def find(self, record: BatchRecord) -> str | None: ...
     def state(self, id_: str) -> BatchState: ...
-    def results(self, id_: str) -> Iterator[Outcome]: ...
+    def results(self, id_: str) -> Iterator[BatchResult]: ...
 
 
 class _PendingError(Exception):
@@ -123,12 +123,7 @@ class Batches:
             completion = backend.completion(json.loads(stored[id_])) if id_ in stored else None
             if completion and _is_final(completion, backend.output_limit):
                 receive(n, backend.reply(request, backend.terms(request), completion))
-            elif (
-                completion
-                or self._wanted is None
-                or self._tries[id_] >= TRIES
-                or self._failed.get(id_) == self._asked(request)
-            ):
+            elif completion or self._wanted is None or self._is_hopeless(id_, request):
                 left.append(n)
             else:
                 lacking[id_] = (purpose, request)
@@ -166,9 +161,8 @@ class Batches:
             if (size := size + len(json.dumps(body))) < LARGEST or not bodies:
                 bodies[id_] = body
         prompts = (estimate_tokens(wanted[id_][1].text) if self._meter.caps_cost else 0 for id_ in bodies)
-        with self._meter.allow(
-            self._job, [Tokens(round(PROMPT_MARGIN * n), backend.output_limit) for n in prompts]
-        ) as count:
+        worst_cases = [Tokens(round(PROMPT_MARGIN * n), backend.output_limit) for n in prompts]
+        with self._meter.allow(self._job, worst_cases) as count:
             bodies = dict(islice(bodies.items(), count))
             purposes = {id_: wanted[id_][0] for id_ in bodies}
             record = BatchRecord(
@@ -228,6 +222,9 @@ class Batches:
         }
         if missing := len(record.purposes) - len(bodies):
             log.warning("%d request(s) of the batch %s failed or expired, and are sent again.", missing, id_)
+
+    def _is_hopeless(self, id_: str, request: Generation) -> bool:
+        return self._tries[id_] >= TRIES or self._failed.get(id_) == self._asked(request)
 
     def _asked(self, request: Generation) -> str:
         return repr((self._backend.terms(request), self._backend.output_limit))

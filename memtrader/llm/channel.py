@@ -23,13 +23,13 @@ TOO_LONG = f"A reply was longer than the limit of {LONGEST_REPLY:,} characters. 
 log = logging.getLogger(__name__)
 
 
-class Sized(Protocol):
+class HasText(Protocol):
     @property
     def text(self) -> str:
         """All that the model reads."""
 
 
-Request = TypeVar("Request", bound=Sized)
+Request = TypeVar("Request", bound=HasText)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Channel:
         else:
             ask(left)
 
-    def worst_case(self, request: Sized) -> Tokens:
+    def worst_case(self, request: HasText) -> Tokens:
         """Only a cap on money needs it."""
         return Tokens(estimate_tokens(request.text), self.output_limit()) if self.meter.caps_cost else Tokens(0, 0)
 
@@ -108,7 +108,7 @@ def _with_sound_counts(reply: Reply) -> Reply:
     return replace(reply, prompt_tokens=prompt, output_tokens=output)
 
 
-def _tokens(request: Sized, reply: Reply) -> Tokens:
+def _tokens(request: HasText, reply: Reply) -> Tokens:
     """Where a model reports none they are estimated, or a cap on money would never be reached."""
     if reply.prompt_tokens:
         cached = min(reply.cached_tokens, reply.prompt_tokens)

@@ -82,9 +82,8 @@ class Embedder:
         keys = {text: self._key(text) for text in texts}
         stored = self._cache.get_many(list(keys.values()))
         missing = [text for text, key in keys.items() if key not in stored]
-        self.check_width(
-            np.frombuffer(value, dtype=np.float32) for value in {len(v): v for v in stored.values()}.values()
-        )
+        one_per_length = {len(value): value for value in stored.values()}.values()
+        self.check_width(np.frombuffer(value, dtype=np.float32) for value in one_per_length)
         size = BATCH if self.is_hosted else LOCAL_BATCH
         batches = [_Batch(missing[start : start + size]) for start in range(0, len(missing), size)]
 

@@ -98,12 +98,8 @@ class HostedEncoder:
         self._server = Server(config, "embeddings", timeout)
 
     def identity(self) -> Mapping[str, str]:
-        server = self._server
-        return {
-            "model": f"{server.provider}:{server.name}",
-            "address": server.address,
-            "max_tokens": str(self._max_tokens),
-        }
+        server, limit = self._server, str(self._max_tokens)
+        return {"model": f"{server.provider}:{server.name}", "address": server.address, "max_tokens": limit}
 
     def prepare(self) -> None:
         self._server.prepare(lambda: self._model)

@@ -44,9 +44,8 @@ class Price:
             return self
         scale = self.prompt / listed.prompt
         pairs = ((self.cached, listed.cached), (self.cache_write, listed.cache_write))
-        return Price(
-            self.prompt, self.output, *(usual and usual * scale if own is None else own for own, usual in pairs)
-        )
+        cached, written = (usual and usual * scale if own is None else own for own, usual in pairs)
+        return Price(self.prompt, self.output, cached, written)
 
     def of(self, tokens: Tokens) -> float:
         read = self.prompt if self.cached is None else self.cached

@@ -142,9 +142,7 @@ PROVIDERS = {
     "azure_openai": Provider("langchain:LangChainBackend", prices="azure"),
 }
 ANY_OTHER = Provider("langchain:LangChainBackend")
-SPELLINGS = {"llama.cpp": "llamacpp", "llama-cpp": "llamacpp", "llama_cpp": "llamacpp"} | dict.fromkeys(
-    ("lm-studio", "lm_studio"), "lmstudio"
-)
+SPELLINGS = {f"llama{mark}cpp": "llamacpp" for mark in ".-_"} | {f"lm{mark}studio": "lmstudio" for mark in "-_"}
 EXAMPLE_MODEL = f"openai:{PROVIDERS['openai'].model}"
 
 

@@ -50,11 +50,8 @@ class Server:
         given = {"base_url": self.address, "api_key": self.key}
         if self.provider == "azure_openai" and self.address:
             version = self.query.get("api-version") or os.environ.get("OPENAI_API_VERSION")
-            given = {
-                "azure_endpoint": self.address.partition("/openai")[0],
-                "api_key": self.key,
-                "api_version": version or AZURE_VERSION,
-            }
+            endpoint = self.address.partition("/openai")[0]
+            given = {"azure_endpoint": endpoint, "api_key": self.key, "api_version": version or AZURE_VERSION}
         return {name: value for name, value in given.items() if value}
 
     def http_arguments(self) -> dict[str, Any]:

@@ -53,11 +53,10 @@ class Classifier:
         answers = self.client.choose(purpose, self._prompts(items), words, key)
         anchors, prior = [], Prior.from_scores([[0.0] * len(words)])
         if self.calibrate and not self.client.is_encoder and any(map(_scores, answers)):
-            texts = (
-                self.examples.anchors() if self.examples else [Item(t, answer=label) for t, label in self.task.anchors]
-            )
+            written = [Item(text, answer=label) for text, label in self.task.anchors]
+            texts = self.examples.anchors() if self.examples else written
             anchors = self.client.choose(f"{purpose} anchor", self._prompts(texts), words, key)
-            prior = _lean([list(self.task.labels).index(text.answer) for text in texts], anchors) or prior
+            prior = _label_bias([list(self.task.labels).index(text.answer) for text in texts], anchors) or prior
 
         def reading(pick: Pick) -> Reading:
             own_pick = list(self.task.labels)[words.index(pick.label)]
@@ -123,7 +122,7 @@ def with_context(item: Item) -> str:
     return " ".join([*(f"{name}: {value}." for name, value in item.context.items()), item.text])
 
 
-def _lean(truth: Sequence[int], anchors: Sequence[Answer[Pick]]) -> Prior | None:
+def _label_bias(truth: Sequence[int], anchors: Sequence[Answer[Pick]]) -> Prior | None:
     """A model that is sure of each anchor's label has none. Its tiny probabilities would only add noise."""
     scores = list(map(_scores, anchors))
     if not all(scores) or all(

@@ -7,10 +7,8 @@ from memtrader.market.markup import pieces, quick_to_parse
 from memtrader.text.sentences import sentences
 
 _TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", re.IGNORECASE)
-_BREAKS = dict.fromkeys(("p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6"), "\n") | {
-    "td": " ",
-    "th": " ",
-}
+_BLOCKS = ("p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
+_BREAKS = dict.fromkeys(_BLOCKS, "\n") | {"td": " ", "th": " "}
 _NOISE = re.compile(
     r"##table_(?:start|end)"  # Left in filings by a common extractor.
     r"|\x1b\[[\d;]*[a-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]",
@@ -37,9 +35,8 @@ def plain(text: str) -> str:
     if _TAG.search(text):
         from bs4 import BeautifulSoup
 
-        text = "".join(
-            pieces(BeautifulSoup(quick_to_parse(text), "html.parser"), {"script", "style"}, _BREAKS, _BREAKS)
-        )
+        soup = BeautifulSoup(quick_to_parse(text), "html.parser")
+        text = "".join(pieces(soup, {"script", "style"}, _BREAKS, _BREAKS))
     text = html.unescape(text)
     return text if text.isprintable() and "##" not in text else _NOISE.sub(" ", text)
 

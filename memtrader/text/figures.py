@@ -23,13 +23,7 @@ _CURRENCIES |= {"\u00a5": "yen", "jpy": "yen"}
 _UNITS = {
     **{f"{name}s": name for name in ("dollar", "euro", "pound", "cent", "point", "ton", "barrel", "share")},
     **dict.fromkeys(("basis points", "basis point", "bps", "bp"), "basis point"),
-    "yen": "yen",
-    "yuan": "yuan",
-    "tonnes": "ton",
-    "usd": "dollar",
-    "eur": "euro",
-    "gbp": "pound",
-}
+} | {"yen": "yen", "yuan": "yuan", "tonnes": "ton", "usd": "dollar", "eur": "euro", "gbp": "pound"}
 _MINUS = re.compile(r"(?:(?:^|[\s(=:$])[-\u2212]|\b(?:minus|negative) )$", re.IGNORECASE)
 _SIGNS = {
     -1: r"fell|fall(?:s|ing)?|drop\w*|declin\w+|decreas\w+|down|lower|slid\w*|slip\w*|plung\w+|tumbl\w+|sank|sinks?"
@@ -97,10 +91,8 @@ def _numbers(text: str) -> Iterator[_Number]:
         else:
             digits = Decimal(sum((_WORDS | _ORDINALS).get(w, 0) for w in re.split("[- ]", match["words"].lower())))
         currency, before = (match["currency"] or "").strip().lower(), text[max(0, match.start() - 40) : match.start()]
-        unit, has_minus = (
-            _CURRENCIES.get(currency) or _UNITS.get((match["unit"] or "").lower()),
-            bool(_MINUS.search(before)),
-        )
+        unit = _CURRENCIES.get(currency) or _UNITS.get((match["unit"] or "").lower())
+        has_minus = bool(_MINUS.search(before))
         written = text[match.start("digits" if match["digits"] else "words") : match.end()]
         sign = -1 if has_minus else _sign(before, text[match.end() : match.end() + 24])
         scale = _SCALES.get((match["scale"] or "").lower())

@@ -48,9 +48,7 @@ def key_facts(embedder: Embedder, text: str, tokens: int) -> str:
     every, room = dict.fromkeys(sentences(text)), tokens
     # A table has no full stop, so it runs into the sentence after it.
     prose = (_TABLE.split(sentence)[-1] for sentence in every)
-    facts = [sentence for sentence in prose if FIGURE.search(sentence) and estimate_tokens(sentence) < room][
-        :CANDIDATES
-    ]
+    facts = [each for each in prose if FIGURE.search(each) and estimate_tokens(each) < room][:CANDIDATES]
     # A sentence that names only an earlier year than most would pass for this year's.
     years = [max(_YEAR.findall(fact), default="") for fact in facts]
     usual = mode(filter(None, years)) if any(years) else ""

@@ -2,7 +2,7 @@ from math import exp, log
 
 import pytest
 
-from memtrader.llm.top_tokens import label_scores
+from memtrader.llm.backends.completion import label_scores
 from tests.servers import token
 
 ACTIONS = ("buy", "sell", "hold")

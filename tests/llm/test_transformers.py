@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.backends.devices import pick_device
-from memtrader.llm.backends.local_passes import Passes, State, Step
+from memtrader.llm.backends.local_passes import Passes, PassInput, State
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
@@ -127,7 +127,7 @@ def test_texts_read_in_uneven_steps_give_the_logits_of_one_plain_pass(kind, opti
     expected, passes, states = model(texts).logits, Passes(model), [State(), State()]
     assert passes.is_batched is is_batched
     for ends in [(140, 3), (141, 290), (300, 291)]:
-        passes.advance([Step(s, t[s.length : end].tolist()) for s, t, end in zip(states, texts, ends, strict=True)])
+        passes.advance([PassInput(s, t[s.length : n].tolist()) for s, t, n in zip(states, texts, ends, strict=True)])
         for state, logits, end in zip(states, expected, ends, strict=True):
             assert torch.allclose(state.logits[0], logits[end - 1], atol=1e-3)
 

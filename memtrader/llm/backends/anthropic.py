@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion
 from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import Terms
-from memtrader.llm.batches import BatchRecord, BatchState, Outcome
+from memtrader.llm.backends.terms import RequestTerms
+from memtrader.llm.batches import BatchRecord, BatchResult, BatchState
 from memtrader.llm.extras import check_options, require
 from memtrader.llm.meter import Tokens
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class AnthropicBackend(ServedBackend):
     most_in_a_batch = 100_000
 
-    def body(self, request: Generation, terms: Terms) -> dict[str, Any]:
+    def body(self, request: Generation, terms: RequestTerms) -> dict[str, Any]:
         """As LangChain would send it, so that the user's options mean the same in a batch."""
         body = self._chat._get_request_payload(as_messages(request, terms.cache_mark), **self._arguments(terms))
         more = body.pop("extra_body", None) or {}
@@ -51,17 +51,16 @@ class AnthropicBackend(ServedBackend):
         counts = batch.request_counts
         return BatchState(batch.processing_status == "ended", counts.succeeded + counts.errored)
 
-    def results(self, id_: str) -> Iterator[Outcome]:
+    def results(self, id_: str) -> Iterator[BatchResult]:
         for line in self._chat._client.messages.batches.results(id_):
             message = line.result.message.to_dict(mode="json") if line.result.type == "succeeded" else None
-            yield Outcome(line.custom_id, message, line.result.type == "errored")
+            yield BatchResult(line.custom_id, message, line.result.type == "errored")
 
-    def _ask(self, request: Generation, terms: Terms) -> Completion:
-        return Completion.of_message(
-            self._chat.invoke(as_messages(request, terms.cache_mark), **self._arguments(terms))
-        )
+    def _ask(self, request: Generation, terms: RequestTerms) -> Completion:
+        messages = as_messages(request, terms.cache_mark)
+        return Completion.of_message(self._chat.invoke(messages, **self._arguments(terms)))
 
-    def _arguments(self, terms: Terms) -> dict[str, Any]:
+    def _arguments(self, terms: RequestTerms) -> dict[str, Any]:
         arguments = dict[str, Any](temperature=terms.temperature, max_tokens=self.output_limit)
         if terms.schema:
             from anthropic import transform_schema

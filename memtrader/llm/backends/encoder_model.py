@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from memtrader.errors import ModelError
+from memtrader.errors import ModelError, first_line
 from memtrader.llm.backend import Reply, Scoring
 from memtrader.llm.backends.devices import pick_device
 from memtrader.llm.config import LlmConfig
@@ -37,20 +37,16 @@ def loading(name: str) -> Iterator[None]:
         with quietly():
             yield
     except Exception as error:  # The hub, the file formats and torch each have errors of their own.
-        cause = "".join(str(error).strip().splitlines()[:1]) or type(error).__name__
-        raise ModelError(f"{name} could not be loaded: {cause}") from error
+        raise ModelError(f"{name} could not be loaded: {first_line(error)}") from error
 
 
 def load_encoder(name: str, tags_words: bool, **settings: Any) -> tuple[Any, Any]:
     """The tokenizer and the model."""
-    auto: Any = (
-        transformers.AutoModelForTokenClassification if tags_words else transformers.AutoModelForSequenceClassification
-    )
+    auto = getattr(transformers, f"AutoModelFor{'Token' if tags_words else 'Sequence'}Classification")
+    # Without a prefix space, RoBERTa-style tokenizers join words that are passed as a list.
+    spacing = {"add_prefix_space": True} if tags_words else {}
     with loading(name):
-        # RoBERTa's kind of tokenizer would otherwise glue words that come one by one.
-        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-            name, **({"add_prefix_space": True} if tags_words else {})
-        )
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **spacing)
         model = auto.from_pretrained(name, dtype="float32", **settings)
     if tokenizer.model_max_length > 100_000:
         tokenizer.model_max_length = min(LONGEST, getattr(model.config, "max_position_embeddings", LONGEST))

@@ -42,18 +42,24 @@ class InProcessBackend(ABC):
         return revision(self._name, "config.json", self._config.offline)
 
 
-class TransformersBackend(InProcessBackend):
-    def identity(self) -> Mapping[str, str]:
-        return {**super().identity(), "dtype": precision(self._config)}
-
-    def prepare(self) -> None:
-        require("local", what=f"Unless --model or --config names a served model, {self._name}")
-
+class _CausalBackend(InProcessBackend):
     def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
         return self._model.generate(requests)
 
     def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]:
         return self._model.score(requests)
+
+    @cached_property
+    @abstractmethod
+    def _model(self) -> "LocalModel | VllmEngine": ...
+
+
+class TransformersBackend(_CausalBackend):
+    def identity(self) -> Mapping[str, str]:
+        return {**super().identity(), "dtype": precision(self._config)}
+
+    def prepare(self) -> None:
+        require("local", what=f"Unless --model or --config names a served model, {self._name}")
 
     @cached_property
     def _model(self) -> "LocalModel":
@@ -62,21 +68,15 @@ class TransformersBackend(InProcessBackend):
         return LocalModel(self._name, self._config)
 
 
-class VllmBackend(InProcessBackend):
+class VllmBackend(_CausalBackend):
     def identity(self) -> Mapping[str, str]:
         return {**super().identity(), "options": json.dumps(self._config.options, sort_keys=True)}
 
     def prepare(self) -> None:
         require("vllm")
 
-    def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]:
-        return self._engine.generate(requests)
-
-    def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]:
-        return self._engine.score(requests)
-
     @cached_property
-    def _engine(self) -> "VllmEngine":
+    def _model(self) -> "VllmEngine":
         from memtrader.llm.backends.vllm_engine import VllmEngine
 
         return VllmEngine(self._name, self._config)

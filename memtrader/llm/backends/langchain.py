@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion
 from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import Terms
+from memtrader.llm.backends.terms import RequestTerms
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class LangChainBackend(ServedBackend):
-    def _ask(self, request: Generation, terms: Terms) -> Completion:
+    def _ask(self, request: Generation, terms: RequestTerms) -> Completion:
         return Completion.of_message(self._message(request, terms))
 
-    def _message(self, request: Generation, terms: Terms) -> "AIMessage":
+    def _message(self, request: Generation, terms: RequestTerms) -> "AIMessage":
         import openai
         from langchain_core.messages import AIMessage
 

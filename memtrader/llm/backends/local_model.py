@@ -5,6 +5,7 @@ import json
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,8 +18,7 @@ import torch
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.chat_tokens import ChatTokens, shared_length
-from memtrader.llm.backends.local_draft import Draft
-from memtrader.llm.backends.local_passes import Passes, State, Step
+from memtrader.llm.backends.local_passes import Passes, PassInput, State
 from memtrader.llm.backends.local_weights import load
 from memtrader.llm.config import LlmConfig
 from memtrader.prompts import Message, Prompt
@@ -28,16 +28,58 @@ SCORED_TOGETHER = 16
 TOKENS_TOGETHER = 512
 GUESSED_TOKENS = 16
 """In a pass, for all its replies together. So many take a CPU about a third longer than one."""
+LONGEST_MATCH = 4
+TOKENS_PER_MATCHED = 3
+"""A longer match earns a longer guess."""
 # With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
 JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 Turns = tuple[tuple[int, ...], ...]
 
 
 class _Question(NamedTuple):
-    step: Step
+    step: PassInput
     """What is left to read before its continuations."""
     endings: list[list[int]]
     length: int
+
+
+@dataclass
+class Draft:
+    state: State
+    prompt: list[int]
+    limit: int
+    matcher: llguidance.LLMatcher | None
+    random: torch.Generator
+    written: list[int] = field(default_factory=list)
+    is_finished: bool = False
+    _read: list[int] = field(default_factory=list)
+    """What the state has read after the prompt, wrong guesses included."""
+
+    def logits(self) -> torch.Tensor | None:
+        """For the next token, if the last pass gave them."""
+        if self._read[: len(self.written)] != self.written:
+            return None
+        logits: torch.Tensor = self.state.logits[len(self.written) - len(self._read) - 1]
+        return logits
+
+    def step(self, most_guessed: int) -> PassInput:
+        """The state forgets the wrong guesses."""
+        right = shared_length(self._read, self.written)
+        guessed = guess(self.prompt + self.written)[: min(most_guessed, self.limit - len(self.written))]
+        self.state.length, self._read = len(self.prompt) + right, self.written + guessed
+        return PassInput(self.state, self._read[right:], keep=len(guessed) + 1)
+
+
+def guess(tokens: list[int]) -> list[int]:
+    """What followed the longest, and then latest, earlier occurrence of the last tokens."""
+    ending = tokens[: -LONGEST_MATCH - 1 : -1]
+    matches = (
+        (shared_length(tokens[max(0, end - LONGEST_MATCH) : end][::-1], ending), end)
+        for end in range(1, len(tokens))
+        if tokens[end - 1] == tokens[-1]
+    )
+    length, end = max(matches, default=(0, 0))
+    return tokens[end : end + TOKENS_PER_MATCHED * length]
 
 
 class LocalModel:
@@ -64,15 +106,15 @@ class LocalModel:
         yield from self._score_together(waiting)
 
     @torch.inference_mode()
-    def _question(self, request: Scoring) -> "_Question":
+    def _question(self, request: Scoring) -> _Question:
         lead, endings = self._tokens.of_continuations(request)
         before_last = [(*request.prompt[:-1], Message("user", ""))] if len(request.prompt) > 2 else []
         *earlier, last = turns = self._turns(request.prompt, len(lead) + max(map(len, endings)), before_last)
-        step = Step(self._read(tuple(earlier), kept_from=len(earlier)), [*last, *lead])
+        step = PassInput(self._read(tuple(earlier), kept_from=len(earlier)), [*last, *lead])
         return _Question(step, endings, sum(map(len, turns)) + len(lead))
 
     @torch.inference_mode()
-    def _score_together(self, questions: Sequence["_Question"]) -> list[Reply]:
+    def _score_together(self, questions: Sequence[_Question]) -> list[Reply]:
         if questions:
             self._passes.advance([question.step for question in questions])
         return [self._scored(step.state, endings, length) for step, endings, length in questions]
@@ -83,7 +125,7 @@ class LocalModel:
             logits = state.logits
             if len(ending) > 1:
                 after = copy.deepcopy(state)
-                self._passes.advance([Step(after, ending[:-1], keep=len(ending) - 1)])
+                self._passes.advance([PassInput(after, ending[:-1], keep=len(ending) - 1)])
                 logits = torch.cat([logits, after.logits])
             scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
         scored = sum(map(len, endings))
@@ -168,7 +210,7 @@ class LocalModel:
                     self._states.move_to_end(used)
             state = copy.deepcopy(self._states[turns[:kept]])
         for n in range(kept + 1, len(turns) + 1):
-            self._passes.advance([Step(state, turns[n - 1])])
+            self._passes.advance([PassInput(state, turns[n - 1])])
             # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
             # the first serves those with the same instructions.
             if n == 1 or n >= kept_from:

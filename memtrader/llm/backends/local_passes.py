@@ -28,7 +28,7 @@ class State:
     length: int = 0
 
 
-class Step(NamedTuple):
+class PassInput(NamedTuple):
     """The state reads the tokens, and gets the logits that follow each of the last `keep`."""
 
     state: State
@@ -51,7 +51,7 @@ class Passes:
         if self.is_batched:
             model.set_attn_implementation(ATTENTION)
 
-    def advance(self, steps: Sequence[Step]) -> None:
+    def advance(self, steps: Sequence[PassInput]) -> None:
         every = self._together(steps) if self.is_batched else [self._alone(*step) for step in steps]
         for (state, tokens, _), logits in zip(steps, every, strict=True):
             state.logits = logits.float().cpu()
@@ -63,7 +63,7 @@ class Passes:
         logits: torch.Tensor = output.logits[0, -keep:]
         return logits
 
-    def _together(self, steps: Sequence[Step]) -> Sequence[torch.Tensor]:
+    def _together(self, steps: Sequence[PassInput]) -> Sequence[torch.Tensor]:
         ends = accumulate(len(step.tokens) for step in steps)
         kept = [n for step, end in zip(steps, ends, strict=True) for n in range(end - step.keep, end)]
         output = self._model(

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from memtrader.errors import ModelError
+from memtrader.errors import ModelError, first_line
 from memtrader.llm.backends.devices import AS_SAVED, has_bfloat16, pick_device, precision
 from memtrader.llm.backends.local_passes import PLAIN
 from memtrader.llm.config import LlmConfig
@@ -24,7 +24,7 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="auto" if is_widened else dtype)
         model.to(device).eval()
     except (OSError, ValueError, RuntimeError, AssertionError) as error:
-        raise ModelError(f"{name} could not be loaded on {device}: {str(error).strip().splitlines()[0]}") from error
+        raise ModelError(f"{name} could not be loaded on {device}: {first_line(error)}") from error
     if is_widened:
         _pack(model, torch.float32)
         model.float()

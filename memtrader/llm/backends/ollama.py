@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion
 from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import Terms
+from memtrader.llm.backends.terms import RequestTerms
 from memtrader.llm.extras import check_options, require
 from memtrader.prompts import estimate_tokens
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class OllamaBackend(ServedBackend):
     _context = 4096
 
-    def _ask(self, request: Generation, terms: Terms) -> Completion:
+    def _ask(self, request: Generation, terms: RequestTerms) -> Completion:
         # It only grows, because Ollama loads the model again for each new size.
         while self._context < 1.25 * estimate_tokens(request.text) + self.output_limit:
             self._context *= 2
@@ -34,9 +34,8 @@ class OllamaBackend(ServedBackend):
         message = self._chat.model_copy(update=settings).invoke(as_messages(request), stream=False)
         completion = Completion.of_message(message)
         # Unless its options ask for the thinking, LangChain drops it, and then only the count shows that there was any.
-        return replace(
-            completion, has_thought=completion.has_thought or (completion.tokens.output > 0 and not completion.text)
-        )
+        is_hidden = completion.tokens.output > 0 and not completion.text
+        return replace(completion, has_thought=completion.has_thought or is_hidden)
 
     @cached_property
     def _chat(self) -> "ChatOllama":

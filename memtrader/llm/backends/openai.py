@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Final
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion, counted
 from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import Terms
-from memtrader.llm.batches import BatchRecord, BatchState, Outcome
+from memtrader.llm.backends.terms import RequestTerms
+from memtrader.llm.batches import BatchRecord, BatchResult, BatchState
 from memtrader.llm.providers import BREAKPOINT
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ ENDED = ("completed", "failed", "expired", "cancelled")
 class OpenAIBackend(ServedBackend):
     most_in_a_batch = 50_000
 
-    def body(self, request: Generation, terms: Terms) -> dict[str, Any]:
+    def body(self, request: Generation, terms: RequestTerms) -> dict[str, Any]:
         messages = as_messages(request, terms.cache_mark)
         if re.match(r"o\d", self.server.name):
             messages = [m | {"role": "developer"} if m["role"] == "system" else m for m in messages]
@@ -63,9 +63,8 @@ class OpenAIBackend(ServedBackend):
         ending = "refusal" if message.get("refusal") else str(choice.get("finish_reason") or "").lower()
         top_lists = given.get("content") if isinstance(given := choice.get("logprobs"), dict) else None
         ending = ending.partition(":")[0]  # Gemini writes its own reason after the usual one.
-        return Completion(
-            str(text), ending, tokens, thinking, has_thought, top_lists or (), str(body.get("model") or "")
-        )
+        model = str(body.get("model") or "")
+        return Completion(str(text), ending, tokens, thinking, has_thought, top_lists or (), model)
 
     def submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> str:
         lines = ({"custom_id": id_, "method": "POST", "url": ENDPOINT, "body": body} for id_, body in bodies.items())
@@ -87,27 +86,24 @@ class OpenAIBackend(ServedBackend):
     def state(self, id_: str) -> BatchState:
         batch = self._chat.batches.retrieve(id_)
         counts, errors = batch.request_counts, (batch.errors and batch.errors.data) or []
-        failure = (
-            "; ".join(f"{e.code}: {e.message}" for e in errors[:3]) or "failed" if batch.status == "failed" else ""
-        )
+        causes = "; ".join(f"{e.code}: {e.message}" for e in errors[:3])
+        failure = (causes or "failed") if batch.status == "failed" else ""
         return BatchState(batch.status in ENDED, counts.completed + counts.failed if counts else 0, failure)
 
-    def results(self, id_: str) -> Iterator[Outcome]:
+    def results(self, id_: str) -> Iterator[BatchResult]:
         batch = self._chat.batches.retrieve(id_)
         for file in filter(None, (batch.output_file_id, batch.error_file_id)):
             for line in map(json.loads, filter(None, self._chat.files.content(file).content.splitlines())):
                 reply = line.get("response") or {}
                 is_answered = reply.get("status_code") == 200
-                yield Outcome(
-                    line["custom_id"], reply["body"] if is_answered else None, bool(reply) and not is_answered
-                )
+                body = reply["body"] if is_answered else None
+                yield BatchResult(line["custom_id"], body, has_failed=bool(reply) and not is_answered)
 
-    def _ask(self, request: Generation, terms: Terms) -> Completion:
+    def _ask(self, request: Generation, terms: RequestTerms) -> Completion:
         body = self.body(request, terms)
         named = {key: body.pop(key) for key in ("messages", "model", "stream")}
-        return self.completion(
-            json.loads(self._chat.chat.completions.with_raw_response.create(**named, extra_body=body).content)
-        )
+        response = self._chat.chat.completions.with_raw_response.create(**named, extra_body=body)
+        return self.completion(json.loads(response.content))
 
     @property
     def _cache_mark(self) -> Mapping[str, Any]:

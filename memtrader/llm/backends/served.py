@@ -10,15 +10,14 @@ from typing import Any
 
 from memtrader.errors import MemtraderError
 from memtrader.llm.backend import Generation, Reply
-from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion
-from memtrader.llm.backends.terms import Terms, fixed_schema, guessed_concession, is_repair, named_concession
+from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion, label_scores
+from memtrader.llm.backends.terms import RequestTerms, fixed_schema, guessed_concession, is_repair, named_concession
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.dispatch import AskAgainError, TransientServerError
 from memtrader.llm.faults import Fault
 from memtrader.llm.providers import for_model
 from memtrader.llm.replies import has_form_of
 from memtrader.llm.server import Server
-from memtrader.llm.top_tokens import label_scores
 from memtrader.prompts import Message, estimate_tokens
 
 IN_THE_PROMPT = (
@@ -42,7 +41,7 @@ BROKE_OFF = "A reply ended in {!r} three times. That counts as an empty one: no 
 MORE_ROOM = "The model used up llm.max_output_tokens to think, so it gets {:,} tokens more. Set that key to prevent it."
 THINKING_ROOM = 4000
 BROKEN_TRIES = 3
-HARMLESS = Generation((Message("user", "Reply with the word OK."),))
+PROBE = Generation((Message("user", "Reply with the word OK."),))
 
 
 class ServedBackend(ABC):
@@ -55,7 +54,7 @@ class ServedBackend(ABC):
         self.output_limit = config.max_output_tokens
         self._conceded: dict[object, dict[str, Any]] = {}
         """For each kind of request that has worked. A server that refuses one keyword may take other schemas."""
-        self._doubted: set[str] = set()
+        self._probed: set[str] = set()
         """The texts that were refused while a harmless one was answered."""
         self._breaks: Counter[str] = Counter()
         self._refusal_of_all: Exception | None = None
@@ -76,14 +75,14 @@ class ServedBackend(ABC):
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         return map(self._generate, requests)
 
-    def terms(self, request: Generation) -> Terms:
+    def terms(self, request: Generation) -> RequestTerms:
         """As far as the server is known to take them."""
         server, schema = self.server, request.schema
         top_tokens, is_own = self.most_top_tokens if request.labels else 0, server.is_providers_own
         # A repair keeps its enums, which a model that cited a wrong id evidently needs.
         is_fixed = not (server.usual.is_local or is_repair(request))
         is_chosen = any("reason" in key or "think" in key or key == "extra_body" for key in self._config.options)
-        terms = Terms(
+        terms = RequestTerms(
             fixed_schema(schema) if schema and is_fixed else schema,
             self._config.temperature,
             top_tokens,
@@ -93,7 +92,7 @@ class ServedBackend(ABC):
         )
         return replace(terms, **self._conceded.get(_kind(request), {}))
 
-    def reply(self, request: Generation, terms: Terms, completion: Completion) -> Reply:
+    def reply(self, request: Generation, terms: RequestTerms, completion: Completion) -> Reply:
         tokens, text = completion.tokens, completion.text
         reply = Reply(
             truncated=completion.ending in OUT_OF_ROOM,
@@ -118,7 +117,7 @@ class ServedBackend(ABC):
         """The provider's client. Making it contacts nothing."""
 
     @abstractmethod
-    def _ask(self, request: Generation, terms: Terms) -> Completion: ...
+    def _ask(self, request: Generation, terms: RequestTerms) -> Completion: ...
 
     @property
     def _cache_mark(self) -> Mapping[str, Any]:
@@ -132,21 +131,21 @@ class ServedBackend(ABC):
             terms = replace(self.terms(request), **conceded)
             if isinstance(answer := self._try(request, terms), Completion):
                 self._conceded.setdefault(kind, conceded)  # What a kind has once worked with is never given up.
-                self._doubted.discard(request.text)
+                self._probed.discard(request.text)
                 return self._judged(request, terms, answer)
             concession = named_concession(answer, terms)
-            is_doubted, has_worked = request.text in self._doubted, kind in self._conceded
-            if answer.is_refusal and not is_doubted and (has_worked or not concession):
-                self._try_harmless(request, terms)
+            was_probed, has_worked = request.text in self._probed, kind in self._conceded
+            if answer.is_refusal and not was_probed and (has_worked or not concession):
+                self._send_probe(request, terms)
             if concession := concession or (None if has_worked else guessed_concession(answer, terms)):
                 conceded |= concession.terms
             elif answer.is_refusal:
-                self._doubted.discard(request.text)
+                self._probed.discard(request.text)
                 return Reply(refusal=str(self.server.fault(answer.error)))
             else:
                 raise self.server.fault(answer.error) from None
 
-    def _try(self, request: Generation, terms: Terms) -> Completion | Fault:
+    def _try(self, request: Generation, terms: RequestTerms) -> Completion | Fault:
         try:
             return self.server.request(partial(self._ask, request, terms))
         except MemtraderError:
@@ -154,17 +153,17 @@ class ServedBackend(ABC):
         except Exception as error:  # Each provider's library has errors of its own.
             return Fault.of(error)
 
-    def _try_harmless(self, refused: Generation, terms: Terms) -> None:
+    def _send_probe(self, refused: Generation, terms: RequestTerms) -> None:
         """Wordings differ, so only another request can tell a refusal of one text from a refusal of everything."""
-        bare = Terms(None, None, 0, terms.old_limit_name)
-        if isinstance(answer := self._try(HARMLESS, bare), Fault):
+        bare = RequestTerms(None, None, 0, terms.old_limit_name)
+        if isinstance(answer := self._try(PROBE, bare), Fault):
             fault = self.server.fault(answer.error)
             self._refusal_of_all = fault if answer.is_refusal else None
             raise fault from None
-        self._doubted.add(refused.text)
+        self._probed.add(refused.text)
         raise AskAgainError(answer.tokens)
 
-    def _judged(self, request: Generation, terms: Terms, completion: Completion) -> Reply:
+    def _judged(self, request: Generation, terms: RequestTerms, completion: Completion) -> Reply:
         if completion.ending not in (*WHOLE, *OUT_OF_ROOM, *WITHHELD):
             self._breaks[request.text] += 1
             if self._breaks[request.text] % BROKEN_TRIES:
@@ -183,7 +182,7 @@ class ServedBackend(ABC):
             raise AskAgainError(completion.tokens)
         return self.reply(request, terms, completion)
 
-    def _notes(self, request: Generation, terms: Terms, completion: Completion, reply: Reply) -> Iterator[str]:
+    def _notes(self, request: Generation, terms: RequestTerms, completion: Completion, reply: Reply) -> Iterator[str]:
         # llama.cpp answers to any name, so a user may swap its model and keep the config.
         served, asked = completion.model, self.server.name
         is_deployment = self.server.usual.needs_address

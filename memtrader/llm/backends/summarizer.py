@@ -23,9 +23,8 @@ def load_summarizer(name: str) -> tuple[Any, Any]:
     with loading(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype="float32")
-    tokenizer.model_max_length = min(
-        tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", LONGEST)
-    )
+    context = getattr(model.config, "max_position_embeddings", LONGEST)
+    tokenizer.model_max_length = min(tokenizer.model_max_length, context)
     return tokenizer, model
 
 
@@ -48,10 +47,8 @@ class SummarizerBackend(InProcessBackend):
             with quietly():
                 written = model.generate(**read.to(model.device), max_new_tokens=limit, **SEARCH)
             for mask, tokens in zip(read["attention_mask"], written.tolist(), strict=True):
-                text, is_cut = (
-                    tokenizer.decode(tokens, skip_special_tokens=True),
-                    tokenizer.eos_token_id not in tokens[1:],
-                )
+                text = tokenizer.decode(tokens, skip_special_tokens=True)
+                is_cut = tokenizer.eos_token_id not in tokens[1:]
                 yield Reply(text, (), is_cut, int(mask.sum()), sum(n != tokenizer.pad_token_id for n in tokens))
 
     @cached_property

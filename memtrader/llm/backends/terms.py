@@ -14,7 +14,7 @@ LIST_SIZES = (5, 10, 20, 40)
 
 
 @dataclass(frozen=True)
-class Terms:
+class RequestTerms:
     schema: Mapping[str, Any] | None
     temperature: float | None
     top_tokens: int
@@ -34,7 +34,7 @@ class Concession:
     is_worth_a_guess: bool = False
     """Whether to try it after a refusal that names nothing."""
 
-    def applies_to(self, terms: Terms) -> bool:
+    def applies_to(self, terms: RequestTerms) -> bool:
         asked = ((getattr(terms, name), less) for name, less in self.terms.items())
         return any(given is not None if less is None else given > less for given, less in asked)
 
@@ -50,7 +50,7 @@ CONCESSIONS = (
 )
 
 
-def named_concession(fault: Fault, terms: Terms) -> Concession | None:
+def named_concession(fault: Fault, terms: RequestTerms) -> Concession | None:
     # LangChain refuses some requests itself, and llama.cpp answers 500 to a schema that it cannot compile.
     is_own = not fault.status and isinstance(fault.error, ValueError | NotImplementedError)
     if not (fault.is_refusal or fault.status == 500 or is_own) or fault.is_too_long:
@@ -59,7 +59,7 @@ def named_concession(fault: Fault, terms: Terms) -> Concession | None:
     return next((each for each in named if each.applies_to(terms)), None)
 
 
-def guessed_concession(fault: Fault, terms: Terms) -> Concession | None:
+def guessed_concession(fault: Fault, terms: RequestTerms) -> Concession | None:
     may_help = fault.status in (400, 422, 501) and not fault.is_too_long
     return next((each for each in CONCESSIONS if may_help and each.is_worth_a_guess and each.applies_to(terms)), None)
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from memtrader.errors import ModelError
+from memtrader.errors import ModelError, first_line
 from memtrader.llm.backend import Generation, Reply, Scoring
 from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.config import LlmConfig
@@ -30,7 +30,7 @@ class VllmEngine:
             self._llm = LLM(**{"model": name, "dtype": dtype, "tokenizer_mode": "hf"} | config.options)
             self._tokens = ChatTokens(name, self._llm.get_tokenizer())
         except Exception as error:  # A missing driver, too little memory and a wrong option each raise another kind.
-            raise ModelError(f"vLLM could not load {name}: {_first_line(error)}") from error
+            raise ModelError(f"vLLM could not load {name}: {first_line(error)}") from error
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         prompts = [self._tokens.of_prompt(request.prompt) for request in requests]
@@ -76,8 +76,4 @@ class VllmEngine:
         try:
             return list(self._llm.generate([{"prompt_token_ids": ids} for ids in prompts], sampling, use_tqdm=False))
         except Exception as error:
-            raise ModelError(f"vLLM could not run {self._name}: {_first_line(error)}") from error
-
-
-def _first_line(error: Exception) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+            raise ModelError(f"vLLM could not run {self._name}: {first_line(error)}") from error
