@@ -10,7 +10,7 @@ class MemtraderError(Exception):
 
 
 class InputError(MemtraderError):
-    """Something that the user gave cannot be used. A command then exits with status 2."""
+    """An argument, setting or file from the user cannot be used. A command then exits with status 2."""
 
     exit_status = 2
 
@@ -20,7 +20,7 @@ class ConfigError(InputError):
 
 
 class TemplateFailedError(ConfigError):
-    """A prompt template raised an error on the values of some day."""
+    """A prompt template raised an error while it was being rendered."""
 
 
 class DataError(InputError):
@@ -36,7 +36,7 @@ class RunFolderError(InputError):
 
 
 class NothingScoredError(RunFolderError):
-    """A run has no scored day yet, or none in the window asked for."""
+    """A run has no scored day yet, or none in the requested date range."""
 
 
 class ModelError(MemtraderError):
@@ -52,23 +52,23 @@ class StrategyError(MemtraderError):
 
 
 class Stop(BaseException):
+    """The base of the errors that stop a run part-way. `path` is the run's folder, and `cause` omits the advice."""
+
     def __init__(self, message: str, path: Path | None = None, advice: str = "") -> None:
         super().__init__(f"{message} {advice}".strip())
         self.cause = message
-        """Without the advice on how to go on."""
         self.path = path
-        """The run's folder."""
 
 
 class RunStoppedError(Stop, MemtraderError):
-    """A fault, a cap or its strategy's exception stopped a run. The days so far are kept.
+    """A failure, a cap or an exception in the strategy stopped a run. The days that were finished are kept.
 
-    `path` is the folder to resume, and `cause` is the message without that advice.
+    `path` is the run folder to resume, and `cause` is the message without the advice on resuming.
     """
 
 
 class RunInterrupted(Stop, KeyboardInterrupt):
-    """Ctrl-C stopped a run. It is no MemtraderError, so that a loop which catches those still ends."""
+    """Ctrl-C stopped a run. This is not a MemtraderError, so that a loop which catches those still ends."""
 
 
 def first_line(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""Where the cache lies, and how a file is replaced."""
+"""Locates the cache folder, and writes files atomically."""
 
 import os
 import uuid
@@ -13,7 +13,7 @@ def cache_folder() -> Path:
 
 
 def replace_file(path: Path, text: str | Iterable[str]) -> None:
-    """A reader sees the old file or the new one, never half of one."""
+    """Write a text file atomically, so that a reader sees the old file or the new one, never a partial one."""
     draft = path.with_name(f".{path.name}-{uuid.uuid4().hex[:8]}")
     try:
         with draft.open("w", encoding="utf-8") as file:

@@ -1,4 +1,4 @@
-"""Keys come from the environment or `.env`, and are kept out of everything that is stored or shown."""
+"""Loads API keys from the environment or `.env`, and removes them from any text that is stored or shown."""
 
 import io
 import os
@@ -13,13 +13,13 @@ from memtrader.tables.files import read_text
 
 KEY_FILE = Path(".env")
 _KEY_NAME = re.compile(r"(?:KEY|KEY_ID|TOKEN|SECRET|PASSWORD)$")
-# Anything shorter is a placeholder such as "EMPTY", and may be a word of an honest reply.
+# A shorter value is a placeholder such as "EMPTY", which may also be an ordinary word in a reply.
 SHORTEST_KEY = 12
 _loaded: dict[str, str] = {}
 
 
 def load_keys(names: Iterable[str | None] = ()) -> None:
-    """Put the keys of `.env` into the environment, where providers look for them. What is set there already wins.
+    """Copy the API keys in `.env` into the environment, without overriding variables that are already set.
 
     Only `names` and variables named like keys are taken, so the file can neither reroute calls nor switch tracing on.
     """
@@ -37,17 +37,17 @@ def load_keys(names: Iterable[str | None] = ()) -> None:
 
 def read_key(name: str) -> str:
     key = os.environ.get(name, "").strip()
-    # An HTTP library would refuse it with an error that quotes it.
+    # An HTTP library would reject such a key with an error that quotes it.
     if not re.fullmatch(r"[!-~]*", key):
         raise ConfigError(f"The key in {name} holds a space, a curly quote or the like. Paste it again.")
     return key
 
 
 def without_keys(text: str, *own: str) -> str:
-    """`own` are keys, of any length, to hide besides those in the environment."""
+    """Replace the environment's API keys, and any further keys in `own`, with "[key]" in the text."""
     keys = [value.strip() for name, value in list(os.environ.items()) if _KEY_NAME.search(name)]
     for key in sorted({*filter(None, own), *(key for key in keys if len(key) >= SHORTEST_KEY)}, key=len, reverse=True):
-        # A short one, such as a local server's "x" or "none", counts only as a word of its own.
+        # A short key, such as a local server's "x" or "none", is hidden only where it is a whole word.
         pattern = re.escape(key) if len(key) >= SHORTEST_KEY else rf"(?<!\w){re.escape(key)}(?!\w)"
         text = re.sub(pattern, "[key]", text)
     return text

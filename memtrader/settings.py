@@ -1,4 +1,4 @@
-"""The base of the config sections, each of which lives in the folder that it configures."""
+"""Defines the base class of config sections, and turns their validation errors into readable messages."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -23,7 +23,7 @@ def keys_of(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 
 def explain(error: ValidationError, section: type[BaseModel]) -> str:
-    """One sentence on the first thing that is wrong."""
+    """Describe the first error of a failed validation for the user, suggesting a key if one is misspelled."""
     problem: Mapping[str, Any] = error.errors()[0]
     key, value = ".".join(map(str, problem["loc"])), problem["input"]
     if problem["type"] == "extra_forbidden":
@@ -47,7 +47,7 @@ def explain(error: ValidationError, section: type[BaseModel]) -> str:
 
 
 def checked(section: type[Checked], **flags: object) -> Checked:
-    """Flags that were left out keep their defaults."""
+    """Validate command-line flags as a `section`, raising ConfigError. A flag that is None keeps its default."""
     try:
         return section.model_validate({name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:

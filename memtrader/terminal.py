@@ -1,4 +1,4 @@
-"""What the terminal's views share. Outside text stays text in them."""
+"""Formats tables and text for the terminal, so that untrusted text cannot act as markup or escape codes."""
 
 import re
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ STYLES = {"buy": "green", "sell": "red", "hold": "", "failed": "bold reverse red
 
 
 def printable(text: str) -> str:
-    """With control characters, terminal escapes among them, spelled out."""
+    """Return the text with control characters, including terminal escapes, written as visible escape sequences."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def plain_console(stderr: bool = False) -> Console:
-    """A console that reads no markup or emoji codes in what it prints."""
+    """Return a Rich console that does not interpret markup or emoji codes."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, PIPED_WIDTH)

@@ -1,4 +1,4 @@
-"""OpenAI's and Anthropic's batch APIs, after the `resources` and `types` modules of their Python packages."""
+"""Imitates OpenAI's and Anthropic's batch APIs, following the `resources` and `types` modules of their packages."""
 
 import json
 import time
@@ -22,16 +22,16 @@ class Batch:
 
 
 class BatchApis:
-    """Results come in reverse order, since neither provider keeps any."""
+    """Adds batch endpoints to a fake server. Results come in reverse order, since neither provider promises one."""
 
     def __init__(self, server):
         self.batches = []
         self.fate = lambda batch_number, place: "succeeded"
-        """Or errored, or expired."""
+        """A hook that says whether a request in a batch "succeeded", "errored" or "expired"."""
         self.on_poll = lambda batch: None
-        """May answer in the provider's place."""
+        """A hook that may replace the response to a poll of a batch's status."""
         self.drops = 0
-        """So many batches are made without their maker being told."""
+        """The number of batches still to be created whose response is dropped, so the client never gets their id."""
         self._root, self._files = server.root, {}
         server.route = self._route
 

@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    gc.freeze()  # Or each full collection goes through all of torch, LangChain and pandas again.
+    gc.freeze()  # Otherwise each full collection scans all of torch, LangChain and pandas again.
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def vectors():
 
 @pytest.fixture(autouse=True)
 def _each_text_embedded_once(request, monkeypatch, vectors):
-    """Each test has an empty cache, and the real embedder would spend a tenth of their time on the same texts."""
+    """Share embeddings between tests, which have empty caches and would spend a tenth of their time on them."""
     encode = OnnxEncoder.encode
 
     def remembering(encoder, texts):
@@ -60,13 +60,13 @@ def _each_text_embedded_once(request, monkeypatch, vectors):
 
 @pytest.fixture
 def classic(monkeypatch):
-    """Makes it the preset of the test's runs."""
+    """Make `classic` the default preset of the test's runs."""
     monkeypatch.setattr("memtrader.config.presets._suited_to", lambda *_: "classic")
 
 
 @pytest.fixture(scope="session")
 def market(tmp_path_factory):
-    """Thirty fictional days of VELQ and ORBZ, from 2024-01-02 to 2024-02-13."""
+    """A dataset of thirty fictional days of VELQ and ORBZ, from 2024-01-02 to 2024-02-13."""
     folder = tmp_path_factory.mktemp("market")
     synthesize(folder, seed=1, companies=2, days=30)
     return folder
@@ -74,7 +74,7 @@ def market(tmp_path_factory):
 
 @pytest.fixture
 def backtest(tmp_path, monkeypatch):
-    """Runs with a scripted model, each with an empty cache unless it names one to share."""
+    """A function that runs a backtest with a scripted model and an empty cache, unless `cache` names a shared one."""
     numbers = itertools.count()
 
     def run(tickers, data, cache=None, **arguments):

@@ -1,18 +1,18 @@
-"""Providers' errors, as (status, body), each with the place that gives its form."""
+"""Holds providers' error responses as (status, body) pairs, each with the source of its format."""
 
 
 def _openai(status, code, message, type_="invalid_request_error"):
-    """`ErrorObject` in the openai package."""
+    """Build an error in the form of `ErrorObject` in the openai package."""
     return status, {"error": {"message": message, "type": type_, "param": None, "code": code}}
 
 
 def _anthropic(status, type_, message):
-    """`ErrorResponse` in the anthropic package."""
+    """Build an error in the form of `ErrorResponse` in the anthropic package."""
     return status, {"type": "error", "error": {"type": type_, "message": message}, "request_id": "req_1"}
 
 
 def _google(status, name, message, detail):
-    """Google's API design guide, AIP-193. Its compatible endpoint wraps the error in a list."""
+    """Build an error as Google's AIP-193 defines it, wrapped in a list as its OpenAI-compatible endpoint does."""
     return status, [{"error": {"code": status, "message": message, "status": name, "details": [detail]}}]
 
 
@@ -52,5 +52,5 @@ GEMINI_WAIT = _google(
     {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "59s"},
 )
 OPENROUTER_WAIT = 200, {"error": {"code": 429, "message": "Rate limit exceeded", "metadata": {"provider_name": "X"}}}
-"""OpenRouter's API reference: once it has sent its headers, the status stays 200."""
+"""A rate-limit error with status 200, which OpenRouter's API reference says it sends once its headers are out."""
 ANTHROPIC_GRAMMARS = _anthropic(400, "invalid_request_error", "Grammar compilation rate limit exceeded.")

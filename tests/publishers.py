@@ -1,4 +1,4 @@
-"""The data services as one server on loopback, to which the real client libraries are led.
+"""Imitates the market data services with one server on loopback, to which the real client libraries are redirected.
 
 Yahoo's answers follow yfinance's source, and EDGAR's the SEC's page on its APIs. Alpaca's and Finnhub's follow their
 API references.
@@ -42,13 +42,13 @@ PAGE = 3
 
 @pytest.fixture(scope="session", autouse=True)
 def _edgar_folder(tmp_path_factory):
-    """edgartools fixes its folders when it is first imported."""
+    """Give edgartools a temporary folder before its first import, which is when it reads the location."""
     os.environ["EDGAR_LOCAL_DATA_DIR"] = os.environ["EDGAR_CACHE_DIR"] = str(tmp_path_factory.mktemp("edgar"))
 
 
 @pytest.fixture
 def pauses(monkeypatch):
-    """The clock stands still, so that they do not depend on how long a request took."""
+    """Record the fetchers' pauses without sleeping. The clock is frozen, so request times do not affect them."""
     taken = []
     monkeypatch.setattr("memtrader.market.fetching.web.time", SimpleNamespace(monotonic=lambda: 0.0))
     monkeypatch.setattr("memtrader.market.fetching.web.pause", taken.append)
@@ -90,14 +90,14 @@ class Publishers:
     def __init__(self):
         self.requests = []
         self.faults = defaultdict(list)
-        """By a part of the path, the (status, body, headers) of the next answers."""
+        """The next responses to send, as (status, body, headers), keyed by a part of the request's path."""
         self.adjustment = 1.0
         self.news = []
-        """(time, headline), the oldest first."""
+        """The news to serve, as (time, headline), oldest first."""
         self.filings = []
-        """(form, filing date, submission), the newest first. All but the first two are on a second page."""
+        """The filings as (form, filing date, submission), newest first. All but two are on a second page."""
         self.facts = {}
-        """By tag, (start, end, value, form, filing date)."""
+        """The XBRL facts to serve, as (start, end, value, form, filing date), keyed by tag."""
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"site": self}))
         threading.Thread(target=self._http.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
@@ -106,7 +106,7 @@ class Publishers:
         self._http.server_close()
 
     def receive(self, monkeypatch):
-        """Only the addresses change, at the last step before the socket."""
+        """Redirect the client libraries to this server, by changing only the address just before sending."""
         base, request = f"http://127.0.0.1:{self._http.server_port}", curl_cffi.requests.Session.request
 
         def lead_here(library):
@@ -250,7 +250,7 @@ class Publishers:
         return 200, items[::-1][:250], {}
 
     def _gdeltproject(self, request, _):
-        """After the GDELT blog's description of the DOC 2.0 API: no pages, at most 250, and {} for nothing."""
+        """Imitate GDELT's DOC 2.0 API as its blog describes it: no paging, 250 articles at most, {} for none."""
         query, stamped = request.query, [(re.sub(r"[-:]", "", at), title) for at, title in self.news]
         articles = [
             {"url": f"https://example.com/{at}", "title": title, "seendate": at, "domain": "example.com"}
@@ -260,7 +260,7 @@ class Publishers:
         return 200, {"articles": articles[: min(250, int(query.get("maxrecords", 75)))]} if articles else {}, {}
 
     def _alphavantage(self, request, _):
-        """After its documentation of NEWS_SENTIMENT: the latest first, 50 unless more are asked for, 1000 at most."""
+        """Imitate Alpha Vantage's NEWS_SENTIMENT as documented: newest first, 50 by default, 1000 at most."""
         query, stamped = request.query, [(re.sub(r"[-:Z]", "", at), title) for at, title in self.news[::-1]]
         feed = [
             {
@@ -285,7 +285,7 @@ def _filing_list(numbered):
         "accessionNumber": [f"0000000001-25-{number:06}" for number, _ in numbered],
         "form": [form for _, (form, _, _) in numbered],
         "filingDate": [str(day) for _, (_, day, _) in numbered],
-        # Wrong, as EDGAR's own often is.
+        # This time is deliberately wrong, as EDGAR's own often is.
         "acceptanceDateTime": [f"{day}T01:00:00.000Z" for _, (_, day, _) in numbered],
     }
     texts = ("reportDate", "act", "fileNumber", "items", "primaryDocument", "primaryDocDescription")

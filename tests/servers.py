@@ -12,11 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.models import answer, is_decision
 
 DROP = object()
-"""For `intercept` to return: close the connection without a word."""
+"""An `intercept` function returns this to close the connection without a response."""
 
 
 class Server:
-    """`intercept` may answer a body with (status, JSON), (status, JSON, headers), DROP or just the reply's text."""
+    """A fake model server. `intercept` may answer a request with (status, JSON[, headers]), DROP or a reply's text."""
 
     def __init__(self):
         self.requests = []
@@ -24,7 +24,7 @@ class Server:
         self.paths = []
         self.intercept = lambda body: None
         self.route = lambda method, path, headers, sent: None
-        """May answer a request that is not for a chat or for vectors."""
+        """A hook that may answer any request first, such as one to a batch API."""
         self.most_at_once = 0
         self.connections = 0
         self.closing = threading.Event()
@@ -75,7 +75,7 @@ class Server:
         return [body for body in self.requests if asks_for_decision(body)]
 
     def on_decisions(self, reply):
-        """`reply` is what `intercept` would return for a decision's request, or a function that gives it."""
+        """Answer decision requests with `reply`, which is a value for `intercept` or a function that returns one."""
         self.intercept = lambda body: (reply(body) if callable(reply) else reply) if asks_for_decision(body) else None
 
     def hang(self):
@@ -130,7 +130,7 @@ def prompt_tokens(body):
 
 
 def completion(body, content, finish_reason="stop", tokens=None, **usage):
-    """`tokens` are the log-probabilities to send, if the request asks for any."""
+    """Build an OpenAI chat response. `tokens` holds the log-probabilities to send if the request asks for any."""
     choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
     if tokens and body.get("logprobs"):
         choice["logprobs"] = {"content": tokens}
@@ -157,14 +157,14 @@ def refusal(status, message, **headers):
 
 
 def token(text, tops=None):
-    """`tops` has the listed tokens with their log-probabilities."""
+    """Build one entry of `logprobs`. `tops` maps the likeliest tokens to their log-probabilities."""
     tops = {text: 0.0} if tops is None else tops
     listed = [{"token": top, "logprob": score} for top, score in tops.items()]
     return {"token": text, "logprob": tops.get(text, -12.0), "top_logprobs": listed}
 
 
 def weighed(body, scores):
-    """A reply to a request for one label, with these log-probabilities."""
+    """Build a response that picks the best label in `scores`, and reports those log-probabilities."""
     (key,) = schema_of(body)["properties"]
     best = max(scores, key=scores.get)
     text = json.dumps({key: best})

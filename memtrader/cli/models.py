@@ -1,4 +1,4 @@
-"""The commands that set a model up."""
+"""Implements `memtrader init` and `memtrader models check`, which set up a model and test it."""
 
 import shlex
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""The model client, its backends, the embedder and their cache."""
+"""This package calls language models and embedding models, caches their replies and counts their cost."""

@@ -1,4 +1,4 @@
-"""What a backend is asked, and what it answers."""
+"""The interface of a model backend: the requests that it receives and the replies that it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ _RARE = ("cached_tokens", "cache_write_tokens", "refusal")
 
 @dataclass(frozen=True)
 class Generation:
-    """Write the next message, as JSON that fits the schema if there is one."""
+    """A request for the next message of a chat, written as JSON that fits `schema` if there is one."""
 
     prompt: Prompt
     schema: Mapping[str, Any] | None = None
     brief_tokens: int | None = None
-    """Where a model that rambles may be stopped. A backend whose model thinks before it answers ignores this."""
+    """A lower output limit that suits this request. A backend whose model reasons before answering ignores it."""
     labels: tuple[str, ...] = ()
-    """The values that the schema's one key may take. The reply gives their log-probabilities too, if it can."""
+    """The allowed values of the schema's only key. The reply includes their log-probabilities if it can."""
 
     @property
     def text(self) -> str:
@@ -27,9 +27,9 @@ class Generation:
 
 @dataclass(frozen=True)
 class Scoring:
-    """Give the log-probability of each continuation of a reply that starts with `prefix`.
+    """A request for the log-probability of each continuation of a reply that starts with `prefix`.
 
-    With an empty prompt, the continuations are scored as plain text.
+    If the prompt is empty, the continuations are scored as plain text.
     """
 
     prompt: Prompt
@@ -43,9 +43,9 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Reply:
-    """A backend's answer: its `text` or `log_probabilities`, whether it was `truncated`, and its tokens.
+    """A backend's answer to one request: its `text` or `log_probabilities`, and whether it was `truncated`.
 
-    The usage and the caps count `prompt_tokens` and `output_tokens`.
+    `prompt_tokens` and `output_tokens` count towards the run's usage and its caps.
     """
 
     text: str = ""
@@ -54,16 +54,16 @@ class Reply:
     prompt_tokens: int = 0
     output_tokens: int = 0
     notes: tuple[str, ...] = ()
-    """Warnings about how it came about. They stay with it in the cache and the journal, so a replay gives them too."""
+    """Warnings about how the reply was produced. They are stored with the reply, so a replay repeats them."""
     cached_tokens: int = 0
-    """Of the prompt's tokens, those that the provider read from its prefix cache."""
+    """The number of prompt tokens that the provider read from its prompt cache."""
     cache_write_tokens: int = 0
-    """Those that it wrote there."""
+    """The number of prompt tokens that the provider wrote to its prompt cache."""
     refusal: str = ""
-    """Why the provider would not answer this one request."""
+    """The provider's reason for refusing this request. It is empty if the request was answered."""
 
     def stored(self) -> dict[str, Any]:
-        """Most replies have none of the last three fields."""
+        """Return the fields to save as JSON, leaving out the prompt-cache counts and the refusal if empty."""
         return {key: value for key, value in vars(self).items() if value or key not in _RARE}
 
 
@@ -81,13 +81,13 @@ class Backend(Protocol):
     """
 
     def identity(self) -> Mapping[str, str]:
-        """Everything apart from the request that decides a reply. It is part of the cache key, and holds no secret."""
+        """Return the model's name and all settings that affect a reply, for the cache key. Include no secret."""
 
     def generate(self, requests: Sequence[Generation]) -> Iterable[Reply]: ...
 
 
 @runtime_checkable
 class ScoringBackend(Backend, Protocol):
-    """A model that also gives probabilities, which calibration needs."""
+    """A backend that can also return exact log-probabilities, which calibration needs."""
 
     def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]: ...

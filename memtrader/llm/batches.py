@@ -1,7 +1,7 @@
-"""Providers' batch APIs, which answer within a day at half the price.
+"""Sends requests through a provider's batch API, which answers within a day at half the price.
 
-Work is rehearsed until it first lacks a reply. What all of it lacks goes out as one batch, and the results go into the
-cache. Then it is rehearsed again, until the real work finds every reply there.
+Each piece of work is first rehearsed: it runs until it needs a reply that is not cached. All the missing requests go
+out as one batch, whose results are cached. This repeats until the real work can find every reply in the cache.
 """
 
 import itertools
@@ -35,43 +35,43 @@ from memtrader.retrying import RetryPolicy, TransientError
 
 T = TypeVar("T")
 LARGEST = 150_000_000
-"""In bytes. Both providers take 200 MB."""
+"""The size limit of one batch, in bytes. OpenAI and Anthropic both accept 200 MB."""
 CLOCK_ERROR = 120
 KEPT_FOR = 29 * 86400
 FIRST_POLL, LONGEST_POLL = 1.0, 60.0
 TRIES = 2
-"""A request that so many batches left unanswered is sent by itself."""
+"""The number of batches that may leave a request unanswered before it is sent as an ordinary request."""
 PROMPT_MARGIN = 1.5
-"""A batch is paid before any of its true counts is known, so a cap allows for a low estimate."""
+"""The safety factor on estimated prompt tokens when a batch is checked against the cost cap, before it is sent."""
 log = logging.getLogger(__name__)
 
 
 class BatchRecord(BaseModel):
-    """Kept from before a batch is sent until its results are in the cache."""
+    """A file that is kept from before a batch is sent until its results are cached, so that it is paid for once."""
 
     format: Literal[1] = 1
     name: str
     earliest: float
-    """When it can have been made, by the provider's clock."""
+    """The earliest Unix time at which the provider can have created the batch, allowing for clock error."""
     purposes: dict[str, str]
-    """By each request's id."""
+    """The purpose of each request in the batch, such as "summary", by request id."""
     id: str | None = None
     others: list[str] = []
-    """The ids of earlier batches, which it must not be taken for."""
+    """The ids of earlier batches, which must not be mistaken for this one when it is looked up."""
 
 
 class BatchState(NamedTuple):
     has_ended: bool
     done: int
     failure: str = ""
-    """Why the whole batch was turned down."""
+    """The provider's reason for rejecting the whole batch. It is empty if the batch was accepted."""
 
 
 class BatchResult(NamedTuple):
     id: str
     body: Mapping[str, Any] | None
     has_failed: bool
-    """Otherwise, with no body, it expired or was cancelled."""
+    """True if the request ended in an error. A request with no body and no error expired or was cancelled."""
 
 
 class BatchBackend(Protocol):
@@ -91,7 +91,7 @@ class BatchBackend(Protocol):
 
 
 class _PendingError(Exception):
-    """Ends the rehearsal of one piece of work."""
+    """Raised to stop rehearsing a piece of work, because it needs a reply that is not cached yet."""
 
 
 class Batches:
@@ -100,15 +100,15 @@ class Batches:
     ) -> None:
         self._backend, self._job = backend, job + BATCH
         self._cache, self._meter, self._dispatcher = cache, meter, dispatcher
-        # Without the output limit, or raising it would leave a batch that is under way behind.
+        # The key omits the output limit, so that raising the limit does not orphan a running batch.
         self._model = content_key({**backend.identity(), "max_output_tokens": ""}, repeat)
         self._most = backend.most_in_a_batch
         self._folder = cache_folder() / "batches" / self._model[:20]
         self._wanted: dict[str, tuple[str, Generation]] | None = None
-        """During a rehearsal."""
+        """The purposes and requests that the current rehearsal lacks replies to, by id. It is None otherwise."""
         self._tries: Counter[str] = Counter()
         self._failed: dict[str, str] = {}
-        """By id, the terms and the limit under which a request failed."""
+        """The request settings and output limit with which each failed request was sent, by request id."""
         self._ended: list[str] = []
 
     @property
@@ -116,7 +116,7 @@ class Batches:
         return any(self._folder.glob("*.json"))
 
     def answer(self, purpose: str, requests: Sequence[Any], receive: Callable[[int, Reply], None]) -> list[int]:
-        """From the batches' results. Returns the places of the requests that are to be sent by themselves."""
+        """Pass cached batch results to `receive`, and return the indices of the requests to send singly."""
         ids, backend, left, lacking = [content_key(self._model, request) for request in requests], self._backend, [], {}
         stored = self._cache.get_many(ids) if ids else {}
         for n, (id_, request) in enumerate(zip(ids, requests, strict=True)):
@@ -133,7 +133,7 @@ class Batches:
         return left
 
     def fill(self, work: Iterable[Callable[[], object]]) -> None:
-        """Afterwards, no piece of that work lacks a reply that a batch can give."""
+        """Send batches until the cache holds every reply that `work` needs and that a batch can supply."""
         pieces = list(work)
         try:
             while pieces:
@@ -141,13 +141,13 @@ class Batches:
                 pieces = [piece for piece in pieces if not _is_done(piece)]
                 if wanted:
                     self._folder.mkdir(parents=True, exist_ok=True)
-                    with FileLock(self._folder / "lock"):  # Or two jobs would each pay for what both lack.
+                    with FileLock(self._folder / "lock"):  # The lock stops two jobs paying for the same reply.
                         self._get(wanted)
         finally:
             self._wanted = None
 
     def _get(self, wanted: Mapping[str, tuple[str, Generation]]) -> None:
-        if self._cache.get_many(list(wanted)):  # Another job has had some of them meanwhile.
+        if self._cache.get_many(list(wanted)):  # Another job cached some of the replies in the meantime.
             return None
         for record in map(_read, sorted(self._folder.glob("*.json"))):
             if not wanted.keys().isdisjoint(record.purposes):
@@ -174,7 +174,7 @@ class Batches:
     def _submit(self, record: BatchRecord, bodies: Mapping[str, Mapping[str, Any]]) -> None:
         replace_file(self._path(record), record.model_dump_json())
         tries = itertools.count()
-        # A try whose answer was lost may have made the batch.
+        # An earlier try may have created the batch although its response was lost, so a retry looks for it first.
         record.id = self._call(
             lambda: (next(tries) and self._backend.find(record)) or self._backend.submit(record, bodies)
         )
@@ -233,7 +233,7 @@ class Batches:
         return self._folder / f"{record.name}.json"
 
     def _call(self, call: Callable[[], T]) -> T:
-        """With the retries of any request."""
+        """Make one call to the batch API, with the same retries and rate limit as any other request."""
         results = []
 
         def attempt() -> None:
@@ -250,11 +250,11 @@ class Batches:
 
 
 class _GoneError(ModelError):
-    """The provider keeps a batch for a month, and shows it only to its own project."""
+    """The provider does not know a batch: it is over a month old, or belongs to another key's project."""
 
 
 def _is_final(completion: Completion, limit: int) -> bool:
-    """Otherwise it broke off or was all thinking, and a request by itself may mend that."""
+    """Return whether a result is usable. One that broke off or held only reasoning is requested again singly."""
     is_full = completion.ending in OUT_OF_ROOM and completion.tokens.output >= limit and not completion.has_thought
     return is_full or completion.ending in (*WHOLE, *WITHHELD)
 

@@ -1,4 +1,4 @@
-"""Replies and embeddings, stored by content and shared by all runs on one machine."""
+"""An SQLite cache of model replies and embeddings, keyed by content and shared by all runs on one machine."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ def content_key(*parts: object) -> str:
 
 
 class Cache:
-    """Safe in threads, and in several processes."""
+    """A key-value store whose entries never change. Several threads and processes can use it at once."""
 
     def __init__(self, folder: Path | None = None) -> None:
         folder = folder or cache_folder()
@@ -33,13 +33,13 @@ class Cache:
         self._turn = threading.RLock()
         with self._in_use():
             folder.mkdir(parents=True, exist_ok=True)
-            # SQLite does not wait its turn when two processes switch a new file to WAL at once.
+            # SQLite ignores its busy timeout when two processes switch a new file to WAL at once.
             with FileLock(folder / "setup.lock"):
                 self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
-                self._db.execute("PRAGMA page_size = 1024")  # Each entry rewrites some pages whole.
+                self._db.execute("PRAGMA page_size = 1024")  # Pages are small, as each insert rewrites several.
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.execute("PRAGMA synchronous = NORMAL")
-                self._db.execute("PRAGMA wal_autocheckpoint = 16000")  # A page that changed often is copied once.
+                self._db.execute("PRAGMA wal_autocheckpoint = 16000")  # Rare checkpoints copy each page less often.
                 self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
 
     def get(self, key: str) -> bytes | None:
@@ -61,7 +61,7 @@ class Cache:
         return found
 
     def put_many(self, values: Mapping[str, bytes]) -> Mapping[str, bytes]:
-        """Returns what the cache holds, which a replay will get: other values, if another run asked at once."""
+        """Store the values and return what the cache holds, which differs where a key was already stored."""
         rows = [(key, _sealed(key, value)) for key, value in values.items()]
         with self._in_use():
             with self._db:
@@ -91,7 +91,7 @@ class Cache:
 
 
 class TrialCache(Cache):
-    """Reads the cache, but keeps what it is given to itself."""
+    """A cache that reads the shared entries but keeps new ones in memory, so that it never changes the file."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -105,5 +105,5 @@ class TrialCache(Cache):
 
 
 def _sealed(key: str, value: bytes) -> bytes:
-    """After a checksum, because SQLite does not notice a changed byte, and one could change a decision."""
+    """Return the value with a checksum in front. SQLite does not detect a corrupt byte, which could alter a trade."""
     return zlib.crc32(key.encode() + value).to_bytes(4) + value

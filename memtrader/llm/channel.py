@@ -1,4 +1,4 @@
-"""The one way by which a request that the cache lacks reaches a model."""
+"""Sends the requests that are not in the cache to a model, within the run's caps, and counts their tokens."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from memtrader.llm.batches import Batches
 
 LONGEST_REPLY = 1_000_000
-"""In characters. The models that write most stop at about half of it."""
+"""The length limit of a reply, in characters. It is about twice the most that any model writes."""
 MOST_TOKENS = 100_000_000
 TOO_LONG = f"A reply was longer than the limit of {LONGEST_REPLY:,} characters. It counts as empty, and is not kept."
 log = logging.getLogger(__name__)
@@ -25,8 +25,7 @@ log = logging.getLogger(__name__)
 
 class HasText(Protocol):
     @property
-    def text(self) -> str:
-        """All that the model reads."""
+    def text(self) -> str: ...
 
 
 Request = TypeVar("Request", bound=HasText)
@@ -37,11 +36,11 @@ class Channel:
     job: str = "decisions"
     meter: Meter = field(default_factory=Meter)
     dispatcher: Dispatcher | None = None
-    """For a server. A model in this process gets whole batches instead, in the caller's thread."""
+    """The dispatcher for a model on a server. Without one, the model gets whole batches in the caller's thread."""
     output_limit: Callable[[], int] = int
     offline: bool = False
     said: set[str] = field(default_factory=set)
-    """The warnings so far. The channels of a run share them."""
+    """The warnings that have already been logged. All the channels of a run share this set."""
     batches: "Batches | None" = None
 
     def warn_once(self, notes: Iterable[str]) -> None:
@@ -57,7 +56,7 @@ class Channel:
         call: Callable[[Sequence[Request]], Iterable[Reply]],
         receive: Callable[[int, Reply], None],
     ) -> None:
-        """`receive` gets each reply as it arrives, with its request's place, so that a later fault loses none."""
+        """Get replies through `call`. Each goes to `receive` at once, with its index, so a failure loses none."""
         if requests and self.offline:
             raise ModelError(
                 f"llm.offline is on, and the cache has no reply to a request for the {purpose} step. It has only what "
@@ -96,12 +95,12 @@ class Channel:
             ask(left)
 
     def worst_case(self, request: HasText) -> Tokens:
-        """Only a cap on money needs it."""
+        """Estimate the most tokens that a request can use, or return zero if the run has no cost cap."""
         return Tokens(estimate_tokens(request.text), self.output_limit()) if self.meter.caps_cost else Tokens(0, 0)
 
 
 def _with_sound_counts(reply: Reply) -> Reply:
-    """A count that cannot be true is as good as none."""
+    """Return the reply with any impossible token count treated as missing."""
     given = (reply.prompt_tokens, reply.output_tokens)
     prompt, output = (int(n) if n and 0 < n < MOST_TOKENS else 0 for n in given)
     output = output or (estimate_tokens(reply.text[:LONGEST_REPLY]) if reply.output_tokens else 0)
@@ -109,7 +108,7 @@ def _with_sound_counts(reply: Reply) -> Reply:
 
 
 def _tokens(request: HasText, reply: Reply) -> Tokens:
-    """Where a model reports none they are estimated, or a cap on money would never be reached."""
+    """Return a call's token counts, estimating any that the model did not report so that a cost cap still works."""
     if reply.prompt_tokens:
         cached = min(reply.cached_tokens, reply.prompt_tokens)
         written = min(reply.cache_write_tokens, reply.prompt_tokens - cached)

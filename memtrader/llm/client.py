@@ -1,4 +1,4 @@
-"""The one interface through which everything talks to a model."""
+"""The client through which all code asks a language model, with caching, validation and repair of replies."""
 
 import json
 import math
@@ -22,7 +22,7 @@ Reader = Callable[[Reply], T]
 
 @dataclass(frozen=True)
 class Exchange:
-    """One request and its raw reply, as the journal keeps them."""
+    """One request to a model and its raw reply, as the journal stores them."""
 
     purpose: str
     request: Generation | Scoring
@@ -32,7 +32,7 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """A value, or the problem that left none, with the exchanges behind it."""
+    """The value parsed from a model's reply, or the problem that prevented one, with the requests and replies."""
 
     value: T | None
     exchanges: tuple[Exchange, ...]
@@ -46,13 +46,13 @@ class Answer(Generic[T]):
 @dataclass(frozen=True)
 class Pick:
     label: str
-    """The model's own choice, uncalibrated."""
+    """The label that the model chose, before any calibration."""
     scores: tuple[float, ...]
-    """Each label's raw log-probability. Empty where the model gives none."""
+    """The raw log-probability of each label. The tuple is empty if the model gives none."""
 
 
 class Client:
-    """Every method takes a batch and answers in its order. `purpose` labels the exchanges."""
+    """Asks one model. Each method takes a list of requests and answers in order. `purpose` tags them in the journal."""
 
     def __init__(
         self, backend: Backend, cache: Cache, templates: Templates, channel: Channel | None = None, repeat: int = 0
@@ -68,35 +68,35 @@ class Client:
 
     @property
     def is_concurrent(self) -> bool:
-        """Whether its model is a server that has been answering, and so can take another thread's requests too."""
+        """Whether the model is on a server that has already answered, so other threads may send requests too."""
         return self._channel.dispatcher is not None and self._channel.dispatcher.has_answered
 
     @property
     def is_encoder(self) -> bool:
-        """Whether its model has labels of its own, and reads no instructions."""
+        """Whether the model is a fine-tuned encoder, which has fixed labels and reads no instructions."""
         return self.identity.get("provider") == ENCODER
 
     @property
     def is_summarizer(self) -> bool:
-        """Whether its model only shortens the text that it is given."""
+        """Whether the model is a sequence-to-sequence summarizer, which reads no instructions."""
         return self.identity.get("provider") == SUMMARIZER
 
     def write(self, purpose: str, requests: Sequence[Generation]) -> list[Answer[str]]:
-        """Free text. An empty reply is a problem, not a value."""
+        """Ask for free text. An empty reply gives an answer with a problem and no value."""
         exchanges = self._send(purpose, requests, self._backend.generate, [_prose] * len(requests))
         return [_answer(_prose, exchange) for exchange in exchanges]
 
     def write_json(
         self, purpose: str, requests: Sequence[Generation], parsers: Sequence[Callable[[str], T]]
     ) -> list[Answer[T]]:
-        """Replies that their parsers accept, after at most one repair request each. No failure is cached."""
+        """Ask for JSON and parse it. An invalid reply gets one repair request, and no failure is cached."""
         self._expect_instructions()
         return self._with_repairs(purpose, requests, [_of_text(parse) for parse in parsers])
 
     def choose(
         self, purpose: str, prompts: Sequence[Prompt], labels: Sequence[str], key: str = "", need_scores: bool = False
     ) -> list[Answer[Pick]]:
-        """A label for each prompt. With a `key`, the prompt asks for JSON that opens with that key."""
+        """Have the model pick one label per prompt. Pass `key` if the prompts ask for JSON that starts with it."""
         labels, name = tuple(labels), key or "label"
         self._expect_instructions()
         if isinstance(self._backend, ScoringBackend):
@@ -116,7 +116,7 @@ class Client:
             return Pick(label, ())
 
         def in_json(message: Message) -> Message:
-            """A prompt's examples must answer in the form that the schema forces, or a small model loses them."""
+            """Rewrite a few-shot example's bare label as JSON, or a small model would not follow the example."""
             is_example = message.role == "assistant" and message.content in labels
             return replace(message, content=json.dumps({name: message.content})) if is_example else message
 
@@ -125,7 +125,7 @@ class Client:
         return self._with_repairs(purpose, requests, [read] * len(requests))
 
     def score(self, purpose: str, requests: Sequence[Scoring]) -> list[Exchange]:
-        """Exact log-probabilities: of continuations after a prompt, or of plain texts where the prompt is empty."""
+        """Get the exact log-probabilities of each request's continuations, or raise if the model has none."""
         if not isinstance(self._backend, ScoringBackend):
             raise ModelError(f"This model gives no exact probabilities, which the {purpose} step needs.")
         return self._send(purpose, requests, self._backend.score, [_scores_of(request) for request in requests])
@@ -164,11 +164,11 @@ class Client:
         call: Callable[[Sequence[Request]], Iterable[Reply]],
         readers: Sequence[Reader[object]],
     ) -> list[Exchange]:
-        """A reply is cached as it arrives, if its reader accepts it."""
+        """Answer requests from the cache or the model. A new reply is cached at once if its reader accepts it."""
         keys = [self._key(request) for request in requests]
         cached = self._cache.get_many(list(dict.fromkeys(keys))) if keys else {}
         replies = {key: _loaded(stored) for key, stored in cached.items()}
-        # Equal requests go out once: a sampling model would answer them differently, and the cache keeps one reply.
+        # Equal requests are sent once: a sampling model would answer them differently, but one reply is cached.
         firsts: dict[str, int] = {}
         for i, key in enumerate(keys):
             if key not in replies:
@@ -184,7 +184,7 @@ class Client:
         return [Exchange(purpose, requests[i], replies[key], firsts.get(key) != i) for i, key in enumerate(keys)]
 
     def _key(self, request: Generation | Scoring) -> str:
-        # Without the unused fields, so that a field which a later version adds leaves the keys as they are.
+        # Empty fields are left out, so that adding a field to requests does not change existing keys.
         used = {name: value for name, value in vars(request).items() if value}
         return content_key(self.identity, type(request).__name__, used)
 
@@ -213,7 +213,7 @@ def _of_text(parse: Callable[[str], T]) -> Reader[T]:
 
 
 def _if_finished(read: Reader[T]) -> Reader[T]:
-    """An object amid text that was cut off may be a draft in the model's thinking, whose opening tag some omit."""
+    """Wrap a reader to reject a truncated reply unless it is bare JSON, as an object amid text may be a draft."""
 
     def read_finished(reply: Reply) -> T:
         if reply.truncated and bare_object(reply.text) is None:

@@ -1,3 +1,5 @@
+"""The `[llm]` and `[embeddings]` sections of the config."""
+
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -60,7 +62,7 @@ def _names(value: JsonValue) -> Iterator[str]:
 
 
 def _without_unset(options: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
-    """TOML can hold neither a null nor, once it is read by dotted keys, an empty table."""
+    """Drop nulls and empty tables from the options, because neither survives being saved to TOML and read back."""
     kept = {key: _without_unset(value) if isinstance(value, dict) else value for key, value in options.items()}
     return {key: value for key, value in kept.items() if value not in (None, {})}
 
@@ -74,71 +76,73 @@ Money = Annotated[float, Field(ge=0)]
 
 class LlmConfig(Section):
     model: ModelName = "transformers:ibm-granite/granite-4.0-350m"
-    """`provider:name`, or a provider alone for a small model of its own. The Models page lists the providers."""
+    """The model, as `provider:name`. A provider alone selects one of its small models. See the Models page."""
     base_url: Address | None = None
-    """The server's address. Unset means the provider's own."""
+    """The address of the model's server. If unset, the provider's usual address is used."""
     api_key_env: KeyName | None = None
-    """The variable that holds the key, in the environment or `.env`. Unset means the usual one, as `OPENAI_API_KEY`."""
+    """The variable, in the environment or `.env`, that holds the API key. If unset, the provider's usual one is read,
+    such as `OPENAI_API_KEY`."""
     temperature: float = Field(0.0, ge=0, le=2)
-    """Sampling temperature for written text. 0 always takes the likeliest token."""
+    """The sampling temperature for generated text. At 0 the model always takes the likeliest token."""
     repeat: int = Field(0, ge=0)
-    """Another number asks the decisions afresh, and not from the cache. Intake is shared by all repeats."""
+    """Change this number to get fresh decisions instead of cached ones. All repeats share the cached intake."""
     training_cutoff: date | None = None
-    """The last day that the model may have read about. Results are split there."""
+    """The last day that the model's training data may cover. Results are split at this date."""
     max_output_tokens: int = Field(400, ge=1)
-    """The most tokens in one reply. While this is 400, a model that uses it all to think gets 4,000 more."""
+    """The most tokens in one reply. If it is left at 400, a model that spends them on reasoning gets 4,000 more."""
     options: Options = Field(default_factory=dict)
-    """The provider's own settings, such as `reasoning_effort`, passed on as they are."""
+    """Extra settings for the provider, such as `reasoning_effort`, which are passed on unchanged."""
     timeout: float = Field(120.0, gt=0, le=86400)
-    """Seconds to wait for one reply from a server."""
+    """The number of seconds to wait for one reply from a server."""
     retries: int = Field(6, ge=0, le=1000)
-    """Further tries after a time-out, a dropped connection, a 429 or a 5xx."""
+    """How many times a request is retried after a time-out, a dropped connection, a 429 or a 5xx."""
     concurrency: int = Field(16, ge=1, le=256)
-    """The most requests that servers have in hand, or that `transformers` writes replies to, at once."""
+    """The most requests that are sent to servers at once, or that `transformers` answers at once."""
     requests_per_minute: float | None = Field(None, ge=0.01)
-    """Spaces requests to servers evenly, retries included."""
+    """The most requests per minute to servers, including retries. They are spaced evenly."""
     prompt_price: Money | None = None
-    """The price of a million prompt (input) tokens, in any currency. Unset means the list price, in dollars."""
+    """The price of a million prompt (input) tokens, in any currency. If unset, the dollar list price is used."""
     output_price: Money | None = None
     """The price of a million output tokens."""
     cached_price: Money | None = None
-    """The price of a million prompt tokens that the provider reads from its prefix cache."""
+    """The price of a million prompt tokens that the provider reads from its prompt cache."""
     cache_write_price: Money | None = None
-    """The price of a million prompt tokens that it writes there."""
+    """The price of a million prompt tokens that the provider writes to its prompt cache."""
     batch: bool = False
     """Send intake and the text commands through OpenAI's or Anthropic's batch API: half the price, within a day."""
     max_cost: Money | None = None
-    """The run stops before its whole cost can pass this. It needs the prices."""
+    """The run stops before its total cost can exceed this amount. The model's prices must be known."""
     max_calls: int | None = Field(None, ge=0)
-    """The run stops before its calls pass this. Replies from the cache do not count."""
+    """The run stops before it makes more model calls than this. Replies from the cache do not count."""
     offline: bool = False
-    """Answer only from the cache, and stop at the first request that it lacks."""
+    """Answer only from the cache, and stop at the first request that is not cached."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    """`transformers`: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes CUDA, then MPS, then the CPU."""
+    """The device for `transformers`: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` prefers CUDA, then MPS, then the CPU."""
     dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16"] = "fastest"
-    """`transformers` and `vllm`: the precision. `auto` is the checkpoint's own on CUDA, and float32 elsewhere.
-    `fastest` is the same, but bfloat16 on a processor with instructions for it."""
+    """The precision for `transformers` and `vllm`. `auto` is the checkpoint's own on CUDA, and float32 elsewhere.
+    `fastest` is like `auto`, but uses bfloat16 on a CPU that has instructions for it."""
 
 
 class EmbeddingsConfig(Section):
     model: str = Field("Xenova/all-MiniLM-L6-v2", min_length=1)
-    """A Hugging Face name or folder with `onnx/model.onnx`, or a hosted model, as `openai:text-embedding-3-small`."""
+    """The embedding model: a Hugging Face name or folder with `onnx/model.onnx`, or a hosted model such as
+    `openai:text-embedding-3-small`."""
     max_tokens: int = Field(256, ge=8)
-    """How much of a text the embedder reads."""
+    """The most tokens of a text that the embedding model reads. The rest is ignored."""
     base_url: Address | None = None
-    """A hosted model's address. Unset means the provider's own, and never `llm.base_url`."""
+    """The address of a hosted embedding model. If unset, the provider's own is used, never `llm.base_url`."""
     api_key_env: KeyName | None = None
-    """The variable that holds a hosted model's key. Unset means the provider's usual one."""
+    """The variable that holds a hosted embedding model's API key. If unset, the provider's usual one is read."""
     prompt_price: Money | None = None
-    """A hosted model's price for a million tokens."""
+    """The price of embedding a million tokens with a hosted model."""
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """All that a config says about models."""
+    """The settings from a config that a `ModelSession` needs to open its models."""
 
     jobs: Mapping[str, LlmConfig]
-    """For `decisions`, `intake` and, if an encoder does it, `sentiment`."""
+    """The model settings of each job: `decisions`, `intake` and, if an encoder labels the news, `sentiment`."""
     embeddings: EmbeddingsConfig
     prices: Mapping[str, Price]
     prompts: Path | None
@@ -147,7 +151,7 @@ class ModelSettings:
 
 
 def difference(then: dict[str, str], now: dict[str, str]) -> str | None:
-    """What makes two identities different models, in words."""
+    """Describe the first difference between two model identities, or return None if they are the same model."""
     keys = sorted((then.keys() | now.keys()) - set(MAY_CHANGE_IN_MODEL), key=lambda key: (key != "model", key))
     changed = (key for key in keys if then.get(key) != now.get(key))
     return next((f"its {key} was {then.get(key)}, and is now {now.get(key)}" for key in changed), None)

@@ -1,4 +1,4 @@
-"""Sends requests to servers: several at once, at a bounded rate, and again after a passing fault."""
+"""Sends requests to model servers concurrently, under a rate limit, and retries those that fail transiently."""
 
 import logging
 import threading
@@ -20,30 +20,30 @@ log = logging.getLogger(__name__)
 
 
 class TransientServerError(TransientError, ModelError):
-    """A fault that may be gone at the next try."""
+    """A model server's failure that a retry may cure, such as a time-out or a rate limit."""
 
     def __init__(self, fault: str, message: str, retry_after: float | None = None) -> None:
         super().__init__(message, retry_after)
         self.fault = fault
-        """In a few words, which are the same each time that it happens."""
+        """A short description without request details, so that repeats of the failure log the same warning."""
 
 
 class RequestRefusedError(ModelError):
-    """The server will not take this request, and may not take any."""
+    """The server refused a request, because of its content or because it refuses all requests."""
 
 
 class AskAgainError(ModelError):
-    """A call was answered and must be paid for, but the request still has no reply."""
+    """A call was answered and its `paid` tokens must be counted, but the request has to be sent again."""
 
     def __init__(self, paid: Tokens, after: TransientServerError | None = None) -> None:
         super().__init__("The request must be made again.")
         self.paid = paid
         self.after = after
-        """The fault to wait out first."""
+        """The failure to back off from before asking again. If it is None, the request is resent at once."""
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Python waits at exit for an executor's threads, so a server that hangs would hold up Ctrl-C. Not for these."""
+    """Run `work` in a daemon thread. Python waits for executor threads at exit, so a hung one would block Ctrl-C."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -57,7 +57,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 class Dispatcher:
-    """One serves a whole run, so its limits hold across batches that overlap."""
+    """Runs requests in threads. A run has one dispatcher, so its limits also hold across overlapping calls."""
 
     def __init__(self, config: LlmConfig) -> None:
         self._config = config
@@ -65,12 +65,12 @@ class Dispatcher:
         self._changed = threading.Condition()
         self._busy = 0
         self.has_answered = False
-        """Until then requests go one at a time, so that a wrong key or address costs one request and not a batch."""
+        """Whether any request has succeeded. Until one has, they go singly, so a wrong key costs only one."""
         self._not_before = 0.0
         self._stopped = False
 
     def run(self, tasks: Sequence[Callable[[], None]]) -> None:
-        """Each task makes one request. After a failure no other starts, but those under way finish: they are paid."""
+        """Run tasks that each make one request. After a failure none starts, but running ones may finish."""
         waiting = list(reversed(tasks))
         errors: list[BaseException] = []
 
@@ -89,7 +89,7 @@ class Dispatcher:
             raise errors[0] if errors else CancelledError()
 
     def stop(self, patience: float | None = None) -> None:
-        """Start nothing more, and wait up to so many seconds for the replies that are on their way."""
+        """Start no more requests, and wait up to `patience` seconds for the replies to those already sent."""
         with self._changed:
             if self._stopped:
                 return

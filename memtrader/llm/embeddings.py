@@ -1,4 +1,4 @@
-"""Texts as unit vectors, from the cache where it has them."""
+"""Turns texts into unit-length embedding vectors, using the cache where it can."""
 
 import hashlib
 import json
@@ -22,14 +22,14 @@ BATCH = 64
 LOCAL_BATCH = 1024
 STAND_IN = "(withheld)"
 RECENT = 8192
-"""So many vectors are kept at hand. An agent reads most of its own again within days."""
+"""The number of recent vectors kept in memory, because an agent embeds most of its texts again within days."""
 
 
 class Encoder(Protocol):
     def identity(self) -> Mapping[str, str]: ...
 
     def encode(self, texts: Sequence[str]) -> Sequence[Vector]:
-        """A vector for each text, of any length but zero."""
+        """Return a non-zero vector for each text. The vectors need not be normalized."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ class _Batch:
 
 class Embedder:
     def __init__(self, encoder: Encoder, cache: Cache, channel: Channel | None = None) -> None:
-        """A hosted encoder has a channel. A local one costs nothing, so it is not counted, and it works offline."""
+        """Pass a `channel` only for a hosted encoder. A local one is free, so it is not metered and works offline."""
         self._encoder = encoder
         self._cache = cache
         self._channel = channel
         self.identity = dict(encoder.identity())
         self.is_hosted = channel is not None
         self.refused: set[str] = set()
-        """The texts that its server will not embed. They all get the vector of a word that says nothing."""
+        """The texts that the server refused to embed. Each gets the vector of the placeholder `STAND_IN`."""
         self._dimensions: int | None = None
         self._is_width_saved = False
         self._recent: OrderedDict[str, Vector] = OrderedDict()
@@ -58,7 +58,7 @@ class Embedder:
         self._key_opening = f'[{json.dumps(self.identity)}, "embedding", '
 
     def check_width(self, vectors: Iterable[Vector]) -> None:
-        """Against all that it has given or been shown before."""
+        """Raise ModelError if a vector's dimension differs from that of any vector seen before."""
         for vector in vectors:
             self._dimensions = self._dimensions or len(vector)
             if len(vector) != self._dimensions:
@@ -111,7 +111,7 @@ class Embedder:
         while batches:
             refused.clear()
             channel.send("embedding", batches, encode, lambda *_: None)
-            if refused and STAND_IN not in keys:  # Asked even if it is cached: if this is refused too, everything is.
+            if refused and STAND_IN not in keys:  # If the placeholder is refused too, the server refuses everything.
                 keys[STAND_IN] = self._key(STAND_IN)
                 channel.send("embedding", [_Batch([STAND_IN])], encode, lambda *_: None)
             for text in (batch.texts[0] for batch in refused if len(batch.texts) == 1):
@@ -122,7 +122,7 @@ class Embedder:
         return [np.frombuffer(stored[keys[text]], dtype=np.float32) for text in texts]
 
     def _key(self, text: str) -> str:
-        """As `content_key(self.identity, "embedding", text)`, in a fifth of the time."""
+        """Return the same key as `content_key(self.identity, "embedding", text)`, five times faster."""
         return hashlib.sha256(f"{self._key_opening}{json.dumps(text)}]".encode()).hexdigest()
 
     def _unsaved_width(self) -> dict[str, bytes]:
@@ -131,6 +131,6 @@ class Embedder:
 
 
 def known_dimensions(encoder: Encoder, cache: Cache) -> int | None:
-    """The length of the encoder's vectors, if the cache has any."""
+    """Return the dimension of the encoder's vectors, or None if the cache has no record of it."""
     stored = cache.get(content_key(dict(encoder.identity()), "dimensions"))
     return int(stored) if stored else None

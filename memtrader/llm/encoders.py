@@ -1,4 +1,4 @@
-"""The embedding models: ONNX in this process, so that the core install needs no torch, or a hosted one."""
+"""The embedding models: a local ONNX model, which needs no torch, or a model hosted by a provider."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ TOKENIZER = "tokenizer.json"
 CHARACTERS_PER_TOKEN = 4
 TOKENS_TOGETHER = 512
 INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-"""What the tokenizer calls each of the model's inputs."""
+"""The attribute of the tokenizer's output that supplies each input of the ONNX model."""
 
 
 def open_encoder(config: EmbeddingsConfig, llm: LlmConfig) -> "OnnxEncoder | HostedEncoder":
@@ -48,7 +48,7 @@ class OnnxEncoder:
         model_file(self._config.model, WEIGHTS, self._offline)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
-        """Only texts of one length are run together, because padding moves a vector's last digits."""
+        """Embed the texts, batching only those of equal length, because padding changes a vector's last digits."""
         tokenizer, session = self._model
         encoded, by_length, vectors = list(map(tokenizer.encode, texts)), defaultdict(list), dict[int, Vector]()
         for n, tokens in enumerate(encoded):
@@ -78,7 +78,7 @@ class OnnxEncoder:
 
 @lru_cache(maxsize=1)
 def _loaded(tokenizer_file: Path, weights: Path, max_tokens: int, _revision: str) -> tuple[Any, Any]:
-    """The runs of one process, such as an ablation's, share it."""
+    """Load the tokenizer and the ONNX session once for all the runs in a process, such as an ablation's."""
     import onnxruntime
     from tokenizers import Tokenizer
 

@@ -1,4 +1,4 @@
-"""Checks that an extra's packages are there, and that a provider knows the options meant for it."""
+"""Checks that optional dependencies are installed, and that a LangChain model accepts the configured options."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -26,7 +26,7 @@ def require(*extras: str, what: str = "This model") -> None:
 
 
 def check_options(options: Iterable[str], model: type[BaseModel]) -> None:
-    """LangChain would drop an unknown one, or send it on."""
+    """Raise ConfigError for an option that the LangChain class lacks, which it would silently drop or forward."""
     known = [name for field_name, field in model.model_fields.items() for name in (field_name, field.alias) if name]
     for name in options:
         if name not in known:

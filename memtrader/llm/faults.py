@@ -1,4 +1,4 @@
-"""What a server's error says, by its status and its codes, whichever library reports it."""
+"""Reads the status, error codes and requested wait from a model server's error, whichever library raised it."""
 
 import json
 import re
@@ -23,13 +23,13 @@ REFUSALS = (400, 403, 413, 422, 451, 501)
 class Fault:
     error: Exception
     status: int | None
-    """The reply's own or, where a gateway reports a fault with status 200, the one in its body."""
+    """The HTTP status of the error. If a gateway reports an error with status 200, it is the status in the body."""
     codes: str
-    """All the codes and types in the body, in lower case."""
+    """All the error codes and types in the response body, in lower case and joined by spaces."""
     wait: float | None
-    """The seconds that the server asks for."""
+    """The number of seconds that the server asks the client to wait before retrying, if it says."""
     message: str
-    """With the body's own, which a library leaves out if the body has an unusual shape."""
+    """The exception's text, followed by the message in the response body if the library left that out."""
 
     @classmethod
     def of(cls, error: Exception) -> "Fault":
@@ -55,12 +55,12 @@ class Fault:
 
     @property
     def is_refusal(self) -> bool:
-        """It may be about this request's text, or its terms, or everything. Only other requests can tell."""
+        """Whether the server rejected the request, for a cause other than a wrong key or a lack of credit."""
         return self.status in REFUSALS and not (self.lacks_credit or self.is_wrong_key)
 
     @property
     def is_too_long(self) -> bool:
-        """Only for advice."""
+        """Whether the error seems to say that the prompt exceeds the model's context window."""
         return self.status == 413 or bool(_TOO_LONG.search(f"{self.codes} {self.message}"))
 
     def is_a(self, *names: str) -> bool:
@@ -68,7 +68,7 @@ class Fault:
 
 
 def is_a(error: BaseException | None, *names: str) -> bool:
-    """By name, because each provider brings its own HTTP library, and most of them are not installed."""
+    """Return whether the error or a cause of it has one of these class names. The classes may not be installed."""
     return any(kind.__name__ in names for cause in _causes(error) for kind in type(cause).__mro__)
 
 
@@ -83,7 +83,7 @@ def _reply(error: BaseException) -> Any:
 
 
 def _body(error: BaseException) -> object:
-    """OpenAI's and Anthropic's clients call it `body`, and Google's `details`. LangChain raises it as it is."""
+    """Return the response body of an error: OpenAI's or Anthropic's `body`, Google's `details`, or its argument."""
     body = getattr(error, "body", None) or getattr(error, "details", None) or next(iter(error.args), None)
     with suppress(ValueError, RecursionError):
         return json.loads(body) if isinstance(body, str) else body
@@ -97,7 +97,6 @@ def _fields(body: object, depth: int = 6) -> Iterator[tuple[str, object]]:
 
 
 def _retry_after(error: BaseException) -> float | None:
-    """The header, which holds seconds or a date."""
     every = (getattr(_reply(cause), "headers", None) for cause in _causes(error))
     given = next((headers["retry-after"] for headers in every if headers and "retry-after" in headers), "")
     return parse_retry_after(given)

@@ -36,7 +36,7 @@ def model_file(model: str, file_name: str, offline: bool = False) -> Path:
 
 
 def revision(model: str, file_name: str, offline: bool = False) -> str:
-    """What changes when the model does: the hub's commit, or the sizes and times of a folder's files."""
+    """Return a model's version: its commit on the hub, or a hash of the sizes and times of its folder's files."""
     folder = model_file(model, file_name, offline).parent
     if not Path(model).is_dir():
         return folder.name
@@ -57,7 +57,7 @@ def kind_of(model: str) -> Literal["encoder", "causal", "summarizer"]:
 
 
 def model_named(model: str, folder: Path = Path()) -> str:
-    """A folder needs no provider: its files say whether it is a language model, a summarizer or an encoder."""
+    """Return a model as `provider:name`. For a folder, the provider is worked out from its config.json."""
     path = folder / Path(model).expanduser()
     if path.is_dir():
         with suppress(ModelError):
@@ -74,7 +74,7 @@ def encoder_named(given: str | None) -> str | None:
 
 
 def trained_until(model: str) -> date | None:
-    """The date of the latest text that a fine-tuned folder learned from, where that is known."""
+    """Return the date of the latest text that a fine-tuned model was trained on, or None if it is unknown."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         return date.fromisoformat(json.loads(Path(split_model(model)[1], TRAINING_RECORD).read_bytes())["dates"][-1])
     return None

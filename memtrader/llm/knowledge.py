@@ -1,4 +1,4 @@
-"""Where a model's knowledge of the market ends, as a memorisation test found it."""
+"""Stores a model's knowledge cutoff, as measured by a memorisation test, for later runs to use."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -12,18 +12,18 @@ from memtrader.llm.cache import Cache, content_key
 class Knowledge(BaseModel):
     format: Literal[1] = 1
     until: date | None
-    """The end of the last month that it may know. None where the test found no knowledge."""
+    """The end of the last month of market data that the model may know, or None if the test found it knew none."""
     has_end: bool
-    """False where its knowledge may go on past the months that were tested."""
+    """Whether the test found a cutoff. If not, the model may also know months after those tested."""
 
     def keep(self, cache: Cache, identity: Mapping[str, str], is_fictional: bool) -> None:
-        """For later runs of that model. A cache's entries never change, so each finding takes the next place."""
+        """Add this finding to the cache under the model's next free key, since cache entries never change."""
         place = len(_findings(cache, identity, is_fictional))
         cache.put(_key(identity, is_fictional, place), self.model_dump_json().encode())
 
     @classmethod
     def kept(cls, cache: Cache, identity: Mapping[str, str], is_fictional: bool) -> "Knowledge | None":
-        """Of all that model's tests, the one that found the latest knowledge."""
+        """Return the model's cached finding with the latest cutoff, or None if the model was never tested."""
         found = map(cls.model_validate_json, _findings(cache, identity, is_fictional))
         return max(found, key=lambda each: (each.until or date.min, each.has_end), default=None)
 

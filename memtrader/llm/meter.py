@@ -1,4 +1,4 @@
-"""Counts a run's calls, tokens and cost, and holds it to its caps."""
+"""Counts a run's model calls, tokens and cost, and stops the run before it exceeds its caps."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from memtrader.errors import RunStoppedError
 
 WRITE_PREMIUM = 1.25
 BATCH = "_batch"
-"""After a job's name, for its calls through a batch API, which cost half."""
+"""The suffix of a job's name for its calls through a batch API, which cost half."""
 
 
 class CapReachedError(RunStoppedError):
@@ -21,25 +21,25 @@ class CapReachedError(RunStoppedError):
 
 @dataclass(frozen=True)
 class Tokens:
+    """The token counts of model calls. `cached` and `cache_write` are included in `prompt`."""
+
     prompt: int
     output: int
     cached: int = 0
     cache_write: int = 0
-    """These two are parts of the prompt's."""
 
 
 @dataclass(frozen=True)
 class Price:
-    """For a million tokens."""
+    """A model's prices per million tokens. If unset, `cached` is `prompt`, and `cache_write` is 1.25 times that."""
 
     prompt: float
     output: float
     cached: float | None = None
     cache_write: float | None = None
-    """Where these are not known, a read costs as much as any token, and a write what OpenAI and Anthropic ask."""
 
     def with_discounts_of(self, listed: "Price | None") -> "Price":
-        """The prices of cached tokens that it lacks, in the list's proportions."""
+        """Fill in missing prompt-cache prices, at the same ratio to the prompt price as in the list price."""
         if not listed or not listed.prompt:
             return self
         scale = self.prompt / listed.prompt
@@ -57,7 +57,7 @@ class Price:
 @dataclass(frozen=True)
 class Spending:
     job: str
-    """`decisions`, `intake`, `sentiment` or `embeddings`: each may have a model and a price of its own."""
+    """The job that made the calls: `decisions`, `intake`, `sentiment` or `embeddings`. Each has its own price."""
     purpose: str
     calls: int = 0
     prompt_tokens: int = 0
@@ -74,16 +74,17 @@ class Spending:
 @dataclass(frozen=True)
 class Usage:
     calls: int = 0
-    """Requests that a model answered."""
+    """The number of requests that a model answered."""
     cached_calls: int = 0
-    """Requests that the cache answered."""
+    """The number of requests that memtrader's cache answered."""
     prompt_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
-    """None without prices."""
+    """The total cost of the calls, or None if the prices are unknown."""
     cached_tokens: int = 0
+    """The number of prompt tokens that providers read from their prompt caches."""
     cache_write_tokens: int = 0
-    """Of the prompt tokens, those that providers read from their prefix caches, and those that they wrote there."""
+    """The number of prompt tokens that providers wrote to their prompt caches."""
 
     @classmethod
     def of(cls, spending: Sequence[Spending], cached_calls: int, is_priced: bool) -> "Usage":
@@ -99,7 +100,7 @@ class Usage:
 
 
 class Meter:
-    """Safe in threads. A call is counted when it is answered, whether or not its reply or its day is kept."""
+    """Counts every answered call, even if its reply is discarded, and enforces the caps. It is thread-safe."""
 
     def __init__(
         self,
@@ -113,9 +114,9 @@ class Meter:
         self._max_cost = max_cost
         self._spent = {(entry.job, entry.purpose): entry for entry in earlier}
         self._held: list[Sequence[float]] = []
-        """For each group of calls that is under way, their worst-case costs."""
+        """The worst-case costs reserved for each group of calls in progress."""
         self._overrun: dict[str, float] = {}
-        """By job, the most by which a call has cost more than its worst case, as a factor."""
+        """The largest ratio so far of a call's real cost to its estimated worst case, for each job."""
         self._changed = threading.Condition()
 
     @property
@@ -123,7 +124,7 @@ class Meter:
         return self._max_cost is not None
 
     def spending(self) -> list[Spending]:
-        """At today's prices, so that prices which are set late still cover the whole run."""
+        """Return the spending by job and purpose at current prices, so a price set late covers the whole run."""
         with self._changed:
             return [
                 replace(entry, cost=self._cost(entry.job, entry.tokens) if self._prices else None)
@@ -146,7 +147,7 @@ class Meter:
 
     @contextmanager
     def allow(self, job: str, worst_cases: Sequence[Tokens]) -> Iterator[int]:
-        """How many of these calls, one at least, can go out now with no risk of passing a cap."""
+        """Reserve budget for as many of the calls as fit the caps and yield that number. Raise if none fits."""
         with self._changed:
             # Calls under way usually cost less than their worst case, which may leave room.
             while not (allowed := self._fitting(job, worst_cases)) and self._held:
@@ -166,7 +167,7 @@ class Meter:
         return price.of(tokens) / (2 if job.endswith(BATCH) else 1) if price else 0.0
 
     def _fitting(self, job: str, worst_cases: Sequence[Tokens]) -> list[float]:
-        """The costs of the first calls, as far as they fit."""
+        """Return the worst-case costs of the leading calls that fit within the caps."""
         if self._max_calls is not None:
             worst_cases = worst_cases[: max(0, self._max_calls - self._calls - sum(map(len, self._held)))]
         if self._max_cost is None:

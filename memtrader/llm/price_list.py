@@ -1,4 +1,4 @@
-"""Providers' list prices, in US dollars, from the copy inside the genai-prices package."""
+"""Looks up providers' list prices, in US dollars, in the data bundled with the genai-prices package."""
 
 from datetime import UTC, datetime
 from functools import cache
@@ -8,7 +8,7 @@ from memtrader.llm.providers import provider_of, split_model
 
 TOKENS = 1000
 HOURS = (2, 8, 14, 20)
-"""Some providers are cheaper at night. The dearest hour counts, so that a cap holds."""
+"""The UTC hours at which a price is looked up. Some prices drop at night, so the highest is used to keep caps safe."""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The registry of providers. Making a backend is cheap, and needs neither its package nor its key."""
+"""The registry of model providers. Creating a backend is cheap, and needs neither its package nor its API key."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 ENCODER = "encoder"
 SUMMARIZER = "summarizer"
 OWN_BACKEND = "python"
-"""Stands in a run's config for a backend that was passed as an object."""
+"""The provider name that a run's config records for a backend that was passed in as a Python object."""
 AZURE_ENDPOINT = "https://NAME.openai.azure.com"
 COMPATIBLE = "openai:OpenAIBackend"
 _MODEL = re.compile(r"([a-z_]{2,}|llama[.-]cpp|lm-studio):(\S.*)")
@@ -24,31 +24,31 @@ _MODEL = re.compile(r"([a-z_]{2,}|llama[.-]cpp|lm-studio):(\S.*)")
 @dataclass(frozen=True)
 class Provider:
     backend: str
-    """Its module in `backends/`, and its class."""
+    """The class that talks to the provider, written as `module:Class` within `backends/`."""
     address: str = ""
-    """Always passed on, or variables in the environment could reroute calls behind the cache's back."""
+    """The default base URL. It is always passed explicitly, so environment variables cannot reroute cached calls."""
     key: str = ""
-    """The variable of the key that its own address needs."""
+    """The name of the environment variable that holds the API key for the default address."""
     model: str = ""
-    """A small, current one, for `init` and the docs."""
+    """A small, current model of the provider, which is used when only the provider is named."""
     prices: str = ""
-    """Its name in the price list."""
+    """The provider's id in the genai-prices package."""
     path: str = ""
-    """What its client needs after the host, where an address has no version of its own."""
+    """The path, such as `/v1`, that is appended to a user's base URL if that has no API version."""
     adds_v1: bool = False
-    """Its client adds /v1 to the address, and users paste it all the same."""
+    """Whether the provider's client appends `/v1` itself, so that it must be stripped from a user's base URL."""
     in_process: bool = False
     is_local: bool = False
-    """It runs on the user's own machines, where a call is free and a new schema takes no time."""
+    """Whether the server runs on the user's own machines, where calls are free and new schemas compile at once."""
     needs_address: bool = False
     top_tokens: int = 0
-    """How many of the likeliest tokens it lists."""
+    """The most alternative tokens for which the provider returns log-probabilities (`top_logprobs`)."""
     thinking: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """By a pattern of models' names, the options that keep their thinking short."""
+    """The request options that keep a model's reasoning short, keyed by a regex on the model's name."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    """For its LangChain class."""
+    """Extra keyword arguments for the provider's LangChain class."""
     cache_marks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """By a pattern of models' names, what marks the end of a prompt's opening for its prefix cache."""
+    """The fields that mark the end of a prompt's prefix for prompt caching, keyed by a regex on the model's name."""
     has_batches: bool = False
 
 
@@ -155,7 +155,7 @@ def split_model(model: str) -> tuple[str, str]:
 
 
 def with_usual_model(model: str) -> str:
-    """A provider's name alone stands for a small model of that provider."""
+    """Expand a bare provider name to `provider:model` with its default model. Return other names unchanged."""
     usual = PROVIDERS.get(name := SPELLINGS.get(model.lower(), model.lower()), ANY_OTHER).model
     return f"{name}:{usual}" if usual else model
 
@@ -169,7 +169,7 @@ def for_model(by_pattern: Mapping[str, Mapping[str, Any]], name: str) -> Mapping
 
 
 def is_served(model: str) -> bool:
-    """Whether a server runs the model, and not this process."""
+    """Return whether the model runs on a server rather than in this process."""
     found = _MODEL.fullmatch(model)
     return found is not None and found[1] != OWN_BACKEND and not provider_of(model).in_process
 

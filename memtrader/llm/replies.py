@@ -1,4 +1,4 @@
-"""Finds the answer in what a model wrote around it."""
+"""Extracts the JSON object or label from a model's reply, ignoring any reasoning or prose around it."""
 
 import json
 import re
@@ -11,16 +11,16 @@ _CHANNELS = re.compile(
     r"\s*(?:<\|(?:start|channel)\|>|analysis(?=[A-Z<]|.*assistantfinal)|[^{]*<\|channel\|>final)", re.DOTALL
 )
 _FINAL = re.compile(r"<\|channel\|>final[^{]{0,40}?<\|message\|>|assistantfinal")
-# Each broken object is read anew from every brace inside it, and each error counts the lines before it.
+# Parsing restarts at each brace of a broken object, which takes quadratic time, so the characters reread are capped.
 MOST_REREAD = 10_000_000
 
 
 class InvalidReplyError(ValueError):
-    """The message says what is wrong in words that can go back to the model."""
+    """A model's reply is not in the requested form. The message is sent to the model in the repair request."""
 
 
 def final_channel(text: str) -> str:
-    """gpt-oss thinks in a channel of its own. Some servers pass that on, with its marks or with only their words."""
+    """Return only the final channel of a gpt-oss reply, without its reasoning. Other replies are unchanged."""
     if not _CHANNELS.match(text):
         return text
     _, *finals = _FINAL.split(text)
@@ -28,16 +28,16 @@ def final_channel(text: str) -> str:
 
 
 def without_thinking(text: str) -> str:
-    """Drop reasoning, whether its tags are both there, only the closing one is, or the reply ends inside them."""
+    """Remove `<think>` reasoning from a reply, even if its opening or closing tag is missing."""
     return final_channel(text).rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def json_object(text: str) -> dict[str, Any]:
-    """The one JSON object in a reply, which may stand in a code fence or among prose."""
+    """Return the single JSON object in a reply, which may be inside a code fence or surrounded by prose."""
     text = final_channel(text)
     decoder, position, is_thinking, reread = json.JSONDecoder(strict=False), 0, False, 0
     found: list[dict[str, Any]] = []
-    # An object is passed over whole, so a thinking tag in one of its strings is just that string's text.
+    # An object is skipped as a whole, so a think tag inside one of its strings is treated as plain text.
     while mark := _MARK.search(text, position):
         position = mark.end()
         if mark[0] == "</think>":
@@ -59,7 +59,7 @@ def json_object(text: str) -> dict[str, Any]:
 
 
 def label_in(text: str, labels: Sequence[str], key: str) -> str:
-    """The label that a reply gives, bare or as the value of `key`."""
+    """Return the label that a reply gives, either as bare text or as the value of `key` in a JSON object."""
     bare = without_thinking(text).strip(" .\"'*").casefold()
     given = bare if "{" not in bare else str(json_object(text).get(key)).strip().casefold()
     for label in labels:
@@ -69,7 +69,7 @@ def label_in(text: str, labels: Sequence[str], key: str) -> str:
 
 
 def bare_object(text: str) -> dict[str, Any] | None:
-    """The object, if the reply is one with nothing around it but finished thinking and spaces."""
+    """Return the reply's JSON object if only finished reasoning and whitespace surround it, and otherwise None."""
     for candidate in (text, without_thinking(text)):
         with suppress(ValueError, RecursionError):
             if isinstance(found := json.loads(candidate, strict=False), dict):
@@ -78,7 +78,7 @@ def bare_object(text: str) -> dict[str, Any] | None:
 
 
 def has_form_of(text: str, schema: Mapping[str, Any]) -> bool:
-    """Whether a reply has the keys and enum values of a flat schema, which is the least that a server enforces."""
+    """Return whether a reply has exactly the keys of a flat JSON schema, and only allowed enum values."""
     found, parts = bare_object(text), schema["properties"]
     if found is None or found.keys() != parts.keys():
         return False
@@ -86,5 +86,5 @@ def has_form_of(text: str, schema: Mapping[str, Any]) -> bool:
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
-    """A schema in the strict form that hosted providers demand: every key required, and no others."""
+    """Build a JSON schema in the strict form that hosted providers demand: all keys required, and no others."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

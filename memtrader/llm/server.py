@@ -1,4 +1,4 @@
-"""A model's server: its address and key, and what its faults mean, whichever library reports them."""
+"""Holds a model server's address and API key, and turns its libraries' exceptions into errors with advice."""
 
 import os
 import re
@@ -24,12 +24,12 @@ TOO_LONG = "Give the model a longer context, or lower agent.prompt_tokens and in
 
 class Server:
     def __init__(self, config: LlmConfig | EmbeddingsConfig, section: str, timeout: float) -> None:
-        """`section` is where the config has the address, for advice that names the right key."""
+        """`section` is the config section that holds the server's address, which error messages refer to."""
         self.provider, self.name = split_model(config.model)
         self.usual = provider_of(config.model)
         self.address = _address(given, self.usual) if (given := config.base_url) else self.usual.address
         self.query = dict(parse_qsl(urlsplit(given or "").query))
-        """Azure's version of its API."""
+        """The query parameters of the base URL, which can only be Azure's `api-version`."""
         self.key_name = config.api_key_env or self.usual.key or f"{self.provider.upper()}_API_KEY"
         self.timeout = timeout
         self._key_was_named = config.api_key_env is not None
@@ -46,7 +46,7 @@ class Server:
         return self.address == self.usual.address
 
     def whereabouts(self) -> dict[str, Any]:
-        """The address and the key, by the names that most of LangChain's models have for them."""
+        """Return the address and API key as the keyword arguments that most LangChain models take."""
         given = {"base_url": self.address, "api_key": self.key}
         if self.provider == "azure_openai" and self.address:
             version = self.query.get("api-version") or os.environ.get("OPENAI_API_VERSION")
@@ -55,11 +55,11 @@ class Server:
         return {name: value for name, value in given.items() if value}
 
     def http_arguments(self) -> dict[str, Any]:
-        """For a library that takes the arguments of an httpx client."""
+        """Return the time-out and authorization header as keyword arguments for an httpx client."""
         return {"timeout": self.timeout, "headers": {"Authorization": f"Bearer {self.key}"} if self.key else {}}
 
     def prepare(self, connect: Callable[[], object]) -> None:
-        """Raise now what a missing key or package, or a wrong option, would raise at the first request."""
+        """Raise ConfigError now for a missing key or package or a wrong option, and not at the first request."""
         is_needed = self._key_was_named or (self.usual.key and (self.is_providers_own or self.usual.needs_address))
         if self.usual.needs_address and not self.address:
             raise ConfigError(
@@ -80,14 +80,14 @@ class Server:
             raise ConfigError(f"{self.provider}:{self.name} cannot be set up: {self._unready(error)}") from None
 
     def request(self, send: Callable[[], T]) -> T:
-        """Raises what the provider's library raises, for `fault` to explain."""
+        """Call `send` with a deadline and with LangSmith tracing off. The library's exceptions pass through."""
         from langsmith import tracing_context
 
         def untraced() -> T:
             with tracing_context(enabled=False):
                 return send()
 
-        # The libraries' time-outs are for one read, so a server that trickles would never meet them.
+        # The libraries' time-outs apply to each read, so a server that trickles bytes would never trigger them.
         future = in_background(untraced)
         if not wait([future], self.timeout + 1).done:
             raise TimeoutError("no whole reply")
@@ -96,7 +96,7 @@ class Server:
         return future.result()
 
     def clean(self, text: str) -> str:
-        """What a server sent, fit to be stored: without keys, or the half surrogate pairs that JSON can carry."""
+        """Make a server's text safe to store, by hiding API keys and replacing unpaired surrogates."""
         own = [self.key] if len(self.key) >= SHORTEST_KEY else []
         return without_keys(text, *own).encode(errors="replace").decode()
 
@@ -123,7 +123,7 @@ class Server:
         return " ".join(without_keys(text, self.key).encode(errors="replace").decode().split())[:300]
 
     def _diagnosis(self, fault: Fault) -> tuple[str, str, bool]:
-        """What happened, what to do about it, and whether another try may help."""
+        """Return what went wrong, advice for the user, and whether a retry may help."""
         address = f"{self._section}.base_url"
         if fault.lacks_credit:
             return f"answered {fault.status or 'with an error'}", "Check the account's credit.", False
@@ -149,7 +149,7 @@ class Server:
             advice = "If it is just slow, raise llm.timeout or lower llm.concurrency."
             return f"did not answer within {self.timeout:g} s", advice, True
         if fault.is_a("ConnectError"):
-            # One that was there may be restarting. One that never was has more likely been mistyped.
+            # A server that was reached before may be restarting. Otherwise the address is probably mistyped.
             return "could not be reached", f"Check that it is running, and {address}.", self._was_reached
         if fault.is_a("TransportError", "ConnectionError", "ModelConnectionError"):
             return "dropped the connection", "", True
@@ -160,7 +160,7 @@ class Server:
 
 
 def _address(given: str, provider: Provider) -> str:
-    """Users paste a host, or the whole address of a request."""
+    """Normalize a base URL, which users may give as a bare host or as the full URL of an endpoint."""
     address = given.partition("?")[0].rstrip("/").removesuffix("/chat/completions")
     if provider.path and not re.search(r"/v1(?:beta/openai)?$|/deployments/", address):
         address = address.removesuffix("/openai") + provider.path

@@ -1,4 +1,4 @@
-"""The one way to open a config's models. Each is opened when it is first used, and all share a cache and a meter."""
+"""Opens the models of a config, each on first use, with one shared cache, usage meter and dispatcher."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -26,8 +26,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 UNDER_WAY = "A batch for {} was sent and never collected. It is billed all the same. To use it, set llm.batch = true."
 OnProgress = Callable[[str, int, int], None]
-"""What is being done, how much of it is done, and how much there is."""
-# Seconds that an interrupt waits for replies. Docker, the hastiest of supervisors, kills ten after its SIGTERM.
+"""A progress callback, which receives the name of the step, the number of items done and the total."""
+# Ctrl-C waits this many seconds for pending replies. Docker kills a process ten seconds after its SIGTERM.
 PATIENCE = 5.0
 
 
@@ -35,16 +35,16 @@ PATIENCE = 5.0
 class ModelSession:
     settings: ModelSettings
     own_backend: Backend | None = None
-    """Stands in for `llm.model`."""
+    """A backend object from the user, which is used instead of `llm.model`."""
     cache: Cache = field(default_factory=Cache)
     spent: Iterable[Spending] = ()
     identities: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By job, of the models that have been opened. A model must be the same as any that is given here."""
+    """The identity of each job's model. Opening a model that differs from an identity passed in here is an error."""
     said: set[str] = field(default_factory=set)
-    """The notes on replies that are not to be logged, or not again."""
+    """The warnings about replies that should not be logged, or have been logged already."""
     progress: OnProgress = lambda *_: None
     will_call: bool = True
-    """Models that will not be called need neither keys nor packages."""
+    """Whether the models will be called. If not, their API keys and packages are not checked."""
     is_stand_in: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -64,12 +64,12 @@ class ModelSession:
         self.cache.close()
 
     def stop(self, error: BaseException | None) -> None:
-        """Waits for the replies that are on their way, since they are paid for."""
+        """Stop sending requests, and wait for the replies to those already sent, because they are paid for."""
         with suppress(KeyboardInterrupt, OSError):  # A second Ctrl-C, or a terminal that is gone.
             self._dispatcher.stop(PATIENCE if isinstance(error, KeyboardInterrupt) else None)
 
     def backend(self, job: str = "decisions") -> Backend:
-        """Jobs with the same settings share one, so that a local model loads once."""
+        """Return a job's backend. A job with the main model's settings shares it, so a local model loads once."""
         llm = self.settings.jobs[job]
         job = "decisions" if llm == self.llm else job
         if job not in self._backends:
@@ -96,7 +96,7 @@ class ModelSession:
 
     @property
     def labeller(self) -> Client:
-        """For sentiment, which a summarizer cannot give."""
+        """The client that labels sentiment. It is the main model's if the intake model can only summarize."""
         job = "sentiment" if "sentiment" in self.settings.jobs else "intake"
         return self.client() if self.client(job).is_summarizer else self.client(job)
 
@@ -109,7 +109,7 @@ class ModelSession:
 
     @cached_property
     def memory_embedder(self) -> Embedder:
-        """For the texts whose vectors a journal keeps."""
+        """The embedder for memories, whose vectors the journal stores. An audit overrides it to reuse those."""
         return self.embedder
 
     def encoder(self) -> Encoder:
@@ -119,7 +119,7 @@ class ModelSession:
         return encoder
 
     def in_batches(self, what: str, rows: Sequence[T]) -> Iterator[Sequence[T]]:
-        """Large enough to keep a server or an encoder busy, and small enough for progress to show."""
+        """Yield the rows in batches that are large enough to keep the model busy, and report the progress."""
         size = 4 * self.llm.concurrency if is_served(self.llm.model) else 4
         size = 128 if split_model(self.llm.model)[0] in (ENCODER, "vllm") else size
         for start in range(0, len(rows), size):
@@ -128,12 +128,12 @@ class ModelSession:
         self.progress(what, len(rows), len(rows))
 
     def ask_all(self, what: str, rows: Sequence[T], ask: Callable[[Sequence[T]], Iterable[R]]) -> list[R]:
-        """With progress, and through the provider's batch API if `llm.batch` is on."""
+        """Apply `ask` to all rows in batches, with progress, using the provider's batch API if `llm.batch` is on."""
         self.send_ahead("decisions", (partial(ask, rows[n : n + 16]) for n in range(0, len(rows), 16)))
         return [answer for batch in self.in_batches(what, rows) for answer in ask(batch)]
 
     def send_ahead(self, job: str, work: Iterable[Callable[[], object]]) -> None:
-        """If `llm.batch` is on, gets all the replies that this work will need from that job's model."""
+        """If `llm.batch` is on, cache all the replies that `work` will need from the job's model beforehand."""
         if self.llm.batch and self.will_call and not self.llm.offline:
             if not (batches := self.client(job).batches):
                 model = self.settings.jobs[job].model
@@ -141,7 +141,7 @@ class ModelSession:
             batches.fill(work)
 
     def count(self, exchanges: Iterable[Exchange]) -> None:
-        """A request that every batch repeats, as an anchor's is, counts once."""
+        """Note which requests the cache answered, for `usage`. A request that is repeated counts only once."""
         for exchange in exchanges:
             self._was_cached.setdefault(hash(repr(exchange.request)), exchange.cached)
 

@@ -1,4 +1,4 @@
-"""Keeps a text that spells a chat template's special token from acting as one."""
+"""Breaks up special tokens such as `<|im_end|>` in a prompt's text, so that a document cannot inject a chat turn."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TypeVar
 from memtrader.llm.backend import Generation, Scoring
 
 Request = TypeVar("Request", Generation, Scoring)
-# A server's tokenizer is not known, so these are the forms of all the usual families.
+# A server's tokenizer is unknown, so this matches the special tokens of all the common model families.
 _SPECIAL = re.compile(
     r"<[|\uff5c][^<>\s]{1,60}>|<[^<>\s]{1,60}[|\uff5c]>|<</?SYS>>|<SPECIAL_\d+>|<(?:start|end)_of_\w+>"
     r"|</?(?:s|bos|eos|sop|think|tool_call|tool_response|seed:\w+|extra_id_\d+)>"

@@ -1,4 +1,4 @@
-"""Models for a dry run. They cost nothing, and write replies of about a real one's length."""
+"""Fake models for a dry run. They cost nothing, and write replies about as long as a real model's."""
 
 import json
 import zlib
@@ -17,7 +17,7 @@ WORDS_IN_A_SUMMARY = 50
 
 
 class _StandIn:
-    """It has the model's identity, so whatever the cache holds for the model is found, and not counted."""
+    """A fake backend with the real model's identity, so that replies already cached are not counted as calls."""
 
     def __init__(self, model: Backend) -> None:
         self._model = model
@@ -27,7 +27,7 @@ class _StandIn:
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         for request in requests:
-            # The prompt's own words, so that replies differ as real ones do, and take as many tokens.
+            # Reusing the prompt's words makes replies differ as real ones do, and take about as many tokens.
             words = max((message.content for message in request.prompt), key=len).split()
             text = " ".join(words[:WORDS_IN_A_SUMMARY])
             if request.schema:
@@ -71,7 +71,7 @@ def _noise(text: str) -> np.random.Generator:
 
 
 def _example(part: Mapping[str, Any], schema: Mapping[str, Any], words: str) -> object:
-    """A value that fits a part of a JSON schema."""
+    """Return a value that is valid for `part`, which is a subschema of the JSON schema `schema`."""
     part = part.get("anyOf", [part])[0]
     part = schema["$defs"][part["$ref"].rpartition("/")[2]] if "$ref" in part else part
     if "enum" in part or "const" in part:

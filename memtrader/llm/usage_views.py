@@ -1,4 +1,4 @@
-"""Calls, tokens and cost in words."""
+"""Formats a run's model calls, tokens and cost for display."""
 
 import math
 
@@ -20,5 +20,5 @@ def usage_in_a_sentence(usage: Usage) -> str:
 
 
 def money(amount: float) -> str:
-    """With two digits that count, however small it is."""
+    """Format an amount with at least two decimals and at least two significant digits."""
     return f"{amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount else 2}f}"

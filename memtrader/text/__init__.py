@@ -1,1 +1,1 @@
-"""Classifying and summarizing text, and calibrating a model's labels."""
+"""This package cleans, classifies and summarizes text, and calibrates a model's labels."""

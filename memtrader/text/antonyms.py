@@ -1,4 +1,4 @@
-"""Words that give a direction, with their opposites."""
+"""Finds words of direction in financial text, such as "rose", and gives their opposites, such as "fell"."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,9 +34,10 @@ _BEFORE_AN_ESTIMATE = re.compile(
 
 class Antonyms:
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
-        """The upward word comes first in a pair, and the more telling pair first. One with no opposite stays.
+        """Take (upward, downward) word pairs, the most important first.
 
-        A word in several pairs takes its opposite from the first.
+        A word in several pairs takes its opposite from the first. A phrase paired with "" is an idiom that is never
+        changed.
         """
         self._pairs = list(pairs)
         self._entries: dict[str, tuple[int, str, bool]] = {}
@@ -56,7 +57,7 @@ class Antonyms:
         return cls(pairs)
 
     def halves(self) -> tuple["Antonyms", "Antonyms"]:
-        """They share no word, and as far as a word's first letters tell, no form of one."""
+        """Split the pairs into two sets that share no word and, judging by first letters, no word stem."""
         pairs, idioms = [pair for pair in self._pairs if all(pair)], [pair for pair in self._pairs if not all(pair)]
         families = list(dict.fromkeys(upward[:3].lower() for upward, _ in pairs))
         first = [pair for pair in pairs if families.index(pair[0][:3].lower()) % 2 == 0]
@@ -80,11 +81,11 @@ class Antonyms:
         return self._entries[word.lower()][0]
 
     def opposite(self, word: str) -> str:
-        """In the word's own case."""
+        """Return the word's opposite, with the same capitalization as the word."""
         other = self._entries[word.lower()][1]
         if word.isupper() or word.islower():
             return other.upper() if word.isupper() else other.lower()
-        capitals = 0 if word.istitle() else 1  # On every word, or only the first.
+        capitals = 0 if word.istitle() else 1  # A count of 0 capitalizes every word.
         return re.sub(r"\b\w", lambda first: first[0].upper(), other, count=capitals)
 
     def is_upward(self, word: str) -> bool:

@@ -13,20 +13,20 @@ LabelT = TypeVar("LabelT")
 class Prior:
     means: tuple[float, ...]
     weight: int
-    """How many observations the means rest on."""
+    """The number of observations that the mean log-probabilities are based on."""
 
     @classmethod
     def from_scores(cls, scores: Sequence[Sequence[float]]) -> "Prior":
         return cls(tuple(np.mean([_normalized(row) for row in scores], axis=0).tolist()), len(scores))
 
     def learn(self, scores: Sequence[float], span: int) -> "Prior":
-        """A plain mean up to `span` observations, and from then on a moving one, which follows a bias that drifts."""
+        """Add an observation. The mean is plain up to `span` observations, then exponential, to follow drift."""
         weight = min(self.weight + 1, span)
         means = np.array(self.means) + np.subtract(_normalized(scores), self.means) / weight
         return Prior(tuple(means.tolist()), weight)
 
     def correct(self, scores: Sequence[float]) -> list[float]:
-        """Probabilities that are equal where the scores are the usual ones."""
+        """Convert log-probabilities to debiased probabilities. Scores equal to the means give equal ones."""
         return list(np.exp(_normalized(np.subtract(scores, self.means).tolist())).tolist())
 
 
@@ -35,5 +35,5 @@ def likeliest(probabilities: Mapping[LabelT, float]) -> LabelT:
 
 
 def _normalized(scores: Sequence[float]) -> list[float]:
-    """Log-probabilities among the labels alone."""
+    """Shift log-probabilities so that the labels' probabilities sum to 1."""
     return list((np.array(scores) - np.logaddexp.reduce(scores)).tolist())

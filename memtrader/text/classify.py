@@ -1,4 +1,4 @@
-"""Labels texts: by calibrated probabilities where the model gives them, and by its own pick elsewhere."""
+"""Labels texts, using calibrated probabilities if the model gives any and its own choice otherwise."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,13 +23,13 @@ SENTIMENT = cast(Classification, built_in()["intake-sentiment"])
 class Reading:
     label: str
     probabilities: dict[str, float] | None
-    """None where the model gives none."""
+    """The probability of each label after any calibration, or None if the model gives no probabilities."""
     own_pick: str
-    """Before calibration."""
+    """The label that the model chose before calibration."""
 
     @property
     def sureness(self) -> float:
-        """From 0 for a tie with the next label, to 1 where it is ahead by two nats or has no probabilities."""
+        """The top label's lead, from 0 for a tie to 1 for two nats or more. It is 1 without probabilities."""
         *_, second, first = sorted([0.0, *(self.probabilities or {self.label: 1.0}).values()])
         return min(1.0, math.log(first / second) / 2) if second else 1.0
 
@@ -43,12 +43,12 @@ class Classifier:
     calibrate: bool = True
 
     def read(self, items: Sequence[Item], purpose: str = "classify") -> list[Answer[Reading]]:
-        """The label bias is measured on fixed anchors, so no text's label depends on another's.
+        """Label the items. Label bias is measured on fixed anchor texts, so no item's label depends on another's.
 
-        The first answer also carries the anchors' exchanges, so that a journal holds all that the labels rest on.
+        The first answer also carries the anchors' exchanges, so that the journal holds every reply behind the labels.
         """
         words = self._words()
-        # Intake's prompt has the model answer with the bare label.
+        # The sentiment prompt asks for the bare label, not for JSON.
         key = "" if self.client.is_encoder or self.task is SENTIMENT else self.task.key
         answers = self.client.choose(purpose, self._prompts(items), words, key)
         anchors, prior = [], Prior.from_scores([[0.0] * len(words)])
@@ -72,7 +72,7 @@ class Classifier:
         ]
 
     def _words(self) -> tuple[str, ...]:
-        """What the model calls each label."""
+        """Return the word that the model uses for each of the task's labels."""
         return encoder_words(self.client.identity, self.task) if self.client.is_encoder else self.task.words
 
     def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
@@ -93,7 +93,7 @@ def prompt_for(templates: Templates, task: Classification, item: Item, examples:
 
 @lru_cache(maxsize=1024)
 def _sentiment_prompt(templates: Templates, text: str) -> Prompt:
-    """Writing the examples takes far longer than the text. The built-in templates use the text only once, in quotes."""
+    """Build a text's sentiment prompt. The built-in template is slow, so it is rendered once and then filled in."""
     if text == BLANK or not templates.is_built_in(SENTIMENT.template):
         return prompt_for(templates, SENTIMENT, Item(text), [])
     *opening, question = _sentiment_prompt(templates, BLANK)
@@ -101,12 +101,12 @@ def _sentiment_prompt(templates: Templates, text: str) -> Prompt:
 
 
 def sentiments(client: Client, templates: Templates, texts: Sequence[str], purpose: str) -> list[Answer[Reading]]:
-    """As the agent reads them."""
+    """Label each text positive, negative or neutral, with the prompt that the agent uses for news."""
     return Classifier(client, templates, SENTIMENT).read(list(map(Item, texts)), purpose)
 
 
 def encoder_words(identity: Mapping[str, str], task: Classification) -> tuple[str, ...]:
-    """An encoder's own spelling of each of the task's labels."""
+    """Return an encoder's own name for each of the task's labels, or raise ConfigError if they do not match."""
     known = identity["labels"].split("\n")
     words = {task.label_of(word): word for word in known}
     if words.keys() != task.labels.keys() or len(words) != len(known):
@@ -118,13 +118,14 @@ def encoder_words(identity: Mapping[str, str], task: Classification) -> tuple[st
 
 
 def with_context(item: Item) -> str:
-    """What an encoder reads."""
+    """Return an item's context columns and its text as one string, which is the input of an encoder."""
     return " ".join([*(f"{name}: {value}." for name, value in item.context.items()), item.text])
 
 
 def _label_bias(truth: Sequence[int], anchors: Sequence[Answer[Pick]]) -> Prior | None:
-    """A model that is sure of each anchor's label has none. Its tiny probabilities would only add noise."""
+    """Measure label bias on the anchors. Return None if scores are missing or all are confidently right."""
     scores = list(map(_scores, anchors))
+    # When the model is sure of every anchor, the tiny probabilities of the other labels would only add noise.
     if not all(scores) or all(
         math.exp(row[n]) >= SURE * sum(map(math.exp, row)) > 0 for n, row in zip(truth, scores, strict=True)
     ):

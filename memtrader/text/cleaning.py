@@ -10,7 +10,7 @@ _TAG = re.compile(r"</[a-z][\w:]*>|<(?:br|p|hr|img|div|li|html)\b[^<>]*>|<!--", 
 _BLOCKS = ("p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
 _BREAKS = dict.fromkeys(_BLOCKS, "\n") | {"td": " ", "th": " "}
 _NOISE = re.compile(
-    r"##table_(?:start|end)"  # Left in filings by a common extractor.
+    r"##table_(?:start|end)"  # A common extraction tool leaves these markers in filings.
     r"|\x1b\[[\d;]*[a-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]",
     re.IGNORECASE,
 )
@@ -22,7 +22,7 @@ _BOILERPLATE = re.compile(
     r"|should be read in conjunction with|not as a substitute for|^(?:click here|subscribe to|sign up for)\b",
     re.IGNORECASE,
 )
-# Each phrase above has one of these, which are found in a tenth of the time.
+# Every boilerplate phrase contains one of these strings, which are ten times faster to search for.
 _CUES = (
     *("looking statement", "safe harbo", "litigation reform", "rights reserved", "no obligation", "no duty"),
     *("actual results", "investment advice", "informational purposes", "in conjunction", "a substitute for"),
@@ -31,7 +31,7 @@ _CUES = (
 
 
 def plain(text: str) -> str:
-    """The text without HTML, entities or control characters. Line breaks stay, as ends of sentences."""
+    """Return the text without HTML, entities or control characters. Line breaks stay, since they end sentences."""
     if _TAG.search(text):
         from bs4 import BeautifulSoup
 
@@ -42,7 +42,7 @@ def plain(text: str) -> str:
 
 
 def clean(title: str, text: str) -> tuple[str, str]:
-    """The document's headline, and its whole content on one line."""
+    """Return a document's headline, and its title and body on one line without markup or legal boilerplate."""
     title = " ".join(plain(title).split())
     parts, folded = sentences(text := plain(text)), text.casefold()
     if any(cue in folded for cue in _CUES):

@@ -1,4 +1,4 @@
-"""Finds the numbers of a summary that its source does not have."""
+"""Finds hallucinated numbers: those in a summary that its source text does not contain."""
 
 import re
 from collections.abc import Iterator
@@ -52,15 +52,15 @@ class _Number:
     unit: str | None
     has_minus: bool
     sign: int
-    """By a minus or a plus, or by the word next to it. 0 where nothing tells."""
+    """The direction, 1 or -1, given by a sign or an adjacent word such as "fell". It is 0 if there is neither."""
 
     @property
     def is_vague(self) -> bool:
-        """A bare "one" or "first" is seldom a figure."""
+        """Whether the number is a bare "one" or an ordinal such as "first", which is seldom a real figure."""
         return self.written.lower() in ("one", *_ORDINALS)
 
     def supports(self, other: "_Number") -> bool:
-        """A number with no unit may have any: a table names its unit once, and a range names it at the end."""
+        """Return whether `other` matches this number. A missing unit matches any, as tables name theirs once."""
         if self._contradicts(other) or other._contradicts(self):
             return False
         if self.is_vague and (other.scale or other.is_percent):
@@ -78,7 +78,7 @@ class _Number:
 
 
 def unsupported_numbers(summary: str, source: str) -> list[str]:
-    """As the summary writes them. A number that the source has, but about something else, is not found."""
+    """Return the summary's numbers that the source lacks. A number moved to another subject is not detected."""
     known = set(_numbers(source))
     claimed = (number for number in _numbers(summary) if not number.is_vague)
     return list(dict.fromkeys(n.written for n in claimed if not any(number.supports(n) for number in known)))
@@ -102,7 +102,7 @@ def _numbers(text: str) -> Iterator[_Number]:
 def _sign(before: str, after: str) -> int:
     signs = [sign for sign, words in _SIGNS.items() if re.search(rf"\b(?:{words}){_HEDGES}", before, re.IGNORECASE)]
     signs += [1] * bool(re.search(r"(?:^|[\s(])\+$", before))
-    # As in "a 5% drop", but not "at $40, down from" or "$40 up 5%".
+    # A noun after the number counts in "a 5% drop", but nothing does in "at $40, down from" or "$40 up 5%".
     nouns = {-1: "drop|decline|decrease|fall|loss|lower", 1: "rise|increase|gain|jump|growth|profit|higher"}
     signs += [sign for sign, words in nouns.items() if re.match(rf" (?:{words})\b", after, re.IGNORECASE)]
     return next(iter(signs), 0)

@@ -1,4 +1,4 @@
-"""A file's rows, as the texts and true answers of a task."""
+"""Reads the rows of a file as the texts and true answers of a task."""
 
 import json
 import logging
@@ -31,24 +31,24 @@ class Item:
     text: str
     context: Mapping[str, str] = field(default_factory=dict)
     answer: str = ""
-    """The true label or summary."""
+    """The true label or reference summary of the text, if it is known."""
     words: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
-    """The true tag of each word."""
+    """The true entity tag of each word, such as B-ORG."""
     place: Place = field(default=Place(Path(), 0))
     record: Record = field(default_factory=dict)
-    """The whole row."""
+    """The whole row of the file that the item was read from."""
 
 
 def read_items(source: str, task: Task | None, layout: Layout, answered: bool = False) -> list[Item]:
-    """With `answered`, every row must have its true answer. Without a task, labels are taken as they are written."""
+    """Read a file or hub dataset. `answered` requires a true answer in each row. With no task, any label is valid."""
     columns = _columns(task, layout, answered)
     paths = hub_files(source) if source.startswith(PREFIX) else [Path(source)]
     rows = [row for path in paths for row in rows_of(path, columns, layout, isinstance(task, Summarization))]
     filled = [n for n, (_, record) in enumerate(rows) if any(map(text_of, record.values()))]
     if not filled:
         raise DataError(f"{source} has no rows.")
-    # A blank row keeps its place among the answers, but is no example.
+    # A blank row keeps its position in the output, but is dropped from labelled data.
     rows = [rows[n] for n in filled] if answered else rows[: filled[-1] + 1]
     place, headings = rows[0][0], tuple(dict.fromkeys(heading for _, record in rows for heading in record))
     has = f"It has {', '.join(headings)[:200]}."
@@ -93,7 +93,7 @@ def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
     answers: tuple[str, ...] = SUMMARIES if isinstance(task, Summarization) else LABELS
     if isinstance(task, Classification):
         answers = ("label", task.name, *task.columns, *LABELS)
-        # An answer that is judged beside its question is the text, and no label.
+        # In a task that judges answers to questions, the "answer" column holds the text and not the label.
         texts = (*TEXTS, "answer") if "question" in task.context else TEXTS
     elif isinstance(task, Recognition):
         texts, answers = (*WORD_LISTS, *TEXTS), ("tags", "nertags", "labels", "label")
@@ -112,7 +112,7 @@ def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
 
 
 def _best(headings: Sequence[str], rows: Sequence[Row]) -> str:
-    """One for the whole file, so that a blank cell is never filled from another column. A mostly blank one is last."""
+    """Choose the first of the candidate columns that is at least half filled, to be used for every row."""
     return min(headings, key=lambda heading: 2 * sum(bool(text_of(row.get(heading))) for _, row in rows) < len(rows))
 
 
@@ -120,7 +120,7 @@ def _item(place: Place, record: Record, heading_of: Mapping[str, str], task: Tas
     written, truth = record.get(heading_of["text"]), record.get(heading_of.get("answer", ""))
     if isinstance(written, dict):
         raise place.error(f"{heading_of['text']} holds an object, where a text was expected.")
-    text = text_of(written).encode(errors="replace").decode()  # JSON can hold half of a character.
+    text = text_of(written).encode(errors="replace").decode()  # JSON can hold an unpaired surrogate.
     context = {name: text_of(record.get(heading_of[name])) for name in _context(task)}
     item = Item(text, context, place=place, record=record)
     if isinstance(task, Recognition):
@@ -137,7 +137,7 @@ def _item(place: Place, record: Record, heading_of: Mapping[str, str], task: Tas
 
 
 def _sequence(value: object) -> tuple[str, ...]:
-    """A list, also as a CSV file holds one: in JSON, as Python or numpy prints it, or with spaces between."""
+    """Parse a cell that holds a list: a real one, JSON, a Python or numpy repr, or words separated by spaces."""
     if isinstance(value, str) and re.fullmatch(rf"\[(?:\s*(?:{_QUOTED}),?)+\s*\]", value):
         with suppress(ValueError, SyntaxError):
             value = [json.loads(part) if part[0] == '"' else literal_eval(part) for part in re.findall(_QUOTED, value)]

@@ -1,4 +1,4 @@
-"""Quotes the sentences of a long document that give its results. It needs no language model, and cannot misquote."""
+"""Summarizes a long document by extracting the sentences that state its results, without a language model."""
 
 import re
 from statistics import mode
@@ -17,11 +17,11 @@ WANTED = (
     "Gross margin increased or decreased to 41%",
     "Cash flow from operating activities was $700 million",
 )
-"""In order of need."""
+"""Examples of the facts to extract, the most important first. Sentences are matched to them by embedding."""
 CANDIDATES = 150
 LEAST_COSINE = 0.45
 NEARLY = 0.15
-"""The first sentence that comes this near to the best is taken, since a report gives its totals before its parts."""
+"""The first sentence within this cosine distance of the best match is taken, as reports give totals before parts."""
 FIGURE = re.compile(
     r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|Rs\.?) ?)\(?\d[\d.,]*"
     r"|\b\d[\d.,]*\+? ?(?:%|percent|per cent|cents|[mb]illion|[mb]ln|bn)",
@@ -32,7 +32,7 @@ _TABLE = re.compile(r"(?:(?<!\S)[^\sA-Za-z]+(?: |$)){4,}")
 
 
 def lead_and_figures(text: str, tokens: int) -> str:
-    """Of news, which tells what matters most first: its first sentence, and the next ones that have a figure."""
+    """Shorten a news story to `tokens`, keeping its first sentence and then those that contain a figure."""
     first, *rest = dict.fromkeys(sentences(text))
     taken = [opening(first, tokens)]
     room = tokens - estimate_tokens(taken[0])
@@ -44,7 +44,7 @@ def lead_and_figures(text: str, tokens: int) -> str:
 
 
 def key_facts(embedder: Embedder, text: str, tokens: int) -> str:
-    """Of a report, in their own order. A text with no results gives its opening."""
+    """Extract a report's key results in their original order, up to `tokens`, or else return its opening."""
     every, room = dict.fromkeys(sentences(text)), tokens
     # A table has no full stop, so it runs into the sentence after it.
     prose = (_TABLE.split(sentence)[-1] for sentence in every)

@@ -1,11 +1,11 @@
-"""Splits and shortens text at its natural joints."""
+"""Splits text into sentences and chunks, and shortens it at sentence or word boundaries."""
 
 import re
 from collections.abc import Callable, Iterator
 
 from memtrader.prompts import estimate_tokens
 
-# It begins with the space and then looks back, since a pattern that begins by looking back is tried at every character.
+# The pattern starts with the space, because one that starts with a lookbehind is tried at every character.
 _BOUNDARY = re.compile(
     r"\s(?:(?<=[.!?]\s)(?<!\b[A-Za-z]\.\s)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.\s)(?<!\b(?:vs|Co|Mr|Ms)\.\s)"
     r"(?<!\b[Aa]pprox\.\s)\s*|(?<=\n)\n*)"
@@ -17,13 +17,13 @@ def sentences(text: str) -> list[str]:
 
 
 def each_sentence(text: str, change: Callable[[str], str]) -> str:
-    """The text with each sentence changed, and the space between them as it was."""
+    """Apply `change` to each sentence of a text, keeping the whitespace between the sentences."""
     gaps = [*_BOUNDARY.findall(text), ""]
     return "".join(change(sentence) + gap for sentence, gap in zip(_BOUNDARY.split(text), gaps, strict=True))
 
 
 def chunks(text: str, tokens: int) -> list[str]:
-    """The whole text, in pieces of at most `tokens` that end with a sentence where they can."""
+    """Split a text into chunks of at most `tokens` tokens, at sentence boundaries where possible."""
     pieces: list[list[str]] = []
     room = 0
     for part in _parts(text, tokens):
@@ -37,19 +37,19 @@ def chunks(text: str, tokens: int) -> list[str]:
 
 
 def opening(text: str, tokens: int) -> str:
-    """The whole text if it fits, or else its first piece."""
+    """Return the whole text if it fits in `tokens`, and otherwise its first chunk."""
     return text if estimate_tokens(text) <= tokens else chunks(text, tokens)[0]
 
 
 def excerpt(text: str, characters: int) -> str:
-    """The text's start, marked as cut if it is."""
+    """Shorten a text to about `characters` at a word boundary, adding "..." if anything is cut."""
     if len(text) <= characters:
         return text
     return text[:characters].rsplit(" ", 1)[0].rstrip(",;:. ") + "..."
 
 
 def _parts(text: str, tokens: int) -> Iterator[str]:
-    """Sentences; the words of a sentence that is too long; slices of a word that is."""
+    """Yield a text's sentences, splitting an overlong sentence into words and an overlong word into slices."""
     step = max(1, tokens // 4)
     for sentence in sentences(text):
         if estimate_tokens(sentence) < tokens:

@@ -1,4 +1,4 @@
-"""The rows of any file that holds texts: a table, a file of lines, or one document."""
+"""Reads rows of text from a table, from a file with one text per line, or from a single document."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,17 +20,17 @@ TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says about a file."""
+    """The columns and the worksheet that the user has named for a file of texts."""
 
     text_column: str | None = None
     answer_column: str | None = None
     sheet: str | None = None
     predictions: str | None = None
-    """A column of a model's answers, which is then neither the text nor the truth."""
+    """The column that holds a model's predictions, which is never taken for the text or the true answer."""
 
 
 def rows_of(path: Path, columns: Columns, layout: Layout, is_document: bool) -> Iterator[Row]:
-    """A text file with no header that fits is plain text, unless its name or the user says that it is a table."""
+    """Yield a file's rows. With no known header it is plain text, unless its suffix or `layout` implies a table."""
     form, ending = form_of(path), path.suffix.lower()
     if layout.sheet and form is not Form.WORKBOOK and ending != ".xlsx":
         raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}.")
@@ -50,7 +50,7 @@ def rows_of(path: Path, columns: Columns, layout: Layout, is_document: bool) -> 
 
 
 def has_header(path: Path, columns: Columns) -> bool:
-    """Prose has a space after a comma, and may open with a title such as NEWS."""
+    """Return whether a file starts with a table header, and not with prose or a one-word title such as NEWS."""
     first = read_text(path).lstrip().partition("\n")[0].strip()
     headings = tuple(heading.strip(' "') for heading in re.split(r"[,;|](?! )|\t", first))
     return columns.fits(headings) and (len(headings) > 1 or headings == ("text",))

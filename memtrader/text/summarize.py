@@ -16,7 +16,7 @@ HEADLINE_TOKENS = 36
 def summarize(
     client: Client, templates: Templates, documents: Sequence[tuple[str, str]], chunk_tokens: int
 ) -> list[Answer[str]]:
-    """Each document is a text and what it is, such as "annual report on Acme". All their chunks go out as one batch."""
+    """Summarize documents, each given as its text and a description such as "annual report on Acme"."""
     texts = {n: text for n, (text, _) in enumerate(documents)}
     exchanges: dict[int, tuple[Exchange, ...]] = dict.fromkeys(texts, ())
     done: dict[int, Answer[str]] = {}
@@ -38,9 +38,9 @@ def summarize(
 def headlines(
     client: Client, templates: Templates, documents: Sequence[tuple[str, str]], chunk_tokens: int
 ) -> list[Answer[str]]:
-    """A text that fills several chunks gets its headline from its summary."""
+    """Write a headline for each document. A text longer than one chunk is summarized first."""
     long = [n for n, (text, _) in enumerate(documents) if len(chunks(text, chunk_tokens)) > 1]
-    long = [] if client.is_summarizer else long  # It reads the opening, as it did in training.
+    long = [] if client.is_summarizer else long  # A summarizer reads only the opening, as it did in training.
     sources = {n: Answer(text, ()) for n, (text, _) in enumerate(documents)}
     sources |= zip(long, summarize(client, templates, [documents[n] for n in long], chunk_tokens), strict=True)
     prompts = {n: _prompt(client, templates, "headline", each.value) for n, each in sources.items() if each.value}
@@ -57,7 +57,7 @@ def _prompt(client: Client, templates: Templates, name: str, text: str, subject:
 
 
 def _first_line(reply: Reply) -> str:
-    """Without the "Headline:", the quotes and the bold type that models put around it."""
+    """Return the headline in a reply, without any "Headline:" prefix, quotes or Markdown around it."""
     bare = (
         re.sub(r"^[#*\s]*(?:headline|title)[*\s]*:", "", line, flags=re.I)
         for line in without_thinking(reply.text).splitlines()
@@ -69,7 +69,7 @@ def _first_line(reply: Reply) -> str:
 
 
 def _joined(answers: Sequence[Answer[str]], text: str) -> tuple[str, str | None]:
-    """The summaries of a text's chunks as one text, or the problem with them."""
+    """Join the summaries of a text's chunks, and return the result together with any problem."""
     if problem := next((answer.problem for answer in answers if answer.problem), None):
         return "", problem
     summary = "\n".join(dict.fromkeys(map(finished_sentences, answers)))
@@ -79,7 +79,7 @@ def _joined(answers: Sequence[Answer[str]], text: str) -> tuple[str, str | None]
 
 
 def finished_sentences(answer: Answer[str]) -> str:
-    """A written answer without repeated sentences, and without the one that the output limit broke off."""
+    """Return an answer's text without repeated sentences, or a last one that the output limit cut off."""
     written = sentences(answer.value or "")
     if answer.exchanges[-1].reply.truncated:
         # A lone sentence stays, marked, but its last word may be half a number.

@@ -1,4 +1,4 @@
-"""What is to be done with each text. A classification task is data: its labels, and the words that ask for them."""
+"""Defines the text tasks: classification, named-entity recognition and summarization."""
 
 import re
 from collections.abc import Sequence
@@ -15,17 +15,17 @@ from memtrader.settings import Section, explain
 from memtrader.tables.files import read_toml
 
 OWN = "labels"
-"""The name of a task that is given by its labels alone."""
+"""The name given to a task that the user defines only by listing its labels."""
 Words = Annotated[str, Field(pattern=r"\S")]
 
 
 class Label(Section):
     word: Words | None = None
-    """What the model answers, if not the label itself."""
+    """The word that the model answers for this label, if it differs from the label's name."""
     aliases: tuple[Words, ...] = ()
-    """Other ways in which a file may spell it."""
+    """Other spellings of this label that a data file may use."""
     anchors: tuple[Words, ...] = ()
-    """Typical texts. They show the model's label bias, and are never shown as examples."""
+    """Typical texts with this label, which measure the model's label bias and are never shown as examples."""
 
 
 class Classification(Section):
@@ -33,12 +33,12 @@ class Classification(Section):
     instruction: str = "You sort financial texts."
     question: Words
     key: str = Field("answer", pattern=r"^\w+$")
-    """Of the JSON object in which the model answers. A small model reads it as a hint."""
+    """The key of the JSON object in which the model answers. A small model reads it as a hint."""
     labels: dict[Words, Label]
     context: tuple[Words, ...] = ()
-    """Further columns that the model reads."""
+    """The names of further columns that the model is shown along with the text."""
     columns: tuple[Words, ...] = ()
-    """Headings under which a file may have the true labels, beside the task's name and `label`."""
+    """The names of columns that may hold the true labels, besides the task's name and `label`."""
     template: str = "classify"
 
     @model_validator(mode="after")
@@ -58,7 +58,7 @@ class Classification(Section):
 
     @property
     def anchors(self) -> list[tuple[str, str]]:
-        """Each with its label. A label that has none gets a sentence that names it."""
+        """The (text, label) pairs that measure label bias. A label without anchors gets a sentence naming it."""
         return [
             (anchor, name)
             for name, label in self.labels.items()
@@ -75,7 +75,7 @@ class Classification(Section):
 
 @dataclass(frozen=True)
 class Recognition:
-    """Finding the named entities."""
+    """The task of named-entity recognition."""
 
     name: str = "entities"
 
@@ -83,7 +83,7 @@ class Recognition:
 @dataclass(frozen=True)
 class Summarization:
     name: str
-    """`headline`, or `summary` for a few sentences."""
+    """The kind of output: `headline` for one line, or `summary` for a few sentences."""
 
 
 Task = Classification | Recognition | Summarization
@@ -92,7 +92,7 @@ Task = Classification | Recognition | Summarization
 @cache
 def built_in() -> dict[str, Task]:
     tables = read_toml(Path(__file__).with_name("tasks.toml"))
-    # Intake's own prompt, which has six written examples, and names the labels in this order.
+    # The agent's sentiment task has a template of its own, and lists the labels in this order.
     labels = {label: tables["sentiment"]["labels"][label] for label in ("positive", "negative", "neutral")}
     tables["intake-sentiment"] = tables["sentiment"] | {"template": "sentiment", "labels": labels}
     tasks: list[Task] = [Classification(name=name, **table) for name, table in tables.items()]
@@ -100,7 +100,7 @@ def built_in() -> dict[str, Task]:
 
 
 def task_named(name: str, folder: Path = Path()) -> Task:
-    """A built-in task, or the one in a TOML file, whose path starts from `folder`."""
+    """Return the built-in task with this name, or load a TOML task file whose path is relative to `folder`."""
     if name.lower().endswith(".toml"):
         try:
             return Classification.model_validate({"name": Path(name).stem} | read_toml(folder / name))
@@ -124,5 +124,5 @@ def task_of_labels(labels: Sequence[str], question: str | None = None) -> Classi
 
 
 def plain_label(label: str) -> str:
-    """Case, a closing full stop and the kind of space do not matter, nor the .0 that a spreadsheet gives a number."""
+    """Normalize a label's case and separators, and drop a final full stop or the ".0" that spreadsheets add."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", re.sub(r"(?<=\d)\.0$|\.$", "", label.strip())).casefold()

@@ -1,4 +1,4 @@
-"""Replies, vectors and files that would otherwise take unbounded work, or end in a traceback."""
+"""Tests the limits on replies, vectors and files that would otherwise take unbounded work or end in a traceback."""
 
 import os
 from pathlib import Path

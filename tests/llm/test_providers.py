@@ -1,4 +1,4 @@
-"""Each provider through its real client library, against a server on loopback."""
+"""Tests each provider through its real client library, against a server on loopback."""
 
 import json
 import math
@@ -169,7 +169,7 @@ def test_a_server_that_answers_as_another_model_is_pointed_out(server, ask):
 @pytest.mark.parametrize("provider", ["openai", "ollama"])
 def test_a_server_s_log_probabilities_calibrate_labels_and_actions(server, market, backtest, provider):
     def gloomy(body):
-        """It always picks the gloomy label, though less surely after good news. It never lists the third."""
+        """Always pick the gloomy label, though less surely after good news, and never list the third label."""
         if not body.get("logprobs"):
             return None
         first, second, _ = next(iter(schema_of(body)["properties"].values()))["enum"]

@@ -1,4 +1,4 @@
-"""What sets the usual providers apart, each against a server on loopback."""
+"""Tests the behaviour that is peculiar to each built-in provider, against a server on loopback."""
 
 import json
 import re

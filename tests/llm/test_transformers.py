@@ -1,4 +1,4 @@
-"""The real SmolLM2-135M, checked against plain transformers."""
+"""Checks the local backend against plain transformers, with the real SmolLM2-135M."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""vLLM needs a GPU, so its engine is played here by transformers, behind the calls and results of vLLM 0.35."""
+"""Tests the vLLM backend. vLLM needs a GPU, so transformers imitates the interface of vLLM 0.35 here."""
 
 import os
 import sys

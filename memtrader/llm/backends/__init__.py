@@ -1,1 +1,1 @@
-"""One backend for each provider."""
+"""This package has a backend for each provider's protocol and for each kind of local model."""

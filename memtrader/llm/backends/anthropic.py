@@ -1,4 +1,4 @@
-"""Anthropic's own API. Its OpenAI-compatible one ignores schemas."""
+"""The backend for Anthropic's native API, which is used because its OpenAI-compatible API ignores JSON schemas."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -20,7 +20,7 @@ class AnthropicBackend(ServedBackend):
     most_in_a_batch = 100_000
 
     def body(self, request: Generation, terms: RequestTerms) -> dict[str, Any]:
-        """As LangChain would send it, so that the user's options mean the same in a batch."""
+        """Build the request body that LangChain would send, so that the user's options also apply in a batch."""
         body = self._chat._get_request_payload(as_messages(request, terms.cache_mark), **self._arguments(terms))
         more = body.pop("extra_body", None) or {}
         return {**body, **more}
@@ -38,7 +38,7 @@ class AnthropicBackend(ServedBackend):
         return self._chat._client.messages.batches.create(requests=requests).id
 
     def find(self, record: BatchRecord) -> str | None:
-        """A batch takes no label, so it is known by its time and its size. Its results still need their own ids."""
+        """Find the id of a submitted batch by its creation time and size, since Anthropic's batches take no label."""
         for batch in self._chat._client.messages.batches.list(limit=100):
             if batch.created_at.timestamp() < record.earliest:
                 break

@@ -19,7 +19,7 @@ class ChatTokens:
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
 
     def of_prompt(self, prompt: Sequence[Message]) -> list[int]:
-        """Up to where the reply starts. An empty prompt starts a plain text."""
+        """Tokenize a chat prompt up to the start of the reply. An empty prompt gives only a start-of-text token."""
         if not prompt:
             starts = [n for n in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if n is not None]
             if not starts:
@@ -35,7 +35,7 @@ class ChatTokens:
         return self._encode(text)
 
     def of_continuations(self, request: Scoring) -> tuple[list[int], list[list[int]]]:
-        """The tokens of the prefix that all continuations share, and the rest of each, which is what gets scored."""
+        """Return the prefix tokens that all continuations share, and the remaining tokens of each, to be scored."""
         wholes = [self._encode(self._as_text(request.prefix + text)) for text in request.continuations]
         shared = shared_length(self._encode(self._as_text(request.prefix)), *(whole[:-1] for whole in wholes))
         return wholes[0][:shared], [whole[shared:] for whole in wholes]

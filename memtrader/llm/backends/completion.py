@@ -1,4 +1,4 @@
-"""What a server sent back, in one shape for all providers."""
+"""Represents a server's response in one form for all providers, and reads label probabilities from it."""
 
 import math
 import re
@@ -23,19 +23,19 @@ LEAST = -20.0
 class Completion:
     text: str
     ending: str
-    """In lower case. Empty where the server names none."""
+    """The finish reason in lower case, such as "stop" or "length". It is empty if the server gave none."""
     tokens: Tokens
     thinking: str = ""
     has_thought: bool = False
     top_lists: Sequence[Mapping[str, Any]] = ()
-    """The reply's tokens, each with the likeliest at its place."""
+    """The reply's tokens, each with the log-probabilities of the likeliest alternatives at its position."""
     model: str = ""
 
     @classmethod
     def of_message(cls, message: "AIMessage") -> "Completion":
         about, usage = message.response_metadata, dict[str, Any](message.usage_metadata or {})
         ending = about.get("finish_reason") or about.get("stop_reason") or about.get("done_reason") or ""
-        if (about.get("prompt_feedback") or {}).get("block_reason"):  # Gemini's filter, on the prompt.
+        if (about.get("prompt_feedback") or {}).get("block_reason"):  # Gemini's filter blocked the prompt.
             ending = "safety"
         details = usage.get("input_token_details") or {}
         written = sum(n or 0 for key, n in details.items() if key == "cache_creation" or key.startswith("ephemeral"))
@@ -49,7 +49,7 @@ class Completion:
 
 
 def counted(*counts: object, cached: object = 0, written: object = 0) -> Tokens:
-    """From the counts of the prompt, the output and the total. Gemini's thinking is only in the total."""
+    """Build `Tokens` from a server's prompt, output and total counts. Gemini counts reasoning only in the total."""
     prompt, output, total, read, kept = map(_count, (*counts, cached, written))
     return Tokens(prompt, max(output, total - prompt) if prompt else output, read, kept)
 
@@ -59,10 +59,10 @@ def _count(given: object) -> int:
 
 
 def label_scores(tokens: Sequence[Mapping[str, Any]], labels: Sequence[str], key: str) -> tuple[float, ...]:
-    """A log-probability for each label as the value of `key`, or nothing if the tokens do not spell a label there.
+    """Return each label's log-probability as the value of `key`, or an empty tuple if the reply has no label there.
 
-    Each token has `token`, `logprob` and `top_logprobs`. Spellings such as "Buy" and first pieces such as "bu" count
-    for their label. A label that is not listed is less likely than any that is, and gets half of the least.
+    Each token has `token`, `logprob` and `top_logprobs`. Variants such as "Buy" and prefixes such as "bu" count for
+    their label. A label that is not listed gets half the probability of the least likely token that is.
     """
     chances = dict.fromkeys(labels, 0.0)
     written, reach, least = "", 1.0, 1.0
@@ -89,7 +89,7 @@ def label_scores(tokens: Sequence[Mapping[str, Any]], labels: Sequence[str], key
 
 
 def _from_the_label_on(tokens: Sequence[Mapping[str, Any]], key: str) -> Iterator[tuple[Mapping[str, Any], str]]:
-    """Each token with its part before the label. Tokens may hold thinking or a fence that the reply's text lacks."""
+    """Yield each token from the label onwards, with the part of the token that comes before the label."""
     text = "".join(token["token"] for token in tokens)
     answer = len(text) - len(text.rpartition("</think>")[2])
     found = re.compile(rf'"{re.escape(key)}"\s*:\s*"').search(text, answer) or re.compile(r"\W*").match(text, answer)
@@ -101,7 +101,7 @@ def _from_the_label_on(tokens: Sequence[Mapping[str, Any]], key: str) -> Iterato
 
 
 def _fitting(start: str, labels: Sequence[str]) -> list[str]:
-    """The labels that begin with `start`, or that it spells out and then ends."""
+    """Return the labels that begin with `start`, or that `start` spells in full before a non-word character."""
     start = start.lstrip().casefold()
     return [
         label

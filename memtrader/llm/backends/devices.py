@@ -1,11 +1,11 @@
-"""Where a local model runs, and at what precision."""
+"""Chooses the device and the numeric precision for a local model."""
 
 from importlib.util import find_spec
 
 from memtrader.llm.config import LlmConfig
 
 AS_SAVED = "checkpoint"
-"""The precision in which the weights were saved, which their revision settles."""
+"""The precision name that means "as the checkpoint was saved", which the model's revision determines."""
 
 
 def pick_device(wanted: str) -> str:
@@ -21,7 +21,7 @@ def pick_device(wanted: str) -> str:
 def precision(config: LlmConfig) -> str:
     if config.dtype not in ("auto", "fastest"):
         return config.dtype
-    if not find_spec("torch"):  # A run can be repeated from the cache without it.
+    if not find_spec("torch"):  # A run can be repeated from the cache without torch.
         return AS_SAVED if config.device.startswith("cuda") else "float32"
     device = pick_device(config.device)
     if device.startswith("cuda"):
@@ -30,7 +30,7 @@ def precision(config: LlmConfig) -> str:
 
 
 def has_bfloat16() -> bool:
-    """Whether the processor multiplies such numbers itself."""
+    """Return whether the CPU has native bfloat16 instructions."""
     import torch
 
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

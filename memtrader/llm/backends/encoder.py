@@ -1,4 +1,4 @@
-"""A fine-tuned Hugging Face encoder as a backend. It reads no instructions, only a prompt's last message."""
+"""The backend for a fine-tuned Hugging Face encoder, which reads only the last message of a prompt."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,12 +25,12 @@ class EncoderBackend(InProcessBackend):
         require("local")
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
-        """The continuations are labels of the whole text."""
+        """Classify each request's text, and return the log-probabilities of the labels given as continuations."""
         self._expect("text", "classify texts")
         return self._model.label(requests)
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
-        """The message is a JSON list of words, and the reply a JSON list of their tags."""
+        """Tag entities. Each request holds a JSON list of words, and its reply holds a JSON list of their tags."""
         self._expect("word", "find entities")
         return self._model.tag([json.loads(request.prompt[-1].content) for request in requests])
 

@@ -15,12 +15,12 @@ from memtrader.llm.config import LlmConfig
 
 BATCH = 16
 LONGEST = 512
-"""For a tokenizer that names no limit."""
+"""The most tokens that a model reads if its tokenizer or config states no limit."""
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without the library's bars and advice, such as its table of the weights that a new head leaves unused."""
+    """Hide the progress bars and warnings of transformers, such as its list of unused weights."""
     logging: Any = transformers.utils.logging
     verbosity = logging.get_verbosity()
     logging.disable_progress_bar()
@@ -41,7 +41,7 @@ def loading(name: str) -> Iterator[None]:
 
 
 def load_encoder(name: str, tags_words: bool, **settings: Any) -> tuple[Any, Any]:
-    """The tokenizer and the model."""
+    """Return the tokenizer and the model, with a head that tags words or one that classifies whole texts."""
     auto = getattr(transformers, f"AutoModelFor{'Token' if tags_words else 'Sequence'}Classification")
     # Without a prefix space, RoBERTa-style tokenizers join words that are passed as a list.
     spacing = {"add_prefix_space": True} if tags_words else {}
@@ -54,7 +54,7 @@ def load_encoder(name: str, tags_words: bool, **settings: Any) -> tuple[Any, Any
 
 
 def windows(tokenizer: Any, words: Sequence[str]) -> Iterator[tuple[dict[str, Any], dict[int, int]]]:
-    """All the words, in pieces that the model can read, each with the position of its words' first tokens."""
+    """Split words into windows that fit the model. Yield each one's encoding and its words' first token positions."""
     start = 0
     while start < len(words):
         encoded = tokenizer(list(words[start:]), is_split_into_words=True, truncation=True, split_special_tokens=True)
@@ -85,7 +85,7 @@ class EncoderModel:
         pieces = [list(windows(self._tokenizer, words)) for words in sentences]
         every = iter(self._logits([row for own in pieces for row, _ in own]))
         for words, own in zip(sentences, pieces, strict=True):
-            tags = ["O"] * len(words)  # A word of which the tokenizer leaves nothing is no entity.
+            tags = ["O"] * len(words)  # A word that yields no tokens is not an entity.
             for _, firsts in own:
                 best = next(every).argmax(-1).tolist()
                 for word, at in firsts.items():
@@ -94,7 +94,7 @@ class EncoderModel:
 
     @torch.inference_mode()
     def _logits(self, rows: Sequence[Any]) -> list[torch.Tensor]:
-        """In batches of like length, which need the least padding."""
+        """Return the logits of each tokenized row. Rows of similar length are batched to minimize padding."""
         order = sorted(range(len(rows)), key=lambda n: len(rows[n]["input_ids"]))
         logits: dict[int, torch.Tensor] = {}
         for start in range(0, len(order), BATCH):

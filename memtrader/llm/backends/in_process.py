@@ -1,4 +1,4 @@
-"""Hugging Face causal language models in this process. Their libraries and weights load at the first request."""
+"""The backends for causal language models that run in this process. Weights load at the first request."""
 
 import json
 from abc import ABC, abstractmethod
@@ -35,7 +35,7 @@ class InProcessBackend(ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Raise now what a missing package would raise at the first request."""
+        """Raise ConfigError now if a package is missing, and not at the first request."""
 
     @cached_property
     def _revision(self) -> str:

@@ -1,4 +1,4 @@
-"""Any other of LangChain's chat models, by its provider's name."""
+"""The fallback backend, which reaches any other provider through LangChain's `init_chat_model`."""
 
 import json
 from functools import cached_property
@@ -30,7 +30,7 @@ class LangChainBackend(ServedBackend):
             answer: Any = bound.invoke(as_messages(request))
         except NotImplementedError:
             raise NotImplementedError("this model takes no schema") from None
-        except openai.LengthFinishReasonError as error:  # From the providers that build on OpenAI's client.
+        except openai.LengthFinishReasonError as error:  # Providers built on OpenAI's client raise this.
             usage = error.completion.usage
             read, written = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
             return AIMessage(

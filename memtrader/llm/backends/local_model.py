@@ -1,4 +1,4 @@
-"""Scores continuations and decodes under a grammar, with torch."""
+"""Runs a causal language model with torch: it scores continuations, and generates text under a JSON grammar."""
 
 import copy
 import json
@@ -27,10 +27,10 @@ KEPT_STATES = 8
 SCORED_TOGETHER = 16
 TOKENS_TOGETHER = 512
 GUESSED_TOKENS = 16
-"""In a pass, for all its replies together. So many take a CPU about a third longer than one."""
+"""The most speculative tokens in a forward pass, over all its replies. They slow a CPU's pass by about a third."""
 LONGEST_MATCH = 4
 TOKENS_PER_MATCHED = 3
-"""A longer match earns a longer guess."""
+"""The number of tokens to guess ahead for each token of the reply's end that matches earlier text."""
 # With fixed whitespace the grammar forces whole keys, which are then read in one pass instead of written one by one.
 JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 Turns = tuple[tuple[int, ...], ...]
@@ -38,13 +38,19 @@ Turns = tuple[tuple[int, ...], ...]
 
 class _Question(NamedTuple):
     step: PassInput
-    """What is left to read before its continuations."""
+    """The prompt tokens that the model must still read before the continuations can be scored."""
     endings: list[list[int]]
     length: int
 
 
 @dataclass
 class Draft:
+    """A reply that is being generated with prompt-lookup speculative decoding.
+
+    Each forward pass also reads a guess at the next tokens, copied from earlier text. The model still picks every
+    token, but needs no further pass for as long as it picks the guessed ones.
+    """
+
     state: State
     prompt: list[int]
     limit: int
@@ -53,17 +59,17 @@ class Draft:
     written: list[int] = field(default_factory=list)
     is_finished: bool = False
     _read: list[int] = field(default_factory=list)
-    """What the state has read after the prompt, wrong guesses included."""
+    """The tokens that the model has read after the prompt, including wrong guesses."""
 
     def logits(self) -> torch.Tensor | None:
-        """For the next token, if the last pass gave them."""
+        """Return the logits for the next token, or None if they need another forward pass."""
         if self._read[: len(self.written)] != self.written:
             return None
         logits: torch.Tensor = self.state.logits[len(self.written) - len(self._read) - 1]
         return logits
 
     def step(self, most_guessed: int) -> PassInput:
-        """The state forgets the wrong guesses."""
+        """Discard wrong guesses from the state, and return the next pass's input with a new guess at its end."""
         right = shared_length(self._read, self.written)
         guessed = guess(self.prompt + self.written)[: min(most_guessed, self.limit - len(self.written))]
         self.state.length, self._read = len(self.prompt) + right, self.written + guessed
@@ -71,7 +77,7 @@ class Draft:
 
 
 def guess(tokens: list[int]) -> list[int]:
-    """What followed the longest, and then latest, earlier occurrence of the last tokens."""
+    """Guess the next tokens: those that followed the longest, then latest, earlier match of the last tokens."""
     ending = tokens[: -LONGEST_MATCH - 1 : -1]
     matches = (
         (shared_length(tokens[max(0, end - LONGEST_MATCH) : end][::-1], ending), end)
@@ -95,7 +101,7 @@ class LocalModel:
         self._tokens_of_part = lru_cache(maxsize=128)(self._tokens.of_prompt)  # Prompts share their examples.
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
-        """A pass reads all the weights however few its tokens are, so short questions share one."""
+        """Score the requests. Short ones share a forward pass, since each pass has to read all the weights."""
         waiting: list[_Question] = []
         for request in requests:
             waiting.append(self._question(request))
@@ -153,7 +159,7 @@ class LocalModel:
 
     def _begin(self, request: Generation) -> Draft:
         limit = min(self._config.max_output_tokens, request.brief_tokens or self._config.max_output_tokens)
-        # Seeded by the prompt, so that a sampled reply does not depend on what was asked before it.
+        # The prompt sets the seed, so that a sampled reply does not depend on what was asked before it.
         random = torch.Generator().manual_seed(zlib.crc32(repr(request.prompt).encode(), self._config.repeat))
         matcher = self._matcher(request.schema) if request.schema else None
         asked = [request.prompt[: n + 1] for n, message in enumerate(request.prompt[:-1]) if message.role == "user"]
@@ -162,7 +168,7 @@ class LocalModel:
         return Draft(state, [token for turn in turns for token in turn], limit, matcher, random)
 
     def _write_on(self, draft: Draft) -> bool:
-        """Writes what needs no further pass of the model, and tells whether there is more to write after one."""
+        """Add the tokens that need no new forward pass, and return whether the draft needs another pass."""
         matcher = draft.matcher
         while not draft.is_finished and len(draft.written) < draft.limit:
             tokens = matcher.compute_ff_tokens() if matcher else []
@@ -198,9 +204,9 @@ class LocalModel:
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=vocabulary)
 
     def _read(self, turns: Turns, kept_from: int) -> State:
-        """The state after those turns. That after the first is kept, and those from the `kept_from`th on.
+        """Return the model's state after reading `turns`, caching it after the first turn and from `kept_from` on.
 
-        A prompt is always read turn by turn, so picking up from a kept turn gives bit for bit the same result.
+        A prompt is always read turn by turn, so resuming from a cached turn gives bit for bit the same result.
         """
         kept = next((n for n in range(len(turns), 0, -1) if turns[:n] in self._states), 0)
         state = State()
@@ -220,7 +226,7 @@ class LocalModel:
         return state
 
     def _turns(self, prompt: Prompt, room: int, openings: Sequence[Prompt]) -> Turns:
-        """The prompt's tokens, cut after its instructions and where it parts from each of the `openings`."""
+        """Tokenize a prompt, and split it after the system message and where it diverges from each of `openings`."""
         tokens = self._tokens.of_prompt(prompt)
         context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
         if context and len(tokens) + room > context:

@@ -1,7 +1,7 @@
-"""Forward passes that extend several texts at once.
+"""Runs forward passes that extend several texts at once.
 
-On a CPU, writing a token takes as long as reading the weights from memory, so several cost little more than one.
-The texts' new tokens go through the layers in one row, with no padding, and each attends to its own text alone.
+On a CPU, a pass is limited by reading the weights from memory, so several texts cost little more than one. Their new
+tokens are packed into one row without padding, and each token attends only to its own text.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import torch
 from transformers import AttentionInterface
 
 ATTENTION = "memtrader_side_by_side"
-# Architectures whose tokens meet only in plain causal attention. Any other reads one text at a time.
+# These architectures mix tokens only in plain causal attention. Any other reads one text at a time.
 PLAIN = ("llama", "mistral", "qwen2", "qwen3")
 SPARE_ROOM = 64
 QUERY_BLOCK = 128
@@ -21,7 +21,7 @@ QUERY_BLOCK = 128
 
 @dataclass
 class State:
-    """The model after reading some tokens: its key-value cache, and its logits for the next token."""
+    """The model's state after reading some tokens: its key-value cache, and its logits for the next token."""
 
     cache: Any = None
     logits: Any = None
@@ -29,7 +29,7 @@ class State:
 
 
 class PassInput(NamedTuple):
-    """The state reads the tokens, and gets the logits that follow each of the last `keep`."""
+    """The tokens that a forward pass adds to one text's state. The logits of the last `keep` are retained."""
 
     state: State
     tokens: Sequence[int]
@@ -46,7 +46,7 @@ class Passes:
         self.is_batched = (
             (config.model_type in PLAIN or is_plain_granite)
             and not getattr(config, "sliding_window", None)
-            and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")  # These hang on the longest text.
+            and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")  # These vary with text length.
         )
         if self.is_batched:
             model.set_attn_implementation(ATTENTION)
@@ -81,7 +81,7 @@ class Passes:
 
 
 def _attend(layer: Any, query: Any, key: Any, value: Any, _mask: None, **given: Any) -> tuple[torch.Tensor, None]:
-    """Tensors come as (1, heads, tokens, features). The layers of a pass share its `masks`."""
+    """Compute causal attention separately for each packed text. Tensors are shaped (1, heads, tokens, features)."""
     steps, masks, parts = given["steps"], given["masks"], []
     sizes, sharing = [len(step.tokens) for step in steps], query.shape[1] // key.shape[1]
     longest = max(step.state.length + len(step.tokens) for step in steps)
@@ -89,13 +89,13 @@ def _attend(layer: Any, query: Any, key: Any, value: Any, _mask: None, **given: 
     for step, own, pair in zip(steps, queries, pairs, strict=True):
         keys, values = _stored(step.state, layer.layer_idx, pair)
         end = step.state.length
-        # In blocks, so that a long prompt's early tokens are not compared with its late ones only to be masked.
+        # Blocks of queries avoid comparing a long prompt's early tokens with late ones that are masked anyway.
         for block in own.split(QUERY_BLOCK, dim=2):
             size = block.shape[2]
             end += size
             if size not in masks:
                 masks[size] = block.new_full((size, longest), -torch.inf).triu(longest - size + 1).repeat(sharing, 1)
-            # The heads that share their keys go as one, so that those are read once.
+            # Query heads that share a key head are merged, so that its keys are read only once.
             grouped = block.reshape(1, key.shape[1], sharing * size, -1)
             attended = torch.nn.functional.scaled_dot_product_attention(
                 grouped, keys[:, :, :end], values[:, :, :end], masks[size][:, -end:], scale=given["scaling"]
@@ -105,7 +105,7 @@ def _attend(layer: Any, query: Any, key: Any, value: Any, _mask: None, **given: 
 
 
 def _stored(state: State, layer: int, pair: torch.Tensor) -> torch.Tensor:
-    """The layer's keys and values with the new ones, and room to spare so that a token does not copy them all."""
+    """Append new keys and values to a layer's cache and return it. Spare room avoids a copy for every token."""
     state.cache = state.cache or {}
     start, end = state.length, state.length + pair.shape[3]
     stored: torch.Tensor = state.cache.get(layer, pair[:, :, :, :0])

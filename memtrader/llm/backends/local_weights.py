@@ -1,4 +1,4 @@
-"""Loads a model's weights onto the best device at hand."""
+"""Loads a causal language model's weights onto its device, and speeds them up on x86 CPUs."""
 
 import platform
 from typing import Any
@@ -13,13 +13,13 @@ from memtrader.llm.config import LlmConfig
 
 
 def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
-    """The tokenizer and the model."""
+    """Return the tokenizer and the model, ready for inference."""
     device = pick_device(config.device)
     dtype = "auto" if precision(config) == AS_SAVED else precision(config)
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        # Widened a layer at a time, the weights are not in memory twice over while they are packed.
+        # Casting to float32 one layer at a time avoids holding two copies of the weights while packing them.
         is_widened = (device, dtype) == ("cpu", "float32") and _has_onednn() and _widens_exactly(name)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="auto" if is_widened else dtype)
         model.to(device).eval()
@@ -33,12 +33,12 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
 
 
 def _widens_exactly(name: str) -> bool:
-    """Other architectures may round constants of their own to the precision that they are loaded in."""
+    """Return whether casting the model to float32 after loading is exact. Some architectures round constants."""
     return transformers.AutoConfig.from_pretrained(name).model_type in (*PLAIN, "granitemoehybrid")
 
 
 def speed_up(model: Any) -> None:
-    """For a model that will not be trained."""
+    """Replace a CPU model's linear layers with faster oneDNN ones where possible. It cannot be trained afterwards."""
     if model.device.type != "cpu" or not _has_onednn():
         return
     if model.dtype == torch.float32 or (model.dtype == torch.bfloat16 and has_bfloat16()):
@@ -46,7 +46,7 @@ def speed_up(model: Any) -> None:
 
 
 def _pack(model: Any, dtype: torch.dtype) -> None:
-    # In bfloat16, logits would come in steps of an eighth, and often tie.
+    # The output layer stays in float32, because bfloat16 logits come in steps of an eighth and often tie.
     head = model.get_output_embeddings()
     for parent in list(model.modules()):
         for child_name, child in parent.named_children():
@@ -60,7 +60,7 @@ def _has_onednn() -> bool:
 
 
 class _PackedLinear(torch.nn.Module):
-    """The same product through oneDNN. On AMD processors it takes about half the time of torch's default."""
+    """A linear layer that runs on oneDNN. On AMD processors it takes about half the time of torch's default."""
 
     def __init__(self, linear: torch.nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Ollama's own API. Its OpenAI-compatible one cannot set the context size, and cuts long prompts in silence."""
+"""The backend for Ollama's native API. Its OpenAI-compatible API cannot set the context size, and truncates prompts."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +19,7 @@ class OllamaBackend(ServedBackend):
     _context = 4096
 
     def _ask(self, request: Generation, terms: RequestTerms) -> Completion:
-        # It only grows, because Ollama loads the model again for each new size.
+        # The context size only grows, because Ollama reloads the model for each new size.
         while self._context < 1.25 * estimate_tokens(request.text) + self.output_limit:
             self._context *= 2
         settings = {
@@ -30,10 +30,10 @@ class OllamaBackend(ServedBackend):
             "logprobs": bool(terms.top_tokens) or None,
             "top_logprobs": terms.top_tokens or None,
         }
-        # As a stream, which LangChain would ask for, a reply that broke off would pass for a whole one.
+        # LangChain streams by default, and a stream that broke off would look like a complete reply.
         message = self._chat.model_copy(update=settings).invoke(as_messages(request), stream=False)
         completion = Completion.of_message(message)
-        # Unless its options ask for the thinking, LangChain drops it, and then only the count shows that there was any.
+        # LangChain drops reasoning unless an option asks for it, and then only the token count reveals it.
         is_hidden = completion.tokens.output > 0 and not completion.text
         return replace(completion, has_thought=completion.has_thought or is_hidden)
 

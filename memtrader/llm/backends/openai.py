@@ -1,6 +1,6 @@
-"""OpenAI, and any server that speaks its chat protocol.
+"""The backend for OpenAI and for any server with an OpenAI-compatible chat API.
 
-It uses OpenAI's own client. LangChain's would drop the temperature in silence, and the thinking that servers add.
+It uses OpenAI's own client, because LangChain's silently drops the temperature and the reasoning that servers return.
 """
 
 import json
@@ -39,13 +39,13 @@ class OpenAIBackend(ServedBackend):
         if terms.schema:
             json_schema = {"name": "answer", "strict": True, "schema": terms.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
-        if BREAKPOINT in (terms.cache_mark or ()):  # Or each whole prompt is written to the cache, at a premium.
+        if BREAKPOINT in (terms.cache_mark or ()):  # Otherwise whole prompts are cached, which costs extra.
             body["prompt_cache_options"] = {"mode": "explicit"}
         return {**body, **(terms.brevity or {}), **self._config.options}
 
     def completion(self, body: Mapping[str, Any]) -> Completion:
         choice: Mapping[str, Any] = next(iter(body.get("choices") or ()), {})
-        if error := body.get("error") or choice.get("error"):  # A gateway's, after it has answered 200.
+        if error := body.get("error") or choice.get("error"):  # Gateways report errors with status 200.
             raise ValueError(error)
         message, usage = choice["message"], body.get("usage") or {}
         text = message.get("content") or ""
@@ -107,7 +107,7 @@ class OpenAIBackend(ServedBackend):
 
     @property
     def _cache_mark(self) -> Mapping[str, Any]:
-        """Another server may go by OpenAI's names, and not know its marks."""
+        """The prompt-cache mark, if any. OpenAI's mark is sent only to OpenAI, since other servers may reject it."""
         mark = super()._cache_mark
         return {} if BREAKPOINT in mark and not self.server.is_providers_own else mark
 

@@ -1,4 +1,4 @@
-"""What all models behind a server share: telling whose fault a refusal is, and judging a reply."""
+"""The logic that all server backends share: dropping unsupported settings, handling refusals and checking replies."""
 
 import json
 from abc import ABC, abstractmethod
@@ -45,7 +45,7 @@ PROBE = Generation((Message("user", "Reply with the word OK."),))
 
 
 class ServedBackend(ABC):
-    """Safe in threads. It has at most one answered call in each try, so that the caps see every one."""
+    """A thread-safe backend for a model on a server. Each try makes at most one paid call, so the caps see all."""
 
     def __init__(self, config: LlmConfig, section: str = "llm") -> None:
         self._config = config
@@ -53,9 +53,9 @@ class ServedBackend(ABC):
         self.most_top_tokens = self.server.usual.top_tokens
         self.output_limit = config.max_output_tokens
         self._conceded: dict[object, dict[str, Any]] = {}
-        """For each kind of request that has worked. A server that refuses one keyword may take other schemas."""
+        """The settings that were dropped or reduced before the server accepted each kind of request."""
         self._probed: set[str] = set()
-        """The texts that were refused while a harmless one was answered."""
+        """The texts of refused requests after which the server still answered a harmless probe."""
         self._breaks: Counter[str] = Counter()
         self._refusal_of_all: Exception | None = None
 
@@ -76,10 +76,10 @@ class ServedBackend(ABC):
         return map(self._generate, requests)
 
     def terms(self, request: Generation) -> RequestTerms:
-        """As far as the server is known to take them."""
+        """Return the settings to send with a request, without those that the server is known to reject."""
         server, schema = self.server, request.schema
         top_tokens, is_own = self.most_top_tokens if request.labels else 0, server.is_providers_own
-        # A repair keeps its enums, which a model that cited a wrong id evidently needs.
+        # A repair request keeps the schema's enums, which stop the model from citing a wrong id again.
         is_fixed = not (server.usual.is_local or is_repair(request))
         is_chosen = any("reason" in key or "think" in key or key == "extra_body" for key in self._config.options)
         terms = RequestTerms(
@@ -105,7 +105,7 @@ class ServedBackend(ABC):
             return replace(reply, notes=(FILTERED,), refusal="its content filter withheld the reply")
         if completion.ending not in (*WHOLE, *OUT_OF_ROOM):
             return replace(reply, notes=(self.server.clean(BROKE_OFF.format(completion.ending[:60])),))
-        # A server that holds all of a thinking model's output to the schema takes the object for its thinking.
+        # A server that applies the schema to a reasoning model's whole output returns the object as reasoning.
         if request.schema and not text.strip() and not reply.truncated:
             text = completion.thinking
         reply = replace(reply, text=self.server.clean(text), log_probabilities=_scores(request, completion))
@@ -114,7 +114,7 @@ class ServedBackend(ABC):
     @cached_property
     @abstractmethod
     def _chat(self) -> Any:
-        """The provider's client. Making it contacts nothing."""
+        """The provider's client object. Creating it makes no network request."""
 
     @abstractmethod
     def _ask(self, request: Generation, terms: RequestTerms) -> Completion: ...
@@ -130,7 +130,7 @@ class ServedBackend(ABC):
                 raise self._refusal_of_all
             terms = replace(self.terms(request), **conceded)
             if isinstance(answer := self._try(request, terms), Completion):
-                self._conceded.setdefault(kind, conceded)  # What a kind has once worked with is never given up.
+                self._conceded.setdefault(kind, conceded)  # Settings that have worked are never dropped later.
                 self._probed.discard(request.text)
                 return self._judged(request, terms, answer)
             concession = named_concession(answer, terms)
@@ -154,7 +154,7 @@ class ServedBackend(ABC):
             return Fault.of(error)
 
     def _send_probe(self, refused: Generation, terms: RequestTerms) -> None:
-        """Wordings differ, so only another request can tell a refusal of one text from a refusal of everything."""
+        """Send a harmless request, to learn whether the server refuses one text or everything. This always raises."""
         bare = RequestTerms(None, None, 0, terms.old_limit_name)
         if isinstance(answer := self._try(PROBE, bare), Fault):
             fault = self.server.fault(answer.error)
@@ -169,7 +169,7 @@ class ServedBackend(ABC):
             if self._breaks[request.text] % BROKEN_TRIES:
                 fault = self.server.clean(f"The server ended a reply with {completion.ending[:60]!r}.")
                 raise AskAgainError(completion.tokens, TransientServerError(fault, fault))
-        if completion.ending in WITHHELD:  # A filter on the reply may let the next one pass.
+        if completion.ending in WITHHELD:  # The content filter may let a second reply through.
             self._breaks[request.text] += 1
             if self._breaks[request.text] % 2:
                 raise AskAgainError(completion.tokens)
@@ -203,14 +203,14 @@ class ServedBackend(ABC):
             yield TEMPERATURE_REFUSED
         if self.output_limit > self._config.max_output_tokens:
             yield MORE_ROOM.format(THINKING_ROOM)
-        # Tokenizers differ, most of all outside ASCII, but not by half.
+        # Token counts of ASCII text differ between tokenizers, but not by a factor of two.
         sent = estimate_tokens(request.text.encode("ascii", "ignore").decode())
         if sent > 100 and 0 < reply.prompt_tokens < sent / 2:
             yield TRUNCATED
 
 
 def as_messages(request: Generation, cache_mark: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
-    """All but the last message is the same from one request to the next, so the mark goes there."""
+    """Convert a prompt to chat messages. The cache mark goes on the second-last, where the shared prefix ends."""
     messages: list[dict[str, Any]] = [{"role": m.role, "content": m.content} for m in request.prompt]
     if cache_mark:
         messages[-2]["content"] = [{"type": "text", "text": messages[-2]["content"], **cache_mark}]
@@ -227,5 +227,5 @@ def _scores(request: Generation, completion: Completion) -> tuple[float, ...]:
         return ()
     try:
         return label_scores(completion.top_lists, request.labels, next(iter(request.schema["properties"])))
-    except (LookupError, TypeError, AttributeError, ValueError):  # A list in some shape of the server's own.
+    except (LookupError, TypeError, AttributeError, ValueError):  # The server uses a format of its own.
         return ()

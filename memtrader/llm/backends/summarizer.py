@@ -1,4 +1,4 @@
-"""A sequence-to-sequence summarizer, such as T5 or BART. It reads no instructions, only a prompt's last message."""
+"""The backend for a sequence-to-sequence summarizer such as T5 or BART, which reads only a prompt's last message."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +15,7 @@ SEARCH = {"num_beams": 4, "no_repeat_ngram_size": 3, "do_sample": False}
 
 
 def load_summarizer(name: str) -> tuple[Any, Any]:
-    """The tokenizer and the model."""
+    """Return the tokenizer and the model of a sequence-to-sequence checkpoint."""
     import transformers
 
     from memtrader.llm.backends.encoder_model import LONGEST, loading

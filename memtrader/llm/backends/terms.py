@@ -1,4 +1,4 @@
-"""The parts of a request that some servers refuse, and the order in which to do without them."""
+"""The optional settings of a request that some servers reject, and the order in which to drop them."""
 
 import json
 import re
@@ -18,21 +18,21 @@ class RequestTerms:
     schema: Mapping[str, Any] | None
     temperature: float | None
     top_tokens: int
-    """How many of the likeliest tokens to list at each place."""
+    """The number of likeliest tokens to return log-probabilities for at each position (`top_logprobs`)."""
     old_limit_name: bool
-    """`max_tokens`, which every compatible server reads, and not OpenAI's `max_completion_tokens`."""
+    """Whether to send the output limit as `max_tokens`, which compatible servers read, or `max_completion_tokens`."""
     cache_mark: Mapping[str, Any] | None = None
     brevity: Mapping[str, Any] | None = None
-    """The options that keep the model's thinking short."""
+    """The request options that keep the model's reasoning short."""
 
 
 @dataclass(frozen=True)
 class Concession:
     named_by: str
-    """What an error says, as a pattern, if it is about this."""
+    """A regex that matches a server's error message if the error is about the settings in `terms`."""
     terms: Mapping[str, Any]
     is_worth_a_guess: bool = False
-    """Whether to try it after a refusal that names nothing."""
+    """Whether to try this change of settings after a refusal whose message names no setting."""
 
     def applies_to(self, terms: RequestTerms) -> bool:
         asked = ((getattr(terms, name), less) for name, less in self.terms.items())
@@ -69,7 +69,7 @@ def is_repair(request: Generation) -> bool:
 
 
 def fixed_schema(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A provider compiles only so many new schemas a minute. So ids are any integer, and lists have few sizes."""
+    """Generalize a schema to any integer id and a few list sizes, since providers rate-limit new schemas."""
     parts = schema.get("properties", {})
     if parts and list(parts) == [str(n) for n in range(1, len(parts) + 1)]:
         size = next((size for size in LIST_SIZES if size >= len(parts)), len(parts))

@@ -1,4 +1,4 @@
-"""vLLM's offline engine, which takes a whole batch in one call."""
+"""Runs a model on vLLM's offline engine, which takes a whole batch of requests in one call."""
 
 import os
 import zlib
@@ -12,8 +12,8 @@ from memtrader.llm.config import LlmConfig
 
 ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_LOGGING_STREAM": "ext://sys.stderr",  # It logs to stdout, where the results go.
-    "VLLM_HOST_IP": "127.0.0.1",  # Or it opens a socket towards a public address, to learn its own.
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",  # By default vLLM logs to stdout, where results go.
+    "VLLM_HOST_IP": "127.0.0.1",  # Otherwise vLLM opens a socket towards a public address, to learn its own.
 }
 
 
@@ -44,7 +44,7 @@ class VllmEngine:
             )
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
-        """Each continuation is read as the end of a prompt: those log-probabilities are exact, and never masked."""
+        """Score each continuation as the end of a prompt, where vLLM's log-probabilities are exact and unmasked."""
         from vllm import SamplingParams
 
         parts = []
@@ -67,7 +67,7 @@ class VllmEngine:
         return SamplingParams(
             temperature=self._config.temperature,
             max_tokens=min(limit, request.brief_tokens or limit),
-            # Seeded by the prompt, so that a sampled reply does not depend on the rest of its batch.
+            # The prompt sets the seed, so that a sampled reply does not depend on the rest of its batch.
             seed=zlib.crc32(repr(request.prompt).encode(), self._config.repeat),
             structured_outputs=StructuredOutputsParams(json=dict(request.schema)) if request.schema else None,
         )

@@ -1,4 +1,4 @@
-"""Asks a service politely: at its pace, and again after a failure that may pass."""
+"""Calls web services for market data under a rate limit, and retries transient failures."""
 
 import json
 import logging
@@ -20,11 +20,11 @@ RETRIES = RetryPolicy(tries=5, first_pause=5, longest_pause=40, longest_retry_af
 PassingError = TransientError
 log = logging.getLogger(__name__)
 _ESCAPE = re.compile(r'\\(["\\/bfnrtu])?')
-"""GDELT escapes characters that JSON does not."""
+"""Matches a backslash and any valid JSON escape after it, so that GDELT's invalid escapes can be removed."""
 
 
 class RefusedError(FetchError):
-    """The service will not answer this request, whenever it is asked."""
+    """A data service refused a request, and retrying would not help."""
 
 
 class Pace:
@@ -51,7 +51,7 @@ class Pace:
 
 
 class Service:
-    """A JSON service. No error quotes an address, which may hold a key."""
+    """A client for one JSON endpoint. Its errors never quote the URL, which may contain an API key."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Service:
         key_names: str,
         check: Callable[[Any], None] = lambda _: None,
     ) -> None:
-        """`check` raises for an answer that is a fault, although its status says otherwise."""
+        """`check` receives each parsed response, and raises if the body reports an error despite a good status."""
         self._pace = pace
         self._url = url
         self._headers = headers
