@@ -16,7 +16,7 @@ from memtrader.earnings_rl.policy_folder import Trained
 from memtrader.earnings_rl.prepared import PreparedCall, load_calls, save_calls
 from memtrader.earnings_rl.schedule import Given, recordings
 from memtrader.earnings_rl.sentiment import default_model
-from memtrader.earnings_rl.settings import FOR_PROFIT, UNTIL_FLAT, VALIDATION, WINDOWED, Recipe, TradingTerms
+from memtrader.earnings_rl.settings import WINDOWED, Recipe, TradingTerms
 from memtrader.earnings_rl.timing import timed_sentences
 from memtrader.earnings_rl.views import summarized, training_view
 from memtrader.errors import ConfigError
@@ -102,10 +102,7 @@ def train_policy(
     given = {name: value for name, value in recipe.items() if value is not None}
     if name := encoder_named(str(given.get("encoder", ""))):
         given["encoder"] = str(Path(name).resolve()) if Path(name).is_dir() else name
-    usual = {"validation": VALIDATION, **({} if "steps" in given else UNTIL_FLAT)}
-    usual |= FOR_PROFIT if given.get("reward") == "profit" else {}
-    usual |= {"cost_bps": 0} if given.get("account") == "paper" else {}
-    chosen = checked(Recipe, **usual | given)
+    chosen = checked(Recipe, **given)
     if "window" in given and chosen.policy not in WINDOWED:
         raise ConfigError("--window is for --policy gru or transformer. The others read one step at a time.")
     if chosen.account == "paper" and chosen.allow_short:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import sqrt
 from pathlib import Path
 from statistics import fmean, variance
-from typing import Self
+from typing import Any, Self
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, field_validator
 
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.earnings_rl.stored import read_stored
@@ -16,6 +16,8 @@ FORMAT = 1
 RECORD = "policy.json"
 WEIGHTS = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+RELEASE_0_1 = {"account": "whole", "patience": 0, "validation": 0.0, "weight_decay": 0.0, "gamma": 0.99}
+"""Release 0.1's value of each setting that it lacked, or that has another default today."""
 
 
 class Update(BaseModel):
@@ -42,6 +44,12 @@ class Record(BaseModel):
     resumed_at: list[int] = []
     kept_steps: int | None = None
     """Those of the checkpoint that the validation calls chose."""
+
+    @field_validator("recipe", mode="before")
+    @classmethod
+    def _migrated(cls, recipe: Any) -> Any:
+        """Write out the settings that a record of release 0.1 leaves out. Later records store every setting."""
+        return RELEASE_0_1 | recipe if isinstance(recipe, dict) else recipe
 
     @property
     def is_flat(self) -> bool:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, Record
+from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, RELEASE_0_1, Record
 from memtrader.earnings_rl.prepared import PreparedCall, estimated_share
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.errors import ConfigError, DataError
@@ -20,7 +20,6 @@ from memtrader.llm.extras import require
 from memtrader.llm.session import OnProgress
 
 TRAINING_SHARE = 0.8
-NEWER = ("validation", "weight_decay", "gamma")
 log = logging.getLogger(__name__)
 
 
@@ -74,9 +73,11 @@ def require_libraries() -> None:
 
 
 def _resumed(begun: Record, wanted: Record, out: Path) -> Record:
-    """Only how long it trains may differ. One that release 0.1 began keeps the settings whose defaults are newer."""
-    if "validation" not in begun.recipe.model_fields_set:
-        wanted.recipe = wanted.recipe.model_copy(update={key: getattr(begun.recipe, key) for key in NEWER})
+    """Return the wanted record with a stopped training's progress. Only `steps` and `patience` may differ."""
+    # The command that began a training in release 0.1 must resume it, although some defaults have changed since.
+    left_out = RELEASE_0_1.keys() - wanted.recipe.model_fields_set - {"account", "patience"}
+    inherited = {key: RELEASE_0_1[key] for key in left_out if getattr(begun.recipe, key) == RELEASE_0_1[key]}
+    wanted.recipe = wanted.recipe.model_copy(update=inherited)
     before, now = begun.recipe.model_dump(exclude={"steps", "patience"}), wanted.recipe.model_dump()
     changed = [f"--{name.replace('_', '-')} {value}" for name, value in before.items() if now[name] != value]
     changed += ["other calls"] * (begun.calls != wanted.calls)

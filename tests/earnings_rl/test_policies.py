@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from memtrader.earnings_rl import ppo
+from memtrader import train_policy
+from memtrader.earnings_rl import checkpoints, ppo
 from memtrader.earnings_rl.prepared import load_calls, save_calls
+from memtrader.earnings_rl.settings import Recipe
 from memtrader.earnings_rl.training import training_calls
 from memtrader.rules import Action
 from tests.hostile import HOSTILE
@@ -56,7 +58,7 @@ def test_all_policies_beat_random_on_held_out_calls_with_a_planted_cue(train, ev
 def test_validation_prefers_not_trading_to_luck_and_a_small_edge_to_not_trading():
     rng = np.random.default_rng(0)
     trainings = [[ppo.reward_beyond_luck(rng.normal(0, 0.1, (7, 300))) for _ in range(20)] for _ in range(200)]
-    assert np.mean([max(checkpoints) > 0 for checkpoints in trainings]) < 0.06
+    assert np.mean([max(scores) > 0 for scores in trainings]) < 0.06
     assert ppo.reward_beyond_luck(np.zeros((7, 300))) == 0 < ppo.reward_beyond_luck(rng.normal(0.025, 0.1, (2, 300)))
     # Two calls that end alike are no evidence, if each swung far on its way.
     assert ppo.reward_beyond_luck([[2, -1], [-1, 2]]) == (2 - 3 * 1.5 * 2) / 2
@@ -107,6 +109,37 @@ def test_a_stopped_training_ends_as_one_that_never_stopped(train, cli, monkeypat
     assert "never overwritten" in train("policy", *BRIEF).err
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, {"steps": 409_600, "patience": 10, "validation": 0.2, "gamma": 0.99, "weight_decay": 0, "cost_bps": 5}),
+        ({"steps": 64}, {"patience": 0}),
+        ({"reward": "profit"}, {"gamma": 0.5, "weight_decay": 10}),
+        ({"account": "paper"}, {"cost_bps": 0}),
+    ],
+)
+def test_the_recipes_own_defaults_are_those_of_a_new_training(given, expected):
+    assert Recipe(**given).model_dump(include=set(expected)) == expected
+
+
+def test_a_training_that_release_0_1_began_goes_on_with_its_settings(train, monkeypatch):
+    def saved_as_then(tensors, path, about):
+        record = json.loads(about["record"])
+        for key in ("account", "patience", "validation", "weight_decay"):
+            del record["recipe"][key]
+        write(tensors, path, {"record": json.dumps(record)})
+        raise KeyboardInterrupt
+
+    options, write = (*BRIEF, "--reward", "profit"), checkpoints.write_weights
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "write_weights", saved_as_then)
+        train("policy", *options, "--validation", 0, "--weight-decay", 0, "--gamma", 0.99)
+    assert "unfinished training with --gamma 0.99" in train("policy", *options, "--gamma", 0.5).err
+    found = json.loads(train("policy", *options, "--json").out)
+    assert [found["recipe"][key] for key in ("validation", "weight_decay", "gamma")] == [0, 0, 0.99]
+    assert found["resumed_at"] == [128]
+
+
 def test_only_calls_after_every_policys_training_are_scored(train, evaluate, cli):
     for name, until in {"early": "2025-02-01", "late": "2025-02-26", "all": "2026-01-01"}.items():
         train(name, *BRIEF, "--until", until)
@@ -149,9 +182,8 @@ def test_the_baselines_trade_by_the_same_account(train, evaluate, calls):
     assert (len(found["random"]["returns"]), found["never_trade"]["returns"]) == (10, [[0]])
 
 
-def test_it_trains_until_the_curve_is_flat_and_keeps_the_best_checkpoint_on_the_validation_calls(train, monkeypatch):
-    monkeypatch.setattr("memtrader.api.calls.UNTIL_FLAT", {"steps": 10**6, "patience": 2})
-    found = json.loads(train("policy", "--rollout", 256, "--json").out)
+def test_it_trains_until_the_curve_is_flat_and_keeps_the_best_checkpoint_on_the_validation_calls(calls, encoder):
+    found = train_policy(calls, out="policy", encoder=encoder, rollout=256, steps=10**6, patience=2)
     rewards = [update["mean_reward"] for update in found["updates"]]
     assert 4 < len(rewards) < 60
     assert found["kept_steps"] == max(found["updates"][::-1], key=lambda update: update["validation"])["steps"]
@@ -199,6 +231,7 @@ def test_the_page_replays_a_call_keeps_its_text_as_text_and_labels_estimates(tra
     ("options", "message"),
     [
         ("--policy lstm", "--policy lstm cannot be used"),
+        ("--reward luck", "--reward luck cannot be used"),
         ("--window 4", "--window is for --policy gru"),
         ("--rollout 100", "multiple of both"),
         ("--until 2020-01-01", "leaves no call to learn from"),
