@@ -23,7 +23,7 @@ from memtrader.text_benchmarks.choosing import choose_task
 from memtrader.text_benchmarks.evaluation import Evaluation, evaluate_column, evaluate_model, sample_of
 from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
 from memtrader.text_benchmarks.recipe import FOR_WRITERS, FinetuneRecipe
-from memtrader.text_benchmarks.views import training_view
+from memtrader.text_benchmarks.training import training_view
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,9 +11,9 @@ from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
+from memtrader.cli.text_options import spending_in_words
 from memtrader.errors import ConfigError
 from memtrader.terminal import printable
-from memtrader.text_benchmarks.views import spending_in_words
 
 AntonymsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own pairs, under upward and downward.")]
 LeadersFile = Annotated[Path | None, Option(metavar="FILE", help="Your own sector leaders, under sector and company.")]

@@ -8,8 +8,8 @@ from typer import Option
 from memtrader.cli import options, text_options
 from memtrader.cli.output import print_findings, print_view, say
 from memtrader.cli.progress import counting_bar
+from memtrader.cli.text_options import spending_in_words
 from memtrader.errors import ConfigError, ModelError
-from memtrader.text_benchmarks.views import answers_view, spending_in_words, tally_in_words
 
 if TYPE_CHECKING:
     from memtrader.config import Config
@@ -110,7 +110,7 @@ def _answer_file(
     from memtrader.llm.session import ModelSession
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
-    from memtrader.text_benchmarks.answering import answer, read_training
+    from memtrader.text_benchmarks.answering import answer, answers_view, read_training, tally_in_words
 
     if layout.answer_column and not train:
         raise ConfigError("--label-column names the true answers in the file of --train, which is not given.")

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memtrader.cli.options import parse_settings
+from memtrader.llm.usage_views import usage_in_words
 
 if TYPE_CHECKING:
     from memtrader.config import Config
+    from memtrader.llm.meter import Usage
 
 File = Annotated[str, Argument(metavar="FILE", help="A table, a text or CoNLL file, or hf:OWNER/NAME/SPLIT.")]
 TaskName = Annotated[
@@ -39,3 +41,8 @@ def config_of(path: Path | None, settings: list[str] | None, model: str | None) 
     from memtrader.api.inputs import config_for
 
     return config_for(model, path, parse_settings(settings))
+
+
+def spending_in_words(usage: "Usage") -> str:
+    cached = f" The cache answered {usage.cached_calls:,}." if usage.cached_calls else ""
+    return f"It took {usage_in_words(usage)}.{cached}"

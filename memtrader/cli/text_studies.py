@@ -10,8 +10,8 @@ from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
 from memtrader.cli.output import print_findings, say
 from memtrader.cli.progress import counting_bar
+from memtrader.cli.text_options import spending_in_words
 from memtrader.errors import ConfigError
-from memtrader.text_benchmarks.views import METRICS, evaluation_view, leakage_view, spending_in_words, training_view
 
 
 def evaluate(
@@ -82,7 +82,7 @@ def evaluate(
         say(spending_in_words(evaluation.usage))
     if out:
         write_rows(answers.rows(), out)
-    print_findings(evaluation.to_dict() if as_json else evaluation_view(evaluation), evaluation.warnings)
+    print_findings(evaluation.to_dict() if as_json else evaluation.view(), evaluation.warnings)
 
 
 def finetune(
@@ -117,6 +117,7 @@ def finetune(
 ) -> None:
     """Train a model to classify texts, to find entities or to summarize."""
     from memtrader.api.texts import finetune_model
+    from memtrader.text_benchmarks.training import training_view
 
     given: dict[str, Any] = {
         "text_column": text_column,
@@ -167,7 +168,7 @@ def leakage(
     chosen: dict[str, Any] = {"model": model, "config": config, "settings": parse_settings(settings)}
     with counting_bar() as progress:
         result = check_leakage(train, test, references=reference or REFERENCES, progress=progress, **rows, **chosen)
-    print_findings(result.to_dict() if as_json else leakage_view(result), result.warnings)
+    print_findings(result.to_dict() if as_json else result.view(), result.warnings)
 
 
 def _suite(
@@ -179,6 +180,7 @@ def _suite(
     settings: list[str] | None,
     as_json: bool,
 ) -> None:
+    from memtrader.text_benchmarks.metrics import METRICS
     from memtrader.text_benchmarks.suite import run_suite
     from memtrader.text_benchmarks.suite_views import suite_view, suite_warnings, write_suite
 

@@ -7,17 +7,22 @@ from itertools import count
 from typing import Any, Self
 
 from pydantic import Field, model_validator
+from rich import box
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.client import Answer
 from memtrader.llm.session import ModelSession
 from memtrader.settings import Section, checked
 from memtrader.tables.cells import counted
+from memtrader.terminal import printable
 from memtrader.text.classify import Classifier, Reading
 from memtrader.text.examples import ExamplePicker, Picking
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, read_items
-from memtrader.text.sentences import opening
+from memtrader.text.sentences import excerpt, opening
 from memtrader.text.sources import Layout
 from memtrader.text.summarize import headlines, summarize
 from memtrader.text.tasks import Classification, Recognition, Task
@@ -195,3 +200,33 @@ def _warnings(predictions: Sequence[Prediction]) -> Iterator[str]:
     ):
         places = [prediction.item.place for prediction in predictions if prediction.details.get(detail)]
         yield from counted(places, f"of {len(predictions)} row(s) {what}")
+
+
+def answers_view(predictions: Sequence[Prediction]) -> Iterator[RenderableType]:
+    place = Column(predictions[0].item.place.unit.capitalize(), justify="right")
+    table = Table(place, Column("Answer", overflow="fold"), Column("Text", overflow="fold"), box=box.SIMPLE_HEAD)
+    for prediction in predictions:
+        start = excerpt(" ".join(prediction.item.text.split()), 64)
+        table.add_row(str(prediction.item.place.number), _answer_cell(prediction), printable(start))
+    yield table
+
+
+def tally_in_words(predictions: Sequence[Prediction]) -> str:
+    labels = Counter(row.value for row in predictions if row.value and "probabilities" in row.details)
+    kinds = Counter(entity["type"] for row in predictions for entity in row.details.get("entities", ()))
+    counts = ", ".join(f"{count:,} {name}" for name, count in (labels or kinds).most_common())
+    return printable(f"{len(predictions):,} row(s){': ' if counts else ''}{counts}.")
+
+
+def _answer_cell(prediction: Prediction) -> Text:
+    if prediction.problem:
+        return Text(printable(f"none: {prediction.problem}"), style="red")
+    if "entities" in prediction.details:
+        lines = (f"{entity['type']}: {entity['text']}" for entity in prediction.details["entities"])
+        return Text(printable("\n".join(lines)))
+    cell = Text(printable(prediction.value))
+    if probabilities := prediction.details.get("probabilities"):
+        cell.append(f" {probabilities[prediction.value]:.0%}", style="dim")
+    if numbers := prediction.details.get("unsupported_numbers"):
+        cell.append(printable(f" [not in the text: {'; '.join(numbers)}]"), style="yellow")
+    return cell

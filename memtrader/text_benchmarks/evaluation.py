@@ -2,12 +2,14 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
 
 from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
 
 from memtrader.config import Config
 from memtrader.errors import DataError
@@ -18,11 +20,13 @@ from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.results import Viewable
 from memtrader.tables.cells import counted, text_of
 from memtrader.tables.columns import plain_name
+from memtrader.terminal import between, figures_table, printable
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, tags_in
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 from memtrader.text_benchmarks.answering import Answers, Prediction, Prompting, answer, overlap
 from memtrader.text_benchmarks.metrics import (
+    METRICS,
     BertScorer,
     Scores,
     interval,
@@ -31,7 +35,6 @@ from memtrader.text_benchmarks.metrics import (
     score_summaries,
 )
 from memtrader.text_benchmarks.tags import OUTSIDE
-from memtrader.text_benchmarks.views import evaluation_view
 
 LEAD_WORDS = 20
 FEW_ROWS = 30
@@ -54,8 +57,27 @@ class Evaluation(Viewable):
     usage: Usage
     warnings: list[str]
 
-    def view(self) -> Iterable[RenderableType]:
-        return evaluation_view(self)
+    def view(self) -> Iterator[RenderableType]:
+        yield Text(printable(f"{self.task}, {self.rows:,} row(s), {self.model}"), style="bold")
+        rows = [
+            [METRICS[name], f"{value:.3f}", between(self.intervals[name]), f"{self.baseline_metrics[name]:.3f}"]
+            for name, value in self.metrics.items()
+        ]
+        yield figures_table(["", "Model", "95% interval", f"Baseline: {self.baseline}"], rows)
+        if confusion := self.details.get("confusion"):
+            yield _table_of_counts("True label, answered as", confusion)
+        if entities := self.details.get("entities"):
+            yield _table_of_counts("Entities", entities)
+        main, (low, high) = self.main_metric, self.lead_intervals[self.main_metric]
+        lead = self.metrics[main] - self.baseline_metrics[main]
+        verdict = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told from"
+        yield f"By {METRICS[main]}, the model {verdict} the baseline: {lead:+.3f} ({between([low, high], '+.3f')})."
+        if main == "f1_weighted" and low > 0 >= self.lead_intervals["accuracy"][0]:
+            yield "Its accuracy, though, is not clearly above the baseline's."
+        if changed := self.details.get("recalibrated"):
+            yield f"Calibration changed {changed:,} of the model's own picks. To score those: --no-calibration"
+        if self.unanswered:
+            yield f"{self.unanswered:,} row(s) have no readable answer, and count as wrong."
 
     def to_dict(self) -> dict[str, Any]:
         """What `text evaluate --json` prints."""
@@ -171,3 +193,8 @@ def _bert_scorer(model: str) -> BertScorer | None:
 def _summary_scores(truth: Sequence[str], answers: Sequence[str | None], bertscore: str) -> Scores:
     scorer = _bert_scorer(bertscore)
     return score_summaries(truth, answers, scorer.f1(truth, answers) if scorer else None)
+
+
+def _table_of_counts(corner: str, counts: Mapping[str, Mapping[str, int]]) -> Table:
+    headings = [corner, *next(iter(counts.values()))]
+    return figures_table(headings, [[name, *(f"{n:,}" for n in row.values())] for name, row in counts.items()])

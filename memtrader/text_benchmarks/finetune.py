@@ -1,21 +1,127 @@
-"""Fine-tunes an encoder to classify texts or to tag their words."""
+"""Fine-tunes an encoder, a causal language model or a summarizer, and keeps its best epoch on held-out rows."""
 
+import json
+import random
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import mode
 from typing import Any
 
+import numpy as np
+import peft
 import torch
 import transformers
 
-from memtrader.llm.backends.encoder_model import load_encoder, windows
-from memtrader.text.classify import with_context
+from memtrader.errors import DataError, ModelError
+from memtrader.llm.backends.chat_tokens import ChatTokens
+from memtrader.llm.backends.devices import has_bfloat16, pick_device
+from memtrader.llm.backends.encoder_model import load_encoder, loading, windows
+from memtrader.llm.backends.summarizer import load_summarizer
+from memtrader.prompts import Templates
+from memtrader.text.classify import prompt_for, with_context
+from memtrader.text.examples import essence
 from memtrader.text.items import Item
+from memtrader.text.sentences import opening
+from memtrader.text.tasks import Classification, Summarization
 from memtrader.text_benchmarks.metrics import entity_f1, macro_f1
+from memtrader.text_benchmarks.recipe import FinetuneRecipe
 from memtrader.text_benchmarks.tags import spans, tags_of
-from memtrader.text_benchmarks.trainer import IGNORED, Job, Training, split
+
+IGNORED = -100
+"""The label of a token that torch leaves out of the loss."""
 
 
-def finetune(items: Sequence[Item], labels: Sequence[str] | None, job: Job) -> Training:
+@dataclass(frozen=True)
+class Training:
+    training_rows: int
+    validation_rows: int
+    shortened_rows: int
+    metric: str
+    validation_scores: list[float]
+    """After each epoch."""
+    kept_epoch: int
+    constant_score: float | None
+    """Of always giving the commonest answer, where that can be scored."""
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: FinetuneRecipe
+    folder: Path
+    checkpoints: Path
+    """It goes on from the last whole epoch there."""
+    on_cpu: bool
+    progress: Callable[[int, int], None]
+
+    def fit(self, model: Any, **parts: Any) -> list[float]:
+        """Leaves the model at its best epoch. Returns each epoch's score or, with no `compute_metrics`, its loss."""
+        metric = "score" if "compute_metrics" in parts else "loss"
+        trainer: Any = transformers.Trainer(
+            model, self._arguments(metric), callbacks=[_Reporter(self.progress)], **parts
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train(resume_from_checkpoint=_last_whole(self.checkpoints))
+        history = [entry for entry in trainer.state.log_history if "eval_loss" in entry]
+        if not np.isfinite([entry["eval_loss"] for entry in history]).all():
+            raise ModelError("The training diverged: its loss is not a number. Lower --learning-rate.")
+        return [float(entry[f"eval_{metric}"]) for entry in history]
+
+    def _arguments(self, metric: str) -> Any:
+        recipe, is_cpu = self.recipe, self.on_cpu or pick_device("auto") == "cpu"
+        return transformers.TrainingArguments(
+            output_dir=str(self.checkpoints),
+            num_train_epochs=recipe.epochs,
+            learning_rate=recipe.learning_rate,
+            weight_decay=recipe.weight_decay,
+            per_device_train_batch_size=recipe.batch_size,
+            seed=recipe.seed,
+            # Batches of like length need far less padding.
+            train_sampling_strategy="group_by_length",
+            eval_strategy="epoch",
+            save_strategy="epoch",
+            save_total_limit=2,
+            load_best_model_at_end=True,
+            metric_for_best_model=metric,
+            use_cpu=is_cpu,
+            bf16=is_cpu and has_bfloat16(),
+            prediction_loss_only=metric == "loss",
+            label_names=["labels"],
+            dataloader_pin_memory=False,
+            logging_strategy="no",
+            log_level="error",
+            disable_tqdm=True,
+            report_to="none",
+        )
+
+
+def split(items: Sequence[Item], share: float, seed: int) -> tuple[list[int], list[int]]:
+    """Copies of a text stay on one side, or the held-out rows would flatter the model."""
+    texts = list(dict.fromkeys(essence(item.text) for item in items))
+    if len(texts) < 2:
+        raise DataError("Fine-tuning needs at least two different texts: one to learn from, and one to hold out.")
+    held = set(random.Random(seed).sample(texts, min(len(texts) - 1, max(1, round(share * len(texts))))))
+    sides = [essence(item.text) in held for item in items]
+    return [n for n, is_held in enumerate(sides) if not is_held], [n for n, is_held in enumerate(sides) if is_held]
+
+
+def _last_whole(checkpoints: Path) -> str | None:
+    """The Trainer writes its state last."""
+    whole = [path.parent for path in checkpoints.glob("checkpoint-*/trainer_state.json")]
+    return str(max(whole, key=lambda path: int(path.name.rpartition("-")[2]))) if whole else None
+
+
+class _Reporter(transformers.TrainerCallback):
+    def __init__(self, progress: Callable[[int, int], None]) -> None:
+        self._progress = progress
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._progress(state.global_step, state.max_steps)
+
+    on_train_end = on_step_begin
+
+
+def finetune_encoder(items: Sequence[Item], labels: Sequence[str] | None, job: Job) -> Training:
     """Without `labels`, it learns the items' tags."""
     recipe = job.recipe
     tags = [tags_of(spans(item.tags), len(item.words)) for item in items]
@@ -79,3 +185,67 @@ def _score(result: Any, names: Sequence[str]) -> float:
         return macro_f1(truth.tolist(), predicted.tolist())
     rows = [(true[true != IGNORED], guess[true != IGNORED]) for true, guess in zip(truth, predicted, strict=True)]
     return entity_f1([[names[n] for n in true] for true, _ in rows], [[names[n] for n in guess] for _, guess in rows])
+
+
+def finetune_causal(
+    items: Sequence[Item], task: Classification | Summarization, templates: Templates, job: Job
+) -> Training:
+    """It learns from the very prompts that it will get. The adapter is merged, so the folder is a plain model."""
+    name, recipe = job.recipe.encoder, job.recipe
+    transformers.set_seed(recipe.seed)
+    with loading(name):
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+        base: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    tokens = ChatTokens(name, tokenizer)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+
+    def row(item: Item) -> dict[str, list[int]]:
+        item = replace(item, text=opening(item.text, recipe.max_tokens))
+        if isinstance(task, Classification):
+            prompt, word = prompt_for(templates, task, item, []), task.labels[item.answer].word or item.answer
+            answer = json.dumps({task.key: word}, ensure_ascii=False) if task.template == "classify" else word
+        else:
+            prompt, answer = templates.prompt(task.name, text=item.text, subject="document"), item.answer
+        asked = tokens.of_prompt(prompt)
+        said = [*tokenizer.encode(answer, add_special_tokens=False, split_special_tokens=True), tokenizer.eos_token_id]
+        return {"input_ids": asked + said, "labels": [IGNORED] * len(asked) + said}
+
+    adapter = peft.LoraConfig(
+        task_type="CAUSAL_LM", r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules="all-linear"
+    )
+    model: Any = peft.get_peft_model(base, adapter)
+    training = _fit_writer(
+        items, row, model, tokenizer, job, sum(opening(i.text, recipe.max_tokens) != i.text for i in items)
+    )
+    model.merge_and_unload().save_pretrained(job.folder)
+    return training
+
+
+def finetune_summarizer(items: Sequence[Item], job: Job) -> Training:
+    transformers.set_seed(job.recipe.seed)
+    tokenizer, model = load_summarizer(job.recipe.encoder)
+    tokenizer.model_max_length = longest = min(tokenizer.model_max_length, job.recipe.max_tokens)
+
+    def row(item: Item) -> dict[str, list[int]]:
+        return dict(tokenizer(item.text, text_target=item.answer, truncation=True, split_special_tokens=True))
+
+    training = _fit_writer(
+        items, row, model, tokenizer, job, sum(len(row(item)["input_ids"]) >= longest for item in items)
+    )
+    # Beam search alone writes shorter than the texts that it learned, since each further word costs probability.
+    lengths = sorted(len(row(item)["labels"]) for item in items)
+    model.generation_config.update(min_length=lengths[len(lengths) // 2], max_length=lengths[-1] + 1)
+    model.save_pretrained(job.folder)
+    return training
+
+
+def _fit_writer(
+    items: Sequence[Item], row: Callable[[Item], Any], model: Any, tokenizer: Any, job: Job, shortened: int
+) -> Training:
+    learning, held_out = (
+        [row(items[n]) for n in part] for part in split(items, job.recipe.validation, job.recipe.seed)
+    )
+    collator = transformers.DataCollatorForSeq2Seq(tokenizer)
+    losses = job.fit(model, data_collator=collator, train_dataset=learning, eval_dataset=held_out)
+    tokenizer.save_pretrained(job.folder)
+    return Training(len(learning), len(held_out), shortened, "loss", losses, losses.index(min(losses)) + 1, None)

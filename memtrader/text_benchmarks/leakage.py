@@ -1,11 +1,12 @@
 """The FinLLM challenge's Data Leakage Test: has a model seen the test texts?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
+from rich.text import Text
 
 from memtrader.config import Config
 from memtrader.errors import ConfigError, DataError, ModelError
@@ -13,13 +14,14 @@ from memtrader.llm.backend import Scoring, ScoringBackend
 from memtrader.llm.providers import ENCODER, open_backend, split_model
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.results import Viewable
+from memtrader.terminal import between, figures_table
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
 from memtrader.text_benchmarks.metrics import RESAMPLES, Array, interval
-from memtrader.text_benchmarks.views import leakage_view
 
 REFERENCES = ("transformers:distilbert/distilgpt2", "transformers:openai-community/gpt2")
+FEW_TEXTS = 30
 CLEARLY = 0.9
 """Honest models differ a little in their ratio. On enough texts, the interval alone would flag that."""
 
@@ -47,8 +49,26 @@ class Leakage(Viewable):
     references: list[Measure]
     warnings: list[str]
 
-    def view(self) -> Iterable[RenderableType]:
-        return leakage_view(self)
+    def view(self) -> Iterator[RenderableType]:
+        yield Text(f"Perplexity on {self.train_rows:,} training and {self.test_rows:,} test texts", style="bold")
+        rows = [
+            [
+                measure.model + ("" if measure is self.model else " (reference)"),
+                *(f"{value:,.1f}" for value in (measure.train_perplexity, measure.test_perplexity)),
+                f"{measure.dlt:+,.1f} ({between(measure.dlt_interval, '+,.1f')})",
+                f"{measure.ratio:.2f} ({between(measure.ratio_interval, '.2f')})",
+            ]
+            for measure in (self.model, *self.references)
+        ]
+        yield figures_table(["Model", "Train", "Test", "Leakage score (95%)", "Ratio (95%)"], rows)
+        yield "The score is test less train, and lower is more suspicious. The ratio compares the typical text of each."
+        yield {
+            True: "The model finds the test texts clearly easier than every reference does, as if it had learned them.",
+            False: "Nothing here suggests a leak. A model that has seen both files equally would pass too.",
+            None: "Without a reference model, the score says little.",
+        }[self.model.suspicious]
+        if self.model.suspicious is False and (fewest := min(self.train_rows, self.test_rows)) < FEW_TEXTS:
+            yield f"But {fewest} text(s) are too few to show any but a gross leak."
 
     def to_dict(self) -> dict[str, Any]:
         """What `text leakage --json` prints."""

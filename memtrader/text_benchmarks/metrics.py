@@ -12,6 +12,20 @@ from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
 from memtrader.text_benchmarks.tags import spans, tags_of
 
+METRICS = {
+    "accuracy": "Accuracy",
+    "f1_weighted": "Weighted F1",
+    "f1_macro": "Macro F1",
+    "f1_micro": "Micro F1",
+    "mcc": "MCC",
+    "entity_f1": "Entity F1",
+    "entity_precision": "Entity precision",
+    "entity_recall": "Entity recall",
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+    "rougeL": "ROUGE-L",
+    "bertscore": "BERTScore",
+}
 UNREADABLE = "(unreadable)"
 RESAMPLES = 2000
 ROUGE = ("rouge1", "rouge2", "rougeL")

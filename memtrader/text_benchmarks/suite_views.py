@@ -11,8 +11,8 @@ from memtrader.report.answer_files import write_rows
 from memtrader.report.page.templates import template
 from memtrader.terminal import between, figures_table, printable
 from memtrader.text_benchmarks.evaluation import Evaluation
+from memtrader.text_benchmarks.metrics import METRICS
 from memtrader.text_benchmarks.suite import Suite, SuiteCell
-from memtrader.text_benchmarks.views import METRICS
 
 PAGE = "suite.html"
 

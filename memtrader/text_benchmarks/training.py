@@ -5,13 +5,15 @@ import json
 import logging
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
+from rich.console import RenderableType
+from rich.text import Text
 
 from memtrader.errors import ConfigError, DataError
 from memtrader.files import cache_folder
@@ -25,14 +27,16 @@ from memtrader.prompts import Templates
 from memtrader.tables.cells import Cell, counted
 from memtrader.tables.columns import plain_name
 from memtrader.tables.dates import date_order, read_date
+from memtrader.terminal import figures_table, printable
 from memtrader.text.examples import essence
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task, built_in
+from memtrader.text_benchmarks.metrics import METRICS
 from memtrader.text_benchmarks.recipe import FinetuneRecipe
 from memtrader.text_benchmarks.tags import spans
 
 if TYPE_CHECKING:
-    from memtrader.text_benchmarks.trainer import Job, Training
+    from memtrader.text_benchmarks.finetune import Job, Training
 
 DATES = ("date", "publishedat", "published", "datetime", "timestamp", "createdat", "time")
 ABLE_TO = {
@@ -59,7 +63,7 @@ def train(
     if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(Path.cwd())):
         raise ConfigError(f"{out} already exists and is never overwritten. Choose another --out.")
     require("local", "eval", what="Fine-tuning")
-    from memtrader.text_benchmarks.trainer import Job
+    from memtrader.text_benchmarks.finetune import Job
 
     kind, templates = kind_of(recipe.encoder), templates or Templates()
     if not isinstance(task, ABLE_TO[kind][0]):
@@ -97,12 +101,22 @@ def train(
     return {"model": str(out), **summary, "warnings": warnings}
 
 
+def training_view(summary: Mapping[str, Any], command: str) -> Iterator[RenderableType]:
+    sizes = f"{summary['training_rows']:,} rows, with {summary['validation_rows']:,} held out"
+    yield Text(printable(f"{summary['recipe']['encoder']} on {sizes}"), style="bold")
+    rows = [
+        [f"{epoch}{' (kept)' if epoch == summary['kept_epoch'] else ''}", f"{score:.3f}"]
+        for epoch, score in enumerate(summary["validation_scores"], start=1)
+    ]
+    yield figures_table(["Epoch", f"{METRICS.get(summary['metric'], 'Loss')} on the held-out rows"], rows)
+    yield printable(f"Those rows chose the epoch, so they flatter it a little. To test it on others: {command}")
+
+
 def _finetune(kind: str, task: Task, items: Sequence[Item], templates: Templates, job: "Job") -> "Training":
-    from memtrader.text_benchmarks.finetune import finetune
-    from memtrader.text_benchmarks.finetune_writers import finetune_causal, finetune_summarizer
+    from memtrader.text_benchmarks.finetune import finetune_causal, finetune_encoder, finetune_summarizer
 
     if kind == "encoder" or isinstance(task, Recognition):
-        return finetune(items, _labels(task, items), job)
+        return finetune_encoder(items, _labels(task, items), job)
     return finetune_causal(items, task, templates, job) if kind == "causal" else finetune_summarizer(items, job)
 
 
