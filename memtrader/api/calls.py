@@ -12,13 +12,13 @@ from memtrader.config import Config, Settings
 from memtrader.earnings_rl import evaluation, training
 from memtrader.earnings_rl.aligning import align
 from memtrader.earnings_rl.evaluation_views import results_view, write_evaluation
-from memtrader.earnings_rl.policy_folder import Trained
+from memtrader.earnings_rl.policy_folder import TrainedPolicy
 from memtrader.earnings_rl.prepared import PreparedCall, load_calls, save_calls
-from memtrader.earnings_rl.schedule import Given, recordings
+from memtrader.earnings_rl.schedule import PrepareArguments, recordings
 from memtrader.earnings_rl.sentiment import default_model
 from memtrader.earnings_rl.settings import WINDOWED, Recipe, TradingTerms
 from memtrader.earnings_rl.timing import timed_sentences
-from memtrader.earnings_rl.views import summarized, training_view
+from memtrader.earnings_rl.views import merged_warnings, training_view
 from memtrader.errors import ConfigError
 from memtrader.llm.hub import encoder_named
 from memtrader.llm.session import ModelSession, OnProgress
@@ -76,7 +76,7 @@ def prepare_calls(
     schedule = {} if isinstance(starts_at, str | datetime) else {"starts_at.csv": starts_at}
     with as_files({name: transcript, "bars.csv": bars, **schedule}) as files, counting(progress) as report:
         start = str(files[2] if schedule else starts_at)
-        sources, warnings = recordings(Given(files[0], files[1], start, ticker, minutes), zone, order)
+        sources, warnings = recordings(PrepareArguments(files[0], files[1], start, ticker, minutes), zone, order)
         for n, source in enumerate(sources):
             report("aligning", n, len(sources))
             call, call_warnings = align(source, margin, zone, order)
@@ -84,7 +84,7 @@ def prepare_calls(
             notes += [(call.call, note) for note in call_warnings]
     if out:
         save_calls(calls, Path(out), replace)
-    warn([*warnings, *summarized(notes, len(calls))])
+    warn([*warnings, *merged_warnings(notes, len(calls))])
     return calls
 
 
@@ -149,7 +149,7 @@ def evaluate_policies(
     `action`, fill `price`, `position`, and the `gain` up to the next fill.
     """
     checked(TradingTerms, cost_bps=cost_bps)
-    trained = list(map(Trained.open, {folder.resolve(): folder for folder in _paths(policies)}.values()))
+    trained = list(map(TrainedPolicy.open, {folder.resolve(): folder for folder in _paths(policies)}.values()))
     if not trained:
         raise ConfigError("Give the folder of at least one policy.")
     folder = Path(out or (Path("runs", "calls") if trained[1:] else trained[0].folder))

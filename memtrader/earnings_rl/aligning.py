@@ -8,7 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from itertools import pairwise
 from pathlib import Path
 
-from memtrader.earnings_rl.bars import Seconds, Traded, read_bars
+from memtrader.earnings_rl.bars import FilledBars, TradedBars, read_bars
 from memtrader.earnings_rl.prepared import PreparedCall, Sentence
 from memtrader.earnings_rl.timing import WORDS_A_SECOND, has_times, timed_sentences
 from memtrader.earnings_rl.transcripts import FASTEST, read_transcript
@@ -19,7 +19,7 @@ HISTORY = 300
 """Seconds of bars that are kept from before the call."""
 LAST_HOLD = 60
 """Seconds from the last sentence to the order that closes the position."""
-PATIENCE = 600
+FILL_WAIT = 600
 """Seconds after the last sentence for which an order still waits for a trade."""
 WILD_MOVE = 0.25
 
@@ -48,7 +48,7 @@ def align(
     spoken = timed_sentences(segments, margin, source.minutes and source.minutes * 60)
     traded, start = read_bars(source.bars, source.ticker, zone, order), source.starts_at.timestamp()
     visible = [math.ceil(round((start + sentence.ended) * 1000, 2)) / 1000 for sentence in spoken]
-    bars = [bar for bar in traded.bars if start - HISTORY <= bar.second <= visible[-1] + PATIENCE]
+    bars = [bar for bar in traded.bars if start - HISTORY <= bar.second <= visible[-1] + FILL_WAIT]
     seconds = [bar.second for bar in bars]
     _check_overlap(source, traded, seconds, visible)
     later = [bisect_right(seconds, time) for time in visible]
@@ -68,12 +68,12 @@ def align(
         starts_at=source.starts_at,
         margin=margin,
         sentences=sentences,
-        bars=Seconds.filled(bars[: bisect_right(seconds, visible[-1] + LAST_HOLD) + 1], traded.bar_seconds),
+        bars=FilledBars.filled(bars[: bisect_right(seconds, visible[-1] + LAST_HOLD) + 1], traded.bar_seconds),
     )
     return call, list(_warnings(call, source, has_times(segments)))
 
 
-def _check_overlap(source: Recording, traded: Traded, seconds: list[int], visible: list[float]) -> None:
+def _check_overlap(source: Recording, traded: TradedBars, seconds: list[int], visible: list[float]) -> None:
     start = source.starts_at.timestamp()
     if not seconds or seconds[-1] <= visible[0] or seconds[0] > visible[-1] + LAST_HOLD:
         raise DataError(

@@ -40,14 +40,14 @@ class SecondBar(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Traded:
+class TradedBars:
     ticker: str | None
     bars: list[SecondBar]
     """In order, and only where something traded."""
     bar_seconds: int
 
 
-class Seconds(BaseModel):
+class FilledBars(BaseModel):
     """A bar for each second. One in which nothing traded repeats the last close."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -87,7 +87,7 @@ class Seconds(BaseModel):
         return self.first_second + timedelta(seconds=offset)
 
 
-def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOrder | None) -> Traded:
+def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOrder | None) -> TradedBars:
     rows, headings = list[dict[str, Cell]](), dict[str, tuple[str, ...]]()
     for place, record in Table(path, COLUMNS, reshape=_with_header):
         headings, row = COLUMNS.find(tuple(record)), COLUMNS.cells(place, record)
@@ -114,7 +114,7 @@ def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOr
     for second, group in groupby(sorted(timed, key=lambda tick: tick[0]), key=lambda tick: int(tick[0])):
         opens, closes, volumes = zip(*(values for _, values in group), strict=True)
         bars.append(SecondBar(second, opens[0] / unit, closes[-1] / unit, sum(volumes)))
-    return Traded(ticker, bars, _length(bars))
+    return TradedBars(ticker, bars, _length(bars))
 
 
 def _length(bars: Sequence[SecondBar]) -> int:

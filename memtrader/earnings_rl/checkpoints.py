@@ -12,15 +12,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 
-from memtrader.earnings_rl.environment import come_back
-from memtrader.earnings_rl.policy_folder import CHECKPOINT, Record
+from memtrader.earnings_rl.environment import replay_to
+from memtrader.earnings_rl.policy_folder import CHECKPOINT, PolicyRecord
 from memtrader.errors import DataError
 
 Weights = dict[str, torch.Tensor]
 OPTIMIZER, BEST, CARRIED = "optimizer.", "best.", "carried."
 
 
-def save_checkpoint(model: Any, best: Weights, record: Record, folder: Path) -> None:
+def save_checkpoint(model: Any, best: Weights, record: PolicyRecord, folder: Path) -> None:
     moments = model.policy.optimizer.state_dict()["state"]
     tensors = model.policy.state_dict() | {BEST + name: value for name, value in best.items()}
     tensors |= {f"{OPTIMIZER}{n}.{name}": value for n, own in moments.items() for name, value in own.items()}
@@ -43,14 +43,14 @@ def restore(model: Any, folder: Path) -> Weights:
             model._last_lstm_states = RNNStates(*((carried[n], torch.zeros_like(carried[n])) for n in "01"))
         if envs := json.loads(file.metadata().get("envs", "[]")):
             model.env.reset()  # It would seed the environments later otherwise.
-            model._last_obs = np.stack([come_back(*pair) for pair in zip(model.env.envs, envs, strict=True)])
+            model._last_obs = np.stack([replay_to(*pair) for pair in zip(model.env.envs, envs, strict=True)])
             model._last_episode_starts = np.array([not each["actions"] for each in envs])
     return best
 
 
-def checkpointed(folder: Path) -> Record:
+def checkpoint_record(folder: Path) -> PolicyRecord:
     with reading(folder / CHECKPOINT), safe_open(folder / CHECKPOINT, "pt") as file:
-        return Record.model_validate_json(file.metadata()["record"])
+        return PolicyRecord.model_validate_json(file.metadata()["record"])
 
 
 def write_weights(tensors: Mapping[str, torch.Tensor], path: Path, about: dict[str, str] | None = None) -> None:

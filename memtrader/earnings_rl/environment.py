@@ -7,14 +7,14 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrader.earnings_rl.account import CallAccount
-from memtrader.earnings_rl.features import LIMIT, MARKET, Episode
+from memtrader.earnings_rl.call_account import CallAccount
+from memtrader.earnings_rl.features import FEATURE_LIMIT, MARKET_FEATURES, Episode
 from memtrader.earnings_rl.settings import WINDOWED, Recipe
 from memtrader.rules import Action
 
 StateVector = NDArray[np.float32]
 ACTIONS = (Action.HOLD, Action.BUY, Action.SELL)
-NUMBERS = MARKET + 2
+NUMERIC_FEATURES = MARKET_FEATURES + 2
 """An observation ends with the market's features, the position and the balance."""
 IDLE_PENALTY = 0.001
 
@@ -23,7 +23,9 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
     def __init__(self, episodes: Sequence[Episode], recipe: Recipe) -> None:
         self._episodes = episodes
         self._recipe = recipe
-        space: Any = gymnasium.spaces.Box(-LIMIT, LIMIT, (episodes[0].text.shape[1] + NUMBERS,), np.float32)
+        space: Any = gymnasium.spaces.Box(
+            -FEATURE_LIMIT, FEATURE_LIMIT, (episodes[0].text.shape[1] + NUMERIC_FEATURES,), np.float32
+        )
         self.observation_space = space
         self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
 
@@ -52,7 +54,7 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
         episode, account = self._episode, self.account
         n = min(len(account.actions), len(episode.text) - 1)
         gain = 100 * (account.value(episode.filled[n], episode.marks[n]) - 1)
-        numbers = np.clip([*episode.market[n], account.positions[-1], gain], -LIMIT, LIMIT)
+        numbers = np.clip([*episode.market[n], account.positions[-1], gain], -FEATURE_LIMIT, FEATURE_LIMIT)
         return np.concatenate([episode.text[n], numbers], dtype=np.float32)
 
     def _reward(self) -> float:
@@ -71,7 +73,7 @@ def windowed(env: CallEnv, recipe: Recipe) -> gymnasium.Env[StateVector, np.int6
     return gymnasium.wrappers.FrameStackObservation(env, window, padding_type="zero")
 
 
-def come_back(env: Any, progress: Mapping[str, Any]) -> StateVector:
+def replay_to(env: Any, progress: Mapping[str, Any]) -> StateVector:
     """Plays a windowed environment up to that step, and returns what it shows there."""
     env.unwrapped.np_random.bit_generator.state = progress["random"]
     seen: StateVector = env.reset()[0]

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from memtrader.earnings_rl.account import CallAccount, Plays, figures, mean_with_interval, replayed, returns_of
+from memtrader.earnings_rl.call_account import CallAccount, Plays, figures, mean_with_interval, replayed, returns_of
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.policy_folder import Trained
+from memtrader.earnings_rl.policy_folder import TrainedPolicy
 from memtrader.earnings_rl.prepared import PreparedCall, estimated_share, load_calls
 from memtrader.earnings_rl.sentiment import sentiment_actions
 from memtrader.earnings_rl.settings import Recipe, TradingTerms
@@ -22,7 +22,7 @@ FORMAT = 1
 RANDOM_DRAWS = 10
 
 
-def later_calls(policies: Sequence[Trained], paths: Sequence[Path]) -> tuple[list[PreparedCall], int]:
+def later_calls(policies: Sequence[TrainedPolicy], paths: Sequence[Path]) -> tuple[list[PreparedCall], int]:
     """With the number of calls that were too early. Without paths, they are sought where the first policy's were."""
     sources = [(policies[0].folder.resolve() / source).resolve() for source in policies[0].record.sources]
     if not paths and (gone := [source for source in sources if not source.exists()]):
@@ -44,7 +44,7 @@ def call_named(calls: Sequence[PreparedCall], name: str | None) -> PreparedCall:
     return by_name[name] if name else calls[-1]
 
 
-def shared_terms(policies: Sequence[Trained], cost_bps: float | None) -> TradingTerms:
+def shared_terms(policies: Sequence[TrainedPolicy], cost_bps: float | None) -> TradingTerms:
     recipes = [policy.record.recipe for policy in policies]
     if len({recipe.allow_short for recipe in recipes}) > 1:
         raise ConfigError("Some of these policies may sell short and others not. Evaluate the two kinds apart.")
@@ -57,7 +57,7 @@ def shared_terms(policies: Sequence[Trained], cost_bps: float | None) -> Trading
 
 
 def evaluate(
-    policies: Sequence[Trained],
+    policies: Sequence[TrainedPolicy],
     calls: Sequence[PreparedCall],
     terms: TradingTerms,
     shown: PreparedCall,
@@ -93,9 +93,9 @@ def evaluate(
     }
 
 
-def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
+def _groups(policies: Sequence[TrainedPolicy]) -> dict[str, list[TrainedPolicy]]:
     """Those that differ only in their seed are one. Its name has what sets it apart from the others."""
-    groups: dict[tuple[Recipe, str], list[Trained]] = {}
+    groups: dict[tuple[Recipe, str], list[TrainedPolicy]] = {}
     for policy in policies:
         recipe = policy.record.recipe.model_copy(update={"seed": 0})
         members = groups.setdefault((recipe, str(policy.record.calls)), [])
@@ -103,7 +103,7 @@ def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
             raise ConfigError(f"{twin.folder} and {policy.folder} are the same training, seed and all. Leave one out.")
         members.append(policy)
     differing = [key for key in Recipe.model_fields if len({getattr(recipe, key) for recipe, _ in groups}) > 1]
-    named: dict[str, list[Trained]] = {}
+    named: dict[str, list[TrainedPolicy]] = {}
     for (recipe, _), members in groups.items():
         others = (f"{key} {getattr(recipe, key)}" for key in differing if key not in ("policy", "encoder"))
         name = ", ".join([recipe.policy, Path(recipe.encoder).name, *others])
@@ -111,7 +111,7 @@ def _groups(policies: Sequence[Trained]) -> dict[str, list[Trained]]:
     return named
 
 
-def _changed_encoders(policies: Sequence[Trained], encoders: dict[str, SentenceEncoder]) -> Iterator[str]:
+def _changed_encoders(policies: Sequence[TrainedPolicy], encoders: dict[str, SentenceEncoder]) -> Iterator[str]:
     for policy in policies:
         if (encoder := encoders[policy.record.recipe.encoder]).revision != policy.record.encoder_revision:
             yield f"{encoder.name} has changed or been copied since {policy.folder} learned from its embeddings."
@@ -126,7 +126,7 @@ def _skipped(calls: Sequence[PreparedCall], labels: Sequence[Sequence[Action | N
 
 
 def _played(
-    policies: Sequence[Trained],
+    policies: Sequence[TrainedPolicy],
     encoders: dict[str, SentenceEncoder],
     calls: Sequence[PreparedCall],
     terms: TradingTerms,

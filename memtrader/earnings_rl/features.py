@@ -10,8 +10,8 @@ from memtrader.earnings_rl.prepared import PreparedCall
 
 SPANS = (10, 60, 300)
 """Seconds over which the price's move is shown."""
-MARKET = len(SPANS) + 4
-LIMIT = 10.0
+MARKET_FEATURES = len(SPANS) + 4
+FEATURE_LIMIT = 10.0
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from memtrader.earnings_rl.environment import NUMBERS
+from memtrader.earnings_rl.environment import NUMERIC_FEATURES
 
 WIDTH = 64
 
@@ -28,8 +28,8 @@ class WindowReader(BaseFeaturesExtractor):
         self.register_buffer("scale", torch.ones(space.shape[-1]))
 
     def fit(self, text: NDArray[np.float32]) -> None:
-        self.centre[:-NUMBERS] = torch.from_numpy(text.mean(axis=0))
-        self.scale[:-NUMBERS] = 1 / max(1e-6, float(np.sqrt(text.var(axis=0).mean())))
+        self.centre[:-NUMERIC_FEATURES] = torch.from_numpy(text.mean(axis=0))
+        self.scale[:-NUMERIC_FEATURES] = 1 / max(1e-6, float(np.sqrt(text.var(axis=0).mean())))
 
     def standardized(self, window: torch.Tensor) -> torch.Tensor:
         return (window - self.centre) * self.scale

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from pydantic import AwareDatetime, BaseModel, field_validator
 
+from memtrader.earnings_rl.prepared import read_stored
 from memtrader.earnings_rl.settings import Recipe
-from memtrader.earnings_rl.stored import read_stored
 from memtrader.errors import DataError
 
 FORMAT = 1
@@ -30,7 +30,7 @@ class Update(BaseModel):
     """A lower bound of its reward for a validation call."""
 
 
-class Record(BaseModel):
+class PolicyRecord(BaseModel):
     format: int = FORMAT
     recipe: Recipe
     encoder_revision: str
@@ -66,9 +66,9 @@ class Record(BaseModel):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedPolicy:
     folder: Path
-    record: Record
+    record: PolicyRecord
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -76,4 +76,4 @@ class Trained:
             if (folder / CHECKPOINT).is_file():
                 raise DataError(f"The training in {folder} is not finished. Give its command again to go on.")
             raise DataError(f"{folder} holds no policy. Train one with: memtrader calls train CALLS --out {folder}")
-        return cls(folder, read_stored(folder / RECORD, Record, FORMAT, "a policy's record"))
+        return cls(folder, read_stored(folder / RECORD, PolicyRecord, FORMAT, "a policy's record"))

@@ -16,12 +16,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from memtrader.earnings_rl.account import CallAccount
+from memtrader.earnings_rl.call_account import CallAccount
 from memtrader.earnings_rl.checkpoints import reading, restore, save_checkpoint, write_weights
 from memtrader.earnings_rl.environment import ACTIONS, CallEnv, windowed
 from memtrader.earnings_rl.features import Episode
 from memtrader.earnings_rl.networks import policy_arguments, policy_class
-from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, WEIGHTS, Record, Update
+from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, WEIGHTS, PolicyRecord, Update
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.errors import ModelError
 from memtrader.files import replace_file
@@ -34,7 +34,7 @@ STANDARD_ERRORS = 3.0
 """One of twenty checkpoints with no edge gets this far by luck in about 3% of trainings."""
 
 
-def learn(episodes: Sequence[Episode], record: Record, folder: Path, progress: OnProgress) -> Record:
+def learn(episodes: Sequence[Episode], record: PolicyRecord, folder: Path, progress: OnProgress) -> PolicyRecord:
     """Goes on from the folder's checkpoint if the record has steps, and leaves a checkpoint after each update."""
     recipe = record.recipe
     held = count if 2 <= (count := round(recipe.validation * len(episodes))) < len(episodes) else 0

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from memtrader.earnings_rl.bars import Seconds
-from memtrader.earnings_rl.stored import read_stored
+from memtrader.earnings_rl.bars import FilledBars
 from memtrader.errors import ConfigError, DataError
 from memtrader.files import replace_file
 from memtrader.llm.cache import content_key
@@ -18,6 +17,7 @@ from memtrader.market.documents import Kind
 from memtrader.tables.files import read_text
 
 FORMAT = 1
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class Sentence(BaseModel):
@@ -40,7 +40,7 @@ class PreparedCall(BaseModel):
     starts_at: AwareDatetime
     margin: float
     sentences: list[Sentence] = Field(repr=False)
-    bars: Seconds = Field(repr=False)
+    bars: FilledBars = Field(repr=False)
     """The last one closes any position."""
 
     @model_validator(mode="after")
@@ -125,3 +125,18 @@ def load_calls(paths: Sequence[Path]) -> list[PreparedCall]:
             raise DataError(f"{other.call} and {call.call} are the same call of {call.ticker}. Leave one out.")
         latest[call.ticker] = call
     return ordered
+
+
+def read_stored(path: Path, kind: type[Stored], newest: int, what: str) -> Stored:
+    """Read a JSON file as a model of `kind`. Refuse a format later than `newest`. `what` names the file in errors."""
+    try:
+        stored = json.loads(read_text(path))
+        if stored["format"] > newest:
+            raise DataError(f"{path} was written by a later memtrader, in format {stored['format']}. Upgrade.")
+        return kind.model_validate(stored)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))} {problem['msg'].removeprefix('Value error, ')}".strip()
+        raise DataError(f"{path} is not {what}, or is damaged: {cause}.") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise DataError(f"{path} is not {what}, or is damaged.") from None

@@ -21,11 +21,11 @@ _SPELLINGS = {
     "minutes": ("minutes",),
 }
 COLUMNS = Columns(_SPELLINGS, [[["call"], ["starts_at"]]], "columns call and starts_at")
-LIKE = "2025-01-30T17:00-05:00"
+EXAMPLE_START = "2025-01-30T17:00-05:00"
 
 
 @dataclass(frozen=True)
-class Given:
+class PrepareArguments:
     """The command's arguments."""
 
     transcript: Path
@@ -35,14 +35,16 @@ class Given:
     minutes: float | None
 
 
-def recordings(given: Given, zone: tzinfo | None, order: DateOrder | None) -> tuple[list[Recording], list[str]]:
+def recordings(
+    given: PrepareArguments, zone: tzinfo | None, order: DateOrder | None
+) -> tuple[list[Recording], list[str]]:
     """With a warning if a table of starts leaves transcripts out."""
     if given.ticker is not None and not ticker_in(given.ticker):
         raise ConfigError(f"--ticker {given.ticker!r} is not a ticker. Give one, such as MSFT.")
     if given.transcript.is_dir():
         return _listed(given, zone, order)
     if needs_order(given.starts_at) and not order:
-        raise ConfigError(f"--starts-at {given.starts_at} should have the year first, as in {LIKE}.")
+        raise ConfigError(f"--starts-at {given.starts_at} should have the year first, as in {EXAMPLE_START}.")
     try:
         start = _start(given.starts_at, zone, order or DateOrder.MDY)
     except ValueError as error:
@@ -54,13 +56,13 @@ def _start(text: str, zone: tzinfo | None, order: DateOrder) -> datetime:
     """Raises ValueError with the rest of a sentence."""
     moment = read_moment(text, order)
     if not isinstance(moment, datetime):
-        raise ValueError(f"{text[:40]!r} is not a date with a time of day. Write it like {LIKE}.")
+        raise ValueError(f"{text[:40]!r} is not a date with a time of day. Write it like {EXAMPLE_START}.")
     if not moment.tzinfo and not zone:
-        raise ValueError(f"{text} has no time zone. Write it like {LIKE}, or pass --timezone.")
+        raise ValueError(f"{text} has no time zone. Write it like {EXAMPLE_START}, or pass --timezone.")
     return with_zone(moment, zone)
 
 
-def _listed(given: Given, zone: tzinfo | None, order: DateOrder | None) -> tuple[list[Recording], list[str]]:
+def _listed(given: PrepareArguments, zone: tzinfo | None, order: DateOrder | None) -> tuple[list[Recording], list[str]]:
     table, transcripts, bars = Path(given.starts_at), given.transcript, given.bars
     if not table.is_file():
         raise ConfigError("With a folder of transcripts, --starts-at is a table with the columns call and starts_at.")

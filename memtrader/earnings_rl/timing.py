@@ -15,7 +15,7 @@ LONGEST_SENTENCE = 100
 
 
 @dataclass(frozen=True)
-class Spoken:
+class TimedSentence:
     text: str
     speaker: str
     began: float
@@ -24,9 +24,11 @@ class Spoken:
     estimated: bool
 
 
-def timed_sentences(segments: Sequence[Segment], margin: float = MARGIN, length: float | None = None) -> list[Spoken]:
+def timed_sentences(
+    segments: Sequence[Segment], margin: float = MARGIN, length: float | None = None
+) -> list[TimedSentence]:
     """`length` is that of the whole call in seconds, where it is known."""
-    words, spoken, ended = _words(segments, margin, length), list[Spoken](), 0.0
+    words, spoken, ended = _words(segments, margin, length), list[TimedSentence](), 0.0
     speech = (segment for segment in segments if segment.text)
     for speaker, turn in groupby(speech, key=lambda segment: segment.speaker):
         for sentence in sentences(" ".join(segment.text for segment in turn)):
@@ -35,7 +37,7 @@ def timed_sentences(segments: Sequence[Segment], margin: float = MARGIN, length:
                 own_words = [next(words) for _ in piece]
                 began, (_, time, estimated) = own_words[0][0], own_words[-1]
                 ended = max(ended, time)  # Two speakers may overlap.
-                spoken.append(Spoken(" ".join(piece), speaker, began, ended, estimated))
+                spoken.append(TimedSentence(" ".join(piece), speaker, began, ended, estimated))
     return spoken
 
 

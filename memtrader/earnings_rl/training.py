@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from memtrader.earnings_rl.encoder import SentenceEncoder
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, RELEASE_0_1, Record
+from memtrader.earnings_rl.policy_folder import CHECKPOINT, RECORD, RELEASE_0_1, PolicyRecord
 from memtrader.earnings_rl.prepared import PreparedCall, estimated_share
 from memtrader.earnings_rl.settings import Recipe
 from memtrader.errors import ConfigError, DataError
@@ -38,7 +38,7 @@ def training_calls(calls: Sequence[PreparedCall], until: date | None) -> list[Pr
 
 def train(
     calls: Sequence[PreparedCall], sources: Sequence[Path], recipe: Recipe, out: Path, progress: OnProgress
-) -> Record:
+) -> PolicyRecord:
     if recipe.rollout % recipe.envs or recipe.rollout % recipe.batch_size:
         raise ConfigError(f"--rollout {recipe.rollout} must be a multiple of both --envs and --batch-size.")
     is_begun = (out / CHECKPOINT).is_file() and not (out / RECORD).exists()
@@ -46,7 +46,7 @@ def train(
         raise ConfigError(f"{out} already exists and is never overwritten. Choose another --out.")
     require_libraries()
     encoder = SentenceEncoder(recipe.encoder)
-    record = Record(
+    record = PolicyRecord(
         recipe=recipe,
         encoder_revision=encoder.revision,
         sources=[os.path.relpath(source.resolve(), out.resolve()) for source in sources],
@@ -59,7 +59,7 @@ def train(
             from memtrader.earnings_rl import checkpoints, ppo
 
             if is_begun:
-                record = _resumed(checkpoints.checkpointed(out), record, out)
+                record = _resumed(checkpoints.checkpoint_record(out), record, out)
             vectors = encoder.embed(calls, progress)
             episodes = [Episode.of(*pair, recipe.context) for pair in zip(calls, vectors, strict=True)]
             out.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,7 @@ def require_libraries() -> None:
     require("local", "rl", what="Reinforcement learning")
 
 
-def _resumed(begun: Record, wanted: Record, out: Path) -> Record:
+def _resumed(begun: PolicyRecord, wanted: PolicyRecord, out: Path) -> PolicyRecord:
     """Return the wanted record with a stopped training's progress. Only `steps` and `patience` may differ."""
     # The command that began a training in release 0.1 must resume it, although some defaults have changed since.
     left_out = RELEASE_0_1.keys() - wanted.recipe.model_fields_set - {"account", "patience"}

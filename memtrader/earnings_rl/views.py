@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from memtrader.earnings_rl.evaluation_views import estimated_times
-from memtrader.earnings_rl.policy_folder import Record
+from memtrader.earnings_rl.policy_folder import PolicyRecord
 from memtrader.earnings_rl.prepared import PreparedCall
 from memtrader.terminal import figures_table, printable
 
@@ -36,7 +36,7 @@ def prepared_view(calls: Sequence[PreparedCall]) -> Iterator[RenderableType]:
     yield figures_table(headings, rows)
 
 
-def summarized(notes: Sequence[tuple[str, str]], calls: int) -> Iterator[str]:
+def merged_warnings(notes: Sequence[tuple[str, str]], calls: int) -> Iterator[str]:
     """Each call's warnings, with those that many calls share said once."""
     by_note: dict[str, list[str]] = {}
     for call, note in notes:
@@ -46,7 +46,7 @@ def summarized(notes: Sequence[tuple[str, str]], calls: int) -> Iterator[str]:
         yield f"{names[0]}{others}: {note}" if calls > 1 else note
 
 
-def training_view(record: Record, later: Sequence[str], folder: str) -> Iterator[RenderableType]:
+def training_view(record: PolicyRecord, later: Sequence[str], folder: str) -> Iterator[RenderableType]:
     yield printable(
         f"Trained {record.recipe.policy} on {len(record.calls)} call(s), the last of which ended on "
         f"{record.trained_until:%Y-%m-%d}. {len(later)} later call(s) are left to test on."

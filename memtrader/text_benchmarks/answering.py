@@ -87,7 +87,7 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Answerer:
     ask: Callable[[Sequence[Item]], Sequence[Answer[Any]]]
     read: Callable[[Item, Answer[Any]], Prediction]
 
@@ -95,11 +95,11 @@ class _Job:
 def answer(
     session: ModelSession, task: Task, items: Sequence[Item], prompting: Prompting, training: Sequence[Item] = ()
 ) -> Answers:
-    job = _job(session, task, prompting, training)
-    answers = session.ask_all(task.name, [item for item in items if item.text], job.ask)
+    answerer = _answerer(session, task, prompting, training)
+    answers = session.ask_all(task.name, [item for item in items if item.text], answerer.ask)
     session.count(exchange for reply in answers for exchange in reply.exchanges)
     remaining = iter(answers)
-    predictions = [job.read(item, next(remaining) if item.text else Answer(None, (), NO_TEXT)) for item in items]
+    predictions = [answerer.read(item, next(remaining) if item.text else Answer(None, (), NO_TEXT)) for item in items]
     return Answers(predictions, list(_warnings(predictions)))
 
 
@@ -125,7 +125,7 @@ def overlap(model: str, items: Sequence[Item], training: Sequence[Item]) -> Iter
         yield f"{n} of the {len(items)} texts are in the training file too. None was shown as its own example."
 
 
-def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Job:
+def _answerer(session: ModelSession, task: Task, prompting: Prompting, training: Sequence[Item]) -> _Answerer:
     client, templates = session.client(), session.templates
     if prompting.examples and (client.is_encoder or not isinstance(task, Classification | Recognition)):
         raise ConfigError("Examples from --train serve only a language model that classifies or finds entities.")
@@ -136,7 +136,7 @@ def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequ
 
     if isinstance(task, Recognition):
         shown = examples(with_and_without_entities(training)) if prompting.examples else None
-        return _Job(Recognizer(client, templates, shown).read, _entities)
+        return _Answerer(Recognizer(client, templates, shown).read, _entities)
     if isinstance(task, Classification):
 
         def cut(item: Item) -> Item:
@@ -156,11 +156,13 @@ def _job(session: ModelSession, task: Task, prompting: Prompting, training: Sequ
                 item, label, reply.problem, {"probabilities": chances, "uncalibrated": own_pick, "shortened": is_cut}
             )
 
-        return _Job(lambda batch: classifier.read(list(map(cut, batch))), labelled)
+        return _Answerer(lambda batch: classifier.read(list(map(cut, batch))), labelled)
     if client.is_encoder:
         raise ConfigError(f"{session.llm.model} is an encoder, which cannot write a summary.")
     write, size = headlines if task.name == "headline" else summarize, session.settings.chunk_tokens
-    return _Job(lambda batch: write(client, templates, [(item.text, "document") for item in batch], size), _summary)
+    return _Answerer(
+        lambda batch: write(client, templates, [(item.text, "document") for item in batch], size), _summary
+    )
 
 
 def _opening(item: Item, tokens: int) -> Item:

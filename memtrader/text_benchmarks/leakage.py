@@ -22,7 +22,7 @@ from memtrader.text_benchmarks.metrics import RESAMPLES, Array, interval
 
 REFERENCES = ("transformers:distilbert/distilgpt2", "transformers:openai-community/gpt2")
 FEW_TEXTS = 30
-CLEARLY = 0.9
+SUSPICIOUS_RATIO = 0.9
 """Honest models differ a little in their ratio. On enough texts, the interval alone would flag that."""
 
 
@@ -101,7 +101,7 @@ def check_leakage(
         with ModelSession(candidate.models(), progress=progress) as session:
             losses.append([_losses(session, side) for side in sides])
     ratios = [np.exp(_resampled(test, 1) - _resampled(train, 0)) for train, test in losses]
-    flags = [all(interval(ratios[0] / other)[1] < CLEARLY for other in ratios[1:]) if others else None]
+    flags = [all(interval(ratios[0] / other)[1] < SUSPICIOUS_RATIO for other in ratios[1:]) if others else None]
     measures = [
         _measure(candidate.llm.model, loss[0], loss[1], ratio, flag)
         for candidate, loss, ratio, flag in zip(configs, losses, ratios, flags + [None] * len(others), strict=True)

@@ -24,7 +24,7 @@ from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
 FORMAT = 1
 
 
-class Entrant(Prompting):
+class SuiteModel(Prompting):
     name: str = Field(min_length=1)
     model: str = Field(min_length=1)
     """`{set}` stands for a set's name, so that each can have its own fine-tuned folder."""
@@ -46,7 +46,7 @@ class SuiteSet(Section):
 
 
 class Plan(Section):
-    models: list[Entrant] = Field(min_length=1)
+    models: list[SuiteModel] = Field(min_length=1)
     sets: list[SuiteSet] = Field(min_length=1)
     sample: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0)
@@ -84,7 +84,7 @@ class Suite:
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class _LoadedSet:
     entry: SuiteSet
     task: Task
     items: list[Item]
@@ -122,22 +122,22 @@ def run_suite(path: Path, config: Config, settings: Settings, sample: int | None
     return Suite(path.stem, *names, [cells[n] for n in sorted(cells)])
 
 
-def _load(entry: SuiteSet, folder: Path) -> _Loaded:
+def _load(entry: SuiteSet, folder: Path) -> _LoadedSet:
     def located(source: str) -> str:
         return source if source.startswith(PREFIX) else str(folder / Path(source).expanduser())
 
     task, layout = task_named(entry.task, folder), Layout(entry.text_column, entry.label_column, entry.sheet)
     items = read_items(located(entry.file), task, layout, answered=True)
-    return _Loaded(entry, task, items, read_training(entry.train and located(entry.train), task, layout))
+    return _LoadedSet(entry, task, items, read_training(entry.train and located(entry.train), task, layout))
 
 
-def _applies(model: Entrant, loaded: _Loaded) -> bool:
+def _applies(model: SuiteModel, loaded: _LoadedSet) -> bool:
     """Summaries are written without examples."""
     is_wanted = not model.sets or loaded.entry.name in model.sets
     return is_wanted and not (model.examples and isinstance(loaded.task, Summarization))
 
 
-def _config(path: Path, config: Config, settings: Settings, model: Entrant, loaded: _Loaded) -> Config:
+def _config(path: Path, config: Config, settings: Settings, model: SuiteModel, loaded: _LoadedSet) -> Config:
     try:
         if model.examples and not loaded.training:
             raise ConfigError(f"it shows examples, but the set {loaded.entry.name} has no train file.")

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common import env_checker
 
-from memtrader.earnings_rl.account import CallAccount, figures
+from memtrader.earnings_rl.call_account import CallAccount, figures
 from memtrader.earnings_rl.environment import ACTIONS, CallEnv
 from memtrader.earnings_rl.features import Episode
 from memtrader.earnings_rl.networks import TransformerReader

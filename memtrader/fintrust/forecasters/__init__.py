@@ -12,7 +12,7 @@ class LabelledCalls:
     texts: Sequence[str]
     rose: Sequence[bool]
 
-    def merit(self, forecasts: Sequence[bool | None]) -> float:
+    def balanced_accuracy(self, forecasts: Sequence[bool | None]) -> float:
         """The mean recall of rises and of falls, which a constant forecast cannot game. 0 without examples."""
         truth = np.array(self.rose)
         right = np.array(forecasts) == truth

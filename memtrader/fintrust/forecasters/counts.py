@@ -36,11 +36,11 @@ class _Counting:
             features = self._vectorizer.fit_transform(training.texts)
         except ValueError as error:
             raise DataError(f"No two training calls share {self._unit}. Choose other --forecasters.") from error
-        merits, weights = [], compute_sample_weight("balanced", training.rose)
+        scores, weights = [], compute_sample_weight("balanced", training.rose)
         for model in self._models:
             self._model = model.fit(features, np.array(training.rose, dtype=int), sample_weight=weights)
-            merits.append(validation.merit(self.forecast(validation.texts)))
-        self._model = self._models[merits.index(max(merits))]
+            scores.append(validation.balanced_accuracy(self.forecast(validation.texts)))
+        self._model = self._models[scores.index(max(scores))]
 
     def forecast(self, texts: Sequence[str]) -> list[bool]:
         return [bool(n) for n in self._model.predict(self._vectorizer.transform(texts))] if texts else []

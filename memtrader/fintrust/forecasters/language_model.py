@@ -33,16 +33,16 @@ class LanguageModel:
             labels={"up": Label(), "down": Label()},
         )
         self._classifier = Classifier(self._session.client(), self._session.templates, task, calibrate=False)
-        self._lean = 0.5
+        self._threshold = 0.5
         # Nearly every call sounds upbeat, so a rise is forecast for one that sounds better than the usual call.
         if any(reading.probabilities for reading in self._readings(training.texts[-1:])[0]):
-            self._lean = median(map(_chance, filter(None, self._readings(training.texts[-ANCHORS:]))))
+            self._threshold = median(map(_chance, filter(None, self._readings(training.texts[-ANCHORS:]))))
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
         """A long call is read whole, in chunks, whose probabilities or votes are averaged."""
         chances = (_chance(readings) if readings else None for readings in self._readings(texts))
         # A call that is just like the usual one gets the model's own pick.
-        return [None if p is None else p >= 0.5 if p == self._lean else p > self._lean for p in chances]
+        return [None if p is None else p >= 0.5 if p == self._threshold else p > self._threshold for p in chances]
 
     def _readings(self, texts: Sequence[str]) -> list[list[Reading]]:
         """None at all for a call if one of its chunks gets no answer."""

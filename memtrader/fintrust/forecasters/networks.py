@@ -74,8 +74,8 @@ class SentenceReader:
                 optimizer.zero_grad()
                 loss(torch.stack([network(calls[n]) for n in batch]), truth[batch]).backward()
                 optimizer.step()
-            if (merit := validation.merit(self._forecast(held_out))) >= best[0]:
-                best = (merit, copy.deepcopy(network.state_dict()))
+            if (score := validation.balanced_accuracy(self._forecast(held_out))) >= best[0]:
+                best = (score, copy.deepcopy(network.state_dict()))
         network.load_state_dict(best[1])
 
     def forecast(self, texts: Sequence[str]) -> list[bool]:

@@ -23,10 +23,10 @@ class Tone:
 
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         tones, rose = np.array([tone or 0 for tone in self._tones(training.texts)]), np.array(training.rose)
-        self._usual = float(tones[rose].mean() + tones[~rose].mean()) / 2
+        self._threshold = float(tones[rose].mean() + tones[~rose].mean()) / 2
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
-        return [None if tone is None else tone >= self._usual for tone in self._tones(texts)]
+        return [None if tone is None else tone >= self._threshold for tone in self._tones(texts)]
 
     def _tones(self, texts: Sequence[str]) -> list[float | None]:
         """None for a call of which no sentence got an answer."""
