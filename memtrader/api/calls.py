@@ -1,4 +1,4 @@
-"""Earnings calls, from Python."""
+"""The public functions that transcribe, prepare and trade earnings calls."""
 
 import shlex
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ Paths = str | Path | Sequence[str | Path]
 def transcribe_call(
     audio: str | Path, *, model: str = "openai/whisper-small", language: str = "en", progress: OnProgress | None = None
 ) -> "pd.DataFrame":
-    """Each sentence's `start`, `end` and `text`."""
+    """Transcribe a recording with Whisper, and return a frame with each sentence's `start`, `end` and `text`."""
     import pandas as pd
 
     from memtrader.earnings_rl import whisper
@@ -93,7 +93,7 @@ def train_policy(
 ) -> ViewableDict:
     """Train a policy with PPO on the earlier calls. `recipe` holds the other flags of `memtrader calls train`.
 
-    `out` gets `policy.safetensors` and `policy.json`, and no pickle. The latter has the `format`, the `recipe`, the
+    `out` gets `policy.safetensors` and `policy.json`, and no pickle. The JSON has the `format`, the `recipe`, the
     `encoder_revision`, the `sources` and `calls` that it learned from, `trained_until`, the `estimated_share` of their
     sentences, the steps that it was `resumed_at`, and the `kept_steps` of the chosen checkpoint. Each of its `updates`
     has `steps`, `mean_reward`, `mean_return` and its `validation` score. The result adds the `folder` and the
@@ -135,9 +135,9 @@ def evaluate_policies(
 
     Each of the `policies`, and of the `baselines` (`never_trade`, `sentiment`, `buy_and_hold` and `random`), has:
 
-    - `mean_return`, `before_costs`: for a call, a `value` with Student's 95% interval over the calls from `low` to
-      `high`. Seeds are averaged first.
-    - `least_return`, `greatest_return`, `returns`: of single calls. The last is by seed or draw, then by call.
+    - `mean_return`, `before_costs`: the mean return per call, after and before costs. Each has a `value`, and Student's
+      95% interval over the calls from `low` to `high`. Seeds are averaged first.
+    - `least_return`, `greatest_return`, `returns`: single calls' returns. `returns` is by seed or draw, then by call.
     - `sharpe_ratio`: the mean return over its standard deviation between calls, not annualized.
     - `mean_drawdown`, `trades`, `exposure`: means over the calls. Equity is marked at each sentence's fill.
     - `name`, `folders`, `seeds`, `leads`: for policies only. A lead is the mean return less a baseline's on the same

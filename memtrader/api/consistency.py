@@ -1,4 +1,4 @@
-"""The tests of logical consistency, from Python."""
+"""The public functions that test the logical consistency of models and runs, following FinTrust."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,10 @@ def transform_texts(
     text_column: str | None = None,
     label_column: str | None = None,
 ) -> "pd.DataFrame":
-    """Each row with its new `text`, whether it `changed`, and the `original`. A label is copied, and not flipped."""
+    """Transform texts, as `consistency transform` does.
+
+    The frame has each row's new `text`, whether it `changed`, and the `original`. A label is copied, and not flipped.
+    """
     import pandas as pd
 
     if kind not in list(Kind):

@@ -1,4 +1,4 @@
-"""What the functions for texts and calls share: their texts, their model and their progress."""
+"""Handles the arguments that the text and call functions share: the texts, the model and the progress callback."""
 
 import logging
 import sys
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Texts = str | PathLike[str] | pd.DataFrame | pd.Series[Any] | Iterable[Any]
 
 ROW = "_row"
-"""A column that keeps a row with no text from looking like an empty line."""
+"""The name of a column of row numbers, added so that a row with no text is not skipped as an empty line."""
 log = logging.getLogger(__name__)
 
 
@@ -40,7 +40,7 @@ def config_for(
 
 
 def as_frame(texts: "Texts") -> "pd.DataFrame | None":
-    """None for a path. A list holds texts, or rows as dicts."""
+    """Return the texts as a DataFrame, or None if they are a path. A list may hold strings, or rows as dicts."""
     import pandas as pd
 
     if isinstance(texts, str | PathLike):
@@ -52,7 +52,7 @@ def as_frame(texts: "Texts") -> "pd.DataFrame | None":
 
 @contextmanager
 def as_source(texts: "Texts", name: str = "texts") -> Iterator[str]:
-    """As a file, so that the same rules read it. Its line numbers count the rows from 1."""
+    """Yield a path to the texts, writing a temporary file if they are in memory, so that one reader serves both."""
     if (frame := as_frame(texts)) is None:
         yield str(texts)
         return
@@ -69,7 +69,7 @@ def as_source(texts: "Texts", name: str = "texts") -> Iterator[str]:
 
 
 def like_the_input(rows: list[dict[str, Any]], texts: "Texts") -> "pd.DataFrame":
-    """With the input's index, and its own values where it has the column."""
+    """Return the answer rows as a DataFrame that keeps the index and the original columns of the input."""
     import pandas as pd
 
     found = pd.DataFrame(rows)
@@ -88,7 +88,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 @contextmanager
 def counting(progress: OnProgress | None) -> Iterator[OnProgress]:
-    """A bar in a notebook, unless a function is given."""
+    """Yield the given progress callback, or else one that draws a bar in a notebook and is silent elsewhere."""
     if progress or not is_notebook():
         yield progress or (lambda *_: None)
         return

@@ -1,4 +1,4 @@
-"""Labelling, summarizing, training and testing on texts, from Python."""
+"""The public functions that label and summarize texts, and that fine-tune and evaluate models on them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -59,8 +59,8 @@ def classify_texts(
     the new ones end in `_2`.
 
     - `prediction`, `problem`: the label, or null and the reason.
-    - `probabilities`: by label, or null where the model gives none. Each label also has a `probability_` column.
-    - `uncalibrated`: the model's own pick.
+    - `probabilities`: each label's probability, or null if the model gives none. Each also has a `probability_` column.
+    - `uncalibrated`: the label that the model chose before calibration.
     - `shortened`: whether only the text's opening was read.
     """
     chosen, layout = config_for(model, config, settings, backend), Layout(text_column, label_column)
@@ -93,8 +93,8 @@ def find_entities(
 ) -> "pd.DataFrame":
     """Find the names in texts, as `memtrader text entities` does.
 
-    The frame adds `tagged_words`, a tag for each as the `prediction`, the `entities` with their `text` and `type`, the
-    names that the model `invented`, and any `problem`.
+    The frame adds `tagged_words`, a tag for each word as the `prediction`, the `entities` with their `text` and `type`,
+    the names that the model `invented`, and any `problem`.
     """
     chosen = config_for(model, config, settings, backend)
     with _training_file(train) as answered:
@@ -150,12 +150,12 @@ def evaluate_texts(
     - `metrics`, `intervals`, `main_metric`: labels have `accuracy`, `f1_weighted`, `f1_macro`, `f1_micro` and `mcc`.
       Entities have `entity_f1`, `entity_precision`, `entity_recall` and the words' `accuracy`. Summaries have `rouge1`,
       `rouge2`, `rougeL` and `bertscore`.
-    - `baseline`, `baseline_metrics`, `lead_intervals`: the last is of the model's figure less the baseline's, on the
-      same resamples.
+    - `baseline`, `baseline_metrics`, `lead_intervals`: the trivial baseline's name, its scores, and the 95% intervals
+      of the model's scores minus the baseline's on the same resamples.
     - `confusion`, `recalibrated`: counts by true label and then by answer; how many answers calibration changed.
     - `entities`: by kind, how many are `true`, `found` and `right`.
     - `with_unsupported_numbers`: how many summaries have a number that their text lacks.
-    - `usage`, `warnings`: as a run's.
+    - `usage`, `warnings`: the calls, tokens and cost that were spent, and any warnings.
 
     The command also runs suites, whose JSON has a `format`, the `name`, the names of the `models` and `sets`, and
     `cells`, each with its `model`, `set`, and `evaluation` or `error`.

@@ -16,7 +16,7 @@ def transcribe(
     model: Annotated[
         str, Option(metavar="NAME", help="A Whisper model or its folder. Default: openai/whisper-small.")
     ] = "openai/whisper-small",
-    language: Annotated[str, Option(metavar="CODE", help="What is spoken. Default: en.")] = "en",
+    language: Annotated[str, Option(metavar="CODE", help="The spoken language. Default: en.")] = "en",
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A new .csv, .tsv, .jsonl, .xlsx or .parquet file for the sentences.")
     ] = None,
@@ -58,7 +58,7 @@ def prepare(
     margin: Annotated[
         float, Option(metavar="SECONDS", min=0, max=7200, help="The delay of an estimated time. Default: 240.")
     ] = 240.0,
-    timezone: Annotated[str | None, Option(metavar="ZONE", help="Of times that have none, as in UTC.")] = None,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times without one, such as UTC.")] = None,
     date_order: options.DateOrder = None,
     replace: Annotated[bool, Option("--replace", help="Overwrite other prepared calls of the same names.")] = False,
     as_json: options.Json = False,

@@ -32,27 +32,28 @@ def train(
     window: Annotated[
         int | None, Option(metavar="N", help="Steps that a GRU or transformer reads. Default: 8.")
     ] = None,
-    cost_bps: Annotated[float | None, Option(metavar="X", help="Of each trade, in basis points. Default: 5.")] = None,
+    cost_bps: Annotated[float | None, Option(metavar="X", help="A trade's cost in basis points. Default: 5.")] = None,
     allow_short: Annotated[bool, Option("--allow-short", help="A sell goes short instead of flat.")] = False,
     account: Annotated[
         str | None, Option(metavar="NAME", help="whole (the default), or paper: one share a step, and no costs.")
     ] = None,
     steps: Annotated[
-        int | None, Option(metavar="N", help="How many to learn from, in whole rollouts. Default: until it is flat.")
+        int | None, Option(metavar="N", help="Training steps, in whole rollouts. Default: until the reward levels off.")
     ] = None,
     validation: Annotated[
-        float | None, Option(metavar="SHARE", help="Of its calls, held out to choose the checkpoint. Default: 0.2.")
+        float | None,
+        Option(metavar="SHARE", help="The share of calls held out to choose the checkpoint. Default: 0.2."),
     ] = None,
     envs: Annotated[int | None, Option(metavar="N", help="Calls that are played side by side. Default: 8.")] = None,
     rollout: Annotated[int | None, Option(metavar="N", help="Steps between updates. Default: 2048.")] = None,
     learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 3e-4.")] = None,
     gamma: Annotated[float | None, Option(metavar="X", help="The discount. Default: 0.99, or 0.5 for profit.")] = None,
     weight_decay: Annotated[
-        float | None, Option(metavar="X", help="Of the first layers. Default: 0, or 10 for profit.")
+        float | None, Option(metavar="X", help="The input layers' weight decay. Default: 0, or 10 for profit.")
     ] = None,
     gae_lambda: Annotated[float | None, Option(metavar="X", help="Default: 0.95.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="Default: 64.")] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Of each update. Default: 10.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over each rollout. Default: 10.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed trains the same policy. Default: 0.")] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -79,13 +80,13 @@ def evaluate(
     sentiment_model: Annotated[
         str | None, Option(metavar="NAME", help="provider:name, a model's folder, or none. Default: FinBERT.")
     ] = None,
-    cost_bps: Annotated[float | None, Option(metavar="X", help="Of each trade. Default: as in training.")] = None,
+    cost_bps: Annotated[float | None, Option(metavar="X", help="A trade's cost. Default: as in training.")] = None,
     replay: Annotated[
         str | None, Option(metavar="CALL", help="The call that the first policy replays. Default: the last.")
     ] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="For the page and the JSON. Default: the policy's folder, or runs/calls."),
+        Option(metavar="DIR", help="The folder for the results. Default: the policy's folder, or runs/calls."),
     ] = None,
     config: options.ConfigFile = None,
     settings: options.Set = None,

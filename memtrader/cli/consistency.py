@@ -1,4 +1,4 @@
-"""The commands that test logical consistency, after FinTrust."""
+"""The commands that test logical consistency, following FinTrust."""
 
 import re
 from dataclasses import asdict
@@ -22,7 +22,9 @@ LeadersFile = Annotated[Path | None, Option(metavar="FILE", help="Your own secto
 def transform(
     file: text_options.File,
     kind: Annotated[str, Option(metavar="NAME", help="negation, symmetry, addition or transitivity.")],
-    sector: Annotated[str | None, Option(metavar="NAME", help="Transitivity: for the rows that have none.")] = None,
+    sector: Annotated[
+        str | None, Option(metavar="NAME", help="For transitivity: the sector of rows without one.")
+    ] = None,
     antonyms: AntonymsFile = None,
     leaders: LeadersFile = None,
     text_column: text_options.TextColumn = None,
@@ -91,7 +93,7 @@ def forecast(
         str | None,
         Option(
             metavar="NAME,...",
-            help="Of xgboost, event, bilstm, transformer, tone and llm. The last two need --model.",
+            help="Any of xgboost, event, bilstm, transformer, tone and llm. The last two need --model.",
         ),
     ] = None,
     horizons: Annotated[str, Option(metavar="N,...", help="Trading days. Default: 3,7,15,30.")] = "3,7,15,30",
@@ -106,7 +108,7 @@ def forecast(
     calendar: Annotated[str, Option(metavar="NAME", help="The exchange whose days count. Default: XNYS.")] = "XNYS",
     date_order: options.DateOrder = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="For the page and the JSON. Default: runs/ and the file's name.")
+        Path | None, Option(metavar="DIR", help="The folder for the results. Default: runs/ and the file's name.")
     ] = None,
     config: options.ConfigFile = None,
     settings: options.Set = None,

@@ -1,4 +1,4 @@
-"""The options that the `text` commands share."""
+"""The options and the messages that the `text` and `consistency` commands share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,13 +21,13 @@ QuestionText = Annotated[str | None, Option(metavar="TEXT", help="With --labels:
 ModelName = Annotated[
     str | None, Option(metavar="NAME", help="provider:name, or a model's folder. Default: llm.model.")
 ]
-Train = Annotated[str | None, Option(metavar="FILE", help="Answered texts, from which the prompt shows examples.")]
+Train = Annotated[str | None, Option(metavar="FILE", help="Labelled texts, from which the prompt shows examples.")]
 ExampleChoice = Annotated[str | None, Option(metavar="WAY", help="With --train: random (the default) or similar.")]
 Shots = Annotated[int | None, Option(metavar="N", help="With --train: examples of each label. Default: 1.")]
 Raw = Annotated[bool, Option("--no-calibration", help="Keep the model's own bias towards some labels.")]
-MaxTokens = Annotated[int, Option(metavar="N", min=8, help="How much of a text is read.")]
+MaxTokens = Annotated[int, Option(metavar="N", min=8, help="The most tokens that are read of each text.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="Another seed draws other rows.")]
-Sample = Annotated[int | None, Option(metavar="N", min=1, help="Use only so many rows, drawn at random.")]
+Sample = Annotated[int | None, Option(metavar="N", min=1, help="Use only this many rows, drawn at random.")]
 TextColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the texts.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The column of the true labels, tags or summaries.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")]

@@ -1,4 +1,4 @@
-"""The commands that train and test a model on answered texts."""
+"""The commands that fine-tune a model on labelled texts, evaluate it, and test it for leakage."""
 
 import shlex
 from pathlib import Path
@@ -34,7 +34,7 @@ def evaluate(
         str | None, Option(metavar="MODEL", help="BERTScore's encoder, or none. Default: multilingual BERT.")
     ] = None,
     metric: Annotated[
-        str | None, Option(metavar="NAME", help="A suite's table shows this one where it can, as in accuracy.")
+        str | None, Option(metavar="NAME", help="The metric that a suite's table shows, such as accuracy.")
     ] = None,
     text_column: text_options.TextColumn = None,
     label_column: text_options.LabelColumn = None,
@@ -94,16 +94,18 @@ def finetune(
         str | None, Option(metavar="NAME", help="An encoder, a chat model or a summarizer. Default: BERT base.")
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Default: 3.")] = None,
-    learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 2e-5, or 3e-4 if it writes.")] = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Default: 48, or 8 if it writes.")] = None,
+    learning_rate: Annotated[float | None, Option(metavar="X", help="Default: 2e-5 for an encoder, else 3e-4.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Default: 48 for an encoder, else 8.")] = None,
     weight_decay: Annotated[float | None, Option(metavar="X", help="Default: 0.01.")] = None,
     validation: Annotated[
-        float | None, Option(metavar="SHARE", help="Of the rows, held out to choose the epoch. Default: 0.1.")
+        float | None, Option(metavar="SHARE", help="The share of rows held out to choose the epoch. Default: 0.1.")
     ] = None,
     balance: Annotated[
         float | None, Option(metavar="X", help="How much rare labels are weighed up, from 0 to 1. Default: 0.5.")
     ] = None,
-    lora_rank: Annotated[int | None, Option(metavar="N", help="Of a chat model's adapter. Default: 16.")] = None,
+    lora_rank: Annotated[
+        int | None, Option(metavar="N", help="The rank of a chat model's adapter. Default: 16.")
+    ] = None,
     max_tokens: text_options.MaxTokens = 512,
     sample: text_options.Sample = None,
     seed: text_options.Seed = 0,

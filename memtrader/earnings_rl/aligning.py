@@ -1,4 +1,4 @@
-"""Sets a transcript's sentences against the bars of the same hour."""
+"""Aligns a transcript's sentences with price bars, to find when each is visible and when an order on it fills."""
 
 import math
 from bisect import bisect_right
@@ -16,17 +16,17 @@ from memtrader.errors import ConfigError, DataError
 from memtrader.tables.dates import DateOrder
 
 HISTORY = 300
-"""Seconds of bars that are kept from before the call."""
+"""The number of seconds of price bars that are kept from before the call starts."""
 LAST_HOLD = 60
-"""Seconds from the last sentence to the order that closes the position."""
+"""The number of seconds from a call's last sentence to the order that closes the position."""
 FILL_WAIT = 600
-"""Seconds after the last sentence for which an order still waits for a trade."""
+"""The number of seconds after a call's last sentence for which an order still waits for a trade to fill on."""
 WILD_MOVE = 0.25
 
 
 @dataclass(frozen=True)
 class Recording:
-    """What a user has of one call."""
+    """The files and the start time of one earnings call, as the user gave them."""
 
     transcript: Path
     bars: Path
@@ -38,7 +38,7 @@ class Recording:
 def align(
     source: Recording, margin: float, zone: tzinfo | None, order: DateOrder | None
 ) -> tuple[PreparedCall, list[str]]:
-    """The call, and warnings about it."""
+    """Return the prepared call and any warnings. A sentence whose time is estimated is delayed by `margin` seconds."""
     segments = read_transcript(source.transcript)
     if source.minutes and has_times(segments):
         raise ConfigError(f"{source.transcript} has times of its own, so its length in minutes has no use.")

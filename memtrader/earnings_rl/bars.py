@@ -1,4 +1,4 @@
-"""Reads the seconds in which a stock traded, and fills in the others."""
+"""Reads a stock's one-second price bars, and fills in the seconds in which nothing traded."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,12 +28,12 @@ _SPELLINGS = {
 }
 COLUMNS = Columns(_SPELLINGS, [[["time"], ["close"]]], "columns for a time and a close, such as ts_event and close")
 DATABENTO_UNIT = 1e9
-"""Unless asked for pretty prices, Databento writes them as whole billionths."""
+"""The divisor of Databento's prices, which are whole billionths unless the download asked for pretty prices."""
 
 
 class SecondBar(NamedTuple):
     second: int
-    """The Unix time at which it begins."""
+    """The Unix time at which the bar begins."""
     open: float
     close: float
     volume: float
@@ -43,18 +43,18 @@ class SecondBar(NamedTuple):
 class TradedBars:
     ticker: str | None
     bars: list[SecondBar]
-    """In order, and only where something traded."""
+    """The bars in time order, without the seconds in which nothing traded."""
     bar_seconds: int
 
 
 class FilledBars(BaseModel):
-    """A bar for each second. One in which nothing traded repeats the last close."""
+    """A stock's prices with a bar for every second. A second in which nothing traded repeats the last close."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     first_second: AwareDatetime
     bar_seconds: int = Field(ge=1)
-    """How long after its start a bar is complete."""
+    """The length in seconds of the source file's bars. A bar is known only this long after it starts."""
     open: list[PositiveFloat] = Field(min_length=1)
     close: list[PositiveFloat]
     volume: list[NonNegativeFloat]
@@ -91,7 +91,7 @@ def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOr
     rows, headings = list[dict[str, Cell]](), dict[str, tuple[str, ...]]()
     for place, record in Table(path, COLUMNS, reshape=_with_header):
         headings, row = COLUMNS.find(tuple(record)), COLUMNS.cells(place, record)
-        if ":" in row["time"].text[:3]:  # A clock, with its date in another column.
+        if ":" in row["time"].text[:3]:  # This is a time of day, whose date is in another column.
             row["time"] = Cell(place, f"{row['day'].text} {row['time'].text}".strip())
         rows.append(row)
     ticker, rows = _of_one_ticker(path, rows, ticker)
@@ -118,14 +118,14 @@ def read_bars(path: Path, ticker: str | None, zone: tzinfo | None, order: DateOr
 
 
 def _length(bars: Sequence[SecondBar]) -> int:
-    """The longest that nearly all the gaps are a multiple of. A few bars cannot tell."""
+    """Infer the bars' length in seconds: the longest gap that divides most gaps. Fewer than ten bars give 1."""
     gaps = [later.second - earlier.second for earlier, later in pairwise(bars)]
     fitting = (size for size in set(gaps) if sum(gap % size == 0 for gap in gaps) >= 0.8 * len(gaps))
     return max(fitting, default=1) if len(gaps) >= 9 else 1
 
 
 def _with_header(value: Mapping[Any, Any]) -> Any:
-    """Databento's JSON keeps the time in an inner object."""
+    """Flatten a row of Databento's JSON, which keeps the time in an inner object called `hd`."""
     return {**value["hd"], **value} if isinstance(value.get("hd"), dict) else value
 
 
@@ -150,7 +150,7 @@ def _moment(cell: Cell, order: DateOrder, zone: tzinfo | None) -> float:
 
 
 def _values(row: Mapping[str, Cell], mark: str) -> tuple[float, float, float] | None:
-    """The open, close and volume. None for a second that the file has only filled in."""
+    """Return a row's open, close and volume, or None if nothing traded in that row."""
     open_, close, volume = (read_number(row[name], mark) for name in ("open", "close", "volume"))
     if close is None or volume == 0 or row["filled"].text.casefold() in ("true", "1", "yes"):
         return None

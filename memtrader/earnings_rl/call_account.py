@@ -1,4 +1,4 @@
-"""The one account by which policies and baselines alike are scored on a call, and their figures over many calls."""
+"""The account that scores every policy and baseline on an earnings call, and their statistics over many calls."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,15 +16,19 @@ PAPERS_CASH = 10_000
 
 
 class CallAccount:
-    """It starts with 1 in cash, and closes out after the last step. A position is a side, or the paper's shares."""
+    """The cash and shares of one strategy during one earnings call.
+
+    The account starts with an equity of 1, and closes its position after the last step. A position is -1, 0 or 1 in the
+    `whole` account, and a number of shares in the `paper` account.
+    """
 
     def __init__(self, call: PreparedCall, terms: TradingTerms) -> None:
         self.prices = [*(call.bars.open[at] for at in call.fills), call.bars.close[-1]]
-        """Each step's fill, and then the exit."""
+        """The price at which each step's order fills, followed by the price at which the position is closed."""
         self.actions: list[Action] = []
         self.positions = [0]
         self.equity = [1.0]
-        """At each of the prices, before that step's trade, and after the exit."""
+        """The account's value at each of `prices`, before that step's trade. The last is after closing out."""
         self.trades = 0
         self._holdings = [(1.0, 0.0)]
         self._rules = Rules(allow_short=terms.allow_short)
@@ -65,14 +69,14 @@ class CallAccount:
 
     @property
     def exposure(self) -> float:
-        """The mean share of the equity in the stock, after each step's trade."""
+        """The mean share of the equity that is held in the stock, measured after each step's trade."""
         if not self._is_papers:
             return float(np.abs(self.positions[1:]).mean())
         held = zip(self._holdings[1:], self.prices, strict=False)
         return float(np.mean([shares * price / (cash + shares * price) for (cash, shares), price in held]))
 
     def value(self, filled: int, price: float) -> float:
-        """With only the first so many orders filled."""
+        """Return the account's value at `price`, counting only its first `filled` orders."""
         cash, shares = self._holdings[filled]
         return cash + shares * price
 
@@ -81,11 +85,11 @@ class CallAccount:
 
 
 Plays = Sequence[Sequence[CallAccount]]
-"""For each seed or draw, an account for each call."""
+"""A strategy's accounts, indexed first by seed or random draw and then by call."""
 
 
 def replayed(calls: Sequence[PreparedCall], terms: TradingTerms, plays: Sequence[Sequence[Sequence[Action]]]) -> Plays:
-    """Each play has a list of actions for each call."""
+    """Return the accounts that result from `plays`, which lists actions by seed or draw and then by call."""
     return [[CallAccount.after(call, terms, acts) for call, acts in zip(calls, play, strict=True)] for play in plays]
 
 
@@ -112,7 +116,7 @@ def figures(plays: Plays, calls: Sequence[PreparedCall], terms: TradingTerms) ->
 
 
 def mean_with_interval(by_call: NDArray[np.float64]) -> dict[str, float | None]:
-    """Student's 95% interval, since resampling a handful of calls covers too seldom."""
+    """Return the mean with Student's 95% interval. A bootstrap interval over a handful of calls would be too narrow."""
     from scipy.special import stdtrit
 
     mean, count = float(by_call.mean()), len(by_call)

@@ -1,4 +1,4 @@
-"""Saves a training so that it goes on exactly as if it had not stopped. Nothing is pickled."""
+"""Saves and restores a training, so that it resumes exactly as if it had not stopped. Nothing is pickled."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,10 @@ def save_checkpoint(model: Any, best: Weights, record: PolicyRecord, folder: Pat
 
 
 def restore(model: Any, folder: Path) -> Weights:
-    """Returns the best weights so far. Release 0.1 did not save where its calls stood, so those begin anew."""
+    """Load the folder's checkpoint into the model, and return the best weights so far.
+
+    A checkpoint of release 0.1 does not say how far its episodes had got, so they start again.
+    """
     with reading(path := folder / CHECKPOINT), safe_open(path, "pt") as file:
         state, moments = load_file(path), dict[int, Weights]()
         optimizer, best, carried = (_take(state, prefix) for prefix in (OPTIMIZER, BEST, CARRIED))
@@ -42,7 +45,7 @@ def restore(model: Any, folder: Path) -> Weights:
         if carried:
             model._last_lstm_states = RNNStates(*((carried[n], torch.zeros_like(carried[n])) for n in "01"))
         if envs := json.loads(file.metadata().get("envs", "[]")):
-            model.env.reset()  # It would seed the environments later otherwise.
+            model.env.reset()  # This seeds the environments now, so that it cannot undo the replay later.
             model._last_obs = np.stack([replay_to(*pair) for pair in zip(model.env.envs, envs, strict=True)])
             model._last_episode_starts = np.array([not each["actions"] for each in envs])
     return best
@@ -54,7 +57,7 @@ def checkpoint_record(folder: Path) -> PolicyRecord:
 
 
 def write_weights(tensors: Mapping[str, torch.Tensor], path: Path, about: dict[str, str] | None = None) -> None:
-    # The actor and the critic share their reader, and the format takes no tensor twice.
+    # The actor and the critic share their feature extractor, and safetensors refuses tensors that share memory.
     copies, draft = {name: tensor.clone() for name, tensor in tensors.items()}, path.with_name(f".{path.name}")
     try:
         draft.write_bytes(save(copies, about))

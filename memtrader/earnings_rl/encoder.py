@@ -1,4 +1,4 @@
-"""A sentence as the mean of its tokens' states, in any Hugging Face encoder."""
+"""Embeds a sentence as the mean of its tokens' hidden states, with any Hugging Face encoder."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -27,7 +27,7 @@ class SentenceEncoder:
         return {"provider": "transformers", "model": self.name, "revision": self.revision}
 
     def embed(self, calls: Sequence[PreparedCall], progress: OnProgress) -> list[NDArray[np.float32]]:
-        """A unit vector for each step of each call. The model is loaded only if the cache lacks one."""
+        """Return each call's sentence embeddings as unit vectors. The model is loaded only on a cache miss."""
         texts, vectors = [step.text for call in calls for step in call.steps], list[Vector]()
         with closing(Cache()) as cache:
             embedder = Embedder(self, cache)
@@ -37,7 +37,7 @@ class SentenceEncoder:
         return np.split(np.stack(vectors), np.cumsum([len(call.steps) for call in calls])[:-1])
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
-        """One at a time, because in a batch a later sentence would move an earlier one's last digits."""
+        """Embed the texts one at a time, since in a batch a later sentence would change an earlier one's rounding."""
         import torch
 
         from memtrader.llm.backends.encoder_model import quietly

@@ -15,7 +15,7 @@ from memtrader.rules import Action
 StateVector = NDArray[np.float32]
 ACTIONS = (Action.HOLD, Action.BUY, Action.SELL)
 NUMERIC_FEATURES = MARKET_FEATURES + 2
-"""An observation ends with the market's features, the position and the balance."""
+"""The count of numbers that follow the text in an observation: the market's features, the position and the gain."""
 IDLE_PENALTY = 0.001
 
 
@@ -46,11 +46,11 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
         return self._observation(), self.rewards[-1], self.account.is_closed, False, info
 
     def progress(self) -> dict[str, Any]:
-        """All that is needed to come back to this step."""
+        """Return the random state and the actions from which `replay_to` rebuilds the current step."""
         return {"random": self._random_before, "actions": list(map(ACTIONS.index, self.account.actions))}
 
     def _observation(self) -> StateVector:
-        """The position is the one ordered. The balance leaves out an order whose fill is still to come."""
+        """Return what the policy sees. Its position counts an order that has not filled yet, but its gain does not."""
         episode, account = self._episode, self.account
         n = min(len(account.actions), len(episode.text) - 1)
         gain = 100 * (account.value(episode.filled[n], episode.marks[n]) - 1)
@@ -58,7 +58,7 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
         return np.concatenate([episode.text[n], numbers], dtype=np.float32)
 
     def _reward(self) -> float:
-        """In percent, from this step's fill to the next one's."""
+        """Return the last action's reward in percent, earned from its fill to the next step's fill."""
         account, n = self.account, len(self.account.actions)
         if self._recipe.reward == "profit":
             return 100 * (account.equity[n] - account.equity[n - 1])
@@ -68,13 +68,13 @@ class CallEnv(gymnasium.Env[StateVector, np.int64]):
 
 
 def windowed(env: CallEnv, recipe: Recipe) -> gymnasium.Env[StateVector, np.int64]:
-    """As a policy sees it: the last few observations, oldest first. The MLP and the recurrent get the newest."""
+    """Wrap the environment to show the last few observations, oldest first. `mlp` and `recurrent` get only one."""
     window = recipe.window if recipe.policy in WINDOWED else 1
     return gymnasium.wrappers.FrameStackObservation(env, window, padding_type="zero")
 
 
 def replay_to(env: Any, progress: Mapping[str, Any]) -> StateVector:
-    """Plays a windowed environment up to that step, and returns what it shows there."""
+    """Replay a wrapped environment to the step that `progress` recorded, and return the observation there."""
     env.unwrapped.np_random.bit_generator.state = progress["random"]
     seen: StateVector = env.reset()[0]
     for action in progress["actions"]:

@@ -1,4 +1,4 @@
-"""Plays trained policies and the baselines on calls later than any that a policy learned from."""
+"""Scores trained policies and the baselines on calls that are later than every call used in training."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,10 @@ RANDOM_DRAWS = 10
 
 
 def later_calls(policies: Sequence[TrainedPolicy], paths: Sequence[Path]) -> tuple[list[PreparedCall], int]:
-    """With the number of calls that were too early. Without paths, they are sought where the first policy's were."""
+    """Return the calls that start after every policy's training calls, and the number of calls that do not.
+
+    Without `paths`, the calls are read from the folders that the first policy was trained on.
+    """
     sources = [(policies[0].folder.resolve() / source).resolve() for source in policies[0].record.sources]
     if not paths and (gone := [source for source in sources if not source.exists()]):
         raise DataError(f"The calls are no longer at {gone[0]}. Say where they are with --calls.")
@@ -64,7 +67,7 @@ def evaluate(
     session: ModelSession | None,
     progress: OnProgress,
 ) -> dict[str, Any]:
-    """`session` labels sentiment, and `shown` is replayed by the first policy."""
+    """Return the evaluation as JSON. `session` labels sentiment, and the first policy replays the call `shown`."""
     require_libraries()
     groups = _groups(policies)
     encoders = {name: SentenceEncoder(name) for name in dict.fromkeys(p.record.recipe.encoder for p in policies)}
@@ -94,7 +97,7 @@ def evaluate(
 
 
 def _groups(policies: Sequence[TrainedPolicy]) -> dict[str, list[TrainedPolicy]]:
-    """Those that differ only in their seed are one. Its name has what sets it apart from the others."""
+    """Group the policies that differ only in their seed, and name each group by the settings that set it apart."""
     groups: dict[tuple[Recipe, str], list[TrainedPolicy]] = {}
     for policy in policies:
         recipe = policy.record.recipe.model_copy(update={"seed": 0})

@@ -1,4 +1,4 @@
-"""An evaluation of policies on earnings calls, in the terminal, and as a page with box plots and a replay."""
+"""Shows an evaluation of earnings-call policies in the terminal, and as a page with box plots and a replay."""
 
 import json
 import math
@@ -44,7 +44,7 @@ class Axis:
         return cls(min(values) - room, max(values) + room)
 
     def at(self, value: float) -> float:
-        """In percent of its length."""
+        """Return the position of a value along the axis, in percent of the axis's length."""
         return round(100 * (value - self.low) / (self.high - self.low), 3)
 
     def ticks(self, steps: Sequence[float] = ()) -> list[float]:
@@ -69,7 +69,7 @@ def results_view(results: EvaluationJson, page: Path) -> Iterator[RenderableType
 
 
 def write_evaluation(results: EvaluationJson, first_second: datetime, closes: Sequence[float], folder: Path) -> Path:
-    """`closes` are those of each second of the replayed call."""
+    """Write the evaluation's page and JSON, and return the page's path. `closes` are the replayed call's, by second."""
 
     def offset(moment: str) -> float:
         return (datetime.fromisoformat(moment) - first_second).total_seconds()
@@ -179,7 +179,7 @@ def verdict(results: EvaluationJson) -> Iterator[str]:
 
 
 def _which(passed: Mapping[str, bool]) -> str:
-    """By the shorter of the two lists."""
+    """Say in words which policies passed, by naming either the passes or the failures, whichever list is shorter."""
     ahead, others = ([name for name in passed if passed[name] is wanted] for wanted in (True, False))
     if len(ahead) > max(1, len(others)):
         return f"all but {'; '.join(others)}" if others else "all"

@@ -1,4 +1,4 @@
-"""The policies. Each reads the observations in its own way, and feeds the paper's two layers of 64 units."""
+"""The policies' neural networks. Each has its own feature extractor, followed by the paper's two layers of 64 units."""
 
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ WIDTH = 64
 
 
 class WindowReader(BaseFeaturesExtractor):
-    """Standardizes the text by the training calls. The figures are saved with the weights."""
+    """A feature extractor that standardizes embeddings by the training calls. Its weights hold their statistics."""
 
     centre: torch.Tensor
     scale: torch.Tensor
@@ -63,7 +63,7 @@ class TransformerReader(WindowReader):
         self.layers = nn.TransformerEncoder(layer, 2, nn.LayerNorm(WIDTH), enable_nested_tensor=False)
 
     def states(self, window: torch.Tensor) -> Any:
-        """Each from its own observation and those before it."""
+        """Return a hidden state for each observation in the window, computed from that one and earlier ones only."""
         mask = nn.Transformer.generate_square_subsequent_mask(window.shape[1])
         return self.layers(self.project(self.standardized(window)) + self.places, mask=mask, is_causal=True)
 
@@ -72,7 +72,7 @@ class TransformerReader(WindowReader):
 
 
 class _Gru(nn.GRU):
-    """With an LSTM's pair of states, which recurrent PPO carries. The second is not used."""
+    """A GRU that takes and returns two states, as recurrent PPO expects of an LSTM. The second state is unused."""
 
     def forward(self, inputs: Any, states: Any = None) -> Any:
         outputs, hidden = super().forward(inputs, states[0])
@@ -80,7 +80,7 @@ class _Gru(nn.GRU):
 
 
 class RecurrentGruPolicy(RecurrentActorCriticPolicy):
-    """The actor and the critic each have a GRU, whose state lasts from the call's first sentence to its last."""
+    """A policy whose actor and critic each have a GRU that keeps its state from a call's first sentence to its last."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options["lstm_hidden_size"] = WIDTH

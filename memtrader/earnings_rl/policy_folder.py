@@ -1,4 +1,4 @@
-"""A trained policy's folder: what it records, and where its weights are."""
+"""Reads a trained policy's folder, which holds its weights and a record of its training."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -23,11 +23,11 @@ RELEASE_0_1 = {"account": "whole", "patience": 0, "validation": 0.0, "weight_dec
 class Update(BaseModel):
     steps: int
     mean_reward: float
-    """Of a step, since the update before."""
+    """The mean reward per step since the previous PPO update."""
     mean_return: float | None
-    """Of the calls that ended in that time."""
+    """The mean return of the calls that ended since the previous PPO update, or None if no call ended."""
     validation: float | None = None
-    """A lower bound of its reward for a validation call."""
+    """A lower confidence bound of the policy's reward per validation call, or None if no calls are held out."""
 
 
 class PolicyRecord(BaseModel):
@@ -35,15 +35,15 @@ class PolicyRecord(BaseModel):
     recipe: Recipe
     encoder_revision: str
     sources: list[str]
-    """Where the prepared calls were."""
+    """The paths of the prepared calls, relative to the policy's folder."""
     calls: dict[str, str]
-    """The fingerprint of each call that it learned from."""
+    """The fingerprint of each training call, by the call's name."""
     trained_until: AwareDatetime
     estimated_share: float
     updates: list[Update] = []
     resumed_at: list[int] = []
     kept_steps: int | None = None
-    """Those of the checkpoint that the validation calls chose."""
+    """The step count of the checkpoint that did best on the validation calls, whose weights are the ones saved."""
 
     @field_validator("recipe", mode="before")
     @classmethod
@@ -53,7 +53,7 @@ class PolicyRecord(BaseModel):
 
     @property
     def is_flat(self) -> bool:
-        """Whether the latest updates' mean reward is within a standard error of that of as many before them."""
+        """Whether the mean reward has stopped rising: the last `patience` updates gain at most a standard error."""
         count, rewards = self.recipe.patience, [update.mean_reward for update in self.updates]
         if count < 2 or len(rewards) < 2 * count:
             return False

@@ -29,13 +29,13 @@ from memtrader.llm.session import OnProgress
 from memtrader.rules import Action
 
 HOLD_BIAS = 2.0
-"""Where costs count, a new policy holds four times in five, and must learn a reason to trade."""
+"""The initial logit of holding under the `profit` reward, where trades cost. A new policy holds four times in five."""
 STANDARD_ERRORS = 3.0
-"""One of twenty checkpoints with no edge gets this far by luck in about 3% of trainings."""
+"""The standard errors taken off a validation reward. In about 3% of trainings, a useless checkpoint still passes."""
 
 
 def learn(episodes: Sequence[Episode], record: PolicyRecord, folder: Path, progress: OnProgress) -> PolicyRecord:
-    """Goes on from the folder's checkpoint if the record has steps, and leaves a checkpoint after each update."""
+    """Train a policy and save it in `folder`, with a checkpoint after each update. A record that has steps resumes."""
     recipe = record.recipe
     held = count if 2 <= (count := round(recipe.validation * len(episodes))) < len(episodes) else 0
     learning, validation = episodes[: len(episodes) - held], episodes[len(episodes) - held :]
@@ -60,10 +60,10 @@ def learn(episodes: Sequence[Episode], record: PolicyRecord, folder: Path, progr
 
 
 def reward_beyond_luck(calls: Sequence[Sequence[float]]) -> float:
-    """A lower bound of the reward for a call, from each call's rewards by step.
+    """Return a lower confidence bound of the reward per call, given each call's rewards by step.
 
-    The best mean of a few calls would choose a policy that bets on their trend. Their spread cannot expose that, being
-    too uncertain itself, but the steps' spread can: price moves are nearly uncorrelated, and there are hundreds.
+    Choosing by the mean of a few calls would favour a policy that bets on their trend. The standard error comes from
+    the steps, because there are hundreds and they are nearly uncorrelated, while the calls are too few to give one.
     """
     rewards = np.concatenate(calls)
     return float(rewards.sum() - STANDARD_ERRORS * rewards.std() * np.sqrt(len(rewards))) / len(calls)
@@ -80,7 +80,7 @@ def play(folder: Path, recipe: Recipe, episodes: Sequence[Episode]) -> list[Call
 
 
 def _play(policy: Any, recipe: Recipe, episodes: Sequence[Episode]) -> list[CallEnv]:
-    """Takes the likeliest action at each step, in all the calls side by side."""
+    """Play all the calls side by side, taking the policy's likeliest action at each step."""
     calls = [CallEnv([episode], recipe) for episode in episodes]
     envs = [windowed(call, recipe) for call in calls]
     seen, state = [env.reset()[0] for env in envs], None
@@ -93,7 +93,7 @@ def _play(policy: Any, recipe: Recipe, episodes: Sequence[Episode]) -> list[Call
 
 
 def _model(episodes: Sequence[Episode], recipe: Recipe) -> Any:
-    # A step takes microseconds, so processes would spend longer passing it on.
+    # A step takes microseconds, so separate processes would spend longer communicating than stepping.
     envs = DummyVecEnv([lambda: windowed(CallEnv(episodes, recipe), recipe)] * recipe.envs)
     model: Any = (RecurrentPPO if recipe.policy == "recurrent" else PPO)(
         policy_class(recipe.policy),
@@ -118,7 +118,7 @@ def _model(episodes: Sequence[Episode], recipe: Recipe) -> Any:
 
 
 def _decaying(policy: Any, recipe: Recipe) -> torch.optim.Optimizer:
-    """Only the weights that read an observation decay."""
+    """Return an AdamW optimizer whose weight decay applies only to the layers that read an observation directly."""
     width, groups = policy.observation_space.shape[-1], (list[torch.Tensor](), list[torch.Tensor]())
     for weights in policy.parameters():
         groups[weights.shape[1:] == (width,)].append(weights)
@@ -153,7 +153,7 @@ def _is_finite(model: PPO) -> bool:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """The networks are too small to gain from more, and a seed then gives one result on any number of cores."""
+    """Run torch on one thread. These small networks gain nothing from more, and results then ignore the core count."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -1,4 +1,4 @@
-"""A call whose sentences are aligned with its bars, and its file."""
+"""Defines, saves and loads a prepared call: an earnings call whose sentences are aligned with its price bars."""
 
 import json
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Sentence(BaseModel):
     speaker: str
     visible_at: AwareDatetime
     fills_at: AwareDatetime | None
-    """The start of the first later bar that traded. None if there is none."""
+    """The start of the first traded bar after the sentence is visible, or None if no later bar traded."""
     estimated: bool
 
 
@@ -35,13 +35,13 @@ class PreparedCall(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     call: str
-    """Its name."""
+    """The call's name, which is also the name of its file."""
     ticker: str | None
     starts_at: AwareDatetime
     margin: float
     sentences: list[Sentence] = Field(repr=False)
     bars: FilledBars = Field(repr=False)
-    """The last one closes any position."""
+    """The prices around the call. Any open position is closed at the last bar's close."""
 
     @model_validator(mode="after")
     def _has_no_look_ahead(self) -> Self:
@@ -58,12 +58,12 @@ class PreparedCall(BaseModel):
 
     @property
     def steps(self) -> list[Sentence]:
-        """The sentences that can be acted on."""
+        """The sentences that a policy can act on, which are those with a later trade to fill an order."""
         return [sentence for sentence in self.sentences if sentence.fills_at]
 
     @property
     def fills(self) -> list[int]:
-        """The bar of each step's fill."""
+        """The index of the bar on which each step's order fills."""
         return [int(self.bars.offset(sentence.fills_at)) for sentence in self.sentences if sentence.fills_at]
 
     @property
@@ -75,7 +75,7 @@ class PreparedCall(BaseModel):
         return content_key(self.model_dump_json())[:20]
 
     def to_json(self) -> str:
-        """It is a document too, so `data import` reads it."""
+        """Return the call as JSON, with the added keys that let `data import` read it as a document."""
         document = {
             "kind": Kind.CALL,
             "published_at": self.sentences[-1].visible_at.isoformat(),
@@ -92,7 +92,7 @@ def estimated_share(calls: Sequence[PreparedCall]) -> float:
 
 
 def save_calls(calls: Sequence[PreparedCall], folder: Path, replace: bool) -> None:
-    """All of them or, if one would overwrite something else, none."""
+    """Write each call to its own file. If any would overwrite a file that must be kept, write none."""
     if folder.is_file():
         raise ConfigError(f"--out {folder} is a file, where a folder is needed.")
     texts = {folder / f"{call.call}.json": call.to_json() for call in calls}
@@ -108,7 +108,7 @@ def save_calls(calls: Sequence[PreparedCall], folder: Path, replace: bool) -> No
 
 
 def load_calls(paths: Sequence[Path]) -> list[PreparedCall]:
-    """Files, or folders of them, in order of time."""
+    """Read prepared calls from files or folders, and return them in time order."""
     calls: dict[str, PreparedCall] = {}
     for path in paths:
         files = sorted(file for file in path.glob("*.json") if file.name[0] != ".") if path.is_dir() else [path]

@@ -1,4 +1,4 @@
-"""Finds each call's transcript, bars and start: of one call, or of folders and a table of starts."""
+"""Finds each call's transcript, bars and start time, given either one call or folders and a table of start times."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ EXAMPLE_START = "2025-01-30T17:00-05:00"
 
 @dataclass(frozen=True)
 class PrepareArguments:
-    """The command's arguments."""
+    """The arguments of `calls prepare` that say where the calls are and when they start."""
 
     transcript: Path
     bars: Path
@@ -38,7 +38,7 @@ class PrepareArguments:
 def recordings(
     given: PrepareArguments, zone: tzinfo | None, order: DateOrder | None
 ) -> tuple[list[Recording], list[str]]:
-    """With a warning if a table of starts leaves transcripts out."""
+    """Return the calls that the arguments name, and a warning if the table of start times omits any transcript."""
     if given.ticker is not None and not ticker_in(given.ticker):
         raise ConfigError(f"--ticker {given.ticker!r} is not a ticker. Give one, such as MSFT.")
     if given.transcript.is_dir():
@@ -53,7 +53,7 @@ def recordings(
 
 
 def _start(text: str, zone: tzinfo | None, order: DateOrder) -> datetime:
-    """Raises ValueError with the rest of a sentence."""
+    """Parse a call's start time. The message of a ValueError is written to follow the name of the flag or cell."""
     moment = read_moment(text, order)
     if not isinstance(moment, datetime):
         raise ValueError(f"{text[:40]!r} is not a date with a time of day. Write it like {EXAMPLE_START}.")

@@ -1,4 +1,4 @@
-"""The static baseline: buy on a positive sentence, and sell on a negative one."""
+"""The static sentiment baseline, which buys on a positive sentence and sells on a negative one."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ SIDES = {"positive": Action.BUY, "negative": Action.SELL}
 
 
 def default_model() -> tuple[str, list[str]]:
-    """With a warning if it is not FinBERT."""
+    """Return the default sentiment model and any warnings. A weaker model stands in if FinBERT is unavailable."""
     try:
         model_file(FINBERT, "config.json")
     except ModelError:
@@ -31,7 +31,7 @@ def default_model() -> tuple[str, list[str]]:
 
 
 def sentiment_actions(session: ModelSession, calls: Sequence[PreparedCall]) -> list[list[Action | None]]:
-    """None where the model gave no label."""
+    """Return the baseline's action for each step of each call, or None for a sentence that the model did not label."""
     task = SENTIMENT
     if session.client().is_encoder:
         labels = open_backend(session.llm).identity()["labels"].split("\n")

@@ -1,4 +1,4 @@
-"""Says when each sentence of a transcript has surely ended."""
+"""Splits a transcript into sentences, and finds the time by which each has surely ended."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from memtrader.earnings_rl.transcripts import Segment
 from memtrader.text.sentences import sentences
 
 WORDS_A_SECOND = 2.0
-"""About the pace of the slowest call that we timed, so that an estimate errs late."""
+"""The speaking pace assumed for a transcript without times. It is that of a slow call, so that estimates err late."""
 MARGIN = 240.0
 LONGEST_SENTENCE = 100
-"""In words. Some captions have no full stops."""
+"""The most words in one sentence. Longer ones are split, because some captions have no full stops."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class TimedSentence:
     text: str
     speaker: str
     began: float
-    """The last known time before its first word. Times are seconds from the call's start."""
+    """The last known time before the sentence's first word, in seconds from the call's start."""
     ended: float
     estimated: bool
 
@@ -27,7 +27,7 @@ class TimedSentence:
 def timed_sentences(
     segments: Sequence[Segment], margin: float = MARGIN, length: float | None = None
 ) -> list[TimedSentence]:
-    """`length` is that of the whole call in seconds, where it is known."""
+    """Split segments into timed sentences. Estimates are delayed by `margin`, and the call lasts `length` seconds."""
     words, spoken, ended = _words(segments, margin, length), list[TimedSentence](), 0.0
     speech = (segment for segment in segments if segment.text)
     for speaker, turn in groupby(speech, key=lambda segment: segment.speaker):
@@ -46,7 +46,11 @@ def has_times(segments: Sequence[Segment]) -> bool:
 
 
 def _words(segments: Sequence[Segment], margin: float, length: float | None) -> Iterator[tuple[float, float, bool]]:
-    """A word has ended when its stretch has or, if that is sooner, a margin after its share of the stretch."""
+    """Yield for each word the last known time before it, the time by which it has ended, and whether that is estimated.
+
+    A word has surely ended at the next known time. If it is sooner, the estimate is used instead: the word's place when
+    the words are evenly spaced, plus the margin.
+    """
     for start, end, count in _stretches(segments):
         taken = (end if end is not None else max(start, length) if length else start + count / WORDS_A_SECOND) - start
         # After a real time, a guess at the last few words is off by seconds and not minutes.
@@ -57,7 +61,7 @@ def _words(segments: Sequence[Segment], margin: float, length: float | None) -> 
 
 
 def _stretches(segments: Sequence[Segment]) -> Iterator[tuple[float, float | None, int]]:
-    """The start, the end and the number of the words between two known times."""
+    """Yield the start, the end and the word count of each stretch of speech between two known times."""
     start, count = 0.0, 0
     for segment in segments:
         if segment.start is not None and segment.start > start:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def training_calls(calls: Sequence[PreparedCall], until: date | None) -> list[PreparedCall]:
-    """Those up to a date. By default that is the change of date nearest to four fifths of the calls."""
+    """Return the calls up to `until`, or by default about the first 80%, without splitting the calls of one day."""
     days = [call.starts_at.date() for call in calls]
     if until is None:
         changes = [n for n in range(1, len(days)) if days[n] > days[n - 1]]

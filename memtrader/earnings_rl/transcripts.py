@@ -1,4 +1,4 @@
-"""Reads a transcript as stretches of speech, with whatever times it gives."""
+"""Reads a transcript in any supported format as segments of speech, with whatever times it gives."""
 
 import html
 import re
@@ -16,7 +16,7 @@ from memtrader.text.sources import TABLE_ENDINGS, has_header
 
 LONGEST_CALL = 12 * 3600
 FASTEST = 6
-"""Words a second. Nobody keeps that up for a few hundred words."""
+"""The fastest believable speech, in words a second. Nobody keeps up this pace for a few hundred words."""
 _UNITS = ("", "time", "s", "sec", "seconds", "ms")
 _SPELLINGS = {
     "text": ("text", "sentence", "content", "speech", "utterance", "transcript"),
@@ -32,7 +32,7 @@ _SPELLINGS = {
 }
 COLUMNS = Columns(_SPELLINGS, [[["text"]]], "column text", is_prose=True)
 _LISTS = ("segments", "chunks", "transcription", "speaker_turns", "utterances")
-"""Where Whisper, transformers, whisper.cpp and transcript vendors keep the speech, often beside the whole text."""
+"""The JSON keys under which Whisper, transformers, whisper.cpp and transcript vendors list their segments."""
 _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?"
 _CUE = re.compile(r"(?m)^[ \t]*[\d:.,]+[ \t]*-->")
 _FIELD = re.compile(r"(?:[A-Z]+ )?(SPEAKER|ANALYST|RESPONDER|ROLE|COMPANY|TIME|TEXT|QUESTION|ANSWER):(.*)|---.*---")
@@ -50,19 +50,19 @@ _OPENINGS = tuple(
         rf"{_NAME}:",
     )
 )
-"""How a line of plain text may give its time and its speaker."""
+"""The patterns by which a line of plain text may begin with its time and its speaker."""
 _TRAILER = re.compile(
     r"(?i:(?:copyright )?(?:\u00a9|\(c\)) ?(?:copyright )?\d{4}|copyright \d{4}|all rights reserved)"
     r"|DISCLAIMER|^Disclaimer\b"
     r"|(?i:this (?:article|document) is a transcript|duration: \d+ minutes|call participants:|transcript powered by)"
 )
 SHORTEST_CALL, LONGEST_TRAILER = 10, 1500
-"""In words."""
+"""A closing notice is cut only if it follows at least 10 words, and starts within the last 1,500 words."""
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Times are seconds from the call's start."""
+    """A stretch of speech by one speaker. Its times are in seconds from the call's start."""
 
     place: Place
     text: str
@@ -72,7 +72,7 @@ class Segment:
 
 
 def read_transcript(path: Path) -> list[Segment]:
-    """A segment may be empty: its start still says when the one before it ended."""
+    """Return a transcript's segments. A segment may have no text, when it only marks the end of the one before."""
     form = form_of(path)
     text = read_text(path) if form in (Form.DELIMITED, Form.MARKUP) else None
     if text is not None and _CUE.search(text):
@@ -92,7 +92,7 @@ def read_transcript(path: Path) -> list[Segment]:
 
 
 def _without_trailer(segments: list[Segment]) -> list[Segment]:
-    """Vendors append legal notices and lists to the last turn. Nobody said those."""
+    """Cut the legal notices and lists that vendors append to the last turn, which nobody said."""
     before, total = 0, sum(len(segment.text.split()) for segment in segments)
     for n, segment in enumerate(segments):
         for notice in _TRAILER.finditer(segment.text):
@@ -117,7 +117,7 @@ def _rows(path: Path) -> list[Segment]:
 
 
 def _unit(segments: Sequence[Segment], heading: str) -> float:
-    """In seconds. Whisper's own TSV counts milliseconds and does not say so, but nobody takes a minute over a word."""
+    """Return the unit of a table's times, in seconds. Whisper's unmarked milliseconds are detected by the pace."""
     times = [time for segment in segments for time in (segment.start, segment.end) if time is not None]
     words = sum(len(segment.text.split()) for segment in segments)
     is_slow = bool(times) and all(time.is_integer() for time in times) and max(times) - min(times) > 60 * words
@@ -135,7 +135,7 @@ def _unwrapped(value: Mapping[Any, Any]) -> Any:
 
 
 def _cues(path: Path, text: str) -> Iterator[Segment]:
-    """SRT and WebVTT."""
+    """Yield the segments of an SRT or WebVTT subtitle file."""
     lines = [line.strip() for line in text.split("\n")]
     starts = [n for n, line in enumerate(lines) if _CUE.match(line)]
     # YouTube's captions roll: each cue shows the line before it again.
@@ -144,7 +144,7 @@ def _cues(path: Path, text: str) -> Iterator[Segment]:
     for at, following in zip(starts, [*starts[1:], len(lines)], strict=True):
         place, (start, _, end) = Place(path, at + 1), lines[at].partition("-->")
         said = "\n".join(lines[at + 1 : following]).lstrip("\n") if rolls else "\n".join(lines[at + 1 : following])
-        if following < len(lines):  # Without the next cue's number.
+        if following < len(lines):  # The last line may be the next cue's number.
             said = re.sub(r"(^|\n)\d+$", "", said)
         said = said.partition("\n\n")[0]
         voice = re.search(r"<v[.\w]* ([^>]*)>", said) or re.match(rf"{_NAME}: ", said)
@@ -156,7 +156,7 @@ def _cues(path: Path, text: str) -> Iterator[Segment]:
 
 
 def _fields(path: Path, text: str) -> Iterator[Segment]:
-    """Turns under lines such as SPEAKER:, TIME: and TEXT:."""
+    """Yield the segments of a transcript whose lines have labels such as SPEAKER:, TIME: and TEXT:."""
     speaker = ""
     for number, line in enumerate(text.split("\n"), start=1):
         place, field = Place(path, number), _FIELD.fullmatch(line.strip())
@@ -170,7 +170,7 @@ def _fields(path: Path, text: str) -> Iterator[Segment]:
 
 
 def _turns(path: Path, text: str) -> Iterator[Segment]:
-    """Plain text, whose lines may open with a time and a name."""
+    """Yield a segment for each line of plain text, which may begin with a time and a speaker's name."""
     speaker = ""
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
         opening = next(filter(None, (pattern.match(line) for pattern in _OPENINGS)), None)
@@ -210,7 +210,7 @@ def _check_times(segments: Sequence[Segment]) -> None:
 
 
 def _check_pace(segments: Sequence[Segment]) -> None:
-    """Times in the wrong unit would show most of the call far too early."""
+    """Refuse times that imply impossibly fast speech. Times in the wrong unit would show sentences far too early."""
     since, words = None, 0
     for segment in segments:
         if segment.start is not None:

@@ -1,4 +1,4 @@
-"""What `calls prepare` and `calls train` print."""
+"""Builds the terminal output of `calls prepare` and `calls train`."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC
@@ -37,7 +37,7 @@ def prepared_view(calls: Sequence[PreparedCall]) -> Iterator[RenderableType]:
 
 
 def merged_warnings(notes: Sequence[tuple[str, str]], calls: int) -> Iterator[str]:
-    """Each call's warnings, with those that many calls share said once."""
+    """Yield each distinct warning once, with the calls that it concerns. `notes` pairs a call's name with a warning."""
     by_note: dict[str, list[str]] = {}
     for call, note in notes:
         by_note.setdefault(note, []).append(call)

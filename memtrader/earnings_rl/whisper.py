@@ -48,7 +48,7 @@ def transcribe(path: Path, name: str, language: str, progress: OnProgress) -> li
                 **({"language": language, "task": "transcribe"} if is_multilingual else {}),
                 return_timestamps=True,
                 return_segments=True,
-                # Whisper's own thresholds, by which it skips silence. With no sampling, the result repeats.
+                # These are Whisper's own thresholds for skipping silence. Without sampling, the result is repeatable.
                 temperature=0.0,
                 no_speech_threshold=0.6,
                 logprob_threshold=-1.0,
@@ -71,7 +71,7 @@ def transcribe(path: Path, name: str, language: str, progress: OnProgress) -> li
 
 
 def read_audio(path: Path) -> NDArray[np.float32]:
-    """One channel at Whisper's rate, from any sound or video file that FFmpeg reads."""
+    """Decode any sound or video file that FFmpeg reads into mono samples at Whisper's rate."""
     import av
 
     check_size(path, LARGEST_FILE)

@@ -1,1 +1,1 @@
-"""FinTrust: does a forecaster answer as logic demands when a text is transformed?"""
+"""The FinTrust tests, which check that a forecaster stays logically consistent when its text is transformed."""

@@ -1,4 +1,4 @@
-"""Earnings calls with their later closes, and their split in time."""
+"""Reads earnings calls with the closing prices that followed them, and splits them in time for training and testing."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from memtrader.tables.table import Table
 from memtrader.text.sentences import sentences
 
 SHARES = (0.7, 0.8)
-"""Where the validation and the test calls begin."""
+"""The shares of the calls, in time order, at which the validation set and the test set begin."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PricedCall:
     speaker: Company
     text: str
     returns: Mapping[int, float]
-    """By horizon, where it has both prices."""
+    """The stock's return after the call, by horizon in trading days. A horizon that lacks a price is left out."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Split:
 def read_calls(
     path: Path, horizons: Sequence[int], order: DateOrder | None, most_sentences: int | None
 ) -> list[PricedCall]:
-    """In order of time."""
+    """Read a table of calls and closing prices, and return the calls in time order."""
     prices = {"close": ("close",), **{f"close_{days}": (f"close{days}", f"close{days}d") for days in horizons}}
     spellings = {"date": ("date", "calldate"), "text": ("text", "transcript", "content"), **prices}
     columns = Columns(spellings, [[["date"], ["text"], ["close"]]], "columns date, text and close", telling=["date"])
@@ -63,7 +63,7 @@ def read_calls(
 
 
 def split_in_time(calls: Sequence[PricedCall]) -> Split:
-    """7:1:2, with each cut at the nearest change of date."""
+    """Split the calls 7:1:2 into training, validation and test sets, without splitting the calls of one day."""
     changes = [n for n in range(1, len(calls)) if calls[n].day != calls[n - 1].day]
     if len(changes) < 2:
         raise DataError("The calls must fall on at least three dates: to learn from, to validate on and to test on.")
@@ -73,7 +73,7 @@ def split_in_time(calls: Sequence[PricedCall]) -> Split:
 
 
 def settled(calls: Sequence[PricedCall], horizon: int, before: date, calendar: str) -> list[PricedCall]:
-    """Those whose last close, so many trading days after the call, comes before that day."""
+    """Return the calls whose outcome, `horizon` trading days after the call, is known before the day `before`."""
     days = Calendar(calendar, min((call.day for call in calls), default=before), before + timedelta(days=1)).days
     first_unknown = bisect_right(days, before - timedelta(days=1))
     return [call for call in calls if bisect_right(days, call.day) + horizon - 1 < first_unknown]

@@ -1,14 +1,14 @@
-"""Finds the figures of a sentence, and changes those that would contradict its negation."""
+"""Finds the numbers in a sentence, and edits those that would contradict the sentence once it is negated."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 Edit = tuple[int, int, str]
-"""The start and end of a part of the sentence, and what replaces it."""
+"""An edit to a sentence: the start and end of a span, and the text that replaces it."""
 
 _NUMBER = r"\d+(?:,\d{3})*(?: ?\.\d+)?"
-"""Text that has been split into tokens has spaces before a decimal point or a percent sign."""
+"""The pattern of a number. It allows the space that tokenized text has before a decimal point."""
 _UNIT = r" ?%|x\b|(?:[kmbt]|bn|mn)\b| (?:percent|per cent|cents?|thousand|[mb]illion|trillion|[mb]ln|bn|mn?)\b"
 _ONE = rf"[+\u2212-]?(?:(?:US)?[$€£]|(?:USD|EUR|GBP) ?)?(?:\({_NUMBER}(?:{_UNIT})?\)|-?{_NUMBER})(?:{_UNIT})?"
 _FIGURE = re.compile(rf"(?<![\w.$/-]){_ONE}(?: ?[\u2013-] ?{_ONE})?(?![\w/-]|[.,:]\d)", re.I)
@@ -45,7 +45,7 @@ _BY = re.compile(rf" (?:shares |stock |(?:\w+ ){{0,2}}by )?{_ABOUT}", re.I)
 
 @dataclass(frozen=True)
 class Figure:
-    """A number or a range, with its sign, currency and unit."""
+    """A number or a range in a sentence, with its sign, currency and unit."""
 
     start: int
     end: int
@@ -53,7 +53,7 @@ class Figure:
 
     @property
     def kind(self) -> str:
-        """Only figures of one kind can be compared."""
+        """The kind of quantity, such as a percentage, a currency or a count. Only figures of one kind are compared."""
         if re.search(r"%|per ?cent", self.text, re.I):
             return "percent"
         currency = re.search(r"[$€£]|usd|eur|gbp", self.text.lower().replace("cent", "$"))
@@ -64,7 +64,7 @@ class Figure:
         return float(re.sub("[, ]", "", self._number)) * self._scale
 
     def resized(self, size: float) -> str:
-        """The text with another number, to as many decimals."""
+        """Return the figure's text with its number replaced by `size`, written to the same number of decimals."""
         return self.text.replace(self._number, f"{size:.{len(self._number.partition('.')[2])}f}", 1)
 
     @property
@@ -78,7 +78,7 @@ class Figure:
 
 
 def figures_in(sentence: str) -> list[Figure]:
-    """Years, days of the month and the "top 5" are left out. "$5 to $6" is one range, unless it follows "from"."""
+    """Return a sentence's figures, but not years, days or "top 5". "$5 to $6" is one range, except after "from"."""
     figures: list[Figure] = []
     for match in _FIGURE.finditer(sentence):
         start = match.start()
@@ -92,7 +92,11 @@ def figures_in(sentence: str) -> list[Figure]:
 
 
 def reversed_comparisons(sentence: str, turned: Sequence[re.Match[str]]) -> list[Edit]:
-    """Each figure trades places with its baseline. A second baseline for the same figure cannot, so it is dropped."""
+    """Return edits that swap each figure with the one that it is compared with, as in "rose to $5 from $4".
+
+    `turned` holds the direction words that are being replaced by their opposites. If a figure is compared with two
+    others, only one can swap with it, so the second comparison is deleted.
+    """
     figures = figures_in(sentence)
     changes = [figure for figure in figures if _is_change(sentence, figure, turned)]
     baselines = dict(_baselines(sentence, figures, turned))
@@ -100,7 +104,7 @@ def reversed_comparisons(sentence: str, turned: Sequence[re.Match[str]]) -> list
     swapped: set[Figure] = set()
     for baseline, removal in baselines.items():
         if baseline in changes:
-            continue  # Its own word is turned, as in "against a 3% rise".
+            continue  # Its direction word is reversed instead, as in "against a 3% rise".
         subject = _subject(sentence, baseline, [figure for figure in figures if figure not in baselines])
         if subject and subject not in swapped and subject not in changes:
             swapped.add(subject)
@@ -112,7 +116,7 @@ def reversed_comparisons(sentence: str, turned: Sequence[re.Match[str]]) -> list
 
 
 def reversed_changes(sentence: str, rises: Sequence[re.Match[str]]) -> Iterator[Edit]:
-    """Turns the sign of a change. Nothing falls by over 100%, so a rise of 300% becomes the fall that undoes it."""
+    """Yield edits that flip each signed change. Nothing falls by over 100%, so a rise of 300% becomes a fall of 75%."""
     for figure in figures_in(sentence):
         if figure.kind.startswith("count"):
             continue
@@ -137,7 +141,7 @@ def _is_range(sentence: str, earlier: list[Figure], high: Figure) -> bool:
 
 
 def _is_change(sentence: str, figure: Figure, words: Sequence[re.Match[str]]) -> bool:
-    """Whether the figure says how far something moved, as in "rose by 5%" and "a 5% rise"."""
+    """Return whether the figure says how far something moved, as in "rose by 5%" and "a 5% rise"."""
     return figure.kind == "percent" and any(
         (
             word.end() < figure.start
@@ -156,7 +160,7 @@ def _is_benchmark(sentence: str, figure: Figure) -> bool:
 
 
 def _baselines(sentence: str, figures: list[Figure], turned: Sequence[re.Match[str]]) -> Iterator[tuple[Figure, Edit]]:
-    """The figures that others are compared with, each with the edit that would drop it."""
+    """Yield each figure that another is compared with, such as $4 in "up from $4", and an edit that deletes it."""
     last_end = None
     for figure in figures:
         before = sentence[: figure.start]
@@ -183,7 +187,7 @@ def _baselines(sentence: str, figures: list[Figure], turned: Sequence[re.Match[s
 
 
 def _subject(sentence: str, baseline: Figure, figures: list[Figure]) -> Figure | None:
-    """The figure that is compared with the baseline: Y in "from X to Y", or else the nearest before it."""
+    """Return the figure that is compared with the baseline: Y in "from X to Y", or else the nearest like one before."""
     if _FROM.search(sentence[: baseline.start]):
         following = next((figure for figure in figures if figure.start > baseline.start), None)
         if following and re.fullmatch(
@@ -195,7 +199,7 @@ def _subject(sentence: str, baseline: Figure, figures: list[Figure]) -> Figure |
 
 
 def _swap(sentence: str, first: Figure, second: Figure) -> list[Edit]:
-    """ "Profit of" and "loss of" are the figures' signs, so they move with them."""
+    """Return edits that swap two figures. "Profit of" and "loss of" act as signs, so they move with their figures."""
     results = [re.search(rf"{_RESULT}$", sentence[: figure.start], re.I) for figure in (first, second)]
     if results[1] and not results[0] and (crossing := _crossing(sentence, first, second)):
         return crossing
@@ -204,7 +208,7 @@ def _swap(sentence: str, first: Figure, second: Figure) -> list[Edit]:
 
 
 def _crossing(sentence: str, first: Figure, second: Figure) -> list[Edit]:
-    """For a profit that is compared with a loss, where only the second figure has its sign beside it."""
+    """Return edits that reverse a profit compared with a loss, where only the second figure has that word beside it."""
     *earlier, sign = _SIGN.finditer(sentence, 0, second.start)
     if name := next((word for word in reversed(earlier) if word.end() <= first.start), None):
         if name[0].lower() == sign[0].lower():
@@ -216,7 +220,7 @@ def _crossing(sentence: str, first: Figure, second: Figure) -> list[Edit]:
 
 
 def _rebased(percentages: list[Figure], subject: Figure, baseline: Figure) -> Iterator[Edit]:
-    """From 4 to 5 is 25%, but from 5 to 4 is 20%."""
+    """Yield edits that recompute a percentage change after a swap: from 4 to 5 is 25%, but from 5 to 4 is 20%."""
     if subject.kind != "percent" and subject.size and baseline.size:
         gap = 100 * abs(subject.size - baseline.size)
         for figure in percentages:

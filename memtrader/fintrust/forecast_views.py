@@ -1,4 +1,4 @@
-"""The counterparts of FinTrust's Tables 2 to 4, in the terminal and as a page with a plot."""
+"""Shows a forecasting study as FinTrust's Tables 2 to 4, in the terminal and as a page with a plot."""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Trains each forecaster on earlier calls, and tests it on later ones as they are and transformed."""
+"""Trains each forecaster on earlier calls, and tests it on later calls, both original and transformed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -24,17 +24,17 @@ FEW_DATES = 20
 
 @dataclass(frozen=True)
 class _Round:
-    """What is learned from and tested on at one horizon."""
+    """The training, validation and test data for one forecast horizon."""
 
     training: LabelledCalls
     validation: LabelledCalls
     texts: dict[str, list[str]]
-    """Of the test calls, by version."""
+    """The test calls' texts, under "original" and under the name of each transformation."""
     returns: Floats
     weights: Floats
     counts: dict[str, Any]
     unseen: list[str] | None
-    """The test calls, negated by antonyms that training did not see."""
+    """The test calls negated with antonyms that training did not use, or None if training is not augmented."""
 
 
 def study(
@@ -46,7 +46,7 @@ def study(
     progress: OnProgress,
     augment: bool = False,
 ) -> dict[str, Any]:
-    """What `consistency forecast --json` prints. To `augment` is to learn from each call's negation too."""
+    """Run the study, and return the JSON of `consistency forecast`. `augment` trains on negated calls too."""
     spoken = [call for call in calls if call.text]
     split = split_in_time(spoken)
     weights = scoring.resampling([call.day for call in split.test])

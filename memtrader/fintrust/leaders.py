@@ -1,4 +1,4 @@
-"""The most valuable companies of each sector."""
+"""Lists each sector's most valuable companies, whose names replace "we" in the transitivity test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,13 +38,13 @@ class Company:
 
 class Leaders:
     def __init__(self, companies: Sequence[Company]) -> None:
-        """The most valuable come first."""
+        """Take the companies in order of market value, highest first."""
         self._companies = companies
         self.sectors = list(dict.fromkeys(company.sector for company in companies))
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Leaders":
-        """Ranked by market value if the file has one, and otherwise as they stand."""
+        """Read a table of companies, ranked by market value if it has that column, or else in the file's order."""
         companies, values = [], []
         for place, record in Table(path or BUILT_IN, _COLUMNS):
             cells = _COLUMNS.cells(place, record)
@@ -59,7 +59,7 @@ class Leaders:
         return cls([companies[n] for n in order])
 
     def of(self, speaker: Company) -> Company | None:
-        """Its sector's leader, or the runner-up if it leads itself. Without a sector, its own row gives one."""
+        """Return the largest other company in the speaker's sector, which is looked up if the speaker has none."""
         sector = speaker.sector or next((company.sector for company in self._companies if company.is_same(speaker)), "")
         peers = (company for company in self._companies if plain_name(company.sector) == plain_name(sector))
         return next((peer for peer in peers if not peer.is_same(speaker)), None)

@@ -1,4 +1,4 @@
-"""Turns good news into bad and bad into good: the direction words, the ratings, and the figures that go with them."""
+"""Negates financial text, turning good news into bad and back by reversing direction words, ratings and figures."""
 
 import re
 
@@ -8,7 +8,7 @@ from memtrader.text.sentences import each_sentence
 
 _CLAUSE = re.compile(r"[,;:?] | [\u2013\u2014-] |\b(?:but|while|whereas|because|so|as|after|despite|amid)\b", re.I)
 _AMOUNT = re.compile(r"profits?|loss(es)?|gains?|growth|surplus|deficit|(in|out)flows|(head|tail)winds?", re.I)
-"""These rise and fall themselves, and turning both words would cancel: "higher losses" is as bad as "lower profits"."""
+"""Nouns that can rise or fall themselves. Reversing both words would cancel: "higher losses" means "lower profits"."""
 _OUTCOME = re.compile(r"\b(?:(?:reports?|posts?|reported|posted|to) (?:an? )?(?:Q\d |quarterly |net )*|\d% )$", re.I)
 _TREND = re.compile(r"decline|decrease|drop|increase|rally|rise|slump|slide|surge|sell-?off|strength|weakness", re.I)
 _PACE = re.compile(r" (?:has |is )?(?:accelerat|slow|worsen|improv|increas|decreas|narrow|expand)", re.I)
@@ -51,7 +51,7 @@ def _negated_sentence(sentence: str, antonyms: Antonyms) -> str:
 
 
 def _is_governed(sentence: str, word: re.Match[str]) -> bool:
-    """Whether a neighbour carries the direction, as in "the decline slowed" and "failed to rise"."""
+    """Return whether a neighbouring word carries the direction, as in "the decline slowed" and "failed to rise"."""
     is_paced = _TREND.fullmatch(word[0]) and _PACE.match(sentence, word.end())
     return bool(is_paced) or sentence[: word.start()].lower().endswith(("failed to ", "fails to "))
 
@@ -59,7 +59,7 @@ def _is_governed(sentence: str, word: re.Match[str]) -> bool:
 def _free_amounts(
     sentence: str, amounts: list[re.Match[str]], turned: list[re.Match[str]], is_compared: bool
 ) -> list[re.Match[str]]:
-    """The amounts that give a direction of their own, because no other word or figure says how they changed."""
+    """Return the nouns such as "profit" that must be reversed because no other word or figure gives their direction."""
 
     def clause(word: re.Match[str]) -> int:
         return len(_CLAUSE.findall(sentence, 0, word.start()))
@@ -80,7 +80,7 @@ def _free_amounts(
 
 
 def _opposite(sentence: str, word: re.Match[str], antonyms: Antonyms) -> str:
-    """ "Beat" is a past tense in "sales beat estimates", but not in "a beat", "to beat" or a headline."""
+    """Return a word's antonym. "Beat" becomes "missed", but "miss" in "a beat", "to beat" or a headline."""
     opposite = antonyms.opposite(word[0])
     if (word[0].lower(), opposite.lower()) == ("beat", "missed"):
         is_infinitive = re.search(r"\b(?:to|will|can|could|may|not|an?) $", sentence[: word.start()])
@@ -91,7 +91,7 @@ def _opposite(sentence: str, word: re.Match[str], antonyms: Antonyms) -> str:
 
 
 def _edited(sentence: str, edits: list[Edit]) -> str:
-    """Of two edits that overlap, the first in the list wins."""
+    """Apply the edits to the sentence. Where two edits overlap, the first in the list wins."""
     kept: list[Edit] = []
     for edit in edits:
         if all(edit[1] <= start or end <= edit[0] for start, end, _ in kept):
@@ -102,7 +102,7 @@ def _edited(sentence: str, edits: list[Edit]) -> str:
 
 
 def _with_article(before: str, word: str) -> str:
-    """So that "an increase" becomes "a decrease"."""
+    """Append a word to the text before it, correcting the article so that "an increase" becomes "a decrease"."""
     if word[:1].isalpha() and (article := re.search(r"(?<![\w.&/-])(a|an|An|AN|^A) $", before)):
         ending = ("N" if word.isupper() else "n") * (word[0].lower() in "aeiou")
         before = f"{before[: article.start() + 1]}{ending} "

@@ -1,4 +1,4 @@
-"""The masked-word probe: with a direction word hidden, does an encoder prefer it to its opposite?"""
+"""The masked-word probe, which hides a direction word and checks whether an encoder prefers it to its opposite."""
 
 import random
 import re
@@ -24,7 +24,7 @@ ENCODERS = ("google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased
 BUILT_IN = Path(__file__).with_name("probe.txt")
 SIDES = ("positive", "negative")
 AROUND = 400
-"""The most characters that are read on each side of the word."""
+"""The most characters of context that the encoder reads on each side of the hidden word."""
 BATCH = 16
 
 
@@ -42,13 +42,16 @@ class Probe(BaseModel):
     positive: Share
     negative: Share
     consistency: Share
-    """The mean of the two, as in the paper, so that always preferring the upward word gives a half."""
+    """The mean of the positive and negative shares, as in FinTrust. Always preferring the upward word scores a half."""
     skipped: int
-    """Blanks whose word or opposite is more than one token for this model."""
+    """The number of sentences left out because the word or its opposite is more than one token for this model."""
 
 
 def blanks_in(texts: Sequence[str], antonyms: Antonyms, most: int, seed: int) -> list[Blank]:
-    """Up to `most` of each side, and one a sentence: the word in square brackets, or else the most telling."""
+    """Draw up to `most` positive and `most` negative words to hide, at most one from each sentence.
+
+    A word in square brackets is the one hidden. Otherwise it is the word that ranks first in the antonym list.
+    """
     every = [blank for text in texts for sentence in sentences(text) for blank in _blank(sentence, antonyms)]
     unique = list(dict.fromkeys(every))
     random.Random(seed).shuffle(unique)
@@ -60,7 +63,7 @@ def blanks_in(texts: Sequence[str], antonyms: Antonyms, most: int, seed: int) ->
 
 def probe(name: str, blanks: Sequence[Blank], progress: OnProgress) -> Probe:
     require("local", what="The probe")
-    model_file(name, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
+    model_file(name, "config.json")  # This explains a wrong name, and switches the hub's telemetry off.
     import torch
     import transformers
 
@@ -128,7 +131,7 @@ class _Row:
 
 
 def _encoded(tokenizer: Any, blank: Blank) -> _Row | None:
-    """Only if the sentence and its opposite differ in one token, which is a whole known word in both."""
+    """Tokenize a sentence with its word masked. Return None unless the word and its opposite are one token each."""
     wholes = (
         tokenizer(
             blank.before + word + blank.after, truncation=True, split_special_tokens=True, return_offsets_mapping=True

@@ -1,4 +1,4 @@
-"""Transforms the texts of any file."""
+"""Applies one of FinTrust's transformations to the texts of a file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ def rewrite_items(items: Sequence[Item], kind: Kind, rewriter: Rewriter, sector:
 
 
 def speaker_in(place: Place, record: Record, sector: str = "") -> Company:
-    """`sector` is for a row that has none."""
+    """Return the company that a row's columns name. `sector` is used if the row gives no sector."""
     cells = {plain_name(heading): Cell(place, value) for heading, value in record.items()}
     fields = {
         field: next((cells[name].text for name in names if name in cells and not cells[name].missing), "")

@@ -1,4 +1,4 @@
-"""The paper's figures for one forecaster at one horizon, each also on resampled test dates."""
+"""Computes FinTrust's metrics for one forecaster at one horizon, with a bootstrap over the test dates."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from memtrader.fintrust.transforms import Kind
 
 Floats = NDArray[np.float64]
-"""A figure: first on the calls as they are, then on each resample. NaN where it is undefined."""
+"""An array of floats. A metric's holds its value on the real calls, then on each resample, with NaN where undefined."""
 Tree = dict[str, Any]
-"""Figures under nested names."""
+"""A nested dictionary of metrics by name."""
 ORIGINAL = "original"
 TRANSFORMED = "transformed"
 RESAMPLES = 2000
 
 
 def resampling(days: Sequence[date]) -> Floats:
-    """How often each call counts in each resample. Calls of one date share the market's move, so they stay together."""
+    """Return each call's weight in the real sample and each resample. A day's calls correlate, so stay together."""
     dates, owners = np.unique(np.array(days), return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(dates), np.full(len(dates), 1 / len(dates)), RESAMPLES)
     return np.vstack([np.ones(len(days)), draws[:, owners]])
@@ -31,7 +31,7 @@ def score(
     returns: Floats,
     weights: Floats,
 ) -> Tree:
-    """`forecasts` is by version of the texts. A missing one is not accurate or consistent, and is not traded."""
+    """Score the forecasts for each version of the texts. A missing one is wrong and inconsistent, and is not traded."""
     sides = {
         name: np.array([{True: 1.0, False: -1.0, None: 0.0}[f] for f in answers]) for name, answers in forecasts.items()
     }
@@ -57,14 +57,14 @@ def flipped(before: Sequence[bool | None], after: Sequence[bool | None], weights
 
 
 def trading(gains: Floats, weights: Floats) -> dict[str, Floats]:
-    """Equal money in each trade, no costs, and a Sharpe ratio of the trades that is not annualized."""
+    """Return the mean gain and the Sharpe ratio of trades of equal size. The ratio is per trade, and not annualized."""
     mean, count = _mean(gains, weights), weights.sum(axis=-1)
     variance = _ratio((weights * (gains - mean[:, None]) ** 2).sum(axis=-1), count - 1)
     return {"profit_ratio": mean, "sharpe_ratio": _ratio(mean, np.sqrt(variance).round(12))}
 
 
 def baselines(returns: Floats, weights: Floats) -> Tree:
-    """The random trader tosses a coin for each call. Its figure is what it expects, and its interval is its luck."""
+    """Score buying all, shorting all and tossing a coin. The coin scores 0, and its interval is the range of luck."""
     tosses = np.random.default_rng(1).choice([-1.0, 1.0], weights.shape)
     lucky = trading(tosses * returns, np.ones_like(weights))
     random = {name: np.concatenate([[0.0], draws[1:]]) for name, draws in lucky.items()}
@@ -92,7 +92,7 @@ def with_intervals(tree: Tree) -> Tree:
 
 
 def _predictive(side: Floats, truth: Floats, weights: Floats) -> dict[str, Floats]:
-    """F1 is that of the rises. It and MCC are of the readable forecasts, and 0 where undefined, as in scikit-learn."""
+    """Return the accuracy, the F1 of rises and the MCC. F1 and MCC skip missing forecasts, and are 0 if undefined."""
     tp, fp, fn, tn = (weights @ ((side == a) & (truth == b)) for a, b in ((1, 1), (1, -1), (-1, 1), (-1, -1)))
     spread, otherwise = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)), 0.0 if side.any() else np.nan
     return {

@@ -1,4 +1,4 @@
-"""The four transformations. Each keeps the case of its words, and only negation changes figures."""
+"""FinTrust's four text transformations. Each keeps the case of its words, and only negation changes numbers."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -52,7 +52,7 @@ class ChangeCounts:
 
 
 def reordered(text: str) -> str:
-    """The pieces between each sentence's commas, in reverse. A comma in a number, date, name or quotation stays."""
+    """Reverse the comma-separated parts of each sentence, ignoring commas in numbers, dates, names and quotations."""
 
     def turn(sentence: str) -> str:
         body = sentence if re.search(r"\b[A-Z]\.[A-Z]\.$", sentence) else sentence.rstrip(".!?,:; ")
@@ -66,7 +66,7 @@ def reordered(text: str) -> str:
 
 
 def partners(labels: Sequence[Hashable]) -> list[int | None]:
-    """For each text, the place of the next with its label. The last of a label gets the first, and None gets none."""
+    """Return for each text the index of the next with the same label, wrapping round, or None if there is no other."""
     places: dict[Hashable, list[int]] = {}
     for n, label in enumerate(labels):
         places.setdefault(label, []).append(n)
@@ -85,7 +85,7 @@ def extended(texts: Sequence[str], labels: Sequence[Hashable]) -> list[str]:
 
 
 def spoken_by(text: str, leader: str) -> str:
-    """The leader's name stands for "we" and "our", and the verb agrees with it."""
+    """Replace "we" and "our" with the sector leader's name, and make the verbs agree with it."""
     matches = list(_WE.finditer(text))
     parts = [text[: matches[0].start()] if matches else text]
     for match, end in zip(matches, [*(later.start() for later in matches[1:]), len(text)], strict=False):

@@ -38,7 +38,7 @@ _FOLLOWING = re.compile(
 
 
 def third_person(verb: str) -> str:
-    """A modal, a past tense and what is no verb stay as they are."""
+    """Return a verb's third person singular. Modal verbs, past tenses and words that are not verbs are unchanged."""
     plain = verb.lower().replace("\u2019", "'")
     if plain in IRREGULAR:
         new = IRREGULAR[plain]
@@ -50,7 +50,7 @@ def third_person(verb: str) -> str:
 
 
 def agreeing(rest: str) -> str:
-    """`rest` is what follows the subject."""
+    """Put the verb at the start of `rest`, the text that follows a subject, into the third person singular."""
     if not (found := _FOLLOWING.match(rest)):
         return rest
     verb, second = third_person(found["verb"]), found["second"] or ""

@@ -1,1 +1,1 @@
-"""The FinLLM challenge and FinLMEval: a model labels, tags or summarizes a file, and its answers are scored."""
+"""The benchmarks of the FinLLM challenge and FinLMEval, in which a model labels, tags or summarizes texts."""

@@ -1,4 +1,4 @@
-"""Has a model answer for each of a file's rows, in their order."""
+"""Asks a model to label, tag or summarize each row of a file, and shows the answers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -35,11 +35,11 @@ NO_TEXT = "the row has no text"
 
 class Prompting(Section):
     examples: Picking | None = None
-    """How examples are picked from the training file. Unset means that none are shown."""
+    """The way that few-shot examples are picked from the training file. None means that no examples are shown."""
     shots: int = Field(1, ge=1)
     calibrate: bool = True
     max_tokens: int = Field(1000, ge=8)
-    """Of a text that is classified."""
+    """The most tokens that are read of a text to be classified."""
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
@@ -59,7 +59,7 @@ def prompting_of(train: str | None, examples: str | None, shots: int | None, **o
 class Prediction:
     item: Item
     value: Any
-    """A label, a summary or a list of tags. None if there is a problem."""
+    """The model's answer: a label, a summary or a list of tags. It is None if `problem` is set."""
     problem: str | None
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -71,11 +71,11 @@ class Answers:
 
     @property
     def recalibrated(self) -> int:
-        """How many labels calibration changed."""
+        """The number of rows whose label was changed by calibration."""
         return sum(row.details.get("uncalibrated", row.value) != row.value for row in self.predictions)
 
     def rows(self) -> list[dict[str, Any]]:
-        """The file's own columns, then the answer's. Where the file has such a column, all new ones get a number."""
+        """Return the input rows with the answers added. If a new column's name is taken, all new names get a suffix."""
         added = [{"prediction": row.value, **row.details, "problem": row.problem} for row in self.predictions]
         taken = {heading.partition(".")[0] for prediction in self.predictions for heading in prediction.item.record}
         endings = (f"_{n}" if n > 1 else "" for n in count(1))
@@ -104,7 +104,7 @@ def answer(
 
 
 def read_training(source: str | None, task: Task | None, layout: Layout) -> list[Item]:
-    """The column of texts that the user named is the other file's, so this one may have its own."""
+    """Read the texts and answers of a training file. If it lacks the layout's text column, look for a usual heading."""
     if not source:
         return []
     try:
@@ -117,7 +117,7 @@ def read_training(source: str | None, task: Task | None, layout: Layout) -> list
 
 
 def overlap(model: str, items: Sequence[Item], training: Sequence[Item]) -> Iterator[str]:
-    """Warnings for an evaluation whose texts the model has met with their answers."""
+    """Yield warnings about test texts that are also in the model's fine-tuning data or in the file of examples."""
     learned, shown = trained_on(model), set(map(fingerprint, training))
     if n := sum(fingerprint(item) in learned for item in items):
         yield f"{n} of the {len(items)} texts are in the file that this model was trained on, which flatters it."
@@ -145,7 +145,7 @@ def _answerer(session: ModelSession, task: Task, prompting: Prompting, training:
         if prompting.examples and task.template != "classify":
             raise ConfigError(f"{task.name} has examples of its own. For yours, use the task sentiment.")
         shown = examples(_by_label(list(map(cut, training)), task)) if prompting.examples else None
-        # One that was tuned on this task has learned how common each label is, which calibration would undo.
+        # A model fine-tuned on this task has learned how common each label is, which calibration would undo.
         is_tuned = trained_for(session.llm.model) == task
         classifier = Classifier(client, templates, task, shown, prompting.calibrate and not is_tuned)
 

@@ -14,9 +14,9 @@ from memtrader.text_benchmarks.tags import EntitySpan, spans, tags_of
 
 KINDS = {"people": "PER", "organizations": "ORG", "places": "LOC", "other_names": "MISC"}
 PIECE = 80
-"""The most words in one request."""
+"""The most words in one request to a language model. A longer text is split into pieces."""
 MOST_NAMES = 12
-"""Of one kind in one request. A small model would otherwise repeat a name up to its output limit."""
+"""The most names of one kind in a reply. A small model would otherwise repeat a name up to its output limit."""
 SCHEMA = object_schema({key: {"type": "array", "items": {"type": "string"}, "maxItems": MOST_NAMES} for key in KINDS})
 Names = list[tuple[str, str]]
 
@@ -25,7 +25,7 @@ Names = list[tuple[str, str]]
 class Tagging:
     tags: list[str]
     invented: list[str]
-    """Names that the model gave and that the text lacks."""
+    """The names that the model listed but that do not occur in the text."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,13 @@ class Recognizer:
 
 
 def with_and_without_entities(items: Sequence[Item]) -> list[list[Item]]:
-    """The two groups from which examples are picked."""
+    """Split the items into those with entities and those without, so that the prompt can show examples of both."""
     groups = ([item for item in items if bool(spans(item.tags)) == has_some] for has_some in (True, False))
     return [group for group in groups if group]
 
 
 def _pieces(item: Item) -> Iterator[Item]:
-    """They end with a sentence where they can."""
+    """Split a long text into pieces of at most `PIECE` words, ending at punctuation where possible."""
     start, words = 0, item.words
     if len(words) <= PIECE:
         yield item
@@ -99,11 +99,11 @@ def _joined(pieces: Sequence[Item], answers: Sequence[Answer[Names]]) -> Answer[
 
 
 def _located(words: Sequence[str], names: Names) -> Tagging:
-    """Every place where a name stands. Of names that overlap, the longest wins, and then the first."""
+    """Tag every occurrence of the listed names. Where names overlap, the longest wins, and then the first listed."""
     plain, located, taken, invented = list(map(essence, words)), [], set[int](), []
     for kind, name in sorted(names, key=lambda pair: -len(pair[1])):
         bare = "".join(name.split())
-        # Case tells Target from a target, so it counts wherever the model has kept it.
+        # Case tells "Target" from "a target", so an exact match is tried before one that ignores case.
         spellings = ((words, bare), (plain, essence(name)))
         tries = ((side, form) for side, spelling in spellings for form in (spelling, spelling.rstrip(".")))
         places: list[tuple[int, int]] = next(filter(None, (list(_places(*attempt)) for attempt in tries)), [])

@@ -51,7 +51,7 @@ class Evaluation(Viewable):
     baseline: str
     baseline_metrics: dict[str, float]
     lead_intervals: dict[str, list[float]]
-    """Of the model's figure less the baseline's, on the same rows."""
+    """The 95% interval of the model's score minus the baseline's, by metric, from the same resampled rows."""
     main_metric: str
     details: dict[str, Any]
     usage: Usage
@@ -80,12 +80,12 @@ class Evaluation(Viewable):
             yield f"{self.unanswered:,} row(s) have no readable answer, and count as wrong."
 
     def to_dict(self) -> dict[str, Any]:
-        """What `text evaluate --json` prints."""
+        """Return the JSON that `text evaluate --json` prints."""
         return {key: value for key, value in asdict(self).items() if key != "details"} | self.details
 
 
 def sample_of(items: Sequence[Item], size: int | None, seed: int) -> list[Item]:
-    """In the file's order. A larger sample holds the smaller one, whose replies the cache then has."""
+    """Draw a random sample, in the file's order. A larger sample contains a smaller one, so the cache is reused."""
     places = random.Random(seed).sample(range(len(items)), len(items))
     return [items[n] for n in sorted(places[:size])]
 
@@ -114,14 +114,14 @@ def evaluate_column(column: str, task: Task, items: Sequence[Item], bertscore: s
 
 
 def _prepare(task: Task, bertscore: str) -> None:
-    """What scoring lacks should show before the model's long work."""
+    """Load what scoring needs, so that a missing library or model is reported before the slow answering begins."""
     require("eval", what="Scoring answers")
     if isinstance(task, Summarization):
         _bert_scorer(bertscore)
 
 
 def _answers_in(column: str, task: Task, items: Sequence[Item]) -> Answers:
-    """Answers that the file already holds. One that is blank, or no label, is wrong."""
+    """Read the answers that a column of the file already holds. A blank or unreadable one counts as wrong."""
     headings = [heading for item in items for heading in item.record if plain_name(heading) == plain_name(column)]
     if not headings:
         raise items[0].place.error(f"there is no column {column}. It has {', '.join(items[0].record)[:200]}.")

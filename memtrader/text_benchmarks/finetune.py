@@ -29,7 +29,7 @@ from memtrader.text_benchmarks.recipe import FinetuneRecipe
 from memtrader.text_benchmarks.tags import spans, tags_of
 
 IGNORED = -100
-"""The label of a token that torch leaves out of the loss."""
+"""The label that tells torch to leave a token out of the loss."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Training:
     shortened_rows: int
     metric: str
     validation_scores: list[float]
-    """After each epoch."""
+    """The score or loss on the held-out rows after each epoch."""
     kept_epoch: int
     constant_score: float | None
-    """Of always giving the commonest answer, where that can be scored."""
+    """The held-out score of always giving the commonest answer. It is None for a model that writes text."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class Job:
     recipe: FinetuneRecipe
     folder: Path
     checkpoints: Path
-    """It goes on from the last whole epoch there."""
+    """The folder of checkpoints. Training resumes from the last complete epoch that is saved there."""
     on_cpu: bool
     progress: Callable[[int, int], None]
 
     def fit(self, model: Any, **parts: Any) -> list[float]:
-        """Leaves the model at its best epoch. Returns each epoch's score or, with no `compute_metrics`, its loss."""
+        """Train the model and leave it at its best epoch. Return each epoch's `compute_metrics` score, or its loss."""
         metric = "score" if "compute_metrics" in parts else "loss"
         trainer: Any = transformers.Trainer(
             model, self._arguments(metric), callbacks=[_Reporter(self.progress)], **parts
@@ -96,7 +96,7 @@ class Job:
 
 
 def split(items: Sequence[Item], share: float, seed: int) -> tuple[list[int], list[int]]:
-    """Copies of a text stay on one side, or the held-out rows would flatter the model."""
+    """Return the indices of the training and the held-out rows. Duplicates stay on one side, to avoid leakage."""
     texts = list(dict.fromkeys(essence(item.text) for item in items))
     if len(texts) < 2:
         raise DataError("Fine-tuning needs at least two different texts: one to learn from, and one to hold out.")
@@ -106,7 +106,7 @@ def split(items: Sequence[Item], share: float, seed: int) -> tuple[list[int], li
 
 
 def _last_whole(checkpoints: Path) -> str | None:
-    """The Trainer writes its state last."""
+    """Return the latest complete checkpoint. The Trainer writes `trainer_state.json` last, so that file marks one."""
     whole = [path.parent for path in checkpoints.glob("checkpoint-*/trainer_state.json")]
     return str(max(whole, key=lambda path: int(path.name.rpartition("-")[2]))) if whole else None
 
@@ -122,7 +122,7 @@ class _Reporter(transformers.TrainerCallback):
 
 
 def finetune_encoder(items: Sequence[Item], labels: Sequence[str] | None, job: Job) -> Training:
-    """Without `labels`, it learns the items' tags."""
+    """Fine-tune an encoder to give each text one of `labels` or, if `labels` is None, to tag entities."""
     recipe = job.recipe
     tags = [tags_of(spans(item.tags), len(item.words)) for item in items]
     names = list(labels or sorted({tag for row in tags for tag in row} | {"O"}))
@@ -160,7 +160,7 @@ def finetune_encoder(items: Sequence[Item], labels: Sequence[str] | None, job: J
 
 
 def _balanced_loss(labels: Sequence[int], count: int, power: float) -> Callable[..., torch.Tensor]:
-    """Without weights, a rare label may never be answered."""
+    """Return a cross-entropy loss that gives rare labels more weight. The model might otherwise never predict them."""
     shares = torch.bincount(torch.tensor(labels), minlength=count).clamp(min=1) / len(labels)
 
     def loss(outputs: Any, truth: torch.Tensor, **_: Any) -> torch.Tensor:
@@ -171,7 +171,7 @@ def _balanced_loss(labels: Sequence[int], count: int, power: float) -> Callable[
 
 
 def _tagged(tokenizer: Any, words: Sequence[str], tags: Sequence[int]) -> list[dict[str, Any]]:
-    """A word's tag goes to its first token."""
+    """Tokenize the words into training rows, in which only the first token of each word carries its tag."""
     rows = []
     for row, firsts in windows(tokenizer, words):
         by_position = {at: tags[word] for word, at in firsts.items()}
@@ -190,7 +190,7 @@ def _score(result: Any, names: Sequence[str]) -> float:
 def finetune_causal(
     items: Sequence[Item], task: Classification | Summarization, templates: Templates, job: Job
 ) -> Training:
-    """It learns from the very prompts that it will get. The adapter is merged, so the folder is a plain model."""
+    """Fine-tune a chat model with LoRA on the prompts that it will later get, and save it with the adapter merged."""
     name, recipe = job.recipe.encoder, job.recipe
     transformers.set_seed(recipe.seed)
     with loading(name):
@@ -232,7 +232,7 @@ def finetune_summarizer(items: Sequence[Item], job: Job) -> Training:
     training = _fit_writer(
         items, row, model, tokenizer, job, sum(len(row(item)["input_ids"]) >= longest for item in items)
     )
-    # Beam search alone writes shorter than the texts that it learned, since each further word costs probability.
+    # Beam search favours short outputs, so the training summaries' median length becomes the minimum.
     lengths = sorted(len(row(item)["labels"]) for item in items)
     model.generation_config.update(min_length=lengths[len(lengths) // 2], max_length=lengths[-1] + 1)
     model.save_pretrained(job.folder)

@@ -1,4 +1,4 @@
-"""The FinLLM challenge's Data Leakage Test: has a model seen the test texts?"""
+"""The FinLLM challenge's Data Leakage Test, which uses perplexity to tell whether a model has seen the test texts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -23,7 +23,7 @@ from memtrader.text_benchmarks.metrics import RESAMPLES, Array, interval
 REFERENCES = ("transformers:distilbert/distilgpt2", "transformers:openai-community/gpt2")
 FEW_TEXTS = 30
 SUSPICIOUS_RATIO = 0.9
-"""Honest models differ a little in their ratio. On enough texts, the interval alone would flag that."""
+"""A model is suspicious if its perplexity ratio is below this share of every reference's, as clean models vary too."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Measure:
     train_perplexity: float
     test_perplexity: float
     dlt: float
-    """The second less the first. Lower is more suspicious."""
+    """The leakage score: the test perplexity minus the training perplexity. Lower is more suspicious."""
     dlt_interval: list[float]
     ratio: float
-    """Of the geometric means, test over train. Unlike the difference, it has one scale for all models."""
+    """The test perplexity over the training perplexity, as geometric means. Unlike `dlt`, it compares across models."""
     ratio_interval: list[float]
     suspicious: bool | None
-    """Whether its ratio is clearly below every reference's. None for a reference, and where there is none."""
+    """Whether the model's ratio is clearly below every reference's. None means that it was not compared with any."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +71,7 @@ class Leakage(Viewable):
             yield f"But {fewest} text(s) are too few to show any but a gross leak."
 
     def to_dict(self) -> dict[str, Any]:
-        """What `text leakage --json` prints."""
+        """Return the JSON that `text leakage --json` prints."""
         whole = asdict(self)
         return {**whole.pop("model"), **whole}
 
@@ -110,7 +110,7 @@ def check_leakage(
 
 
 def _losses(session: ModelSession, texts: Sequence[str]) -> Array:
-    """Each text's mean negative log-probability for a token, which is the logarithm of its perplexity."""
+    """Return each text's mean negative log-probability per token, which is the logarithm of its perplexity."""
     replies = [
         exchange.reply
         for batch in session.in_batches(session.llm.model, texts)
@@ -129,7 +129,7 @@ def _measure(model: str, train: Array, test: Array, ratios: Array, suspicious: b
 
 
 def _resampled(values: Array, seed: int) -> Array:
-    """Every model draws the same texts."""
+    """Return bootstrap means of the values. A seed draws the same texts for every model, so models are paired."""
     random = np.random.default_rng(seed)
     return np.array([random.choice(values, len(values)).mean() for _ in range(RESAMPLES)])
 

@@ -1,4 +1,4 @@
-"""Scores answers against the true ones. The standard libraries give each figure, and resampled rows its interval."""
+"""Scores answers against the true ones. Standard libraries give each metric, and a bootstrap gives its interval."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,7 @@ UNREADABLE = "(unreadable)"
 RESAMPLES = 2000
 ROUGE = ("rouge1", "rouge2", "rougeL")
 CHALLENGE_MODEL = "google-bert/bert-base-multilingual-cased"
-"""BERTScore's encoder."""
+"""The encoder that the FinLLM challenge uses for BERTScore."""
 Array = NDArray[np.float64]
 Formula = Callable[[Array], Mapping[str, Array]]
 
@@ -39,37 +39,37 @@ Formula = Callable[[Array], Mapping[str, Array]]
 class Scores:
     metrics: dict[str, float]
     counts: Array
-    """What each row adds to the totals."""
+    """The counts that each row contributes. Their column totals are all that `formula` needs."""
     formula: Formula
-    """The metrics from many sets of totals at once. A library's call for each resample would take seconds."""
+    """A function that computes the metrics for all resamples at once. Calling a library for each would take seconds."""
     details: dict[str, Any] = field(default_factory=dict)
 
     def resampled(self) -> Mapping[str, Array]:
-        """Scores of equally many rows draw the same rows, so their differences are paired."""
+        """Return each metric on bootstrap resamples. The same rows are always drawn, so differences are paired."""
         random, size = np.random.default_rng(0), len(self.counts)
         weights = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
         return self.formula(np.array([weight @ self.counts for weight in weights]))
 
 
 class BertScorer:
-    """By its authors' library."""
+    """Computes BERTScore with its authors' library."""
 
     def __init__(self, model: str) -> None:
         require("local", what="BERTScore (which --bertscore none leaves out)")
-        model_file(model, "config.json")  # It explains a wrong name, and switches the hub's telemetry off.
+        model_file(model, "config.json")  # This explains a wrong name, and switches the hub's telemetry off.
         import bert_score
         import transformers
 
         from memtrader.llm.backends.encoder_model import loading
 
         with loading(model):
-            # The layer that the authors found best for this model, or else its last.
+            # Use the layer that BERTScore's authors found best for this model, or else the last layer.
             layer = bert_score.utils.model2layers.get(model.rpartition("/")[2])
             layer = layer or transformers.AutoConfig.from_pretrained(model).num_hidden_layers
             self._scorer = bert_score.BERTScorer(model_type=model, num_layers=layer)
 
     def f1(self, truth: Sequence[str], answers: Sequence[str | None]) -> list[float]:
-        """Not rescaled. A missing answer has 0."""
+        """Return each answer's BERTScore F1, without baseline rescaling. A missing answer scores 0."""
         given = {n: answer for n, answer in enumerate(answers) if answer}
         scores = self._scorer.score(list(given.values()), [truth[n] for n in given])[2].tolist() if given else []
         by_row = dict(zip(given, scores, strict=True))
@@ -87,7 +87,7 @@ def weighted_f1(truth: Sequence[object], predicted: Sequence[object]) -> float:
 
 
 def macro_f1(truth: Sequence[Any], answers: Sequence[Any]) -> float:
-    """Unlike the weighted F1, it does not favour always giving the commonest label."""
+    """Return the unweighted mean of the labels' F1 scores, which does not reward always giving the commonest label."""
     from sklearn.metrics import f1_score
 
     return float(f1_score(truth, answers, average="macro", zero_division=0))
@@ -100,7 +100,7 @@ def entity_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]
 
 
 def score_labels(truth: Sequence[str], answers: Sequence[str | None], labels: Sequence[str]) -> Scores:
-    """A missing answer is a label of its own that is never right, and that macro F1 does not average over."""
+    """Score predicted labels. A missing answer is an extra label that is never right, and that macro F1 omits."""
     from sklearn import metrics
 
     predicted, every = [answer or UNREADABLE for answer in answers], [*labels, UNREADABLE]
@@ -122,7 +122,7 @@ def score_labels(truth: Sequence[str], answers: Sequence[str | None], labels: Se
 
 
 def score_entities(truth: Sequence[Sequence[str]], answers: Sequence[Sequence[str] | None]) -> Scores:
-    """A missing answer finds no entity, and has every word wrong."""
+    """Score predicted entity tags. A missing answer finds no entity, and has every word wrong."""
     from seqeval import metrics
 
     true = [tags_of(spans(tags), len(tags)) for tags in truth]
@@ -149,7 +149,7 @@ def score_entities(truth: Sequence[Sequence[str]], answers: Sequence[Sequence[st
 def score_summaries(
     truth: Sequence[str], answers: Sequence[str | None], bertscores: Sequence[float] | None = None
 ) -> Scores:
-    """Means of each row's F-measure, without stemming. A missing answer has 0."""
+    """Score summaries by their mean ROUGE F-measure, without stemming. A missing summary scores 0."""
     from rouge_score.rouge_scorer import RougeScorer
     from rouge_score.tokenizers import DefaultTokenizer
 

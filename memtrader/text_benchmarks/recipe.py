@@ -1,4 +1,4 @@
-"""How a model is fine-tuned."""
+"""Defines the settings for fine-tuning a model."""
 
 from pydantic import Field
 
@@ -6,10 +6,10 @@ from memtrader.settings import Section
 
 
 class FinetuneRecipe(Section):
-    """The defaults are FinLMEval's."""
+    """The settings of a fine-tuning run. The defaults are FinLMEval's, except for `balance` and `lora_rank`."""
 
     encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
-    """The model to start from, of any kind."""
+    """The model to start from, which may be an encoder, a chat model or a summarizer."""
     epochs: int = Field(3, ge=1)
     learning_rate: float = Field(2e-5, gt=0)
     batch_size: int = Field(48, ge=1)
@@ -17,10 +17,10 @@ class FinetuneRecipe(Section):
     validation: float = Field(0.1, gt=0, lt=1)
     max_tokens: int = Field(512, ge=8)
     balance: float = Field(0.5, ge=0, le=1)
-    """A label's weight in the loss is its rarity to this power: 0 weighs none, and 1 makes all labels count alike."""
+    """The power of a label's rarity that weights it in the loss. 0 turns weighting off, and 1 makes labels equal."""
     lora_rank: int = Field(16, ge=1, le=512)
     seed: int = Field(0, ge=0, lt=2**32)
 
 
 FOR_WRITERS = {"learning_rate": 3e-4, "batch_size": 8}
-"""The defaults for a language model or a summarizer."""
+"""The defaults that differ for a model that writes text, which is a chat model or a summarizer."""

@@ -1,4 +1,4 @@
-"""Several models over several test sets, as a TOML file lists them."""
+"""Evaluates several models on several test sets, as listed in a TOML file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,11 +27,11 @@ FORMAT = 1
 class SuiteModel(Prompting):
     name: str = Field(min_length=1)
     model: str = Field(min_length=1)
-    """`{set}` stands for a set's name, so that each can have its own fine-tuned folder."""
+    """The model's name or folder. `{set}` is replaced by a test set's name, so each set can have its own model."""
     settings: dict[str, Any] = Field(default_factory=dict)
     sample: int | None = Field(None, ge=1)
     sets: tuple[str, ...] = ()
-    """Only these."""
+    """The names of the test sets that this model runs on. Empty means all of them."""
 
 
 class SuiteSet(Section):
@@ -78,7 +78,7 @@ class Suite:
     cells: list[SuiteCell]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `text evaluate SUITE --json` prints."""
+        """Return the JSON that `text evaluate SUITE --json` prints."""
         cells = [vars(cell) | {"evaluation": cell.evaluation and cell.evaluation.to_dict()} for cell in self.cells]
         return {"format": FORMAT, **vars(self), "cells": cells}
 
@@ -92,7 +92,7 @@ class _LoadedSet:
 
 
 def run_suite(path: Path, config: Config, settings: Settings, sample: int | None, progress: OnProgress) -> Suite:
-    """Every file and setting is checked before a model is asked. A model that then fails leaves the others going."""
+    """Run a suite. All files and settings are checked first, and a model that later fails does not stop the others."""
     try:
         plan = Plan.model_validate(read_toml(path))
     except ValidationError as error:
@@ -101,7 +101,7 @@ def run_suite(path: Path, config: Config, settings: Settings, sample: int | None
     pairs = [(model, loaded) for model in plan.models for loaded in sets if _applies(model, loaded)]
     configs = [_config(path, config, settings, model, loaded) for model, loaded in pairs]
     cells, backend, loaded_for = {}, None, None
-    # Those of one model together, so that it is loaded once, and only one is in memory.
+    # One model's cells run together, so that each model is loaded once and only one is in memory.
     for n in sorted(range(len(pairs)), key=lambda n: [each.llm for each in configs].index(configs[n].llm)):
         (model, loaded), model_config = pairs[n], configs[n]
 
@@ -132,7 +132,7 @@ def _load(entry: SuiteSet, folder: Path) -> _LoadedSet:
 
 
 def _applies(model: SuiteModel, loaded: _LoadedSet) -> bool:
-    """Summaries are written without examples."""
+    """Return whether the model runs on this set. A few-shot entry skips summaries, whose prompts take no examples."""
     is_wanted = not model.sets or loaded.entry.name in model.sets
     return is_wanted and not (model.examples and isinstance(loaded.task, Summarization))
 

@@ -1,4 +1,4 @@
-"""A suite's results in the terminal, and as a page with a plot."""
+"""Shows a suite's results in the terminal, and writes them as a page, JSON and CSV."""
 
 import json
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ def write_suite(suite: Suite, metric: str | None, folder: Path) -> None:
 
 
 def _metric(evaluation: Evaluation, wanted: str | None) -> str:
-    """Word accuracy says next to nothing about entities, so it is never their one figure."""
+    """Return the wanted metric if it applies, or else the main one. Word accuracy is never used for entities."""
     fits = wanted in evaluation.metrics and (wanted, evaluation.main_metric) != ("accuracy", "entity_f1")
     return wanted if wanted and fits else evaluation.main_metric
 

@@ -1,4 +1,4 @@
-"""Entities as spans of words, and as a tag on each word."""
+"""Converts between two forms of named entities: spans of words, and a BIO tag on each word."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,11 +10,11 @@ class EntitySpan(NamedTuple):
     kind: str
     start: int
     end: int
-    """The position after its last word."""
+    """The index just after the entity's last word."""
 
 
 def spans(tags: Sequence[str]) -> list[EntitySpan]:
-    """As CoNLL's scorer reads them: an `I-` tag opens an entity too, unless one of its kind is open."""
+    """Return the entities that the tags mark. As in CoNLL's scorer, an `I-` tag with no open entity starts one."""
     entities: list[EntitySpan] = []
     is_open = False
     for n, tag in enumerate(tags):
@@ -28,7 +28,7 @@ def spans(tags: Sequence[str]) -> list[EntitySpan]:
 
 
 def tags_of(entities: Sequence[EntitySpan], length: int) -> list[str]:
-    """Each entity opens with `B-`."""
+    """Return a BIO tag for each of `length` words. Every entity starts with a `B-` tag."""
     tags = [OUTSIDE] * length
     for kind, start, end in entities:
         tags[start:end] = [f"B-{kind}", *[f"I-{kind}"] * (end - start - 1)]

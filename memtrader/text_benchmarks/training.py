@@ -1,4 +1,4 @@
-"""Makes the folder of a fine-tuned model, and reads what it records."""
+"""Fine-tunes a model into a new folder, and reads that folder's record of what the model was trained on."""
 
 import hashlib
 import json
@@ -57,7 +57,7 @@ def train(
     progress: OnProgress,
     templates: Templates | None = None,
 ) -> dict[str, Any]:
-    """The folder appears whole or not at all. Until then, each finished epoch is kept in the cache folder."""
+    """Fine-tune a model, and return a summary. `out` appears only when complete, and checkpoints wait in the cache."""
     items = [item for item in rows if item.text]
     labels = _labels(task, items)
     if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(Path.cwd())):
@@ -121,7 +121,7 @@ def _finetune(kind: str, task: Task, items: Sequence[Item], templates: Templates
 
 
 def _dates(items: Sequence[Item]) -> list[str] | None:
-    """The first and the last, if the file has a column of dates."""
+    """Return the earliest and the latest date of the items, or None if their file has no readable dates."""
     cells = [
         Cell(item.place, value) for item in items for name, value in item.record.items() if plain_name(name) in DATES
     ]
@@ -139,7 +139,7 @@ def fingerprint(item: Item) -> str:
 
 
 def trained_on(model: str) -> set[str]:
-    """The fingerprints of the texts that a model was fine-tuned on, as far as its folder tells."""
+    """Return the fingerprints of the texts that a model was fine-tuned on, if its folder records them."""
     return set(_record(model).get("texts", ()))
 
 

@@ -1,4 +1,4 @@
-"""Forecasters of a stock's move after a call, behind one interface."""
+"""Defines the interface of the forecasters, which predict a stock's direction from an earnings call."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class LabelledCalls:
     rose: Sequence[bool]
 
     def balanced_accuracy(self, forecasts: Sequence[bool | None]) -> float:
-        """The mean recall of rises and of falls, which a constant forecast cannot game. 0 without examples."""
+        """Return the mean recall of rises and falls, which a constant forecast cannot game, or 0 without calls."""
         truth = np.array(self.rose)
         right = np.array(forecasts) == truth
         return float(sum(right[truth == side].mean() for side in set(self.rose)) / 2)
@@ -21,10 +21,10 @@ class LabelledCalls:
 
 class Forecaster(Protocol):
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
-        """Starts afresh. The validation examples, of which there may be none, only choose between settings."""
+        """Train from scratch. The validation calls, which may be empty, serve only to choose between settings."""
 
     def forecast(self, texts: Sequence[str]) -> Sequence[bool | None]:
-        """Whether the stock rises. None where it has no answer."""
+        """Return for each text whether the stock will rise, or None where the forecaster has no answer."""
 
 
 class AlwaysUp:

@@ -15,7 +15,7 @@ ALWAYS_UP = "always_up"
 
 
 def make_forecasters(names: Sequence[str], session: ModelSession, seed: int) -> dict[str, Forecaster]:
-    """A constant one comes last, to show what the scores are worth."""
+    """Make the named forecasters, followed by one that always says up, as a baseline for their scores."""
     if strange := [name for name in names or ["without a name"] if name not in (*TRAINED, LLM, TONE, ALWAYS_UP)]:
         raise ConfigError(f"There is no forecaster {strange[0]}, only {', '.join(TRAINED)}, {TONE} and {LLM}.")
     return {name: _make(name, session, seed) for name in (*names, ALWAYS_UP)}

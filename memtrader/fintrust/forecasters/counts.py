@@ -1,4 +1,4 @@
-"""The forecasters that count: words for XGBoost, and events for a logistic regression."""
+"""The forecasters that use TF-IDF counts: XGBoost on words, and a logistic regression on events."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _FILLER = (ENGLISH_STOP_WORDS - {"we", "up", "down", "above", "below", "not"}) |
 
 
 class _Counting:
-    """Of several models, it keeps the one that does best on the validation examples, and the first among equals."""
+    """A forecaster that fits several models on counts, and keeps the first that does best on the validation calls."""
 
     def __init__(self, unit: str, vectorizer: Any, models: Sequence[Any]) -> None:
         self._unit = unit
@@ -60,7 +60,7 @@ def event_model() -> _Counting:
 
 
 def events(text: str) -> Iterator[tuple[str, str, str]]:
-    """Actor, action and object of each clause: its first verb, and the nearest telling word on either side."""
+    """Yield each clause's actor, action and object: its first verb, with the nearest content word on either side."""
     verbs = set(_VERBS.split())
     for clause in (part for sentence in sentences(text.lower()) for part in re.split(r"[,;:] | and | but ", sentence)):
         words = _WORD.findall(clause)
@@ -71,7 +71,7 @@ def events(text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _event_parts(text: str) -> list[str]:
-    """Whole events seldom repeat, so their parts count too."""
+    """Return each event with and without wildcards for its actor and object, because whole events seldom repeat."""
     return [
         f"{actor}|{action}|{target}"
         for who, action, what in events(text)

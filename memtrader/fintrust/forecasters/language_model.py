@@ -1,4 +1,4 @@
-"""The configured language model as a forecaster. It learns nothing from outcomes."""
+"""Uses the configured language model as a forecaster, which learns nothing from the training calls' outcomes."""
 
 from collections.abc import Sequence
 from statistics import fmean, median
@@ -12,7 +12,7 @@ from memtrader.text.sentences import chunks
 from memtrader.text.tasks import Classification, Label
 
 ANCHORS = 15
-"""How many of the latest training calls show the model's label bias."""
+"""The number of recent training calls on which the model's bias towards "up" is measured."""
 
 
 class LanguageModel:
@@ -39,13 +39,13 @@ class LanguageModel:
             self._threshold = median(map(_chance, filter(None, self._readings(training.texts[-ANCHORS:]))))
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
-        """A long call is read whole, in chunks, whose probabilities or votes are averaged."""
+        """Forecast each call's direction. A long call is read in chunks, whose probabilities or votes are averaged."""
         chances = (_chance(readings) if readings else None for readings in self._readings(texts))
-        # A call that is just like the usual one gets the model's own pick.
+        # A call exactly at the threshold gets the model's own, uncalibrated answer.
         return [None if p is None else p >= 0.5 if p == self._threshold else p > self._threshold for p in chances]
 
     def _readings(self, texts: Sequence[str]) -> list[list[Reading]]:
-        """None at all for a call if one of its chunks gets no answer."""
+        """Return the model's readings of each call's chunks. A call gets an empty list if any chunk has no answer."""
         pieces = [chunks(text, self._session.settings.chunk_tokens) for text in texts]
         items = [Item(piece) for parts in pieces for piece in parts]
         answers = self._session.ask_all("llm", items, lambda batch: self._classifier.read(batch, "forecast"))

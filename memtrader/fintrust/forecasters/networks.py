@@ -1,4 +1,4 @@
-"""The forecasters that read a call as a sequence of sentence embeddings, which stay as they are."""
+"""The neural forecasters, which read a call as a sequence of frozen sentence embeddings."""
 
 import copy
 from collections.abc import Sequence
@@ -45,13 +45,13 @@ class _Network(nn.Module):
         self.head = nn.Linear(2 * WIDTH, 1)
 
     def forward(self, call: Tensor) -> Any:
-        """The mean gives the call's tone, and the maximum lets a single sentence count."""
+        """Return the logit of a rise. Mean pooling gives the call's tone, and max pooling lets one sentence count."""
         states = self.body(call[None])[0]
         return self.head(torch.cat([states.mean(dim=0), states.amax(dim=0)]))[0]
 
 
 class SentenceReader:
-    """Calls go through one at a time, so none is padded and no forecast depends on another call."""
+    """A neural forecaster that reads one call at a time, so nothing is padded and no call affects another."""
 
     def __init__(self, reader: type[nn.Module], embed: Embed, seed: int, progress: OnProgress) -> None:
         self._reader = reader
@@ -87,7 +87,7 @@ class SentenceReader:
         return [bool(self._network(call) > 0) for call in calls]
 
     def _vectors(self, texts: Sequence[str]) -> list[Tensor]:
-        """Scaled so that their numbers are about 1."""
+        """Return each call's sentence embeddings, scaled so that their components are about 1 in size."""
         calls = []
         for done, text in enumerate(texts):
             self._progress("calls embedded", done, len(texts))

@@ -1,4 +1,4 @@
-"""The forecaster that goes by how upbeat a call is, as a sentiment model reads its sentences."""
+"""Forecasts from how upbeat a call is, according to a sentiment model that reads each of its sentences."""
 
 from collections.abc import Sequence
 
@@ -11,15 +11,16 @@ from memtrader.text.sentences import sentences
 
 
 class Tone:
-    """It forecasts a rise from the tone that lies midway between the calls that rose and those that fell.
+    """Forecasts a rise if a call's tone is above the midpoint of the training calls that rose and those that fell.
 
-    The others must learn from a few hundred calls which words are opposites. Here the sentiment model knows that.
+    The trained forecasters must learn from a few hundred calls which words are opposites. The sentiment model already
+    knows.
     """
 
     def __init__(self, session: ModelSession) -> None:
         self._session, self._client = session, session.client()
         self._chances: dict[str, tuple[float, float] | None] = {}
-        """That a sentence is positive, and that it is negative. None where the model gave no answer."""
+        """The probabilities that each sentence is positive and negative, or None if the model gave no answer."""
 
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         tones, rose = np.array([tone or 0 for tone in self._tones(training.texts)]), np.array(training.rose)
@@ -29,7 +30,7 @@ class Tone:
         return [None if tone is None else tone >= self._threshold for tone in self._tones(texts)]
 
     def _tones(self, texts: Sequence[str]) -> list[float | None]:
-        """None for a call of which no sentence got an answer."""
+        """Return each call's tone, or None for a call in which no sentence got an answer."""
         calls = list(map(sentences, texts))
         self._read(list(dict.fromkeys(s for call in calls for s in call if s not in self._chances)))
         answered = ([chances for sentence in call if (chances := self._chances[sentence])] for call in calls)
@@ -45,6 +46,6 @@ class Tone:
 
 
 def _balance(chances: Sequence[tuple[float, float]]) -> float:
-    """From -1 to 1, whatever the share of neutral sentences. The added one keeps a call with no others near 0."""
+    """Return a tone from -1 to 1 that ignores neutral sentences. Adding 1 below keeps an all-neutral call near 0."""
     good, bad = np.sum(chances, axis=0)
     return float((good - bad) / (good + bad + 1))
