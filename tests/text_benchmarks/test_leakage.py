@@ -57,6 +57,6 @@ def test_the_score_is_the_difference_of_the_mean_perplexities(cli, models):
         return math.exp(model(ids, labels=ids).loss.item())
 
     train, test = (sum(map(perplexity, texts)) / len(texts) for texts in TEXTS.values())
-    found = json.loads(leakage(cli, models / "test", "none", "--json"))
+    found = json.loads(leakage(cli, models / "test", "none", "--set", "llm.dtype=float32", "--json"))
     assert [found[key] for key in ("train_perplexity", "dlt")] == pytest.approx([train, test - train], rel=1e-4)
     assert found["suspicious"] is None
