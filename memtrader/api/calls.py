@@ -15,7 +15,6 @@ from memtrader.earnings_rl.evaluation_views import results_view, write_evaluatio
 from memtrader.earnings_rl.policy_folder import TrainedPolicy
 from memtrader.earnings_rl.prepared import PreparedCall, load_calls, save_calls
 from memtrader.earnings_rl.schedule import PrepareArguments, recordings
-from memtrader.earnings_rl.sentiment import default_model
 from memtrader.earnings_rl.settings import WINDOWED, Recipe, TradingTerms
 from memtrader.earnings_rl.timing import timed_sentences
 from memtrader.earnings_rl.views import merged_warnings, training_view
@@ -159,7 +158,7 @@ def evaluate_policies(
     if any((folder / f"{call.call}.json").exists() for call in later):
         raise ConfigError(f"--out {folder} is a folder of prepared calls, which can hold nothing else.")
     terms, shown = evaluation.shared_terms(trained, cost_bps), evaluation.call_named(later, replay)
-    model, warnings = (str(sentiment_model), []) if sentiment_model else default_model()
+    model, warnings = (str(sentiment_model), []) if sentiment_model else evaluation.default_sentiment_model()
     chosen = None if model == "none" else config_for(model, config, settings)
     with (
         counting(progress) as report,

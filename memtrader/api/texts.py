@@ -1,7 +1,7 @@
 """The public functions that label and summarize texts, and that fine-tune and evaluate models on them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -254,10 +254,8 @@ def _answered(
     return like_the_input(answers.rows(), texts)
 
 
-@contextmanager
-def _training_file(train: "Texts | None") -> Iterator[str | None]:
-    with nullcontext() if train is None else as_source(train, "train") as source:
-        yield source
+def _training_file(train: "Texts | None") -> AbstractContextManager[str | None]:
+    return nullcontext() if train is None else as_source(train, "train")
 
 
 def _named(given: str | Path | None) -> str | None:

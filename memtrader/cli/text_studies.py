@@ -183,8 +183,7 @@ def _suite(
     as_json: bool,
 ) -> None:
     from memtrader.text_benchmarks.metrics import METRICS
-    from memtrader.text_benchmarks.suite import run_suite
-    from memtrader.text_benchmarks.suite_views import suite_view, suite_warnings, write_suite
+    from memtrader.text_benchmarks.suite import run_suite, suite_view, suite_warnings, write_suite
 
     if metric not in (None, *METRICS):
         raise ConfigError(f"There is no metric {metric}, only {', '.join(METRICS)}.")
