@@ -1,14 +1,17 @@
 """Sets runs side by side: their results, what was set differently, and the days on which they disagree."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 from rich import box
 from rich.console import RenderableType
 from rich.table import Column, Table
@@ -18,10 +21,13 @@ from memtrader.agent.decision import REASON_KEY
 from memtrader.analysis.paper_table import PaperTable, differences_of, figures_of, stated_settings
 from memtrader.backtest.cross_section import Ranking, paired
 from memtrader.backtest.plots import equity_figure
-from memtrader.backtest.statistics_views import RANKING_HEADINGS, Span, detectable_gap, detectable_lead, ranking_cells
+from memtrader.backtest.results import Results
+from memtrader.backtest.statistics import Span
+from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
 from memtrader.backtest.views import figure, rows_for
 from memtrader.config import AGENT
-from memtrader.errors import ConfigError
+from memtrader.errors import ConfigError, RunFolderError
+from memtrader.files import replace_file
 from memtrader.journal import decisions as logged
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.records import Manifest
@@ -29,17 +35,33 @@ from memtrader.journal.run import Run
 from memtrader.llm.cache import content_key
 from memtrader.llm.config import difference
 from memtrader.llm.usage_views import money
-from memtrader.results import Result, notices
+from memtrader.report.files import REPORT
+from memtrader.report.page.account import curve
+from memtrader.report.page.packing import packed_json, rounded
+from memtrader.report.page.templates import template
+from memtrader.results import Result, brief_warnings, notices
 from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, yearly_gap
 from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from memtrader.backtest.results import Results
-
+PAGE = "compare.html"
+MOST_DISAGREEMENTS = 20_000
 INTAKE_SETTINGS = ("sentiment", "summarize", "max_news", "long_tokens", "chunk_tokens")
 INTAKE_TEMPLATES = ("sentiment.j2", "summary.j2")
+
+
+@dataclass(frozen=True)
+class PairedRuns:
+    """On the dates that both have. The intervals of all the pairs hold at once."""
+
+    run: str
+    against: str
+    days: int
+    return_gap: Interval | None
+    """By the year."""
+    cross_section: Ranking | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,15 +69,15 @@ class RunComparison(Result):
     """Each list has an entry for each run, in their order."""
 
     runs: list[str]
-    results: list["Results"]
+    results: list[Results]
     differences: dict[str, list[Any]]
     shared_decisions: int
     disagreements: list[dict[str, Any]]
-    paired: list["PairedRuns"]
+    paired: list[PairedRuns]
     """Each later run less the first."""
 
     def view(self, most_days: int = 20) -> Iterator[RenderableType]:
-        return comparison_view(self, most_days)
+        return _comparison_view(self, most_days)
 
     def verdict(self) -> Iterator[str]:
         first, *others = (figure(each.metrics["agent"], "cumulative_return") for each in self.results)
@@ -85,8 +107,6 @@ class RunComparison(Result):
 
     def write(self, folder: str | Path) -> list[Path]:
         """The page, and then the tables for a paper."""
-        from memtrader.analysis.comparison_page import write_page
-
         rows = {
             run: figures_of(own.metrics["agent"], own.statistics.sharpe_ratio, own.statistics.cross_section)
             for run, own in zip(self.runs, self.results, strict=True)
@@ -98,19 +118,7 @@ class RunComparison(Result):
         caption += "".join(f" In {run}, {count:,} decision(s) failed." for run, count in failed.items() if count)
         held = {"Buy and hold": figures_of(first.metrics["buy_and_hold"])}
         tables = PaperTable(caption, rows | held, gaps, settings).write(Path(folder))
-        return [write_page(self, caption, Path(folder)), *tables]
-
-
-@dataclass(frozen=True)
-class PairedRuns:
-    """On the dates that both have. The intervals of all the pairs hold at once."""
-
-    run: str
-    against: str
-    days: int
-    return_gap: Interval | None
-    """By the year."""
-    cross_section: Ranking | None
+        return [_write_page(self, caption, Path(folder)), *tables]
 
 
 def compare_runs(*runs: Run | str | Path) -> RunComparison:
@@ -159,7 +167,7 @@ def _compare(runs: Sequence[Run]) -> RunComparison:
     return RunComparison(names, results, differences, len(shared), disagreements, pairs, notices=found)
 
 
-def _paired(names: Sequence[str], results: Sequence["Results"]) -> Iterator[PairedRuns]:
+def _paired(names: Sequence[str], results: Sequence[Results]) -> Iterator[PairedRuns]:
     first, count = results[0], len(results) - 1
     base = dict(zip(first.returns.days, first.returns.of["agent"], strict=True))
     for name, own in zip(names[1:], results[1:], strict=True):
@@ -190,7 +198,7 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     return manifest.config.settings() | templates | revisions | {"memtrader version": manifest.version}
 
 
-def _unlike(manifests: Sequence[Manifest], results: Sequence["Results"]) -> Iterator[str]:
+def _unlike(manifests: Sequence[Manifest], results: Sequence[Results]) -> Iterator[str]:
     agents = [manifest for manifest in manifests if manifest.config.run.strategy == AGENT]
     if _differ(modes := [str(manifest.config.agent.mode) for manifest in agents]):
         yield (
@@ -222,7 +230,7 @@ def _differ(values: Sequence[object]) -> bool:
     return any(value != values[0] for value in values)
 
 
-def comparison_view(comparison: RunComparison, most_days: int) -> Iterator[RenderableType]:
+def _comparison_view(comparison: RunComparison, most_days: int) -> Iterator[RenderableType]:
     names, results = [printable(run) for run in comparison.runs], comparison.results
 
     def table(*leading: str, after: tuple[str, ...] = ()) -> Table:
@@ -292,3 +300,46 @@ def _paired_view(pairs: Sequence[PairedRuns], days_a_year: int) -> Iterator[Rend
 
 def setting_in_words(value: object) -> str:
     return "unset" if value is None else printable(value if isinstance(value, str) else json.dumps(value))
+
+
+def _write_page(comparison: RunComparison, caption: str, folder: Path) -> Path:
+    runs, results = comparison.runs, comparison.results
+    curves = [curve(f"series-{n % 8}", run, results[n].growth("agent")) for n, run in enumerate(runs)]
+    data = {
+        "names": list(map(printable, runs)),
+        "reports": [quote(Path(os.path.relpath(Path(run, REPORT), folder)).as_posix()) for run in runs],
+        "curves": [*curves, curve("buy_and_hold", "Buy and hold", results[0].growth("buy_and_hold"))],
+        "gaps": [
+            _running_gap(own, results[0], pair.return_gap)
+            for own, pair in zip(results[1:], comparison.paired, strict=True)
+        ],
+    }
+    days = [
+        day | {"reasons": list(map(printable, day["reasons"]))}
+        for day in comparison.disagreements[-MOST_DISAGREEMENTS:]
+    ]
+    page = template(Path(__file__).with_name("comparison.html.j2")).render(
+        comparison=comparison,
+        caption=caption,
+        rows=rows_for(*results),
+        setting_in_words=setting_in_words,
+        Span=Span,
+        warnings=brief_warnings(comparison.notices),
+        listed=len(days),
+        data=data,
+        days=packed_json(days),
+    )
+    try:
+        replace_file(folder / PAGE, page)
+    except OSError as error:
+        raise RunFolderError(f"The page cannot be written to {folder}: {error.strerror or error}.") from error
+    return folder / PAGE
+
+
+def _running_gap(own: Results, first: Results, gap: Interval | None) -> dict[str, Any]:
+    """The sum of the daily gaps so far, and the interval of where it ends."""
+    one, other = (pd.Series(each.returns.of["agent"], each.returns.days) for each in (own, first))
+    total = (one - other).dropna().cumsum()
+    years = len(total) / own.returns.periods
+    ends = gap and rounded(years * value for value in (gap.estimate, gap.low, gap.high))
+    return {"dates": list(map(str, total.index)), "total": rounded(total), "interval": ends}

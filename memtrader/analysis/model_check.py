@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
 
 from memtrader.agent.rehearsal import neutral_briefings
 from memtrader.agent.services import AgentServices
-from memtrader.analysis.model_check_views import checkup_view
 from memtrader.config import Config
 from memtrader.config.presets import with_preset
 from memtrader.config.strategies import agent_services
@@ -25,15 +26,18 @@ from memtrader.llm.client import Client
 from memtrader.llm.meter import Usage
 from memtrader.llm.replies import has_form_of, object_schema
 from memtrader.llm.session import ModelSession
+from memtrader.llm.usage_views import usage_in_words
 from memtrader.prompts import Message, Prompt, estimate_tokens
 from memtrader.results import Viewable
+from memtrader.terminal import printable
 from memtrader.text.classify import SENTIMENT, sentiments
 from memtrader.text.summarize import SUMMARY_TOKENS
 
 # No prompt mentions these keys or values, so only a model that is held to the schema can write them.
 UNGUESSABLE = object_schema({"q7": {"type": "string", "enum": ["zv-41"]}, "k2": {"type": "integer", "enum": [7301]}})
-FINDINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED, CUT_OFF)
+EXPECTED_WARNINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED, CUT_OFF)
 """The warnings of a run that the check provokes, and reports in its own way."""
+TIMED = {"decisions": "a full-size decision", "intake": "a full-size summary"}
 PASSWORD = "walnut"
 FILLER = (
     "The company held its meeting as planned and changed none of its forecasts.",
@@ -75,7 +79,13 @@ class Checkup(Viewable):
         return all(model.passed for model in self.models)
 
     def view(self) -> Iterator[RenderableType]:
-        return checkup_view(self)
+        for check in self.models:
+            yield Text(f"{check.job.capitalize()}: {printable(check.model)}", style="bold")
+            grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+            for name, finding in _findings(check, self.mode):
+                grid.add_row(f"  {name}", finding)
+            yield grid
+        yield f"The check took {usage_in_words(self.usage)}."
 
     def to_dict(self) -> dict[str, Any]:
         """What `models check --json` prints."""
@@ -87,21 +97,21 @@ def checkup(config: Config, backend: Backend | None = None) -> Checkup:
     config = with_preset(config, backend).without_caps().with_settings({"llm.retries": min(config.llm.retries, 1)})
     with (
         TemporaryDirectory() as folder,
-        ModelSession(config.models(), backend, Cache(Path(folder)), said=set(FINDINGS)) as models,
+        ModelSession(config.models(), backend, Cache(Path(folder)), said=set(EXPECTED_WARNINGS)) as models,
     ):
-        trial = _Probes(config, agent := agent_services(config, models))
-        checks = [_checked(ModelCheck("decisions", config.llm.model), trial.decisions)]
+        probes = _Probes(config, agent := agent_services(config, models))
+        checks = [_checked(ModelCheck("decisions", config.llm.model), probes.decisions)]
         if config.intake_llm != config.llm:
-            checks.append(_checked(ModelCheck("intake", config.intake_llm.model), trial.intake))
+            checks.append(_checked(ModelCheck("intake", config.intake_llm.model), probes.intake))
         if folder_of_labeller := config.intake.sentiment_model:
-            checks.append(_checked(ModelCheck("sentiment", str(folder_of_labeller)), trial.sentiment))
-        checks.append(_checked(ModelCheck("embeddings", config.embeddings.model), trial.embeddings))
+            checks.append(_checked(ModelCheck("sentiment", str(folder_of_labeller)), probes.sentiment))
+        checks.append(_checked(ModelCheck("embeddings", config.embeddings.model), probes.embeddings))
     return Checkup(agent.mode, checks, models.usage())
 
 
-def _checked(check: ModelCheck, trial: Callable[[ModelCheck], None]) -> ModelCheck:
+def _checked(check: ModelCheck, probe: Callable[[ModelCheck], None]) -> ModelCheck:
     try:
-        trial(check)
+        probe(check)
     except ModelError as error:
         check.problem = str(error)
     return check
@@ -156,7 +166,7 @@ class _Probes:
             if reply.refusal:
                 check.reachable = True
                 raise ModelError(reply.refusal)
-            check.warnings += [note for note in reply.notes if note not in (*FINDINGS, *check.warnings)]
+            check.warnings += [note for note in reply.notes if note not in (*EXPECTED_WARNINGS, *check.warnings)]
             return reply
 
         reply = ask((Message("user", "Write a small JSON object."),), UNGUESSABLE)
@@ -191,3 +201,27 @@ def _with_password(tokens: int) -> Prompt:
         Message("assistant", "I have read the note."),
         Message("user", "What is the password? Answer in one word."),
     )
+
+
+def _findings(check: ModelCheck, mode: str) -> Iterator[tuple[str, Text]]:
+    def finding(found: bool | None, if_yes: str = "", if_no: str = "", is_vital: bool = True) -> Text:
+        if found is None:
+            return Text("unknown", style="yellow")
+        word, style, why = ("yes", "green", if_yes) if found else ("no", "red" if is_vital else "yellow", if_no)
+        return Text.assemble((word, style), f": {why}" if why else "")
+
+    yield "Reachable", finding(check.reachable)
+    if check.reachable and check.job in TIMED:
+        asked = "JSON is asked for in the prompt, and each reply is checked"
+        yield "Obeys schemas", finding(check.obeys_schemas, if_no=asked, is_vital=False)
+        picks = "labels are its own picks, and calibrated mode is not available"
+        yield "Gives probabilities", finding(check.gives_probabilities, "labels are calibrated", picks, is_vital=False)
+        size = f"a prompt of about {check.prompt_tokens_tried} tokens"
+        cut = f"it cuts {size}. Give it a longer context, or lower agent.prompt_tokens and intake.chunk_tokens"
+        yield "Reads the whole prompt", finding(check.reads_whole_prompt, f"tried with {size}", cut)
+    if check.decides is not None:
+        yield "Gives a valid decision", finding(check.decides, f"in {mode} mode", f"in {mode} mode")
+    if check.seconds is not None:
+        yield "Speed", Text(f"{check.seconds:.3g} s for {TIMED.get(check.job, 'one text')}")
+    if check.problem:
+        yield "Problem", Text(printable(check.problem), style="red")

@@ -3,19 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from memtrader.backtest.scored_run import ScoredRun
 from memtrader.backtest.statistics_views import cross_section_in_words, detection, memorisation, subject
 from memtrader.rules import Protocol
-
-if TYPE_CHECKING:
-    from memtrader.backtest.results import Results
 
 # Two standard errors, which chance alone exceeds about one time in twenty.
 NOTABLE = 2.0
 
 
-def verdict(results: "Results", calls: Counter[tuple[bool, bool]]) -> list[str]:
+def verdict(results: ScoredRun, calls: Counter[tuple[bool, bool]]) -> list[str]:
     """The first sentence is the headline. `calls` are by whether they were right, and whether the stock rose."""
     return [
         _headline(results),
@@ -30,16 +27,16 @@ def verdict(results: "Results", calls: Counter[tuple[bool, bool]]) -> list[str]:
     ]
 
 
-def short_verdict(results: "Results") -> list[str]:
+def short_verdict(results: ScoredRun) -> list[str]:
     return [_headline(results), detection(results), *_ranking(results), *_failures(results), *_terms(results)]
 
 
-def _ranking(results: "Results") -> Iterator[str]:
+def _ranking(results: ScoredRun) -> Iterator[str]:
     if section := results.statistics.cross_section:
         yield cross_section_in_words(section)
 
 
-def _headline(results: "Results") -> str:
+def _headline(results: ScoredRun) -> str:
     agent, held = (results.metrics[name].cumulative_return for name in ("agent", "buy_and_hold"))
     basis = "by the FinLLM formulas" if results.metrics_basis == "finllm" else "after costs"
     gap = abs(round(agent * 100, 1) - round(held * 100, 1))  # Of the figures as they are shown, so that they add up.
@@ -49,7 +46,7 @@ def _headline(results: "Results") -> str:
     return f"The {subject(results)} returned {agent:+.1%} {basis}, {beside} buying and holding ({held:+.1%})."
 
 
-def _tickers(results: "Results") -> Iterator[str]:
+def _tickers(results: ScoredRun) -> Iterator[str]:
     """A portfolio's result may be one ticker's."""
     leads = {
         t: 100 * (m["agent"].cumulative_return - m["buy_and_hold"].cumulative_return)
@@ -66,7 +63,7 @@ def _tickers(results: "Results") -> Iterator[str]:
         )
 
 
-def _risk(results: "Results") -> str:
+def _risk(results: ScoredRun) -> str:
     agent, held = results.metrics["agent"], results.metrics["buy_and_hold"]
     is_mean = results.is_pooled or len(results.tickers) > 1
     exposure = "had {:.0%} invested on average" if is_mean else "was in the market {:.0%} of the time"
@@ -87,7 +84,7 @@ def _calls(calls: Counter[tuple[bool, bool]]) -> Iterator[str]:
         )
 
 
-def _terms(results: "Results") -> Iterator[str]:
+def _terms(results: ScoredRun) -> Iterator[str]:
     if results.metrics_basis == "finllm":
         account = results.backtrader_metrics["agent"].cumulative_return
         yield (
@@ -96,7 +93,7 @@ def _terms(results: "Results") -> Iterator[str]:
         )
 
 
-def _failures(results: "Results") -> Iterator[str]:
+def _failures(results: ScoredRun) -> Iterator[str]:
     if failed := results.decisions["failed"]:
         effect = "stayed out of the market" if results.protocol is Protocol.FINLLM else "kept its position"
         yield f"{failed:,} of its {sum(results.decisions.values()):,} decisions failed. Each time it {effect}."

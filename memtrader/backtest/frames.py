@@ -3,7 +3,7 @@
 import pandas as pd
 
 from memtrader.backtest.ledger import Trade
-from memtrader.backtest.results import Results
+from memtrader.backtest.scored_run import ScoredRun
 
 DATE = "datetime64[ns]"
 _TRADES = ["date", "ticker", "side", "shares", "price", "value", "fee", "position", "cause"]
@@ -12,7 +12,7 @@ _ROUND_TRIPS += ["costs", "profit", "return", "exit_cause", "entry_decision", "e
 _ROUND_TRIPS += ["exit_reason"]
 
 
-def trades_frame(results: Results) -> pd.DataFrame:
+def trades_frame(results: ScoredRun) -> pd.DataFrame:
     rows = [
         (
             t.day,
@@ -31,7 +31,7 @@ def trades_frame(results: Results) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows, key=lambda row: row[:2]), columns=_TRADES).astype({"date": DATE})
 
 
-def equity_frame(results: Results) -> pd.DataFrame:
+def equity_frame(results: ScoredRun) -> pd.DataFrame:
     """At each close, by strategy. The first day's return is from the starting cash."""
     equities, returns = {}, {}
     for strategy, sleeves in results.sleeves.items():
@@ -42,7 +42,7 @@ def equity_frame(results: Results) -> pd.DataFrame:
     return frame.set_axis(pd.DatetimeIndex(frame.index, name="date").as_unit("ns"))
 
 
-def round_trips_frame(results: Results) -> pd.DataFrame:
+def round_trips_frame(results: ScoredRun) -> pd.DataFrame:
     """By the day of the entry. A position that is still open has no exit date, and is valued at its last close."""
     rows = [
         (

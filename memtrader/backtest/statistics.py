@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,35 @@ class Returns:
 
     def sharpe(self, returns: Series) -> Series:
         return sharpe(returns - self.interest, self.periods)
+
+
+class Span(NamedTuple):
+    """The days that a yearly gap was measured over. Under half a year, it is told for those days and not for a year."""
+
+    days: int
+    days_a_year: int
+
+    @property
+    def is_short(self) -> bool:
+        return 2 * self.days < self.days_a_year
+
+    @property
+    def scale(self) -> float:
+        return 100 * (self.days / self.days_a_year if self.is_short else 1)
+
+    @property
+    def unit(self) -> str:
+        return "points in all" if self.is_short else "points a year"
+
+    def points(self, gap: Interval | None) -> str:
+        if not gap:
+            return "n/a"
+        estimate, low, high = (f"{self.scale * x:+,.{self.is_short:d}f}" for x in (gap.estimate, gap.low, gap.high))
+        return f"{estimate} ({low} to {high}) {self.unit}"
+
+    def least(self, gap: Interval) -> str:
+        least = self.scale * gap.detectable
+        return f"{least:,.{least < 10:d}f} {self.unit}"
 
 
 @dataclass(frozen=True)

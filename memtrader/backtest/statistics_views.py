@@ -1,13 +1,12 @@
 """A result's statistics in words, for the terminal and the page alike."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from memtrader.backtest.cross_section import CrossSection, Ranking
-    from memtrader.backtest.results import Results
-    from memtrader.backtest.statistics import Part
-    from memtrader.stats.bootstrap import Interval
+from memtrader.backtest.cross_section import CrossSection, Ranking
+from memtrader.backtest.scored_run import ScoredRun
+from memtrader.backtest.statistics import HIGHEST_COST_BPS, Part, Span
+from memtrader.stats.bootstrap import FEWEST_DAYS, Interval
 
 RANKING_HEADINGS = ["Rank IC", "Gap IC (not tradable)", "Long-short"]
 RANKING_MEANINGS = (
@@ -26,62 +25,33 @@ MEMORISATION = {
 }
 
 
-def subject(results: "Results") -> str:
+def subject(results: ScoredRun) -> str:
     return "agent" if results.strategy == "agent" else "strategy"
 
 
-class Span(NamedTuple):
-    """The days that a yearly gap was measured over. Under half a year, it is told for those days and not for a year."""
-
-    days: int
-    days_a_year: int
-
-    @property
-    def is_short(self) -> bool:
-        return 2 * self.days < self.days_a_year
-
-    @property
-    def scale(self) -> float:
-        return 100 * (self.days / self.days_a_year if self.is_short else 1)
-
-    @property
-    def unit(self) -> str:
-        return "points in all" if self.is_short else "points a year"
-
-    def points(self, gap: "Interval | None") -> str:
-        if not gap:
-            return "n/a"
-        estimate, low, high = (f"{self.scale * x:+,.{self.is_short:d}f}" for x in (gap.estimate, gap.low, gap.high))
-        return f"{estimate} ({low} to {high}) {self.unit}"
-
-    def least(self, gap: "Interval") -> str:
-        least = self.scale * gap.detectable
-        return f"{least:,.{least < 10:d}f} {self.unit}"
-
-
-def correlation(found: "Interval | None") -> str:
+def correlation(found: Interval | None) -> str:
     return f"{found.estimate:+.3f} ({found.low:+.3f} to {found.high:+.3f})" if found else "n/a"
 
 
-def ranking_cells(ranking: "Ranking | CrossSection", span: Span) -> list[str]:
+def ranking_cells(ranking: Ranking | CrossSection, span: Span) -> list[str]:
     """Under `RANKING_HEADINGS`."""
     return [correlation(ranking.rank_ic), correlation(ranking.gap_ic), span.points(ranking.long_short)]
 
 
-def cross_section_table(results: "Results", section: "CrossSection") -> list[list[str]]:
+def cross_section_table(results: ScoredRun, section: CrossSection) -> list[list[str]]:
     """With its headings first."""
     rankings: dict[str, Ranking | CrossSection] = {"agent": section, **section.baselines}
     rows = [[results.name_of(name), *ranking_cells(ranking, results.span)] for name, ranking in rankings.items()]
     return [["Across tickers (95%)", *RANKING_HEADINGS], *rows]
 
 
-def detectable_gap(gaps: "Iterable[tuple[Interval | None, Span]]") -> Iterator[str]:
+def detectable_gap(gaps: Iterable[tuple[Interval | None, Span]]) -> Iterator[str]:
     """What the least precise of some paired gaps in return could have shown."""
     if known := [(span.scale * gap.detectable, span.least(gap)) for gap, span in gaps if gap]:
         yield f"These dates are too few to show a gap in return under about {max(known)[1]}."
 
 
-def cross_section_in_words(section: "CrossSection") -> str:
+def cross_section_in_words(section: CrossSection) -> str:
     if not (found := section.rank_ic):
         return f"The signals differed between tickers on {section.dates} date(s), too few for a rank IC."
     figure = f"The rank IC is {correlation(found)}."
@@ -91,7 +61,7 @@ def cross_section_in_words(section: "CrossSection") -> str:
     return f"The signals ranked the tickers no better than luck. {figure} {least}"
 
 
-def others_in_words(section: "CrossSection") -> Iterator[str]:
+def others_in_words(section: CrossSection) -> Iterator[str]:
     """The gap IC and the long-short return, where they are clear of zero."""
     if (gap := section.gap_ic) and gap.excludes_zero:
         yield f"They went {'with' if gap.low > 0 else 'against'} the overnight move, which cannot be traded."
@@ -99,12 +69,12 @@ def others_in_words(section: "CrossSection") -> Iterator[str]:
         yield f"After costs, long-short {'made' if spread.low > 0 else 'lost'} more than luck would explain."
 
 
-def decay_in_words(section: "CrossSection") -> Iterator[str]:
+def decay_in_words(section: CrossSection) -> Iterator[str]:
     if decay := ", ".join(f"{each.estimate:+.3f} over {days}" for days, each in section.decay.items() if each):
         yield f"By trading days held, the rank IC is {decay}."
 
 
-def detectable_lead(leads: "Iterable[Ranking | None]") -> Iterator[str]:
+def detectable_lead(leads: Iterable[Ranking | None]) -> Iterator[str]:
     """What paired differences in the rank IC could have shown."""
     if least := sorted(
         {f"{gap.detectable:.3f}" for lead in leads if lead and (gap := lead.rank_ic) and gap.detectable}
@@ -113,14 +83,14 @@ def detectable_lead(leads: "Iterable[Ranking | None]") -> Iterator[str]:
         yield f"These dates are too few to show a difference in the rank IC under {size}."
 
 
-class Finding(NamedTuple):
+class StatisticRow(NamedTuple):
     label: str
     figure: str
     meaning: str
     has_interval: bool = False
 
 
-def statistics_rows(results: "Results") -> Iterator[Finding]:
+def statistics_rows(results: ScoredRun) -> Iterator[StatisticRow]:
     found = results.statistics
     if ratio := found.sharpe_ratio:
         yield _estimate("Sharpe ratio", ratio, _ratio(ratio), "Return for each unit of risk.")
@@ -134,17 +104,15 @@ def statistics_rows(results: "Results") -> Iterator[Finding]:
         beat = f"beat {random.beaten:.0%} of {random.policies}, whose median is {random.median_return:+.1%}"
         verdict = "Few did as well." if random.beaten >= 0.95 else "Its timing does not stand out among them."
         meaning = f"These traders toss a coin for each departure from its usual position. {verdict}"
-        yield Finding("Random timing, same exposure", beat, meaning)
+        yield StatisticRow("Random timing, same exposure", beat, meaning)
     yield from _against_the_market(results)
 
 
-def _against_the_market(results: "Results") -> Iterator[Finding]:
-    from memtrader.backtest.statistics import HIGHEST_COST_BPS
-
+def _against_the_market(results: ScoredRun) -> Iterator[StatisticRow]:
     found, names = results.statistics, {"buy_and_hold": "buy-and-hold", "benchmark": results.benchmark, "cash": "cash"}
     if betas := [(beta, names[name]) for name, beta in found.beta.items() if beta is not None]:
         meaning = "The account tended to move {:+.2f}% when {} rose 1%.".format(*betas[-1])
-        yield Finding("Beta", ", ".join(f"{beta:.2f} to {name}" for beta, name in betas), meaning)
+        yield StatisticRow("Beta", ", ".join(f"{beta:.2f} to {name}" for beta, name in betas), meaning)
     if alpha := found.alpha:
         meaning = f"The return that following {results.benchmark} does not explain."
         yield _estimate(f"Alpha against {results.benchmark}", alpha, results.span.points(alpha), meaning)
@@ -154,27 +122,25 @@ def _against_the_market(results: "Results") -> Iterator[Finding]:
             fate = "remains" if cost >= HIGHEST_COST_BPS else "gone"
             words = f"{fate} at {cost:,.{cost < 10:d}f} basis points a trade"
             meaning = f"It is ahead of {names[name]} while a trade costs under {cost / 100:.2f}% of its value."
-        yield Finding(f"Lead over {names[name]}", words, meaning)
+        yield StatisticRow(f"Lead over {names[name]}", words, meaning)
 
 
-def _estimate(label: str, found: "Interval", figure: str, meaning: str) -> Finding:
-    return Finding(label, figure, f"{meaning} {_against_zero(found)}", has_interval=True)
+def _estimate(label: str, found: Interval, figure: str, meaning: str) -> StatisticRow:
+    return StatisticRow(label, figure, f"{meaning} {_against_zero(found)}", has_interval=True)
 
 
-def _ratio(ratio: "Interval") -> str:
+def _ratio(ratio: Interval) -> str:
     return f"{ratio.estimate:.2f} ({ratio.low:.2f} to {ratio.high:.2f})"
 
 
-def _against_zero(found: "Interval") -> str:
+def _against_zero(found: Interval) -> str:
     if not found.excludes_zero:
         return "The interval includes zero, so it could be luck."
     return f"The whole interval is {'above' if found.low > 0 else 'below'} zero, which luck seldom gives."
 
 
-def detection(results: "Results") -> str:
+def detection(results: ScoredRun) -> str:
     """What a window of this length can and cannot show."""
-    from memtrader.stats.bootstrap import FEWEST_DAYS
-
     days = "One trading day is" if results.days == 1 else f"{results.days:,} trading days are"
     if len(results.returns.days) < FEWEST_DAYS:
         return f"{days} too few to tell skill from luck, or for the Sharpe ratio to mean anything."
@@ -186,7 +152,7 @@ def detection(results: "Results") -> str:
     return f"That gap could be luck. {days} too few to show one smaller than about {results.span.least(gap)}."
 
 
-def memorisation(results: "Results") -> Iterator[str]:
+def memorisation(results: ScoredRun) -> Iterator[str]:
     found = results.statistics
     if found.memorisation == "unknown" and found.is_cutoff_tested:
         knows = f"knowledge up to {found.training_cutoff}, its last month" if found.training_cutoff else "no knowledge"
@@ -196,7 +162,7 @@ def memorisation(results: "Results") -> Iterator[str]:
         yield words.format(f"{found.training_cutoff}{source}")
 
 
-def parts(results: "Results") -> list["Part"]:
+def parts(results: ScoredRun) -> list[Part]:
     years = results.statistics.years
     return [*(years if len(years) > 1 else ()), *results.statistics.around_cutoff]
 

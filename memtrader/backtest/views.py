@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box
 from rich.console import RenderableType
@@ -12,15 +12,13 @@ from rich.text import Text
 
 from memtrader.backtest import statistics_views as words
 from memtrader.backtest.conclusions import short_verdict
+from memtrader.backtest.limits import Limit
+from memtrader.backtest.metrics import Metrics
+from memtrader.backtest.scored_run import Comparison, ScoredRun
+from memtrader.backtest.statistics import Part
 from memtrader.llm.usage_views import usage_in_a_sentence
 from memtrader.results import routine_in_words
 from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words
-
-if TYPE_CHECKING:
-    from memtrader.backtest.limits import Limit
-    from memtrader.backtest.metrics import Metrics
-    from memtrader.backtest.results import Comparison, Results
-    from memtrader.backtest.statistics import Part
 
 FICTIONAL = "This market is fictional. The results say nothing about real stocks."
 ROWS = {
@@ -45,13 +43,13 @@ SUMMARY = ("cumulative_return", "annual_return", "sharpe_ratio", "max_drawdown",
 MOST_TICKERS = 5
 
 
-def rows_for(*every: "Results") -> dict[str, str]:
+def rows_for(*every: ScoredRun) -> dict[str, str]:
     """The metrics' labels, without those that would make a year of a short window."""
     is_short = any(results.is_short for results in every)
     return {name: label for name, (label, _) in ROWS.items() if not (is_short and name in BY_THE_YEAR)}
 
 
-def results_view(results: "Results", is_full: bool) -> Iterator[RenderableType]:
+def results_view(results: ScoredRun, is_full: bool) -> Iterator[RenderableType]:
     tickers = printable(tickers_in_words(list(results.tickers)))
     days = f"{results.days} trading day{'' if results.days == 1 else 's'}"
     yield Text(f"{tickers}, {results.start} to {results.end} ({days}, {results.protocol} protocol)")
@@ -73,7 +71,7 @@ def results_view(results: "Results", is_full: bool) -> Iterator[RenderableType]:
     yield from _unfilled(results.unfilled, is_full)
 
 
-def _main_figures(results: "Results") -> Iterator[RenderableType]:
+def _main_figures(results: ScoredRun) -> Iterator[RenderableType]:
     rows = {name: label for name, label in rows_for(results).items() if name in SUMMARY}
     yield _table("FinLLM formulas" if results.metrics_basis == "finllm" else "", results.metrics, results, rows)
     if len(results.tickers) > 1:
@@ -83,10 +81,10 @@ def _main_figures(results: "Results") -> Iterator[RenderableType]:
             parts[2:-2] = [f"{len(parts) - 4:,} others {sum(share for _, share in ranked[2:-2]):+.2%}"]
         yield printable(f"Contributions to the account's return: {', '.join(parts)}.")
     if not results.unfilled:
-        yield from _findings(islice(words.statistics_rows(results), 4))
+        yield from _statistics_grid(islice(words.statistics_rows(results), 4))
 
 
-def _all_figures(results: "Results") -> Iterator[RenderableType]:
+def _all_figures(results: ScoredRun) -> Iterator[RenderableType]:
     rows = rows_for(results)
     if results.metrics_basis == "finllm":
         yield _table("By the FinLLM formulas", results.metrics, results, rows)
@@ -101,13 +99,13 @@ def _all_figures(results: "Results") -> Iterator[RenderableType]:
         headings, *cells = words.cross_section_table(results, section)
         yield figures_table(headings, cells)
         yield from words.decay_in_words(section)
-    yield from _findings(words.statistics_rows(results), with_meanings=True)
+    yield from _statistics_grid(words.statistics_rows(results), with_meanings=True)
 
 
-def _findings(findings: Iterable[words.Finding], with_meanings: bool = False) -> Iterator[RenderableType]:
+def _statistics_grid(rows: Iterable[words.StatisticRow], with_meanings: bool = False) -> Iterator[RenderableType]:
     grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
     has_intervals = False
-    for label, figure, meaning, has_interval in findings:
+    for label, figure, meaning, has_interval in rows:
         has_intervals |= has_interval
         grid.add_row(f"  {printable(label)}", printable(f"{figure}. {meaning}" if with_meanings else figure))
     if has_intervals:
@@ -130,7 +128,7 @@ def _unfilled(lines: Sequence[Mapping[str, Any]], is_full: bool) -> Iterator[Ren
         yield Text.assemble(title, (action, f"bold {STYLES[action]}"), ending)
 
 
-def portfolio_in_words(results: "Results") -> Iterator[str]:
+def portfolio_in_words(results: ScoredRun) -> Iterator[str]:
     chosen = results.portfolio.model_dump(exclude_defaults=True)
     if results.is_pooled and "sizing" not in chosen:
         yield "The decisions name weights, so the tickers share one pot of cash."
@@ -141,24 +139,24 @@ def portfolio_in_words(results: "Results") -> Iterator[str]:
         yield f"Limits that bit: {', '.join(f'{name} {count:,} time(s)' for name, count in sorted(counts.items()))}."
 
 
-def _occasion(limit: "Limit") -> tuple[object, ...]:
+def _occasion(limit: Limit) -> tuple[object, ...]:
     """The drawdown limit is journalled for each ticker, and bites once."""
     return limit.day, limit.name == "max_drawdown" or limit.ticker, limit.name
 
 
-def figure(metrics: "Metrics", name: str) -> str:
+def figure(metrics: Metrics, name: str) -> str:
     value = getattr(metrics, name)
     return "n/a" if value is None else ROWS[name][1].format(value)
 
 
-def _parts_table(parts: "list[Part]", results: "Results") -> Table:
+def _parts_table(parts: list[Part], results: ScoredRun) -> Table:
     table = _by_strategy("Return (Sharpe ratio)", parts[0].cumulative_return, results)
     for part in parts:
         table.add_row(f"{part.name.capitalize()}, {part.days} day(s)", *words.part_cells(part))
     return table
 
 
-def _tickers_table(results: "Results") -> Table:
+def _tickers_table(results: ScoredRun) -> Table:
     """In one pot, a ticker has no cash of its own to measure a return by."""
     shown = [] if results.is_pooled else ["cumulative_return", "sharpe_ratio", "max_drawdown"]
     shown += ["exposure", "round_trips", "win_rate"]
@@ -172,14 +170,14 @@ def _tickers_table(results: "Results") -> Table:
     return table
 
 
-def _table(title: str, comparison: "Comparison", results: "Results", rows: Mapping[str, str]) -> Table:
+def _table(title: str, comparison: Comparison, results: ScoredRun, rows: Mapping[str, str]) -> Table:
     table = _by_strategy(title, comparison, results)
     for name, label in rows.items():
         table.add_row(label, *(figure(metrics, name) for metrics in comparison.values()))
     return table
 
 
-def _by_strategy(title: str, strategies: Iterable[str], results: "Results") -> Table:
+def _by_strategy(title: str, strategies: Iterable[str], results: ScoredRun) -> Table:
     table = Table(title, box=box.SIMPLE_HEAD, collapse_padding=True)
     for strategy in strategies:
         table.add_column(printable(results.name_of(strategy)), justify="right", overflow="fold")

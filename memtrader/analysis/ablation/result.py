@@ -13,7 +13,8 @@ from memtrader.analysis.paper_table import FILES, PaperTable, differences_of, fi
 from memtrader.backtest.cross_section import CrossSection, Ranking
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.plots import equity_figure
-from memtrader.backtest.statistics_views import RANKING_HEADINGS, Span, detectable_gap, detectable_lead, ranking_cells
+from memtrader.backtest.statistics import Span
+from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
 from memtrader.backtest.views import FICTIONAL, figure
 from memtrader.config import Config
 from memtrader.files import replace_file

@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 from memtrader.analysis.sweep.cluster import run_on_cluster
 from memtrader.analysis.sweep.grid import read_grid
 from memtrader.analysis.sweep.process import Processes, is_finished
-from memtrader.analysis.sweep.summary import RUNS, Sweep, summarize
+from memtrader.analysis.sweep.result import RUNS, Sweep
+from memtrader.analysis.sweep.summary import summarize
 from memtrader.config import Config
 from memtrader.errors import ConfigError, RunFolderError
 from memtrader.llm.providers import is_served

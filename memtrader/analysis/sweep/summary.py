@@ -3,104 +3,26 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from statistics import fmean, stdev, variance
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from rich.console import RenderableType
 
 from memtrader.analysis.paper_table import Figures, PaperTable, differences_of, stated_settings
 from memtrader.analysis.sweep.grid import Trial
-from memtrader.analysis.sweep.pairing import HELD, PairedDifference, Scored, paired_differences
+from memtrader.analysis.sweep.pairing import HELD, Scored, paired_differences
 from memtrader.analysis.sweep.process import is_finished
-from memtrader.analysis.sweep.views import sweep_view
-from memtrader.backtest.plots import equity_figure
+from memtrader.analysis.sweep.result import RUNS, RunSummary, Sweep, VariantSummary
 from memtrader.backtest.results import Results
 from memtrader.backtest.statistics_views import memorisation
 from memtrader.backtest.views import FICTIONAL
 from memtrader.files import replace_file
 from memtrader.journal.run import Run
 from memtrader.report.safe_csv import write_csv
-from memtrader.results import ROUTINE, Notice, Result, notices
+from memtrader.results import ROUTINE, Notice, notices
 from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe
 from memtrader.terminal import tickers_in_words
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-RUNS = "runs"
-
-
-@dataclass(frozen=True)
-class RunSummary:
-    """Of one run."""
-
-    name: str
-    variant: str
-    tickers: str
-    window: str
-    repeat: int
-    error: str | None
-    decisions: int = 0
-    failed_decisions: int = 0
-    cumulative_return: float | None = None
-    sharpe_ratio: float | None = None
-    annualized_volatility: float | None = None
-    max_drawdown: float | None = None
-    deflated_sharpe: float | None = None
-    memorisation: str | None = None
-
-
-@dataclass(frozen=True)
-class VariantSummary:
-    """The repeats of one variant on the same tickers and window. A run that failed is in no mean."""
-
-    variant: str
-    tickers: str
-    window: str
-    runs: int
-    failed_runs: int
-    decisions: int
-    failed_decisions: int
-    failure_rate: float | None
-    mean_return: float | None
-    sd_return: float | None
-    mean_sharpe: float | None
-    sd_sharpe: float | None
-    mean_volatility: float | None
-    sd_volatility: float | None
-    mean_drawdown: float | None
-    sd_drawdown: float | None
-    buy_and_hold_return: float | None
-    buy_and_hold_sharpe: float | None
-
-
-@dataclass(frozen=True, repr=False)
-class Sweep(Result):
-    path: str
-    trials: int
-    """Every run in the folder, also those that the grid no longer lists."""
-    runs: list[RunSummary]
-    table: list[VariantSummary]
-    differences: list[PairedDifference]
-
-    def view(self) -> Iterator[RenderableType]:
-        return sweep_view(self)
-
-    def plot(self) -> "Figure":
-        """Each finished run's equity and drawdown."""
-        runs = {f"{r.variant} ({r.name[-8:]})": Run(Path(self.path, RUNS, r.name)) for r in self.runs if not r.error}
-        return equity_figure({name: run.results().growth("agent") for name, run in runs.items()})
-
-    @property
-    def best(self) -> RunSummary | None:
-        rated = (run for run in self.runs if run.deflated_sharpe is not None and run.sharpe_ratio is not None)
-        return max(rated, key=lambda run: run.sharpe_ratio or 0, default=None)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"format": 1, **asdict(self)}
 
 
 def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folder: Path) -> Sweep:

@@ -1,20 +1,99 @@
 """A sweep in the terminal."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from memtrader.analysis.paper_table import FILES
-from memtrader.backtest.statistics_views import RANKING_HEADINGS, Span, detectable_gap, detectable_lead, ranking_cells
+from memtrader.analysis.sweep.pairing import PairedDifference
+from memtrader.backtest.plots import equity_figure
+from memtrader.backtest.statistics import Span
+from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
+from memtrader.journal.run import Run
+from memtrader.results import Result
 from memtrader.terminal import figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
-    from memtrader.analysis.sweep.summary import Sweep, VariantSummary
+    from plotly.graph_objects import Figure
+
+RUNS = "runs"
 
 
-def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
+@dataclass(frozen=True)
+class RunSummary:
+    """Of one run."""
+
+    name: str
+    variant: str
+    tickers: str
+    window: str
+    repeat: int
+    error: str | None
+    decisions: int = 0
+    failed_decisions: int = 0
+    cumulative_return: float | None = None
+    sharpe_ratio: float | None = None
+    annualized_volatility: float | None = None
+    max_drawdown: float | None = None
+    deflated_sharpe: float | None = None
+    memorisation: str | None = None
+
+
+@dataclass(frozen=True)
+class VariantSummary:
+    """The repeats of one variant on the same tickers and window. A run that failed is in no mean."""
+
+    variant: str
+    tickers: str
+    window: str
+    runs: int
+    failed_runs: int
+    decisions: int
+    failed_decisions: int
+    failure_rate: float | None
+    mean_return: float | None
+    sd_return: float | None
+    mean_sharpe: float | None
+    sd_sharpe: float | None
+    mean_volatility: float | None
+    sd_volatility: float | None
+    mean_drawdown: float | None
+    sd_drawdown: float | None
+    buy_and_hold_return: float | None
+    buy_and_hold_sharpe: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep(Result):
+    path: str
+    trials: int
+    """Every run in the folder, also those that the grid no longer lists."""
+    runs: list[RunSummary]
+    table: list[VariantSummary]
+    differences: list[PairedDifference]
+
+    def view(self) -> Iterator[RenderableType]:
+        return _sweep_view(self)
+
+    def plot(self) -> "Figure":
+        """Each finished run's equity and drawdown."""
+        runs = {f"{r.variant} ({r.name[-8:]})": Run(Path(self.path, RUNS, r.name)) for r in self.runs if not r.error}
+        return equity_figure({name: run.results().growth("agent") for name, run in runs.items()})
+
+    @property
+    def best(self) -> RunSummary | None:
+        rated = (run for run in self.runs if run.deflated_sharpe is not None and run.sharpe_ratio is not None)
+        return max(rated, key=lambda run: run.sharpe_ratio or 0, default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": 1, **asdict(self)}
+
+
+def _sweep_view(sweep: Sweep) -> Iterator[RenderableType]:
     for window in dict.fromkeys(cell.window for cell in sweep.table):
         cells = [cell for cell in sweep.table if cell.window == window]
         yield Text(f"{window.capitalize()}: return and Sharpe ratio, mean ± deviation over repeats", style="bold")
@@ -55,7 +134,7 @@ def sweep_view(sweep: "Sweep") -> Iterator[RenderableType]:
     yield printable(f"The runs, runs.csv, table.csv and differences.csv are in {sweep.path}, with {', '.join(FILES)}.")
 
 
-def _cell(cell: "VariantSummary") -> str:
+def _cell(cell: VariantSummary) -> str:
     if cell.mean_return is None:
         return "failed"
     ratio = "n/a" if cell.mean_sharpe is None else f"{cell.mean_sharpe:.2f}"
@@ -67,7 +146,7 @@ def _cell(cell: "VariantSummary") -> str:
     return f"{cell.mean_return:+.1%}{spreads[0]}\n{ratio}{spreads[1]}{lost}"
 
 
-def _held(cell: "VariantSummary | None") -> str:
+def _held(cell: VariantSummary | None) -> str:
     if cell is None:
         return "n/a"
     return f"{cell.buy_and_hold_return:+.1%}\n" + (
