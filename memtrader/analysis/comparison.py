@@ -154,7 +154,7 @@ def _compare(runs: Sequence[Run]) -> RunComparison:
         for key in dict.fromkeys(key for each in settings for key in each)
         if _differ(values := [each.get(key) for each in settings])
     }
-    warnings = list(_unlike(manifests, results))
+    warnings = list(_comparability_warnings(manifests, results))
     # A run's first day also takes in the earlier reports, so it is no measure of the data.
     firsts = {(str(day), ticker) for manifest in manifests for ticker, day in manifest.origin.first_days.items()}
     other = [key for key in shared if key not in firsts and _differ([each.get(key) for each in seen])]
@@ -198,7 +198,7 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     return manifest.config.settings() | templates | revisions | {"memtrader version": manifest.version}
 
 
-def _unlike(manifests: Sequence[Manifest], results: Sequence[Results]) -> Iterator[str]:
+def _comparability_warnings(manifests: Sequence[Manifest], results: Sequence[Results]) -> Iterator[str]:
     agents = [manifest for manifest in manifests if manifest.config.run.strategy == AGENT]
     if _differ(modes := [str(manifest.config.agent.mode) for manifest in agents]):
         yield (

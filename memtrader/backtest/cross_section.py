@@ -12,9 +12,9 @@ from memtrader.backtest.instructions import Instruction, fill_day
 from memtrader.rules import Action
 from memtrader.stats.bootstrap import Interval, mean_interval
 
-WIDE = 10
+FEWEST_TICKERS_TO_RANK = 10
 """From so many tickers up, a run has a cross-section."""
-FIFTHS = 5
+QUINTILES = 5
 DECAY_DAYS = (1, 5, 20)
 FIGURES = ("rank_ic", "gap_ic", "long_short")
 
@@ -114,7 +114,7 @@ class Panel:
                     table[self._numbers[day], column] = signal
                     weights[self._numbers[day], column] = signal if is_weight else np.inf
         is_decided, standing = ~np.isnan(weights), pd.DataFrame(weights).ffill().to_numpy()
-        is_ranked = is_decided.sum(axis=1) >= FIFTHS
+        is_ranked = is_decided.sum(axis=1) >= QUINTILES
         for row, column in np.argwhere(np.isfinite(standing) & ~is_decided & is_ranked[:, None]):
             if market.universe.has(self._fills.columns[column], market.days[row]):
                 table[row, column] = standing[row, column]
@@ -141,13 +141,13 @@ def _rank_correlations(signals: pd.DataFrame, returns: pd.DataFrame) -> "pd.Seri
     ranks = (table.where(both).round(12).rank(axis=1) for table in (signals, returns))
     x, y = (table.sub(table.mean(axis=1), axis=0) for table in ranks)
     spread = ((x * x).sum(axis=1) * (y * y).sum(axis=1)) ** 0.5
-    return (x * y).sum(axis=1) / spread.where((spread > 0) & (both.sum(axis=1) >= FIFTHS))
+    return (x * y).sum(axis=1) / spread.where((spread > 0) & (both.sum(axis=1) >= QUINTILES))
 
 
 def _long_short(signals: pd.DataFrame, returns: pd.DataFrame, book: Book, step: float) -> "pd.Series[float]":
     """One unit long in the top fifth, and one short in the bottom. Tickers that tie share their places."""
     signals = signals.where(returns.notna()).round(12)
-    places = (count := signals.count(axis=1)) // FIFTHS
+    places = (count := signals.count(axis=1)) // QUINTILES
 
     def fifth(is_top: bool) -> pd.DataFrame:
         first, last = (signals.rank(axis=1, method=method, ascending=not is_top) for method in ("min", "max"))
@@ -156,4 +156,4 @@ def _long_short(signals: pd.DataFrame, returns: pd.DataFrame, book: Book, step: 
     weights, terms = (fifth(True) - fifth(False)).fillna(0), book.terms
     traded = (weights - weights.shift(fill_value=0)).abs().sum(axis=1)
     borrowing = -weights.clip(upper=0).sum(axis=1) * terms.borrow_rate * step / book.market.periods_per_year
-    return ((weights * returns).sum(axis=1) - terms.fee * traded - borrowing).where(count >= FIFTHS)
+    return ((weights * returns).sum(axis=1) - terms.fee * traded - borrowing).where(count >= QUINTILES)

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from pathlib import Path
+from typing import Any
 
-from memtrader.backtest.other_tools import as_row, is_memory_log, memory_log_rows
-from memtrader.backtest.verdicts import Verdict, Vocabulary
+from memtrader.backtest.decision_words import StatedAction, Vocabulary
 from memtrader.errors import ConfigError, DataError
-from memtrader.rules import LARGEST_WEIGHT, Action
-from memtrader.tables.cells import Cell
+from memtrader.rules import FAILED, LARGEST_WEIGHT, Action
+from memtrader.tables.cells import Cell, Place, Row
 from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.dates import DateOrder, date_order, read_date, read_moment
+from memtrader.tables.files import open_text, read_text
 from memtrader.tables.table import Table
 
 COLUMNS = {
@@ -35,6 +36,8 @@ _ORDER_TERMS = re.compile(
     r"|stop|takeprofit|limit|fillprice|entryprice"
 )
 _FRACTION = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(%?)")
+_TAG = re.compile(r"\[(\d{4}-\d\d-\d\d) *\| *([^|\]]+?) *\| *([^|\]]*?) *(?:\|[^\]]*)?\]")
+_ENTRY_END = "<!-- ENTRY_END -->"
 Cells = dict[str, Cell]
 
 
@@ -43,7 +46,7 @@ class DecisionRow:
     """One row of the file."""
 
     day: date
-    verdict: Verdict
+    stated: StatedAction
     weight: float | None
     reason: str
     stamp: datetime | None
@@ -73,7 +76,7 @@ def read_decisions(
     with_conviction: bool = False,
 ) -> DecisionsFile:
     """Rows with no ticker are of the only one in `tickers`. Unless they are needed, bad convictions go unused."""
-    vocabulary, (table, is_weights, unused) = Vocabulary(words), _table(path, columns or {})
+    vocabulary, (table, is_weights, unused) = Vocabulary(words), _read_table(path, columns or {})
     order = date_order([cells["date"] for cells in table], order, "Pass --date-order mdy, dmy or ymd.")
     rows: dict[str, dict[object, DecisionRow]] = {}
     unread, with_conviction = [], with_conviction or _has_convictions(table)
@@ -83,23 +86,23 @@ def read_decisions(
             raise when.error("the decision names no ticker. Pass --ticker.")
         ticker, stamp = ticker or tickers[0], read_moment(when.text, order)
         weight = _weight(cells["weight"]) if is_weights or not cells["weight"].missing else None
-        verdict = Verdict(Action.BUY if weight and weight > 0 else Action.SELL)
+        stated = StatedAction(Action.BUY if weight and weight > 0 else Action.SELL)
         if not is_weights:
-            verdict = _verdict(cells, vocabulary)
-            unread += [str(when.place)] * (not verdict.action and not vocabulary.word(cells["action"].text))
+            stated = _stated_action(cells, vocabulary)
+            unread += [str(when.place)] * (not stated.action and not vocabulary.word(cells["action"].text))
         if with_conviction and not cells["conviction"].missing:
-            verdict = verdict._replace(conviction=_conviction(cells["conviction"]))
+            stated = stated._replace(conviction=_conviction(cells["conviction"]))
         row = DecisionRow(
             read_date(when, order),
-            verdict,
+            stated,
             weight,
             cells["reason"].text,
             stamp if isinstance(stamp, datetime) and stamp.time() != time() else None,
             _made_at(cells["made_at"], order),
-            is_zero=cells["action"].text.startswith("0") and verdict.action is Action.HOLD,
+            is_zero=cells["action"].text.startswith("0") and stated.action is Action.HOLD,
         )
         first = rows.setdefault(ticker, {}).setdefault((row.day, row.stamp, row.made_at), row)
-        if (first.verdict.action, first.weight) != (verdict.action, weight):
+        if (first.stated.action, first.weight) != (stated.action, weight):
             raise when.error(f"{ticker} has two different decisions on {row.day}. Keep one.")
     if not rows:
         raise DataError(f"{path} has a header but no decisions.")
@@ -113,16 +116,16 @@ def _has_convictions(table: Sequence[Cells]) -> bool:
         return False
 
 
-def _table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], bool, list[str]]:
+def _read_table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], bool, list[str]]:
     """Its rows, whether it has only weights, and the headings of orders that are not used."""
     if odd := [field for field in chosen if field not in MAY_BE_NAMED]:
         raise ConfigError(f"There is no field {odd[0]!r} to name a column for. They are {', '.join(MAY_BE_NAMED)}.")
     lacking = "header with a date and an action or a weight. If they have other names: --column action=HEADING"
     columns = Columns(COLUMNS, [[["date"], ["action", "weight", "prose", "book"]]], lacking, chosen)
-    source = Table(path, columns, reshape=as_row)
-    is_log = source.is_text and is_memory_log(path, source.encoding)
+    source = Table(path, columns, reshape=_as_row)
+    is_log = source.is_text and _is_memory_log(path, source.encoding)
     table, headings = [], dict[str, None]()
-    for place, record in memory_log_rows(path, source.encoding) if is_log else source:
+    for place, record in _memory_log_rows(path, source.encoding) if is_log else source:
         found, cells = columns.find(tuple(record)), {}
         headings |= dict.fromkeys(record)
         for name in COLUMNS:
@@ -158,14 +161,14 @@ def _by_ticker(table: Sequence[Cells]) -> Iterator[Cells]:
         yield from (cells | {"ticker": Cell(place, t), "weight": Cell(place, book.get(t, 0))} for t in tickers)
 
 
-def _verdict(cells: Cells, vocabulary: Vocabulary) -> Verdict:
+def _stated_action(cells: Cells, vocabulary: Vocabulary) -> StatedAction:
     action = cells["action"]
     if cells["prose"].value is not None and not action.text:
         return vocabulary.word(cells["prose"].text) or vocabulary.prose(cells["prose"].text)
-    if verdict := vocabulary.word(action.text):
-        return verdict
-    if (verdict := vocabulary.prose(action.text)).action or len(action.text) > LONGEST_WORD:
-        return verdict
+    if stated := vocabulary.word(action.text):
+        return stated
+    if (stated := vocabulary.prose(action.text)).action or len(action.text) > LONGEST_WORD:
+        return stated
     hint = f", or say what it means: --word '{action.text}=buy'" if action.text else ""
     raise action.error(f"{action.text!r} is not a decision. Write buy, sell or hold, or 1, -1 or 0{hint}.")
 
@@ -195,3 +198,35 @@ def _made_at(cell: Cell, order: DateOrder) -> datetime | None:
     if not cell.missing and not isinstance(moment, datetime):
         raise cell.error(f"made_at {cell.text[:40]!r} is not a time. Write it like 2025-03-04T14:00:00Z.")
     return moment if isinstance(moment, datetime) else None
+
+
+def _as_row(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    if "final_trade_decision" in record:  # TradingAgents' state, most of which is its analysts' reports.
+        kept = {"trade_date": "date", "date": "date", "company_of_interest": "ticker"}
+        named = {name: record[key] for key, name in reversed(kept.items()) if key in record}
+        return named | {"final_trade_decision": record["final_trade_decision"] or ""}
+    if isinstance(record.get("final_weights"), dict) and "as_of" in record:  # ai-hedge-fund's, with its orders.
+        return {key: record[key] for key in ("as_of", "final_weights")}
+    if isinstance(inner := record.get("decision"), dict):  # From here on, a run's own decisions.
+        record = {**inner, **record, "decision": None}
+    if isinstance(signal := record.get("signal"), dict):
+        record = {**record, "signal": None, **{f"signal_{key}": value for key, value in signal.items()}}
+    return {**record, "action": FAILED} if record.get("status") == FAILED else record
+
+
+def _is_memory_log(path: Path, encoding: str | None) -> bool:
+    """Whether it is TradingAgents' trading_memory.md."""
+    with open_text(path, encoding) as file:
+        return any(_TAG.fullmatch(line.strip()) for line in file.read(4096).lstrip("\ufeff").splitlines())
+
+
+def _memory_log_rows(path: Path, encoding: str | None) -> Iterator[Row]:
+    """Where entries are marked off, a tag within one is a quotation of another."""
+    text = read_text(path, encoding)
+    is_marked, is_within = _ENTRY_END in text, False
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        if line == _ENTRY_END:
+            is_within = False
+        elif not is_within and (tag := _TAG.fullmatch(line)):
+            is_within = is_marked
+            yield Place(path, number), dict(zip(("date", "ticker", "final_trade_decision"), tag.groups(), strict=True))

@@ -46,15 +46,15 @@ class OutsideDecisions:
         actions, warnings = {}, []
         hold = "hold, which under finllm means no position" if self.protocol is Protocol.FINLLM else "hold"
         for ticker, pairs in placed.items():
-            within = [(day, signal) for day, signal in pairs if first <= (day or signal.day) <= last]
-            actions[ticker] = self._last_words([(day, signal) for day, signal in pairs if day and day <= last])
+            within = [(day, row) for day, row in pairs if first <= (day or row.day) <= last]
+            actions[ticker] = self._instructions([(day, row) for day, row in pairs if day and day <= last])
             dataset.check_daily(ticker, first, last)
             inside = {bar.day for bar in market.within[ticker] if dataset.universe.has(ticker, bar.day)}
             undecided = list(inside - {each.day for each in actions[ticker]})
             problems = {
                 "decision(s) lie outside the prices and are left out": [s.day for day, s in pairs if not day],
                 "decision(s) were made after their day's fill or on a day with no bar, and take the next fill": [
-                    signal.day for day, signal in within if day and day != signal.day
+                    row.day for day, row in within if day and day != row.day
                 ],
                 "decision(s) lie outside its spans in universe.csv and are not followed": [
                     day for day, _ in within if day and not dataset.universe.has(ticker, day)
@@ -96,12 +96,12 @@ class OutsideDecisions:
 
     @property
     def _all(self) -> list[DecisionRow]:
-        return [signal for signals in self.file.rows.values() for signal in signals]
+        return [row for rows in self.file.rows.values() for row in rows]
 
     @property
     def _moment(self) -> Moment:
         """Decisions that say when they were made are filed under the day of their fill."""
-        return self.protocol.moment if any(signal.made_at for signal in self._all) else self.assumed
+        return self.protocol.moment if any(row.made_at for row in self._all) else self.assumed
 
     def _place(self, ticker: str) -> list[tuple[date | None, DecisionRow]]:
         """Each decision, in order of time, with the first day whose fill it is in time for."""
@@ -114,35 +114,35 @@ class OutsideDecisions:
         slots = [*days, None]
         return [(slots[bisect_left(fills, made)] if days[0] <= s.day <= days[-1] else None, s) for made, s in timed]
 
-    def _made(self, signal: DecisionRow, calendar: Calendar) -> datetime:
+    def _made(self, row: DecisionRow, calendar: Calendar) -> datetime:
         zone = self.dataset.settings.timezone
-        if signal.made_at:
-            return with_zone(signal.made_at, zone)
-        assumed = calendar.midnight(signal.day)
+        if row.made_at:
+            return with_zone(row.made_at, zone)
+        assumed = calendar.midnight(row.day)
         if self.assumed is Moment.CLOSE:
-            assumed = calendar.known_by(signal.day, Moment.CLOSE)
+            assumed = calendar.known_by(row.day, Moment.CLOSE)
         # Daily rows often carry the time at which their bar began, so a stamp can delay a decision but not hasten it.
-        return max(assumed, with_zone(signal.stamp, zone)) if signal.stamp else assumed
+        return max(assumed, with_zone(row.stamp, zone)) if row.stamp else assumed
 
     @cached_property
     def has_shorts(self) -> bool:
         """Whether the file itself says short, by that word or by a weight."""
-        return any(row.verdict.side == -1 or (row.weight or 0) < 0 for row in self._all)
+        return any(row.stated.side == -1 or (row.weight or 0) < 0 for row in self._all)
 
-    def _last_words(self, placed: Sequence[tuple[date, DecisionRow]]) -> list[Instruction]:
+    def _instructions(self, placed: Sequence[tuple[date, DecisionRow]]) -> list[Instruction]:
         """Of several decisions for one fill the last counts, except that under `realistic` a hold undoes nothing."""
         instructions: dict[date, Instruction] = {}
         side = 0
         for day, row in placed:
-            action, weight = row.verdict.action, 0.0 if row.verdict.side == 0 else row.weight
+            action, weight = row.stated.action, 0.0 if row.stated.side == 0 else row.weight
             # Where shorts have words of their own, a sale only ends a long, as a cover only ends a short.
-            is_sale = self.has_shorts and action is Action.SELL and row.verdict.side is None and weight is None
-            if is_sale or (row.verdict.side, action) == (0, Action.BUY):
+            is_sale = self.has_shorts and action is Action.SELL and row.stated.side is None and weight is None
+            if is_sale or (row.stated.side, action) == (0, Action.BUY):
                 action, weight = (Action.HOLD, None) if side == (-1 if is_sale else 1) else (action, 0.0)
             side = Rules(self.protocol, allow_short=True).position_after(side, action, weight)
             keeps = self.protocol is Protocol.REALISTIC and action in (Action.HOLD, None) and weight is None
             if not (keeps and day in instructions):
-                instructions[day] = Instruction(day, action, row.verdict.conviction, weight, reason=row.reason)
+                instructions[day] = Instruction(day, action, row.stated.conviction, weight, reason=row.reason)
         return list(instructions.values())
 
     def _caveats(self) -> list[str]:
@@ -154,12 +154,12 @@ class OutsideDecisions:
             )
         if unread := self.file.unread:
             caveats.append(f"{len(unread)} verdict(s) name no one choice and count as failed, first {unread[0]}.")
-        if self.protocol is Protocol.REALISTIC and any(signal.is_zero for signal in self._all):
+        if self.protocol is Protocol.REALISTIC and any(row.is_zero for row in self._all):
             caveats.append(
                 "0 is read as hold, which keeps the position under the realistic protocol. If it means no position, "
                 "use --protocol finllm."
             )
-        times = [moment for signal in self._all if (moment := signal.made_at or signal.stamp)]
+        times = [moment for row in self._all if (moment := row.made_at or row.stamp)]
         if not self.dataset.settings.timezone and any(moment.tzinfo is None for moment in times):
             caveats.append("Times with no zone are read as UTC-12, the latest there is; set timezone in dataset.toml.")
         return caveats

@@ -12,8 +12,8 @@ from memtrader.backtest.ledger import Cause, Ledger, Order, Terms
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.risk import Risk
 from memtrader.backtest.sessions import Market, Phase
-from memtrader.backtest.stops import Stop, reached, stops_of
-from memtrader.backtest.weights import SLIGHT, Target, Weights, affordable, limited, pooled_weights
+from memtrader.backtest.stops import StopLevel, reached, stops_of
+from memtrader.backtest.weights import NEGLIGIBLE, Target, Weights, affordable, limited, pooled_weights
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Schedule
 
@@ -148,7 +148,7 @@ class Portfolio:
         for ticker, bar in bars.items():
             holding = self.ledger.holdings[ticker]
             if has_stops and (stops := stops_of(holding, self.config)):
-                self._watch(ticker, bar, stops)
+                self._watch_stops(ticker, bar, stops)
             holding.price = bar.close
             if holding.shares * (bar.close - holding.best) > 0:
                 holding.best = bar.close
@@ -217,10 +217,12 @@ class Portfolio:
         gross = self.ledger.gross() if self._short_of else 0.0
         due, cut = [ticker for ticker in tickers if ticker in self._due], []
         if due and self.is_pooled:
-            cut = self._trade_pot(day, due, phase)
+            cut = self._trade_pooled(day, due, phase)
         elif due:
             self._trade_sleeves(day, due, phase)
-        self._await_cash(tickers, cut, has_freed=bool(self._short_of) and self.ledger.gross() < gross * (1 - SLIGHT))
+        self._await_cash(
+            tickers, cut, has_freed=bool(self._short_of) and self.ledger.gross() < gross * (1 - NEGLIGIBLE)
+        )
         decided = [ticker for ticker in tickers if ticker in self._expected] if self._records else []
         for ticker in decided if Records.CLOSES in self._records else ():
             self.sides[ticker][day] = self.targets[ticker].side
@@ -257,9 +259,9 @@ class Portfolio:
         for ticker in due:
             holding, weight = holdings[ticker], self.targets[ticker].side * shares.get(ticker, 1.0)
             values, _ = affordable({ticker: weight}, {ticker: holding.value}, holding.equity, self.ledger.terms.fee, 1)
-            self._fill(ticker, day, values[ticker], phase, self._due.pop(ticker), SLIGHT * holding.equity)
+            self._fill(ticker, day, values[ticker], phase, self._due.pop(ticker), NEGLIGIBLE * holding.equity)
 
-    def _trade_pot(self, day: date, due: Sequence[str], phase: Phase) -> list[str]:
+    def _trade_pooled(self, day: date, due: Sequence[str], phase: Phase) -> list[str]:
         """Returns the tickers for which there was too little room."""
         ledger, causes = self.ledger, {ticker: self._due.pop(ticker) for ticker in due}
         named = {ticker: weight for ticker in due if (weight := self.targets[ticker].weight)}
@@ -272,10 +274,10 @@ class Portfolio:
         elsewhere = ledger.gross() - sum(map(abs, held.values()))
         values, equity = affordable(weights, held, ledger.equity(), ledger.terms.fee, self.config.max_gross, elsewhere)
         for ticker in sorted(due, key=lambda ticker: values[ticker] - held[ticker]):  # Sales pay for purchases.
-            if abs(weights[ticker] - values[ticker] / equity) > SLIGHT:
+            if abs(weights[ticker] - values[ticker] / equity) > NEGLIGIBLE:
                 self.limits.append(Limit(day, ticker, "max_gross", weights[ticker], values[ticker] / equity))
                 cut.append(ticker)
-            self._fill(ticker, day, values[ticker], phase, causes[ticker], SLIGHT * equity)
+            self._fill(ticker, day, values[ticker], phase, causes[ticker], NEGLIGIBLE * equity)
         return cut
 
     def _limited(self, day: date, due: Sequence[str], weights: Weights) -> Weights:
@@ -287,7 +289,7 @@ class Portfolio:
                 self.unscaled.append(day)
         may_grow = self.is_pooled and not any(target.weight for target in self.targets.values())
         for cap, after in limited(weights, self.config, volatility, may_grow).items():
-            changed = (ticker for ticker in due if abs(after.get(ticker, 0) - weights.get(ticker, 0)) > SLIGHT)
+            changed = (ticker for ticker in due if abs(after.get(ticker, 0) - weights.get(ticker, 0)) > NEGLIGIBLE)
             self.limits += [Limit(day, ticker, cap, weights[ticker], after[ticker]) for ticker in changed]
             weights = after
         return weights
@@ -318,7 +320,7 @@ class Portfolio:
                 self._fill(ticker, day, 0.0, phase, "ruin")
                 self._due.pop(ticker, None)
 
-    def _watch(self, ticker: str, bar: Bar, stops: Sequence[Stop]) -> None:
+    def _watch_stops(self, ticker: str, bar: Bar, stops: Sequence[StopLevel]) -> None:
         holding = self.ledger.holdings[ticker]
         if bar.range:
             orders = [Order(ticker, -holding.shares, stop.kind, stop.level) for stop in stops]
@@ -331,7 +333,7 @@ class Portfolio:
             holding.price = bar.close
             self._stop_out(ticker, bar.day, stop, [Order(ticker, -holding.shares, "close")])
 
-    def _stop_out(self, ticker: str, day: date, stop: Stop, orders: Sequence[Order]) -> None:
+    def _stop_out(self, ticker: str, day: date, stop: StopLevel, orders: Sequence[Order]) -> None:
         holding = self.ledger.holdings[ticker]
         if self.targets[ticker].side == holding.side:  # Only a decision made after this enters again.
             self._drop(ticker)
@@ -342,7 +344,7 @@ class Portfolio:
     def _watch_drawdown(self, day: date, most: float) -> None:
         equity = self.ledger.equity()
         self._peak = equity if self._is_cooling(day) else max(self._peak, equity)
-        if self._peak <= 0 or (drawdown := 1 - equity / self._peak) < most - SLIGHT:
+        if self._peak <= 0 or (drawdown := 1 - equity / self._peak) < most - NEGLIGIBLE:
             return
         self._peak = equity
         self._cooling_until = self._numbers[day] + self.config.cooldown + self._is_realistic

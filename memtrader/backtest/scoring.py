@@ -10,7 +10,7 @@ import numpy as np
 
 from memtrader.backtest.books import Book
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
-from memtrader.backtest.cross_section import WIDE, Panel, cross_section
+from memtrader.backtest.cross_section import FEWEST_TICKERS_TO_RANK, Panel, cross_section
 from memtrader.backtest.instructions import Instruction, with_holds
 from memtrader.backtest.ledger import Terms
 from memtrader.backtest.metrics import Metrics
@@ -57,26 +57,26 @@ class ScoringInput:
     """What a memorisation test found of the model."""
 
 
-def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, rules: PortfolioConfig) -> Results:
-    tickers = [ticker for ticker in evidence.decisions if evidence.market.within[ticker]]
-    market = evidence.market.of(tickers)
+def score(inputs: ScoringInput, protocol: Protocol, account: BacktestConfig, rules: PortfolioConfig) -> Results:
+    tickers = [ticker for ticker in inputs.decisions if inputs.market.within[ticker]]
+    market = inputs.market.of(tickers)
     days, periods = market.days, market.periods_per_year
-    books = _books(evidence, market, Terms.of(account, protocol, periods), rules)
+    books = _books(inputs, market, Terms.of(account, protocol, periods), rules)
     agent, held = books["agent"], books["buy_and_hold"]
     # The challenge's formulas know only all in and all out.
     by_formulas = protocol is Protocol.FINLLM and agent.is_all_in and rules == PortfolioConfig()
     metrics = {name: book.metrics(by_formulas) for name, book in books.items()}
     series = {name: book.returns(by_formulas) for name, book in books.items()}
     returns = Returns(days[by_formulas:], series, by_formulas, periods, 0 if by_formulas else agent.terms.interest)
-    decided = {t: Counter(i.action for i in evidence.decisions[t] if i.day >= market.start) for t in tickers}
+    decided = {t: Counter(i.action for i in inputs.decisions[t] if i.day >= market.start) for t in tickers}
     counts = sum(decided.values(), Counter())
-    warnings = [*evidence.notices, *_of_tickers(evidence, agent, decided), *_of_benchmark(evidence, days)]
+    warnings = [*inputs.notices, *_ticker_notices(inputs, agent, decided), *_benchmark_notices(inputs, days)]
     daily = {}
-    if len(tickers) >= WIDE:
+    if len(tickers) >= FEWEST_TICKERS_TO_RANK:
         panel = Panel(agent)
-        daily = {name: panel.daily_figures(books[name]) for name in ("agent", *evidence.baselines) if name in books}
-        warnings += [] if market.universe.is_known or evidence.fictional else [HINDSIGHT]
-    warnings += [*_of_portfolio(agent), *notices("too_good", _too_good(metrics, len(days), periods))]
+        daily = {name: panel.daily_figures(books[name]) for name in ("agent", *inputs.baselines) if name in books}
+        warnings += [] if market.universe.is_known or inputs.fictional else [HINDSIGHT]
+    warnings += [*_portfolio_notices(agent), *notices("too_good", _too_good(metrics, len(days), periods))]
     return Results(
         protocol=protocol,
         start=days[0],
@@ -92,17 +92,17 @@ def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, r
             t: {"agent": agent.metrics(by_formulas, t), "buy_and_hold": held.metrics(by_formulas, t)} for t in tickers
         },
         benchmark=next(iter(books["benchmark"].sleeves)) if "benchmark" in books else None,
-        fictional=evidence.fictional,
+        fictional=inputs.fictional,
         notices=warnings,
         statistics=statistics(
             returns,
             books,
             metrics,
-            evidence.training_cutoff,
-            evidence.fictional,
-            evidence.has_model,
+            inputs.training_cutoff,
+            inputs.fictional,
+            inputs.has_model,
             cross_section(daily) if daily else None,
-            evidence.knowledge,
+            inputs.knowledge,
         ),
         portfolio=rules,
         is_pooled=agent.portfolio.is_pooled,
@@ -116,25 +116,25 @@ def score(evidence: ScoringInput, protocol: Protocol, account: BacktestConfig, r
     )
 
 
-def _books(evidence: ScoringInput, market: Market, terms: Terms, rules: PortfolioConfig) -> dict[str, Book]:
+def _books(inputs: ScoringInput, market: Market, terms: Terms, rules: PortfolioConfig) -> dict[str, Book]:
     def due(ticker: str) -> Collection[date]:
-        days = (each.day for each in (market.within[ticker] if evidence.is_daily else evidence.decisions[ticker]))
+        days = (each.day for each in (market.within[ticker] if inputs.is_daily else inputs.decisions[ticker]))
         return [day for day in days if market.universe.has(ticker, day)]
 
     def following(decisions: Instructions) -> Book:
-        return Book(market, terms, rules, evidence.made_at, {t: with_holds(decisions[t], due(t)) for t in market.bars})
+        return Book(market, terms, rules, inputs.made_at, {t: with_holds(decisions[t], due(t)) for t in market.bars})
 
     def holding(of: Market) -> Book:
         buys = {ticker: [Instruction(day, Action.BUY) for day in of.entries(ticker)] for ticker in of.bars}
-        return Book(of, terms, PortfolioConfig(), evidence.made_at, buys)
+        return Book(of, terms, PortfolioConfig(), inputs.made_at, buys)
 
-    books = {"agent": replace(following(evidence.decisions), in_backtrader=True), "buy_and_hold": holding(market)}
-    if evidence.benchmark and (index := _on_days(evidence.benchmark[1], market.days)):
-        name = evidence.benchmark[0]
+    books = {"agent": replace(following(inputs.decisions), in_backtrader=True), "buy_and_hold": holding(market)}
+    if inputs.benchmark and (index := _on_days(inputs.benchmark[1], market.days)):
+        name = inputs.benchmark[0]
         books["benchmark"] = holding(
             replace(market, bars={name: index}, hours={}, also_on=market.days, universe=Universe())
         )
-    for name, decisions in evidence.baselines.items():
+    for name, decisions in inputs.baselines.items():
         if any(instruction.day >= market.start for own in decisions.values() for instruction in own):
             books[name] = following(decisions)
     orders = books["agent"].portfolio.ledger.orders
@@ -149,19 +149,21 @@ def _on_days(bars: Sequence[Bar], days: Sequence[date]) -> list[Bar]:
     return [bar for bar in bars if bar.day in known]
 
 
-def _of_benchmark(evidence: ScoringInput, days: Sequence[date]) -> Iterator[Notice]:
-    if evidence.benchmark and (covered := len(_on_days(evidence.benchmark[1], days))) < len(days):
-        name = evidence.benchmark[0]
+def _benchmark_notices(inputs: ScoringInput, days: Sequence[date]) -> Iterator[Notice]:
+    if inputs.benchmark and (covered := len(_on_days(inputs.benchmark[1], days))) < len(days):
+        name = inputs.benchmark[0]
         yield Notice("benchmark", f"The benchmark {name} has prices on {covered} of the {len(days)} days.")
 
 
-def _of_tickers(evidence: ScoringInput, agent: Book, decided: Mapping[str, Counter[Action | None]]) -> Iterator[Notice]:
+def _ticker_notices(
+    inputs: ScoringInput, agent: Book, decided: Mapping[str, Counter[Action | None]]
+) -> Iterator[Notice]:
     market, is_pooled = agent.market, agent.portfolio.is_pooled
-    left_out = (ticker for ticker in evidence.decisions if ticker not in market.bars)
+    left_out = (ticker for ticker in inputs.decisions if ticker not in market.bars)
     yield from notices("left_out", (f"{t} has no price in this window, so it is left out." for t in left_out))
     for ticker, bars in market.within.items():
-        last, is_weighed = bars[-1].day, any(instruction.weight for instruction in evidence.decisions[ticker])
-        yield from (n.about(ticker) for n in _of_decisions(decided[ticker], evidence.has_model and not is_weighed))
+        last, is_weighed = bars[-1].day, any(instruction.weight for instruction in inputs.decisions[ticker])
+        yield from (n.about(ticker) for n in _decision_notices(decided[ticker], inputs.has_model and not is_weighed))
         if not is_pooled and (day := agent.sleeves[ticker].ruined_on):
             yield Notice("ruined", f"{ticker}: a short lost the whole sleeve by {day}, and it trades no more.")
         if ticker in market.delisted:
@@ -171,7 +173,7 @@ def _of_tickers(evidence: ScoringInput, agent: Book, decided: Mapping[str, Count
             yield Notice("stale", f"{ticker} has no bar after {last}, so it is valued at that close.")
 
 
-def _of_portfolio(agent: Book) -> Iterator[Notice]:
+def _portfolio_notices(agent: Book) -> Iterator[Notice]:
     portfolio = agent.portfolio
     if portfolio.is_pooled and (day := next(iter(agent.sleeves.values())).ruined_on):
         yield Notice("ruined", f"The account had lost everything by {day}, and trades no more.")
@@ -213,7 +215,7 @@ def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[s
     ]
 
 
-def _of_decisions(counts: Counter[Action | None], has_model: bool) -> Iterator[Notice]:
+def _decision_notices(counts: Counter[Action | None], has_model: bool) -> Iterator[Notice]:
     if counts[None]:
         yield Notice("failed", f"{counts[None]} of {counts.total()} decisions failed.")
     # A rule may well give one answer for months. From a model, that suggests it is not reading its prompt.

@@ -18,7 +18,7 @@ from memtrader.llm.knowledge import Knowledge
 from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_alpha, yearly_gap
 
 HIGHEST_COST_BPS = 1000.0
-AIMED_TRIES = 8
+SECANT_STEPS = 8
 _COSTS_BPS: list[float] = [0.0, *np.geomspace(0.1, HIGHEST_COST_BPS, 199).tolist()]
 Memorisation = Literal["fictional", "unknown", "before", "mixed", "after", "no_model"]
 
@@ -166,7 +166,7 @@ def _crossing(own: Callable[[float], float], other: Callable[[float], float], pa
     ahead, behind, tried = 0, len(_COSTS_BPS), [0.0, paid or 1.0]
     while behind - ahead > 1:
         n = (ahead + behind) // 2
-        if len(tried) < AIMED_TRIES and all(own(bps) > 0 < other(bps) for bps in tried[-2:]):
+        if len(tried) < SECANT_STEPS and all(own(bps) > 0 < other(bps) for bps in tried[-2:]):
             # Costs compound, so the log of the ratio falls in nearly a straight line.
             (x, y), (x2, y2) = ((bps, math.log(own(bps) / other(bps))) for bps in tried[-2:])
             aim = x2 - y2 * (x2 - x) / (y2 - y) if y2 != y else HIGHEST_COST_BPS

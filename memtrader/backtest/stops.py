@@ -10,7 +10,7 @@ from memtrader.backtest.ledger import Holding, StopName
 DIGITS = 12
 
 
-class Stop(NamedTuple):
+class StopLevel(NamedTuple):
     name: StopName
     level: float
     is_below: bool
@@ -21,12 +21,12 @@ class Stop(NamedTuple):
         return "limit" if self.name == "take_profit" else "stop"
 
 
-def stops_of(holding: Holding, config: PortfolioConfig) -> list[Stop]:
+def stops_of(holding: Holding, config: PortfolioConfig) -> list[StopLevel]:
     """The nearer of the two that cut a loss, and then the one that takes a profit."""
     side = holding.side
 
-    def stop(name: StopName, reference: float, move: float) -> Stop:
-        return Stop(name, float(f"{reference * (1 + side * move):.{DIGITS}g}"), is_below=side * move < 0)
+    def stop(name: StopName, reference: float, move: float) -> StopLevel:
+        return StopLevel(name, float(f"{reference * (1 + side * move):.{DIGITS}g}"), is_below=side * move < 0)
 
     losses = [stop("stop_loss", holding.entry, -config.stop_loss)] if config.stop_loss else []
     losses += [stop("trailing_stop", holding.best, -config.trailing_stop)] if config.trailing_stop else []
@@ -35,6 +35,6 @@ def stops_of(holding: Holding, config: PortfolioConfig) -> list[Stop]:
     return [stop for stop in stops if stop.level > 0] if side else []
 
 
-def reached(stops: Sequence[Stop], low: float, high: float) -> Stop | None:
+def reached(stops: Sequence[StopLevel], low: float, high: float) -> StopLevel | None:
     """The first within that range. A daily bar does not tell which came first, so the loss does."""
     return next((stop for stop in stops if (low <= stop.level if stop.is_below else high >= stop.level)), None)

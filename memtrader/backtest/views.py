@@ -136,7 +136,7 @@ def portfolio_in_words(results: ScoredRun) -> Iterator[str]:
         rules = ", ".join(f"{key} {value}" for key, value in chosen.items())
         yield f"Portfolio rules: {rules}. Buy-and-hold and the benchmark do not follow them."
     if counts := Counter(name for *_, name in {_occasion(limit) for limit in results.limits}):
-        yield f"Limits that bit: {', '.join(f'{name} {count:,} time(s)' for name, count in sorted(counts.items()))}."
+        yield f"Limits that were hit: {', '.join(f'{name} {count:,} time(s)' for name, count in sorted(counts.items()))}."
 
 
 def _occasion(limit: Limit) -> tuple[object, ...]:

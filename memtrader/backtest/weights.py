@@ -12,9 +12,9 @@ from memtrader.backtest.risk import Risk
 
 Weights = dict[str, float]
 # Less than this is rounding, and no limit has bitten.
-SLIGHT = 1e-7
+NEGLIGIBLE = 1e-7
 # At exactly the limit, rounding would overdraw the cash.
-NEARLY = 1 - 1e-9
+NEARLY_ONE = 1 - 1e-9
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def affordable(
     for _ in range(200):
         wanted = {ticker: abs(weight) * after for ticker, weight in weights.items()}
         kept = {t: min(wanted[t], abs(held[t])) if held[t] * weight > 0 else 0.0 for t, weight in weights.items()}
-        room = max(0.0, max_gross * NEARLY * after - elsewhere - sum(kept.values()))
+        room = max(0.0, max_gross * NEARLY_ONE * after - elsewhere - sum(kept.values()))
         added = sum(wanted.values()) - sum(kept.values())
         share = room / added if added > room else 1.0
         values = {t: math.copysign(kept[t] + share * (wanted[t] - kept[t]), weight) for t, weight in weights.items()}
@@ -88,4 +88,4 @@ def affordable(
 
 
 def _gross(weights: Weights) -> float:
-    return sum(map(abs, weights.values())) or SLIGHT
+    return sum(map(abs, weights.values())) or NEGLIGIBLE

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from memtrader import ConfigError, DataError, score_decisions
-from memtrader.backtest.verdicts import Vocabulary
+from memtrader.backtest.decision_words import Vocabulary
 from tests.datasets import DAYS, ranging, write_dataset
 
 SLOW = "## Summary\nThe bull says buy, the bear says sell, and some would hold.\n\n"
@@ -171,7 +171,7 @@ def test_a_file_takes_stops_and_gives_its_round_trips(cli):
     Path("own.csv").write_text(table("action,reason", "buy,=cheap", *["hold,"] * 7))
     done = cli("score", "own.csv", "--data", "data", "--set", "portfolio.stop_loss=0.005", "--out", "tables")
     (trip,) = pd.read_csv("tables/round_trips.csv").to_dict("records")
-    assert "Limits that bit: stop_loss 1 time(s)." in done.out
+    assert "Limits that were hit: stop_loss 1 time(s)." in done.out
     assert (trip["exit_cause"], trip["entry_reason"]) == ("stop_loss", "'=cheap")
     assert trip["exit_price"] == pytest.approx(0.995 * ranging(DAYS[:2])[1][1])
 

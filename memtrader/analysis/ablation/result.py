@@ -20,11 +20,12 @@ from memtrader.config import Config
 from memtrader.files import replace_file
 from memtrader.journal.run import Run
 from memtrader.results import Result
-from memtrader.stats.bootstrap import Interval
+from memtrader.stats.bootstrap import FEWEST_DAYS, Interval
 from memtrader.terminal import figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
+
 PAGE = "ablation.html"
 LABELS = {
     "full": "Full memory",
@@ -82,7 +83,14 @@ class Ablation(Result):
         return Span(self.days, self.days_a_year)
 
     def view(self) -> Iterator[RenderableType]:
-        return ablation_view(self)
+        yield Text(printable(_title(self)), style="bold")
+        yield from _verdict(self)
+        if self.fictional:
+            yield Text(FICTIONAL, style="yellow")
+        yield figures_table(_headings(self), _rows(self))
+        for table in _ranking_tables(self):
+            yield figures_table(table[0], table[1:])
+        yield printable(f"The plot is in {Path(self.path, PAGE)}, beside the tables {', '.join(FILES)}.")
 
     def plot(self) -> "Figure":
         """Each arm's equity and drawdown."""
@@ -92,17 +100,6 @@ class Ablation(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": 1, **asdict(self)}
-
-
-def ablation_view(ablation: Ablation) -> Iterator[RenderableType]:
-    yield Text(printable(_title(ablation)), style="bold")
-    yield from _verdict(ablation)
-    if ablation.fictional:
-        yield Text(FICTIONAL, style="yellow")
-    yield figures_table(_headings(ablation), _rows(ablation))
-    for table in _ranking_tables(ablation):
-        yield figures_table(table[0], table[1:])
-    yield printable(f"The plot is in {Path(ablation.path, PAGE)}, beside the tables {', '.join(FILES)}.")
 
 
 def paper_table(ablation: Ablation, configs: Mapping[str, Config]) -> PaperTable:
@@ -188,7 +185,9 @@ def _verdict(ablation: Ablation) -> Iterator[str]:
     yield from detectable_lead(arm.cross_section_gain for arm in others)
     gains = [(arm, arm.gain_of_full) for arm in others if arm.gain_of_full]
     if not gains:
-        cause = "No arm traded differently from full memory" if ablation.days >= 20 else "The window is too short"
+        cause = (
+            "No arm traded differently from full memory" if ablation.days >= FEWEST_DAYS else "The window is too short"
+        )
         yield f"{cause}, so nothing shows whether memory helped." if others else "There is no arm to compare with."
         return
     beaten, better = [arm for arm, gain in gains if gain.low > 0], [arm for arm, gain in gains if gain.high < 0]

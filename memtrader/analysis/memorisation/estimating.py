@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import stdtr
 
 CHANCE = 0.5
-FALSE_ALARMS = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 FEWEST_MONTHS = 4
 MONTHS_AFTER = 2
 """So many months must follow the last known one, for that to count as an end."""
-DOUBT = 2.0
+FIT_TOLERANCE = 2.0
 """In log-likelihood. Of the ends that fit within this of the best, the latest is taken."""
 Verdict = Literal["ends", "goes_on", "not_by_name", "nothing", "too_few"]
 
@@ -34,12 +34,12 @@ def estimate(months: Sequence[Month]) -> tuple[Verdict, int]:
     counts = np.array([month.questions for month in months], dtype=float)
     right, masked = np.array([(month.right, month.masked) for month in months]).T
     ends = range(FEWEST_MONTHS, len(months) + 1)
-    if min(_p_value(right[:n] - CHANCE, counts[:n]) for n in ends) * len(ends) > FALSE_ALARMS:
+    if min(_p_value(right[:n] - CHANCE, counts[:n]) for n in ends) * len(ends) > SIGNIFICANCE_LEVEL:
         return "nothing", 0
     fits = np.maximum(0, np.cumsum((right - CHANCE) * counts)) ** 2 / (2 * CHANCE**2 * np.cumsum(counts))
-    best, known = int(fits.argmax()) + 1, int(np.flatnonzero(fits >= fits.max() - DOUBT)[-1]) + 1
+    best, known = int(fits.argmax()) + 1, int(np.flatnonzero(fits >= fits.max() - FIT_TOLERANCE)[-1]) + 1
     span = max(best, FEWEST_MONTHS)
-    if _p_value((right - masked)[:span], counts[:span]) > FALSE_ALARMS:
+    if _p_value((right - masked)[:span], counts[:span]) > SIGNIFICANCE_LEVEL:
         return "not_by_name", 0
     return "ends" if known + MONTHS_AFTER <= len(months) else "goes_on", known
 

@@ -38,12 +38,12 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
         folders: dict[str, Path] = {}
 
         def submit() -> None:
-            """A few more than the workers can take, since every parcel holds its data."""
+            """A few more than the workers can take, since every archive holds its data."""
             room = 2 * sum(client.nthreads().values()) + 2
             while waiting and len(folders) < room:
                 folder, config = waiting.pop(0)
-                parcel = _packed(_files(config, folder))
-                future = client.submit(work, version("memtrader"), config.model_dump_json(), parcel, pure=False)
+                archive = _packed(_files(config, folder))
+                future = client.submit(work, version("memtrader"), config.model_dump_json(), archive, pure=False)
                 folders[future.key] = folder
                 running.add(future)
 
@@ -51,9 +51,9 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
         for future in running:
             folder = folders.pop(future.key)
             try:
-                problem, parcel = future.result()
-                if parcel:
-                    _put_in_place(parcel, folder, configs[folder])
+                problem, archive = future.result()
+                if archive:
+                    _put_in_place(archive, folder, configs[folder])
             except (Exception, CancelledError) as error:  # Whatever a worker raises arrives as it is.
                 problem = f"The cluster could not run it ({type(error).__name__}: {str(error)[:300]})."
             future.release()
@@ -61,13 +61,13 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
             submit()
 
 
-def work(wanted_version: str, config_json: str, parcel: bytes) -> tuple[str | None, bytes | None]:
+def work(wanted_version: str, config_json: str, archive: bytes) -> tuple[str | None, bytes | None]:
     """On a worker, which finds keys in its own environment."""
     if (own := version("memtrader")) != wanted_version:
         return f"The worker has memtrader {own}, and not {wanted_version}.", None
     with TemporaryDirectory() as scratch:
         here = Path(scratch)
-        zipfile.ZipFile(io.BytesIO(parcel)).extractall(here)
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(here)
         config = Config.model_validate_json(config_json)
         moved: dict[str, object] = {
             "run.data": here / "data",
@@ -94,21 +94,21 @@ def _all_in(folder: Path, prefix: str) -> dict[str, Path]:
 
 def _packed(files: Mapping[str, Path]) -> bytes:
     with zipfile.ZipFile(
-        parcel := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-    ) as archive:
+        archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as zipped:
         for name, path in files.items():
-            archive.write(path, name)
-    return parcel.getvalue()
+            zipped.write(path, name)
+    return archive.getvalue()
 
 
-def _put_in_place(parcel: bytes, folder: Path, config: Config) -> None:
+def _put_in_place(archive: bytes, folder: Path, config: Config) -> None:
     """The run then names this machine's dataset, so it can be audited and resumed here."""
     from memtrader.analysis.reporting import write_report
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".arriving-", dir=folder.parent) as scratch:
         arrived = RunFolder(Path(scratch, "run"))
-        zipfile.ZipFile(io.BytesIO(parcel)).extractall(arrived.path)
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(arrived.path)
         with arrived.writing() as journal, journal.transaction():
             manifest = journal.manifest()
             stored = manifest.config.with_settings({"run.data": config.run.data, "run.strategy": config.run.strategy})

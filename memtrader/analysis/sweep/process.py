@@ -19,14 +19,14 @@ class Processes:
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._is_stopped = False
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def run(self, config: Config, folder: Path) -> str | None:
         """Starts or resumes the run. Returns what went wrong, if anything did."""
         with TemporaryDirectory() as scratch:
             config_file, problem_file = Path(scratch, "config.json"), Path(scratch, "problem.txt")
             config_file.write_text(config.model_dump_json(), encoding="utf-8")
-            with self._turn:
+            with self._lock:
                 if self._is_stopped:
                     return "It was not started."
                 # In a session of its own, it gets one signal from `stop` and none from the terminal.
@@ -39,14 +39,14 @@ class Processes:
                 )
                 self._running.add(process)
             process.communicate()
-            with self._turn:
+            with self._lock:
                 self._running.discard(process)
             if problem_file.exists():
                 return " ".join(problem_file.read_text(encoding="utf-8").split())[:500]
         return f"Its process ended with status {process.returncode}." if process.returncode else None
 
     def stop(self) -> None:
-        with self._turn:
+        with self._lock:
             self._is_stopped = True
             for process in self._running:
                 process.terminate()

@@ -8,36 +8,40 @@ from unicodedata import normalize
 from memtrader.errors import ConfigError
 from memtrader.rules import FAILED, Action
 
-LEANING = 0.5
+MIDDLE_RATING_CONVICTION = 0.5
 """The conviction of the ratings between hold and buy or sell."""
 
 
-class Verdict(NamedTuple):
+class StatedAction(NamedTuple):
     action: Action | None
     conviction: float | None = None
     side: int | None = None
     """The position to hold afterwards, where the word itself tells it."""
 
 
-SHORT, COVER, FLAT = Verdict(Action.SELL, side=-1), Verdict(Action.BUY, side=0), Verdict(Action.SELL, side=0)
+SHORT, COVER, FLAT = (
+    StatedAction(Action.SELL, side=-1),
+    StatedAction(Action.BUY, side=0),
+    StatedAction(Action.SELL, side=0),
+)
 _MEANINGS = {
-    Verdict(Action.BUY): "buy, strong buy, long, bullish",
-    Verdict(Action.SELL): "sell, strong sell, bearish",
-    Verdict(Action.HOLD): "hold, neutral, equal weight, market perform",
-    Verdict(Action.BUY, LEANING): "overweight, outperform",
-    Verdict(Action.SELL, LEANING): "underweight, underperform",
+    StatedAction(Action.BUY): "buy, strong buy, long, bullish",
+    StatedAction(Action.SELL): "sell, strong sell, bearish",
+    StatedAction(Action.HOLD): "hold, neutral, equal weight, market perform",
+    StatedAction(Action.BUY, MIDDLE_RATING_CONVICTION): "overweight, outperform",
+    StatedAction(Action.SELL, MIDDLE_RATING_CONVICTION): "underweight, underperform",
     SHORT: "short, sell short, short sell",
     COVER: "cover, buy to cover",
     FLAT: "flat, close, exit",
-    Verdict(None): FAILED,
+    StatedAction(None): FAILED,
 }
-WORDS = {word: verdict for verdict, words in _MEANINGS.items() for word in words.split(", ")}
-NUMBERS = {str(float(action.direction)): Verdict(action) for action in Action}
+WORDS = {word: stated for stated, words in _MEANINGS.items() for word in words.split(", ")}
+NUMBERS = {str(float(action.direction)): StatedAction(action) for action in Action}
 
 _THINKING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL)
 _QUOTED_LINE = re.compile(r"^[ \t]*>.*", re.MULTILINE)
 _MARKUP = re.compile(r"[*`#|\"'\[\]{}]|[^\x00-\u2015]")
-_NOUN = r"(?:transaction proposal|decision|recommendation|rating|verdict|action)"
+_NOUN = r"(?:transaction proposal|decision|recommendation|rating|stated|action)"
 _OWN = (
     r"(?:(?:my|our) (?:\w+,? ){0,4}?|(?:the|overall|final|revised|investment|trade|trading|recommended|judges?"
     r"|(?:portfolio|risk|research) managers?) ){0,4}"
@@ -73,10 +77,10 @@ class Vocabulary:
         self._labelled = re.compile(label + choice, re.MULTILINE)
         self._unlabelled = re.compile(rf"(?:\A\s*(?={set_off})|\b{_LEAD_IN}){choice}")
 
-    def word(self, text: str) -> Verdict | None:
+    def word(self, text: str) -> StatedAction | None:
         return self._words.get(_plain(text)) or NUMBERS.get(_plain(text))
 
-    def prose(self, text: str) -> Verdict:
+    def prose(self, text: str) -> StatedAction:
         """The choice under the writer's own label. In any doubt it has failed, since a guess could be the opposite."""
         text = _QUOTED_LINE.sub("", _THINKING.sub("", normalize("NFKC", text).casefold()))
         text = re.sub(r"[ \t\r_]+", " ", _MARKUP.sub("", self._bold.sub(r"\1;", text)))
@@ -87,11 +91,11 @@ class Vocabulary:
         words = [word for _, word in own] or [*(word for *_, word in labelled), *self._unlabelled.findall(text)]
         if own and "final" in own[-1][0]:
             words = [word for word in words if self._words[word].action is self._words[words[-1]].action]
-        verdicts = [self._words[word] for word in words]
-        if len({verdict.action for verdict in verdicts}) != 1:
-            return Verdict(None)
+        choices = [self._words[word] for word in words]
+        if len({stated.action for stated in choices}) != 1:
+            return StatedAction(None)
         # A rating says more than the buy or sell that repeats it.
-        return min(verdicts, key=lambda verdict: verdict.conviction or 1)
+        return min(choices, key=lambda stated: stated.conviction or 1)
 
 
 def _plain(word: str) -> str:
