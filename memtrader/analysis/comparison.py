@@ -1,4 +1,4 @@
-"""Sets runs side by side: their results, what was set differently, and the days on which they disagree."""
+"""Compares the results, settings and decisions of several runs, in the terminal and as an HTML page."""
 
 import json
 import os
@@ -54,19 +54,19 @@ INTAKE_TEMPLATES = ("sentiment.j2", "summary.j2")
 
 @dataclass(frozen=True)
 class PairedRuns:
-    """On the dates that both have. The intervals of all the pairs hold at once."""
+    """The difference between two runs on the dates that they share. Intervals are corrected for the number of pairs."""
 
     run: str
     against: str
     days: int
     return_gap: Interval | None
-    """By the year."""
+    """The mean daily return of `run` minus that of `against`, annualized."""
     cross_section: Ranking | None
 
 
 @dataclass(frozen=True, repr=False)
 class RunComparison(Result):
-    """Each list has an entry for each run, in their order."""
+    """A comparison of runs. `results`, and each setting's list in `differences`, follow the order of `runs`."""
 
     runs: list[str]
     results: list[Results]
@@ -74,7 +74,7 @@ class RunComparison(Result):
     shared_decisions: int
     disagreements: list[dict[str, Any]]
     paired: list[PairedRuns]
-    """Each later run less the first."""
+    """The difference in performance between each later run and the first run."""
 
     def view(self, most_days: int = 20) -> Iterator[RenderableType]:
         return _comparison_view(self, most_days)
@@ -87,18 +87,18 @@ class RunComparison(Result):
             yield f"{pair.run} returned {own}, and {pair.against} {first}.{luck if gap else ''}"
 
     def rankings(self) -> dict[str, list[str]]:
-        """By heading, each run's figures across tickers. Empty unless all have them."""
+        """Return each run's cross-sectional figures, keyed by heading. Return nothing unless every run has them."""
         cells = [ranking_cells(section, r.span) for r in self.results if (section := r.statistics.cross_section)]
         is_wide = len(cells) == len(self.results)
         return {heading: row for heading, *row in zip(RANKING_HEADINGS, *cells, strict=True) if is_wide}
 
     def plot(self) -> "Figure":
-        """Each run's equity and drawdown, with buying and holding the first one's tickers."""
+        """Plot each run's equity and drawdown, together with buy-and-hold on the first run's tickers."""
         growths = {run: results.growth("agent") for run, results in zip(self.runs, self.results, strict=True)}
         return equity_figure(growths | {"Buy and hold": self.results[0].growth("buy_and_hold")})
 
     def to_dict(self) -> dict[str, Any]:
-        """What `compare --json` prints."""
+        """Return the comparison as the dictionary that `compare --json` prints."""
         return vars(self) | {
             "notices": list(map(vars, self.notices)),
             "results": [results.to_dict() for results in self.results],
@@ -106,7 +106,7 @@ class RunComparison(Result):
         }
 
     def write(self, folder: str | Path) -> list[Path]:
-        """The page, and then the tables for a paper."""
+        """Write the HTML page and the tables for a paper into the folder. Return their paths, the page first."""
         rows = {
             run: figures_of(own.metrics["agent"], own.statistics.sharpe_ratio, own.statistics.cross_section)
             for run, own in zip(self.runs, self.results, strict=True)
@@ -122,7 +122,7 @@ class RunComparison(Result):
 
 
 def compare_runs(*runs: Run | str | Path) -> RunComparison:
-    """Set runs or their folders side by side, as `memtrader compare` does.
+    """Compare two or more runs, given as objects or as folders, as `memtrader compare` does.
 
     The result has `runs`, their `results`, the `differences` by setting, the number of `shared_decisions`, the `paired`
     differences with their intervals, `warnings` and `notices`. Each of its `disagreements` has `date`, `ticker`,
@@ -155,7 +155,7 @@ def _compare(runs: Sequence[Run]) -> RunComparison:
         if _differ(values := [each.get(key) for each in settings])
     }
     warnings = list(_comparability_warnings(manifests, results))
-    # A run's first day also takes in the earlier reports, so it is no measure of the data.
+    # A run's first day also reads earlier filings, so a difference on that day does not mean that the data differs.
     firsts = {(str(day), ticker) for manifest in manifests for ticker, day in manifest.origin.first_days.items()}
     other = [key for key in shared if key not in firsts and _differ([each.get(key) for each in seen])]
     if other and "run.protocol" not in differences:
@@ -186,13 +186,13 @@ def _disagreement(lines: Sequence[logged.DecisionRecord]) -> dict[str, Any]:
         "actions": [logged.action(line) for line in lines],
         "reasons": [line["decision"][REASON_KEY] if line["decision"] else line["problem"] for line in lines],
         "right": [outcome.get("right") for outcome in outcomes],
-        # Another protocol or horizon measures another return.
+        # Runs with different protocols or horizons measure different returns.
         "return": None if _differ([change and round(change, 4) for change in returns]) else returns[0],
     }
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:
-    """The config, and what else decides a run: its templates and its models' revisions."""
+    """Return everything that determines a run: its config, template hashes, model revisions and memtrader version."""
     templates = {f"prompts/{name}": content_key(source)[:8] for name, source in manifest.templates.items()}
     revisions = {f"{job} revision": identity.get("revision") for job, identity in manifest.models.items()}
     return manifest.config.settings() | templates | revisions | {"memtrader version": manifest.version}
@@ -337,7 +337,7 @@ def _write_page(comparison: RunComparison, caption: str, folder: Path) -> Path:
 
 
 def _running_gap(own: Results, first: Results, gap: Interval | None) -> dict[str, Any]:
-    """The sum of the daily gaps so far, and the interval of where it ends."""
+    """Return the chart data for the cumulative daily gap between two runs, with the interval of its final value."""
     one, other = (pd.Series(each.returns.of["agent"], each.returns.days) for each in (own, first))
     total = (one - other).dropna().cumsum()
     years = len(total) / own.returns.periods

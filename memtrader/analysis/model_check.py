@@ -1,4 +1,4 @@
-"""Tries the configured models with a few requests of the kinds that a run makes, past the cache."""
+"""Implements `models check`, which sends each configured model a few uncached requests like those of a real run."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +36,7 @@ from memtrader.text.summarize import SUMMARY_TOKENS
 # No prompt mentions these keys or values, so only a model that is held to the schema can write them.
 UNGUESSABLE = object_schema({"q7": {"type": "string", "enum": ["zv-41"]}, "k2": {"type": "integer", "enum": [7301]}})
 EXPECTED_WARNINGS = (SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED, CUT_OFF)
-"""The warnings of a run that the check provokes, and reports in its own way."""
+"""The backend warnings that the check provokes on purpose. It reports them as findings instead of logging them."""
 TIMED = {"decisions": "a full-size decision", "intake": "a full-size summary"}
 PASSWORD = "walnut"
 FILLER = (
@@ -48,7 +48,7 @@ FILLER = (
 
 @dataclass
 class ModelCheck:
-    """None is what could not be found out, or does not apply."""
+    """The findings about one model in one job. A field is None if it does not apply or could not be determined."""
 
     job: str
     model: str
@@ -59,7 +59,7 @@ class ModelCheck:
     prompt_tokens_tried: int | None = None
     decides: bool | None = None
     seconds: float | None = None
-    """For a full-size decision, a full-size summary or one embedding, by the job."""
+    """The time that one request took: a full-size decision, a full-size summary, or one short text, by job."""
     problem: str | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -88,12 +88,12 @@ class Checkup(Viewable):
         yield f"The check took {usage_in_words(self.usage)}."
 
     def to_dict(self) -> dict[str, Any]:
-        """What `models check --json` prints."""
+        """Return the findings as the dictionary that `models check --json` prints."""
         return {"passed": self.passed} | asdict(self)
 
 
 def checkup(config: Config, backend: Backend | None = None) -> Checkup:
-    # A fault should show now, and not after a minute of retries.
+    # A fault should show at once, and not after a minute of retries.
     config = with_preset(config, backend).without_caps().with_settings({"llm.retries": min(config.llm.retries, 1)})
     with (
         TemporaryDirectory() as folder,
@@ -118,7 +118,7 @@ def _checked(check: ModelCheck, probe: Callable[[ModelCheck], None]) -> ModelChe
 
 
 def _time_one(check: ModelCheck, read: Callable[[Sequence[str]], object]) -> None:
-    """The first text loads the model."""
+    """Time the model on one short text, after an untimed call that loads the model."""
     read(FILLER[:1])
     check.reachable, began = True, time.monotonic()
     read(FILLER[1:2])
@@ -137,7 +137,7 @@ class _Probes:
         first, second = neutral_briefings("ACME", "Acme")[:2]
         filler = " ".join(FILLER)
         old = second.recalled[-2]
-        # Each memory differs from the others, and the first decision sets the prior, as on any day but a run's first.
+        # Distinct memories fill the prompt. An untimed first decision sets the prior, as the previous day would.
         extra = (replace(old, memory=replace(old.memory, id=n, text=f"{n}. {filler * 2}")) for n in count(10))
         full = self._agent.prompter.fit(replace(second, recalled=(*second.recalled, *islice(extra, 8))))
         (verdict,) = self._agent.decider.decide([first], [None])
@@ -179,7 +179,7 @@ class _Probes:
         short, long = _with_password(min(size // 3, 500)), _with_password(size)
         short_reply, long_reply = ask(short, brief=12), ask(long, brief=12)
         if short_reply.prompt_tokens and long_reply.prompt_tokens:
-            # Whatever the tokenizer, the count grows in step with a prompt that is read whole.
+            # With any tokenizer, the reported token count grows in proportion to the prompt unless it is truncated.
             growth = estimate_tokens(Generation(long).text) / estimate_tokens(Generation(short).text)
             is_in_step = long_reply.prompt_tokens > 0.85 * growth * short_reply.prompt_tokens
             check.reads_whole_prompt = is_in_step and TRUNCATED not in long_reply.notes
@@ -195,7 +195,7 @@ def _filler(tokens: int) -> str:
 
 
 def _with_password(tokens: int) -> Prompt:
-    """In several turns like a decision's prompt, since some servers make room by dropping the first."""
+    """Build a long chat that asks for a password given in its first turn, which some servers drop to make room."""
     return (
         Message("user", f"Note {tokens}. The password is {PASSWORD}. {_filler(tokens)}"),
         Message("assistant", "I have read the note."),

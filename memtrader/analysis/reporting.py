@@ -1,4 +1,4 @@
-"""Writes a run's report, with what its audit and its consistency test found."""
+"""Writes a run's report, including the findings of its audit and its consistency test."""
 
 import gc
 import logging
@@ -14,14 +14,14 @@ from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 
 NEW_OBJECTS = 30_000
-"""Between two garbage collections. At Python's 700, going through the same memories again takes 6% of a run's time."""
+"""The number of allocations between garbage collections in a run. Python's default of 700 costs 6% of a run's time."""
 log = logging.getLogger(__name__)
 
 
 def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[Path]:
-    """Write report.html and the CSV files, by default into the run's folder. Returns their paths, the report first.
+    """Write report.html and the CSV files, by default into the run's folder. Return their paths, the report first.
 
-    `memtrader report --json` prints them as `report` and `tables`.
+    `memtrader report --json` prints the paths as `report` and `tables`.
     """
     from memtrader.report.files import write_files
     from memtrader.report.page.templates import template
@@ -42,7 +42,7 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
     usual, *older = gc.get_threshold()
-    if not 0 < usual < NEW_OBJECTS:  # It is off, or another thread's run has seen to it.
+    if not 0 < usual < NEW_OBJECTS:  # Collection is off, or a run in another thread has already raised the threshold.
         yield
         return
     gc.set_threshold(NEW_OBJECTS, *older)
@@ -54,7 +54,10 @@ def _collecting_seldom() -> Iterator[None]:
 
 @_collecting_seldom()
 def reported(write: Callable[[], Run]) -> Run:
-    """A run that stops gets its report too. One that cannot be written is no reason to withhold the results."""
+    """Call `write` to carry out a run, and then write the run's report, even if the run stopped early.
+
+    A failure to write the report is only logged, so that the caller still gets the results.
+    """
 
     def report(run: Run | Path) -> None:
         try:

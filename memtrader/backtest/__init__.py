@@ -1,1 +1,1 @@
-"""Scores decisions with Backtrader, beside buy-and-hold and the benchmark."""
+"""Scores decisions with Backtrader, and compares the result with buy-and-hold and a benchmark."""

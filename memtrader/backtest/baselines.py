@@ -1,4 +1,4 @@
-"""What the built-in rules would have decided, from what a run or a dataset has on record."""
+"""Computes the decisions of the simple baseline rules, from the prices or signals in a run or a dataset."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -14,7 +14,7 @@ def follow(signals: Mapping[date, float]) -> list[Instruction]:
 
 
 def trends(bars: Sequence[Bar], made_at: Moment) -> dict[date, float]:
-    """For each day, the return over the twenty days before its decision, once there are so many."""
+    """Return the 20-day price return known when each day's decision is made, for days with enough history."""
     lag = 0 if made_at is Moment.CLOSE else 1
     return {
         bars[n + lag].day: bars[n].close / bars[n - MOMENTUM_DAYS].close - 1

@@ -1,4 +1,4 @@
-"""One strategy's account over a window, with its figures."""
+"""Simulates one strategy's account over a window, and computes its equity, returns and metrics."""
 
 import math
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class Book:
     made_at: Moment
     instructions: Instructions
     in_backtrader: bool = False
-    """Otherwise its equity is the ledger's."""
+    """Whether the equity is computed by Backtrader. If not, it comes straight from the ledger."""
 
     @cached_property
     def portfolio(self) -> Portfolio:
@@ -44,32 +44,32 @@ class Book:
 
     @cached_property
     def equity(self) -> list[float]:
-        """The starting cash, and then each close's."""
+        """The equity curve: the starting cash, followed by the account's value at each close."""
         if self.in_backtrader:
             return [self.terms.cash, *execute(self.market, self.portfolio.ledger).equity.values()]
         return list(np.sum([[sleeve.cash, *sleeve.equity.values()] for sleeve in self.sleeves.values()], axis=0))
 
     @property
     def is_all_in(self) -> bool:
-        """Whether each position is a whole sleeve."""
+        """Whether each position uses all of its ticker's share of the cash, with no pooling or scaling."""
         config = self.config
         return not (self.portfolio.is_pooled or config.max_weight or config.target_volatility or config.max_gross < 1)
 
     def growth_at(self, fee: float) -> float:
-        """What one unit of cash would have become at that fee."""
+        """Return the final value of one unit of starting cash, had every trade cost the fraction `fee`."""
         terms = replace(self.terms, fee=fee)
         portfolio = self.portfolio if terms == self.terms else self._followed(terms, Records.NONE)
         return portfolio.ledger.equity() / terms.cash
 
     def exposures(self) -> Mapping[str, Mapping[date, float]]:
-        """By ticker, after each day's fill, in units of an equal share of the account."""
+        """Return each ticker's signed position after each day's fill, where 1 is an equal share of the account."""
         if self.is_all_in and self.config == PortfolioConfig():
             return {ticker: self.portfolio.sides[ticker] for ticker in self.sleeves}
         count, weights = len(self.sleeves), self._followed(self.terms, Records.WEIGHTS).weights
         return {t: {day: count * weight for day, weight in weights[t].items()} for t in self.sleeves}
 
     def returns(self, by_formulas: bool, ticker: str | None = None) -> Series:
-        """Daily. The FinLLM formulas take the log return of the side held, averaged over the tickers."""
+        """Compute daily returns. `by_formulas` gives FinLLM's log return on the side held, averaged over tickers."""
         if not by_formulas:
             equity = np.array(self.equity)
             return np.asarray(np.diff(equity) / np.where(equity[:-1] > 0, equity[:-1], np.inf))
@@ -80,7 +80,10 @@ class Book:
         return np.array([total / len(tickers) for total in totals.values()][1:])
 
     def metrics(self, by_formulas: bool, ticker: str | None = None) -> Metrics:
-        """In one pot, a ticker's are those of the whole starting cash with only that ticker's gains and losses."""
+        """Compute the metrics of the account, or of one ticker.
+
+        When cash is pooled, a ticker's gains and losses are measured against the whole starting cash.
+        """
         tickers, periods = [ticker] if ticker else list(self.sleeves), self.market.periods_per_year
         sleeves, trips = [self.sleeves[t] for t in tickers], [trip for t in tickers for trip in self.trips[t]]
         curve = self.equity

@@ -1,4 +1,4 @@
-"""Places a portfolio's orders in Backtrader, which fills them from dated feeds and values the account."""
+"""Replays a portfolio's orders in Backtrader, which fills them from the price bars and values the account."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,11 +20,11 @@ TOLERANCE = 1e-7
 class Statement:
     equity: dict[date, float] = field(default_factory=dict)
     fills: list[tuple[date, str, float, float]] = field(default_factory=list)
-    """The day, ticker, shares and price of each."""
+    """The day, ticker, number of shares and price of each order that Backtrader filled."""
 
 
 def execute(market: Market, ledger: Ledger) -> Statement:
-    """Raises an error if Backtrader refuses an order, or ends a day elsewhere than the ledger."""
+    """Run the ledger's orders through Backtrader. Raise an error if one is refused or the daily equities disagree."""
     cerebro = bt.Cerebro(stdstats=False, cheat_on_open=True)
     # Orders for the very first bar never fill, so the clock starts a day early.
     days = [market.days[0] - timedelta(days=1), *market.days]
@@ -56,7 +56,7 @@ def _feed(bars: list[Bar]) -> Any:
 
 
 class _PlaceOrders(bt.Strategy):  # type: ignore[misc]
-    """Each day's orders go in before its open, and only for tickers with a bar, so none fills at a stale price."""
+    """Places each day's orders before the open, and only for tickers with a bar, so none fills at a stale price."""
 
     params = (("days", ()), ("feeds", None), ("ledger", None), ("statement", None))
 
@@ -66,8 +66,8 @@ class _PlaceOrders(bt.Strategy):  # type: ignore[misc]
     def next_open(self) -> None:
         day, ledger = self.p.days[self._today], self.p.ledger
         orders: list[Order] = ledger.orders.get(day, [])
-        # Backtrader knows no margin loans, so it is lent the day's purchases until the close. The ledger has already
-        # held them to max_gross. Backtrader also pays nothing on cash, so the ledger's financing is posted here.
+        # Backtrader has no margin loans, so it is lent cash for the day's purchases, which the ledger has already
+        # capped at max_gross. Backtrader also pays no interest, so the ledger's financing is posted here.
         highs = (abs(order.shares) * self.p.feeds[order.ticker].high[0] for order in orders)
         self._credit = 2 * sum(highs) + max(0.0, -self.broker.getcash())
         self.broker.set_cash(self.broker.getcash() + self._credit + ledger.financing.get(day, 0.0))
@@ -89,7 +89,7 @@ class _PlaceOrders(bt.Strategy):  # type: ignore[misc]
                 statement.fills.append((day, ticker, order.executed.size, order.executed.price))
             elif order.exectype == order.Market or order.status in (order.Margin, order.Rejected):
                 raise MemtraderError(f"Backtrader did not fill the order for {ticker} on {day}.")
-            if order.alive():  # A stop that was not reached, or a remainder of 1e-16 shares.
+            if order.alive():  # This is a stop that was not reached, or a remainder of 1e-16 shares.
                 self.cancel(order)
         if self._today:
             statement.equity[day] = self.broker.getvalue() - self._credit

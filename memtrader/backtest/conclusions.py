@@ -1,4 +1,4 @@
-"""What a run's results say, in plain words, and no more than they can."""
+"""Writes the verdict on a run: a few plain sentences that claim no more than its statistics support."""
 
 import math
 from collections import Counter
@@ -13,7 +13,10 @@ NOTABLE = 2.0
 
 
 def verdict(results: ScoredRun, calls: Counter[tuple[bool, bool]]) -> list[str]:
-    """The first sentence is the headline. `calls` are by whether they were right, and whether the stock rose."""
+    """Return the sentences of a run's verdict, headline first.
+
+    `calls` counts the settled buy and sell decisions, keyed by (the call was right, the stock rose).
+    """
     return [
         _headline(results),
         detection(results),
@@ -39,7 +42,8 @@ def _ranking(results: ScoredRun) -> Iterator[str]:
 def _headline(results: ScoredRun) -> str:
     agent, held = (results.metrics[name].cumulative_return for name in ("agent", "buy_and_hold"))
     basis = "by the FinLLM formulas" if results.metrics_basis == "finllm" else "after costs"
-    gap = abs(round(agent * 100, 1) - round(held * 100, 1))  # Of the figures as they are shown, so that they add up.
+    # The gap is taken between the rounded figures, so that the numbers in the sentence add up.
+    gap = abs(round(agent * 100, 1) - round(held * 100, 1))
     beside = f"{gap:.1f} points {'more' if agent > held else 'less'} than" if gap >= 0.05 else "the same as"
     if not results.metrics["agent"].trades:
         return f"The {subject(results)} never traded. Buying and holding returned {held:+.1%}."
@@ -47,7 +51,7 @@ def _headline(results: ScoredRun) -> str:
 
 
 def _tickers(results: ScoredRun) -> Iterator[str]:
-    """A portfolio's result may be one ticker's."""
+    """Yield a sentence on the best and worst tickers, since one ticker may explain a portfolio's whole result."""
     leads = {
         t: 100 * (m["agent"].cumulative_return - m["buy_and_hold"].cumulative_return)
         for t, m in results.tickers.items()

@@ -1,4 +1,4 @@
-"""How well each day's signals rank the tickers. The market's own move cancels, so a small edge can show."""
+"""Measures how well each day's signals rank the tickers. The market's move cancels out, so a small edge can show."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from memtrader.rules import Action
 from memtrader.stats.bootstrap import Interval, mean_interval
 
 FEWEST_TICKERS_TO_RANK = 10
-"""From so many tickers up, a run has a cross-section."""
+"""The number of tickers that a run needs for its cross-sectional statistics to be computed."""
 QUINTILES = 5
 DECAY_DAYS = (1, 5, 20)
 FIGURES = ("rank_ic", "gap_ic", "long_short")
@@ -21,12 +21,12 @@ FIGURES = ("rank_ic", "gap_ic", "long_short")
 
 @dataclass(frozen=True)
 class Ranking:
-    """Of one strategy, or the paired difference of two."""
+    """The mean cross-sectional figures of one strategy, or the date-by-date difference between two strategies."""
 
     rank_ic: Interval | None
     gap_ic: Interval | None
     long_short: Interval | None
-    """By the year."""
+    """The annualized return, after costs, of buying the top fifth of the tickers and shorting the bottom fifth."""
 
     @classmethod
     def of(cls, daily: pd.DataFrame, comparisons: int = 1) -> Self:
@@ -39,16 +39,16 @@ class CrossSection:
     gap_ic: Interval | None
     long_short: Interval | None
     decay: dict[str, Interval | None]
-    """The rank IC with the return over so many trading days from the fill."""
+    """The rank IC (information coefficient) for each holding period, keyed by its length in trading days."""
     dates: int
-    """Those with a rank IC, which needs signals that differ, and a next fill."""
+    """The number of dates that have a rank IC. A date needs signals that differ, and a later fill to measure to."""
     baselines: dict[str, Ranking]
     lead_over: dict[str, Ranking]
-    """By baseline, on the dates that both rank."""
+    """The strategy's figures minus each baseline's, on the dates on which both rank the tickers."""
 
 
 def cross_section(daily: Mapping[str, pd.DataFrame]) -> CrossSection:
-    """From the daily figures of `agent` and of each baseline."""
+    """Summarize the strategy's daily ranking figures, under the key `agent`, and compare them with the baselines'."""
     own, others = daily["agent"], {name: figures for name, figures in daily.items() if name != "agent"}
     step = own.attrs["step"]
     decay = {
@@ -65,12 +65,12 @@ def cross_section(daily: Mapping[str, pd.DataFrame]) -> CrossSection:
 
 
 def paired(one: pd.DataFrame | None, other: pd.DataFrame | None, comparisons: int = 1) -> Ranking | None:
-    """The first's daily figures less the other's, on the dates that both have."""
+    """Estimate the mean difference between two strategies' daily ranking figures, on the dates that they share."""
     return None if one is None or other is None else Ranking.of(one - other, comparisons)
 
 
 class Panel:
-    """A market's prices as tables of dates by tickers."""
+    """Holds a market's prices as tables of dates by tickers, against which signals are ranked."""
 
     def __init__(self, book: Book) -> None:
         market, rules = book.market, book.terms.rules
@@ -81,13 +81,13 @@ class Panel:
             rows, earlier = [self._numbers[bar.day] for bar in bars], market.bars[ticker][: -len(bars)]
             fills[rows, column] = [rules.fill_price(bar.open, bar.close) for bar in bars]
             before[rows, column] = [earlier[-1].close if earlier else np.nan, *(bar.close for bar in bars[:-1])]
-            if ticker in market.delisted:  # Or its last fall would be missing from the ranks.
+            if ticker in market.delisted:  # Without this, a delisted stock's last fall would be missing from the ranks.
                 ends[rows[-1] + 1 :, column] = bars[-1].close
         self._fills, self._before = (pd.DataFrame(each, market.days, list(market.bars)) for each in (fills, before))
         self._exits = self._fills.bfill().fillna(pd.DataFrame(ends, market.days, list(market.bars)))
 
     def daily_figures(self, book: Book) -> pd.DataFrame:
-        """A row for each date on which decisions fill. `long_short` is scaled to a year, so its mean is the figure."""
+        """Return the rank ICs and the annualized long-short return for each date on which decisions fill."""
         signals = self._signals(book)
         dates, fills = signals.index, self._fills.loc[signals.index]
         step = float(np.diff([self._numbers[day] for day in dates]).mean()) if len(dates) > 1 else 1.0
@@ -104,7 +104,7 @@ class Panel:
         return daily
 
     def _signals(self, book: Book) -> pd.DataFrame:
-        """On the dates on which enough tickers are decided for a ranking. A weight stands until the next decision."""
+        """Tabulate the signals on dates with enough decisions to rank. A weight stands until the next decision."""
         market, (table, weights) = book.market, np.full((2, *self._fills.shape), np.nan)
         for column, ticker in enumerate(market.bars):
             own = book.instructions[ticker]
@@ -122,7 +122,10 @@ class Panel:
 
 
 def _as_numbers(instructions: Iterable[Instruction]) -> Iterable[tuple[float, bool]]:
-    """The weight, else the signed conviction, else the action, and whether it is a weight. A failure has none."""
+    """Yield each decision's numeric signal, and whether that signal is a weight.
+
+    The signal is the weight if there is one, else the direction times any conviction. A failed decision gives NaN.
+    """
     weight = None
     for instruction in instructions:
         if instruction.action is None:
@@ -135,9 +138,9 @@ def _as_numbers(instructions: Iterable[Instruction]) -> Iterable[tuple[float, bo
 
 
 def _rank_correlations(signals: pd.DataFrame, returns: pd.DataFrame) -> "pd.Series[float]":
-    """Spearman's, for each date. NaN where either side is all ties, or has too few tickers."""
+    """Return Spearman's correlation for each date, or NaN if either side is all ties or there are too few tickers."""
     both = signals.notna() & returns.notna()
-    # Rounded, since equal returns at different price levels differ in their last digits.
+    # Values are rounded because equal returns at different price levels differ in their last digits.
     ranks = (table.where(both).round(12).rank(axis=1) for table in (signals, returns))
     x, y = (table.sub(table.mean(axis=1), axis=0) for table in ranks)
     spread = ((x * x).sum(axis=1) * (y * y).sum(axis=1)) ** 0.5
@@ -145,7 +148,7 @@ def _rank_correlations(signals: pd.DataFrame, returns: pd.DataFrame) -> "pd.Seri
 
 
 def _long_short(signals: pd.DataFrame, returns: pd.DataFrame, book: Book, step: float) -> "pd.Series[float]":
-    """One unit long in the top fifth, and one short in the bottom. Tickers that tie share their places."""
+    """Return each date's net return from buying the top fifth and shorting the bottom fifth. Ties share a place."""
     signals = signals.where(returns.notna()).round(12)
     places = (count := signals.count(axis=1)) // QUINTILES
 

@@ -1,4 +1,4 @@
-"""The words in which other tools give a decision, alone or in the midst of prose."""
+"""Recognizes another tool's decision, given as a single word such as "overweight" or within a passage of prose."""
 
 import re
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ from memtrader.errors import ConfigError
 from memtrader.rules import FAILED, Action
 
 MIDDLE_RATING_CONVICTION = 0.5
-"""The conviction of the ratings between hold and buy or sell."""
+"""The conviction given to ratings such as "overweight", which lie between a hold and a full buy or sell."""
 
 
 class StatedAction(NamedTuple):
     action: Action | None
     conviction: float | None = None
     side: int | None = None
-    """The position to hold afterwards, where the word itself tells it."""
+    """The position (1 long, 0 flat, -1 short) that a word such as "short" or "cover" asks for. Most words name none."""
 
 
 SHORT, COVER, FLAT = (
@@ -49,15 +49,15 @@ _OWN = (
 _SUBJECT = r"(?: (?:for|on) [^:\n]{1,40}?| \([^:\n]{1,40}\))?"
 _LEAD_IN = r"(?:(?:i|we) (?:\w+ly )?recommend(?: (?:a|an|to))? )"
 _SET_OFF = r"(?= ?(?:[.,;:!(\n\u2013\u2014]|- |\Z))"
-# These are a choice wherever they follow a label. "Neutral analysts" and "close call" are none.
+# These words count as a decision even if more text follows. Others do not, as in "neutral analysts" or "close call".
 _PLAIN_CHOICE = r"(?:(?:strong )?(?:buy|sell)|hold|overweight|underweight)"
-# Nor are "buy/hold/sell", "buy or sell", "sell-side" and "sell if it falls".
+# This rejects words that state no decision, as in "buy/hold/sell", "buy or sell", "sell-side" and "sell if it falls".
 _UNDECIDED = r"(?![\w?]|-\w|;? ?(?:/|or |, ?(?:\w+,? )?or |side\b|if\b|when\b|only\b))"
 
 
 class Vocabulary:
     def __init__(self, own: Mapping[str, str] | None = None) -> None:
-        """`own` gives, for each of the user's words, one of ours."""
+        """Extend the built-in words with `own`, which maps each of the user's words to the built-in word it means."""
         self._words = dict(WORDS)
         for word, meaning in (own or {}).items():
             if _plain(str(meaning)) not in WORDS or not str(word).strip():
@@ -70,7 +70,7 @@ class Vocabulary:
         self._bold = re.compile(rf"\*\*({word})\*\*")
         set_off = rf"(?>{word}){_SET_OFF}"
         choice = rf"((?:{set_off}|(?={_PLAIN_CHOICE}\b)(?>{word}))){_UNDECIDED}"
-        # Under a heading, any sentence may begin with one of the words.
+        # Below a heading the word must stand alone or follow "I recommend", since any sentence may begin with "Buy".
         below = rf":? ?\n[\s\-]{{0,20}}(?={set_off}|{_LEAD_IN})"
         link = rf" ?(?:(?:[:=\-\u2013\u2014]|is\b(?: (?:to|an?)\b)?)[ :\-]{{0,4}}|{below})"
         label = rf"(^[ \-\d.)]{{0,12}}|(?<=[.!?,] ))({_OWN}{_NOUN}){_SUBJECT}{link}{_LEAD_IN}?"
@@ -81,12 +81,15 @@ class Vocabulary:
         return self._words.get(_plain(text)) or NUMBERS.get(_plain(text))
 
     def prose(self, text: str) -> StatedAction:
-        """The choice under the writer's own label. In any doubt it has failed, since a guess could be the opposite."""
+        """Extract the writer's own decision from prose, such as "Final decision: buy".
+
+        Ambiguous text counts as a failed decision, because a guess could be the opposite of what was meant.
+        """
         text = _QUOTED_LINE.sub("", _THINKING.sub("", normalize("NFKC", text).casefold()))
         text = re.sub(r"[ \t\r_]+", " ", _MARKUP.sub("", self._bold.sub(r"\1;", text)))
         text = re.sub(r"\b(?<=recommend )(buy|sell|hold)ing\b", r"\1", text)
         labelled = self._labelled.findall(text)
-        # An item of a list may be someone else's view, and an action may be a step of the plan.
+        # A list item may report someone else's view, and an "action" may be one step of a plan, so both are fallbacks.
         own = [(label, word) for start, label, word in labelled if "-" not in start and label.split()[-1] != "action"]
         words = [word for _, word in own] or [*(word for *_, word in labelled), *self._unlabelled.findall(text)]
         if own and "final" in own[-1][0]:
@@ -94,7 +97,7 @@ class Vocabulary:
         choices = [self._words[word] for word in words]
         if len({stated.action for stated in choices}) != 1:
             return StatedAction(None)
-        # A rating says more than the buy or sell that repeats it.
+        # A rating such as "overweight" is more specific than a "buy" elsewhere in the text, so the rating wins.
         return min(choices, key=lambda stated: stated.conviction or 1)
 
 

@@ -1,4 +1,4 @@
-"""Reads the decisions of another tool."""
+"""Reads a file of another tool's decisions: a plain table, or the output of TradingAgents or ai-hedge-fund."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ COLUMNS = {
 }
 MAY_BE_NAMED = ("date", "time", "made_at", "ticker", "action", "weight", "conviction", "reason")
 LONGEST_WORD = 40
-"""A longer action is prose."""
+"""The length in characters above which an unrecognized action is treated as failed prose, and not as an error."""
 _ORDER_TERMS = re.compile(
     r"weight|size|quantity|qty|shares|units|lots|amount|notional|alloc|fraction|pct|percent|leverage|exposure|position|target"
     r"|stop|takeprofit|limit|fillprice|entryprice"
@@ -43,14 +43,12 @@ Cells = dict[str, Cell]
 
 @dataclass(frozen=True)
 class DecisionRow:
-    """One row of the file."""
-
     day: date
     stated: StatedAction
     weight: float | None
     reason: str
     stamp: datetime | None
-    """A time of day in the date column."""
+    """The timestamp in the row's date column, if that column includes a time of day other than midnight."""
     made_at: datetime | None
     is_zero: bool
 
@@ -58,13 +56,13 @@ class DecisionRow:
 @dataclass(frozen=True)
 class DecisionsFile:
     rows: dict[str, list[DecisionRow]]
-    """By ticker."""
+    """The file's decisions, keyed by ticker."""
     is_weights: bool
-    """It has weights and no actions."""
+    """Whether the file gives only target weights, with no actions such as buy or sell."""
     unused: list[str]
-    """The headings under which it gives a size or a price that is not used."""
+    """The headings of columns that seem to hold order sizes or prices, which scoring ignores."""
     unread: list[str]
-    """The places of the verdicts in prose that name no one choice."""
+    """The location in the file of each decision in prose from which no single action could be extracted."""
 
 
 def read_decisions(
@@ -75,7 +73,10 @@ def read_decisions(
     words: Mapping[str, str] | None = None,
     with_conviction: bool = False,
 ) -> DecisionsFile:
-    """Rows with no ticker are of the only one in `tickers`. Unless they are needed, bad convictions go unused."""
+    """Read a file of decisions. Rows may omit the ticker only if `tickers` holds exactly one.
+
+    An invalid conviction is an error if `with_conviction` is set. Otherwise it causes all convictions to be ignored.
+    """
     vocabulary, (table, is_weights, unused) = Vocabulary(words), _read_table(path, columns or {})
     order = date_order([cells["date"] for cells in table], order, "Pass --date-order mdy, dmy or ymd.")
     rows: dict[str, dict[object, DecisionRow]] = {}
@@ -117,7 +118,7 @@ def _has_convictions(table: Sequence[Cells]) -> bool:
 
 
 def _read_table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], bool, list[str]]:
-    """Its rows, whether it has only weights, and the headings of orders that are not used."""
+    """Return the file's rows, whether it holds only weights, and the headings of the order columns that are ignored."""
     if odd := [field for field in chosen if field not in MAY_BE_NAMED]:
         raise ConfigError(f"There is no field {odd[0]!r} to name a column for. They are {', '.join(MAY_BE_NAMED)}.")
     lacking = "header with a date and an action or a weight. If they have other names: --column action=HEADING"
@@ -140,7 +141,7 @@ def _read_table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], boo
     found = columns.find(tuple(headings))
     is_weights = not found.keys() & {"action", "prose"}
     used = [heading for field, names in found.items() for heading in names]
-    # Beside an action, a weight may be the order's or the position's, so it counts only where that is certain.
+    # Next to an action, a weight could size the order or the position, so it is used only if its meaning is certain.
     if not is_weights and "weight" not in chosen and "signal_weight" not in headings:
         table = [cells | {"weight": cells["weight"]._replace(value=None)} for cells in table]
         used = [heading for heading in used if heading not in found.get("weight", ())]
@@ -149,7 +150,7 @@ def _read_table(path: Path, chosen: Mapping[str, str]) -> tuple[list[Cells], boo
 
 
 def _by_ticker(table: Sequence[Cells]) -> Iterator[Cells]:
-    """Each row holds the whole account's weights, so a ticker that it leaves out has none."""
+    """Split each row of whole-account weights into one row for each ticker. A ticker that is left out gets weight 0."""
     books = []
     for cell in (cells["book"] for cells in table):
         if not isinstance(cell.value, dict):
@@ -201,13 +202,13 @@ def _made_at(cell: Cell, order: DateOrder) -> datetime | None:
 
 
 def _as_row(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    if "final_trade_decision" in record:  # TradingAgents' state, most of which is its analysts' reports.
+    if "final_trade_decision" in record:  # This is TradingAgents' state, which is mostly its analysts' reports.
         kept = {"trade_date": "date", "date": "date", "company_of_interest": "ticker"}
         named = {name: record[key] for key, name in reversed(kept.items()) if key in record}
         return named | {"final_trade_decision": record["final_trade_decision"] or ""}
-    if isinstance(record.get("final_weights"), dict) and "as_of" in record:  # ai-hedge-fund's, with its orders.
+    if isinstance(record.get("final_weights"), dict) and "as_of" in record:  # This is a record of ai-hedge-fund.
         return {key: record[key] for key in ("as_of", "final_weights")}
-    if isinstance(inner := record.get("decision"), dict):  # From here on, a run's own decisions.
+    if isinstance(inner := record.get("decision"), dict):  # The remaining cases are memtrader's own decision log.
         record = {**inner, **record, "decision": None}
     if isinstance(signal := record.get("signal"), dict):
         record = {**record, "signal": None, **{f"signal_{key}": value for key, value in signal.items()}}
@@ -215,13 +216,16 @@ def _as_row(record: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _is_memory_log(path: Path, encoding: str | None) -> bool:
-    """Whether it is TradingAgents' trading_memory.md."""
+    """Return whether the file looks like TradingAgents' trading_memory.md."""
     with open_text(path, encoding) as file:
         return any(_TAG.fullmatch(line.strip()) for line in file.read(4096).lstrip("\ufeff").splitlines())
 
 
 def _memory_log_rows(path: Path, encoding: str | None) -> Iterator[Row]:
-    """Where entries are marked off, a tag within one is a quotation of another."""
+    """Yield a row for each entry of TradingAgents' trading_memory.md.
+
+    If entries have end markers, a tag inside an entry only quotes another entry, and is skipped.
+    """
     text = read_text(path, encoding)
     is_marked, is_within = _ENTRY_END in text, False
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):

@@ -1,4 +1,4 @@
-"""An account's trades, round trips and equity as DataFrames."""
+"""Converts an account's trades, round trips and equity to DataFrames."""
 
 import pandas as pd
 
@@ -32,7 +32,7 @@ def trades_frame(results: ScoredRun) -> pd.DataFrame:
 
 
 def equity_frame(results: ScoredRun) -> pd.DataFrame:
-    """At each close, by strategy. The first day's return is from the starting cash."""
+    """Return each strategy's closing equity and daily return. The first return is measured from the starting cash."""
     equities, returns = {}, {}
     for strategy, sleeves in results.sleeves.items():
         equity = pd.DataFrame({ticker: sleeve.equity for ticker, sleeve in sleeves.items()}).sum(axis=1)
@@ -43,7 +43,7 @@ def equity_frame(results: ScoredRun) -> pd.DataFrame:
 
 
 def round_trips_frame(results: ScoredRun) -> pd.DataFrame:
-    """By the day of the entry. A position that is still open has no exit date, and is valued at its last close."""
+    """Return the round trips in order of entry. An open position has no exit date, and is valued at its last close."""
     rows = [
         (
             *(trip.ticker, "long" if trip.entry.position > 0 else "short", trip.entry.day, trip.entry.price),

@@ -1,4 +1,4 @@
-"""Decisions as the account is given them, and the fills that they are in time for."""
+"""Defines a decision as the portfolio receives it, and finds the day on which it can first fill."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,9 @@ from memtrader.rules import Action, Moment, Protocol
 @dataclass(frozen=True, slots=True)
 class Instruction:
     day: date
-    """For which it was decided."""
+    """The trading day for which the decision was made. It may fill on a later day."""
     action: Action | None
-    """None is a failed decision."""
+    """The action decided on, or None if the strategy failed to decide."""
     conviction: float | None = None
     weight: float | None = None
     volatility: float | None = None
@@ -22,13 +22,13 @@ class Instruction:
 
 
 def fill_day(bars: Sequence[Bar], day: date, made_at: Moment, protocol: Protocol) -> date | None:
-    """That of the first bar that a decision is in time for. None if there is none yet."""
+    """Return the date of the first bar at which a decision for `day` can fill, or None if there is no such bar yet."""
     is_too_late = made_at is Moment.CLOSE and protocol is Protocol.REALISTIC
     n = (bisect_right if is_too_late else bisect_left)(bars, day, key=lambda bar: bar.day)
     return bars[n].day if n < len(bars) else None
 
 
 def with_holds(instructions: Sequence[Instruction], days: Iterable[date]) -> list[Instruction]:
-    """In order, with a hold on each of those days that has no decision."""
+    """Return the instructions in date order, adding a hold on each of `days` that has no decision."""
     missing = set(days) - {instruction.day for instruction in instructions}
     return sorted([*instructions, *(Instruction(day, Action.HOLD) for day in missing)], key=lambda each: each.day)

@@ -1,6 +1,6 @@
-"""The account's arithmetic: cash, shares, fees and financing. It is quick enough for the day loop.
+"""Keeps an account's cash, shares, fees and interest. Unlike Backtrader, it is quick enough to run in the daily loop.
 
-Cash is booked by ticker, so that each has a result of its own. In one pot, only the sum of that cash counts.
+Cash is booked by ticker, so that each ticker has its own result. When cash is pooled, only the total matters.
 """
 
 from collections import defaultdict
@@ -23,9 +23,9 @@ class Terms:
     cash: float
     fee: float
     borrow_rate: float
-    """Per year, charged by the calendar day."""
+    """The yearly cost of a short position, as a fraction of its value. It accrues on every calendar day."""
     interest: float
-    """Per trading day."""
+    """The risk-free rate that cash earns for one trading day."""
 
     @classmethod
     def of(cls, config: BacktestConfig, protocol: Protocol, periods_per_year: int) -> "Terms":
@@ -34,7 +34,7 @@ class Terms:
 
 
 class Order(NamedTuple):
-    """For a broker. A stop and a limit of one ticker and day cancel each other."""
+    """An order for Backtrader to fill. A stop and a limit order for the same ticker and day cancel each other."""
 
     ticker: str
     shares: float
@@ -49,27 +49,27 @@ class Trade:
     price: float
     fee: float
     position: int
-    """After it: 1, 0 or -1."""
+    """The position after this trade: 1 for long, 0 for flat and -1 for short."""
     cause: Cause = "decision"
     decision: Instruction | None = None
 
 
 @dataclass
 class Sleeve:
-    """One ticker's part of the account: an equal share of the starting cash, and all that it made or lost."""
+    """One ticker's part of the account: an equal share of the starting cash, and its gains and losses since."""
 
     cash: float
-    """At the start."""
+    """The cash that this ticker started with."""
     equity: dict[date, float] = field(default_factory=dict)
-    """At each close."""
+    """The value of this ticker's cash and shares at each day's close."""
     positions: dict[date, int] = field(default_factory=dict)
     trades: list[Trade] = field(default_factory=list)
     borrow_paid: float = 0.0
     ruined_on: date | None = None
     values: dict[date, float] = field(default_factory=dict)
-    """Of its shares, at each close."""
+    """The market value of this ticker's shares at each day's close. It is negative for a short."""
     borrowing: dict[date, float] = field(default_factory=dict)
-    """What a short had cost since the close before."""
+    """The borrowing fee charged on each day for a short position held since the previous close."""
     interest: float = 0.0
 
 
@@ -78,11 +78,11 @@ class Holding:
     cash: float
     shares: float = 0.0
     price: float = 0.0
-    """The latest."""
+    """The ticker's most recent price."""
     entry: float = 0.0
     """The price at which the position was opened."""
     best: float = 0.0
-    """Of the entry and the closes since."""
+    """The most favourable of the entry price and the closes since. The trailing stop is measured from it."""
 
     @property
     def side(self) -> int:
@@ -104,7 +104,7 @@ class Ledger:
         self.sleeves = {ticker: Sleeve(holding.cash) for ticker, holding in self.holdings.items()}
         self.orders: dict[date, list[Order]] = defaultdict(list)
         self.financing: dict[date, float] = defaultdict(float)
-        """Interest less the cost of borrowing."""
+        """The account's interest on each day, minus that day's borrowing fees for shorts."""
 
     def equity(self) -> float:
         return sum(holding.cash + holding.shares * holding.price for holding in self.holdings.values())
@@ -113,7 +113,7 @@ class Ledger:
         return sum(abs(holding.shares) * holding.price for holding in self.holdings.values())
 
     def accrue(self, tickers: Iterable[str], day: date, nights: int, is_pooled: bool) -> None:
-        """Before those tickers' open. `nights` have passed since the account's last trading day."""
+        """Book interest and borrowing fees before these tickers open, for the `nights` since the last trading day."""
         terms, borrow_rate = self.terms, self.terms.borrow_rate * nights / 365
         pooled = 0.0
         if is_pooled:
@@ -135,7 +135,7 @@ class Ledger:
                 self.financing[day] += interest - borrow
 
     def fill(self, ticker: str, day: date, shares: float, cause: Cause, decision: Instruction | None = None) -> None:
-        """At the ticker's latest price."""
+        """Buy `shares` at the ticker's latest price, or sell if they are negative, and pay the fee."""
         holding = self.holdings[ticker]
         fee, side = abs(shares) * holding.price * self.terms.fee, holding.side
         holding.cash -= shares * holding.price + fee
@@ -145,6 +145,6 @@ class Ledger:
         self.sleeves[ticker].trades.append(Trade(day, shares, holding.price, fee, holding.side, cause, decision))
 
     def record(self, ticker: str, day: date) -> None:
-        """At its close."""
+        """Record the ticker's closing equity, position and market value for the day."""
         holding, sleeve = self.holdings[ticker], self.sleeves[ticker]
         sleeve.equity[day], sleeve.positions[day], sleeve.values[day] = holding.equity, holding.side, holding.value

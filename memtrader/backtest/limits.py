@@ -1,4 +1,4 @@
-"""A limit that bit, as it is journalled, and in words."""
+"""Records and describes an occasion on which a portfolio limit, such as a weight cap or a stop-loss, was hit."""
 
 from dataclasses import asdict, dataclass
 from datetime import date
@@ -17,10 +17,10 @@ class Limit:
     name: LimitName
     asked: float | None = None
     allowed: float | None = None
-    """A cap's weights, before and after it."""
+    """The weight that a cap allowed, in place of the weight that was `asked` for."""
     level: float | None = None
     price: float | None = None
-    """A stop's level, and the price at which it filled."""
+    """The price at which a stop filled. It differs from the stop's `level` if the market gapped past that level."""
     drawdown: float | None = None
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Performance figures, from Backtrader's equity or by the FinLLM challenge's formulas."""
+"""Computes performance metrics, from an account's equity or by the FinLLM challenge's formulas."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ import numpy as np
 from memtrader.backtest.ledger import Sleeve
 from memtrader.backtest.round_trips import RoundTrip
 
-# Less than this is the rounding noise of an account that never moved.
+# A volatility or drawdown below this is floating-point noise, and counts as zero.
 STILL = 1e-12
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """Fractions, except the ratios, `costs_paid` and the counts. None where a figure is undefined."""
+    """One strategy's performance. Returns and rates are fractions, not percentages, and an undefined figure is None."""
 
     cumulative_return: float
     annual_return: float | None
@@ -30,7 +30,7 @@ class Metrics:
     sortino_ratio: float | None
     calmar_ratio: float | None
     round_trips: int
-    """Those that are closed, as in the next two."""
+    """The number of positions opened and then closed. The win rate and profit factor also ignore open positions."""
     win_rate: float | None
     profit_factor: float | None
 
@@ -47,9 +47,9 @@ def from_equity(
     interest: float,
     is_all_in: bool,
 ) -> Metrics:
-    """The curve begins with the starting cash. `interest` is the risk-free rate per day.
+    """Compute the metrics of an equity curve that begins with the starting cash.
 
-    `is_all_in` says that each position is a whole sleeve.
+    `interest` is the daily risk-free rate. `is_all_in` means that each position uses all of its ticker's cash.
     """
     equity = np.array(curve)
     solvent = np.minimum.accumulate(equity[:-1]) > 0
@@ -85,7 +85,10 @@ def from_equity(
 
 
 def by_finllm_formulas(account: Metrics, log_returns: Sequence[float], periods: int) -> Metrics:
-    """The challenge's figures in place of the account's. It counts years in closes, one more than the returns."""
+    """Return the account's metrics with returns and risk recomputed by the FinLLM challenge's formulas.
+
+    The challenge measures the window in closing prices, of which there is one more than there are returns.
+    """
     total, volatility = math.fsum(log_returns), _volatility(log_returns)
     annual = total / ((len(log_returns) + 1) / periods)
     annualized = None if volatility is None else volatility * math.sqrt(periods)

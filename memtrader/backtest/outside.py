@@ -1,4 +1,4 @@
-"""Lines up another tool's decisions with a dataset's bars, so that none fills before it was made."""
+"""Aligns another tool's decisions with a dataset's price bars, so that no decision fills before it was made."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -26,10 +26,10 @@ class OutsideDecisions:
     dataset: Dataset
     protocol: Protocol
     assumed: Moment
-    """When in its day a decision counts as made, unless its row says otherwise."""
+    """The time of day at which a decision is assumed to have been made, if its row does not say."""
 
     def evidence(self, start: date | None, end: date | None) -> ScoringInput:
-        """The window defaults to the first and last decisions."""
+        """Gather the input for scoring these decisions. The window defaults to the dates that they span."""
         dataset = self.dataset
         placed = {ticker: self._place(ticker) for ticker in self.file.rows}
         days = [day for pairs in placed.values() for day, _ in pairs if day]
@@ -100,11 +100,15 @@ class OutsideDecisions:
 
     @property
     def _moment(self) -> Moment:
-        """Decisions that say when they were made are filed under the day of their fill."""
+        """The time of day at which scoring treats the decisions as made.
+
+        If rows give `made_at`, the protocol's own moment is used, because each row is then dated by the day of its
+        fill.
+        """
         return self.protocol.moment if any(row.made_at for row in self._all) else self.assumed
 
     def _place(self, ticker: str) -> list[tuple[date | None, DecisionRow]]:
-        """Each decision, in order of time, with the first day whose fill it is in time for."""
+        """Pair each row, in time order, with the first trading day that it is in time for, if the prices have one."""
         calendar, days = self.dataset.calendar(ticker), [bar.day for bar in self.dataset.bars(ticker)]
         opens, closes = zip(*map(calendar.hours, days), strict=True)
         fills = closes if self.protocol is Protocol.FINLLM else opens
@@ -121,21 +125,21 @@ class OutsideDecisions:
         assumed = calendar.midnight(row.day)
         if self.assumed is Moment.CLOSE:
             assumed = calendar.known_by(row.day, Moment.CLOSE)
-        # Daily rows often carry the time at which their bar began, so a stamp can delay a decision but not hasten it.
+        # Daily rows often carry the time at which their bar began, so a timestamp may only make a decision later.
         return max(assumed, with_zone(row.stamp, zone)) if row.stamp else assumed
 
     @cached_property
     def has_shorts(self) -> bool:
-        """Whether the file itself says short, by that word or by a weight."""
+        """Whether the file asks for a short position, by a word such as "short" or by a negative weight."""
         return any(row.stated.side == -1 or (row.weight or 0) < 0 for row in self._all)
 
     def _instructions(self, placed: Sequence[tuple[date, DecisionRow]]) -> list[Instruction]:
-        """Of several decisions for one fill the last counts, except that under `realistic` a hold undoes nothing."""
+        """Return one instruction for each day. The day's last row wins, unless it is a hold under `realistic`."""
         instructions: dict[date, Instruction] = {}
         side = 0
         for day, row in placed:
             action, weight = row.stated.action, 0.0 if row.stated.side == 0 else row.weight
-            # Where shorts have words of their own, a sale only ends a long, as a cover only ends a short.
+            # In a file that says "short" explicitly, "sell" only closes a long, just as "cover" only closes a short.
             is_sale = self.has_shorts and action is Action.SELL and row.stated.side is None and weight is None
             if is_sale or (row.stated.side, action) == (0, Action.BUY):
                 action, weight = (Action.HOLD, None) if side == (-1 if is_sale else 1) else (action, 0.0)

@@ -1,4 +1,4 @@
-"""Plotly figures, for a notebook."""
+"""Draws the equity chart that results show in a notebook."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def equity_figure(growths: Mapping[str, Mapping[date, float]]) -> "Figure":
-    """Each curve's gain and drawdown, with the first curve drawn boldest."""
+    """Plot the cumulative gain and the drawdown of each named equity curve. The first curve is drawn boldest."""
     from plotly.colors import qualitative
     from plotly.subplots import make_subplots
 

@@ -1,4 +1,4 @@
-"""The portfolio rules: they turn decisions into trades in the ledger, one open or close at a time."""
+"""Applies the portfolio rules, which turn decisions into trades in the ledger, one market open or close at a time."""
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
@@ -18,16 +18,16 @@ from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Schedule
 
 Instructions = Mapping[str, Sequence[Instruction]]
-"""By ticker, in order."""
+"""Each ticker's decisions, in date order."""
 
 
 class Records(Flag):
-    """What is kept for each ticker and day, beside the trades."""
+    """The daily history that a `Portfolio` keeps for each ticker, in addition to its trades."""
 
     NONE = 0
     WEIGHTS = auto()
     CLOSES = auto()
-    """The sleeves' daily figures, and the sides."""
+    """Record each ticker's equity and position at every close, and the side that it targets at every fill."""
 
 
 class Portfolio:
@@ -40,37 +40,37 @@ class Portfolio:
         is_final: bool = False,
         records: Records = Records.CLOSES,
     ) -> None:
-        """`is_final` says that no day follows the market's last."""
+        """Start an account in cash. `is_final` means that no trading day will follow the market's last one."""
         self.market, self.config, self.ledger = market, config, Ledger(market.bars, terms)
         self.is_pooled = config.sizing != "sleeves"
-        """Whether the tickers share their cash. The first weight that a decision names makes them."""
+        """Whether the tickers share the account's cash. This becomes true as soon as a decision names a weight."""
         self.targets = dict.fromkeys(market.bars, Target())
         self.limits: list[Limit] = []
         self.sides: dict[str, dict[date, int]] = defaultdict(dict)
         self.weights: dict[str, dict[date, float]] = defaultdict(dict)
-        """These two are by ticker, as each day's fill left them, from its first decision on."""
+        """Each ticker's fraction of the equity after each day's fill, starting from its first decision."""
         self.unscaled: list[date] = []
-        """The days with too few bars before them for the volatility target."""
+        """The days on which the volatility target was not applied, because the price history was too short."""
         self._rules, self._made_at, self._is_final, self._risk = terms.rules, made_at, is_final, Risk(market)
         self._records, self._is_realistic = records, terms.rules.protocol is Protocol.REALISTIC
         self._waiting: dict[str, deque[Instruction]] = {ticker: deque() for ticker in market.bars}
         self._expected: dict[str, float | None] = {}
-        """The volatility that each ticker's latest decision expects, for those that have had one."""
+        """The volatility forecast, if any, in each ticker's latest decision. Undecided tickers are absent."""
         self._due: dict[str, Cause] = {}
-        """The tickers whose weight is to be set at their next fill."""
+        """The tickers that must trade to their target at their next fill, each with the cause of the trade."""
         self._short_of: dict[str, set[str]] = {}
-        """For a ticker whose order was cut, the positions that could not be traded then, and may yet free the cash."""
+        """For each order cut for lack of cash, the tickers that could not trade at the time and may yet free some."""
         self._periods: dict[str, int] = {}
         self._numbers = {day: n for n, day in enumerate(market.days)}
         self._nights = {day: (day - before).days for before, day in pairwise(market.days)}
         self._done, self._peak, self._cooling_until = 0, terms.cash, 0
 
     def instruct(self, ticker: str, instruction: Instruction) -> None:
-        """It waits for the first fill that it is in time for. A ticker's must come in order."""
+        """Queue a decision until the first fill that it is in time for. Each ticker's decisions must come in order."""
         self._waiting[ticker].append(instruction)
 
     def follow(self, instructions: Instructions) -> "Portfolio":
-        """Through the whole window. It opens with the positions that the decisions before it had left."""
+        """Trade the decisions through the whole window. Decisions before the window set its opening positions."""
         self._waiting = {ticker: deque(instructions.get(ticker, ())) for ticker in self.market.bars}
         fills = (
             fill_day(self.market.bars[ticker], waiting[0].day, self._made_at, self._rules.protocol)
@@ -91,7 +91,7 @@ class Portfolio:
         return self
 
     def advance(self, until: tuple[datetime, date, int] | None = None) -> None:
-        """Through all that comes before that point, or to the end."""
+        """Process each market event before `until`, which is a (time, day, phase). By default, process them all."""
         events = self.market.events
         while self._done < len(events) and (until is None or events[self._done][:3] < until):
             _, day, phase, of_event = events[self._done]
@@ -108,7 +108,7 @@ class Portfolio:
                     self.ledger.record(ticker, day)
 
     def position(self, ticker: str) -> int:
-        """The side that the account holds, once any order that is waiting for the ticker's next fill has filled."""
+        """Return the ticker's position (1 long, 0 flat, -1 short) as it will be once its pending orders have filled."""
         side = self.ledger.holdings[ticker].side
         if ticker in self._due and not self.targets[ticker].side:
             side = 0
@@ -160,7 +160,7 @@ class Portfolio:
         last = {ticker for ticker, bar in bars.items() if bar is self.market.bars[ticker][-1]}
         if self._is_realistic:
             filling = [ticker for ticker, bar in bars.items() if bar.open is None]
-        else:  # The last close has no day after it to hold for.
+        else:  # A position opened at the final close could never be held, so nothing fills there.
             filling = [t for t in bars if t not in last or not (self._is_final or t in self.market.delisted)]
             self._take_instructions(day, filling)
         for ticker in (ticker for ticker in self.market.exits.get(day, ()) if ticker in bars):
@@ -232,7 +232,7 @@ class Portfolio:
                 self.weights[ticker][day] = holdings[ticker].value / equity if equity > 0 else 0.0
 
     def _await_cash(self, traded: Collection[str], cut: Sequence[str], has_freed: bool) -> None:
-        """An order that was cut is tried again once a market that opens later, or a halted stock, has sold."""
+        """Retry orders that were cut for lack of cash, once a sale in a later market or a halted stock frees some."""
         for ticker, awaited in list(self._short_of.items()):
             if has_freed and not awaited.isdisjoint(traded) and self.targets[ticker].side:
                 self._due.setdefault(ticker, "rebalance")
@@ -243,7 +243,7 @@ class Portfolio:
             self._short_of |= {ticker: set(others) for ticker in cut}
 
     def _spread_change(self) -> None:
-        """Where weights depend on each other, one ticker's change sets them all anew."""
+        """Mark all automatically sized positions for rebalancing, if the rules make their weights interdependent."""
         if self.is_pooled or self.config.target_volatility or self.config.max_gross < 1:
             for ticker, target in self.targets.items():
                 if target.side and target.weight is None:
@@ -262,10 +262,10 @@ class Portfolio:
             self._fill(ticker, day, values[ticker], phase, self._due.pop(ticker), NEGLIGIBLE * holding.equity)
 
     def _trade_pooled(self, day: date, due: Sequence[str], phase: Phase) -> list[str]:
-        """Returns the tickers for which there was too little room."""
+        """Trade the `due` tickers from the shared cash. Return those whose orders were cut to respect `max_gross`."""
         ledger, causes = self.ledger, {ticker: self._due.pop(ticker) for ticker in due}
         named = {ticker: weight for ticker in due if (weight := self.targets[ticker].weight)}
-        # A market that has yet to make its first decisions keeps its part.
+        # Cash is reserved for tickers that have had no decision yet, such as those of a market that opens later.
         members = {t: own for t, own in self.market.within.items() if self.market.universe.has(t, day)}
         unheard = sum(t not in self._expected and own[0].day <= day for t, own in members.items() if own)
         asked = pooled_weights(self.targets, self._expected, self.config, self._risk, 1 - unheard / (len(members) or 1))
@@ -295,14 +295,14 @@ class Portfolio:
         return weights
 
     def _fill(self, ticker: str, day: date, value: float, phase: Phase, cause: Cause, least: float = 0.0) -> None:
-        """Trades to hold that value. A difference below `least` is rounding."""
+        """Trade until the position in the ticker is worth `value`. A difference of at most `least` is ignored."""
         holding = self.ledger.holdings[ticker]
         if abs(value) <= least:
             value, least = 0.0, 0.0
         if abs(value - holding.value) <= least:
             return
         if cause == "rebalance" and value * holding.shares <= 0:
-            cause = "decision"  # It has waited for the cash.
+            cause = "decision"  # This order opens or closes a position, so it is a decision that had to wait for cash.
         shares = value / holding.price - holding.shares
         self.ledger.orders[day].append(Order(ticker, shares, "open" if phase is Phase.OPEN else "close"))
         self.ledger.fill(ticker, day, shares, cause, self.targets[ticker].decision if cause == "decision" else None)
@@ -335,7 +335,7 @@ class Portfolio:
 
     def _stop_out(self, ticker: str, day: date, stop: StopLevel, orders: Sequence[Order]) -> None:
         holding = self.ledger.holdings[ticker]
-        if self.targets[ticker].side == holding.side:  # Only a decision made after this enters again.
+        if self.targets[ticker].side == holding.side:  # Re-entering takes a new decision.
             self._drop(ticker)
         self.limits.append(Limit(day, ticker, stop.name, level=stop.level, price=holding.price))
         self.ledger.orders[day] += orders

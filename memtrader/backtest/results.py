@@ -1,4 +1,4 @@
-"""What scoring yields."""
+"""The public result of scoring a run or a file of decisions."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,55 +20,56 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Results(ScoredRun):
-    """A scored run or file. `demo`, `backtest`, `resume` and `score` print it with `--json`.
+    """The results of a scored run or file, which `demo`, `backtest`, `resume` and `score` print with `--json`.
 
     - `strategy`, `protocol`, `start`, `end`, `days`, `benchmark`, `fictional`: what was scored.
     - `decisions`: the counts of `buy`, `sell`, `hold` and `failed`.
-    - `metrics`: those of `agent`, which is the key of any strategy, and of the baselines. Each has `cumulative_return`,
-      `annual_return`, `daily_volatility`, `annualized_volatility`, `sharpe_ratio`, `sortino_ratio`, `calmar_ratio`,
-      `max_drawdown`, `exposure`, `turnover`, `trades`, `costs_paid`, `round_trips`, `win_rate` and `profit_factor`. One
-      that is undefined is null.
-    - `metrics_basis`, `backtrader_metrics`: whether `metrics` is `backtrader`'s or by the `finllm` formulas; and the
-      same figures, always from the account's equity.
-    - `tickers`, `contributions`: by ticker, the metrics of `agent` and `buy_and_hold`, and its profit after costs over
-      the starting cash.
-    - `portfolio`, `is_pooled`, `limits`, `interest`: the rules, whether the tickers shared one pot of cash, how often
-      each limit applied, and what cash earned.
+    - `metrics`: the metrics of the strategy, always under the key `agent`, and of each baseline. `name_of(key)` gives a
+      key's heading. Each entry has `cumulative_return`, `annual_return`, `daily_volatility`, `annualized_volatility`,
+      `sharpe_ratio`, `sortino_ratio`, `calmar_ratio`, `max_drawdown`, `exposure`, `turnover`, `trades`, `costs_paid`,
+      `round_trips`, `win_rate` and `profit_factor`. An undefined metric is null.
+    - `metrics_basis`: whether `metrics` comes from `backtrader` or from the `finllm` formulas. `backtrader_metrics`
+      has the same metrics, always computed from the account's equity.
+    - `tickers`: each ticker's metrics for `agent` and `buy_and_hold`. `contributions` has each ticker's profit after
+      costs, as a fraction of the starting cash.
+    - `portfolio`, `is_pooled`, `limits`, `interest`: the portfolio rules, whether the tickers shared their cash, how
+      often each limit was hit, and the interest earned on cash.
     - `usage`: the `calls` that a model answered, with their `prompt_tokens`, `output_tokens` and `cost` (null without
       prices), and the `cached_calls` that memtrader's cache answered. `cached_tokens` and `cache_write_tokens` were
-      read from and written to providers' prefix caches. All cover the warm-up too. Even a first run has cached calls,
-      since it asks some questions every day.
-    - `unfilled`: the decisions that wait for their bar. They count in `decisions`, but not yet in the metrics.
-    - `warnings`, `notices`: the sentences that also go to stderr; the same, each as a `message` with a `code`.
-    - `run`, `stopped`: from the commands that write a run, its folder and why it stopped early. A run that stops before
-      its first scored day prints nothing.
+      read from and written to providers' prefix caches. All of these include the warm-up. Even a first run has cached
+      calls, since some of its requests are the same every day.
+    - `unfilled`: the decisions whose price bar does not exist yet. They count in `decisions`, but not in the metrics.
+    - `warnings`: the sentences that are also printed to stderr. `notices` has each as a `message` with a `code`.
+    - `run`, `stopped`: the run's folder and why it stopped early, printed only by commands that write a run. A run that
+      stops before its first scored day prints nothing.
 
-    In `statistics`, an interval has an `estimate`, `low`, `high`, a `p_value`, and the least true value that is
-    `detectable` four times in five. It is null for too few days, or where nothing varies.
+    In `statistics`, a confidence interval has an `estimate`, `low`, `high`, a `p_value`, and the smallest true value
+    that is `detectable` four times in five. An interval is null if there are too few days, or if nothing varies.
 
-    - `sharpe_ratio`, `sharpe_gap`, `return_gap`: intervals for the Sharpe ratio, for that less buy-and-hold's, and for
-      the mean daily gap in return times the days in a year.
-    - `random_policies`: the share `beaten` of so many `policies`, and their `median_return`.
-    - `beta`, `alpha`: to `buy_and_hold` and the `benchmark`; an interval for the yearly intercept on the benchmark.
-    - `break_even_bps`: the cost of a trade at which the lead over `cash`, and over `buy_and_hold`, is gone. It is null
-      if there is no lead at no cost, and 1000 at most.
-    - `years`, `around_cutoff`: parts of the window, each with its `name`, `days`, and every strategy's
-      `cumulative_return` and `sharpe_ratio`.
-    - `memorisation`, `training_cutoff`, `is_cutoff_tested`: the window is `before` or `after` the cutoff or `mixed`; or
-      else `unknown`, `fictional` or `no_model`.
-    - `cross_section`: from ten tickers up, intervals for `rank_ic`, `gap_ic` and `long_short`, the `decay` over 1, 5
-      and 20 days, and the number of `dates`. `baselines` has the first three for each baseline rule, and `lead_over`
-      the strategy's lead on the dates that both have.
+    - `sharpe_ratio`, `sharpe_gap`, `return_gap`: intervals for the Sharpe ratio, for the Sharpe ratio minus
+      buy-and-hold's, and for the annualized mean of the daily return minus buy-and-hold's.
+    - `random_policies`: the number of random `policies`, the share of them `beaten`, and their `median_return`.
+    - `beta`, `alpha`: the beta to `buy_and_hold` and to the `benchmark`, and an interval for the annualized alpha
+      against the benchmark.
+    - `break_even_bps`: the cost of a trade at which the lead over `cash`, and over `buy_and_hold`, vanishes. It is at
+      most 1000, and null if there is no lead even at zero cost.
+    - `years`, `around_cutoff`: the window split by year, and at the training cutoff. Each part has its `name`, `days`,
+      and every strategy's `cumulative_return` and `sharpe_ratio`.
+    - `memorisation`: whether the window is `before` or `after` the model's `training_cutoff`, or `mixed`. It can also
+      be `unknown`, `fictional` or `no_model`. `is_cutoff_tested` says whether a memorisation test gave the cutoff.
+    - `cross_section`: with ten or more tickers, intervals for `rank_ic`, `gap_ic` and `long_short`, the rank IC's
+      `decay` over 1, 5 and 20 days, and the number of `dates`. `baselines` has the same three intervals for each
+      baseline rule, and `lead_over` has the strategy's lead over that rule on the dates that they share.
     """
 
     def growth(self, key: str) -> dict[date, float]:
-        """At each close, what one unit of cash has become."""
+        """Return the value at each close of one unit of starting cash, for the strategy with this key in `metrics`."""
         sleeves = list(self.sleeves[key].values())
         cash = sum(sleeve.cash for sleeve in sleeves)
         return {day: sum(sleeve.equity[day] for sleeve in sleeves) / cash for day in sleeves[0].equity}
 
     def plot(self) -> "Figure":
-        """The equity and the drawdown, beside the baselines'."""
+        """Plot the equity and the drawdown of the strategy and its baselines."""
         return equity_figure({self.name_of(key): self.growth(key) for key in self.sleeves})
 
     def round_trips_frame(self) -> pd.DataFrame:
@@ -78,7 +79,7 @@ class Results(ScoredRun):
         return results_view(self, is_full)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the results as the dictionary that `--json` prints."""
         fields = asdict(replace(self, sleeves={}, round_trips=[], limits=[], daily_ranking=None))
         hidden = ("sleeves", "returns", "round_trips", "daily_ranking")
         return {key: value for key, value in fields.items() if key not in hidden} | {

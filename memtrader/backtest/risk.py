@@ -1,4 +1,4 @@
-"""How much tickers have been moving, from the bars that are complete."""
+"""Estimates recent volatility for position sizing, using only the price bars that have already closed."""
 
 import math
 from collections import defaultdict
@@ -17,16 +17,16 @@ class Risk:
         self._complete = {ticker: len(bars) - len(market.within[ticker]) for ticker, bars in market.bars.items()}
 
     def complete(self, tickers: Iterable[str]) -> None:
-        """Each one's next bar has closed."""
+        """Record that one more bar has closed for each of these tickers."""
         for ticker in tickers:
             self._complete[ticker] += 1
 
     def volatility(self, ticker: str) -> float | None:
-        """Daily."""
+        """Return the ticker's recent daily volatility, or None if its price history is too short."""
         return volatility_of(list(self._returns(ticker).values()))
 
     def yearly_volatility(self, weights: Mapping[str, float]) -> float | None:
-        """What those weights would have had over the latest days. None with too few of them."""
+        """Return the recent annualized volatility of a portfolio with these weights, or None with too few bars."""
         together: dict[date, float] = defaultdict(float)
         for ticker, weight in weights.items():
             for day, change in self._returns(ticker).items():

@@ -1,4 +1,4 @@
-"""Each position from its entry to its exit, with what it made."""
+"""Groups trades into round trips, each of which follows one position from its entry to its exit."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -13,21 +13,21 @@ class RoundTrip:
     ticker: str
     entry: Trade
     exit: Trade | None
-    """None while the position is open."""
+    """The trade that closed the position, or None if the position is still open."""
     exit_price: float
-    """Or the last close."""
+    """The price of the closing trade, or the last close if the position is still open."""
     days_held: int
-    """Trading days from the entry's to the exit's."""
+    """The number of trading days from the entry to the exit."""
     invested: float
-    """The most that was put in at once."""
+    """The largest amount of money that was committed to the position at any one time."""
     profit: float
-    """After the costs."""
+    """The position's gain or loss in money, after costs."""
     costs: float
-    """Fees, and borrowing."""
+    """The trading fees for the position, plus the borrowing fees if it was a short."""
 
 
 def round_trips(ticker: str, sleeve: Sleeve, bars: Sequence[Bar]) -> Iterator[RoundTrip]:
-    """A trade from long to short ends one and begins the next, and they share its fee."""
+    """Yield a ticker's round trips. A trade that flips the position ends one and begins the next, splitting its fee."""
     days, borrowed = [bar.day for bar in bars], list(sleeve.borrowing.items())
 
     def trip(parts: Sequence[tuple[Trade, float]], is_closed: bool) -> RoundTrip:

@@ -1,4 +1,4 @@
-"""The figures that scoring computes, apart from how they are shown."""
+"""The data that scoring computes. It imports no view, so the views can import it."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -17,12 +17,12 @@ from memtrader.results import Result
 from memtrader.rules import Protocol
 
 Comparison = dict[str, Metrics]
-"""By strategy: `agent`, `buy_and_hold`, and where there is what they need, `benchmark`, `momentum` and `sentiment`."""
+"""Metrics keyed by `agent` and `buy_and_hold`, and, given the data, by `benchmark`, `momentum` and `sentiment`."""
 
 
 @dataclass(frozen=True, repr=False)
 class ScoredRun(Result):
-    """The data of a scored run, which the views read. `Results` adds the ways to show it, and documents the fields."""
+    """The figures of a scored run or file. The subclass `Results` adds tables and plots, and documents the JSON."""
 
     protocol: Protocol
     start: date
@@ -30,7 +30,7 @@ class ScoredRun(Result):
     days: int
     decisions: dict[str, int]
     metrics_basis: str
-    """`backtrader` or `finllm`."""
+    """How `metrics` was computed: from `backtrader`'s equity, or by the `finllm` challenge's formulas."""
     metrics: Comparison
     backtrader_metrics: Comparison
     tickers: dict[str, Comparison]
@@ -39,27 +39,27 @@ class ScoredRun(Result):
     statistics: Statistics
     portfolio: PortfolioConfig
     is_pooled: bool
-    """Whether the tickers shared one pot of cash."""
+    """Whether the tickers shared the account's cash, instead of each trading its own part of it."""
     contributions: dict[str, float]
-    """Each ticker's profit after costs, over the starting cash."""
+    """Each ticker's profit after costs, as a fraction of the account's starting cash."""
     interest: float
-    """Earned on cash, less that paid on a loan."""
+    """The interest earned on cash, minus the interest paid on borrowed cash."""
     limits: list[Limit] = field(repr=False)
-    """Those that bit. The JSON counts them by name."""
+    """Every occasion on which a portfolio limit was hit. The JSON gives only a count for each kind of limit."""
     round_trips: list[RoundTrip] = field(compare=False, repr=False)
     returns: Returns = field(compare=False, repr=False)
     sleeves: dict[str, dict[str, Sleeve]] = field(compare=False, repr=False)
-    """By strategy and ticker. Like the returns and the round trips, they are not in the JSON."""
+    """Each ticker's part of the account, keyed by strategy and then by ticker. The JSON leaves this out."""
     daily_ranking: pd.DataFrame | None = field(compare=False, repr=False)
-    """The cross-section's figures on each date, from which runs are paired."""
+    """The rank IC and the other cross-sectional figures on each date, kept so that two runs can be paired."""
     usage: Usage = field(default_factory=Usage)
     unfilled: list[dict[str, Any]] = field(default_factory=list)
-    """The decisions that wait for a bar, as `log` has them."""
+    """The decisions that cannot fill until their price bar exists, in the form that `log --json` prints."""
     strategy: str = "agent"
-    """The name of what decided. Its figures stand under the key `agent`, whatever it is."""
+    """The name of the strategy that decided. Its figures are under the key `agent`, whatever its name."""
 
     def name_of(self, key: str) -> str:
-        """The heading for a key of `metrics`."""
+        """Return the column heading for a key of `metrics`, such as "Buy and hold" for `buy_and_hold`."""
         if key == "agent" and self.strategy != "agent":
             return f"Strategy ({self.strategy})"
         return f"Benchmark ({self.benchmark})" if key == "benchmark" else key.replace("_", " ").capitalize()

@@ -1,4 +1,4 @@
-"""Turns decisions into positions, and those into results beside the baselines."""
+"""Scores a strategy's decisions: trades them, trades the baselines, and gathers the metrics and warnings."""
 
 import math
 from collections import Counter
@@ -26,7 +26,8 @@ from memtrader.rules import Action, Moment, Protocol
 
 DEGENERATE_SHARE = 0.9
 DEGENERATE_AFTER = 10
-# No daily rule on public news keeps up such a Sharpe ratio, and luck is so many standard errors out once in 160 tries.
+# A Sharpe ratio is suspect if it is above both of these: a level that no daily rule on public news sustains, and the
+# number of standard errors that luck exceeds once in 160 tries.
 UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS = 3.0, 2.5
 HINDSIGHT = Notice(
     "survivorship",
@@ -37,24 +38,24 @@ HINDSIGHT = Notice(
 
 @dataclass(frozen=True)
 class ScoringInput:
-    """All that scoring needs, up to the window's end. It comes from a journal, or from a file and a dataset."""
+    """The decisions, prices and context that scoring needs. They come from a journal, or from a file and a dataset."""
 
     decisions: Instructions
-    """Those before the market's start only set the positions that the window opens with."""
+    """Each ticker's decisions. Decisions before the market's start only set the window's opening positions."""
     made_at: Moment
     market: Market
     benchmark: tuple[str, Sequence[Bar]] | None = None
     fictional: bool = False
     notices: Sequence[Notice] = ()
     baselines: Mapping[str, Instructions] = field(default_factory=dict)
-    """What simple rules would have decided, by rule."""
+    """The decisions that each baseline rule would have made, keyed by the rule's name."""
     training_cutoff: date | None = None
     has_model: bool = True
     """Whether a language model had a part in the decisions, or may have had."""
     is_daily: bool = True
-    """Whether a day without a decision is a hold. Otherwise nothing is traded on it."""
+    """Whether a day without a decision counts as a hold. If not, nothing is traded on such a day."""
     knowledge: Knowledge | None = None
-    """What a memorisation test found of the model."""
+    """The model's training cutoff as estimated by a memorisation test, if one was run."""
 
 
 def score(inputs: ScoringInput, protocol: Protocol, account: BacktestConfig, rules: PortfolioConfig) -> Results:
@@ -63,7 +64,7 @@ def score(inputs: ScoringInput, protocol: Protocol, account: BacktestConfig, rul
     days, periods = market.days, market.periods_per_year
     books = _books(inputs, market, Terms.of(account, protocol, periods), rules)
     agent, held = books["agent"], books["buy_and_hold"]
-    # The challenge's formulas know only all in and all out.
+    # The FinLLM challenge's formulas cannot express partial positions or portfolio rules.
     by_formulas = protocol is Protocol.FINLLM and agent.is_all_in and rules == PortfolioConfig()
     metrics = {name: book.metrics(by_formulas) for name, book in books.items()}
     series = {name: book.returns(by_formulas) for name, book in books.items()}
@@ -138,7 +139,7 @@ def _books(inputs: ScoringInput, market: Market, terms: Terms, rules: PortfolioC
         if any(instruction.day >= market.start for own in decisions.values() for instruction in own):
             books[name] = following(decisions)
     orders = books["agent"].portfolio.ledger.orders
-    # Or a baseline that trades just as the agent does would differ from it in the last digits.
+    # A baseline with identical orders shares the agent's equity, so that rounding cannot make the two differ.
     for book in (book for book in books.values() if book.portfolio.ledger.orders == orders):
         book.equity = books["agent"].equity
     return books
@@ -218,7 +219,7 @@ def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[s
 def _decision_notices(counts: Counter[Action | None], has_model: bool) -> Iterator[Notice]:
     if counts[None]:
         yield Notice("failed", f"{counts[None]} of {counts.total()} decisions failed.")
-    # A rule may well give one answer for months. From a model, that suggests it is not reading its prompt.
+    # A fixed rule may give one answer for months, but a model that does so is probably not reading its prompt.
     for action in Action if has_model and counts.total() >= DEGENERATE_AFTER else ():
         if counts[action] >= DEGENERATE_SHARE * counts.total():
             says = f"It says {action} on {counts[action]} of {counts.total()} days."

@@ -1,4 +1,4 @@
-"""The opens and closes of a window's markets, in the order in which they happen."""
+"""Orders the opens and closes of all the markets in a backtest on one timeline."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -19,7 +19,7 @@ Hours = tuple[datetime, datetime]
 class Phase(IntEnum):
     OPEN = 0
     RANGE = 1
-    """The bar is complete, so its high and low are known. A decision at the close comes after this."""
+    """The phase in which a bar's high and low become known. It comes just before any decision at the close."""
     CLOSE = 2
 
 
@@ -28,25 +28,25 @@ class Event(NamedTuple):
     day: date
     phase: Phase
     bars: dict[str, Bar | None]
-    """By ticker. None where it has no bar on a day when others do."""
+    """Each ticker's price bar, or None for a ticker that has no bar on this day."""
 
 
 @dataclass(frozen=True)
 class Market:
     bars: Mapping[str, Sequence[Bar]]
-    """By ticker. Those before the start only tell its volatility."""
+    """Each ticker's price bars. Bars before `start` serve only as history, for example to estimate volatility."""
     hours: Mapping[str, Mapping[date, Hours]] = field(default_factory=dict)
     start: date = date.min
     delistings: Mapping[str, date] = field(default_factory=dict)
-    """For each ticker, the first trading day after its last bar in the dataset."""
+    """The first trading day after each ticker's last bar in the dataset. A window that reaches it sees a delisting."""
     periods_per_year: int = 252
     also_on: Collection[date] = ()
-    """Days on which the account is valued though no ticker may have a bar."""
+    """Extra days on which the account is valued, even if no ticker has a bar."""
     universe: Universe = field(default_factory=Universe)
 
     @cached_property
     def within(self) -> dict[str, Sequence[Bar]]:
-        """The bars from the start on."""
+        """Each ticker's bars within the window, that is, from `start` onwards."""
         return {t: bars[bisect_left(bars, self.start, key=lambda bar: bar.day) :] for t, bars in self.bars.items()}
 
     @cached_property
@@ -55,15 +55,19 @@ class Market:
 
     @cached_property
     def delisted(self) -> set[str]:
-        """The tickers whose prices end for good within the window."""
+        """The tickers whose prices end permanently within the window."""
         last = max(self.days, default=date.min)
         return {ticker for ticker, day in self.delistings.items() if ticker in self.bars and day <= last}
 
     @cached_property
     def events(self) -> list[Event]:
-        """By instant. By date, New York's sales would pay for what Tokyo had bought that morning."""
+        """Every session's open, range and close, in order of clock time.
+
+        Ordering by date alone would let a sale in New York pay for a purchase made in Tokyo earlier that day.
+        """
         sessions: dict[tuple[date, Hours], dict[str, Bar | None]] = defaultdict(dict)
-        # Noon in Greenwich is after every market's last close and before its next open.
+        # A ticker with no hours or no bar is placed at noon UTC, which is after its previous close and before its next
+        # open.
         noons = {day: (datetime.combine(day, time(12), UTC),) * 2 for day in self.days}
         for ticker, bars in self.within.items():
             by_day, hours = {bar.day: bar for bar in bars}, self.hours.get(ticker, {})
@@ -77,13 +81,13 @@ class Market:
         return [Event(*key, events[key]) for key in sorted(events)]
 
     def entries(self, ticker: str) -> list[date]:
-        """The first bar of each of its spans in the window."""
+        """Return each day on which the ticker enters the tradable universe, counting its first day in the window."""
         inside = [(bar.day, self.universe.has(ticker, bar.day)) for bar in self.within[ticker]]
         return [day for (_, was_in), (day, is_in) in pairwise([(date.min, False), *inside]) if is_in and not was_in]
 
     @cached_property
     def exits(self) -> dict[date, list[str]]:
-        """By day, the tickers for which it has the last bar of a span."""
+        """The tickers that leave the tradable universe, keyed by their last trading day in it."""
         exits = defaultdict(list)
         for ticker, bars in self.within.items() if self.universe.is_known else ():
             days = [bar.day for bar in bars]
@@ -96,6 +100,6 @@ class Market:
         return replace(self, bars={ticker: self.bars[ticker] for ticker in tickers})
 
     def before(self, since: date) -> "Market":
-        """The window from that day up to this one's start."""
+        """Return the market for the earlier window that runs from `since` up to this window's start."""
         earlier = {t: bars[: len(bars) - len(self.within[t])] for t, bars in self.bars.items()}
         return replace(self, bars=earlier, start=since, delistings={})

@@ -1,4 +1,4 @@
-"""What a result is worth: its intervals, its rank among random policies, and how it holds up in parts and at cost."""
+"""Tests how robust a result is: confidence intervals, a rank among random policies, subperiods and break-even costs."""
 
 import math
 from bisect import bisect_left
@@ -25,7 +25,7 @@ Memorisation = Literal["fictional", "unknown", "before", "mixed", "after", "no_m
 
 @dataclass(frozen=True)
 class Returns:
-    """Each strategy's daily returns on the basis of its metrics, with the tickers of a date taken together."""
+    """The daily returns of each strategy's whole account: log returns under the FinLLM formulas, else simple ones."""
 
     days: list[date]
     of: dict[str, Series]
@@ -41,7 +41,7 @@ class Returns:
 
 
 class Span(NamedTuple):
-    """The days that a yearly gap was measured over. Under half a year, it is told for those days and not for a year."""
+    """The length of a window, used to format annualized gaps. Under half a year, a gap is scaled to the window."""
 
     days: int
     days_a_year: int
@@ -71,7 +71,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """Of the window."""
+    """Each strategy's performance in one subperiod, such as a calendar year or the days after the training cutoff."""
 
     name: str
     days: int
@@ -84,19 +84,19 @@ class Statistics:
     sharpe_ratio: Interval | None
     sharpe_gap: Interval | None
     return_gap: Interval | None
-    """The gaps are to buy-and-hold, and by the year."""
+    """The strategy's mean daily return minus buy-and-hold's, annualized."""
     random_policies: RandomPolicies | None
     beta: dict[str, float | None]
     alpha: Interval | None
-    """Against the benchmark, by the year."""
+    """The annualized intercept of the strategy's excess returns regressed on the benchmark's."""
     cross_section: CrossSection | None
     break_even_bps: dict[str, float | None]
-    """The cost of a trade at which the lead over `cash` or `buy_and_hold` is gone. None if there never is one."""
+    """The trading cost at which the lead over `cash` or `buy_and_hold` vanishes, or None if there is no lead."""
     years: list[Part]
     training_cutoff: str | None
     memorisation: Memorisation
     is_cutoff_tested: bool
-    """Whether the cutoff, or the lack of one, is a memorisation test's finding and not the user's setting."""
+    """Whether `training_cutoff` comes from a memorisation test, and not from the user's settings."""
     around_cutoff: list[Part]
 
 
@@ -156,7 +156,10 @@ def _break_even(agent: Book, held: Book) -> dict[str, float | None]:
 
 
 def _crossing(own: Callable[[float], float], other: Callable[[float], float], paid: float) -> float | None:
-    """Between two of the costs. Each try trades the whole window again, so the next is aimed from the last two."""
+    """Return the cost in basis points at which growth `own` falls to growth `other`, or None if it is never ahead.
+
+    Each evaluation trades the whole window again, so the search starts at the cost `paid` and uses secant steps.
+    """
 
     def lead(bps: float) -> float:
         return own(bps) - other(bps)

@@ -1,4 +1,4 @@
-"""A result's statistics in words, for the terminal and the page alike."""
+"""Puts a result's statistics into words, for both the terminal and the HTML report."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -34,19 +34,19 @@ def correlation(found: Interval | None) -> str:
 
 
 def ranking_cells(ranking: Ranking | CrossSection, span: Span) -> list[str]:
-    """Under `RANKING_HEADINGS`."""
+    """Format the rank IC, gap IC and long-short return as table cells, in the order of `RANKING_HEADINGS`."""
     return [correlation(ranking.rank_ic), correlation(ranking.gap_ic), span.points(ranking.long_short)]
 
 
 def cross_section_table(results: ScoredRun, section: CrossSection) -> list[list[str]]:
-    """With its headings first."""
+    """Return a row of headings, and then a row of cross-sectional figures for the strategy and for each baseline."""
     rankings: dict[str, Ranking | CrossSection] = {"agent": section, **section.baselines}
     rows = [[results.name_of(name), *ranking_cells(ranking, results.span)] for name, ranking in rankings.items()]
     return [["Across tickers (95%)", *RANKING_HEADINGS], *rows]
 
 
 def detectable_gap(gaps: Iterable[tuple[Interval | None, Span]]) -> Iterator[str]:
-    """What the least precise of some paired gaps in return could have shown."""
+    """Yield a sentence giving the smallest difference in return that all of these comparisons could have detected."""
     if known := [(span.scale * gap.detectable, span.least(gap)) for gap, span in gaps if gap]:
         yield f"These dates are too few to show a gap in return under about {max(known)[1]}."
 
@@ -62,7 +62,7 @@ def cross_section_in_words(section: CrossSection) -> str:
 
 
 def others_in_words(section: CrossSection) -> Iterator[str]:
-    """The gap IC and the long-short return, where they are clear of zero."""
+    """Yield a sentence each on the gap IC and the long-short return, if its confidence interval excludes zero."""
     if (gap := section.gap_ic) and gap.excludes_zero:
         yield f"They went {'with' if gap.low > 0 else 'against'} the overnight move, which cannot be traded."
     if (spread := section.long_short) and spread.excludes_zero:
@@ -75,7 +75,7 @@ def decay_in_words(section: CrossSection) -> Iterator[str]:
 
 
 def detectable_lead(leads: Iterable[Ranking | None]) -> Iterator[str]:
-    """What paired differences in the rank IC could have shown."""
+    """Yield a sentence giving the smallest difference in rank IC that these comparisons could have detected."""
     if least := sorted(
         {f"{gap.detectable:.3f}" for lead in leads if lead and (gap := lead.rank_ic) and gap.detectable}
     ):
@@ -140,7 +140,7 @@ def _against_zero(found: Interval) -> str:
 
 
 def detection(results: ScoredRun) -> str:
-    """What a window of this length can and cannot show."""
+    """Say whether the gap to buy-and-hold could be luck, and if so, how large a gap this window could detect."""
     days = "One trading day is" if results.days == 1 else f"{results.days:,} trading days are"
     if len(results.returns.days) < FEWEST_DAYS:
         return f"{days} too few to tell skill from luck, or for the Sharpe ratio to mean anything."
@@ -168,6 +168,6 @@ def parts(results: ScoredRun) -> list[Part]:
 
 
 def part_cells(part: "Part") -> list[str]:
-    """The return, with the Sharpe ratio after it."""
+    """Format each strategy's return in a subperiod as a table cell, with its Sharpe ratio in brackets."""
     ratios = ("n/a" if ratio is None else f"{ratio:.2f}" for ratio in part.sharpe_ratio.values())
     return [f"{total:+.1%} ({ratio})" for total, ratio in zip(part.cumulative_return.values(), ratios, strict=True)]

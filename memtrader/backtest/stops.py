@@ -1,4 +1,4 @@
-"""Where a position's stops stand, and whether a price or a bar reaches them."""
+"""Computes a position's stop-loss, trailing-stop and take-profit levels, and whether prices reach them."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from memtrader.backtest.config import PortfolioConfig
 from memtrader.backtest.ledger import Holding, StopName
 
-# So that a low of exactly 90 reaches a stop at 10% below 100, however 0.9 rounds.
+# Levels are rounded to this many digits, so that a low of exactly 90 reaches a stop at 10% below 100.
 DIGITS = 12
 
 
@@ -17,12 +17,12 @@ class StopLevel(NamedTuple):
 
     @property
     def kind(self) -> Literal["stop", "limit"]:
-        """Of its order."""
+        """The type of order that a broker needs for this level."""
         return "limit" if self.name == "take_profit" else "stop"
 
 
 def stops_of(holding: Holding, config: PortfolioConfig) -> list[StopLevel]:
-    """The nearer of the two that cut a loss, and then the one that takes a profit."""
+    """Return a position's exit levels: the tighter of its stop-loss and trailing stop, and then its take-profit."""
     side = holding.side
 
     def stop(name: StopName, reference: float, move: float) -> StopLevel:
@@ -36,5 +36,5 @@ def stops_of(holding: Holding, config: PortfolioConfig) -> list[StopLevel]:
 
 
 def reached(stops: Sequence[StopLevel], low: float, high: float) -> StopLevel | None:
-    """The first within that range. A daily bar does not tell which came first, so the loss does."""
+    """Return the first stop that a price range reaches. If a bar reaches both, the loss is assumed to come first."""
     return next((stop for stop in stops if (low <= stop.level if stop.is_below else high >= stop.level)), None)

@@ -1,4 +1,4 @@
-"""The results of a run, as tables."""
+"""Shows a scored run in the terminal, as sentences and tables."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -44,7 +44,7 @@ MOST_TICKERS = 5
 
 
 def rows_for(*every: ScoredRun) -> dict[str, str]:
-    """The metrics' labels, without those that would make a year of a short window."""
+    """Return the label of each metric to show. Annualized returns are left out if any run is under half a year."""
     is_short = any(results.is_short for results in every)
     return {name: label for name, (label, _) in ROWS.items() if not (is_short and name in BY_THE_YEAR)}
 
@@ -136,11 +136,12 @@ def portfolio_in_words(results: ScoredRun) -> Iterator[str]:
         rules = ", ".join(f"{key} {value}" for key, value in chosen.items())
         yield f"Portfolio rules: {rules}. Buy-and-hold and the benchmark do not follow them."
     if counts := Counter(name for *_, name in {_occasion(limit) for limit in results.limits}):
-        yield f"Limits that were hit: {', '.join(f'{name} {count:,} time(s)' for name, count in sorted(counts.items()))}."
+        hits = ", ".join(f"{name} {count:,} time(s)" for name, count in sorted(counts.items()))
+        yield f"Limits that were hit: {hits}."
 
 
 def _occasion(limit: Limit) -> tuple[object, ...]:
-    """The drawdown limit is journalled for each ticker, and bites once."""
+    """Return a key for counting limit hits. A drawdown is recorded once for each ticker, but counts as one hit."""
     return limit.day, limit.name == "max_drawdown" or limit.ticker, limit.name
 
 
@@ -157,7 +158,7 @@ def _parts_table(parts: list[Part], results: ScoredRun) -> Table:
 
 
 def _tickers_table(results: ScoredRun) -> Table:
-    """In one pot, a ticker has no cash of its own to measure a return by."""
+    """Tabulate each ticker's figures. Returns are left out when cash is pooled, as a ticker then has no capital."""
     shown = [] if results.is_pooled else ["cumulative_return", "sharpe_ratio", "max_drawdown"]
     shown += ["exposure", "round_trips", "win_rate"]
     table = Table("Ticker", box=box.SIMPLE_HEAD, collapse_padding=True)

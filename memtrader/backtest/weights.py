@@ -1,4 +1,4 @@
-"""From the sides that a strategy wants to weights, and from those to amounts that the account can pay for."""
+"""Sizes positions: turns the sides that a strategy wants into weights, and weights into affordable amounts."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from memtrader.backtest.limits import Cap
 from memtrader.backtest.risk import Risk
 
 Weights = dict[str, float]
-# Less than this is rounding, and no limit has bitten.
+# A change in weight below this is rounding error, and does not count as hitting a limit.
 NEGLIGIBLE = 1e-7
 # At exactly the limit, rounding would overdraw the cash.
 NEARLY_ONE = 1 - 1e-9
@@ -19,14 +19,14 @@ NEARLY_ONE = 1 - 1e-9
 
 @dataclass(frozen=True)
 class Target:
-    """What the decisions so far ask for in one ticker."""
+    """The position in one ticker that the decisions so far ask for."""
 
     side: int = 0
     conviction: float = 1.0
     weight: float | None = None
-    """Where a decision named one."""
+    """The fraction of the equity that a decision asked for, or None if the portfolio rules size the position."""
     decision: Instruction | None = None
-    """The one that last changed it."""
+    """The decision that last changed this target."""
 
 
 def pooled_weights(
@@ -36,9 +36,9 @@ def pooled_weights(
     risk: Risk,
     share: float,
 ) -> Weights:
-    """Of the targets that name no weight. They divide what the others leave of that `share` of the account.
+    """Size the targets that name no weight, by dividing what the named weights leave of `share` of the account.
 
-    `expected` are volatilities.
+    `expected` holds each ticker's forecast volatility, where its decision gave one.
     """
     sized = {ticker: target for ticker, target in targets.items() if target.side and target.weight is None}
     scores = dict.fromkeys(sized, 1.0)
@@ -55,7 +55,7 @@ def pooled_weights(
 
 
 def limited(weights: Weights, config: PortfolioConfig, volatility: float | None, may_grow: bool) -> dict[Cap, Weights]:
-    """The weights after each cap in turn. `volatility` is what the account would have without any."""
+    """Apply each cap in turn, and return the weights after each. `volatility` is that of the uncapped weights."""
     stages: dict[Cap, Weights] = {}
     if config.target_volatility and volatility:
         scale = min(config.target_volatility / volatility, max(1.0, may_grow * config.max_gross / _gross(weights)))
@@ -69,9 +69,9 @@ def limited(weights: Weights, config: PortfolioConfig, volatility: float | None,
 def affordable(
     weights: Weights, held: Mapping[str, float], equity: float, fee: float, max_gross: float, elsewhere: float = 0.0
 ) -> tuple[Weights, float]:
-    """The values to hold, as those weights of the equity after the fees, and that equity.
+    """Convert weights to position values that allow for trading fees. Return the values and the equity after fees.
 
-    `elsewhere` is the gross value of what is not traded now. Where it leaves too little room, additions are cut.
+    `elsewhere` is the gross value of positions not being traded. Additions are cut if `max_gross` would be exceeded.
     """
     after = equity
     for _ in range(200):

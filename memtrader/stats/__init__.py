@@ -1,1 +1,1 @@
-"""Intervals."""
+"""Computes confidence intervals and related statistics."""

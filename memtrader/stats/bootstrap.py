@@ -1,4 +1,4 @@
-"""How far a figure could be off by luck, from resampling whole dates in blocks."""
+"""Computes confidence intervals for statistics of daily returns, with a circular block bootstrap over dates."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Series = NDArray[np.float64]
-"""Daily returns, with the dates along the last axis."""
+"""An array of daily values, usually returns, with the dates along its last axis."""
 FEWEST_DAYS = 20
 FEWEST_DATES = 5
-"""For a mean of figures that are each an average over many tickers, and so close to normal."""
+"""The number of dates that `mean_interval` needs. Few suffice, as averages over many tickers are nearly normal."""
 DRAWS = 2000
 LEVEL = 0.95
 POWER = 0.8
@@ -25,9 +25,9 @@ class Interval:
     low: float
     high: float
     p_value: float
-    """That of a true value of zero."""
+    """The two-sided p-value for the hypothesis that the true value is zero."""
     detectable: float
-    """The least true value that would be told from zero four times in five."""
+    """The minimum detectable effect: the smallest true value that would be significant four times in five."""
 
     @property
     def excludes_zero(self) -> bool:
@@ -35,7 +35,7 @@ class Interval:
 
 
 def sharpe(returns: Series, periods: int) -> Series:
-    """0 where nothing moved, which a resampled window can be even if the real one is not."""
+    """Return the annualized Sharpe ratio, or 0 for constant returns, which a bootstrap sample can have by chance."""
     deviation = returns.std(axis=-1, ddof=1)
     return np.asarray(returns.mean(axis=-1) / np.where(deviation > STILL, deviation, np.inf) * math.sqrt(periods))
 
@@ -47,10 +47,10 @@ def interval(
     comparisons: int = 1,
     fewest: int = FEWEST_DAYS,
 ) -> Interval | None:
-    """A 95% interval, which holds for all the `comparisons` at once (Bonferroni). Each draw takes the same dates from
-    every series. None if there are too few days, or if the statistic never varies.
+    """Bootstrap a 95% confidence interval, or return None if days are too few or the statistic never varies.
 
-    Percentiles of the draws cover too seldom in a short window, so this is their spread times Student's t.
+    Each draw takes the same dates from every series, and the interval is Bonferroni-corrected for `comparisons`. It is
+    the draws' standard error times Student's t, because percentile intervals are too narrow in a short window.
     """
     days = len(series[0])
     block = max(1, round(days ** (1 / 3)))
@@ -58,7 +58,7 @@ def interval(
         return None
     starts = np.random.default_rng(0).integers(days, size=(DRAWS, math.ceil(days / block), 1))
     dates = (starts + np.arange(block)).reshape(DRAWS, -1)[:, :days] % days
-    # Blocks are measured from their own mean, which hides this share of the variance.
+    # The blocks vary around the sample's own mean, which understates the variance by the share block / days.
     error = float(statistic(*(each[dates] for each in series)).std()) / math.sqrt(1 - block / days)
     centre = float(statistic(*series)) if estimate is None else estimate
     return _student(centre, error, 1.5 * days / block, comparisons)
@@ -75,12 +75,15 @@ def _student(centre: float, error: float, freedom: float, comparisons: int) -> I
 
 
 def yearly_gap(one: Series, other: Series, periods: int, comparisons: int = 1) -> Interval | None:
-    """The mean daily return of `one` less that of `other`, times the days in a year."""
+    """Return a confidence interval for the annualized mean of the daily returns `one` minus `other`."""
     return interval(lambda gaps: gaps.mean(axis=-1) * periods, one - other, comparisons=comparisons)
 
 
 def mean_interval(daily: Series, comparisons: int = 1, overlap: int = 1) -> Interval | None:
-    """Of the figures that are not NaN. Each may share its returns with so many of its neighbours, itself included."""
+    """Return a confidence interval for the mean of daily figures, ignoring NaN.
+
+    `overlap` is the number of consecutive figures that share some of their returns, so 1 means that none do.
+    """
     daily = daily[~np.isnan(daily)]
     if len(daily) >= FEWEST_DATES and daily.std() <= STILL:
         mean = float(daily.mean())
@@ -91,8 +94,11 @@ def mean_interval(daily: Series, comparisons: int = 1, overlap: int = 1) -> Inte
 
 
 def _overlapping_mean(daily: Series, overlap: int, comparisons: int) -> Interval | None:
-    """Blocks would cut through the overlap and cover too seldom. So the error comes from the series' slowest cosines
-    (Lazarus, Lewis, Stock and Watson, 2018), as far as they are much slower than the overlap."""
+    """Return a confidence interval for the mean of overlapping figures, for which a block bootstrap is too narrow.
+
+    The variance comes from the equal-weighted cosine estimator (Lazarus, Lewis, Stock and Watson, 2018), using only the
+    cosines that are much slower than the overlap.
+    """
     from scipy.fft import dct
 
     if (cosines := int(min(0.4 * len(daily) ** (2 / 3), len(daily) / (3 * overlap)))) < 2:
@@ -102,7 +108,7 @@ def _overlapping_mean(daily: Series, overlap: int, comparisons: int) -> Interval
 
 
 def yearly_alpha(returns: Series, market: Series, periods: int) -> Interval | None:
-    """The intercept of the regression of `returns` on the `market`'s, times the days in a year."""
+    """Return a confidence interval for alpha: the annualized intercept of `returns` regressed on `market`."""
 
     def alpha(own: Series, other: Series) -> Series:
         own_mean, other_mean = own.mean(axis=-1), other.mean(axis=-1)
@@ -113,14 +119,14 @@ def yearly_alpha(returns: Series, market: Series, periods: int) -> Interval | No
 
 
 def ranks(values: Sequence[float]) -> Series:
-    """From 1, and ties share their mean. A run has loaded pandas by now, and scipy.stats takes a second to import."""
+    """Rank the values from 1, giving ties their mean rank. This avoids scipy.stats, which takes a second to import."""
     import pandas as pd
 
     return np.asarray(pd.Series(values, dtype=float).rank(), dtype=np.float64)
 
 
 def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence[float]) -> Interval | None:
-    """Over all the pairs. Those of one date are resampled together."""
+    """Return a confidence interval for Spearman's correlation. Pairs that share a date are resampled together."""
 
     def correlation(*sums: Series) -> Series:
         n, x, y, xx, yy, xy = (daily.sum(axis=-1) for daily in sums)
@@ -135,8 +141,10 @@ def rank_correlation(dates: Sequence[str], one: Sequence[float], other: Sequence
 def deflated_sharpe(
     ratio: float, days: int, skew: float, kurtosis: float, trials: int, variance_of_trials: float
 ) -> float:
-    """The chance that a true Sharpe ratio is above the best that so many trials with no edge would show (Bailey and
-    López de Prado, 2014). The ratio and the variance are daily, not annualized."""
+    """Return the probability that the true Sharpe ratio exceeds the best expected from `trials` trials with no edge.
+
+    This is the deflated Sharpe ratio of Bailey and López de Prado (2014). The inputs are daily, not annualized.
+    """
     normal, gamma = NormalDist(), float(np.euler_gamma)
     luckiest = 0.0
     if trials > 1:

@@ -1,4 +1,4 @@
-"""A share of trials, with its interval."""
+"""Estimates a proportion of successful trials, with a confidence interval."""
 
 import math
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ class Share(BaseModel):
 
     @classmethod
     def of(cls, hits: Sequence[bool]) -> "Share":
-        """With Wilson's 95% interval."""
+        """Return the proportion of `hits` that are true, with its 95% Wilson confidence interval."""
         from scipy.stats import binomtest
 
         bounds = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
         return cls(value=sum(hits) / len(hits), low=bounds.low, high=bounds.high, count=len(hits))
 
     def mean_with(self, other: "Share") -> "Share":
-        """Independent errors add as squares."""
+        """Return the mean of two independent proportions, combining their margins of error in quadrature."""
         value = (self.value + other.value) / 2
         below = math.hypot(self.value - self.low, other.value - other.low) / 2
         above = math.hypot(self.high - self.value, other.high - other.value) / 2

@@ -15,7 +15,7 @@ from tests.models import Scripted
 
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
-    """Eight companies' prices, from January 2024 to September 2025."""
+    """Write a dataset of eight companies' prices, from January 2024 to September 2025."""
     synthesize(folder := tmp_path_factory.mktemp("history"), seed=3, companies=8, days=430)
     for path in folder.glob("documents/*"):
         path.unlink()
@@ -40,7 +40,7 @@ def test_a_model_that_was_trained_on_the_history_is_flagged_and_the_same_one_unt
 
 
 class Historian(Scripted):
-    """A hosted model that has read some statements, and guesses about the rest."""
+    """Imitate a hosted model that has memorised some statements, and guesses about the rest."""
 
     def __init__(self, knows):
         super().__init__()

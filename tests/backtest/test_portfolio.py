@@ -22,7 +22,7 @@ from tests.datasets import DAYS
 BUY, SELL, HOLD = Action
 FLAT = (100, 100, 100, 100)
 free = partial(results, cash=1000, cost_bps=0, borrow_rate=0)
-# Hours after midnight in Greenwich. Sydney opens before the coins' day before has closed.
+# Each market's open and close, in hours after midnight UTC. Sydney opens before the coins' previous day has closed.
 HOURS = {"Sydney": (-1, 5), "Tokyo": (0, 6), "London": (8, 16.5), "New York": (14.5, 21), "coins": (0, 24)}
 
 
@@ -31,7 +31,7 @@ def hours_in(place, days=DAYS):
 
 
 def trades(scored, ticker="A"):
-    """The number of the day, the price and the cause of each."""
+    """Return the day number, price and cause of each of the ticker's trades."""
     return [(DAYS.index(trade.day), trade.price, trade.cause) for trade in scored.sleeves["agent"][ticker].trades]
 
 
@@ -42,7 +42,7 @@ def weights(scored, number):
 
 
 def swinging(size, days=11):
-    """It moves by that fraction each day, and is back at about 100 on even days."""
+    """Return bars that alternately rise and fall by the fraction `size`, and so stay near 100."""
     closes = [100.0]
     for n in range(days - 1):
         closes.append(closes[-1] * (1 + size * (-1) ** n))

@@ -15,7 +15,7 @@ BUY, SELL, HOLD = Action
 
 
 def ledger(days, bars, actions, cash, protocol, config):
-    """Equity at each close and all costs, in plain arithmetic that shares nothing with the product."""
+    """Compute the closing equities and total costs by plain arithmetic that shares no code with memtrader."""
     by_day, decided = {bar.day: bar for bar in bars}, dict(zip((bar.day for bar in bars), actions, strict=False))
     fee, shares, side, mark, paid, curve = config["cost_bps"] / 1e4, 0.0, 0, 0.0, 0.0, []
     for n, day in enumerate(days):

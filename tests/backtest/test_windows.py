@@ -1,4 +1,4 @@
-"""What is scored where a window, a file of decisions or a ticker's prices do not fit together."""
+"""Tests scoring when the window, the decisions and a ticker's prices cover different days."""
 
 import json
 from datetime import date, timedelta

@@ -30,7 +30,7 @@ def positions(results, ticker="ACME"):
 
 
 def weights_at_open(results, number):
-    """From the shares after that day's trades, without the cost of borrowing."""
+    """Return the weights after the trades of day `number`, worked out from the shares and ignoring borrowing fees."""
     opens = {ticker: ranging(DAYS[:8], seed)[number][1] for seed, ticker in enumerate(["ACME", "BOLT"])}
     trades = {t: [x for x in s.trades if x.day <= DAYS[number]] for t, s in results.sleeves["agent"].items()}
     cash = 100_000 - sum(x.shares * x.price + x.fee for own in trades.values() for x in own)

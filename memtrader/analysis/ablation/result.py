@@ -1,4 +1,4 @@
-"""What an ablation found: in the terminal, and as a page with a plot."""
+"""Holds an ablation's result, and shows it in the terminal and as an HTML page."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -42,7 +42,7 @@ LABELS = {
 
 @dataclass(frozen=True)
 class Planted:
-    """The fictional market's days with a hidden effect, and how many of them got its side or the other."""
+    """Counts the days with a planted effect in the fictional market, and how many an arm called right or wrong."""
 
     days: int
     right: int
@@ -55,13 +55,13 @@ class Arm:
     decisions: dict[str, int]
     metrics: Metrics
     differing: int
-    """Decisions that are not those of full memory."""
+    """The number of this arm's decisions that differ from those of the full-memory arm."""
     gain_of_full: Interval | None
-    """Full memory's yearly return less this arm's. The intervals of all the arms hold at once."""
+    """The full-memory arm's annualized return minus this arm's. The interval is corrected for the number of arms."""
     planted: Planted | None
     cross_section: CrossSection | None
     cross_section_gain: Ranking | None
-    """Full memory's figures less this arm's, date by date."""
+    """The full-memory arm's cross-sectional figures minus this arm's, paired by date."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +75,7 @@ class Ablation(Result):
     days_a_year: int
     fictional: bool
     arms: list[Arm]
-    """Full memory comes first."""
+    """The variants of the agent that were run, beginning with the one that has its full memory."""
     buy_and_hold: Metrics
 
     @property
@@ -93,7 +93,7 @@ class Ablation(Result):
         yield printable(f"The plot is in {Path(self.path, PAGE)}, beside the tables {', '.join(FILES)}.")
 
     def plot(self) -> "Figure":
-        """Each arm's equity and drawdown."""
+        """Plot each arm's equity and drawdown."""
         return equity_figure(
             {LABELS[a.name]: Run(Path(self.path, a.name)).results().growth("agent") for a in self.arms}
         )
@@ -159,7 +159,7 @@ def _rows(ablation: Ablation) -> list[list[str]]:
 
 
 def _ranking_tables(ablation: Ablation) -> Iterator[list[list[str]]]:
-    """Each begins with its headings."""
+    """Yield the tables of the arms' cross-sectional figures and of full memory's lead, each with its headings first."""
     for corner, rankings in (
         ("Across tickers", {arm.name: arm.cross_section for arm in ablation.arms}),
         ("Full memory's lead over", {arm.name: arm.cross_section_gain for arm in ablation.arms}),

@@ -1,1 +1,1 @@
-"""The test of what a model remembers of a market's history."""
+"""Tests how much of a market's history a model has memorised, to estimate its training cutoff."""

@@ -1,4 +1,4 @@
-"""Asks a model about a dataset's history, and keeps what that shows for the summaries of its runs."""
+"""Runs the memorisation test, and stores the estimated training cutoff for the reports of that model's runs."""
 
 import random
 from calendar import monthrange
@@ -54,20 +54,19 @@ def check_memorisation(
     backend: Backend | None = None,
     progress: OnProgress = lambda *_: None,
 ) -> MemorisationTest:
-    """Test what a model remembers of a dataset, with so many `questions` of each kind a month.
+    """Test how much of a dataset a model has memorised. `questions` is the most to ask of each kind for each month.
 
-    Given a `run`, it tests that run's model, by default on that run's dataset, and the run keeps the finding. The
-    result's `verdict` is one of these:
+    Given a `run`, it tests that run's model, by default on that run's dataset, and stores the finding in the run. Each
+    question is also asked with the company's name masked, as a control. The result's `verdict` is one of these:
 
-    - `ends`: the model beat chance and its masked answers up to the `cutoff`, and not in the two months or more after
-      it.
-    - `goes_on`: the same to the end of the data, so the true cutoff may be much later.
-    - `not_by_name`: it beat chance, but not its masked answers. It may know the whole market's moves, or the headlines
-      may give their dates away.
+    - `ends`: the model beat chance and the control up to the `cutoff`, but not in the two or more months after it.
+    - `goes_on`: it beat both to the end of the data, so the true cutoff may be much later.
+    - `not_by_name`: it beat chance, but not the control. It may know the whole market's moves, or the headlines may
+      give their dates away.
     - `nothing`, `too_few`: it did no better than chance, or fewer than four months had questions.
 
-    Only the first two set `remembers`. There are also `model`, `usage`, and for the `months` and the two `kinds` of
-    question, the number of `questions` and the shares `right` and right when `masked`.
+    `remembers` is true only for the first two. The result also has `model` and `usage`. For each of the `months` and
+    the two `kinds` of question, it has the number of `questions`, the share `right`, and the share right when `masked`.
     """
     if questions < 1:
         raise ConfigError(f"The test needs at least one question a month, not {questions}.")
@@ -113,7 +112,7 @@ def check_memorisation(
 def _config(
     folder: RunFolder | None, config: Config | str | Path | None, settings: Settings, backend: Backend | None
 ) -> tuple[Config, dict[str, dict[str, str]]]:
-    """With the identities that the models must have."""
+    """Return the config to test with and, when testing a run, the recorded identities that its models must match."""
     if folder is None:
         return with_preset(chosen_config(config, settings, backend), backend), {}
     with folder.journal() as journal:
@@ -145,7 +144,11 @@ def _ask(questions: Sequence[Question], models: ModelSession) -> list[Answered]:
 
 
 def _by_likelihood(every: Sequence[Accounts], models: ModelSession) -> Sequence[float | None]:
-    """As plain text, which is how a model read it. Both accounts have the same words, so only their pairing counts."""
+    """Score each question 1 if the model finds the true statements likelier than the swapped ones, 0.5 on a tie.
+
+    The statements are scored as plain text, as in training. Both versions have the same words, so only the pairing of
+    facts with months affects the result.
+    """
     scored = models.client().score(PURPOSE, [Scoring((), (*true, *swapped)) for true, swapped in every])
     models.count(scored)
     leads = (sum(e.reply.log_probabilities[:2]) - sum(e.reply.log_probabilities[2:]) for e in scored)

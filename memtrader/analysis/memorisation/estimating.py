@@ -1,4 +1,4 @@
-"""From each month's answers to the month in which a model's knowledge ends."""
+"""Estimates the month in which a model's knowledge ends, from its accuracy on each month's questions."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ CHANCE = 0.5
 SIGNIFICANCE_LEVEL = 0.05
 FEWEST_MONTHS = 4
 MONTHS_AFTER = 2
-"""So many months must follow the last known one, for that to count as an end."""
+"""The number of tested months that must follow the last remembered month for that month to count as a cutoff."""
 FIT_TOLERANCE = 2.0
-"""In log-likelihood. Of the ends that fit within this of the best, the latest is taken."""
+"""The log-likelihood by which a cutoff may fall short of the best fit. The latest such cutoff is chosen."""
 Verdict = Literal["ends", "goes_on", "not_by_name", "nothing", "too_few"]
 
 
@@ -24,11 +24,11 @@ class Month:
     questions: int
     right: float
     masked: float
-    """The shares that were right. A tie counts half."""
+    """The fraction of answers that were right when the company's name was masked. A tie counts as half."""
 
 
 def estimate(months: Sequence[Month]) -> tuple[Verdict, int]:
-    """With how many of the first months it may know."""
+    """Return the test's verdict, and how many months from the start the model may remember."""
     if len(months) < FEWEST_MONTHS:
         return "too_few", 0
     counts = np.array([month.questions for month in months], dtype=float)
@@ -45,7 +45,10 @@ def estimate(months: Sequence[Month]) -> tuple[Verdict, int]:
 
 
 def _p_value(leads: np.ndarray, counts: np.ndarray) -> float:
-    """One-sided. A month counts once, since its stocks move together, and varies at least as tossed coins do."""
+    """Return the one-sided p-value of a t-test that the monthly `leads`, weighted by `counts`, are above zero.
+
+    A month is one observation, since its stocks move together. The variance is at least that of coin tosses.
+    """
     weights = counts / counts.sum()
     mean = float(weights @ leads)
     between = float(weights**2 @ (leads - mean) ** 2) * len(leads) / (len(leads) - 1)

@@ -1,6 +1,6 @@
-"""Questions about a dataset's history. Each gives two facts of one company, with their months true or swapped.
+"""Builds the memorisation test's questions. Each offers two facts about a company, with their months true or swapped.
 
-The other month is always a later one. Past the end of a model's knowledge, it then knows neither fact.
+The second fact is always from a later month, so a model knows neither fact if the first is past its cutoff.
 """
 
 import random
@@ -38,20 +38,20 @@ MONTHS = [
 LEAST_MOVE = 0.01
 HEADLINE_CHARACTERS = range(20, 161)
 Accounts = tuple[tuple[str, str], tuple[str, str]]
-"""The two true statements, and the two with the months swapped."""
+"""The two versions that a question offers: a pair of true statements, and the same pair with the months swapped."""
 
 
 @dataclass(frozen=True)
 class Question:
     about: About
     month: date
-    """Its first day."""
+    """The first day of the month that the question tests."""
     named: Accounts
     masked: Accounts
 
 
 def questions_about(histories: Sequence[History], start: date, end: date, most: int) -> list[Question]:
-    """Up to `most` of each kind for each month."""
+    """Return up to `most` questions about returns and `most` about news for each month from `start` to `end`."""
     rng, by_month = random.Random(0), defaultdict(list)
     for history in histories:
         for about, facts in {"returns": _moves(history), "events": _headlines(history)}.items():
@@ -86,14 +86,14 @@ def _accounts(about: About, company: str, month: date, other: date, *facts: str)
 
 
 def _moves(history: History) -> dict[date, list[str]]:
-    """Of whole months."""
+    """Return whether the stock "rose" or "fell" in each complete month in which it moved by at least 1%."""
     closes = {bar.day.replace(day=1): bar.close for bar in history.bars}
     changes = {month: close / before - 1 for (_, before), (month, close) in pairwise(list(closes.items())[:-1])}
     return {month: ["rose" if change > 0 else "fell"] for month, change in changes.items() if abs(change) >= LEAST_MOVE}
 
 
 def _headlines(history: History) -> dict[date, list[str]]:
-    """Those that name the company, and no date."""
+    """Return each month's news headlines that name the company and mention no date."""
     found: dict[date, dict[str, None]] = defaultdict(dict)
     for document in history.documents:
         if document.kind is Kind.NEWS and len(document.title) in HEADLINE_CHARACTERS:

@@ -1,4 +1,4 @@
-"""What a memorisation test found."""
+"""Holds and displays the result of a memorisation test."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -33,10 +33,10 @@ class MemorisationTest(Result):
     model: str
     verdict: Verdict
     cutoff: str | None
-    """The last day of the last month that it may know."""
+    """The last day of the last month that the model may remember, or None if the test found no memorisation."""
     months: list[Month]
     kinds: dict[str, Month]
-    """The same over all the months, for `returns` and for `events`."""
+    """The model's accuracy over all months, for each kind of question: `returns` and `events`."""
     usage: Usage
 
     @property

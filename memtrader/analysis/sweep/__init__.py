@@ -1,1 +1,1 @@
-"""Many ordinary runs from one grid, on this machine or a cluster, and the table that compares them."""
+"""Runs a backtest for every combination in a grid, on this machine or a cluster, and compares the results."""

@@ -1,4 +1,4 @@
-"""Runs trials on a Dask cluster. No disk is shared: each task carries its files, and brings its run back."""
+"""Runs a sweep on a Dask cluster. No disk is shared, so each task's inputs and finished run travel as zip archives."""
 
 import io
 import shutil
@@ -22,7 +22,7 @@ CONNECT_SECONDS = 20
 
 
 def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tuple[Path, str | None]]:
-    """Each run's folder as it comes back, with what went wrong, if anything did."""
+    """Run each config on the cluster. As each run ends, yield its folder and its error message, if it has one."""
     require("cluster", what="A cluster")
     if any(config.run.memory_from for config in configs.values()):
         raise ConfigError("run.memory_from cannot be used on a cluster. Run this grid on one machine.")
@@ -38,7 +38,7 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
         folders: dict[str, Path] = {}
 
         def submit() -> None:
-            """A few more than the workers can take, since every archive holds its data."""
+            """Keep only slightly more tasks submitted than the workers can take, since each task holds its dataset."""
             room = 2 * sum(client.nthreads().values()) + 2
             while waiting and len(folders) < room:
                 folder, config = waiting.pop(0)
@@ -54,7 +54,8 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
                 problem, archive = future.result()
                 if archive:
                     _put_in_place(archive, folder, configs[folder])
-            except (Exception, CancelledError) as error:  # Whatever a worker raises arrives as it is.
+            except (Exception, CancelledError) as error:
+                # A worker's exception is re-raised here, so it can be of any type.
                 problem = f"The cluster could not run it ({type(error).__name__}: {str(error)[:300]})."
             future.release()
             yield folder, problem
@@ -62,7 +63,7 @@ def run_on_cluster(address: str, configs: Mapping[Path, Config]) -> Iterator[tup
 
 
 def work(wanted_version: str, config_json: str, archive: bytes) -> tuple[str | None, bytes | None]:
-    """On a worker, which finds keys in its own environment."""
+    """Carry out one run on a Dask worker, with that worker's API keys. Return any error and the zipped run folder."""
     if (own := version("memtrader")) != wanted_version:
         return f"The worker has memtrader {own}, and not {wanted_version}.", None
     with TemporaryDirectory() as scratch:
@@ -102,7 +103,7 @@ def _packed(files: Mapping[str, Path]) -> bytes:
 
 
 def _put_in_place(archive: bytes, folder: Path, config: Config) -> None:
-    """The run then names this machine's dataset, so it can be audited and resumed here."""
+    """Unpack a worker's run into `folder`, and point it at the local dataset so that it can be audited and resumed."""
     from memtrader.analysis.reporting import write_report
 
     folder.parent.mkdir(parents=True, exist_ok=True)

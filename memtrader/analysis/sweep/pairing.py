@@ -1,4 +1,4 @@
-"""Each variant of a sweep against buy-and-hold, and against the first variant, date by date."""
+"""Compares each variant of a sweep with buy-and-hold and with the first variant, date by date."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,16 +19,19 @@ Scored = Sequence[tuple[Trial, Results]]
 class PairedDifference:
     variant: str
     against: str
-    """`buy_and_hold`, or the grid's first variant."""
+    """The name of what the variant is compared with: `buy_and_hold`, or the grid's first variant."""
     gap: Interval | None
     cross_section: Ranking | None
-    """Of wide runs. Buy-and-hold ranks nothing, so against it these are the variant's own figures."""
+    """The difference in cross-sectional figures, if the runs have enough tickers. Buy-and-hold counts as zero."""
     days: int
     days_a_year: int
 
 
 def paired_differences(scored: Scored) -> list[PairedDifference]:
-    """Repeats are averaged, and then the tickers of each date, so that a date counts once however many runs had it."""
+    """Estimate each variant's lead over buy-and-hold and over the first variant.
+
+    Repeats and then tickers are averaged within each date, so that a date counts once however many runs cover it.
+    """
     repeats: dict[tuple[str, str], dict[tuple[str, str], list[pd.DataFrame]]] = defaultdict(lambda: defaultdict(list))
     for trial, results in scored:
         for strategy in ("agent", HELD):

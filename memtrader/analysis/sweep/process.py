@@ -1,4 +1,4 @@
-"""Runs one trial in a process of its own, so that whatever befalls it harms no other."""
+"""Gives each run of a sweep its own subprocess, so that a crash in one cannot harm the others."""
 
 import subprocess
 import sys
@@ -14,7 +14,7 @@ WORKER = "memtrader.analysis.sweep.worker"
 
 
 class Processes:
-    """Safe in threads."""
+    """Starts and stops the subprocesses of a sweep. It is thread-safe."""
 
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -22,14 +22,14 @@ class Processes:
         self._lock = threading.Lock()
 
     def run(self, config: Config, folder: Path) -> str | None:
-        """Starts or resumes the run. Returns what went wrong, if anything did."""
+        """Start or resume a run in a subprocess, and wait for it. Return its error message, or None on success."""
         with TemporaryDirectory() as scratch:
             config_file, problem_file = Path(scratch, "config.json"), Path(scratch, "problem.txt")
             config_file.write_text(config.model_dump_json(), encoding="utf-8")
             with self._lock:
                 if self._is_stopped:
                     return "It was not started."
-                # In a session of its own, it gets one signal from `stop` and none from the terminal.
+                # A separate session keeps Ctrl-C from reaching the process, so its only signal comes from `stop`.
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", WORKER, config_file, folder, problem_file],
                     stdin=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""A sweep in the terminal."""
+"""Holds a sweep's result, and shows it in the terminal."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -25,7 +25,7 @@ RUNS = "runs"
 
 @dataclass(frozen=True)
 class RunSummary:
-    """Of one run."""
+    """The figures of one run in a sweep, or the error that ended it."""
 
     name: str
     variant: str
@@ -45,7 +45,7 @@ class RunSummary:
 
 @dataclass(frozen=True)
 class VariantSummary:
-    """The repeats of one variant on the same tickers and window. A run that failed is in no mean."""
+    """Summarizes the repeats of one variant on the same tickers and window. The means leave out failed runs."""
 
     variant: str
     tickers: str
@@ -71,7 +71,7 @@ class VariantSummary:
 class Sweep(Result):
     path: str
     trials: int
-    """Every run in the folder, also those that the grid no longer lists."""
+    """The number of runs in the sweep's folder, including any that have since been removed from the grid."""
     runs: list[RunSummary]
     table: list[VariantSummary]
     differences: list[PairedDifference]
@@ -80,7 +80,7 @@ class Sweep(Result):
         return _sweep_view(self)
 
     def plot(self) -> "Figure":
-        """Each finished run's equity and drawdown."""
+        """Plot each finished run's equity and drawdown."""
         runs = {f"{r.variant} ({r.name[-8:]})": Run(Path(self.path, RUNS, r.name)) for r in self.runs if not r.error}
         return equity_figure({name: run.results().growth("agent") for name, run in runs.items()})
 

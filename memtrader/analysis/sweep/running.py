@@ -1,4 +1,4 @@
-"""Runs what is left of a grid. One run that fails stops no other."""
+"""Starts or resumes the unfinished runs of a grid. A run that fails does not stop the others."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -31,8 +31,9 @@ def run_sweep(
     - `table`: for each variant (a model with its varied settings), tickers and window, the mean and standard deviation
       over repeats, the `failure_rate` of decisions, and `failed_runs`, which are in no mean.
     - `differences`: each variant against buy-and-hold and against the first variant, on the tickers and dates that they
-      share. The intervals hold for all at once. In the JSON, wide runs also have a `cross_section`.
-    - `runs`: each run's figures or `error`, and its `deflated_sharpe` over so many `trials`.
+      share. The intervals are corrected for multiple comparisons. With ten or more tickers, the JSON also has a
+      `cross_section`.
+    - `runs`: each run's figures or `error`, and its `deflated_sharpe`, which allows for the number of `trials`.
     """
     if jobs is not None and (jobs < 1 or cluster):
         raise ConfigError("--jobs is at least 1, and is for this machine: a cluster runs one for each worker thread.")
@@ -59,7 +60,7 @@ def run_sweep(
 
 
 def sweep_runs_left(grid: str | Path, *, out: str | Path | None = None) -> list[str]:
-    """Describes each run that `run_sweep` would start or resume."""
+    """Return a line describing each run that `run_sweep` would start or resume."""
     runs = _folder(grid, out) / RUNS
     trials = (trial for trial in read_grid(Path(grid), runs) if not is_finished(runs / trial.name))
     return [f"{t.name}: {t.variant}, {t.tickers}, {t.window}, repeat {t.config.llm.repeat}" for t in trials]

@@ -1,4 +1,4 @@
-"""A sweep's runs as a paper's table: means and spreads, paired differences, and the deflated Sharpe ratio."""
+"""Summarizes a sweep's runs: means and standard deviations, paired differences, and deflated Sharpe ratios."""
 
 import json
 from collections import defaultdict
@@ -26,7 +26,7 @@ from memtrader.terminal import tickers_in_words
 
 
 def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folder: Path) -> Sweep:
-    """Also writes the tables into the folder."""
+    """Score the finished trials, write the summary tables into the folder, and return the summary."""
     scored = [
         (trial, Run(path).results({"llm.training_cutoff": trial.config.llm.training_cutoff}))
         for trial in trials
@@ -120,7 +120,7 @@ def _deflated(finished: Mapping[str, Results], trials: int) -> dict[str, float]:
     for name, each in daily.items():
         standard = (each - each.mean()) / each.std()
         skew, kurtosis = float((standard**3).mean()), float((standard**4).mean())
-        # A few trials, or like ones, may vary less than luck alone makes a ratio vary.
+        # Few or similar trials may vary less than sampling error alone implies, so that error is the floor.
         spread = max(among_trials, 1 / len(each))
         found[name] = deflated_sharpe(ratios[name], len(each), skew, kurtosis, trials, spread)
     return found

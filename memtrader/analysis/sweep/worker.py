@@ -1,4 +1,4 @@
-"""Starts or resumes one trial, in a process of its own: python -m THIS CONFIG_JSON RUN PROBLEM_FILE"""
+"""Starts or resumes one run of a sweep as a subprocess. Its arguments are CONFIG_JSON, RUN and PROBLEM_FILE."""
 
 import signal
 import sys
@@ -16,7 +16,7 @@ from memtrader.journal.folder import RunFolder
 def main(config_file: Path, folder: Path, problem_file: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     config = Config.model_validate_json(config_file.read_bytes())
-    # If the sweep is killed, the pipe breaks, and this ends at its next line of progress.
+    # If the sweep is killed, the stderr pipe breaks, and this process ends at its next line of progress.
     runner = Runner(RunFolder(folder), None, partial(print, file=sys.stderr, flush=True), config.run.strategy)
     # The limits and addresses may have been changed in the grid since the run stopped.
     limits = {key: value for key, value in config.settings().items() if key in MAY_CHANGE and key != "run.end"}
