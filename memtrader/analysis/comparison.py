@@ -273,12 +273,8 @@ def _comparison_view(comparison: RunComparison, most_days: int) -> Iterator[Rend
         days = table("Date", "Ticker", after=("The stock then",))
         for day in comparison.disagreements[:most_days]:
             actions = (Text(action, style=STYLES[action]) for action in day["actions"])
-            days.add_row(
-                day["date"],
-                printable(day["ticker"]),
-                *actions,
-                "" if day["return"] is None else f"{day['return']:+.1%}",
-            )
+            change = "" if day["return"] is None else f"{day['return']:+.1%}"
+            days.add_row(day["date"], printable(day["ticker"]), *actions, change)
         yield days
     if count > most_days:
         yield f"These are the first {most_days}. For all: --limit {count}"

@@ -13,21 +13,11 @@ _ROUND_TRIPS += ["exit_reason"]
 
 
 def trades_frame(results: ScoredRun) -> pd.DataFrame:
-    rows = [
-        (
-            t.day,
-            ticker,
-            "buy" if t.shares > 0 else "sell",
-            abs(t.shares),
-            t.price,
-            abs(t.shares) * t.price,
-            t.fee,
-            t.position,
-            t.cause,
-        )
-        for ticker, sleeve in results.sleeves["agent"].items()
-        for t in sleeve.trades
-    ]
+    rows = []
+    for ticker, sleeve in results.sleeves["agent"].items():
+        for t in sleeve.trades:
+            side, shares = "buy" if t.shares > 0 else "sell", abs(t.shares)
+            rows.append((t.day, ticker, side, shares, t.price, shares * t.price, t.fee, t.position, t.cause))
     return pd.DataFrame(sorted(rows, key=lambda row: row[:2]), columns=_TRADES).astype({"date": DATE})
 
 

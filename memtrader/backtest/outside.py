@@ -88,11 +88,8 @@ class OutsideDecisions:
         bars = {ticker: [bar for bar in dataset.bars(ticker) if bar.day <= last] for ticker in tickers}
         calendars = {ticker: dataset.calendar(ticker) for ticker in tickers}
         hours = {t: {bar.day: calendars[t].hours(bar.day) for bar in bars[t] if bar.day >= since} for t in tickers}
-        delistings, periods = (
-            {ticker: dataset.delisting(ticker) for ticker in tickers},
-            dataset.periods_per_year(tickers),
-        )
-        return Market(bars, hours, first, delistings, periods, universe=dataset.universe)
+        delistings = {ticker: dataset.delisting(ticker) for ticker in tickers}
+        return Market(bars, hours, first, delistings, dataset.periods_per_year(tickers), universe=dataset.universe)
 
     @property
     def _all(self) -> list[DecisionRow]:

@@ -67,6 +67,7 @@ def score(inputs: ScoringInput, protocol: Protocol, account: BacktestConfig, rul
     # The FinLLM challenge's formulas cannot express partial positions or portfolio rules.
     by_formulas = protocol is Protocol.FINLLM and agent.is_all_in and rules == PortfolioConfig()
     metrics = {name: book.metrics(by_formulas) for name, book in books.items()}
+    from_equity = {name: book.metrics(False) for name, book in books.items()} if by_formulas else dict(metrics)
     series = {name: book.returns(by_formulas) for name, book in books.items()}
     returns = Returns(days[by_formulas:], series, by_formulas, periods, 0 if by_formulas else agent.terms.interest)
     decided = {t: Counter(i.action for i in inputs.decisions[t] if i.day >= market.start) for t in tickers}
@@ -86,9 +87,7 @@ def score(inputs: ScoringInput, protocol: Protocol, account: BacktestConfig, rul
         decisions={action.value: counts[action] for action in Action} | {"failed": counts[None]},
         metrics_basis="finllm" if by_formulas else "backtrader",
         metrics=metrics,
-        backtrader_metrics={name: book.metrics(False) for name, book in books.items()}
-        if by_formulas
-        else dict(metrics),
+        backtrader_metrics=from_equity,
         tickers={
             t: {"agent": agent.metrics(by_formulas, t), "buy_and_hold": held.metrics(by_formulas, t)} for t in tickers
         },

@@ -66,8 +66,7 @@ class Market:
         Ordering by date alone would let a sale in New York pay for a purchase made in Tokyo earlier that day.
         """
         sessions: dict[tuple[date, Hours], dict[str, Bar | None]] = defaultdict(dict)
-        # A ticker with no hours or no bar is placed at noon UTC, which is after its previous close and before its next
-        # open.
+        # A ticker with no hours or no bar is placed at noon UTC, between its previous close and its next open.
         noons = {day: (datetime.combine(day, time(12), UTC),) * 2 for day in self.days}
         for ticker, bars in self.within.items():
             by_day, hours = {bar.day: bar for bar in bars}, self.hours.get(ticker, {})

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from memtrader import Reply, check_memorisation, open_run
-from memtrader.analysis.memorisation.estimating import Month, estimate
+from memtrader.analysis.memorisation.result import Month, estimate
 from memtrader.market.synth import synthesize
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.models import Scripted

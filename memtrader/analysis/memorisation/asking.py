@@ -8,9 +8,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from memtrader.analysis.memorisation.estimating import Month, estimate
 from memtrader.analysis.memorisation.questions import STATEMENTS, Accounts, Question, questions_about
-from memtrader.analysis.memorisation.result import MemorisationTest
+from memtrader.analysis.memorisation.result import MemorisationTest, Month, estimate
 from memtrader.analysis.reporting import write_report
 from memtrader.config import Config, Settings, chosen_config, given
 from memtrader.config.changes import allowed_changes

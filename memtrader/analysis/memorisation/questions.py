@@ -21,20 +21,10 @@ STATEMENTS: dict[About, str] = {
     "returns": "In {month}, shares of {company} {fact}.",
     "events": "News about {company} in {month}: {fact}",
 }
-MONTHS = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-]
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 LEAST_MOVE = 0.01
 HEADLINE_CHARACTERS = range(20, 161)
 Accounts = tuple[tuple[str, str], tuple[str, str]]

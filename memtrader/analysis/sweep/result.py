@@ -9,12 +9,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from memtrader.analysis.paper_table import FILES
-from memtrader.analysis.sweep.pairing import PairedDifference
+from memtrader.backtest.cross_section import Ranking
 from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.statistics import Span
 from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
 from memtrader.journal.run import Run
 from memtrader.results import Result
+from memtrader.stats.bootstrap import Interval
 from memtrader.terminal import figures_table, printable, tickers_in_words
 
 if TYPE_CHECKING:
@@ -65,6 +66,18 @@ class VariantSummary:
     sd_drawdown: float | None
     buy_and_hold_return: float | None
     buy_and_hold_sharpe: float | None
+
+
+@dataclass(frozen=True)
+class PairedDifference:
+    variant: str
+    against: str
+    """The name of what the variant is compared with: `buy_and_hold`, or the grid's first variant."""
+    gap: Interval | None
+    cross_section: Ranking | None
+    """The difference in cross-sectional figures, if the runs have enough tickers. Buy-and-hold counts as zero."""
+    days: int
+    days_a_year: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,6 +162,5 @@ def _cell(cell: VariantSummary) -> str:
 def _held(cell: VariantSummary | None) -> str:
     if cell is None:
         return "n/a"
-    return f"{cell.buy_and_hold_return:+.1%}\n" + (
-        "n/a" if cell.buy_and_hold_sharpe is None else f"{cell.buy_and_hold_sharpe:.2f}"
-    )
+    ratio = "n/a" if cell.buy_and_hold_sharpe is None else f"{cell.buy_and_hold_sharpe:.2f}"
+    return f"{cell.buy_and_hold_return:+.1%}\n{ratio}"

@@ -11,9 +11,9 @@ import pandas as pd
 
 from memtrader.analysis.paper_table import Figures, PaperTable, differences_of, stated_settings
 from memtrader.analysis.sweep.grid import Trial
-from memtrader.analysis.sweep.pairing import HELD, Scored, paired_differences
 from memtrader.analysis.sweep.process import is_finished
-from memtrader.analysis.sweep.result import RUNS, RunSummary, Sweep, VariantSummary
+from memtrader.analysis.sweep.result import RUNS, PairedDifference, RunSummary, Sweep, VariantSummary
+from memtrader.backtest.cross_section import FIGURES, Ranking
 from memtrader.backtest.results import Results
 from memtrader.backtest.statistics_views import memorisation
 from memtrader.backtest.views import FICTIONAL
@@ -21,8 +21,11 @@ from memtrader.files import replace_file
 from memtrader.journal.run import Run
 from memtrader.report.safe_csv import write_csv
 from memtrader.results import ROUTINE, Notice, notices
-from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe
+from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe, yearly_gap
 from memtrader.terminal import tickers_in_words
+
+HELD = "buy_and_hold"
+Scored = Sequence[tuple[Trial, Results]]
 
 
 def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folder: Path) -> Sweep:
@@ -40,7 +43,7 @@ def summarize(trials: Sequence[Trial], problems: Mapping[str, str | None], folde
     usable = {run.name for run in runs if not run.error}
     scored = [(trial, results) for trial, results in scored if trial.name in usable]
     sweep = Sweep(
-        str(folder), count, runs, list(_cells(runs, by_name)), paired_differences(scored), notices=_notices(scored)
+        str(folder), count, runs, list(_cells(runs, by_name)), _paired_differences(scored), notices=_notices(scored)
     )
     blank = dict.fromkeys(field.name for field in fields(Interval))
     gaps = [
@@ -71,14 +74,10 @@ def _paper_table(sweep: Sweep, scored: Scored) -> PaperTable:
         for d in sweep.differences
     }
     of_cells = ("run.tickers", "run.start", "run.end", "llm.repeat")
-    settings = {
-        trial.variant: {
-            k: v
-            for k, v in stated_settings(Run(Path(sweep.path, RUNS, trial.name)).config).items()
-            if k not in of_cells
-        }
-        for trial, _ in scored
-    }
+    settings = {}
+    for trial, _ in scored:
+        stated = stated_settings(Run(Path(sweep.path, RUNS, trial.name)).config)
+        settings[trial.variant] = {key: value for key, value in stated.items() if key not in of_cells}
     return PaperTable(f"Means over the repeats of a sweep of {sweep.trials} run(s).", rows, gaps, settings)
 
 
@@ -145,3 +144,39 @@ def _notices(scored: Scored) -> list[Notice]:
     if others := sum(any(n.code not in (*ROUTINE, "degenerate") for n in results.notices) for _, results in scored):
         found.append(Notice("others", f"{others} run(s) have warnings of their own, in their reports."))
     return list(dict.fromkeys(found))
+
+
+def _paired_differences(scored: Scored) -> list[PairedDifference]:
+    """Estimate each variant's lead over buy-and-hold and over the first variant.
+
+    Repeats and then tickers are averaged within each date, so that a date counts once however many runs cover it.
+    """
+    repeats: dict[tuple[str, str], dict[tuple[str, str], list[pd.DataFrame]]] = defaultdict(lambda: defaultdict(list))
+    for trial, results in scored:
+        for strategy in ("agent", HELD):
+            repeats[trial.variant, strategy][trial.tickers, trial.window].append(_daily(results, strategy))
+    means = {key: {cell: _by_date(own) for cell, own in cells.items()} for key, cells in repeats.items()}
+    variants = list(dict.fromkeys(trial.variant for trial, _ in scored))
+    pairs = [(variant, HELD, (variant, HELD)) for variant in variants]
+    pairs += [(variant, variants[0], (variants[0], "agent")) for variant in variants[1:]]
+    periods, found = max((results.returns.periods for _, results in scored), default=0), []
+    for variant, against, key in pairs:
+        own, other = means[variant, "agent"], means[key]
+        gaps = _by_date([own[cell] - other[cell] for cell in own if cell in other])
+        returns = gaps["return"].dropna().to_numpy(dtype=float)
+        ranking = Ranking.of(gaps, len(pairs)) if gaps["long_short"].count() else None
+        gap = yearly_gap(returns, 0 * returns, periods, len(pairs))
+        found.append(PairedDifference(variant, against, gap, ranking, len(returns), periods))
+    return found
+
+
+def _daily(results: Results, strategy: str) -> pd.DataFrame:
+    daily = pd.DataFrame({"return": results.returns.of[strategy]}, results.returns.days)
+    if strategy == HELD:
+        return daily.assign(**dict.fromkeys(FIGURES, 0.0))
+    ranking = results.daily_ranking
+    return (daily if ranking is None else daily.join(ranking, how="outer")).reindex(columns=["return", *FIGURES])
+
+
+def _by_date(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames).groupby(level=0).mean() if frames else pd.DataFrame(columns=["return", *FIGURES])
