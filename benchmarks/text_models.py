@@ -9,7 +9,7 @@ DATA has a folder for each set, with train.jsonl and test.jsonl, or train.conll 
 import sys
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 from processes import run_all
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2 --learning-rate 1e-4"
@@ -50,7 +50,7 @@ def main(data: Path, out: Path) -> None:
         {"name": "random", **LANGUAGE_MODEL, "examples": "random"},
         {"name": "similar", **LANGUAGE_MODEL, "examples": "similar"},
     ]
-    (out / "suite.toml").write_text(tomli_w.dumps({"models": models, "sets": sets}), encoding="utf-8")
+    (out / "suite.toml").write_text(tomlkit.dumps({"models": models, "sets": sets}), encoding="utf-8")
 
 
 if __name__ == "__main__":

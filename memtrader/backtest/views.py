@@ -11,11 +11,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.backtest import statistics_views as words
-from memtrader.backtest.conclusions import short_verdict
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.scored_run import Comparison, ScoredRun
 from memtrader.backtest.statistics import Part
+from memtrader.backtest.verdict import short_verdict
 from memtrader.llm.usage_views import usage_in_a_sentence
 from memtrader.results import routine_in_words
 from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words

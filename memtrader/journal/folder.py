@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 from filelock import FileLock, Timeout
 
 from memtrader.config import JOURNAL_FILE, Config
@@ -107,7 +107,7 @@ class RunFolder:
             yield
 
     def save_config(self, config: Config) -> None:
-        replace_file(self.config, tomli_w.dumps(config.model_dump(mode="json", exclude_none=True)))
+        replace_file(self.config, tomlkit.dumps(config.model_dump(mode="json", exclude_none=True)))
 
     def save_decisions(self, lines: Iterable[object]) -> None:
         replace_file(self.decisions, (json.dumps(line) + "\n" for line in lines))

@@ -8,7 +8,8 @@ from typing import Any
 from memtrader.errors import FetchError
 from memtrader.keys import without_keys
 from memtrader.market.fetching.news import NewsTopic
-from memtrader.market.fetching.web import Pace, PassingError, RefusedError, Service, list_of_news
+from memtrader.market.fetching.web import Pace, RefusedError, Service, list_of_news
+from memtrader.retrying import TransientError
 from memtrader.tables.cells import Record
 
 LIMIT = 1000
@@ -48,7 +49,7 @@ class AlphaVantage:
             return
         said = without_keys(" ".join(map(str, answer.values())), self._key)[:300]
         if re.search(r"per (?:second|minute)", said):
-            raise PassingError("says that its rate limit is reached")
+            raise TransientError("says that its rate limit is reached")
         if "Error Message" in answer or "invalid" in said.lower():
             raise RefusedError(f"{self.name} refused the request ({said}). Check the ticker and {self.keys[0]}.")
         if "no articles" not in said.lower():

@@ -17,7 +17,6 @@ from memtrader.tables.cells import Record
 T = TypeVar("T")
 # The four pauses add up to 75 seconds, which outlasts a per-minute rate limit.
 RETRIES = RetryPolicy(tries=5, first_pause=5, longest_pause=40, longest_retry_after=120)
-PassingError = TransientError
 log = logging.getLogger(__name__)
 _ESCAPE = re.compile(r'\\(["\\/bfnrtu])?')
 """Matches a backslash and any valid JSON escape after it, so that GDELT's invalid escapes can be removed."""

@@ -10,7 +10,8 @@ from memtrader.errors import DataError, FetchError
 from memtrader.files import cache_folder
 from memtrader.market.calendar import SEVEN_DAY
 from memtrader.market.exchanges import NEW_YORK, Exchange, exchange_of, short_name
-from memtrader.market.fetching.web import Pace, PassingError
+from memtrader.market.fetching.web import Pace
+from memtrader.retrying import TransientError
 from memtrader.tables.cells import Record
 
 T = TypeVar("T")
@@ -78,17 +79,17 @@ class Yahoo:
             try:
                 return request()
             except YFRateLimitError:
-                raise PassingError("says that its rate limit is reached") from None
+                raise TransientError("says that its rate limit is reached") from None
             except YFDataException:  # Yahoo's outage page, which yfinance would keep serving from its cache.
                 YfData.cache_get.cache_clear()
-                raise PassingError("is down") from None
+                raise TransientError("is down") from None
             except YFTickerMissingError as error:
                 raise LookupError from error
             except Exception as error:  # yfinance passes on whatever its HTTP library and its parsing raise.
                 if getattr(getattr(error, "response", None), "status_code", None) == 404:
                     raise LookupError from error
                 if isinstance(error, OSError) and not isinstance(error, ValueError):
-                    raise PassingError(f"cannot be reached ({type(error).__name__})") from error
+                    raise TransientError(f"cannot be reached ({type(error).__name__})") from error
                 raise FetchError(
                     f"{NAME} gave an answer that yfinance cannot read ({error!r:.200}). Try again later, or upgrade "
                     "yfinance."

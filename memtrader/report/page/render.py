@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from memtrader.backtest.conclusions import verdict
 from memtrader.backtest.frames import equity_frame
 from memtrader.backtest.results import Results
+from memtrader.backtest.verdict import verdict
 from memtrader.backtest.views import portfolio_in_words, rows_for
 from memtrader.config import AGENT
 from memtrader.journal.caveats import caveats
