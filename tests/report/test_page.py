@@ -10,6 +10,7 @@ from memtrader import RunStoppedError, write_report
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.journals import query
+from tests.models import Scripted, decision
 
 
 def click_marker(page, marker):
@@ -167,14 +168,46 @@ def test_the_search_knows_word_forms_and_phrases(visit, eventful, query, marks):
         assert {text[:4] for text in page.locator(".hits .about").all_text_contents()} == {"ACME", "BOLT"}
 
 
-def test_a_search_that_was_cut_short_can_go_on_to_the_older_texts(visit, eventful, tmp_path):
-    html = (eventful.path / "report.html").read_text(encoding="utf-8")
-    (tmp_path / "cut.html").write_text(html.replace("MOST_INDEXED = 4000", "MOST_INDEXED = 2"), encoding="utf-8")
-    whole = visit(eventful.path / "report.html", "#search/decision").locator("#panel [role=status]")
-    expect(whole).to_contain_text("results in")
-    page = visit(tmp_path / "cut.html", "#search/decision")
-    page.get_by_role("button", name="Search the older ones too").click()
-    expect(page.locator("#panel [role=status]")).to_have_text(whole.inner_text())
+def test_the_search_puts_exact_words_first_and_reads_scripts_without_spaces(visit, backtest, tmp_path):
+    reasons = [
+        "Tariffs cut the rate.",
+        "A tariff is cutting rates, rather.",
+        "Companies rallied on tariffs (up 21%).",
+        "The company fears a tariff, and a rally of 2%.",
+        "Acme公司的关税上升。",
+        "ราคาหุ้นเพิ่มขึ้น",
+        f"{'Nothing happens. ' * 12}Then the café closes.",
+    ]
+    replies = iter(reasons)
+    model = Scripted(lambda request: decision(reason=next(replies)))
+    run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:7])}), backend=model)
+    page = visit(run.path / "report.html")
+
+    def search(words):
+        page.fill("#query", words)
+        page.keyboard.press("Enter")
+        expect(page.locator("#panel h2")).to_have_text(f"Search: {words}")
+        expect(page.locator("#panel [role=status]")).not_to_contain_text("Searching")
+        return page.locator(".hits a[href^='#day'] .clamp")
+
+    for words, expected in {
+        "tariffs": [2, 0, 3, 1],
+        "tariff": [3, 1, 2, 0],
+        "cutting rates": [1, 0],
+        "cuts rated": [1, 0],
+        "company rallies": [3, 2],
+        '"rallied tariffs"': [],
+        "“of 2%”": [3],
+        '"up 2"': [],
+        f"tariff {DAYS[1]}": [1],
+        "关税": [4],
+        "acme公司": [4],
+        "หุ้น": [5],
+        "(.*": [],
+    }.items():
+        assert search(words).all_text_contents() == [reasons[n] for n in expected], words
+    assert search("rate").locator("mark").all_text_contents() == ["rate", "rates"]
+    expect(search("CAFÉ")).to_have_text(re.compile(r"^… .{60,80}café closes\.$"))
 
 
 def test_a_days_documents_are_counted_and_say_whether_a_prompt_had_them(visit, backtest, tmp_path):

@@ -14,11 +14,6 @@ from memtrader.report.page.packing import packed
 from memtrader.terminal import printable
 
 ASSETS = Path(__file__).with_name("assets")
-LIBRARIES = {
-    "plotly": ("plotly", "package_data/plotly.min.js"),
-    "lunr": ("mkdocs", "contrib/search/templates/search/lunr.js"),
-}
-"""For each script, the Python package that ships it, and its place there."""
 
 
 @cache
@@ -51,8 +46,8 @@ def _script(*names: str) -> Markup:
 
 @cache
 def _library(name: str) -> Markup:
-    package, place = LIBRARIES[name]
-    return _inert(name, packed(files(package).joinpath(place).read_bytes()))
+    """Embed the minified script that a Python package such as plotly ships, for the page to load later."""
+    return _inert(name, packed(files(name).joinpath(f"package_data/{name}.min.js").read_bytes()))
 
 
 def _inert(id_: str, content: str) -> Markup:
