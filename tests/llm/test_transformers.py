@@ -4,10 +4,12 @@ import json
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
+from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.backends.devices import pick_device
 from memtrader.llm.backends.local_passes import Passes, PassInput, State
 from memtrader.llm.config import LlmConfig
@@ -61,8 +63,22 @@ def test_questions_that_share_a_pass_get_the_scores_that_each_gets_alone(backend
 
 def test_a_text_is_scored_without_a_chat_around_it(backend, plain):
     (reply,) = backend.score([Scoring((), ("Profit rose in the third quarter.",))])
-    expected = log_probability(plain, plain[0].bos_token, "Profit rose in the third quarter.")
+    expected = log_probability(plain, "\n", "Profit rose in the third quarter.")
     assert reply.log_probabilities == pytest.approx([expected], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("template", "split_at", "start"),
+    [("<s> $A </s>", " ", "<s>"), ("$A", " ", "\n"), ("$A </s>", " ", "\n"), ("$A", "\n", "<s>")],
+    ids=["adds a start", "adds nothing", "adds only an end", "drops newlines"],
+)
+def test_a_text_starts_as_its_tokenizer_starts_it_or_else_after_a_newline(template, split_at, start):
+    ids = {"<s>": 0, "</s>": 1, "\n": 2, "a": 3}
+    by_word = Tokenizer(models.WordLevel(ids))
+    by_word.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(split_at)
+    by_word.post_processor = processors.TemplateProcessing(template, special_tokens=[("<s>", 0), ("</s>", 1)])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=by_word, bos_token="<s>", eos_token="</s>")
+    assert ChatTokens("tiny", tokenizer).of_prompt(()) == [ids[start]]
 
 
 def test_free_text_equals_plain_greedy_decoding(backend, plain):

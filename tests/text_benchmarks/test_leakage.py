@@ -24,7 +24,7 @@ def models(tmp_path_factory):
         torch.manual_seed(0)
         ends = {"bos_token_id": start, "eos_token_id": start}
         model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=32, n_layer=1, n_head=2, **ends))
-        batch = tokenizer([tokenizer.bos_token + text for text in texts], padding=True, return_tensors="pt")
+        batch = tokenizer(["\n" + text for text in texts], padding=True, return_tensors="pt")
         optimizer = torch.optim.Adam(model.parameters(), 1e-2)
         for _ in range(60):
             optimizer.zero_grad()
@@ -53,7 +53,7 @@ def test_the_score_is_the_difference_of_the_mean_perplexities(cli, models):
     tokenizer, model = AutoTokenizer.from_pretrained(models / "test"), GPT2LMHeadModel.from_pretrained(models / "test")
 
     def perplexity(text):
-        ids = tokenizer(tokenizer.bos_token + text, return_tensors="pt")["input_ids"]
+        ids = tokenizer("\n" + text, return_tensors="pt")["input_ids"]
         return math.exp(model(ids, labels=ids).loss.item())
 
     train, test = (sum(map(perplexity, texts)) / len(texts) for texts in TEXTS.values())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from jinja2 import TemplateError
@@ -19,12 +20,9 @@ class ChatTokens:
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
 
     def of_prompt(self, prompt: Sequence[Message]) -> list[int]:
-        """Tokenize a chat prompt up to the start of the reply. An empty prompt gives only a start-of-text token."""
+        """Tokenize a chat prompt up to the start of the reply. An empty prompt gives the start of a plain text."""
         if not prompt:
-            starts = [n for n in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if n is not None]
-            if not starts:
-                raise ModelError(f"{self._name} has no token that starts or ends a text, so it cannot score one.")
-            return starts[:1]
+            return self._start_of_text()
         messages = [{"role": message.role, "content": self._as_text(message.content)} for message in prompt]
         try:
             text = self._tokenizer.apply_chat_template(
@@ -39,6 +37,19 @@ class ChatTokens:
         wholes = [self._encode(self._as_text(request.prefix + text)) for text in request.continuations]
         shared = shared_length(self._encode(self._as_text(request.prefix)), *(whole[:-1] for whole in wholes))
         return wholes[0][:shared], [whole[shared:] for whole in wholes]
+
+    def _start_of_text(self) -> list[int]:
+        """Return the tokens that the tokenizer itself puts before a text, or a newline if it puts none there.
+
+        A start token that the tokenizer names but does not add is a last resort. The model may never have seen it come
+        first: it raises granite-4.0-350m's perplexity hundreds of times.
+        """
+        first = self._encode("a")[0]
+        added = list(takewhile(lambda token: token != first, self._tokenizer.encode("a")))
+        named = [n for n in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if n is not None]
+        if start := added or self._encode("\n") or named[:1]:
+            return start
+        raise ModelError(f"{self._name} has no token that starts or ends a text, so it cannot score one.")
 
     def _as_text(self, text: str) -> str:
         """Break up control tokens, so that a document which spells one cannot end its message."""
