@@ -58,7 +58,9 @@ def prepare(
     margin: Annotated[
         float, Option(metavar="SECONDS", min=0, max=7200, help="The delay of an estimated time. Default: 240.")
     ] = 240.0,
-    timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times without one, such as UTC.")] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="The time zone to assume where a time states none, such as UTC.")
+    ] = None,
     date_order: options.DateOrder = None,
     replace: Annotated[bool, Option("--replace", help="Overwrite other prepared calls of the same names.")] = False,
     as_json: options.Json = False,
