@@ -15,7 +15,7 @@ from memtrader.stats.shares import Share
 from memtrader.text.tasks import built_in
 from memtrader.text_benchmarks.finetune import Training
 from memtrader.text_benchmarks.leakage import Leakage, Measure
-from memtrader.text_benchmarks.suite import Plan
+from memtrader.text_benchmarks.suite import SuitePlan
 from tests.live_calls import planted
 from tests.models import Scripted
 from tests.texts import tiny_encoder, write_lines
@@ -94,7 +94,7 @@ def test_the_text_pages_files_load_and_every_key_is_documented(cli, server):
     found = json.loads(cli("text", "evaluate", "test.csv", "--task", "task.toml", "--json", *server.flags).out)
     row = json.loads(cli("text", "classify", "test.csv", "--task", "fomc", "--json", *server.flags).out.split("\n")[0])
     assert found["confusion"].keys() == {"merger", "other"}
-    assert len(Plan.model_validate(tomllib.loads(suite)).models) == 2
+    assert len(SuitePlan.model_validate(tomllib.loads(suite)).models) == 2
     fields = {field.name for kind in (Training, Measure, Leakage) for field in dataclasses.fields(kind)}
     names = {*found, *found["metrics"], *row, *built_in(), *fields}
     assert undocumented(names, "guides/text.md") == ["topic"]

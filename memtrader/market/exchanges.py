@@ -6,49 +6,51 @@ from typing import NamedTuple
 from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
 
 
-class Exchange(NamedTuple):
+class Venue(NamedTuple):
+    """The trading calendar and the usual benchmark of the place where a ticker trades."""
+
     calendar: str
     benchmark: str | None
 
 
-NEW_YORK = Exchange("XNYS", "SPY")
+NEW_YORK = Venue("XNYS", "SPY")
 _BY_SUFFIX = {
-    "AS": Exchange("XAMS", "^AEX"),
-    "AX": Exchange("XASX", "^AXJO"),
-    "BO": Exchange("XBOM", "^BSESN"),
-    "BR": Exchange("XBRU", "^BFX"),
-    "CO": Exchange("XCSE", "^OMXC25"),
-    "DE": Exchange("XETR", "^GDAXI"),
-    "F": Exchange("XFRA", "^GDAXI"),
-    "HE": Exchange("XHEL", "^OMXH25"),
-    "HK": Exchange("XHKG", "^HSI"),
-    "JK": Exchange("XIDX", "^JKSE"),
-    "JO": Exchange("XJSE", None),
-    "KQ": Exchange("XKRX", "^KQ11"),
-    "KS": Exchange("XKRX", "^KS11"),
-    "L": Exchange("XLON", "^FTSE"),
-    "MC": Exchange("XMAD", "^IBEX"),
-    "MI": Exchange("XMIL", "FTSEMIB.MI"),
-    "MX": Exchange("XMEX", "^MXX"),
-    "NS": Exchange("XBOM", "^NSEI"),
-    "NZ": Exchange("XNZE", "^NZ50"),
-    "OL": Exchange("XOSL", None),
-    "PA": Exchange("XPAR", "^FCHI"),
-    "SA": Exchange("BVMF", "^BVSP"),
-    "SH": Exchange("XSHG", "000001.SS"),
-    "SI": Exchange("XSES", "^STI"),
-    "SS": Exchange("XSHG", "000001.SS"),
-    "ST": Exchange("XSTO", "^OMX"),
-    "SW": Exchange("XSWX", "^SSMI"),
-    "SZ": Exchange("XSHG", "399001.SZ"),
-    "T": Exchange("XTKS", "^N225"),
-    "TO": Exchange("XTSE", "^GSPTSE"),
-    "TW": Exchange("XTAI", "^TWII"),
-    "TWO": Exchange("XTAI", "^TWII"),
-    "V": Exchange("XTSE", "^GSPTSE"),
-    "VI": Exchange("XWBO", "^ATX"),
-    "XSHE": Exchange("XSHG", "399001.SZ"),
-    "XSHG": Exchange("XSHG", "000001.SS"),
+    "AS": Venue("XAMS", "^AEX"),
+    "AX": Venue("XASX", "^AXJO"),
+    "BO": Venue("XBOM", "^BSESN"),
+    "BR": Venue("XBRU", "^BFX"),
+    "CO": Venue("XCSE", "^OMXC25"),
+    "DE": Venue("XETR", "^GDAXI"),
+    "F": Venue("XFRA", "^GDAXI"),
+    "HE": Venue("XHEL", "^OMXH25"),
+    "HK": Venue("XHKG", "^HSI"),
+    "JK": Venue("XIDX", "^JKSE"),
+    "JO": Venue("XJSE", None),
+    "KQ": Venue("XKRX", "^KQ11"),
+    "KS": Venue("XKRX", "^KS11"),
+    "L": Venue("XLON", "^FTSE"),
+    "MC": Venue("XMAD", "^IBEX"),
+    "MI": Venue("XMIL", "FTSEMIB.MI"),
+    "MX": Venue("XMEX", "^MXX"),
+    "NS": Venue("XBOM", "^NSEI"),
+    "NZ": Venue("XNZE", "^NZ50"),
+    "OL": Venue("XOSL", None),
+    "PA": Venue("XPAR", "^FCHI"),
+    "SA": Venue("BVMF", "^BVSP"),
+    "SH": Venue("XSHG", "000001.SS"),
+    "SI": Venue("XSES", "^STI"),
+    "SS": Venue("XSHG", "000001.SS"),
+    "ST": Venue("XSTO", "^OMX"),
+    "SW": Venue("XSWX", "^SSMI"),
+    "SZ": Venue("XSHG", "399001.SZ"),
+    "T": Venue("XTKS", "^N225"),
+    "TO": Venue("XTSE", "^GSPTSE"),
+    "TW": Venue("XTAI", "^TWII"),
+    "TWO": Venue("XTAI", "^TWII"),
+    "V": Venue("XTSE", "^GSPTSE"),
+    "VI": Venue("XWBO", "^ATX"),
+    "XSHE": Venue("XSHG", "399001.SZ"),
+    "XSHG": Venue("XSHG", "000001.SS"),
 }
 # GBX and ZAC are pence and cents.
 _QUOTED_IN = {
@@ -96,14 +98,14 @@ _US_INDEX = r"GSPC|SP|DJ|IXIC|ND[XQ]|RU[TIA]|V[IVX]|NYA|XAX|TNX|TYX|FVX|IRX|OEX|
 _TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 
 
-def exchange_of(ticker: str) -> Exchange | None:
+def exchange_of(ticker: str) -> Venue | None:
     """Return the exchange that the symbol implies, or None if it implies none, as with US tickers."""
     if _COIN.fullmatch(ticker):
-        return Exchange(SEVEN_DAY, "BTC-USD")
+        return Venue(SEVEN_DAY, "BTC-USD")
     if ticker.endswith("=X"):
-        return Exchange(FIVE_DAY, None)
+        return Venue(FIVE_DAY, None)
     if _PAIR_OR_FUTURE.fullmatch(ticker):
-        return Exchange(FOREX, None)
+        return Venue(FOREX, None)
     _, dot, suffix = ticker.rpartition(".")
     of_index = next((exchange for exchange in _BY_SUFFIX.values() if exchange.benchmark == ticker), None)
     return of_index or (_BY_SUFFIX.get(suffix) if dot else None)

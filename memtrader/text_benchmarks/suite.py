@@ -53,7 +53,7 @@ class SuiteSet(Section):
     sample: int | None = Field(None, ge=1)
 
 
-class Plan(Section):
+class SuitePlan(Section):
     models: list[SuiteModel] = Field(min_length=1)
     sets: list[SuiteSet] = Field(min_length=1)
     sample: int | None = Field(None, ge=1)
@@ -102,9 +102,9 @@ class _LoadedSet:
 def run_suite(path: Path, config: Config, settings: Settings, sample: int | None, progress: OnProgress) -> Suite:
     """Run a suite. All files and settings are checked first, and a model that later fails does not stop the others."""
     try:
-        plan = Plan.model_validate(read_toml(path))
+        plan = SuitePlan.model_validate(read_toml(path))
     except ValidationError as error:
-        raise ConfigError(f"{path}: {explain(error, Plan)}") from None
+        raise ConfigError(f"{path}: {explain(error, SuitePlan)}") from None
     sets = [_load(entry, path.parent) for entry in plan.sets]
     pairs = [(model, loaded) for model in plan.models for loaded in sets if _applies(model, loaded)]
     configs = [_config(path, config, settings, model, loaded) for model, loaded in pairs]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from memtrader.errors import DataError, FetchError
 from memtrader.files import cache_folder
 from memtrader.market.calendar import SEVEN_DAY
-from memtrader.market.exchanges import NEW_YORK, Exchange, exchange_of, short_name
+from memtrader.market.exchanges import NEW_YORK, Venue, exchange_of, short_name
 from memtrader.market.fetching.web import Pace
 from memtrader.retrying import TransientError
 from memtrader.tables.cells import Record
@@ -23,7 +23,7 @@ MOST_NEWS = 200
 class YahooListing:
     bars: Sequence[Record]
     name: str | None
-    exchange: Exchange | None
+    exchange: Venue | None
     is_company: bool
 
 
@@ -58,7 +58,7 @@ class Yahoo:
         name, kind = about.get("longName") or about.get("shortName"), about.get("instrumentType")
         exchange = exchange_of(ticker)
         if not exchange and kind == "CRYPTOCURRENCY":
-            exchange = Exchange(SEVEN_DAY, None)
+            exchange = Venue(SEVEN_DAY, None)
         elif not exchange and about.get("exchangeTimezoneName") in ("America/New_York", "America/Chicago"):
             exchange = NEW_YORK if "." not in ticker else None
         return YahooListing(bars, name and short_name(name), exchange, kind == "EQUITY")
