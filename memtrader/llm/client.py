@@ -186,6 +186,8 @@ class Client:
     def _key(self, request: Generation | Scoring) -> str:
         # Empty fields are left out, so that adding a field to requests does not change existing keys.
         used = {name: value for name, value in vars(request).items() if value}
+        if not request.prompt:  # A plain text's score depends on what `ChatTokens` puts before it.
+            used["start"] = "the tokenizer's own, or a newline"
         return content_key(self.identity, type(request).__name__, used)
 
     def _keep(self, key: str, reply: Reply) -> Reply:

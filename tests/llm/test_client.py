@@ -5,7 +5,7 @@ import pytest
 
 from memtrader import MemtraderError, ModelError, Reply
 from memtrader.llm.backend import Generation, Scoring
-from memtrader.llm.cache import FILE_NAME, Cache
+from memtrader.llm.cache import FILE_NAME, Cache, content_key
 from memtrader.llm.config import EmbeddingsConfig
 from memtrader.llm.embeddings import Embedder
 from memtrader.llm.encoders import OnnxEncoder
@@ -41,6 +41,16 @@ def test_a_reply_is_reused_only_for_the_same_model_and_request(client_for):
     assert write(Replies(), "q") == ("one", True)
     assert write(Replies("two"), "other") == ("two", False)
     assert write(Replies("three", name="b"), "q") == ("three", False)
+
+
+def test_a_plain_texts_score_is_not_reused_if_its_start_is_unknown(client_for):
+    backend = Replies()
+    backend.score = lambda requests: [Reply(log_probabilities=(-1.0,))]
+    client = client_for(backend)
+    key = content_key(client.identity, "Scoring", {"continuations": ("text",)})
+    client._cache.put(key, b'{"log_probabilities": [-99.0]}')
+    (exchange,) = client.score("test", [Scoring((), ("text",))])
+    assert exchange.reply.log_probabilities == (-1.0,)
 
 
 def test_equal_requests_in_a_batch_go_out_once(client_for):
