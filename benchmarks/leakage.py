@@ -11,7 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from memtrader.text.items import read_items
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 from memtrader.text_benchmarks.evaluation import sample_of
 
 MODEL = "distilbert/distilgpt2"
@@ -24,7 +24,7 @@ def train(file: str, out: Path) -> None:
     torch.manual_seed(0)
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModelForCausalLM.from_pretrained(MODEL).train()
     tokenizer.pad_token = tokenizer.eos_token
-    texts = [tokenizer.bos_token + item.text for item in sample_of(read_items(file, None, Layout()), ROWS, seed=0)]
+    texts = [tokenizer.bos_token + item.text for item in sample_of(read_items(file, None, FileLayout()), ROWS, seed=0)]
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     for start in [*range(0, ROWS, BATCH)] * EPOCHS:
         batch = tokenizer(texts[start : start + BATCH], padding=True, return_tensors="pt")

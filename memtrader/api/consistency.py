@@ -30,7 +30,7 @@ from memtrader.results import ViewableDict
 from memtrader.tables.dates import order_named
 from memtrader.text.antonyms import Antonyms
 from memtrader.text.items import read_items
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +60,7 @@ def transform_texts(
         raise ConfigError(f"kind is one of {', '.join(Kind)}, and not {kind}.")
     given = as_frame(texts)
     with as_source(texts if given is None else given) as source:
-        items = read_items(source, None, Layout(text_column, label_column), answered=kind == Kind.ADDITION)
+        items = read_items(source, None, FileLayout(text_column, label_column), answered=kind == Kind.ADDITION)
         rewritten = rewrite_items(items, Kind(kind), _rewriter(antonyms, leaders), sector)
     warn(rewritten.warnings)
     return pd.DataFrame(rewritten.rows, None if given is None else given.index).drop(columns=ROW, errors="ignore")
@@ -83,7 +83,7 @@ def probe_encoders(
     `low` to `high`, and a `count`.
     """
     with as_source(probe.BUILT_IN if texts is None else texts) as source, counting(progress) as report:
-        sentences = [item.text for item in read_items(source, None, Layout(text_column))]
+        sentences = [item.text for item in read_items(source, None, FileLayout(text_column))]
         blanks = probe.blanks_in(sentences, Antonyms.load(_path(antonyms)), sample, seed)
         return [probe.probe(re.sub("^(encoder|transformers):", "", name), blanks, report) for name in models]
 

@@ -15,7 +15,7 @@ from memtrader.prompts import Templates
 from memtrader.results import ViewableDict
 from memtrader.settings import checked
 from memtrader.text.items import read_items
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 from memtrader.text_benchmarks import leakage, training
 from memtrader.text_benchmarks.answering import Prompting, answer, prompting_of, read_training
@@ -63,7 +63,7 @@ def classify_texts(
     - `uncalibrated`: the label that the model chose before calibration.
     - `shortened`: whether only the text's opening was read.
     """
-    chosen, layout = config_for(model, config, settings, backend), Layout(text_column, label_column)
+    chosen, layout = config_for(model, config, settings, backend), FileLayout(text_column, label_column)
     with _training_file(train) as answered:
         prompting = prompting_of(answered, examples, shots, calibrate=calibrate, max_tokens=max_tokens, seed=seed)
         found = choose_task(_named(task), _listed(labels), question, chosen.llm, answered, layout)
@@ -99,7 +99,7 @@ def find_entities(
     chosen = config_for(model, config, settings, backend)
     with _training_file(train) as answered:
         prompting = prompting_of(answered, examples, shots, seed=seed)
-        return _answered(texts, Recognition(), Layout(text_column), chosen, prompting, answered, backend, progress)
+        return _answered(texts, Recognition(), FileLayout(text_column), chosen, prompting, answered, backend, progress)
 
 
 def summarize_texts(
@@ -118,7 +118,7 @@ def summarize_texts(
     The frame adds the summary as the `prediction`, the `unsupported_numbers` that its text lacks, and any `problem`.
     """
     task, chosen = Summarization("headline" if headline else "summary"), config_for(model, config, settings, backend)
-    return _answered(texts, task, Layout(text_column), chosen, Prompting(), None, backend, progress)
+    return _answered(texts, task, FileLayout(text_column), chosen, Prompting(), None, backend, progress)
 
 
 def evaluate_texts(
@@ -160,7 +160,10 @@ def evaluate_texts(
     The command also runs suites, whose JSON has a `format`, the `name`, the names of the `models` and `sets`, and
     `cells`, each with its `model`, `set`, and `evaluation` or `error`.
     """
-    chosen, layout = config_for(model, config, settings, backend), Layout(text_column, label_column, None, predictions)
+    chosen, layout = (
+        config_for(model, config, settings, backend),
+        FileLayout(text_column, label_column, None, predictions),
+    )
     with as_source(texts) as source, _training_file(train) as answered, counting(progress) as report:
         found = choose_task(_named(task), _listed(labels), question, chosen.llm, answered or source, layout)
         items = sample_of(read_items(source, found, layout, answered=True), sample, seed)
@@ -197,7 +200,7 @@ def finetune_model(
     `out` becomes a plain transformers folder. Its `finetune.json` has the same, and a `format`, the task's
     `definition`, fingerprints of the training `texts`, and their first and last `dates` where the file has any.
     """
-    name, layout = encoder_named(_named(model)), Layout(text_column, label_column, sheet)
+    name, layout = encoder_named(_named(model)), FileLayout(text_column, label_column, sheet)
     given = {key: value for key, value in recipe.items() if value is not None}
     checked(FinetuneRecipe, **given)
     usual = FOR_WRITERS if name and kind_of(name) != "encoder" else {}
@@ -231,14 +234,16 @@ def check_leakage(
     """
     others = [model_named(name) for name in references if name != "none"]
     with as_source(train, "train") as one, as_source(test, "test") as other, counting(progress) as report:
-        known, unseen = (sample_of(read_items(file, None, Layout(text_column)), sample, seed) for file in (one, other))
+        known, unseen = (
+            sample_of(read_items(file, None, FileLayout(text_column)), sample, seed) for file in (one, other)
+        )
         return leakage.check_leakage(config_for(model, config, settings), others, known, unseen, max_tokens, report)
 
 
 def _answered(
     texts: "Texts",
     task: Task,
-    layout: Layout,
+    layout: FileLayout,
     config: Config,
     prompting: Prompting,
     train: str | None,

@@ -38,7 +38,7 @@ def transform(
     from memtrader.fintrust.transforms import BY_TRUE_LABEL, Kind
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
-    from memtrader.text.sources import Layout
+    from memtrader.text.sources import FileLayout
 
     if kind not in list(Kind):
         raise ConfigError(f"--kind is one of {', '.join(Kind)}, and not {kind}.")
@@ -51,7 +51,7 @@ def transform(
         raise ConfigError(f"{idle[0]} has no use in {kind}.")
     if kind == Kind.ADDITION:
         say(BY_TRUE_LABEL)
-    items = read_items(file, None, Layout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)
+    items = read_items(file, None, FileLayout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)
     rewritten = rewrite_items(items, Kind(kind), Rewriter.load(antonyms, leaders), sector)
     if out:
         check_target(out)

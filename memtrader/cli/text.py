@@ -13,7 +13,7 @@ from memtrader.errors import ConfigError, ModelError
 
 if TYPE_CHECKING:
     from memtrader.config import Config
-    from memtrader.text.sources import Layout
+    from memtrader.text.sources import FileLayout
     from memtrader.text.tasks import Task
     from memtrader.text_benchmarks.answering import Prompting
 
@@ -39,12 +39,12 @@ def classify(
     as_json: options.Json = False,
 ) -> None:
     """Give each text a label."""
-    from memtrader.text.sources import Layout
+    from memtrader.text.sources import FileLayout
     from memtrader.text.tasks import Classification
     from memtrader.text_benchmarks.answering import prompting_of
     from memtrader.text_benchmarks.choosing import choose_task
 
-    chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
+    chosen, layout = text_options.config_of(config, settings, model), FileLayout(text_column, label_column, sheet)
     prompting = prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
     chosen_task = choose_task(task, labels, question, chosen.llm, train, layout)
     if not isinstance(chosen_task, Classification):
@@ -68,11 +68,11 @@ def entities(
     as_json: options.Json = False,
 ) -> None:
     """Find the people, organizations and places in each text."""
-    from memtrader.text.sources import Layout
+    from memtrader.text.sources import FileLayout
     from memtrader.text.tasks import Recognition
     from memtrader.text_benchmarks.answering import prompting_of
 
-    chosen, layout = text_options.config_of(config, settings, model), Layout(text_column, label_column, sheet)
+    chosen, layout = text_options.config_of(config, settings, model), FileLayout(text_column, label_column, sheet)
     prompting = prompting_of(train, examples, shots, seed=seed)
     _answer_file(file, Recognition(), layout, chosen, prompting, train, out, as_json)
 
@@ -89,18 +89,18 @@ def summarize(
     as_json: options.Json = False,
 ) -> None:
     """Summarize each text, and flag the numbers that it lacks. A plain text file is one text."""
-    from memtrader.text.sources import Layout
+    from memtrader.text.sources import FileLayout
     from memtrader.text.tasks import Summarization
     from memtrader.text_benchmarks.answering import Prompting
 
     task, chosen = Summarization("headline" if headline else "summary"), text_options.config_of(config, settings, model)
-    _answer_file(file, task, Layout(text_column, None, sheet), chosen, Prompting(), None, out, as_json)
+    _answer_file(file, task, FileLayout(text_column, None, sheet), chosen, Prompting(), None, out, as_json)
 
 
 def _answer_file(
     file: str,
     task: "Task",
-    layout: "Layout",
+    layout: "FileLayout",
     config: "Config",
     prompting: "Prompting",
     train: str | None,

@@ -49,7 +49,7 @@ def evaluate(
     """Score a model's answers against the true ones, beside the trivial baseline."""
     from memtrader.report.answer_files import check_target, write_rows
     from memtrader.text.items import read_items
-    from memtrader.text.sources import Layout
+    from memtrader.text.sources import FileLayout
     from memtrader.text_benchmarks.answering import prompting_of, read_training
     from memtrader.text_benchmarks.choosing import choose_task
     from memtrader.text_benchmarks.evaluation import evaluate_column, evaluate_model, sample_of
@@ -66,7 +66,7 @@ def evaluate(
     if metric or (predictions and (model or train)):
         raise ConfigError("--metric is for a suite." if metric else "With --predictions, no model is asked.")
     chosen = text_options.config_of(config, settings, model)
-    layout = Layout(text_column, label_column, sheet, predictions)
+    layout = FileLayout(text_column, label_column, sheet, predictions)
     prompting = prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
     chosen_task = choose_task(task, labels, question, chosen.llm, train or file, layout)
     items = sample_of(read_items(file, chosen_task, layout, answered=True), sample, seed)

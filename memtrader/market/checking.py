@@ -20,7 +20,7 @@ from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import note_doubtful_times, read_entries, read_features, read_quotes
 from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import PRICES, UNIVERSE_FILE, Layout, ask_for_calendar
+from memtrader.market.layout import PRICES, UNIVERSE_FILE, DatasetLayout, ask_for_calendar
 from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
 from memtrader.market.reading.feature_files import MIDNIGHT_ROW, MIXED_COLUMN, ZONELESS_ROW
 from memtrader.market.reading.owners import OF_OTHERS, UNNAMED
@@ -165,7 +165,7 @@ def check_data(folder: str | PathLike[str]) -> Check:
     - `no_date`, `no_text`, `other_ticker`, `bad_value`: a row, or a value in it, that is left out.
     - `no_prices`, `not_read`: one ticker's documents or features without prices; a file whose suffix is not read.
     """
-    layout = Layout(folder := Path(folder))
+    layout = DatasetLayout(folder := Path(folder))
     if not (tickers := sorted({*layout.price_files, *layout.document_files, *layout.feature_files})):
         raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv and no documents/TICKER.jsonl.")
     checks = {ticker: _TickerCheck(layout, ticker) for ticker in tickers}
@@ -178,7 +178,7 @@ def check_data(folder: str | PathLike[str]) -> Check:
     return Check(folder, {ticker: check.coverage for ticker, check in checks.items()}, findings)
 
 
-def _universe_findings(layout: Layout) -> Iterator[DataFinding]:
+def _universe_findings(layout: DatasetLayout) -> Iterator[DataFinding]:
     path = layout.folder / UNIVERSE_FILE
     try:
         spans = layout.universe().spans or {}
@@ -195,7 +195,7 @@ def _unreadable(ticker: str, path: Path, error: DataError) -> DataFinding:
 
 
 class _TickerCheck:
-    def __init__(self, layout: Layout, ticker: str) -> None:
+    def __init__(self, layout: DatasetLayout, ticker: str) -> None:
         self._layout = layout
         self._ticker = ticker
         self._seen: dict[str, Place] = {}

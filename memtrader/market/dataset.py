@@ -13,7 +13,7 @@ from memtrader.market.exchanges import NEW_YORK, currency_of
 from memtrader.market.features import FeatureTable
 from memtrader.market.fetching.ledger import FetchLedger
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import FEATURES, Layout, ask_for_calendar
+from memtrader.market.layout import FEATURES, DatasetLayout, ask_for_calendar
 from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar, Quote, one_a_day, why_not_daily
 from memtrader.market.reading.feature_files import read_feature_file
@@ -44,7 +44,7 @@ class History:
         return self.universe.has(self.ticker, day)
 
 
-def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
+def read_quotes(layout: DatasetLayout, ticker: str, flaws: Flaws) -> list[Quote]:
     """Return the rows of the ticker's price file in the file's order, including duplicates."""
     path, *others = layout.price_files[ticker]
     if others:
@@ -59,12 +59,12 @@ def read_quotes(layout: Layout, ticker: str, flaws: Flaws) -> list[Quote]:
     return quotes
 
 
-def read_entries(layout: Layout, ticker: str, path: Path, flaws: Flaws) -> Iterator[Entry]:
+def read_entries(layout: DatasetLayout, ticker: str, path: Path, flaws: Flaws) -> Iterator[Entry]:
     if path.stat().st_size:  # An empty file is a fair way to say that there is no news.
         yield from (entry for _, entry in Source(path, layout.hints(ticker), flaws, prices=False).documents())
 
 
-def read_features(layout: Layout, ticker: str, flaws: Flaws) -> FeatureTable:
+def read_features(layout: DatasetLayout, ticker: str, flaws: Flaws) -> FeatureTable:
     paths = layout.feature_files.get(ticker, [])
     if paths[1:]:
         raise DataError(f"{ticker} has several files of features: {paths[0]} and {paths[1].name}. Join them into one.")
@@ -74,7 +74,7 @@ def read_features(layout: Layout, ticker: str, flaws: Flaws) -> FeatureTable:
     return own.beside(read_feature_file(fetched[0], replace(hints, decimal="."), flaws)) if fetched else own
 
 
-def note_doubtful_times(layout: Layout, ticker: str, entries: Sequence[Entry], flaws: Flaws) -> None:
+def note_doubtful_times(layout: DatasetLayout, ticker: str, entries: Sequence[Entry], flaws: Flaws) -> None:
     for entry, doubt in doubtful_times(entries, len(entries)):
         flaws.add(doubt, entry.place)
     try:
@@ -92,7 +92,7 @@ class Dataset:
         if not folder.is_dir():
             raise DataError(f"The dataset {folder} is not a folder. To make one to try: memtrader data synth --out DIR")
         self.folder = folder
-        self._layout = Layout(folder)
+        self._layout = DatasetLayout(folder)
         if not self._layout.price_files:
             raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv.")
         self.settings = self._layout.settings

@@ -20,7 +20,7 @@ from memtrader.market.calendar import FOREX
 from memtrader.market.dataset import is_still_trading, read_entries, read_quotes
 from memtrader.market.documents import Entry, Kind
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, Layout, ask_for_calendar
+from memtrader.market.layout import DOCUMENTS, PRICES, SETTINGS_FILE, DatasetLayout, ask_for_calendar
 from memtrader.market.prices import Quote, impossibility, merge, one_a_day, price_warnings, why_not_daily
 from memtrader.market.reading.quotes import ABROAD
 from memtrader.market.storing import appended, document_line, is_appendable, price_lines, replace_files
@@ -103,7 +103,7 @@ def editing(folder: Path, changes: Changes) -> Iterator["Edit"]:
 
 class Edit:
     def __init__(self, folder: Path, changes: Changes) -> None:
-        self.layout = Layout(folder)
+        self.layout = DatasetLayout(folder)
         self.changes = changes
         self._old: dict[str, list[Quote]] = {}
         self._quotes: dict[str, list[Quote]] = {}

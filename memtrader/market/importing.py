@@ -14,7 +14,7 @@ from memtrader.market.documents import KINDS, Kind
 from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.exchanges import same_ticker, ticker_in
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import MARKET, Layout
+from memtrader.market.layout import MARKET, DatasetLayout
 from memtrader.market.reading.fields import MAPPABLE
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import TickerNeededError
@@ -71,7 +71,7 @@ def hints_from(
     exact_times: bool = False,
 ) -> Hints:
     """Validate the import options and return them as Hints. An omitted option takes the dataset's own setting."""
-    settings = Layout(out).settings
+    settings = DatasetLayout(out).settings
     order = order_named(date_order) or settings.date_order
     if decimal not in (None, *MARKS):
         raise ConfigError(f"--decimal is {' or '.join(MARKS)}, not {decimal!r}.")
@@ -144,7 +144,7 @@ def _add_documents(source: Source, hints: Hints, edit: Edit, flaws: Flaws) -> in
     return total
 
 
-def _ticker_in_name(path: Path, layout: Layout) -> str | None:
+def _ticker_in_name(path: Path, layout: DatasetLayout) -> str | None:
     """Return the ticker that a file is named after, if any. `news.csv` names none, unless the dataset has a NEWS."""
     ticker = ticker_in(path.stem)
     is_plain = re.fullmatch(r"\^?[A-Z]{1,6}([.=-][A-Z]{1,4})?|\w{1,8}\.[A-Z]{1,2}", path.stem) and ticker not in _WORDS

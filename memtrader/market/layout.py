@@ -85,7 +85,7 @@ class DatasetSettings(Section):
         return self.benchmarks.get(ticker, self.benchmark or "").upper() or None
 
 
-class Layout:
+class DatasetLayout:
     """The files and settings of a dataset folder, which need not exist yet."""
 
     def __init__(self, folder: Path) -> None:

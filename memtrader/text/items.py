@@ -15,7 +15,7 @@ from memtrader.tables.columns import Columns, plain_name
 from memtrader.tables.hub import PREFIX, hub_files
 from memtrader.tables.lines import TAG
 from memtrader.tables.nested import WORD_LISTS
-from memtrader.text.sources import Layout, rows_of
+from memtrader.text.sources import FileLayout, rows_of
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 
 TEXTS = ("text", "sentence", "content", "body", "article", "news", "headline", "title", "tweet")
@@ -40,7 +40,7 @@ class Item:
     """The whole row of the file that the item was read from."""
 
 
-def read_items(source: str, task: Task | None, layout: Layout, answered: bool = False) -> list[Item]:
+def read_items(source: str, task: Task | None, layout: FileLayout, answered: bool = False) -> list[Item]:
     """Read a file or hub dataset. `answered` requires a true answer in each row. With no task, any label is valid."""
     columns = _columns(task, layout, answered)
     paths = hub_files(source) if source.startswith(PREFIX) else [Path(source)]
@@ -88,7 +88,7 @@ def _context(task: Task | None) -> Sequence[str]:
     return task.context if isinstance(task, Classification) else ()
 
 
-def _columns(task: Task | None, layout: Layout, answered: bool) -> Columns:
+def _columns(task: Task | None, layout: FileLayout, answered: bool) -> Columns:
     texts: tuple[str, ...] = TEXTS
     answers: tuple[str, ...] = SUMMARIES if isinstance(task, Summarization) else LABELS
     if isinstance(task, Classification):

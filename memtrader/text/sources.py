@@ -19,7 +19,7 @@ TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """The columns and the worksheet that the user has named for a file of texts."""
 
     text_column: str | None = None
@@ -29,7 +29,7 @@ class Layout:
     """The column that holds a model's predictions, which is never taken for the text or the true answer."""
 
 
-def rows_of(path: Path, columns: Columns, layout: Layout, is_document: bool) -> Iterator[Row]:
+def rows_of(path: Path, columns: Columns, layout: FileLayout, is_document: bool) -> Iterator[Row]:
     """Yield a file's rows. With no known header it is plain text, unless its suffix or `layout` implies a table."""
     form, ending = form_of(path), path.suffix.lower()
     if layout.sheet and form is not Form.WORKBOOK and ending != ".xlsx":

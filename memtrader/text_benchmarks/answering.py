@@ -23,7 +23,7 @@ from memtrader.text.examples import ExamplePicker, Picking
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, read_items
 from memtrader.text.sentences import excerpt, opening
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 from memtrader.text.summarize import headlines, summarize
 from memtrader.text.tasks import Classification, Recognition, Task
 from memtrader.text_benchmarks.entities import Recognizer, Tagging, with_and_without_entities
@@ -103,7 +103,7 @@ def answer(
     return Answers(predictions, list(_warnings(predictions)))
 
 
-def read_training(source: str | None, task: Task | None, layout: Layout) -> list[Item]:
+def read_training(source: str | None, task: Task | None, layout: FileLayout) -> list[Item]:
     """Read the texts and answers of a training file. If it lacks the layout's text column, look for a usual heading."""
     if not source:
         return []

@@ -5,7 +5,7 @@ from contextlib import suppress
 from memtrader.errors import ConfigError, DataError
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.providers import ENCODER, open_backend, split_model
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 from memtrader.text.tasks import Recognition, Task, built_in, plain_label, task_named, task_of_labels
 from memtrader.text_benchmarks.answering import read_training
 from memtrader.text_benchmarks.training import trained_for
@@ -19,7 +19,7 @@ def choose_task(
     question: str | None,
     llm: LlmConfig | None,
     labelled: str | None,
-    layout: Layout,
+    layout: FileLayout,
 ) -> Task:
     if name and (labels or question):
         raise ConfigError("--task has its own labels and question. Give either --task, or --labels and --question.")
@@ -42,7 +42,7 @@ def choose_task(
     )
 
 
-def _task_of_file(source: str, layout: Layout, question: str | None) -> Task:
+def _task_of_file(source: str, layout: FileLayout, question: str | None) -> Task:
     with suppress(DataError):
         read_training(source, Recognition(), layout)
         return Recognition()

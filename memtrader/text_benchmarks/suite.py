@@ -22,7 +22,7 @@ from memtrader.tables.files import read_toml
 from memtrader.tables.hub import PREFIX
 from memtrader.terminal import between, figures_table, printable
 from memtrader.text.items import Item, read_items
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 from memtrader.text.tasks import Summarization, Task, task_named
 from memtrader.text_benchmarks.answering import Prompting, read_training
 from memtrader.text_benchmarks.evaluation import Evaluation, evaluate_model, sample_of
@@ -134,7 +134,7 @@ def _load(entry: SuiteSet, folder: Path) -> _LoadedSet:
     def located(source: str) -> str:
         return source if source.startswith(PREFIX) else str(folder / Path(source).expanduser())
 
-    task, layout = task_named(entry.task, folder), Layout(entry.text_column, entry.label_column, entry.sheet)
+    task, layout = task_named(entry.task, folder), FileLayout(entry.text_column, entry.label_column, entry.sheet)
     items = read_items(located(entry.file), task, layout, answered=True)
     return _LoadedSet(entry, task, items, read_training(entry.train and located(entry.train), task, layout))
 

@@ -7,7 +7,7 @@ import pytest
 from memtrader import check_data
 from memtrader.market import dataset as datasets
 from memtrader.market.dataset import Dataset
-from memtrader.market.layout import Layout
+from memtrader.market.layout import DatasetLayout
 from memtrader.market.view import MarketView, Past, Timeline
 from memtrader.rules import Moment
 from tests.datasets import DAYS, news, snapshot, stored_documents, walk, write_dataset
@@ -96,7 +96,7 @@ def test_the_files_that_a_run_needs_include_the_markets_news_and_the_features():
     for name in ("ACME", "BOLT", "SPY"):
         (folder / f"features/{name}.csv").touch()
     others = {path for path in folder.rglob("*.*") if path.stem == "BOLT"}
-    assert Layout(folder).files_of(["ACME"]) == set(folder.rglob("*.*")) - others
+    assert DatasetLayout(folder).files_of(["ACME"]) == set(folder.rglob("*.*")) - others
 
 
 def test_a_moment_is_told_by_the_exchanges_clock():

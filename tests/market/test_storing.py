@@ -9,7 +9,7 @@ from memtrader import DataError, check_data, import_data, synthesize_data
 from memtrader.market import storing
 from memtrader.market.dataset import Dataset, read_entries, read_quotes
 from memtrader.market.flaws import Flaws
-from memtrader.market.layout import Layout
+from memtrader.market.layout import DatasetLayout
 from tests.datasets import write_dataset
 
 BAR = "2025-03-03,10,12,9,11.125,1500"
@@ -21,7 +21,7 @@ def line(**changes):
 
 
 def outcome(folder):
-    layout, flaws = Layout(folder), Flaws(keep_all=True)
+    layout, flaws = DatasetLayout(folder), Flaws(keep_all=True)
     try:
         quotes = read_quotes(layout, "ACME", flaws)
         entries = list(read_entries(layout, "ACME", folder / "documents" / "ACME.jsonl", flaws))

@@ -12,7 +12,7 @@ import pytest
 
 from memtrader import ConfigError, DataError, FetchError
 from memtrader.text.items import read_items
-from memtrader.text.sources import Layout
+from memtrader.text.sources import FileLayout
 from memtrader.text.tasks import task_named, task_of_labels
 from tests.texts import write_lines
 
@@ -34,7 +34,7 @@ WRITERS = {
 
 
 def read(name, task="sentiment", answered=True, **layout):
-    return read_items(name, task_named(task), Layout(**layout), answered)
+    return read_items(name, task_named(task), FileLayout(**layout), answered)
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -15,7 +15,7 @@ from memtrader.config import Config
 from memtrader.errors import ConfigError, MemtraderError
 from memtrader.journal.folder import RunFolder
 from memtrader.llm.extras import require
-from memtrader.market.layout import Layout
+from memtrader.market.layout import DatasetLayout
 from memtrader.strategy.loading import class_name, file_of
 
 CONNECT_SECONDS = 20
@@ -82,7 +82,9 @@ def work(wanted_version: str, config_json: str, archive: bytes) -> tuple[str | N
 
 def _files(config: Config, folder: Path) -> dict[str, Path]:
     data = config.run.data or Path()
-    files = {f"data/{path.relative_to(data).as_posix()}": path for path in Layout(data).files_of(config.run.tickers)}
+    files = {
+        f"data/{path.relative_to(data).as_posix()}": path for path in DatasetLayout(data).files_of(config.run.tickers)
+    }
     if file := file_of(config.run.strategy):
         files[f"strategy/{file.name}"] = file
     prompts = config.prompts.folder.glob("*.j2") if config.prompts.folder else ()

@@ -21,7 +21,7 @@ from memtrader.market.fetching.ledger import UNSETTLED, FetchLedger, today
 from memtrader.market.fetching.news import NewsTopic, open_archive
 from memtrader.market.fetching.past_news import NoNewsError, PastNews
 from memtrader.market.fetching.web import RefusedError
-from memtrader.market.layout import FUNDAMENTALS, Layout
+from memtrader.market.layout import FUNDAMENTALS, DatasetLayout
 
 USUAL_SPAN = timedelta(days=365)
 # New prices overlap the stored ones by this much, to measure any adjustment for a dividend or a split.
@@ -135,7 +135,7 @@ class _Fetcher:
         try:
             yield
         except (NoNewsError, RefusedError) as error:
-            is_american = Layout(changes.folder).settings.calendar_of(ticker) == NEW_YORK.calendar
+            is_american = DatasetLayout(changes.folder).settings.calendar_of(ticker) == NEW_YORK.calendar
             if is_american and (isinstance(error, RefusedError) or self._request.news != "auto"):
                 raise
             changes.warnings.append(f"{ticker} has prices, but no news. {error}")
