@@ -2,10 +2,12 @@
 
 python benchmarks/reading.py negation DATA START END [TICKER...] [--set KEY=VALUE]...
 python benchmarks/reading.py earnings DATA START END [TICKER...] [--set KEY=VALUE]...
+python benchmarks/reading.py leading DATA START END [TICKER...] [--set KEY=VALUE]...
 
 `negation` takes the days that have a plainly good or bad headline about the company, which a rule picks before any
 model is asked. It runs the window with all the news of those days, and again with each of its items negated.
 `earnings` counts the mornings after results on which the prompt has a reported figure. It needs no language model.
+`leading` counts how often, on days with several headlines and no pattern, the action follows the first one's label.
 """
 
 import argparse
@@ -122,9 +124,23 @@ def earnings(data: Path, settings: dict, folder: Path) -> None:
         print(f"{preset}: {sum(found)} of {len(found)} mornings")
 
 
+def leading(data: Path, settings: dict, folder: Path) -> None:
+    settings = {key: value for key, value in settings.items() if key != "run.warmup"}
+    settings["run.tickers"] = settings["run.tickers"] or Dataset(data).companies
+    out = folder / "run"
+    run = open_run(out) if out.exists() else run_backtest(data=data, settings=settings, out=out)
+    pairs, actions = Counter(), Counter(map(action, run.decisions()))
+    for day in days_of(run):
+        if "Also today" in (briefing := day["prompt"].rpartition("[user]")[2]) and not day["patterns"]:
+            label = re.search(r", which is (good|bad|routine) news$", briefing)
+            pairs[label and label[1], action(day)] += 1
+    followed = pairs["good", "buy"] + pairs["bad", "sell"] + pairs["routine", "hold"]
+    print(f"{followed} of {pairs.total()} days follow the leading label: {dict(pairs)}. All days: {dict(actions)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["negation", "earnings"])
+    parser.add_argument("check", choices=["negation", "earnings", "leading"])
     parser.add_argument("data", type=Path)
     parser.add_argument("window", nargs=2)
     parser.add_argument("tickers", nargs="*")
@@ -134,7 +150,7 @@ def main() -> None:
     start, end = given.window
     settings = {"run.tickers": given.tickers, "run.start": start, "run.end": end, "run.warmup": 0}
     with TemporaryDirectory() as folder:
-        check = negation if given.check == "negation" else earnings
+        check = {"negation": negation, "earnings": earnings, "leading": leading}[given.check]
         check(given.data, settings | parse_settings(given.set), given.out or Path(folder))
 
 

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from memtrader.analysis.ablation.arms import estimate_ablation as estimate_ablation
     from memtrader.analysis.ablation.arms import run_ablation as run_ablation
     from memtrader.analysis.audit.auditing import audit_run as audit_run
-    from memtrader.analysis.audit.repeating import replay_run as replay_run
     from memtrader.analysis.comparison import compare_runs as compare_runs
     from memtrader.analysis.memorisation.asking import check_memorisation as check_memorisation
+    from memtrader.analysis.replay.checking import replay_run as replay_run
     from memtrader.analysis.reporting import write_report as write_report
     from memtrader.analysis.sweep.running import run_sweep as run_sweep
     from memtrader.analysis.sweep.running import sweep_runs_left as sweep_runs_left
@@ -70,7 +70,7 @@ _MODULES = {
     "api.runs": "next_orders open_run score_decisions",
     "analysis.ablation.arms": "estimate_ablation run_ablation",
     "analysis.audit.auditing": "audit_run",
-    "analysis.audit.repeating": "replay_run",
+    "analysis.replay.checking": "replay_run",
     "analysis.memorisation.asking": "check_memorisation",
     "analysis.comparison": "compare_runs",
     "analysis.reporting": "write_report",

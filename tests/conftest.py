@@ -61,7 +61,7 @@ def _each_text_embedded_once(request, monkeypatch, vectors):
 @pytest.fixture
 def classic(monkeypatch):
     """Make `classic` the default preset of the test's runs."""
-    monkeypatch.setattr("memtrader.config.presets._suited_to", lambda *_: "classic")
+    monkeypatch.setattr("memtrader.config.presets.DEFAULT_PRESETS", {"calibrated": "classic", "generate": "classic"})
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,5 @@
+"""The [agent] and [intake] sections of the config."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,65 +15,65 @@ Preset = Literal["compact", "full", "classic"]
 
 class AgentConfig(Section):
     preset: Preset | None = None
-    """`compact`, `full` or `classic`. Unset means `compact` in `calibrated` mode, and `full` in the other."""
+    """A table of settings: `compact`, `full` or `classic`. Unset, it is `compact` when calibrated, or else `full`."""
     mode: Mode | None = None
-    """`calibrated` or `generate`. Unset means `calibrated` for `transformers`, and `generate` for the others."""
+    """How the model is asked: `calibrated` or `generate`. Unset, it is `calibrated` only for `transformers`."""
+    prompt: Literal["short", "detailed", "auto"] = "short"
+    """The decision prompt: `short` teaches by examples, `detailed` gives the rules, and `auto` goes by the mode."""
     persona: str = "You are a careful trader who weighs the evidence before acting."
-    """Opens the decision prompt."""
+    """The sentence that opens the decision prompt."""
     risk: Stance | Literal["adaptive"] = "adaptive"
-    """`seeking`, `averse`, or `adaptive`: averse while the agent's own return over three days is negative."""
-    prior_days: int = Field(20, ge=0)
-    """`calibrated`: the prior is a moving mean over about this many earlier days. At 0 it stays as it starts."""
+    """The risk stance: `seeking`, `averse`, or `adaptive`, which is averse after three days that lost in sum."""
+    prior_days: int = Field(0, ge=0)
+    """In `calibrated` mode, the model's bias is a moving mean over about this many days. At 0 it is measured once."""
     write_reason: bool = True
-    """`calibrated`: have the model word its reason. False is faster, and changes no action and no citation."""
+    """In `calibrated` mode, whether the model writes a reason. False is faster, and changes no action or citation."""
     mask: bool = False
     """Hide the company's name, its ticker and dates in every prompt, so that a model cannot recall those days."""
     mask_words: tuple[Annotated[str, Field(min_length=1)], ...] = ()
-    """With `mask`, further words to hide, such as products and people."""
+    """Further words that `mask` hides, such as products and people."""
     placebo: bool = False
-    """A control: the agent learns from a random earlier outcome in place of each true one."""
+    """Run a control, in which the agent learns from a random earlier outcome in place of each true one."""
     horizon: int = Field(1, ge=1)
-    """A decision's outcome runs from its fill to this many closes later."""
-    feedback: Literal["horizon", "earned"] = "horizon"
-    """What judges a decision: the stock's return over the `horizon`, or what the position `earned` to the next fill."""
+    """A decision is judged from its fill to the fill this many trading days later, or to the next decision's."""
     leading_documents: int = Field(3, ge=0)
     """How many of today's documents have a reserved place in the prompt."""
-    prompt_tokens: int = Field(1400, ge=1)
-    """The decision prompt's budget. The lowest-scored memories are dropped to meet it."""
-    extended_reflection_every: int = Field(10, ge=0)
-    """The model writes an extended reflection after this many reflections. 0 means never."""
+    prompt_tokens: int = Field(1600, ge=1)
+    """The decision prompt's budget in tokens. The lowest-scored memories are dropped to meet it."""
+    extended_reflection_every: int = Field(0, ge=0)
+    """The model writes an extended reflection after this many lessons. 0 means never."""
 
 
 class IntakeConfig(Section):
     model: ModelName | None = None
     """Another `provider:name` for sentiment and summaries. It shares the limits of `[llm]`."""
     base_url: Address | None = None
-    """That model's address. Unset means `llm.base_url` if the provider is the same, or else the provider's own."""
+    """The intake model's address. Unset means `llm.base_url` if the provider is the same, or else its own."""
     api_key_env: KeyName | None = None
-    """The variable that holds its key. Unset means `llm.api_key_env` if the server is the same."""
+    """The variable that holds the intake model's key. Unset means `llm.api_key_env` if the server is the same."""
     options: Options = Field(default_factory=dict)
-    """As `llm.options`, for that model."""
+    """The provider's own settings for the intake model, in the form of `llm.options`."""
     prompt_price: Money | None = None
-    """Its price for a million prompt tokens."""
+    """The intake model's price for a million prompt tokens."""
     output_price: Money | None = None
-    """Its price for a million output tokens."""
+    """The intake model's price for a million output tokens."""
     sentiment: bool = True
     """Label the news that came without a sentiment."""
     sentiment_model: Path | None = None
-    """The folder of a fine-tuned model, which then gives those labels in place of the language model."""
-    summarize: bool = True
-    """Summarize long documents. If false, their key facts are quoted or, with `ranking = "words"`, their opening."""
-    ranking: Literal["words", "meaning"] = "words"
-    """How telling news and repeats are found: by English `words`, or by `meaning`, with the embedder."""
+    """The folder of a fine-tuned model, which then labels sentiment in place of the language model."""
+    summarize: bool = False
+    """Have the model summarize long documents. If false, their key facts are quoted."""
+    ranking: Literal["words", "meaning"] = "meaning"
+    """How the day's news is ranked: by `meaning`, with the embedder, or by English `words`, which embeds less."""
     label_together: bool = False
-    """Label a ticker's news of the day in one request, and not in one each."""
-    max_news: int = Field(8, ge=0)
-    """The most news items remembered per ticker and day."""
-    max_labelled: int | None = Field(None, ge=1)
-    """Of those, only so many of the best get a sentiment label. Unset means all."""
-    long_tokens: int = Field(200, ge=20)
-    """A document with more tokens than this is long."""
-    fact_tokens: int = Field(350, ge=20)
-    """How much is quoted of a long report, announcement or call. Of long news it is `long_tokens`."""
+    """Label a ticker's news of the day in one request, and not in one request for each item."""
+    max_news: int = Field(6, ge=0)
+    """The most news items that are remembered for each ticker and day."""
+    max_labelled: int | None = Field(4, ge=1)
+    """How many of the day's best news items get a sentiment label. Unset means all that are remembered."""
+    long_tokens: int = Field(70, ge=20)
+    """A news item with more tokens than this is long, and is summarized or cut to its key facts."""
+    fact_tokens: int = Field(110, ge=20)
+    """A report, announcement or call with more tokens than this is long, and is cut to key facts of this length."""
     chunk_tokens: int = Field(1200, ge=300)
-    """How much of a long document one request holds."""
+    """How many tokens of a long document one request for a summary holds."""

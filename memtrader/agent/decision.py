@@ -23,7 +23,7 @@ class Decision:
     action: Action
     reason: str
     cited: Mapping[Layer, int]
-    """Only the layers with a citation."""
+    """The id of the cited memory, for each layer that has a citation."""
 
     def to_dict(self) -> dict[str, Any]:
         indexes = {key: self.cited.get(layer, NONE) for layer, key in INDEX_KEYS.items()}

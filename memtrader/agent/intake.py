@@ -1,27 +1,32 @@
-"""Prepares a day's documents for memory. It depends on no decision, so its replies serve every run."""
+"""Prepares a day's documents for memory: it cleans, ranks, shortens and labels them.
+
+Intake depends on no decision, so its cached replies serve every run on the same documents.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.context import Published
+from memtrader.agent.duplicates import essence
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
-from memtrader.agent.labelling import MOST_TOGETHER, label_together
-from memtrader.agent.newsworthiness import Newsworthiness
-from memtrader.agent.ranking import settle_order, shortlist
-from memtrader.agent.selection import essence, leading
+from memtrader.agent.ranking import RankerByMeaning, RankerByWords, settle_order, shortlist
 from memtrader.llm.client import Answer, Client
+from memtrader.llm.embeddings import Embedder
 from memtrader.market.documents import Kind
 from memtrader.market.view import Arrival
 from memtrader.prompts import Templates, estimate_tokens
-from memtrader.text.classify import sentiments
+from memtrader.text.classify import sentiments, sentiments_together
 from memtrader.text.cleaning import clean
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.key_facts import key_facts, lead_and_figures
 from memtrader.text.sentences import chunks
 from memtrader.text.summarize import summarize
 
+MOST_TOGETHER = 40
+"""The most items that one request labels, so that its reply fits the usual limit on output."""
 TOPIC_CHARACTERS = 200
 
 
@@ -29,20 +34,21 @@ TOPIC_CHARACTERS = 200
 class Intake:
     config: IntakeConfig
     templates: Templates
+    embedder: Embedder
     client: Client | None
-    """Without a language model, nothing is summarized or labelled."""
+    """The model that writes summaries, or None if the strategy has no language model."""
     labeller: Client | None
-    newsworthiness: Newsworthiness | None = None
-    """Without it, news is ranked by its words."""
+
+    @cached_property
+    def _ranker(self) -> RankerByMeaning | RankerByWords:
+        return RankerByMeaning(self.embedder) if self.config.ranking == "meaning" else RankerByWords()
 
     def take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
-        """The batches of one day. Their requests go out together, and none holds two tickers' documents."""
+        """Process one day's batches. Their requests go out together, but none mixes two tickers' documents."""
         results = [IntakeResult() for _ in batches]
         arrived = [[_item(arrival, batch) for arrival in batch.arrivals] for batch in batches]
-        if self.newsworthiness:  # All at once, which takes the embedder less time than ticker by ticker.
-            self.newsworthiness.embedder.embed(
-                [i.topic for own in arrived for i in own if i.text and i.kind is Kind.NEWS]
-            )
+        if self.config.ranking == "meaning":  # One batch takes the embedder less time than one for each ticker.
+            self.embedder.embed([i.topic for own in arrived for i in own if i.text and i.kind is Kind.NEWS])
         for batch, cleaned, result in zip(batches, arrived, results, strict=True):
             result.items = [
                 replace(d, headline=batch.hide(d.headline), text=batch.hide(d.text), topic=batch.hide(d.topic))
@@ -51,9 +57,8 @@ class Intake:
         self._condense(batches, results)
         if self.config.sentiment and self.labeller:
             self._label(self.labeller, batches, results)
-        if self.newsworthiness:
-            for batch, result in zip(batches, results, strict=True):
-                settle_order(result, self.config.max_news * batch.days)
+        for batch, result in zip(batches, results, strict=True):
+            settle_order(result, self.config.max_news * batch.days)
         return results
 
     def _choose(self, batch: DocumentBatch, cleaned: list[IntakeItem], result: IntakeResult) -> list[IntakeItem]:
@@ -64,12 +69,7 @@ class Intake:
             firsts.setdefault((item.kind, essence(item.text)), item)
         reports = [item for item in firsts.values() if item.kind is not Kind.NEWS]
         news = [item for item in firsts.values() if item.kind is Kind.NEWS]
-        cap = self.config.max_news * batch.days
-        if self.newsworthiness:
-            news, best = shortlist(self.newsworthiness, batch, news, cap)
-        else:
-            headlines = [item.headline for item in news]
-            best = [news[n] for n in leading(headlines, [batch.ticker, batch.name], cap)]
+        news, best = shortlist(self._ranker, batch, news, self.config.max_news * batch.days)
         unique, kept = reports + news, reports + best
         counts.arrived, counts.empty = len(cleaned), len(cleaned) - len(items)
         counts.late = sum(arrival.is_late for arrival in batch.arrivals)
@@ -103,12 +103,12 @@ class Intake:
                 summary = batch.hide(answer.value)  # The model may have guessed what was hidden.
                 headline = item.headline if item.kind is Kind.NEWS else summary
                 result.items[n] = replace(item, headline=headline, text=summary)
-            elif self.newsworthiness and not answer.problem:
+            elif not answer.problem:
                 result.fates[item.fingerprint] = "excerpted"
                 if item.kind is Kind.NEWS:
                     facts = lead_and_figures(item.text, self._room_for(item))
                 else:  # A report's title tells nothing of what is in it.
-                    facts = key_facts(self.newsworthiness.embedder, item.text, self._room_for(item))
+                    facts = key_facts(self.embedder, item.text, self._room_for(item))
                     topic = batch.anonymous(facts, TOPIC_CHARACTERS)
                     item = replace(item, headline=facts, topic=topic)
                 result.items[n] = replace(item, text=facts)
@@ -118,22 +118,17 @@ class Intake:
                 result.items[n] = replace(item, text=f"{opening} [the rest is left out]")
 
     def _room_for(self, item: IntakeItem) -> int:
-        is_quoted = self.newsworthiness and item.kind is not Kind.NEWS
-        return self.config.fact_tokens if is_quoted else self.config.long_tokens
+        return self.config.long_tokens if item.kind is Kind.NEWS else self.config.fact_tokens
 
     def _to_label(self, items: Sequence[IntakeItem], days: int) -> list[int]:
-        """A retelling is labelled if its story is, since another label would show that it is none."""
-        stories = sorted((item for item in items if item.kind is Kind.NEWS and not item.retells), key=lambda i: i.rank)
+        """Return the positions of the items that need a label: new reports, the best news, and its near-duplicates."""
+        stories = sorted((i for i in items if i.kind is Kind.NEWS and not i.duplicate_of), key=lambda item: item.rank)
         best = {item.fingerprint for item in stories[: self.config.max_labelled and self.config.max_labelled * days]}
         return [
             n
             for n, item in enumerate(items)
             if item.sentiment is None
-            if (
-                (item.retells or item.fingerprint) in best
-                if item.kind is Kind.NEWS
-                else self.newsworthiness and item.is_new
-            )
+            if ((item.duplicate_of or item.fingerprint) in best if item.kind is Kind.NEWS else item.is_new)
         ]
 
     def _label(self, labeller: Client, batches: Sequence[DocumentBatch], results: Sequence[IntakeResult]) -> None:
@@ -145,7 +140,7 @@ class Intake:
             groups += [(batch.hide(batch.name), result, bare[n : n + size]) for n in range(0, len(bare), size)]
         texts = [(name, [result.items[n].text for n in places]) for name, result, places in groups]
         if is_together:
-            answers = label_together(labeller, self.templates, texts)
+            answers = sentiments_together(labeller, self.templates, texts)
             # One refused item must not cost the others their labels.
             alone = [
                 (name, result, [n])
@@ -157,7 +152,9 @@ class Intake:
                 (name, result, [] if answer.was_refused and len(places) > 1 else places)
                 for (name, result, places), answer in zip(groups, answers, strict=True)
             ] + alone
-            answers += label_together(labeller, self.templates, [(name, [r.items[n].text]) for name, r, (n,) in alone])
+            answers += sentiments_together(
+                labeller, self.templates, [(name, [r.items[n].text]) for name, r, (n,) in alone]
+            )
             surenesses = [1.0] * len(groups)
         else:
             readings = sentiments(labeller, self.templates, [text for _, (text,) in texts], "sentiment")

@@ -1,4 +1,4 @@
-"""What intake takes and gives."""
+"""The records that intake takes and returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from memtrader.market.view import Arrival
 from memtrader.text.sentences import excerpt
 
 REPORT_WORTH = 2.0
-"""Below that of results in the news, which a filing mostly repeats."""
+"""The newsworthiness of a filing. It is below that of results in the news, which a filing mostly repeats."""
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,21 @@ class DocumentBatch:
     name: str
     arrivals: Sequence[Arrival]
     now: datetime
-    """In the exchange's time zone."""
+    """The moment of the decision, in the exchange's time zone."""
     hide: Callable[[str], str] = str
-    """What is done to each text before a model reads it."""
+    """The mask that is applied to each text before a model reads it."""
     aliases: tuple[str, ...] = ()
     days: int = 1
-    """Of news that it holds. The cap on news is for each."""
+    """The number of trading days that this batch covers. The cap on news applies to each day."""
 
     def anonymous(self, text: str, characters: int) -> str:
-        """The text's start, without the company's name."""
+        """Return the start of a text, with "the company" in place of the company's name."""
         return anonymous(excerpt(text, characters), self.ticker, self.name, self.aliases)
 
 
 @dataclass(frozen=True)
 class IntakeItem:
-    """A document as it is remembered."""
+    """A document in the form in which it is remembered."""
 
     kind: Kind
     headline: str
@@ -50,25 +50,26 @@ class IntakeItem:
     topic: str = ""
     """The headline without the company's name."""
     worth: float = REPORT_WORTH
+    """How newsworthy the item is, from about 0 for a round-up to about 4 for results with their figures."""
     sureness: float = 1.0
-    """Of its label, from 0 to 1."""
+    """How sure the model was of the sentiment label, from 0 to 1."""
     is_about_others: bool = False
     is_fleeting: bool = False
-    """Of no use after its day."""
-    retells: str | None = None
+    """Whether the item is of no use after its day, as a preview or an opinion is."""
+    duplicate_of: str | None = None
     """The fingerprint of a better item that seems to tell the same story."""
     rank: int = 0
-    """Its place among the day's documents: reports first, then the news by worth."""
+    """The item's place among the day's documents: reports come first, and then the news by worth."""
 
     @property
     def weight(self) -> float:
-        """What its label counts for. The cube lets one result outweigh a few kind words about nothing much."""
+        """How much the item's label counts. The cube lets one result outweigh several trivial items."""
         return round(self.worth**3 * self.sureness, 4)
 
 
 @dataclass
 class IntakeCounts:
-    """What became of a day's documents."""
+    """How many of a day's documents met each fate."""
 
     arrived: int = 0
     late: int = 0
@@ -77,7 +78,7 @@ class IntakeCounts:
     over_cap: int = 0
     summarized: int = 0
     misquoted: int = 0
-    """Of those summarized: the summary has a number that the document lacks."""
+    """The number of summaries that contain a number which their document lacks."""
     shortened: int = 0
     unlabelled: int = 0
 
@@ -85,8 +86,8 @@ class IntakeCounts:
 @dataclass
 class IntakeResult:
     items: list[IntakeItem] = field(default_factory=list)
-    """In order of time."""
+    """The documents to remember, oldest first."""
     counts: IntakeCounts = field(default_factory=IntakeCounts)
     exchanges: list[Exchange] = field(default_factory=list)
     fates: dict[str, str] = field(default_factory=dict)
-    """By fingerprint: kept, summarized, excerpted, shortened, empty, duplicate, over_cap or refused."""
+    """What became of each document, by fingerprint, such as `kept`, `excerpted`, `duplicate` or `over_cap`."""

@@ -38,7 +38,7 @@ _LEGAL_FORM = r"(?:\.com)?(?:,? (?:inc|corp|corporation|co|ltd|plc)\b(?!-)\.?)?"
 
 
 def mask(text: str, ticker: str, name: str, words: Sequence[str] = ()) -> str:
-    """`words` are further giveaways, such as products and people."""
+    """Hide the company's name and ticker, dates and years, and any further `words`, such as products and people."""
     text = _LISTED.sub("", text)
     if words:
         text = re.sub(_any_of(tuple(words)), "[name]", text, flags=re.IGNORECASE)
@@ -46,13 +46,13 @@ def mask(text: str, ticker: str, name: str, words: Sequence[str] = ()) -> str:
 
 
 def renamed(text: str, ticker: str, name: str, other: str) -> str:
-    """With `other` in place of the company's name and its ticker."""
+    """Return the text with `other` in place of the company's name and its ticker."""
     unlisted = _LISTED.sub("", text) if "(" in text else text
     return _company(ticker, short_name(name), text.islower()).sub(lambda _: other, unlisted)
 
 
 def anonymous(text: str, ticker: str, name: str, aliases: tuple[str, ...] = ()) -> str:
-    """Wider than `renamed`: news also says Disney for Walt Disney, ExxonMobil for Exxon Mobil, and P&G."""
+    """Put "the company" for the name, its aliases and its short forms, such as Disney for Walt Disney, or P&G."""
     text = renamed(text, ticker.partition(".")[0], name, COMPANY)
     if spellings := _spellings(short_name(name) if name != ticker else "", aliases):
         text = spellings.sub(COMPANY, text)
@@ -72,7 +72,7 @@ def _spellings(name: str, aliases: tuple[str, ...]) -> re.Pattern[str] | None:
 
 @lru_cache(maxsize=1024)
 def _company(ticker: str, name: str, is_lower_case: bool) -> re.Pattern[str]:
-    """Only a capital tells Target from a target, where a text has any. A long name is hidden inside words too."""
+    """Build the pattern for a company's name and ticker. It needs the capital, which tells Target from a target."""
     symbol = re.escape(ticker)
     # A ticker of one or two letters may be a word, such as A or IT, so it counts only where it is marked as a ticker.
     forms = [rf"\${symbol}\b", rf"\({symbol}\)", *([rf"(?<!\w){symbol}(?!\w)"] if len(ticker) > 2 else [])]

@@ -1,34 +1,35 @@
-"""Establishes patterns from the lessons of many like days, and retires them when their evidence fails."""
+"""Establishes patterns from the lessons of many similar days, and retires them when their evidence fails."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from math import copysign
 from statistics import fmean
 from typing import NamedTuple
 
-from memtrader.agent.context import Forecast, LikeDay, Pattern
+from memtrader.agent.context import Forecast, Pattern, SimilarDay
 from memtrader.agent.vectors import MemoryVectors
 from memtrader.llm.embeddings import Vector
 from memtrader.memory.bank import MemoryBank
 from memtrader.memory.layers import PATTERN, Case, Layer, Memory
-from memtrader.memory.regression import LIKE, NewsRegression
+from memtrader.memory.regression import SIMILAR, NewsRegression
 from memtrader.prompts import Templates
 
 WINDOW = 210
-"""In decisions. With the longest wait for a new fit, lessons of the usual decay outlive it."""
+"""How many of the latest decisions a ticker's patterns are fitted on. By default, lessons last a little longer."""
 LONGEST_WAIT = 16
-"""In trading days."""
+"""The most trading days that pass between two fits of the regression."""
 POOLED_WINDOW = 2000
 HEADLINES = 8
-"""Of a day, the most telling ones."""
+"""How many of a day's leading headlines describe it to the regression."""
 FEWEST_CASES = 10
-FEWEST_LIKE_DAYS = 5
+FEWEST_SIMILAR_DAYS = 5
 FEWEST_AGREEING = 3
 GATE = 0.5
-"""In nats: how much better the news must explain the past returns than noise does."""
+"""The log Bayes factor by which news must explain past returns better than noise, before any pattern counts."""
 LARGE = 0.4
-"""In units of volatility. A smaller effect counts only if it is `SURE`."""
+"""An effect of this many daily volatilities needs to be only one standard error from zero to be a pattern."""
 SURE = 3.0
-"""In standard errors."""
+"""A small effect must be this many standard errors from zero to be a pattern."""
 MOST_SHOWN = 2
 
 
@@ -36,7 +37,7 @@ class Headline(NamedTuple):
     memory: int
     text: str
     topic: str
-    """Without the company's name."""
+    """The headline without the company's name."""
 
 
 class Experience:
@@ -52,15 +53,15 @@ class Experience:
             if self.regression.evidence < GATE:
                 self.regression.forget_days()
 
-    def established(self, headline: Vector) -> tuple[float, list[LikeDay]] | None:
-        """The headline's effect and the days behind it, if they leave little doubt."""
+    def established(self, headline: Vector) -> tuple[float, list[SimilarDay]] | None:
+        """Return a headline's effect and the days behind it, or None unless they leave little doubt."""
         if not self.regression or self.regression.evidence < GATE:
             return None
         effect = self.regression.effect(headline)
         if abs(effect.mean) < (effect.error if abs(effect.mean) >= LARGE else SURE * effect.error):
             return None
-        like = (self._cases[n] for n in self.regression.like_days(headline, FEWEST_LIKE_DAYS))
-        days = [LikeDay(ticker, case.day, case.excess) for ticker, case in like]
+        like = (self._cases[n] for n in self.regression.similar_days(headline, FEWEST_SIMILAR_DAYS))
+        days = [SimilarDay(ticker, case.day, case.excess) for ticker, case in like]
         # The days are what a reader is shown, so they must tell the same story as the regression.
         agreeing = sum(day.excess * effect.mean > 0 for day in days)
         if agreeing < FEWEST_AGREEING or 2 * agreeing <= len(days) or sum(d.excess for d in days) * effect.mean <= 0:
@@ -68,7 +69,7 @@ class Experience:
         return effect.mean, days
 
     def still_holds(self, pattern: Memory) -> bool:
-        """It takes less to keep a pattern than to establish one, or it would come and go with every day's noise."""
+        """Tell whether to keep a pattern. The bar is lower than for a new one, or noise would make it flicker."""
         if not self.regression or self.regression.evidence <= -GATE:
             return False
         effect = self.regression.effect(pattern.vector)
@@ -76,14 +77,18 @@ class Experience:
 
 
 class Experiences:
-    """Keeps each fit until its days change. It depends on the live lessons alone, so a resumed run has the same."""
+    """Caches each fit until its days change. A fit depends only on live lessons, so a resumed run gets the same."""
 
     def __init__(self, vectors: MemoryVectors) -> None:
         self._vectors = vectors
         self._kept: dict[tuple[str, ...], tuple[list[tuple[str, Case]], Experience]] = {}
+        self._latest: tuple[datetime, tuple[str, ...]] | None = None
 
-    def of(self, banks: Mapping[str, MemoryBank], days_apart: int) -> Experience:
-        """`days_apart` are those from one decision to the next."""
+    def of(self, banks: Mapping[str, MemoryBank], days_apart: int, now: datetime) -> Experience:
+        """Return the fit on these banks' lessons. `days_apart` is the number of trading days between decisions."""
+        if self._latest == (now, tuple(banks)):  # With shared memory, each ticker of a step asks for the same fit.
+            return self._kept[tuple(banks)][1]
+        self._latest = (now, tuple(banks))
         cases = [(ticker, case) for ticker, bank in banks.items() for case in _in_window(bank, days_apart)]
         cases = sorted(cases, key=lambda pair: (pair[1].day, pair[0]))[-POOLED_WINDOW:]
         if (kept := self._kept.get(tuple(banks))) is None or kept[0] != cases:
@@ -92,7 +97,7 @@ class Experiences:
 
 
 def _in_window(bank: MemoryBank, days_apart: int) -> list[Case]:
-    """One more day tells less the more there are, so the window moves on in steps of up to a twelfth of the run."""
+    """Return the days to fit on. One more day matters little in a long run, so the window then moves in steps."""
     lessons = [(m.born, m.lesson.case) for m in bank.live if m.lesson and m.lesson.case]
     latest = max((born for born, _ in lessons), default=0)
     end = latest - latest % min(LONGEST_WAIT, 1 << max(0, (max(latest, 0) // 12).bit_length() - 1))
@@ -107,7 +112,7 @@ def consult(
     vectors: MemoryVectors,
     templates: Templates,
 ) -> tuple[list[Pattern], Forecast | None]:
-    """Brings the bank's patterns up to date. Returns those that match today's news, the strongest first."""
+    """Update the bank's patterns. Return those that match today's news, strongest first, and the day's forecast."""
     for memory in bank.live:
         if memory.kind == PATTERN and not experience.still_holds(memory):
             bank.retire(memory)
@@ -131,11 +136,11 @@ def consult(
         }
         text = " ".join(templates.text("pattern", **facts, agreeing=agreeing, mean=mean).split())
         alike = {
-            memory: regression.likeness(memory.vector, vector)
+            memory: regression.similarity(memory.vector, vector)
             for memory in bank.live
             if memory.kind == PATTERN and (memory.outcome or 0) * effect > 0
         }
-        if max(alike.values(), default=0) >= LIKE:
+        if max(alike.values(), default=0) >= SIMILAR:
             memory = max(alike, key=alike.__getitem__)
         else:
             memory = bank.remember(Layer.REFLECTION, PATTERN, text, vector, outcome=expected)

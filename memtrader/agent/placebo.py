@@ -8,31 +8,27 @@ from datetime import date
 
 from pydantic import BaseModel
 
-from memtrader.agent.character import DAYS, Holding
-from memtrader.agent.reflection import Outcome
-from memtrader.market.outcomes import Held
+from memtrader.agent.lessons import Outcome
+from memtrader.agent.stance import DAYS, PositionChange
+from memtrader.market.outcomes import Move
 
 POOL = 250
 
 
 class Placebo(BaseModel):
-    settled: list[float] = []
-    """The latest true outcomes."""
-    held: list[Held] = []
+    earlier: list[tuple[Move, float]] = []
+    """The move and the excess return of each of the latest true outcomes."""
     told: dict[date, float] = {}
-    """What stood in for those of the last few decisions."""
+    """The false returns that the agent was told for its last few decisions, by their days."""
 
     def swap(self, ticker: str, outcome: Outcome) -> Outcome:
-        """The draw is among earlier outcomes, so it is never the true one. The first has none, and gets 0."""
+        """Replace an outcome's returns with those of a random earlier one. The very first is told no move at all."""
         day = outcome.decision.day
-        change = random.Random(f"{ticker} {day}").choice(self.settled or [0.0])
-        self.settled = [*self.settled, outcome.change][-POOL:]
-        self.told = dict([*self.told.items(), (day, change)][-DAYS:])
-        if not outcome.held:
-            return replace(outcome, change=change)
-        held = random.Random(f"{ticker} {day}").choice(self.held or [Held(0.0, None)])
-        self.held = [*self.held, outcome.held][-POOL:]
-        return replace(outcome, change=change, held=held)
+        move, excess = random.Random(f"{ticker} {day}").choice(self.earlier or [(Move(0.0, None), 0.0)])
+        self.earlier = [*self.earlier, (outcome.move, outcome.excess)][-POOL:]
+        self.told = dict([*self.told.items(), (day, move.stock)][-DAYS:])
+        return replace(outcome, move=move, excess=excess)
 
-    def own_return(self, holdings: Sequence[Holding]) -> float:
+    def own_return(self, holdings: Sequence[PositionChange]) -> float:
+        """Return what the agent believes that its recent positions earned."""
         return math.prod(1 + holding.after * self.told.get(holding.day, 0) for holding in holdings) - 1

@@ -1,80 +1,187 @@
-"""Chooses and orders a day's news by meaning: once before it is labelled, and once after."""
+"""Ranks a day's news: by what kind of item each is, whose it is, and what it adds to the others."""
 
+import re
+import tomllib
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from math import inf
+from pathlib import Path
 
+import numpy as np
+
+from memtrader.agent.duplicates import CommonWords, common_words, essence, is_near_duplicate, names_in
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
 from memtrader.agent.masking import COMPANY
-from memtrader.agent.newsworthiness import Newsworthiness, examples_worth, varied
-from memtrader.agent.repeats import CommonWords, common_words, is_repeat, names_in
+from memtrader.llm.embeddings import Embedder
 from memtrader.market.documents import Kind
+from memtrader.memory.regression import DIGITS, Matrix, unit_rows
+from memtrader.text.key_facts import FIGURE
 from memtrader.text.sentences import sentences
 
+EXAMPLES = Path(__file__).with_name("headlines.toml")
 OPENING_CHARACTERS = 400
+RIDGE = 0.1
+ORDINARY = 1.0
+"""The worth of a headline that resembles none of the examples."""
 LASTING = 0.7
-"""Previews, opinions and round-ups are worth less than this."""
+"""News of a kind that is worth less than this, such as previews and opinions, is forgotten after its day."""
+OF_ANOTHER_COMPANY = 0.15
+"""The share of its worth that an item keeps if it never names the company."""
+FOR_FIGURES = (0.0, 1.0, 1.3)
+"""The worth that news of results gains for giving no figure, one figure, or several."""
+SAME_STORY = 0.3
+"""The similarity from which a headline counts as part of another headline's story of results."""
+SAID_BEFORE = 0.7
+"""The share of its worth that an item loses for being just like a better one."""
+STALE = 0.25
+"""The share of its worth that an item has lost once it is a day old."""
 NEUTRAL = 0.1
-"""In the order, what an item counts for if it reads as neither good nor bad."""
+"""The share of its weight that an item keeps, in the final order, if its label is neutral or missing."""
+_WORTH_OF_WORDS = {
+    r"\b(?:eps|earnings|revenues?|sales|profits?|net (?:income|loss)|margins?|results|guidance|outlook|q[1-4])\b": 0.6,
+    r"\b(?:beats?|miss(?:es|ed)?|tops?|raises?|cuts?|lowers?|sees|guidance|vs|yoy)\b.*\d": 1.2,
+    r"\b(?:price target|maintains|reiterates|analysts?)\b": -0.4,
+    r"\b(?:stocks|here are|to watch|final trades|invested in|briefing|podcast|quiz|guide to)\b": -0.5,
+}
+
+
+class RankerByMeaning:
+    """Rates headlines by a kernel ridge regression on the vectors of the examples in headlines.toml."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+
+    def rate(self, headlines: Sequence[str]) -> tuple[Matrix, Matrix]:
+        """Return what each headline is worth by its kind, and the similarity of each to each."""
+        centre, examples, weights = self._regression
+        vectors = unit_rows(np.array(self._embedder.embed(headlines), dtype=np.float64) - centre)
+        return ORDINARY + _kernel(vectors, examples) @ weights, vectors @ vectors.T
+
+    @cached_property
+    def _regression(self) -> tuple[Matrix, Matrix, Matrix]:
+        worth = {example: value - ORDINARY for example, value in _examples().items()}
+        vectors = np.array(self._embedder.embed(list(worth)), dtype=np.float64)
+        examples = unit_rows(vectors - (centre := vectors.mean(axis=0)))
+        kernel = _kernel(examples, examples) + RIDGE * np.eye(len(worth))
+        return centre, examples, np.linalg.lstsq(kernel, np.array(list(worth.values())), rcond=None)[0]
+
+
+class RankerByWords:
+    """Rates headlines by English keywords, so that only the news which is kept needs to be embedded."""
+
+    def rate(self, headlines: Sequence[str]) -> tuple[Matrix, Matrix]:
+        """Return what each headline is worth by its keywords, and the share of words that each has with each."""
+        kinds = [sum(w for words, w in _WORTH_OF_WORDS.items() if re.search(words, each, re.I)) for each in headlines]
+        words = [set(essence(headline)) for headline in headlines]
+        return ORDINARY + np.array(kinds), np.array([[len(a & b) / max(1, len(a | b)) for b in words] for a in words])
 
 
 def shortlist(
-    newsworthiness: Newsworthiness, batch: DocumentBatch, news: list[IntakeItem], count: int
+    ranker: RankerByMeaning | RankerByWords, batch: DocumentBatch, news: list[IntakeItem], count: int
 ) -> tuple[list[IntakeItem], list[IntakeItem]]:
-    """All but the certain repeats, and the best `count` stories, each as last told, followed by its other tellings."""
+    """Return the distinct stories, and the best `count` of them, each in its latest wording.
+
+    Both lists end with the near-duplicates of the best stories, since a different label may yet show one to be news.
+    """
     if not news:
         return [], []
-    topics = [item.topic for item in news]
     openings = [batch.anonymous(item.text, OPENING_CHARACTERS) for item in news]
     hours = [item.published.hours_ago if item.published else 24 for item in news]
-    worth, kinds, likeness = newsworthiness.rate(topics, openings, hours)
+    kinds, similarity = (rated.round(DIGITS) for rated in ranker.rate([item.topic for item in news]))
+    worth = _worth(news, openings, hours, np.maximum(kinds, 0.1), similarity)
     common = CommonWords(_words_of_examples(), [item.text for item in news], batch.name)
     others = _about_others(openings, common) if batch.name != batch.ticker else [False] * len(news)
     news = [
         replace(item, is_about_others=is_others, is_fleeting=is_others or kind < LASTING)
-        for item, is_others, kind in zip(news, others, kinds, strict=True)
+        for item, is_others, kind in zip(news, others, kinds.tolist(), strict=True)
     ]
-    retellings: dict[int, list[int]] = {}
+    wordings: dict[int, list[int]] = {}
     for n in sorted(range(len(news)), key=lambda n: (hours[n], -n)):
-        alike = (m for m in retellings if is_repeat(news[n].text, news[m].text, likeness[n, m], common))
-        retellings.setdefault(next(alike, n), []).append(n)
-    stories = sorted(retellings)
-    best = varied([worth[n] for n in stories], likeness[stories][:, stories], count)
+        alike = (m for m in wordings if is_near_duplicate(news[n].text, news[m].text, similarity[n, m], common))
+        wordings.setdefault(next(alike, n), []).append(n)
+    stories = sorted(wordings)
+    best = _most_varied([worth[n] for n in stories], similarity[stories][:, stories], count)
     chosen = {stories[place]: adds for place, adds in best.items()}
     again = [
-        replace(news[n], worth=adds, retells=news[first].fingerprint)
+        replace(news[n], worth=adds, duplicate_of=news[first].fingerprint)
         for first, adds in chosen.items()
-        for n in retellings[first][1:]
+        for n in wordings[first][1:]
     ]
     return [news[n] for n in stories] + again, [replace(news[n], worth=adds) for n, adds in chosen.items()] + again
 
 
-@cache
-def _words_of_examples() -> set[str]:
-    return common_words(examples_worth())
+def settle_order(result: IntakeResult, count: int) -> None:
+    """Give labelled items their final ranks, and drop each near-duplicate whose label agrees with its story's.
+
+    Good and bad news moves ahead of neutral news, but the reports and the most newsworthy item keep the lead.
+    """
+    labels = {item.fingerprint: item.sentiment for item in result.items}
+    duplicates = [item for item in result.items if item.duplicate_of and labels[item.duplicate_of] == item.sentiment]
+    reports = sum(item.kind is not Kind.NEWS for item in result.items)
+
+    def place(item: IntakeItem) -> tuple[float, int]:
+        takes_a_side = item.sentiment in ("positive", "negative") and not item.is_about_others
+        return -inf if item.rank <= reports else -max(item.weight * takes_a_side, NEUTRAL * item.worth**3), item.rank
+
+    order = sorted((item for item in result.items if item not in duplicates), key=place)
+    over_cap = order[reports + count :]
+    result.counts.duplicates += len(duplicates)
+    result.counts.over_cap += len(over_cap)
+    result.fates |= {i.fingerprint: "duplicate" for i in duplicates} | {i.fingerprint: "over_cap" for i in over_cap}
+    ranks = {item.fingerprint: rank for rank, item in enumerate(order[: reports + count])}
+    result.items = [replace(item, rank=ranks[item.fingerprint]) for item in result.items if item.fingerprint in ranks]
+
+
+def _worth(
+    news: Sequence[IntakeItem], openings: Sequence[str], hours: Sequence[float], kinds: Matrix, similarity: Matrix
+) -> list[float]:
+    """Adjust each item's worth by its kind for its figures, for whether it is about the company, and for its age."""
+    # An oddly worded headline may be the only one that has the figures of the results that the others tell.
+    stories = np.where(kinds > ORDINARY, np.where(similarity >= SAME_STORY, kinds, 0).max(axis=1), kinds)
+    worths, are_results = [], np.clip((stories - 1.5) / 0.7, 0, 1).tolist()
+    for item, text, age, kind, is_results in zip(news, openings, hours, kinds.tolist(), are_results, strict=True):
+        figures = FOR_FIGURES[min(2, len(FIGURE.findall(text)))] * is_results if is_results else 0
+        worths.append(round((kind + figures) * _aboutness(item.topic, text) * (1 - STALE * min(1, age / 24)), DIGITS))
+    return worths
+
+
+def _most_varied(worth: Sequence[float], similarity: Matrix, count: int) -> dict[int, float]:
+    """Pick up to `count` items, best first, and return each one's position with what it adds to those before it."""
+    left, overlap, chosen = list(range(len(worth))), np.zeros(len(worth)), dict[int, float]()
+    while left and len(chosen) < count:
+        adds, best = max((worth[n] - abs(worth[n]) * SAID_BEFORE * overlap[n] ** 2, n) for n in left)
+        chosen[best] = round(float(adds), DIGITS)
+        left.remove(best)
+        np.maximum(overlap, similarity[best], out=overlap)
+    return chosen
+
+
+def _aboutness(headline: str, text: str) -> float:
+    """Rate from 0 to 1 how much an item is about the company. A headline is mostly about whom it names first."""
+    if COMPANY in headline:
+        return 1.0 if len(headline.partition(COMPANY)[0].split()) <= 6 else 0.8
+    return 0.5 if COMPANY in text else OF_ANOTHER_COMPANY
 
 
 def _about_others(texts: list[str], common: CommonWords) -> list[bool]:
-    """A first word has a capital anyway, so it counts as a name only beside news that does name the company."""
+    """Tell for each text whether it names somebody else and not the company."""
+    # A first word has a capital anyway, so it counts as a name only beside news that does name the company.
     is_named = any(COMPANY in text for text in texts)
     rests = (text if is_named else " ".join(s.partition(" ")[2] for s in sentences(text)) for text in texts)
     return [COMPANY not in text and bool(names_in(rest, common)) for text, rest in zip(texts, rests, strict=True)]
 
 
-def settle_order(result: IntakeResult, count: int) -> None:
-    """A retelling goes unless its label differs. Telling news moves up, but the best by its kind keeps the lead."""
-    labels = {item.fingerprint: item.sentiment for item in result.items}
-    repeats = [item for item in result.items if item.retells and labels[item.retells] == item.sentiment]
-    reports = sum(item.kind is not Kind.NEWS for item in result.items)
+@cache
+def _examples() -> dict[str, float]:
+    kinds = tomllib.loads(EXAMPLES.read_text(encoding="utf-8")).values()
+    return {example: kind["worth"] for kind in kinds for example in kind["examples"]}
 
-    def place(item: IntakeItem) -> tuple[float, int]:
-        is_telling = item.sentiment in ("positive", "negative") and not item.is_about_others
-        return -inf if item.rank <= reports else -max(item.weight * is_telling, NEUTRAL * item.worth**3), item.rank
 
-    order = sorted((item for item in result.items if item not in repeats), key=place)
-    over_cap = order[reports + count :]
-    result.counts.duplicates += len(repeats)
-    result.counts.over_cap += len(over_cap)
-    result.fates |= {item.fingerprint: "duplicate" for item in repeats} | {i.fingerprint: "over_cap" for i in over_cap}
-    ranks = {item.fingerprint: rank for rank, item in enumerate(order[: reports + count])}
-    result.items = [replace(item, rank=ranks[item.fingerprint]) for item in result.items if item.fingerprint in ranks]
+@cache
+def _words_of_examples() -> set[str]:
+    return common_words(_examples())
+
+
+def _kernel(one: Matrix, other: Matrix) -> Matrix:
+    return np.asarray(np.maximum(one @ other.T, 0) ** 2)

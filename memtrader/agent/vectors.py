@@ -1,4 +1,7 @@
-"""The vectors that memory works with, once intake is done."""
+"""The vectors of memories and queries, rounded to half precision.
+
+Half precision moves a cosine by about 0.0001, and takes half the room in the journal.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +14,15 @@ from memtrader.llm.embeddings import Embedder, Vector
 @dataclass(frozen=True)
 class MemoryVectors:
     embedder: Embedder
-    is_halved: bool
-    """Half precision moves a cosine by about 0.0001, and takes half the room in the journal."""
 
     def of(self, texts: Sequence[str]) -> list[Vector]:
-        return self._rounded(self.embedder.embed(texts))
+        return list(map(_rounded, self.embedder.embed(texts)))
 
     def of_situation(self, leading: Sequence[str]) -> Vector:
-        """A day as one vector, in which each of its leading documents weighs half as much as the one before."""
+        """Return one vector for a day, in which each leading document weighs half as much as the one before."""
         total = np.sum([vector / 2**rank for rank, vector in enumerate(self.of(leading))], axis=0, dtype=np.float32)
-        return self._rounded([np.asarray(total / np.linalg.norm(total), dtype=np.float32)])[0]
+        return _rounded(np.asarray(total / np.linalg.norm(total)))
 
-    def _rounded(self, vectors: list[Vector]) -> list[Vector]:
-        return [vector.astype(np.float16).astype(np.float32) for vector in vectors] if self.is_halved else vectors
+
+def _rounded(vector: Vector) -> Vector:
+    return vector.astype(np.float16).astype(np.float32)

@@ -13,11 +13,11 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from memtrader.agent.rehearsal import neutral_briefings
-from memtrader.agent.services import AgentServices
+from memtrader.agent.agent import MemoryAgent
+from memtrader.agent.sample_briefings import balanced_briefings
 from memtrader.config import Config
 from memtrader.config.presets import with_preset
-from memtrader.config.strategies import agent_services
+from memtrader.config.strategies import open_agent
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Backend, Generation, Reply
 from memtrader.llm.backends.served import CUT_OFF, SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED
@@ -99,14 +99,14 @@ def checkup(config: Config, backend: Backend | None = None) -> Checkup:
         TemporaryDirectory() as folder,
         ModelSession(config.models(), backend, Cache(Path(folder)), said=set(EXPECTED_WARNINGS)) as models,
     ):
-        probes = _Probes(config, agent := agent_services(config, models))
+        probes = _Probes(config, agent := open_agent(config, models))
         checks = [_checked(ModelCheck("decisions", config.llm.model), probes.decisions)]
         if config.intake_llm != config.llm:
             checks.append(_checked(ModelCheck("intake", config.intake_llm.model), probes.intake))
         if folder_of_labeller := config.intake.sentiment_model:
             checks.append(_checked(ModelCheck("sentiment", str(folder_of_labeller)), probes.sentiment))
         checks.append(_checked(ModelCheck("embeddings", config.embeddings.model), probes.embeddings))
-    return Checkup(agent.mode, checks, models.usage())
+    return Checkup(str(agent.mode), checks, models.usage())
 
 
 def _checked(check: ModelCheck, probe: Callable[[ModelCheck], None]) -> ModelCheck:
@@ -126,20 +126,20 @@ def _time_one(check: ModelCheck, read: Callable[[Sequence[str]], object]) -> Non
 
 
 class _Probes:
-    def __init__(self, config: Config, agent: AgentServices) -> None:
+    def __init__(self, config: Config, agent: MemoryAgent) -> None:
         self._config = config
         self._agent = agent
 
     def decisions(self, check: ModelCheck) -> None:
         self._abilities(
-            check, self._agent.client, max(self._config.agent.prompt_tokens, self._config.intake.chunk_tokens)
+            check, self._agent.models.client(), max(self._config.agent.prompt_tokens, self._config.intake.chunk_tokens)
         )
-        first, second = neutral_briefings("ACME", "Acme")[:2]
+        first, second = balanced_briefings()[:2]
         filler = " ".join(FILLER)
-        old = second.recalled[-2]
+        old = second.recalled[2]
         # Distinct memories fill the prompt. An untimed first decision sets the prior, as the previous day would.
         extra = (replace(old, memory=replace(old.memory, id=n, text=f"{n}. {filler * 2}")) for n in count(10))
-        full = self._agent.prompter.fit(replace(second, recalled=(*second.recalled, *islice(extra, 8))))
+        full, _ = self._agent.decider.fit(replace(second, recalled=(*second.recalled, *islice(extra, 8))))
         (verdict,) = self._agent.decider.decide([first], [None])
         began = time.monotonic()
         (verdict,) = self._agent.decider.decide([full], [verdict.next_prior])
@@ -147,18 +147,20 @@ class _Probes:
         check.decides, check.problem = verdict.answer.value is not None, verdict.answer.problem
 
     def intake(self, check: ModelCheck) -> None:
-        client, size = self._agent.reader, self._config.intake.chunk_tokens
+        client, size = self._agent.models.client("intake"), self._config.intake.chunk_tokens
         self._abilities(check, client, size)
-        prompt = self._agent.templates.prompt("summary", text=_filler(size), subject="annual report on Acme")
+        prompt = self._agent.models.templates.prompt("summary", text=_filler(size), subject="annual report on Acme")
         began = time.monotonic()
         (answer,) = client.write("check", [Generation(prompt, brief_tokens=SUMMARY_TOKENS)])
         check.seconds, check.problem = round(time.monotonic() - began, 3), answer.problem
 
     def sentiment(self, check: ModelCheck) -> None:
-        _time_one(check, partial(sentiments, self._agent.labeller, self._agent.templates, purpose="check"))
+        _time_one(
+            check, partial(sentiments, self._agent.models.labeller, self._agent.models.templates, purpose="check")
+        )
 
     def embeddings(self, check: ModelCheck) -> None:
-        _time_one(check, self._agent.embedder.embed)
+        _time_one(check, self._agent.models.embedder.embed)
 
     def _abilities(self, check: ModelCheck, client: Client, size: int) -> None:
         def ask(prompt: Prompt, schema: dict[str, Any] | None = None, brief: int | None = None) -> Reply:
@@ -172,7 +174,7 @@ class _Probes:
         reply = ask((Message("user", "Write a small JSON object."),), UNGUESSABLE)
         check.reachable = True
         check.obeys_schemas = None if reply.truncated and not reply.text else has_form_of(reply.text, UNGUESSABLE)
-        prompt = self._agent.templates.prompt("sentiment", text=SENTIMENT.anchors[0][0])
+        prompt = self._agent.models.templates.prompt("sentiment", text=SENTIMENT.anchors[0][0])
         (pick,) = client.choose("check", [prompt], SENTIMENT.words)
         check.gives_probabilities = bool(pick.value and pick.value.scores)
         check.prompt_tokens_tried = size

@@ -48,7 +48,7 @@ def differences_of(gap: Interval | None, ranking: Ranking | None) -> Figures:
 
 def stated_settings(config: Config) -> dict[str, Any]:
     """Those that are not the preset's defaults. Addresses and options may hold secrets, and a path its owner's name."""
-    usual = with_preset(Config().with_settings({"agent.preset": config.agent.preset or "classic"})).settings()
+    usual = with_preset(Config().with_settings({"agent.preset": config.agent.preset})).settings()
     return {
         key: Path(value).name
         if key.endswith(("data", "memory_from", "strategy", "sentiment_model")) and value

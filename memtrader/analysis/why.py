@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rich import box
 from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from memtrader.analysis.counterfactual import Choice, reopened
-from memtrader.config import Settings
-from memtrader.errors import ModelError
+from memtrader.agent.trader import AgentSignal
+from memtrader.analysis.replay.counterfactual import Choice, choose, reopened
+from memtrader.config import AGENT, Settings
+from memtrader.config.strategies import open_agent
+from memtrader.errors import ConfigError, ModelError
 from memtrader.journal import decisions as logged
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
@@ -66,12 +68,17 @@ def explain_decision(
     `layer`, `text`, `cited`, the answer `without` it, and `changes_action`. In `calibrated` mode it also has `support`:
     how much likelier the action is with it.
     """
-    line = Run(path).decision(ticker, day)
-    with reopened(Path(path), settings, backend) as run:
-        briefing, prior = run.briefing(line)
+    line = (stored := Run(path)).decision(ticker, day)
+    if stored.config.run.strategy != AGENT:
+        raise ConfigError(f"Only the memory agent can be asked again, and {path} is a run of another strategy.")
+    ticker, day = line["ticker"], date.fromisoformat(line["date"])
+    with reopened(Path(path), settings, backend, only=ticker, day=day) as run:
+        steps = run.replay.steps(until=datetime.fromisoformat(line["made_at"]))
+        made = next(step.decisions[ticker] for step in steps if step.day == day and ticker in step.decisions)
+        briefing, prior = cast(AgentSignal, made.signal).briefing, cast(AgentSignal, made.signal).result.prior
         recalled = briefing.recalled
         briefings = [briefing.keeping(recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
-        whole, *others = run.read([briefing, *briefings], prior)
+        whole, *others = choose(open_agent(run.config, run.models), [briefing, *briefings], prior)
     if whole.action == FAILED or (others and all(other.action == FAILED for other in others)):
         raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")
     influences = [_influence(r, whole, other, logged.cited(line)) for r, other in zip(recalled, others, strict=True)]

@@ -15,7 +15,7 @@ NOTABLE = 2.0
 def verdict(results: ScoredRun, calls: Counter[tuple[bool, bool]]) -> list[str]:
     """Return the sentences of a run's verdict, headline first.
 
-    `calls` counts the settled buy and sell decisions, keyed by (the call was right, the stock rose).
+    `calls` counts the decisions that were judged right or wrong, keyed by (the call was right, the stock rose).
     """
     return [
         _headline(results),
@@ -83,7 +83,7 @@ def _calls(calls: Counter[tuple[bool, bool]]) -> Iterator[str]:
         spread = NOTABLE * 0.5 / math.sqrt(count)
         coin = f", and a coin usually {0.5 - spread:.0%} to {0.5 + spread:.0%}" if count >= 10 else ""
         yield (
-            f"Of its {count:,} settled buy and sell calls, {right:,} came right ({right / count:.0%}). Always saying "
+            f"Of its {count:,} settled calls, {right:,} came right ({right / count:.0%}). Always saying "
             f"buy would have got {rose / count:.0%}{coin}."
         )
 

@@ -41,7 +41,7 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Repeat a run from its own folder, with no model. The exit status is 0 only if all comes out the same."""
-    from memtrader.analysis.audit.repeating import replay_run
+    from memtrader.analysis.replay.checking import replay_run
 
     with redirect_stdout(sys.stderr):
         result = replay_run(run, data=data, strategy=strategy)

@@ -12,6 +12,7 @@ from pydantic import Field, JsonValue, ValidationError, field_validator, model_v
 
 from memtrader.agent.config import AgentConfig, IntakeConfig
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
+from memtrader.config.upgrades import REMOVED, upgraded
 from memtrader.errors import ConfigError, DataError
 from memtrader.keys import load_keys, without_keys
 from memtrader.llm.backend import Backend
@@ -32,6 +33,7 @@ Settings = Mapping[str, Any]
 PATH_KEYS = ("run.data", "run.memory_from", "intake.sentiment_model", "prompts.folder")
 AGENT = "agent"
 MEMORY = "memory"
+CONFIG_FILE = "config.toml"
 JOURNAL_FILE = "journal.sqlite"
 USUAL_WARMUP = 20
 SCORING_KEYS = ("run.tickers", "run.start", "run.end", "run.protocol", "llm.training_cutoff", "backtest.", "portfolio.")
@@ -195,6 +197,8 @@ class Config(Section):
             given = dict(flatten(read_toml(path)))
         except DataError as error:
             raise ConfigError(str(error)) from error
+        if path.name == CONFIG_FILE and path.with_name(JOURNAL_FILE).is_file():
+            given = upgraded(given)
         folders = {key: path.parent / str(given[key]) for key in ("llm.model", "intake.model") if key in given}
         given |= {key: str(folder) for key, folder in folders.items() if folder.joinpath("config.json").is_file()}
         try:
@@ -202,23 +206,14 @@ class Config(Section):
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from error
         paths = {key: path.parent / Path(given[key]).expanduser() for key in PATH_KEYS if key in given}
-        # Release 0.1 had no presets, and every later run names its own.
-        if config.agent.preset is None and path.with_name(JOURNAL_FILE).is_file():
-            config = config.with_settings({"agent.preset": "classic"})
         return config.with_settings({**paths, "run.strategy": located(config.run.strategy, path.parent)})
 
     def with_settings(self, settings: Settings) -> "Config":
-        tree = self.model_dump(exclude_unset=True)
-        for key, value in flatten(settings):
-            *sections, name = key.split(".")
-            branch = tree
-            for section in sections:
-                if not isinstance(branch.get(section), dict):
-                    branch[section] = {}
-                branch = branch[section]
-            branch[name] = {} if value is None and name == "options" else value
+        changes = dict(flatten(settings))
+        if removed := next(filter(REMOVED.__contains__, changes), None):
+            raise ConfigError(f"{removed} is no longer a setting, since {REMOVED[removed]}. Delete it.")
         try:
-            return Config.model_validate(tree)
+            return Config.model_validate(nested(changes, self.model_dump(exclude_unset=True)))
         except ValidationError as error:
             raise ConfigError(explain(error, Config)) from None
 
@@ -249,6 +244,20 @@ def flatten(tree: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def nested(settings: Settings, tree: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Turn dotted keys into nested tables, which are written into `tree` if one is given."""
+    tree = {} if tree is None else tree
+    for key, value in settings.items():
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            if not isinstance(branch.get(section), dict):
+                branch[section] = {}
+            branch = branch[section]
+        branch[name] = {} if value is None and name == "options" else value
+    return tree
 
 
 def given(settings: Settings) -> Settings:

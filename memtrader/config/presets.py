@@ -1,66 +1,48 @@
-"""A preset is a set of defaults. The sections' own defaults are those of `classic`."""
+"""The presets: named tables of settings that take the place of the sections' own defaults."""
 
 from memtrader.agent.config import Preset
-from memtrader.agent.services import usual_mode
+from memtrader.agent.deciders import default_mode
 from memtrader.config import Config, Settings
 from memtrader.llm.backend import Backend
-from memtrader.results import Notice
 
-LOCAL_MODEL = "transformers:ibm-granite/granite-4.0-350m"
-_SHARED = {
-    "llm.model": LOCAL_MODEL,
-    "llm.dtype": "fastest",
-    "intake.ranking": "meaning",
-    "intake.summarize": False,
-    "memory.patterns": True,
-    "memory.middle.decay": 0.975,
-    "agent.feedback": "earned",
-    "agent.prior_days": 0,
-    "agent.write_reason": False,
-    "agent.extended_reflection_every": 0,
+_MORE_TEXT_AND_RECALL = {
+    "intake.max_labelled": None,
+    "intake.long_tokens": 200,
+    "intake.fact_tokens": 350,
+    "memory.short.top_k": 2,
+    "memory.middle.top_k": 2,
+    "memory.long.top_k": 2,
+    "memory.reflection.top_k": 3,
 }
 PRESETS: dict[Preset, Settings] = {
-    "classic": {},
-    "compact": _SHARED
-    | {
-        "intake.max_news": 6,
-        "intake.max_labelled": 4,
-        "intake.long_tokens": 70,
-        "intake.fact_tokens": 110,
-        "memory.short.top_k": 1,
-        "memory.middle.top_k": 0,
-        "memory.long.top_k": 0,
-        "memory.reflection.top_k": 0,
-    },
-    "full": _SHARED
-    | {
+    "compact": {},
+    "full": {
+        **_MORE_TEXT_AND_RECALL,
         "intake.max_news": 40,
         "intake.label_together": True,
         "memory.short.top_k": 4,
+        "agent.prompt": "detailed",
         "agent.leading_documents": 50,
         "agent.prompt_tokens": 6000,
     },
+    "classic": {
+        **_MORE_TEXT_AND_RECALL,
+        "intake.max_news": 8,
+        "intake.summarize": True,
+        "memory.patterns": False,
+        "memory.middle.decay": 0.967,
+        "agent.prompt": "auto",
+        "agent.prompt_tokens": 3000,
+        "agent.extended_reflection_every": 10,
+    },
 }
-OWN_TEMPLATES = Notice(
-    "preset",
-    "prompts.folder is set and agent.preset is not, so this run has the classic agent, for which such templates were "
-    "written. Set agent.preset to compact, full or classic.",
-)
+DEFAULT_PRESETS: dict[str, Preset] = {"calibrated": "compact", "generate": "full"}
+"""The preset that a config gets when it names none, for each mode."""
 
 
 def with_preset(config: Config, backend: Backend | None = None) -> Config:
-    """With the preset named, and its defaults under every key that has been set."""
-    preset = config.agent.preset or ("classic" if config.prompts.folder else _suited_to(config, backend))
+    """Return the config with its preset named, and the preset's values for every key that the user has not set."""
+    preset = config.agent.preset or DEFAULT_PRESETS[config.agent.mode or default_mode(backend or config.llm.model)]
     chosen = config.chosen()
-    return config.with_settings(
-        {k: v for k, v in PRESETS[preset].items() if k not in chosen} | {"agent.preset": preset}
-    )
-
-
-def preset_notices(config: Config) -> list[Notice]:
-    """Of a config whose preset has not been named yet."""
-    return [OWN_TEMPLATES] if config.prompts.folder and not config.agent.preset else []
-
-
-def _suited_to(config: Config, backend: Backend | None) -> Preset:
-    return "compact" if (config.agent.mode or usual_mode(backend or config.llm.model)) == "calibrated" else "full"
+    unchosen = {key: value for key, value in PRESETS[preset].items() if key not in chosen}
+    return config.with_settings({**unchosen, "agent.preset": preset})

@@ -5,8 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from shlex import quote
 
-from memtrader.agent.services import AgentServices, MemoryServices
-from memtrader.agent.strategy import MemoryAgent
+from memtrader.agent.agent import MemoryAgent
 from memtrader.config import AGENT, MEMORY, Config
 from memtrader.config.presets import with_preset
 from memtrader.errors import ConfigError
@@ -20,9 +19,23 @@ from memtrader.strategy.momentum import Momentum
 from memtrader.strategy.sentiment import Sentiment
 
 GivenStrategy = Strategy | type[Strategy] | str | None
+
+
+def open_agent(config: Config, models: ModelSession) -> MemoryAgent:
+    fee = config.backtest.fee(config.run.protocol)
+    return MemoryAgent(config.agent, config.intake, config.memory, config.rules, fee, models)
+
+
+def open_pattern_trader(config: Config, models: ModelSession) -> MemoryAgent:
+    """Build the `memory` strategy: the agent without a language model, which trades its patterns alone."""
+    if not config.memory.patterns:
+        raise ConfigError("The memory strategy trades patterns, so it needs memory.patterns = true.")
+    return MemoryAgent(config.agent, config.intake, config.memory, config.rules, 0, models, has_model=False)
+
+
 BUILT_IN: dict[str, Callable[[Config, ModelSession], object]] = {
-    AGENT: lambda config, models: MemoryAgent(agent_services(config, models)),
-    MEMORY: lambda config, models: MemoryAgent(pattern_services(config, models)),
+    AGENT: open_agent,
+    MEMORY: open_pattern_trader,
     "momentum": lambda *_: Momentum,
     "sentiment": lambda *_: Sentiment,
 }
@@ -49,11 +62,13 @@ def check_name(name: str) -> None:
 
 
 def settled(config: Config, strategy: Strategy) -> Config:
-    """With what was left to the strategy to choose, so that a resumed run has the same."""
-    services = strategy.services if isinstance(strategy, MemoryAgent) else None
-    chosen: dict[str, str] = {"agent.mode": services.mode} if isinstance(services, AgentServices) else {}
+    """Return the config with every choice that was left open written out, so that a resumed run makes the same."""
+    mode = strategy.mode if isinstance(strategy, MemoryAgent) else None
+    chosen: dict[str, object] = {"agent.mode": mode} if mode else {}
     if chosen and config.llm.dtype == "fastest" and split_model(config.llm.model)[0] == "transformers":
         chosen["llm.dtype"] = "auto" if precision(config.llm) == AS_SAVED else precision(config.llm)
+    # TOML has no null, so an unset key would come back as its default.
+    chosen["intake.max_labelled"] = config.intake.max_labelled or max(1, config.intake.max_news)
     return config.with_settings({"run.strategy": located(config.run.strategy, Path()), **chosen})
 
 
@@ -71,17 +86,6 @@ def again(stored: str) -> str:
     if stored.startswith(f"{OWN_OBJECT}:"):
         return f"--strategy FILE.py:{class_name(stored)} (from Python: strategy=)"
     return "" if stored in BUILT_IN else f"--strategy {quote(stored)}"
-
-
-def agent_services(config: Config, models: ModelSession) -> AgentServices:
-    fee = config.backtest.fee(config.run.protocol)
-    return AgentServices(config.agent, config.intake, config.memory, config.rules, fee, models)
-
-
-def pattern_services(config: Config, models: ModelSession) -> MemoryServices:
-    if not config.memory.patterns:
-        raise ConfigError("The memory strategy trades patterns, so it needs memory.patterns, which classic has off.")
-    return MemoryServices(config.agent, config.intake, config.memory, config.rules, models)
 
 
 def check_strategy(

@@ -105,7 +105,7 @@ def sum_of(estimates: Sequence[Estimate]) -> Estimate:
 def _seconds(config: Config, steps: Sequence[Spending]) -> int:
     total = 0.0
     for step in (step for step in steps if step.job in ("decisions", "intake")):
-        is_label = step.purpose in ("sentiment", "evidence")
+        is_label = step.purpose in ("sentiment", "citation")
         if is_served(config.intake_llm.model if step.job == "intake" else config.llm.model):
             together = config.llm.concurrency if step.job == "intake" or is_label else len(config.run.tickers)
             alone = step.calls * SECONDS_TO_ANSWER + step.output_tokens / SERVED_TOKENS_A_SECOND

@@ -10,8 +10,8 @@ from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.sessions import Market
 from memtrader.config import Config
-from memtrader.engine.account import RunningAccount
 from memtrader.engine.plan import Plan
+from memtrader.engine.running_account import RunningAccount
 from memtrader.engine.steps import Step, steps_of
 from memtrader.journal.records import Start, StepRecord, TickerRecord
 from memtrader.llm.session import ModelSession
@@ -68,9 +68,11 @@ class Engine:
         decisions = {t: self._act(day, t, positions[t], signal_for(t, signals, activity)) for t in due}
         return StepRecord(step.day, not day.warming_up, decisions, activity, step.tickers)
 
-    def trial(self, step: Step, strategy: Strategy, ticker: str, rewrite: Callable[[Document], Document]) -> Signal:
-        """What a new instance of the strategy would decide at the next step, on other documents. Nothing is kept."""
-        day, services = self._open(step), self._services.copy()
+    def trial(
+        self, step: Step, strategy: Strategy, models: ModelSession, ticker: str, rewrite: Callable[[Document], Document]
+    ) -> Signal:
+        """Return what a new instance of the strategy would decide next, on rewritten documents. Nothing is kept."""
+        day, services = self._open(step), self._services.copy(models)
         services.begin(day.tickers)
         timelines = self._timelines | {ticker: self._timelines[ticker].rewritten(rewrite)}
         signals = signals_of(strategy, replace(day, _timelines=timelines, _services=services))

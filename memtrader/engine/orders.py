@@ -12,9 +12,9 @@ from memtrader.backtest.sessions import Market, Phase
 from memtrader.backtest.stops import stops_of
 from memtrader.engine.order_list import OrderLine, Orders
 from memtrader.errors import ConfigError, MemtraderError
-from memtrader.journal.account import portfolio_of, read_instructions, read_market
 from memtrader.journal.chain import read_chain
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.portfolio import portfolio_of, read_instructions, read_market
 from memtrader.journal.records import ComingSession
 from memtrader.market.calendar import LONGEST_CLOSURE
 from memtrader.market.prices import Bar

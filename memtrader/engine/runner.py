@@ -11,7 +11,7 @@ from pathlib import Path
 
 from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.config.changes import allowed_changes
-from memtrader.config.presets import preset_notices, with_preset
+from memtrader.config.presets import with_preset
 from memtrader.config.strategies import GivenStrategy, again, given_again, open_strategy, settled
 from memtrader.engine.days import run_days
 from memtrader.engine.inheritance import begin
@@ -54,7 +54,7 @@ class Runner:
 
     def start(self, config: Config, keep_data: bool = False) -> Run:
         """`keep_data` copies the dataset into the run folder."""
-        config_notices, config = preset_notices(config), with_preset(config, self.backend)
+        config = with_preset(config, self.backend)
         run = config.run
         plan, inheritance = begin(config)
         config = config.with_settings({"run.tickers": list(plan.histories)})
@@ -62,7 +62,6 @@ class Runner:
         with ModelSession(config.models(), self.backend) as models:
             strategy = open_strategy(config, models, self.strategy)
             start = inheritance.start(plan, config, models) if inheritance else empty_start(config)
-            config_notices += _trained_on_the_window(models, plan.days[0])
             resolved = {
                 "run.data": OWN_DATA if keep_data else data,
                 "run.start": plan.start,
@@ -81,7 +80,7 @@ class Runner:
                 periods_per_year=plan.periods_per_year,
                 fictional=plan.fictional,
                 notices=plan.notices,
-                config_notices=config_notices,
+                config_notices=list(_trained_on_the_window(models, plan.days[0])),
                 knowledge=Knowledge.kept(models.cache, models.identities.get("decisions", {}), plan.fictional),
             )
             earlier = {ticker: plan.earlier_bars(history) for ticker, history in plan.histories.items()}
@@ -94,6 +93,7 @@ class Runner:
     def resume(self, settings: Settings) -> Run:
         with self.folder.writing() as journal:
             manifest, last_day = journal.manifest(), journal.last_day()
+            self.folder.save_templates(manifest.templates)
             config = Config.load(self.folder.config).with_settings(settings)
             changes = allowed_changes(self.folder.path, manifest.config, config)
             if last_day and config.run.end and config.run.end < last_day:
@@ -108,6 +108,8 @@ class Runner:
             plan = make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
             stored = manifest.config.with_settings({**changes, "run.end": max(plan.days[-1], last_day or plan.start)})
             amended = manifest.model_copy(update={"config": stored, "is_forward": is_forward})
+            if manifest.earlier_release or not last_day:
+                amended.version = version("memtrader")
             with reopen_models(config, journal, self.backend, manifest.has_failed_template) as models:
                 amended = _with_mended_templates(amended, models.templates.files(), last_day)
                 strategy = open_strategy(config, models, given)
@@ -142,11 +144,13 @@ class Runner:
         for warning in brief_warnings([*manifest.config_notices, *about_data]):
             log.warning("%s", warning)
         with closing(Recorder(self.folder, journal, config)) as recorder, reporting(self.progress) as report:
-            start = recorder.start()
+            start = recorder.start
             market = plan.market({t: as_read(h, journal, joined.scales[t]) for t, h in plan.histories.items()})
             engine = Engine(plan, config, strategy, models, start, market)
             self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
             try:
+                if config.run.strategy in (AGENT, MEMORY):
+                    recorder.store.open()  # Before any thread starts, since it changes the working folder for a moment.
                 if config.run.strategy == AGENT:
                     models.send_ahead("intake", engine.readings())
                 for steps in run_days(engine, plan, strategy, report):

@@ -5,8 +5,8 @@ from datetime import date
 
 from memtrader.engine.plan import Plan
 from memtrader.errors import DataError
-from memtrader.journal.account import read_bars
 from memtrader.journal.database import Journal
+from memtrader.journal.portfolio import read_bars
 from memtrader.journal.records import SessionBar
 from memtrader.market.dataset import History
 from memtrader.market.rescaling import PriceChangedError, rescaling

@@ -30,6 +30,11 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[No
     notes = journal.rows("SELECT DISTINCT value FROM short_exchanges, json_each(reply, '$.notes') ORDER BY value")
     warnings = bearing_on(manifest.notices, config.run.strategy in (AGENT, MEMORY) or checkpoint.reads_documents)
     warnings += [*notices("model", (note for (note,) in notes)), *checkpoint.notices, *manifest.config_notices]
+    if (earlier := manifest.earlier_agent) and earlier.last_day != journal.last_day():
+        agents = (
+            f"The agent of memtrader {earlier.name} decided up to {earlier.last_day}, and that of {manifest.version}"
+        )
+        warnings.append(Notice("strategy", f"{agents} afterwards. Their prompts and their lessons differ."))
     if config.agent.placebo:
         warnings.append(Notice("placebo", PLACEBO))
     extended = "SELECT ticker FROM short_exchanges WHERE purpose = 'extended reflection'"

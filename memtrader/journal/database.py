@@ -33,11 +33,10 @@ class Journal:
     def __init__(self, path: Path, writable: bool = False) -> None:
         self._path = path
         try:
-            self._db, version = (open_for_writing if writable else open_for_reading)(path)
-        except (sqlite3.Error, OSError) as error:
+            self._db = (open_for_writing if writable else open_for_reading)(path)
+        except (sqlite3.Error, OSError, ValueError, LookupError, TypeError) as error:
             raise RunFolderError(f"{path} cannot be {'written' if writable else 'read'} ({error}).") from error
         self._db.row_factory = sqlite3.Row
-        self.is_old = version < FORMAT
 
     @classmethod
     def create(cls, path: Path, manifest: Manifest) -> None:
@@ -103,8 +102,25 @@ class Journal:
         """By fingerprint, the day on which each document arrived, or None if it reached the run inherited from."""
         return dict(map(tuple, self.rows("SELECT fingerprint, date FROM documents WHERE ticker = ?", ticker)))
 
-    def exchanges(self) -> list[sqlite3.Row]:
-        return self.rows("SELECT date, ticker, purpose, request, reply FROM exchanges")
+    def exchanges(self, ticker: str | None = None) -> list[sqlite3.Row]:
+        """Return every request to a model with its reply, for one ticker or for all."""
+        query = "SELECT date, ticker, purpose, request, reply FROM exchanges WHERE ticker = coalesce(?, ticker)"
+        return self.rows(query, ticker)
+
+    def outcomes(self, ticker: str) -> list[sqlite3.Row]:
+        """Return the outcomes that the agent learned from, each beginning with the day on which it did."""
+        return self.rows("SELECT settled_on, date, change, was_right FROM outcomes WHERE ticker = ?", ticker)
+
+    def documents_read(self) -> list[sqlite3.Row]:
+        """Return the ticker, the date, the moment of decision and the time of publication of each document read."""
+        return self.rows("SELECT ticker, date, made_at, published_at FROM documents JOIN days USING (date, ticker)")
+
+    def count_decisions(self, after: date = date.min) -> int:
+        return int(self.rows("SELECT count(*) FROM days WHERE date > ?", str(after))[0][0])
+
+    def last_memory_id(self, ticker: str, until: date) -> int:
+        query = "SELECT coalesce(max(memory), 0) FROM memory_events WHERE ticker = ? AND date <= ?"
+        return int(self.rows(query, ticker, str(until))[0][0])
 
     def memory_changes(self, ticker: str) -> list[sqlite3.Row]:
         return self.rows(
@@ -134,20 +150,25 @@ class Journal:
     def spending(self) -> list[Spending]:
         return [Spending(*row) for row in self.rows("SELECT * FROM spending ORDER BY job, purpose")]
 
-    def memories(self, ticker: str, inherited: bool = False, only_alive: bool = False) -> list[Memory]:
-        """Every memory, as its last change left it. Or those that were `inherited`, as they came."""
+    def memories(self, ticker: str, inherited: bool = False, alive_on: date | None = None) -> list[Memory]:
+        """Return a ticker's memories, each as its last change left it.
+
+        With `inherited`, return only those that the run began with, as they were then. With `alive_on`, return only
+        those that were alive after that day's decision, as they were then.
+        """
         from memtrader.journal.vectors import unpacked
 
         rows = self.rows(
             """SELECT memories.*, change, layer, importance, since FROM memories JOIN (
                    SELECT max(id), memory, change, layer, importance, since FROM memory_events
-                   WHERE ticker = ?1 AND (change = 'inherited' OR NOT ?2) GROUP BY memory
+                   WHERE ticker = ?1 AND (change = 'inherited' OR NOT ?2) AND date <= ?5 GROUP BY memory
                ) ON memory = memories.id
                WHERE ticker = ?1 AND NOT (?3 AND change IN (SELECT value FROM json_each(?4))) ORDER BY memories.id""",
             ticker,
             inherited,
-            only_alive,
+            alive_on is not None,
             json.dumps(list(ENDINGS)),
+            str(alive_on or date.max),
         )
         return [
             Memory(

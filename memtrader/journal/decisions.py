@@ -9,14 +9,14 @@ from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE
 from memtrader.config import AGENT, MEMORY, Config
 from memtrader.journal.database import Journal
 from memtrader.journal.prices import Prices
-from memtrader.market.outcomes import move_from, was_right
+from memtrader.market.outcomes import overnight_gap, was_right
 from memtrader.prompts import Message, as_text
 from memtrader.rules import FAILED, Action
 
 DecisionRecord = dict[str, Any]
 BATCH = 10_000
 _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem, probabilities, stance, position,
-                  intake, conviction, weight, settled_on, change, gap, was_right, reflection
+                  intake, dropped, conviction, weight, settled_on, change, gap, was_right, reflection
            FROM days LEFT JOIN outcomes USING (date, ticker)"""
 
 
@@ -45,7 +45,7 @@ def days_of(journal: Journal, ticker: str, condition: str = "true", *values: obj
     return [
         line
         | {"warmup": not row["scored"], "stance": row["stance"] or None, "position": row["position"]}
-        | {"intake": json.loads(row["intake"]), "reflection_id": row["reflection"]}
+        | {"intake": json.loads(row["intake"]), "cut": row["dropped"], "reflection_id": row["reflection"]}
         for line, row in zip(_lines(Prices(journal), rows), rows, strict=True)
     ]
 
@@ -57,7 +57,6 @@ def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
         "reflection": lesson[0]["text"] if lesson else None,
         "prompt": as_text(tuple(Message(**message) for message in json.loads(row["prompt"]))),
         "reply": row["reply"],
-        "cut": row["dropped"],
         "limits": limits(journal, day),
         "patterns": patterns(journal, day),
         "recalled": recalled(journal, day),
@@ -107,9 +106,11 @@ def exact_copies(day: DecisionRecord, listed: Sequence[DecisionRecord]) -> int:
     return max(0, int(day["intake"].get("arrived", 0)) - sum(document["fate"] != "too_old" for document in listed))
 
 
-def exchanges(journal: Journal, day: DecisionRecord, condition: str = "true") -> list[DecisionRecord]:
-    query = f"""SELECT purpose, request, reply FROM exchanges
-                WHERE date = ? AND ticker IN (?, '') AND {condition} ORDER BY id"""
+def exchanges(
+    journal: Journal,
+    day: DecisionRecord,
+) -> list[DecisionRecord]:
+    query = "SELECT purpose, request, reply FROM exchanges WHERE date = ? AND ticker IN (?, '') ORDER BY id"
     return [
         {"purpose": purpose, "request": json.loads(request), "reply": json.loads(reply)}
         for purpose, request, reply in journal.rows(query, day["date"], day["ticker"])
@@ -143,21 +144,34 @@ def _author_of_reasons(config: Config) -> str:
 
 
 def _outcome(row: sqlite3.Row, decided: Action, prices: Prices) -> DecisionRecord | None:
-    """Also of decisions that the agent has not lived to see settled: at the run's end, and on a day with no bar."""
-    ticker, day = row["ticker"], row["date"]
+    """Return a decision's outcome: the one that the agent learned from, or else the one that the bars give."""
+    ticker, day, horizon, earlier = row["ticker"], row["date"], prices.config.agent.horizon, prices.earlier_release
+    bars, filled, span = prices.bars(ticker), prices.fill(ticker, day), prices.span(ticker, day)
+    days, position = max(span or 1, horizon), prices.rules.position_after(row["position"], decided, row["weight"])
+    # Releases 0.1 and 0.2 judged only buys and sells, and only up to a close. Their days keep those figures.
+    is_to_close = bool(earlier and (row["settled_on"] or day) <= str(earlier.last_day))
+    move = prices.move(ticker, day, 1 if is_to_close else horizon)
     if row["change"] is not None:
+        change, gap, settled_on = row["change"], row["gap"], row["settled_on"]
         right = None if row["was_right"] is None else bool(row["was_right"])
-        outcome = {"return": row["change"], "right": right, "gap": row["gap"], "settled_on": row["settled_on"]}
+    elif span and filled < len(bars):
+        last = filled + days - (is_to_close and prices.rules.fills_at_open(bars[filled].open))
+        if last >= len(bars):
+            return None
+        change = bars[last].close / prices.rules.fill_price(bars[filled].open, bars[filled].close) - 1
+        change = move.stock if move and not is_to_close else change
+        right = was_right(decided, 0 if is_to_close else position, change)
+        gap, settled_on = overnight_gap(bars, filled), str(bars[last].day)
     else:
-        bars, filled = prices.bars(ticker), prices.fill(ticker, day)
-        if filled == len(bars) or not (span := prices.span(ticker, day)):
-            return None
-        if not (move := move_from(bars, filled, prices.rules, max(span, prices.config.agent.horizon))):
-            return None
-        right = was_right(decided, move.change)
-        outcome = {"return": move.change, "right": right, "gap": move.gap, "settled_on": str(move.last_day)}
-    held, position = prices.held(ticker, day), prices.rules.position_after(row["position"], decided, row["weight"])
-    return outcome | {"earned": held and position * held.stock + 0.0, "market": held and held.market}
+        return None
+    judged = {
+        "return": change,
+        "right": right,
+        "gap": gap,
+        "settled_on": settled_on,
+        "days": None if is_to_close else days,
+    }
+    return judged | {"earned": move and position * move.stock + 0.0, "market": move and move.market}
 
 
 def _line(row: sqlite3.Row) -> DecisionRecord:

@@ -13,10 +13,11 @@ from pathlib import Path
 import tomlkit
 from filelock import FileLock, Timeout
 
-from memtrader.config import JOURNAL_FILE, Config
+from memtrader.config import CONFIG_FILE, JOURNAL_FILE, Config
 from memtrader.errors import RunFolderError
 from memtrader.files import replace_file
 from memtrader.journal.database import Journal
+from memtrader.journal.migrations.to_4 import was_built_in
 from memtrader.journal.records import Manifest, Start
 from memtrader.market.prices import Bar
 
@@ -27,7 +28,7 @@ OWN_PROMPTS = Path("prompts")
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.config = path / "config.toml"
+        self.config = path / CONFIG_FILE
         self.memory = path / "memory"
         self.decisions = path / "decisions.jsonl"
         self._journal = path / JOURNAL_FILE
@@ -52,9 +53,8 @@ class RunFolder:
         target = self.path.resolve()
         draft = RunFolder(target.with_name(f".{target.name}-{uuid.uuid4().hex[:8]}"))
         try:
-            (draft.path / OWN_PROMPTS).mkdir(parents=True)
-            for file_name, source in manifest.templates.items():
-                (draft.path / OWN_PROMPTS / file_name).write_text(source, encoding="utf-8")
+            draft.path.mkdir(parents=True)
+            draft.save_templates(manifest.templates)
             if data:
                 shutil.copytree(data, draft.path / OWN_DATA)
             draft.save_config(manifest.config)
@@ -108,6 +108,14 @@ class RunFolder:
 
     def save_config(self, config: Config) -> None:
         replace_file(self.config, tomlkit.dumps(config.model_dump(mode="json", exclude_none=True)))
+
+    def save_templates(self, templates: Mapping[str, str]) -> None:
+        """Write the templates that the folder lacks, or has only as an earlier release built them in."""
+        for name, source in templates.items():
+            path = self.path / OWN_PROMPTS / Path(name).name
+            if not path.exists() or was_built_in(path.read_text(encoding="utf-8", errors="replace")):
+                path.parent.mkdir(exist_ok=True)
+                replace_file(path, source)
 
     def save_decisions(self, lines: Iterable[object]) -> None:
         replace_file(self.decisions, (json.dumps(line) + "\n" for line in lines))

@@ -7,30 +7,35 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from memtrader.errors import RunFolderError
+from memtrader.journal.migrations import to_4
 
 SCHEMA = Path(__file__).with_name("schema.sql")
 MIGRATIONS = Path(__file__).with_name("migrations")
-"""N.sql brings a journal from the format before N to N."""
-FORMAT = max(int(script.stem) for script in MIGRATIONS.glob("*.sql"))
+FORMAT = 4
 
 
-def open_for_writing(path: Path) -> tuple[sqlite3.Connection, int]:
-    """With the format that the file now has. After a kill, opening it rolls back the unfinished day."""
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    """Open a journal and migrate it in place. After a kill, opening it rolls back the unfinished day."""
     with ExitStack() as on_error:
         db = on_error.enter_context(closing(_connect(path, "rw")))
         _migrate(db, _format_of(db, path))
         on_error.pop_all()
-    return db, FORMAT
+    return db
 
 
-def open_for_reading(path: Path) -> tuple[sqlite3.Connection, int]:
-    """With the format that the file has. What needs a migration or a rollback gets it in a copy."""
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """Open a journal without changing its file. Any migration or rollback happens in a copy."""
     with ExitStack() as opened:
         db = opened.enter_context(closing(_connect(path, "ro")))
         try:
-            if (version := _format_of(db, path)) == FORMAT:
+            if (version := _format_of(db, path)) == 3:
+                # A journal may take gigabytes, so only the tables that change are copied. They hide the originals.
+                for table in to_4.TABLES:
+                    db.execute(f"CREATE TEMP TABLE {table} AS SELECT * FROM main.{table}")
+                to_4.migrate(db, "0.2")
+            if version >= 3:
                 opened.pop_all()
-                return db, version
+                return db
         except sqlite3.OperationalError as error:
             if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":
                 raise
@@ -40,8 +45,8 @@ def open_for_reading(path: Path) -> tuple[sqlite3.Connection, int]:
             db = opened.enter_context(closing(_connect(Path(aside, path.name), "rw")))
         copy = sqlite3.connect(":memory:", isolation_level=None)
         db.backup(copy)
-    _migrate(copy, version := _format_of(copy, path))
-    return copy, version
+    _migrate(copy, _format_of(copy, path))
+    return copy
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -60,7 +65,9 @@ def _format_of(db: sqlite3.Connection, path: Path) -> int:
 
 
 def _migrate(db: sqlite3.Connection, version: int) -> None:
-    for number in range(version + 1, FORMAT + 1):
-        script = (MIGRATIONS / f"{number}.sql").read_text(encoding="utf-8")
+    if version < FORMAT:
+        scripts = ((MIGRATIONS / f"{number}.sql").read_text(encoding="utf-8") for number in range(version + 1, 4))
         with db:
-            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number};")
+            db.executescript(f"BEGIN IMMEDIATE; {''.join(scripts)}")
+            to_4.migrate(db, "0.2" if version == 3 else "0.1")
+            db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -28,9 +28,11 @@ def add_intake(
     journal.insert("intakes", [(day, ticker, written, *packed(list(vectors.values())))])
 
 
-def read_intakes(journal: Journal) -> Iterator[StoredIntake]:
+def read_intakes(journal: Journal, only: str | None = None) -> Iterator[StoredIntake]:
     items = TypeAdapter(list[IntakeItem])
-    for day, ticker, written, stored, bits in journal.rows("SELECT * FROM intakes"):
+    for day, ticker, written, stored, bits in journal.rows(
+        "SELECT * FROM intakes WHERE ticker = coalesce(?, ticker)", only
+    ):
         try:
             fields = json.loads(zlib.decompress(written))
             vectors = list(unpacked(stored, bits).reshape(len(fields["texts"]), -1)) if stored else []

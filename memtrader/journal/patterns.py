@@ -76,7 +76,7 @@ def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[Pattern
         # One that was inherited may never have been shown here.
         unshown = {"text": text, "days": None, "expected_return": expected, "expected_size": None, "evidence": []}
         latest = next(reversed(shown.values()), unshown)
-        followed = [{"date": day, "excess": held.excess} for day in shown if (held := prices.held(ticker, day))]
+        followed = [{"date": day, "excess": move.excess} for day in shown if (move := prices.move(ticker, day))]
         yield (
             {"ticker": ticker, "id": id_, **{key: latest[key] for key in unshown}}
             | {"established": established, "retired": retired, "alive": retired is None}
@@ -94,9 +94,9 @@ def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
     sizes: list[float] = []
     for ticker in tickers:
         rows = [
-            (day, Forecast.model_validate_json(forecast), held.excess)
+            (day, Forecast.model_validate_json(forecast), move.excess)
             for day, forecast in journal.rows(query, ticker)
-            if (held := prices.held(ticker, day))
+            if (move := prices.move(ticker, day))
         ]
         own_moves = [excess / forecast.volatility for _, forecast, excess in rows]
         days += [day for day, *_ in rows]

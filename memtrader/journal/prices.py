@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from datetime import date
 
-from memtrader.journal.account import read_bars
 from memtrader.journal.database import Journal
-from memtrader.market.outcomes import Held, held_from
+from memtrader.journal.portfolio import read_bars
+from memtrader.market.outcomes import Move, move_after
 from memtrader.market.prices import Bar
 from memtrader.rules import Schedule
 
@@ -16,7 +16,7 @@ class Prices:
     def __init__(self, journal: Journal) -> None:
         manifest = journal.manifest()
         self._journal, self.config, self._benchmark = journal, manifest.config, manifest.origin.benchmark
-        self.rules = manifest.config.rules
+        self.rules, self.earlier_release = manifest.config.rules, manifest.earlier_release
         self._bars: dict[str, list[Bar]] = {}
         self._days: dict[str, list[date]] = {}
 
@@ -38,7 +38,12 @@ class Prices:
         ((following,),) = self._journal.rows("SELECT min(date) FROM days WHERE ticker = ? AND date > ?", ticker, day)
         return max(1, self.fill(ticker, following) - self.fill(ticker, day)) if following else None
 
-    def held(self, ticker: str, day: str) -> Held | None:
+    def move(self, ticker: str, day: str, horizon: int = 1) -> Move | None:
+        """Return the move from that day's fill over the horizon, or up to the next decision's fill if that is later."""
         index = self.bars(self._benchmark) if self._benchmark and self._benchmark != ticker else []
         span = self.span(ticker, day)
-        return held_from(self.bars(ticker), self.fill(ticker, day), index, self.rules, span) if span else None
+        return (
+            move_after(self.bars(ticker), self.fill(ticker, day), max(span, horizon), index, self.rules)
+            if span
+            else None
+        )

@@ -1,46 +1,37 @@
 """Keeps a run that is under way: its journal, and the memory store beside it."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from functools import partial
 
 from memtrader.backtest.limits import Limit
 from memtrader.config import Config
-from memtrader.errors import ConfigError, MemtraderError
-from memtrader.journal.account import read_instructions
+from memtrader.errors import ConfigError
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.portfolio import read_instructions
 from memtrader.journal.records import Checkpoint, SessionBar, Start, StepRecord
 from memtrader.journal.writing import add_step
 from memtrader.llm.backend import Backend
 from memtrader.llm.session import ModelSession
 from memtrader.market.view import Past
 from memtrader.memory.bank import MemoryBank
-from memtrader.memory.layers import Memory
 from memtrader.memory.store import MemoryStore
 from memtrader.rules import Schedule
 
-log = logging.getLogger(__name__)
-
 
 class Recorder:
-    """The journal takes each day, and Chroma the live memories once the run stops."""
+    """Writes each day to the journal, and gives the run's memory banks their vector store."""
 
     def __init__(self, folder: RunFolder, journal: Journal, config: Config) -> None:
-        self._folder, self._journal, self._config = folder, journal, config
-        self._manifest = journal.manifest()
+        self._journal, self._manifest = journal, journal.manifest()
         self._limits_written: int | None = None
-
-    def start(self) -> Start:
-        """Where the run has come to."""
-        banks, pasts = {}, {}
-        for ticker in self._config.run.tickers:
-            banks[ticker] = live_memories(self._journal, ticker, self._config)
-            days = [decided.day for decided in self._journal.decided_days(ticker)]
-            if self._config.run.schedule is Schedule.NEWS:
-                days += [bar.day for bar, _ in self._journal.bars(ticker)]
-            pasts[ticker] = Past(max(days, default=None), frozenset(self._journal.arrivals(ticker)))
-        instructions = read_instructions(self._journal, self._config.run.tickers, with_warmup=True)
-        return Start(banks, pasts, self._journal.checkpoint(), instructions)
+        self.start = start_after(journal, config, date.max, journal.checkpoint())
+        """The state from which the run goes on."""
+        banks = self.start.banks
+        self.store = MemoryStore(folder.memory, lambda: {ticker: bank.vectors for ticker, bank in banks.items()})
+        for ticker, bank in banks.items():
+            bank.search = partial(self.store.neighbours, ticker)
 
     def add(
         self,
@@ -74,15 +65,20 @@ class Recorder:
             self._journal.set_manifest(self._manifest)
 
     def close(self) -> None:
-        """The journal has every memory, so a failure here stops nothing."""
-        try:
-            if self._journal.rows("SELECT 1 FROM memories LIMIT 1"):
-                MemoryStore(self._folder.memory, self._config.run.tickers, self._live).close()
-        except MemtraderError as error:
-            log.warning("%s The journal has every memory, and memtrader resume rebuilds the store from it.", error)
+        self.store.close()
 
-    def _live(self, ticker: str) -> list[Memory]:
-        return live_memories(self._journal, ticker, self._config).live
+
+def start_after(journal: Journal, config: Config, day: date, checkpoint: Checkpoint) -> Start:
+    """Return the run's state after that day's decisions. `checkpoint` is the one that the day left."""
+    banks, pasts = {}, {}
+    for ticker in config.run.tickers:
+        banks[ticker] = live_memories(journal, ticker, config, day)
+        days = [decided.day for decided in journal.decided_days(ticker)]
+        if config.run.schedule is Schedule.NEWS:
+            days += [bar.day for bar, _ in journal.bars(ticker)]
+        read = (key for key, arrived in journal.arrivals(ticker).items() if (arrived or "") <= str(day))
+        pasts[ticker] = Past(max((each for each in days if each <= day), default=None), frozenset(read))
+    return Start(banks, pasts, checkpoint, read_instructions(journal, config.run.tickers, day, with_warmup=True))
 
 
 def first_start(journal: Journal, config: Config) -> Start:
@@ -90,7 +86,7 @@ def first_start(journal: Journal, config: Config) -> Start:
     banks, pasts = {}, {}
     for ticker in config.run.tickers:
         memories = journal.memories(ticker, inherited=True)
-        banks[ticker] = MemoryBank(config.memory, memories, _next_id(memories))
+        banks[ticker] = MemoryBank(config.memory, memories, max((m.id for m in memories), default=0) + 1)
         pasts[ticker] = Past(read=frozenset(key for key, day in journal.arrivals(ticker).items() if day is None))
     return Start(banks, pasts)
 
@@ -99,9 +95,8 @@ def empty_start(config: Config) -> Start:
     return Start({ticker: MemoryBank(config.memory) for ticker in config.run.tickers})
 
 
-def live_memories(journal: Journal, ticker: str, config: Config) -> MemoryBank:
-    ((last,),) = journal.rows("SELECT coalesce(max(id), 0) FROM memories WHERE ticker = ?", ticker)
-    return MemoryBank(config.memory, journal.memories(ticker, only_alive=True), last + 1)
+def live_memories(journal: Journal, ticker: str, config: Config, day: date = date.max) -> MemoryBank:
+    return MemoryBank(config.memory, journal.memories(ticker, alive_on=day), journal.last_memory_id(ticker, day) + 1)
 
 
 def reopen_models(config: Config, journal: Journal, backend: Backend | None, may_mend: bool = False) -> ModelSession:
@@ -112,7 +107,3 @@ def reopen_models(config: Config, journal: Journal, backend: Backend | None, may
         if source != manifest.templates.get(name, source) and not may_mend:
             raise ConfigError(f"The template {name} has changed since the run began. Restore it, or start a new run.")
     return models
-
-
-def _next_id(memories: Sequence[Memory]) -> int:
-    return max((memory.id for memory in memories), default=0) + 1

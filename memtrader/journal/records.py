@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel
 
-from memtrader.config import Config
+from memtrader.config import AGENT, MEMORY, Config
 from memtrader.llm.knowledge import Knowledge
 from memtrader.market.prices import Bar
 from memtrader.market.universe import Universe
@@ -47,6 +47,35 @@ class ComingSession(BaseModel):
     currency: str
 
 
+class Checkpoint(BaseModel):
+    """All that one day hands on to the next, apart from memories."""
+
+    reached: date | None = None
+    """The last day that it went through, with or without a decision."""
+    failures: dict[str, int] = {}
+    """By ticker, the failed decisions in a row."""
+    state: str = "{}"
+    """The strategy's own, as JSON."""
+    source: str | None = None
+    """A digest of the strategy's class."""
+    was_edited: bool = False
+    reads_documents: bool = False
+    notices: list[Notice] = []
+    """About the strategy."""
+
+    def warn(self, message: str) -> None:
+        self.notices = list(dict.fromkeys([*self.notices, Notice("strategy", message)]))
+
+
+class EarlierRelease(BaseModel):
+    """The part of a run that an earlier release of memtrader made."""
+
+    name: str
+    last_day: date
+    checkpoint: Checkpoint
+    """The state in which that release left the run, from which the later days can be replayed."""
+
+
 class Manifest(BaseModel):
     """What holds for the whole run."""
 
@@ -72,31 +101,17 @@ class Manifest(BaseModel):
     """As the dataset had it when it was last read."""
     knowledge: Knowledge | None = None
     """What a memorisation test found of the model."""
+    earlier_release: EarlierRelease | None = None
+
+    @property
+    def earlier_agent(self) -> EarlierRelease | None:
+        """The part of the run that an earlier release's agent decided, and that today's cannot decide again."""
+        return self.earlier_release if self.config.run.strategy in (AGENT, MEMORY) else None
 
     @property
     def has_model(self) -> bool:
         """Whether its strategy has used a language model."""
         return bool(self.models.keys() - {"embeddings"})
-
-
-class Checkpoint(BaseModel):
-    """All that one day hands on to the next, apart from memories."""
-
-    reached: date | None = None
-    """The last day that it went through, with or without a decision."""
-    failures: dict[str, int] = {}
-    """By ticker, the failed decisions in a row."""
-    state: str = "{}"
-    """The strategy's own, as JSON."""
-    source: str | None = None
-    """A digest of the strategy's class."""
-    was_edited: bool = False
-    reads_documents: bool = False
-    notices: list[Notice] = []
-    """About the strategy."""
-
-    def warn(self, message: str) -> None:
-        self.notices = list(dict.fromkeys([*self.notices, Notice("strategy", message)]))
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 from memtrader.config import AGENT, MEMORY, Config, Settings
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
 from memtrader.journal import decisions as logged
-from memtrader.journal.account import read_portfolio
 from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.memory_history import MemoryRecord, memory_history
+from memtrader.journal.portfolio import read_portfolio
 from memtrader.memory.layers import Layer
 from memtrader.rules import FAILED, Action, side_of
 from memtrader.strategy.loading import class_name
@@ -84,10 +84,12 @@ class Run:
         - `weight`: the ticker's share of the equity after the fill, or null in the warm-up and before its bar.
         - `reason_by`: who worded the reason, which is the `model`, `code`, or your `strategy`.
         - `probabilities`: of each action after calibration, or null.
-        - `outcome`: null until the run has its bars. It has the stock's `return` from the fill to the next close
-          (`agent.horizon` closes in general), whether the decision was `right` (null for a hold), the overnight `gap`
-          before it, and the day that it `settled_on`. `earned` is what the position made from this fill to the next
-          decision's, before costs and the portfolio's rules, and `market` is the benchmark's return over that time.
+        - `outcome`: null until the run has its bars. It has the stock's `return` from the fill to the fill so many
+          `days` later: `agent.horizon`, or up to the next decision if that is later. `earned` is what the position made
+          of that, before costs and the portfolio's rules, and `market` is the benchmark's return. The decision was
+          `right` if it earned, or if selling avoided a loss, and that is null for holding no position. There are also
+          the overnight `gap` before the fill, and the day that it `settled_on`. A decision of release 0.1 or 0.2 keeps
+          its `return` and verdict, which end at a close, and has null for `days`.
         """
         window = (self._date(start or date.min), self._date(end or date.max))
         if window[0] > window[1]:

@@ -10,10 +10,10 @@ from memtrader.backtest.scoring import ScoringInput, score
 from memtrader.config import Config
 from memtrader.errors import NothingScoredError
 from memtrader.journal import decisions as logged
-from memtrader.journal.account import read_bars, read_instructions, read_market
 from memtrader.journal.caveats import caveats
 from memtrader.journal.database import Journal, day_of
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.portfolio import read_bars, read_instructions, read_market
 from memtrader.llm.meter import Usage
 from memtrader.results import Notice
 from memtrader.rules import MOMENTUM_DAYS, Schedule

@@ -1,38 +1,29 @@
-"""Finds a run's memories by meaning: through Chroma, or in the journal where the store cannot be opened."""
+"""Finds a run's memories by meaning. It reads the journal, since the vector store lacks the forgotten ones."""
 
 from collections.abc import Collection
-from contextlib import ExitStack, closing, suppress
 
-from memtrader.errors import ConfigError, RunFolderError
+from memtrader.errors import ConfigError
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.records import Manifest
 from memtrader.llm.config import difference
 from memtrader.llm.embeddings import Vector
 from memtrader.llm.session import ModelSession
-from memtrader.memory.store import Key, MemoryStore
+
+Key = tuple[str, int]
+"""A memory's ticker and id."""
 
 
 def nearest(folder: RunFolder, text: str, among: Collection[Key], count: int) -> dict[Key, float]:
-    """The cosines of the nearest memories, best first."""
+    """Return the `count` memories that are nearest to the text, with their cosines, best first."""
     if not text.strip():
         raise ConfigError("The text to search for is empty.")
-    with folder.journal() as journal, ExitStack() as held:
+    with folder.journal() as journal:
         if "embeddings" not in journal.manifest().models:
             return {}
-        query, store = _embedded(text, journal.manifest()), None
-        if not journal.is_old:  # Chroma writes to a store that it merely opens.
-            with suppress(RunFolderError):  # The run is being written, or lies on a disk that is read-only.
-                held.enter_context(folder.lock())
-                store = folder.memory
-        memories = {ticker: journal.memories(ticker) for ticker in {ticker for ticker, _ in among}}
-        vectors = {(ticker, memory.id): memory.vector for ticker, of_ticker in memories.items() for memory in of_ticker}
-        if any(len(vector) != len(query) for vector in vectors.values()):
-            raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
-        if store and among:
-            # With some to spare, since Chroma breaks ties in no fixed order.
-            among = held.enter_context(closing(MemoryStore(store, memories, memories.__getitem__))).nearest(
-                query, among, 3 * count
-            )
+        query = _embedded(text, journal.manifest())
+        vectors = {(t, memory.id): memory.vector for t in {t for t, _ in among} for memory in journal.memories(t)}
+    if any(len(vector) != len(query) for vector in vectors.values()):
+        raise ConfigError("The embedder is no longer the one that made these memories: its vectors' width differs.")
     cosines = {key: round(float(vectors[key] @ query), 6) for key in among}
     return dict(sorted(cosines.items(), key=lambda pair: (-pair[1], pair[0]))[:count])
 

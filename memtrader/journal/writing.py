@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from memtrader.agent.decision import Decision
-from memtrader.agent.strategy import AgentSignal
+from memtrader.agent.trader import AgentSignal
 from memtrader.journal.chain import next_link
 from memtrader.journal.database import Journal, as_json
 from memtrader.journal.intakes import add_intake
@@ -47,12 +47,12 @@ def add_step(journal: Journal, step: StepRecord) -> None:
         if record.arrivals:
             _add_documents(journal, step, ticker)
         if isinstance(signal := record.signal, AgentSignal):
-            _add_recalled(journal, day, ticker, signal.observation.briefing.recalled)
-            add_intake(journal, day, ticker, signal.observation.intake.items, signal.observation.vectors)
-            settled = signal.observation.settled
-            journal.insert(
-                "outcomes", [(str(o.decision.day), ticker, day, o.change, o.gap, o.right, m.id) for o, m in settled]
-            )
+            _add_recalled(journal, day, ticker, signal.briefing.recalled)
+            add_intake(journal, day, ticker, signal.intake.items, signal.vectors)
+            outcomes = [
+                (str(o.decision.day), ticker, day, o.move.stock, o.gap, o.right, m.id) for o, m in signal.lessons
+            ]
+            journal.insert("outcomes", outcomes)
     for ticker, recalled in activity.recalled.items():
         _add_recalled(journal, day, ticker, list(recalled.values()))
     for ticker, exchanges in exchanges_of(step).items():
@@ -96,17 +96,17 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
     }
     if not isinstance(signal, AgentSignal):
         return row
-    seen, result, answer = signal.observation, signal.result, signal.result.answer
+    result, answer = signal.result, signal.result.answer
     return row | {
-        "intake": as_json(seen.intake.counts),
-        "stance": seen.briefing.stance,
-        "dropped": seen.dropped,
+        "intake": as_json(signal.intake.counts),
+        "stance": signal.briefing.stance,
+        "dropped": signal.dropped,
         "prompt": as_json(result.prompt),
         "reply": answer.exchanges[-1].reply.text if answer.exchanges else "",
         "decision": as_json(answer.value and answer.value.to_dict()),
         "probabilities": as_json(result.probabilities),
         "prior": as_json(result.prior),
-        "context": seen.briefing.context and seen.briefing.context.model_dump_json(exclude_defaults=True),
+        "context": signal.briefing.context.model_dump_json(exclude_defaults=True),
     }
 
 
@@ -137,7 +137,7 @@ def _add_documents(journal: Journal, step: StepRecord, ticker: str) -> None:
     record = step.decisions[ticker]
     fates, remembered, otherwise = {}, {}, "read" if ticker in step.activity.read else "unread"
     if isinstance(signal := record.signal, AgentSignal):
-        fates, remembered, otherwise = signal.observation.intake.fates, signal.observation.remembered, "too_old"
+        fates, remembered, otherwise = signal.intake.fates, signal.remembered, "too_old"
     rows = []
     for key, document in {a.document.fingerprint: a.document for a in record.arrivals}.items():
         about = (document.published.isoformat(), document.kind.value, (document.title or document.text)[:TITLE])

@@ -16,6 +16,8 @@ from memtrader.llm.meter import Price
 from memtrader.llm.providers import split_model, with_usual_model
 from memtrader.settings import Section
 
+UNRECORDED = "unrecorded"
+"""Stands in a stored identity for a value that its release did not record, and agrees with any value."""
 MAY_CHANGE_IN_MODEL = ("address", "max_output_tokens")
 _LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens|num_predict|n_predict|n|best_of")
 _SECRET = re.compile(r"(?:api_?|[_-]|^)key$|(?:^|[_-])token$|secret|password|auth|credentials", re.IGNORECASE)
@@ -153,5 +155,5 @@ class ModelSettings:
 def difference(then: dict[str, str], now: dict[str, str]) -> str | None:
     """Describe the first difference between two model identities, or return None if they are the same model."""
     keys = sorted((then.keys() | now.keys()) - set(MAY_CHANGE_IN_MODEL), key=lambda key: (key != "model", key))
-    changed = (key for key in keys if then.get(key) != now.get(key))
+    changed = (key for key in keys if then.get(key) not in (now.get(key), UNRECORDED))
     return next((f"its {key} was {then.get(key)}, and is now {now.get(key)}" for key in changed), None)

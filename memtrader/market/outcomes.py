@@ -1,4 +1,4 @@
-"""What the price did after a decision."""
+"""What the price did after a decision, and whether that made the decision right."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -9,57 +9,47 @@ from typing import NamedTuple
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Rules
 
-_DAY = attrgetter("day")
-
 
 class Move(NamedTuple):
-    change: float
-    """The stock's gross return from the fill."""
-    at_open: bool
-    gap: float | None
-    """The overnight move into the day of the fill."""
-    last_day: date
-
-
-class Held(NamedTuple):
-    """The gross returns from a decision's fill to the next decision's."""
+    """The gross returns from a decision's fill to a later day's fill."""
 
     stock: float
     market: float | None
-    """None unless the benchmark has a bar on both days."""
+    """The benchmark's return, or None unless it has a bar on both days."""
 
     @property
     def excess(self) -> float:
         return self.stock - (self.market or 0)
 
 
-def move_from(bars: Sequence[Bar], filled: int, rules: Rules, horizon: int) -> Move | None:
-    """From the fill in the bar at that position. None while the horizon's last bar is missing."""
-    bar = bars[filled]
-    at_open = rules.fills_at_open(bar.open)
-    last = filled + horizon - at_open
-    if last >= len(bars):
+def move_after(bars: Sequence[Bar], filled: int, days: int, benchmark: Sequence[Bar], rules: Rules) -> Move | None:
+    """Return the move from the fill in `bars[filled]` to the fill `days` bars later, or None until that bar is in."""
+    if filled + days >= len(bars):
         return None
-    gap = bar.open / bars[filled - 1].close - 1 if bar.open and filled else None
-    return Move(bars[last].close / rules.fill_price(bar.open, bar.close) - 1, at_open, gap, bars[last].day)
+    first, last = bars[filled], bars[filled + days]
+    before, after = _bar_of(first.day, benchmark), _bar_of(last.day, benchmark)
+    return Move(_change(first, last, rules), _change(before, after, rules) if before and after else None)
 
 
-def held_from(bars: Sequence[Bar], filled: int, index: Sequence[Bar], rules: Rules, span: int = 1) -> Held | None:
-    """From the fill in that bar to the one `span` bars later, once that is in. `index` is the benchmark's."""
-    if filled + span >= len(bars):
-        return None
-    first, last, market = bars[filled], bars[filled + span], None
-    if index:
-        before, after = (index[min(bisect_left(index, bar.day, key=_DAY), len(index) - 1)] for bar in (first, last))
-        market = _change(before, after, rules) if (before.day, after.day) == (first.day, last.day) else None
-    return Held(_change(first, last, rules), market)
+def overnight_gap(bars: Sequence[Bar], filled: int) -> float | None:
+    """Return the move from the previous close to the open of `bars[filled]`, or None where either is missing."""
+    opening = bars[filled].open
+    return opening / bars[filled - 1].close - 1 if opening and filled else None
+
+
+def was_right(action: Action, position: int, change: float) -> bool | None:
+    """Judge a decision by what its `position` earned from the stock's `change`, or by what staying out avoided.
+
+    Holding a long is judged like buying. Holding no position is neither right nor wrong, and nor is an unmoved price.
+    """
+    gain = (position or action.direction) * change
+    return gain > 0 if gain else None
+
+
+def _bar_of(day: date, bars: Sequence[Bar]) -> Bar | None:
+    place = bisect_left(bars, day, key=attrgetter("day"))
+    return bars[place] if place < len(bars) and bars[place].day == day else None
 
 
 def _change(first: Bar, last: Bar, rules: Rules) -> float:
     return rules.fill_price(last.open, last.close) / rules.fill_price(first.open, first.close) - 1
-
-
-def was_right(action: Action, change: float) -> bool | None:
-    """None for a hold, or where the price did not move."""
-    gain = action.direction * change
-    return gain > 0 if gain else None

@@ -1,7 +1,7 @@
-"""One agent's live memories."""
+"""One ticker's live memories, and how they are recalled, rewarded and forgotten."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,15 +18,20 @@ from memtrader.memory.layers import (
     MemoryConfig,
     MovingLayerConfig,
 )
+from memtrader.memory.store import Neighbours
 
 Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten", "retired", "set_aside"]
+NEIGHBOURS = 24
+"""How many nearest neighbours of each query the vector store is asked for."""
+ROUNDING = 1e-4
+"""A margin for the vector store's single precision, so that no memory is ruled out by a rounding error."""
 
 
 @dataclass(frozen=True)
 class MemoryEvent:
     change: Change
     memory: Memory
-    """As the change left it."""
+    """The memory as the change left it."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +61,17 @@ class MemoryBank:
         self._next_id = next_id
         self._today = 0
         self._events: list[MemoryEvent] = []
+        self.vectors = {id_: memory.vector for id_, memory in self._live.items()}
+        """The live memories' vectors, by id."""
+        self.search: Callable[[Mapping[int, Vector], Sequence[Vector], int], Neighbours] | None = None
+        """The run's vector store. A replay or a dry run has none, and scores every memory."""
 
     @property
     def live(self) -> list[Memory]:
         return list(self._live.values())
 
     def inherited(self, config: MemoryConfig, days_ago: int) -> "MemoryBank":
-        """For another run, whose first day comes so many trading days after this one's."""
+        """Return a copy for another run, whose first day comes `days_ago` trading days after this run's first day."""
         live = [replace(memory, born=memory.born - days_ago, since=memory.since - days_ago) for memory in self.live]
         return MemoryBank(config, live, max(self._live, default=0) + 1)
 
@@ -84,7 +93,7 @@ class MemoryBank:
         lesson: Lesson | None = None,
         is_fleeting: bool = False,
     ) -> Memory:
-        """A fleeting memory starts at the least importance there is, so it lasts for its day alone."""
+        """Add a memory. A fleeting one starts at the threshold of forgetting, so it lasts for its day alone."""
         born = self._today - age
         importance = self._config.forget_below if is_fleeting else self._layers[layer].importance
         memory = Memory(
@@ -108,7 +117,7 @@ class MemoryBank:
         self._record("retired", replace(pattern, alive=False))
 
     def set_aside(self, id_: int) -> None:
-        """A provider refuses every prompt that holds it."""
+        """End a memory because the model's provider refuses every prompt that contains it."""
         self._record("set_aside", replace(self._live[id_], alive=False))
 
     def recall(
@@ -119,46 +128,58 @@ class MemoryBank:
         pinned: Collection[int] = (),
         excluded: Collection[int] = (),
     ) -> list[Recalled]:
-        """The reserved and pinned memories and each layer's exact top k of the rest, best first, ties to the lower id.
+        """Return the `reserved` and `pinned` memories, and each layer's top k of the rest, best first.
 
-        A lesson's relevance is its likeness to the whole `situation`. Any other memory's is its best among `queries`.
+        A lesson's relevance is its cosine with the whole `situation`. Any other memory's is its best cosine with one of
+        the `queries`. Only the vector store's nearest neighbours are scored, and those other memories whose recency
+        and importance could still win them a place. So the result is that of scoring every memory.
         """
-        searched = [layer for layer, settings in self._layers.items() if settings.top_k]
-        live = [
-            m
-            for m in self._live.values()
-            if m.id in pinned
-            or ((m.layer in searched or m.id in reserved) and m.kind != PATTERN and m.id not in excluded)
-        ]
-        if not live:
-            return []
-        vectors = np.array([m.vector for m in live], dtype=np.float64)
-        # A matrix product would wake BLAS's threads, which then spin for longer than the rest of the day takes.
-        cosines = np.einsum("md,qd->mq", vectors, np.array([situation, *queries], dtype=np.float64))
-        best = np.where([m.layer is Layer.REFLECTION for m in live], cosines[:, 0], cosines[:, 1:].max(axis=1))
-        # Rounding keeps equal vectors tied, wherever their rows fall.
-        relevances = best.clip(-1, 1).round(9).tolist()
-        scored = [(self._score(m, relevance), m, relevance) for m, relevance in zip(live, relevances, strict=True)]
-        room = {layer: self._layers[layer].top_k for layer in Layer}
-        recalled = []
-        for (score, recency, importance), memory, relevance in sorted(scored, key=lambda s: (-s[0][0], s[1].id)):
-            is_reserved = memory.id in reserved
-            if (has_place := is_reserved or memory.id in pinned) or room[memory.layer] > 0:
-                room[memory.layer] -= not has_place
-                age = self._today - memory.born
-                recalled.append(Recalled(memory, age, relevance, recency, importance, score, is_reserved))
-        return recalled
+        probes = [situation, *queries]
+        nearest, bounds = set(self._live), [1.0] * len(probes)
+        if self.search:
+            nearest, bounds = self.search(self.vectors, probes, NEIGHBOURS)
+        placed = {*reserved, *pinned}
+        recalled = self._scored([m for m in self._live.values() if m.id in placed], probes, reserved)
+        others = [m for m in self._live.values() if m.id not in placed and m.id not in excluded and m.kind != PATTERN]
+        for layer, settings in self._layers.items():
+            if not settings.top_k:
+                continue
+            members = [memory for memory in others if memory.layer is layer]
+            best = self._scored([m for m in members if m.id in nearest], probes)[: settings.top_k]
+            to_beat = best[-1].score if len(best) == settings.top_k else -math.inf
+            bound = (bounds[0] if layer is Layer.REFLECTION else max(bounds[1:])) + ROUNDING
+            rivals = [m for m in members if m.id not in nearest and self._score(m, bound)[0] >= to_beat]
+            recalled += sorted(best + self._scored(rivals, probes), key=_rank)[: settings.top_k]
+        return sorted(recalled, key=_rank)
 
     def importance(self, memory: Memory) -> float:
         return memory.importance * self._layers[memory.layer].decay ** (self._today - memory.since)
 
     def take_events(self) -> list[MemoryEvent]:
-        """The changes since the last call."""
+        """Return the changes to memories since the last call, and clear them."""
         events, self._events = self._events, []
         return events
 
+    def _scored(
+        self, memories: Sequence[Memory], probes: Sequence[Vector], reserved: Collection[int] = ()
+    ) -> list[Recalled]:
+        """Score memories exactly, and return them best first. `probes` are the situation and then the queries."""
+        if not memories:
+            return []
+        vectors = np.array([memory.vector for memory in memories], dtype=np.float64)
+        # A matrix product would wake BLAS's threads, which then spin for longer than the rest of the day takes.
+        cosines = np.einsum("md,qd->mq", vectors, np.array(probes, dtype=np.float64))
+        best = np.where([m.layer is Layer.REFLECTION for m in memories], cosines[:, 0], cosines[:, 1:].max(axis=1))
+        scored = []
+        # Rounding keeps equal vectors tied, wherever their rows fall.
+        for memory, relevance in zip(memories, best.clip(-1, 1).round(9).tolist(), strict=True):
+            score, recency, importance = self._score(memory, relevance)
+            age = self._today - memory.born
+            scored.append(Recalled(memory, age, relevance, recency, importance, score, memory.id in reserved))
+        return sorted(scored, key=_rank)
+
     def _score(self, memory: Memory, relevance: float) -> tuple[float, float, float]:
-        """With its recency and importance."""
+        """Return the memory's score at that relevance, its recency, and its importance on a scale of 1."""
         config, age = self._config, self._today - memory.born
         recency = math.exp(-age / self._layers[memory.layer].recency_days)
         importance = self.importance(memory) / MAX_IMPORTANCE
@@ -173,7 +194,11 @@ class MemoryBank:
     def _record(self, change: Change, memory: Memory) -> Memory:
         self._events.append(MemoryEvent(change, memory))
         if memory.alive:
-            self._live[memory.id] = memory
+            self._live[memory.id], self.vectors[memory.id] = memory, memory.vector
         else:
-            del self._live[memory.id]
+            del self._live[memory.id], self.vectors[memory.id]
         return memory
+
+
+def _rank(recalled: Recalled) -> tuple[float, int]:
+    return -recalled.score, recalled.id

@@ -1,4 +1,4 @@
-"""The layers, their settings and a memory."""
+"""The four layers of memory, their settings, and the record of one memory."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -32,7 +32,7 @@ class LayerConfig(Section):
     top_k: int = Field(ge=0)
     """How many memories are recalled from this layer."""
     recency_days: float = Field(gt=0)
-    """Recency is `exp(-age / recency_days)`."""
+    """The time constant of recency, which is `exp(-age / recency_days)`."""
     importance: float = Field(gt=0, le=MAX_IMPORTANCE)
     """A new memory's importance."""
     decay: float = Field(ge=0, le=1)
@@ -46,7 +46,7 @@ class MovingLayerConfig(LayerConfig):
 
 class ReflectionLayerConfig(LayerConfig):
     relevance_weight: float = Field(ge=0)
-    """Takes the place of `memory.relevance_weight`. A lesson from a day like today beats a newer one from another."""
+    """The weight of relevance for lessons. It is high, so that a lesson from a similar day beats a newer one."""
 
 
 class MemoryConfig(Section):
@@ -60,21 +60,21 @@ class MemoryConfig(Section):
     """The importance that a cited memory gains when the decision was right, and loses when it was wrong."""
     forget_below: float = Field(5.0, gt=0)
     """A memory whose importance falls below this is forgotten."""
-    patterns: bool = False
+    patterns: bool = True
     """Establish patterns from the lessons, and show those that match today's news."""
     shared: bool = False
-    """Establish them from the lessons of all the run's tickers, so that adding one changes the others' prompts."""
-    short: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=14, importance=50, decay=0.9, move_at=65)
-    middle: MovingLayerConfig = MovingLayerConfig(top_k=2, recency_days=90, importance=50, decay=0.967, move_at=80)
-    long: LayerConfig = LayerConfig(top_k=2, recency_days=365, importance=80, decay=0.99)
+    """Establish patterns from the lessons of all the run's tickers. A new ticker then changes the others' prompts."""
+    short: MovingLayerConfig = MovingLayerConfig(top_k=1, recency_days=14, importance=50, decay=0.9, move_at=65)
+    middle: MovingLayerConfig = MovingLayerConfig(top_k=1, recency_days=90, importance=50, decay=0.975, move_at=80)
+    long: LayerConfig = LayerConfig(top_k=1, recency_days=365, importance=80, decay=0.99)
     reflection: ReflectionLayerConfig = ReflectionLayerConfig(
-        top_k=3, recency_days=365, importance=50, decay=0.99, relevance_weight=3
+        top_k=1, recency_days=365, importance=50, decay=0.99, relevance_weight=3
     )
 
     @model_validator(mode="wrap")
     @classmethod
     def _complete_layers(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        """A layer that is set in part keeps its other defaults, and they do not count as set."""
+        """Fill in the defaults of a layer that is set only in part, without marking those as set by the user."""
         if not isinstance(given, dict):
             return validate(given)
         partial = [layer for layer in Layer if isinstance(given.get(layer), dict)]
@@ -106,20 +106,20 @@ class Case:
 
     day: str
     news: tuple[str, ...]
-    """Its headlines, without the company's name."""
+    """The day's headlines, without the company's name."""
     excess: float
     """The stock's return from that day's fill to the next, less the market's."""
     volatility: float
-    """The stock's daily one, up to the decision."""
+    """The stock's usual move between two decisions, as it was known on that day."""
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """What a reflection is put into words from, beside its outcome."""
+    """The facts behind the words of a lesson, apart from its outcome."""
 
     situation: str
     fill: str
-    """`open` or `close`."""
+    """When in its day the decision was filled: `open` or `close`."""
     case: Case | None = None
 
     @classmethod
@@ -130,7 +130,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Memory:
-    """Days are counted in trading days from its agent's first day."""
+    """One memory. `born` and `since` count trading days from its ticker's first day in the run."""
 
     id: int
     layer: Layer
@@ -139,10 +139,15 @@ class Memory:
     sentiment: str | None
     born: int
     importance: float
-    """As it stood on the day `since`. Decay from then on is computed, never stored."""
+    """The importance on the day `since`. Its decay from then on is computed, and never stored."""
     since: int
     vector: "Vector" = field(compare=False, repr=False)
     alive: bool = True
     outcome: float | None = None
-    """Of a lesson: the stock's return that it tells of. Of a pattern: the return that it first expected."""
+    """The stock's return that a lesson tells of, or the return that a pattern expected when it was established."""
     lesson: Lesson | None = None
+
+    @property
+    def moral(self) -> str:
+        """The text without a lesson's account of the old decision, which a small model would take for today's."""
+        return self.text.partition(" I chose ")[0] if self.kind == "reflection" else self.text

@@ -1,6 +1,6 @@
-"""What news has foretold, from a Bayesian regression of days' returns on their headlines.
+"""Estimates what each kind of news has done to the price, by a Bayesian regression of days' returns on headlines.
 
-A headline is described by its likeness to a fixed number of the others, the landmarks. So two wordings of one kind of
+A headline is described by its similarity to a fixed number of the others, the landmarks. So two wordings of one kind of
 news come out alike even where their own vectors are not close, and the cost is bounded. A day's return is the sum of
 its headlines' effects, plus noise.
 """
@@ -16,19 +16,19 @@ from memtrader.llm.embeddings import Vector
 Matrix = NDArray[np.float64]
 LANDMARKS = 192
 RATIOS = np.array([0.01, 0.03, 0.1, 0.3, 1, 3])
-"""The variances that one headline's effect may have, over that of the noise."""
+"""The candidate prior variances of one headline's effect, as multiples of the noise's variance."""
 DRIFT = 0.05
-"""Likewise for a drift that has nothing to do with the news."""
+"""The prior variance of a drift that has nothing to do with the news, as a multiple of the noise's variance."""
 CLIP = 3.0
-LIKE = 0.55
-"""Two headlines are of one kind from this likeness up."""
+SIMILAR = 0.55
+"""Two headlines are of one kind from this similarity up."""
 DIGITS = 6
-"""Rounding hides the last digits, which may differ with the number of threads."""
+"""Results are rounded to this many decimals, because later ones vary with the number of threads."""
 
 
 @dataclass(frozen=True)
 class Effect:
-    """In units of the stock's volatility."""
+    """A headline's estimated effect on the return, with its standard error, in units of the stock's volatility."""
 
     mean: float
     error: float
@@ -36,7 +36,7 @@ class Effect:
 
 class _Fit:
     def __init__(self, axes: Matrix, variances: Matrix, moments: Matrix, total: float, days: int) -> None:
-        """`axes` and `variances` decompose X'X. `moments` is X'y, and `total` is y'y."""
+        """Fit a ridge regression from the eigenvectors and eigenvalues of X'X, `moments` = X'y and `total` = y'y."""
         loadings = axes.T @ moments
         shrunk = RATIOS[:, None] / (1 + RATIOS[:, None] * variances)
         unexplained = np.maximum(total - shrunk @ loadings**2, 1e-9)
@@ -44,7 +44,7 @@ class _Fit:
         gains = -(days * np.log(unexplained / max(total, 1e-9)) + complexity) / 2
         best = int(gains.argmax())
         self.evidence = round(float(np.logaddexp.reduce(gains) - np.log(len(RATIOS))), DIGITS)
-        """The log of the Bayes factor, for news that tells something against news that tells nothing."""
+        """The log Bayes factor of a model in which news has an effect, against one in which it has none."""
         self.weights = axes @ (shrunk[best] * loadings)
         self._spread = axes * np.sqrt(shrunk[best] * unexplained[best] / days)
 
@@ -55,13 +55,13 @@ class _Fit:
 
 class NewsRegression:
     def __init__(self, news: Sequence[Sequence[Vector]], returns: Sequence[float]) -> None:
-        """Each day's headlines, of which there is at least one in all, and its return in units of volatility."""
+        """Fit on each day's headline vectors and its return in units of volatility. Some day must have a headline."""
         vectors = np.array([vector for day in news for vector in day], dtype=np.float64)
         self._days = np.repeat(np.arange(len(news)), [len(day) for day in news])
-        # What all headlines share is no likeness, and how much that is differs from one embedder to the next.
+        # What all headlines share is no similarity, and how much that is differs from one embedder to the next.
         self._centre = vectors.mean(axis=0)
         # Kept in single precision, since a run holds a regression for each of its tickers.
-        self._landmarks = _unit(
+        self._landmarks = unit_rows(
             vectors[np.unique(np.linspace(0, len(vectors) - 1, LANDMARKS).astype(int))] - self._centre
         ).astype(np.float32)
         self._features = self._describe(vectors)
@@ -79,40 +79,40 @@ class NewsRegression:
 
     @property
     def evidence(self) -> float:
-        """In nats, that the news tells the direction."""
+        """The log Bayes factor in favour of the news predicting the direction of the move."""
         return self._direction.evidence
 
     def effect(self, headline: Vector) -> Effect:
         return self._direction.effect(self._of_day([headline]))
 
     def direction_and_size(self, news: Sequence[Vector]) -> tuple[float, float]:
-        """The best guess for a day, however weak the evidence, and how far the stock will move either way."""
+        """Predict a day's return and the size of its move, in units of volatility, however weak the evidence is."""
         day = self._of_day(news)
         size = max(0.0, self.usual_size + float((day - self._usual_day) @ self._size))
         return round(float(day @ self._direction.weights), DIGITS), round(size, DIGITS)
 
     def forget_days(self) -> None:
-        """Frees most of its memory. `like_days` cannot be asked afterwards."""
+        """Free the arrays that only `similar_days` needs, which are most of this object's memory."""
         del self._features, self._days
 
-    def likeness(self, one: Vector, other: Vector) -> float:
+    def similarity(self, one: Vector, other: Vector) -> float:
         return round(float(self._of_day([one]) @ self._of_day([other])), DIGITS)
 
-    def like_days(self, headline: Vector, fewest: int) -> list[int]:
-        """The positions of the days that had news of its kind or, if those are too few, of the nearest days."""
-        likeness = np.zeros(self._days[-1] + 1)
-        np.maximum.at(likeness, self._days, (self._features @ self._of_day([headline])).round(DIGITS))
-        nearest = np.argsort(-likeness, kind="stable")[: max(fewest, int((likeness >= LIKE).sum()))]
-        return sorted(int(day) for day in nearest if likeness[day] > 0)
+    def similar_days(self, headline: Vector, fewest: int) -> list[int]:
+        """Return the positions of the days with news like this headline, and at least the `fewest` nearest days."""
+        similarity = np.zeros(self._days[-1] + 1)
+        np.maximum.at(similarity, self._days, (self._features @ self._of_day([headline])).round(DIGITS))
+        nearest = np.argsort(-similarity, kind="stable")[: max(fewest, int((similarity >= SIMILAR).sum()))]
+        return sorted(int(day) for day in nearest if similarity[day] > 0)
 
     def _of_day(self, news: Sequence[Vector]) -> Matrix:
         vectors = np.array(news, dtype=np.float64).reshape(-1, len(self._centre))
         return np.asarray(self._describe(vectors).sum(axis=0))
 
     def _describe(self, vectors: Matrix) -> Matrix:
-        cosines = np.maximum(_unit(vectors - self._centre) @ self._landmarks.astype(np.float64).T, 0)
+        cosines = np.maximum(unit_rows(vectors - self._centre) @ self._landmarks.astype(np.float64).T, 0)
         # The power of 1.5 makes a few close landmarks count for more than many distant ones.
-        return _unit(cosines * np.sqrt(cosines))
+        return unit_rows(cosines * np.sqrt(cosines))
 
 
 def _fitted(days: Matrix, target: Matrix) -> _Fit:
@@ -120,5 +120,5 @@ def _fitted(days: Matrix, target: Matrix) -> _Fit:
     return _Fit(axes, np.maximum(variances, 0), days.T @ target, float(target @ target), len(target))
 
 
-def _unit(rows: Matrix) -> Matrix:
+def unit_rows(rows: Matrix) -> Matrix:
     return np.asarray(rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None], 1e-6))

@@ -48,7 +48,8 @@ class LogView:
             ]
             yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
             yield Segment.line()
-        yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return, and whether the call was right."
+        yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return from the fill, and the verdict."
+        yield "A decision is right if its position earned, or if selling avoided a loss."
         yield "The weight is the ticker's share of the equity after the fill."
         if any(line["reason_by"] == "code" for line in self.lines):
             yield BY_CODE
@@ -76,8 +77,7 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Limits": "\n".join(limit["text"] for limit in day["limits"]),
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
-        "Outcome": _outcome(day) or ("not settled" if day["decision"] else ""),
-        "Earned": _earned(day),
+        "Outcome": _outcome_in_full(day),
         "Reflection": day["reflection"] and printable(f"[{day['reflection_id']}] {day['reflection']}"),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -166,11 +166,14 @@ def _outcome(line: DecisionRecord) -> str:
     return f"{outcome['return']:+.1%}" + {True: " right", False: " wrong", None: ""}[outcome["right"]]
 
 
-def _earned(day: DecisionRecord) -> str:
-    if not (outcome := day["outcome"]) or outcome["earned"] is None:
-        return ""
+def _outcome_in_full(day: DecisionRecord) -> str:
+    if not (outcome := day["outcome"]):
+        return "not settled" if day["decision"] else ""
+    if not (days := outcome["days"]):
+        return f"{_outcome(day)}, from the fill to a close, as the release that made this decision judged it"
+    span = "the next fill" if days == 1 else f"the fill {days} trading days later"
     market = "" if outcome["market"] is None else f", while the market did {outcome['market']:+.1%}"
-    # The figure is that of the position decided on, which the account's rules may have put off, cut or closed.
+    # The verdict is on the position decided on, which the account's rules may have put off, cut or closed.
     is_overruled = day["limits"] or (outcome["earned"] and not day["position_after"])
-    proviso = "Before the portfolio's rules, " if is_overruled else ""
-    return f"{proviso}{outcome['earned']:+.1%} up to the next fill{market}"
+    proviso = ". This leaves out the portfolio's rules" if is_overruled else ""
+    return f"{_outcome(day)}: the stock's return from the fill to {span}{market}{proviso}"

@@ -20,9 +20,9 @@ class Services:
         self._tickers, self.activity = tickers, Activity()
         self.model = Model(self._models, tickers, self.activity)
 
-    def copy(self) -> "Services":
-        """With memories of its own."""
-        return Services(self._models, deepcopy(self._banks))
+    def copy(self, models: ModelSession) -> "Services":
+        """Return services with other models and a copy of the memories, which leaves these as they are."""
+        return Services(models, deepcopy(self._banks))
 
     def memory(self, ticker: str, day_number: int) -> LayeredMemory:
         self._banks[ticker].advance(day_number)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import cast
 
 from memtrader.errors import ConfigError
+from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client, Pick
+from memtrader.llm.replies import InvalidReplyError, json_object, object_schema
 from memtrader.prompts import Message, Prompt, Templates, quoted
 from memtrader.text.calibration import Prior, likeliest
 from memtrader.text.examples import ExamplePicker
@@ -103,6 +105,27 @@ def _sentiment_prompt(templates: Templates, text: str) -> Prompt:
 def sentiments(client: Client, templates: Templates, texts: Sequence[str], purpose: str) -> list[Answer[Reading]]:
     """Label each text positive, negative or neutral, with the prompt that the agent uses for news."""
     return Classifier(client, templates, SENTIMENT).read(list(map(Item, texts)), purpose)
+
+
+def sentiments_together(
+    client: Client, templates: Templates, groups: Sequence[tuple[str, Sequence[str]]]
+) -> list[Answer[list[str]]]:
+    """Label several texts in each request. A group is a company's name with the texts about it."""
+    requests, parsers = [], []
+    for name, texts in groups:
+        keys = [str(n) for n in range(1, len(texts) + 1)]
+        schema = object_schema({key: {"type": "string", "enum": list(SENTIMENT.labels)} for key in keys})
+        requests.append(Generation(templates.prompt("sentiments", name=name, texts=texts), schema))
+        parsers.append(partial(_numbered_labels, keys=keys))
+    return client.write_json("sentiments", requests, parsers)
+
+
+def _numbered_labels(reply: str, keys: Sequence[str]) -> list[str]:
+    given = json_object(reply)
+    labels = {key: str(given.get(key)).strip().lower() for key in keys}
+    if wrong := [key for key, label in labels.items() if label not in SENTIMENT.labels]:
+        raise InvalidReplyError(f'"{wrong[0]}" must be positive, negative or neutral')
+    return list(labels.values())
 
 
 def encoder_words(identity: Mapping[str, str], task: Classification) -> tuple[str, ...]:

@@ -13,10 +13,11 @@ from memtrader.analysis.ablation.result import Ablation, Arm, Planted, paper_tab
 from memtrader.analysis.reporting import reported
 from memtrader.backtest.cross_section import paired
 from memtrader.backtest.results import Results
-from memtrader.config import AGENT, Config, Settings, chosen_config
+from memtrader.config import AGENT, Config, Settings, chosen_config, given
 from memtrader.config.changes import MAY_CHANGE
 from memtrader.config.presets import with_preset
 from memtrader.config.strategies import check_strategy
+from memtrader.config.upgrades import upgraded
 from memtrader.engine.estimate import Estimate, estimate, sum_of
 from memtrader.engine.fetching import with_fetched_data
 from memtrader.engine.plan import make_plan
@@ -81,11 +82,12 @@ def run_ablation(
     configs = _configs(chosen, base, wanted, backend)
     # Leaving out arms that have been seen would narrow the intervals of the rest.
     configs = _configs(chosen, base, [*configs, *(name for name in ARMS if (folder / name).exists())], backend)
+    _refuse_two_agents(folder, configs)
     # One for all the arms, so that a local model loads once.
     shared = backend or open_backend(base.llm)
     for number, (name, arm) in enumerate(configs.items(), start=1):
         log.info("Arm %d of %d: %s", number, len(configs), name)
-        is_alike = (arm.llm, arm.agent.preset) == (base.llm, base.agent.preset)
+        is_alike = arm.llm == base.llm
         runner = Runner(RunFolder(folder / name), shared if is_alike else backend, progress)
         try:
             if (folder / name).exists():
@@ -183,8 +185,7 @@ def _configs(chosen: Config, base: Config, wanted: list[str], backend: Backend |
     configs = {name: base.with_settings(settings) for name, settings in ARMS.items()}
     window = {key: value for key, value in base.chosen().items() if key.startswith("run.")}
     configs[CLASSIC] = with_preset(chosen.with_settings(window | ARMS[CLASSIC]), backend)
-    same = {"no_patterns": not base.memory.patterns, CLASSIC: base.agent.preset == CLASSIC}
-    wanted = wanted or [name for name in ARMS if not same.get(name)]
+    wanted = wanted or [name for name, config in configs.items() if config.settings() != base.settings()]
     return {name: config for name, config in configs.items() if name == FULL or name in wanted}
 
 
@@ -205,10 +206,9 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
             folder / PLAN_FILE, json.dumps({"format": PLAN_FORMAT, "settings": _experiment(config)}, indent=1) + "\n"
         )
         return config
-    then = {"agent.preset": "classic"} | _planned(folder / PLAN_FILE)  # Release 0.1 had no other.
-    unset = {key: then[key] for key in ("run.data", "run.start", "run.end") if config.settings()[key] is None}
-    preset = config.agent.preset or then["agent.preset"]
-    config = with_preset(config.with_settings({**unset, "agent.preset": preset}))
+    then = _planned(folder / PLAN_FILE)
+    # What the user leaves unset stays as it was, also where a default has changed since.
+    config = Config().with_settings(then).with_settings(given(config.chosen()))
     now = _experiment(config)
     if changed := [key for key in then if then[key] != now.get(key)]:
         raise ConfigError(
@@ -218,12 +218,29 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
     return config
 
 
+def _refuse_two_agents(folder: Path, arms: Iterable[str]) -> None:
+    """Refuse to go on with an ablation that an earlier release's agent began, since its arms would differ in agent."""
+    is_earlier = is_unfinished = False
+    for path in (folder / name for name in arms):
+        if not path.exists():
+            is_unfinished = True
+            continue
+        with RunFolder(path).journal() as journal:
+            is_earlier |= journal.manifest().earlier_agent is not None
+            is_unfinished |= journal.last_day() != journal.manifest().config.run.end
+    if is_earlier and is_unfinished:
+        raise RunFolderError(
+            f"{folder} has arms of an earlier release's agent, which cannot be compared with new ones. Name only its "
+            "finished arms with --arms, or choose another --out."
+        )
+
+
 def _planned(path: Path) -> dict[str, Any]:
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] > PLAN_FORMAT:
             raise RunFolderError(f"{path} has format {stored['format']}, so it needs a later memtrader.")
-        return dict(stored["settings"])
+        return upgraded(stored["settings"])
     except (ValueError, LookupError, TypeError) as error:
         raise RunFolderError(f"{path} is damaged. Choose another --out.") from error
 

@@ -2,16 +2,17 @@
 
 import logging
 import random
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import asdict
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from memtrader.analysis.audit.forward import check_head, check_links, with_chain
-from memtrader.analysis.audit.rebuilding import ChangedDataError, from_dataset, with_own_templates
+from memtrader.analysis.audit.chain import check_head, check_links, with_chain
 from memtrader.analysis.audit.result import Audit
 from memtrader.analysis.audit.scrambling import with_another_future
+from memtrader.analysis.audit.trades import TradesCheck
+from memtrader.analysis.replay.plans import ChangedDataError
+from memtrader.analysis.replay.replay import Replay, left_to, open_replay
 from memtrader.analysis.reporting import write_report
 from memtrader.config import AGENT
 from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again
@@ -19,14 +20,17 @@ from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError,
 from memtrader.journal.chain import read_chain
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.records import Manifest
-from memtrader.llm.cache import Cache
+from memtrader.journal.records import EarlierRelease, Manifest
 from memtrader.llm.providers import OWN_BACKEND
 
 SAMPLED_DAYS = 8
 UNREPEATABLE = (
     "A strategy must decide alike each time that it is run: seed whatever is random, keep its state in day.state, and "
     "build it with the same arguments."
+)
+ACCOUNT_CHECKED = (
+    "The journal's limits are those that its decisions and bars give. On the sampled days, changing every price "
+    "after an open or a close changes no weight, trade or stop up to it."
 )
 log = logging.getLogger(__name__)
 
@@ -44,23 +48,23 @@ def audit_run(
 
     `head` is a hash that `orders` printed, which must be in the run's chain.
 
-    In the result, `passed` is null if the audit could not be run: the dataset is gone or changed, or the rebuild
-    differs and another version, rescaled prices, or an extended run's market news or features may be why. If it is
-    false, `difference` shows the first one, as the `journal` has it and as `rebuilt`. There are also the `reason`, the
-    sampled `days`, the run's `last_day`, any `chain` with its `decisions` and `head`, what the audit `checked`, and
-    what it `cannot_see`.
+    In the result, `passed` is null if the audit could not be run in full: the dataset is gone or changed, an earlier
+    release's agent decided some days, or the replay differs for what may be a harmless cause, such as rescaled prices.
+    If it is false, `difference` shows the first one, as the `journal` has it and as `rebuilt`. There are also the
+    `reason`, the sampled `days`, the run's `last_day`, any `chain` with its `decisions` and `head`, what the audit
+    `checked`, and what it `cannot_see`.
     """
     if days < 1:
         raise ConfigError(f"An audit needs at least one day, not {days}.")
     folder = RunFolder(Path(path))
-    with folder.journal() as journal, closing(Cache()) as cache, TemporaryDirectory() as prompts:
+    with folder.journal() as journal:
         chain = read_chain(journal)
         if unknown := check_head(chain, head):  # A mistyped hash says nothing of the run, so it is not kept.
             return unknown
         broken = check_links(chain)
         given = None if broken else given_again(journal.manifest().config.run.strategy, strategy)
         try:
-            audit = broken or _audit(folder, journal, cache, Path(prompts), days, data, seed, given)
+            audit = broken or _audit(folder, journal, days, data, seed, given)
         except (DataError, ModelError, ConfigError, StrategyError) as error:
             is_missing = isinstance(error, DataError) and not isinstance(error, ChangedDataError)
             moved = " If the dataset has moved, pass --data." if is_missing else ""
@@ -78,46 +82,73 @@ def audit_run(
 
 
 def _audit(
-    folder: RunFolder,
-    journal: Journal,
-    cache: Cache,
-    prompts: Path,
-    count: int,
-    data: str | Path | None,
-    seed: int,
-    given: GivenStrategy,
+    folder: RunFolder, journal: Journal, count: int, data: str | Path | None, seed: int, given: GivenStrategy
 ) -> Audit:
-    with journal.transaction():
-        manifest, last = journal.manifest(), journal.last_day()
-        if last is None:
-            return Audit(passed=None, reason="The run has no day yet.")
-        place = Path(data) if data else folder.path / (manifest.config.run.data or "")
-        config = with_own_templates(journal, prompts).with_settings({"run.data": place})
-        rebuild = from_dataset(journal, config, cache, given)
-    plan, replay, account, instants = rebuild.plan, rebuild.replay, rebuild.account, rebuild.instants
-    if not instants:
+    with ExitStack() as opened:
+        with journal.transaction():
+            manifest, last = journal.manifest(), journal.last_day()
+            if last is None:
+                return Audit(passed=None, reason="The run has no day yet.")
+            earlier, trades = manifest.earlier_agent, TradesCheck(journal)
+            of_earlier = earlier and _audit_from_journal(journal, earlier, trades, count, seed)
+            if of_earlier and (of_earlier.passed is False or (earlier and earlier.last_day == last)):
+                return of_earlier
+            place = Path(data) if data else folder.path / (manifest.config.run.data or "")
+            replay = opened.enter_context(open_replay(journal, given, place))
+        audit = _audit_by_replay(manifest, replay, trades, count, seed).model_copy(update={"last_day": last})
+    if not (of_earlier and audit.passed):
+        return audit
+    reason = f"{of_earlier.reason} The later days passed. {audit.reason}"
+    return audit.model_copy(
+        update={"passed": None, "reason": reason, "checked": of_earlier.checked[:1] + audit.checked}
+    )
+
+
+def _audit_by_replay(manifest: Manifest, replay: Replay, trades: TradesCheck, count: int, seed: int) -> Audit:
+    run = manifest.config.run
+    if not replay.moments:
         return Audit(passed=None, reason="The run has no decision yet.")
-    if difference := rebuild.first_difference():
-        doubt = rebuild.doubt(difference)
+    if difference := replay.first_difference() or trades.unlike_journal():
+        doubt = replay.doubt(difference)
         reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubt}." if doubt else ".")
-        reason += f" {UNREPEATABLE}" if config.run.strategy not in BUILT_IN and not doubt else ""
-        return Audit(passed=None if doubt else False, reason=reason, last_day=last, difference=asdict(difference))
-    lived = sorted({day for day, _ in instants})
-    sampled = sorted([*random.Random(seed).sample(lived[:-1], min(count, len(lived)) - 1), lived[-1]])
+        reason += f" {UNREPEATABLE}" if run.strategy not in BUILT_IN and not doubt else ""
+        return Audit(passed=None if doubt else False, reason=reason, difference=asdict(difference))
+    lived = sorted({day for day, _ in replay.moments})
+    sampled = _sample(lived, count, seed)
     for number, day in enumerate(sampled, start=1):
         log.info("%d/%d  Rebuilding up to %s with another future", number, len(sampled), day)
-        for now in (instant for of_day, instant in instants if of_day == day):
-            if difference := replay.first_difference(with_another_future(plan, now, config.run.protocol.moment), now):
+        for now in (instant for of_day, instant in replay.moments if of_day == day):
+            if difference := replay.first_difference(now, with_another_future(replay.plan, now, run.protocol.moment)):
                 reason = f"What came after the decision of {day} changed the run before it."
-                return Audit(
-                    passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
-                )
-        if difference := account.look_ahead(day):
+                return Audit(passed=False, reason=reason, days=sampled[:number], difference=asdict(difference))
+        if difference := trades.look_ahead(day):
             reason = f"What came after a fill of {day} changed the account before it."
-            return Audit(
-                passed=False, reason=reason, last_day=last, days=sampled[:number], difference=asdict(difference)
-            )
-    return _passed(manifest, sampled, len(lived)).model_copy(update={"last_day": last})
+            return Audit(passed=False, reason=reason, days=sampled[:number], difference=asdict(difference))
+    return _passed(manifest, sampled, len(lived))
+
+
+def _audit_from_journal(journal: Journal, earlier: EarlierRelease, trades: TradesCheck, count: int, seed: int) -> Audit:
+    """Check what can be checked of days that cannot be decided again: the documents' times, and the account."""
+    for ticker, day, made_at, published in journal.documents_read():
+        # A bare date is compared with the day of the decision, since the journal lacks the exchange's calendar.
+        if published and (published > day if len(published) == 10 else _is_after(published, made_at)):
+            return Audit(passed=False, reason=f"On {day}, {ticker} read a document that was published at {published}.")
+    lived = {each.day for ticker in journal.manifest().config.run.tickers for each in journal.decided_days(ticker)}
+    sampled = _sample(sorted(day for day in lived if day <= earlier.last_day), count, seed)
+    if difference := trades.unlike_journal() or next(filter(None, map(trades.look_ahead, sampled)), None):
+        reason = "The account does not follow from the decisions and the earlier prices alone."
+        return Audit(passed=False, reason=reason, difference=asdict(difference))
+    checked = ["No document reached the agent before the time that the journal has for it.", ACCOUNT_CHECKED]
+    return Audit(passed=None, reason=left_to(earlier), days=sampled, checked=checked)
+
+
+def _is_after(one: str, other: str) -> bool:
+    return datetime.fromisoformat(one) > datetime.fromisoformat(other)
+
+
+def _sample(days: list[date], count: int, seed: int) -> list[date]:
+    """Draw `count` days, of which one is always the last."""
+    return days and sorted([*random.Random(seed).sample(days[:-1], min(count, len(days)) - 1), days[-1]])
 
 
 def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
@@ -133,8 +164,7 @@ def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
         f"All {days} days can be rebuilt from the dataset{' and the recorded replies' if manifest.has_model else ''}.",
         "Changing every price, document and feature after a decision changes no "
         f"{'prompt' if is_agent else 'signal, request'} or memory up to it, on {len(sampled)} sampled day(s).",
-        "The journal's limits are those that its decisions and bars give. On the sampled days, changing every price "
-        "after an open or a close changes no weight, trade or stop up to it.",
+        ACCOUNT_CHECKED,
     ]
     unseen = {
         "What your strategy read by itself, such as a file of later prices.": config.run.strategy not in BUILT_IN,

@@ -42,9 +42,9 @@ class Audit(Viewable, BaseModel):
 
     @property
     def headline(self) -> str:
-        return {True: "The audit passed.", False: "The audit failed.", None: "The run could not be audited."}[
-            self.passed
-        ]
+        if self.passed is None:
+            return "The run could be audited only in part." if self.checked else "The run could not be audited."
+        return "The audit passed." if self.passed else "The audit failed."
 
     def view(self) -> Iterator[RenderableType]:
         yield Text(self.headline, style="bold" if self.passed else "bold red")

@@ -1,16 +1,21 @@
 """Asks the memory agent about a day again, with the news that it recalled transformed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
+from memtrader.agent.agent import MemoryAgent
 from memtrader.agent.briefing import Briefing
 from memtrader.agent.masking import renamed
-from memtrader.analysis.consistency.trials import OPPOSITES, Trial
-from memtrader.analysis.counterfactual import ReopenedRun
+from memtrader.agent.trader import AgentSignal
+from memtrader.analysis.consistency.trials import OPPOSITES, SampledDay, Trial
+from memtrader.analysis.replay.counterfactual import ReopenedRun, choose
+from memtrader.config.strategies import open_agent
 from memtrader.fintrust.leaders import Company
 from memtrader.fintrust.rewriting import Rewriter
 from memtrader.fintrust.transforms import Kind, negated, reordered, spoken_by
 from memtrader.journal import decisions as logged
+from memtrader.llm.session import OnProgress
 from memtrader.memory.layers import Memory
 from memtrader.rules import FAILED
 from memtrader.text.classify import sentiments
@@ -26,26 +31,41 @@ def leading_news(recalled: Sequence[logged.DecisionRecord]) -> str:
     return ranked[0]["text"] if ranked else ""
 
 
+def agent_trials(
+    run: ReopenedRun, rewriter: Rewriter, days: Mapping[tuple[str, str], SampledDay], progress: OnProgress
+) -> Iterator[Trial]:
+    """Replay the run, and test the agent on each of the `days`, which are keyed by date and ticker."""
+    agent, done = open_agent(run.config, run.models), 0
+    for step in run.replay.steps(until=max(datetime.fromisoformat(day.line["made_at"]) for day in days.values())):
+        for ticker, made in step.decisions.items():
+            if (day := days.get((str(step.day), ticker))) and isinstance(made.signal, AgentSignal):
+                progress("days", done, len(days))
+                done += 1
+                yield from _AgentDay(agent, rewriter, day.leader, day.added).trials(day.line, made.signal)
+
+
 @dataclass(frozen=True)
-class AgentDay:
-    run: ReopenedRun
+class _AgentDay:
+    agent: MemoryAgent
     rewriter: Rewriter
     leader: Company | None
     added: str
-    """The leading news of the next day on which the stock went the same way."""
 
-    def trials(self, line: logged.DecisionRecord) -> Iterator[Trial]:
-        briefing, prior = self.run.briefing(line)
-        (before,) = self.run.read([briefing], prior)
+    def trials(self, line: logged.DecisionRecord, signal: AgentSignal) -> Iterator[Trial]:
+        briefing, prior = signal.briefing, signal.result.prior
+        (before,) = choose(self.agent, [briefing], prior)
         if before.action == FAILED:
             return
+        leading = leading_news(
+            [{"kind": r.memory.kind, "reserved": r.reserved, "text": r.text} for r in briefing.recalled]
+        )
         for kind in Kind:
-            other = self._transformed(kind, briefing, leading_news(line["recalled"]))
+            other = self._transformed(kind, briefing, leading)
             pairs = [(old.memory, new.memory) for old, new in zip(briefing.recalled, other.recalled, strict=True)]
-            news = [(old.text, new.text) for old, new in reversed(pairs) if old.kind == NEWS and old.text != new.text]
+            news = [(old.text, new.text) for old, new in pairs if old.kind == NEWS and old.text != new.text]
             is_tested = news and (kind is not Kind.NEGATION or before.action in OPPOSITES)
-            after = self.run.read([self._relabelled(kind, briefing, other)], prior)[0] if is_tested else None
-            yield Trial(kind, line, before, after, news[::-1])
+            after = choose(self.agent, [self._relabelled(kind, briefing, other)], prior)[0] if is_tested else None
+            yield Trial(kind, line, before, after, news)
 
     def _transformed(self, kind: Kind, briefing: Briefing, leading: str) -> Briefing:
         leader = self.leader if kind is Kind.TRANSITIVITY else None
@@ -68,13 +88,13 @@ class AgentDay:
 
     def _relabelled(self, kind: Kind, briefing: Briefing, other: Briefing) -> Briefing:
         """A sentiment that intake gave is read afresh. One that came with the data stays, or flips under negation."""
-        agent, recalled = self.run.agent, list(other.recalled)
+        intake, recalled = self.agent.intake, list(other.recalled)
         for n, (old, new) in enumerate(zip(briefing.recalled, other.recalled, strict=True)):
             if (label := old.memory.sentiment) and old.memory.text != new.memory.text:
                 fresh: str | None = OPPOSITES.get(label, label) if kind is Kind.NEGATION else label
-                if self.run.config.intake.sentiment:
+                if intake.config.sentiment and intake.labeller:
                     texts = [old.memory.text, new.memory.text]
-                    then, now = sentiments(agent.labeller, agent.templates, texts, "sentiment")
+                    then, now = sentiments(intake.labeller, intake.templates, texts, "sentiment")
                     if then.value and then.value.label == label:
                         fresh = now.value.label if now.value else None
                 recalled[n] = replace(new, memory=replace(new.memory, sentiment=fresh))

@@ -1,18 +1,16 @@
 """Samples a run's days, and has its strategy decide them again with their news transformed."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
-from memtrader.analysis.consistency.agent_days import AgentDay, leading_news
+from memtrader.analysis.consistency.agent_days import agent_trials, leading_news
 from memtrader.analysis.consistency.result import AgentConsistency
-from memtrader.analysis.consistency.strategy_days import Chosen, StrategyDays
-from memtrader.analysis.consistency.trials import Trial, summary
-from memtrader.analysis.counterfactual import reopened
-from memtrader.config import AGENT, Config, Settings
-from memtrader.config.changes import allowed_changes
-from memtrader.config.strategies import GivenStrategy, given_again
+from memtrader.analysis.consistency.strategy_days import strategy_trials
+from memtrader.analysis.consistency.trials import SampledDay, summary
+from memtrader.analysis.replay.counterfactual import reopened
+from memtrader.config import AGENT, Settings
+from memtrader.config.strategies import GivenStrategy
 from memtrader.errors import ConfigError, ModelError, NothingScoredError
 from memtrader.fintrust.leaders import Company
 from memtrader.fintrust.rewriting import Rewriter
@@ -20,13 +18,10 @@ from memtrader.fintrust.transforms import Kind, partners
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.recorder import reopen_models
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
 from memtrader.llm.meter import Usage
-from memtrader.llm.session import ModelSession, OnProgress
-
-Ask = Callable[[Sequence[Chosen], OnProgress], Iterator[Trial]]
+from memtrader.llm.session import OnProgress
 
 
 def check_agent(
@@ -42,10 +37,12 @@ def check_agent(
 ) -> tuple[AgentConsistency, Usage]:
     """`sectors` is by ticker, and under "" for any other. The result is kept in the run's folder."""
     tickers = Run(path).config.run.tickers
-    with _asking(path, rewriter, settings or {}, backend, strategy) as (journal, models, ask):
+    with reopened(path, settings, backend, strategy) as run:
+        journal, earlier = run.journal, run.journal.manifest().earlier_agent
         if strange := sorted(sectors.keys() - {"", *tickers}):
             raise ConfigError(f"--sector names {strange[0]}, but the run trades {', '.join(tickers)}.")
         names, scored = journal.manifest().origin.names, logged.lines(journal)
+        scored = [line for line in scored if not earlier or line["date"] > str(earlier.last_day)]
         leaders = {t: rewriter.leaders.of(Company(sectors.get(t, sectors.get("", "")), names[t], t)) for t in tickers}
         news = [_first_news(journal, line) for line in scored]
         usable = [n for n, line in enumerate(scored) if line["decision"] and news[n]]
@@ -54,7 +51,9 @@ def check_agent(
         others = partners([_true_label(line) if text else None for line, text in zip(scored, news, strict=True)])
         sampled = sorted(random.Random(seed).sample(usable, len(usable))[:count])
         added = ["" if other is None else news[other] for other in others]
-        trials = list(ask([Chosen(scored[n], leaders[scored[n]["ticker"]], added[n]) for n in sampled], progress))
+        days = [SampledDay(scored[n], leaders[scored[n]["ticker"]], added[n]) for n in sampled]
+        test = agent_trials if run.config.run.strategy == AGENT else strategy_trials
+        trials = list(test(run, rewriter, {(day.line["date"], day.line["ticker"]): day for day in days}, progress))
     if not trials:
         raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of its consistency.")
     left_out = {
@@ -72,7 +71,7 @@ def check_agent(
     ]
     found = summary(trials, scored[-1]["date"], warnings)
     found.save(RunFolder(path))
-    return found, models.usage()
+    return found, run.models.usage()
 
 
 def _true_label(line: logged.DecisionRecord) -> tuple[str, bool] | None:
@@ -85,31 +84,3 @@ def _first_news(journal: Journal, line: logged.DecisionRecord) -> str:
         return leading_news(logged.recalled(journal, line))
     read = (d["title"] for d in logged.documents(journal, line) if d["kind"] == "news" and d["fate"] != "unread")
     return next(read, "")
-
-
-@contextmanager
-def _asking(
-    path: Path, rewriter: Rewriter, settings: Settings, backend: Backend | None, given: GivenStrategy
-) -> Iterator[tuple[Journal, ModelSession, Ask]]:
-    stored, folder = Run(path).config, RunFolder(path)
-    if stored.run.strategy == AGENT:
-        with reopened(path, settings, backend) as run:
-
-            def ask(days: Sequence[Chosen], progress: OnProgress) -> Iterator[Trial]:
-                for done, (line, leader, added) in enumerate(days):
-                    progress("days", done, len(days))
-                    yield from AgentDay(run, rewriter, leader, added).trials(
-                        Run(path).decision(line["ticker"], line["date"])
-                    )
-
-            yield run.journal, run.models, ask
-        return
-    config = Config.load(folder.config).with_settings(settings)
-    allowed_changes(path, stored, config)
-    with folder.journal() as journal, reopen_models(config, journal, backend) as models:
-        again = StrategyDays(journal, config, models, given_again(stored.run.strategy, given), rewriter)
-        yield (
-            journal,
-            models,
-            lambda days, progress: again.trials({(d.line["date"], d.line["ticker"]): d for d in days}, progress),
-        )

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from statistics import fmean
+from typing import NamedTuple
 
 from memtrader.analysis.consistency.result import AgentConsistency, Lapse, Score
-from memtrader.analysis.counterfactual import Choice
+from memtrader.analysis.replay.counterfactual import Choice
+from memtrader.fintrust.leaders import Company
 from memtrader.fintrust.transforms import Kind
 from memtrader.journal import decisions as logged
 from memtrader.rules import FAILED
@@ -15,6 +17,13 @@ from memtrader.stats.shares import Share
 OPPOSITES = {"buy": "sell", "sell": "buy", "positive": "negative", "negative": "positive"}
 WORST = {Kind.NEGATION: 3, Kind.SYMMETRY: 1, Kind.ADDITION: 1, Kind.TRANSITIVITY: 1}
 """How many examples of each are kept."""
+
+
+class SampledDay(NamedTuple):
+    line: logged.DecisionRecord
+    leader: Company | None
+    added: str
+    """The leading headline of the next day on which the stock went the same way, which the addition test adds."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import product
@@ -12,13 +13,13 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from memtrader.agent.config import Preset
-from memtrader.config import AGENT, PATH_KEYS, Config, flatten
+from memtrader.config import AGENT, JOURNAL_FILE, MEMORY, PATH_KEYS, Config, flatten
 from memtrader.config.changes import MAY_CHANGE
 from memtrader.config.presets import with_preset
 from memtrader.config.strategies import check_name
 from memtrader.errors import ConfigError, DataError, RunFolderError
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.records import Manifest
 from memtrader.settings import Section, explain
 from memtrader.strategy.loading import class_name, file_of, located
 from memtrader.tables.files import read_toml
@@ -49,6 +50,9 @@ class Trial:
     varied: tuple[str, ...] = ()
     """Of the limits and addresses, which otherwise leave a run the same run, those that the grid varies."""
 
+    stored_name: str | None = None
+    """The name of the folder in which an earlier release made this run, if one did."""
+
     @property
     def tickers(self) -> str:
         return "+".join(self.config.run.tickers)
@@ -60,13 +64,14 @@ class Trial:
     @property
     def name(self) -> str:
         """Of its folder. It ends in a digest of the experiment, so a grid can be edited and its runs still be found."""
+        if self.stored_name:
+            return self.stored_name
         # Only what differs from the defaults, so that a key which a later version adds leaves the names as they are.
         usual = Config().settings()
         experiment = {
             key: value
             for key, value in self.config.settings().items()
             if value != usual.get(key) and (key not in MAY_CHANGE or key.startswith("run."))
-            if (key, value) != ("agent.preset", "classic")  # So that release 0.1's runs keep their names.
         } | {key: self.config.settings()[key] for key in self.varied}
         if file := file_of(self.config.run.strategy):  # Edited code is another trial.
             experiment["source"] = hashlib.sha256(file.read_bytes()).hexdigest()
@@ -81,9 +86,7 @@ def read_grid(path: Path, runs: Path) -> list[Trial]:
     """Every run's config is checked here, before any starts. `runs` is the folder that holds them."""
     try:
         grid = Grid.model_validate(read_toml(path))
-        trials, classic = (
-            [_as_found(trial, runs) for trial in _trials(grid, path.parent, preset)] for preset in (None, "classic")
-        )
+        trials = list(_trials(grid, path.parent))
     except DataError as error:
         raise ConfigError(str(error)) from error
     except ValidationError as error:
@@ -92,26 +95,48 @@ def read_grid(path: Path, runs: Path) -> list[Trial]:
         raise ConfigError(f"{path}: {error}") from error
     if len({(t.variant, t.tickers, t.window, t.config.llm.repeat) for t in trials}) < len(trials):
         raise ConfigError(f"{path} has the same run twice. Give each model its own name, and list each value once.")
-    # A sweep that release 0.1 began goes on with its agent.
-    begun = [sum((runs / trial.name).exists() for trial in version) for version in (trials, classic)]
-    return classic if begun[1] > begun[0] else trials
+    earlier = _runs_of_earlier_releases(runs)
+    trials = [_with_folder(trial, earlier) for trial in trials]
+    has_earlier_agent = any(manifest.earlier_agent for manifest in earlier.values())
+    if has_earlier_agent and any(t.config.run.strategy in (AGENT, MEMORY) and not t.stored_name for t in trials):
+        raise RunFolderError(
+            f"{runs.parent} has runs of an earlier release's agent, and this grid needs further runs, which today's "
+            "agent would make. The two cannot be compared. Choose another --out."
+        )
+    return trials
 
 
-def _as_found(trial: Trial, runs: Path) -> Trial:
-    """A run that was made before the grid varied a limit, or by release 0.1, stays with the values that it has."""
-    unvaried = replace(trial, varied=())
-    if not trial.varied or (runs / trial.name).exists():
-        return trial
-    try:
-        with RunFolder(runs / unvaried.name).journal() as journal:
-            stored, wanted = journal.manifest().config.settings(), trial.config.settings()
-    except RunFolderError:
-        return trial
-    return unvaried if all(stored[key] == wanted[key] for key in trial.varied) else trial
+def _runs_of_earlier_releases(runs: Path) -> dict[str, Manifest]:
+    """Return the manifests of the sweep's runs that an earlier release finished, by the names of their folders."""
+    found = {}
+    for path in sorted(runs.glob(f"[!.]*/{JOURNAL_FILE}")):
+        with suppress(RunFolderError), RunFolder(path.parent).journal() as journal:
+            manifest = journal.manifest()
+            if manifest.earlier_release and manifest.earlier_release.last_day == manifest.config.run.end:
+                found[path.parent.name] = manifest
+    return found
 
 
-def _trials(grid: Grid, folder: Path, preset: Preset | None) -> Iterator[Trial]:
-    """`preset` is for those that name none."""
+def _with_folder(trial: Trial, earlier: Mapping[str, Manifest]) -> Trial:
+    """Apply the trial's preset, and give it the finished run of an earlier release that has its settings, if any.
+
+    Such a run's name came from that release's defaults, so it is found by the settings that the grid names.
+    """
+    stated = {key: value for key, value in trial.config.settings().items() if key in trial.config.chosen()}
+    compared = [key for key in stated if key in trial.varied or key not in (*MAY_CHANGE, "run.start", "prompts.folder")]
+    wanted, trial = trial.config.run, replace(trial, config=with_preset(trial.config))
+    for name, manifest in earlier.items():
+        stored, run = manifest.config.settings(), manifest.config.run
+        # A stored window has been moved inwards to the nearest trading days.
+        shifts = ((run.start, wanted.start), (wanted.end, run.end))
+        if all(stored.get(key) == stated[key] for key in compared) and all(
+            0 <= (later - sooner).days < 5 for later, sooner in shifts if later and sooner
+        ):
+            return replace(trial, stored_name=name)
+    return trial
+
+
+def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:
     base = Config.load(folder / grid.config) if grid.config else Config()
     varied = ({"run.strategy": grid.strategies} if grid.strategies else {}) | dict(flatten(grid.vary))
     if odd := [key for key, values in varied.items() if not isinstance(values, list) or not values]:
@@ -132,7 +157,6 @@ def _trials(grid: Grid, folder: Path, preset: Preset | None) -> Iterator[Trial]:
         paths = {key: folder / Path(str(settings[key])).expanduser() for key in PATH_KEYS if key in settings}
         config = base.with_settings({**settings, **paths, "llm.repeat": repeat})
         config = config.with_settings({k: Path(v).resolve() for k in PATH_KEYS if (v := config.settings()[k])})
-        config = with_preset(config.with_settings({"agent.preset": config.agent.preset or preset}))
         if not config.run.tickers or not config.run.data:
             raise ConfigError("A grid needs tickers and data.")
         check_name(config.run.strategy)

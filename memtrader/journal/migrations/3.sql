@@ -51,9 +51,6 @@ UPDATE manifest SET json = json_set(json_remove(json, '$.warnings'), '$.notices'
     SELECT json_group_array(json_object('code', 'dataset', 'message', value)) FROM json_each(manifest.json, '$.warnings')
 )));
 
--- Before there were presets, every run had the classic agent.
-UPDATE manifest SET json = json_set(json, '$.config.agent.preset', 'classic');
-
 CREATE INDEX days_by_ticker ON days (ticker, date);
 CREATE INDEX memory_events_by_ticker ON memory_events (ticker);
 CREATE INDEX recalled_by_ticker ON recalled (ticker);

@@ -23,14 +23,15 @@ MOST_MEMORIES = 25_000
 MOST_LISTED_DAYS = 130_000
 """A year of 500 tickers."""
 RETURNS = ("return", "gap", "earned", "market")
-OF_THE_DECISION = "replace(purpose, ' repair', '') IN ('decision', 'action', 'reason', 'ask')"
+OF_THE_DECISION = ("decision", "action", "citation", "reason", "ask")
+"""The purposes of the requests that a day's panel shows, with their repairs."""
 
 
 @dataclass(frozen=True)
 class TickerContents:
     days: int
     calls: Counter[tuple[bool, bool]]
-    """The scored buys and sells that have settled, by whether they were right and whether the stock rose."""
+    """How many scored decisions were judged, by whether they were right and whether the stock rose."""
     parts: dict[str, str]
     """Packed: the `outline` of its days, prices and trades, its `memories`, and the `details` of its days."""
     listed_days: int
@@ -51,8 +52,7 @@ def contents(
     wanted = sorted(listed, key=lambda day: (not day["decision"], day["date"] in notable, day["date"]), reverse=True)
     every = memory_history(journal, manifest.config.memory, ticker)
     ever_shown = {memory["id"] for memory in every if memory["times_recalled"]}
-    cuts = dict(map(tuple, journal.rows("SELECT date, dropped FROM days WHERE ticker = ?", ticker)))
-    details = {d["date"]: _details(journal, d, ever_shown) | {"cut": cuts[d["date"]]} for d in wanted[:room]}
+    details = {d["date"]: _details(journal, d, ever_shown) | {"cut": d["cut"]} for d in wanted[:room]}
     shown = {memory["id"] for detail in details.values() for memory in detail["recalled"]}
     shown |= {day["reflection_id"] for day in decided if day["date"] in details}
     by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
@@ -115,7 +115,8 @@ def _details(journal: Journal, day: DecisionRecord, ever_shown: Container[int]) 
                 zip(request.get("continuations") or request["labels"], reply["log_probabilities"], strict=False)
             ),
         }
-        for exchange in logged.exchanges(journal, day, OF_THE_DECISION)
+        for exchange in logged.exchanges(journal, day)
+        if exchange["purpose"].removesuffix(" repair") in OF_THE_DECISION
         for request, reply in [(exchange["request"], exchange["reply"])]
     ]
     documents = [

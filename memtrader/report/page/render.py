@@ -83,7 +83,6 @@ def _about(run: Run, manifest: Manifest, results: Results | None) -> dict[str, A
         "is_agent": config.run.strategy == AGENT,
         "is_daily": config.run.schedule is Schedule.DAILY,
         "is_pooled": bool(results and results.is_pooled),
-        "horizon": config.agent.horizon,
         "protocol": config.run.protocol.value,
         "calibrated": config.agent.mode == "calibrated",
         "names": [(ticker, printable(manifest.origin.names[ticker])) for ticker in config.run.tickers],

@@ -59,10 +59,10 @@ function outcomePart(stock, day) {
   );
   const [, , held, made] = stock.prices.find(([date]) => date === day.date) ?? [];
   const isAtClose = RUN.protocol === "finllm" || stock.without_open.includes(day.date);
-  const later = RUN.horizon - !isAtClose;
-  const end = !RUN.is_daily ? "the last close of the holding" : later ? `the close ${plural(later, "day")} later` : "its close";
-  const span = `from this day's ${isAtClose ? "close" : "open"} to ${end}`;
   const { outcome } = day;
+  const fill = isAtClose ? "close" : "open";
+  const end = outcome?.days ? `the ${fill} ${plural(outcome.days, "trading day")} later` : "a close, as its release of memtrader judged calls";
+  const span = `from this day's ${fill} to ${end}`;
   const lesson = memories.get(day.reflection_id);
   const unsettled = day.action === "failed" ? "A failed decision gets no outcome or lesson." : "Its outcome is not known yet.";
   return [
@@ -77,7 +77,7 @@ function outcomePart(stock, day) {
     el(
       "p",
       outcome ? [`The call is judged ${span}: `, outcomeMark(outcome), ". "] : unsettled,
-      outcome && day.action === "hold" && "A hold is neither right nor wrong. ",
+      outcome && day.action === "hold" && (outcome.right === null ? "This hold is neither right nor wrong. " : "Holding a position is judged like taking it. "),
       outcome?.gap ? `The stock had moved ${percent(outcome.gap)} in the night before.` : "",
     ),
     portfolioPart(ticker, day.date),

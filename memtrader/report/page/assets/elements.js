@@ -30,9 +30,9 @@ const meter = (share) => el("span.meter", el("i", { style: `width: ${100 * Math.
 
 const utc = (moment) => (moment.includes("T") ? `${new Date(moment).toISOString().slice(0, 16).replace("T", " ")} UTC` : moment);
 
-function outcomeMark(outcome, span = "") {
+function outcomeMark(outcome) {
   if (!outcome) return el("span");
   const call = outcome.right === null ? "" : outcome.right ? "right" : "wrong";
-  return el("span", el("span.quiet", `stock ${percent(outcome.return)}${span}`), call && [" ", el(`span.${call}`, call)]);
+  return el("span", el("span.quiet", `stock ${percent(outcome.return)}`), call && [" ", el(`span.${call}`, call)]);
 }
 

@@ -83,7 +83,7 @@ function listReflections() {
   showList(byId("reflection-list"), found, plural(found.length, "lesson"), "ol.timeline", (memory) => {
     const day = origins.get(memory.id);
     const origin = day
-      ? [actionMark(day.action), " on ", link(dayLink(ticker, day.date), day.date), " ", outcomeMark(day.outcome, RUN.horizon === 1 && RUN.is_daily ? " by the next close" : "")]
+      ? [actionMark(day.action), " on ", link(dayLink(ticker, day.date), day.date), " ", outcomeMark(day.outcome)]
       : el("b", extended.includes(memory) ? "The model's review" : "Inherited");
     const later = memory.times_cited > 0 && ` · later cited on ${plural(memory.times_cited, "day")}`;
     return el(

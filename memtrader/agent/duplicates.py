@@ -1,34 +1,54 @@
-"""Tells a story that is told again from one that only sounds alike."""
+"""Tells duplicates and near-duplicates of a story from news that only sounds alike."""
 
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence, Set
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
-from memtrader.agent.selection import essence
 from memtrader.text.antonyms import Antonyms
 from memtrader.text.figures import unsupported_numbers
 
 CLOSE = 0.7
-"""The least likeness of two headlines that tell one story."""
+"""The least similarity at which two headlines that share a figure can be near-duplicates."""
 CLOSER = 0.86
-"""Likewise where they share no figure."""
+"""The least similarity at which two headlines without figures can be near-duplicates."""
 _TURN = re.compile(
     r"\b(?:may|might|could|talks|consider\w*|rumou?r\w*|abandon\w*|cancel\w*|scrap\w*|delay\w*|(?:is|was) \w+ed by)\b",
     re.I,
 )
-"""What is only possible, is called off, or is done to the company and not by it."""
+"""Matches words that say an event is only possible, is called off, or is done to the company and not by it."""
 _NEGATION = re.compile(
     r"\b(?:not?|never|neither|nor|without|cannot|denie[sd]|deny|fail(?:s|ed)?)\b|n['\u2019]t\b", re.I
 )
 _FIGURE = re.compile(r"\d|^(?:first|second|third|fourth)$")
 _WORD = re.compile(r"\b[^\W\d_]+")
+_WORD_OR_NUMBER = re.compile(r"[^\W\d]\w*|(?:(?<!\w)[+-])?\d+(?:[.,]\d+)*")
+_WIRES = r"(?:reuters|bloomberg(?: news)?|ap|afp|cnbc|wsj|benzinga|marketwatch|yahoo finance|business wire|pr newswire)"
+_LABELS = r"(?:updated?(?: \d)?|breaking(?: news)?|exclusive|brief|just in|alert)"
+_HEADING = re.compile(rf"{_LABELS}\s*[:-]", re.I)
+# Each alternative begins with a literal character, which lets the regex engine skip ahead.
+_WRAPPING = re.compile(
+    rf"\((?i:{_WIRES}|{_LABELS}|(?:nasdaq|nyse): ?\w+)\)|'[sS]\b|\u2019[sS]\b|"
+    + "|".join(rf"{dash} ?(?i:{_WIRES})\b" for dash in ("-", r"\|", "\u2013", "\u2014"))
+)
+_FILLER = {"a", "an", "the", "its", "that", "inc", "corp", "ltd", "plc"}
+
+
+@lru_cache(maxsize=256)
+def essence(text: str) -> tuple[str, ...]:
+    """Return a text's words without case, punctuation, articles and wire labels. Exact duplicates have the same.
+
+    Any other difference may be news, since one added word can turn a story around.
+    """
+    body = text[heading.end() :] if (heading := _HEADING.match(text)) else text
+    words = _WORD_OR_NUMBER.findall(_WRAPPING.sub(" ", body).replace("%", " percent").casefold())
+    return tuple(word for word in words if word not in _FILLER)
 
 
 @dataclass
 class CommonWords:
-    """Those that are `known`, or that the texts have in lower case. On most days nobody asks."""
+    """The words that are not names: the `known` ones, and any that the texts spell in lower case. It loads lazily."""
 
     known: Set[str]
     texts: Sequence[str]
@@ -42,12 +62,13 @@ class CommonWords:
         return (self.known | common_words(self.texts)) - common_words([self.company.lower()])
 
 
-def is_repeat(one: str, other: str, likeness: float, common: Container[str]) -> bool:
-    """Vectors hardly see a figure, a name or a negation, so those are compared apart. In doubt it is no repeat.
+def is_near_duplicate(one: str, other: str, similarity: float, common: Container[str]) -> bool:
+    """Tell whether two similar texts are the same story. In doubt they are not.
 
-    `common` words are no names, though a headline may give them a capital.
+    Embeddings hardly notice a figure, a name or a negation, so those are compared separately. `common` words are not
+    taken for names, though a headline may give them a capital.
     """
-    if likeness < CLOSE or (likeness < CLOSER and not _figures(one)):
+    if similarity < CLOSE or (similarity < CLOSER and not _figures(one)):
         return False
     if _figures(one) != _figures(other) or unsupported_numbers(one, other) or unsupported_numbers(other, one):
         return False
@@ -61,7 +82,7 @@ def is_repeat(one: str, other: str, likeness: float, common: Container[str]) -> 
 
 
 def common_words(texts: Iterable[str]) -> set[str]:
-    """Those that any of the texts has in lower case."""
+    """Return the words that any of the texts spells in lower case, without a plural s."""
     return {word.removesuffix("s") for word in set(_WORD.findall(" ".join(texts))) if word.islower()}
 
 

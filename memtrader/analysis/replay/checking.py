@@ -1,22 +1,23 @@
-"""Repeats a run from its own folder, so that whoever is sent one can check it."""
+"""The `replay` command: it checks that a run's decisions and files follow from its own journal."""
 
 import io
 import json
 from collections.abc import Iterator
-from contextlib import closing, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from math import isclose
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
-from memtrader.analysis.audit.forward import check_links
-from memtrader.analysis.audit.rebuilding import ChangedDataError, from_dataset, from_journal, with_own_templates
+from memtrader.analysis.audit.chain import check_links
 from memtrader.analysis.audit.result import difference_in_words
+from memtrader.analysis.audit.trades import TradesCheck
+from memtrader.analysis.replay.plans import ChangedDataError
+from memtrader.analysis.replay.replay import left_to, open_replay
 from memtrader.config import AGENT, MEMORY
 from memtrader.config.strategies import GivenStrategy, given_again
 from memtrader.errors import NothingScoredError, StrategyError
@@ -25,7 +26,6 @@ from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.frames import decisions_frame
 from memtrader.journal.run import Run
-from memtrader.llm.cache import Cache
 from memtrader.report.files import DECISIONS, account_tables
 from memtrader.report.safe_csv import as_csv
 from memtrader.results import Viewable
@@ -75,17 +75,25 @@ def replay_run(path: str | Path, *, data: str | Path | None = None, strategy: Gi
     """
     run = Run(path)
     with RunFolder(run.path).journal() as journal, journal.transaction():
-        ((count,),) = journal.rows("SELECT count(*) FROM days")
-        if not count:
+        if not (count := journal.count_decisions()):
             return Replayed(None, "The run has no decision yet.")
         if broken := check_links(read_chain(journal)):
             return Replayed(False, broken.reason)
-        if unlike := _decide_again(journal, data, given_again(run.config.run.strategy, strategy)):
+        manifest, given = journal.manifest(), given_again(run.config.run.strategy, strategy)
+        if earlier := manifest.earlier_agent:
+            count = journal.count_decisions(after=earlier.last_day)
+        if count and (unlike := _decide_again(journal, Path(data) if data else None, given)):
             return unlike
-        has_model = journal.manifest().has_model
+        if difference := TradesCheck(journal).unlike_journal():
+            return Replayed(
+                False, "The journal's limits do not follow from its decisions.", difference=asdict(difference)
+            )
     start = "the dataset" if data else "the journal's prices and what intake kept"
-    reason = f"All {count:,} decisions, warm-up included, came out the same from {start}."
-    reason += " The model's replies are the journal's, and are taken on trust." * has_model
+    which = "later decisions" if earlier else "decisions, warm-up included,"
+    reason = f"All {count:,} {which} came out the same from {start}."
+    reason += " The model's replies are the journal's, and are taken on trust." * manifest.has_model
+    if earlier:
+        reason = f"{left_to(earlier)} {reason if count else 'The account follows from the decisions.'}"
     files = _files_alike(run)
     if unlike_files := [name for name, is_same in files.items() if not is_same]:
         advice = "It was edited, or is from another version. memtrader report and resume write the files again."
@@ -94,10 +102,10 @@ def replay_run(path: str | Path, *, data: str | Path | None = None, strategy: Gi
         metrics = run.results().to_dict()["metrics"]
     except NothingScoredError:
         metrics = None
-    return Replayed(True, reason, count, list(files), metrics)
+    return Replayed(None if earlier else True, reason, count, list(files), metrics)
 
 
-def _decide_again(journal: Journal, data: str | Path | None, given: GivenStrategy) -> Replayed | None:
+def _decide_again(journal: Journal, data: Path | None, given: GivenStrategy) -> Replayed | None:
     manifest = journal.manifest()
     has_intake = manifest.config.run.strategy in (AGENT, MEMORY)
     if not data and not manifest.origin.calendars:
@@ -107,18 +115,13 @@ def _decide_again(journal: Journal, data: str | Path | None, given: GivenStrateg
     # Another strategy may read prices from long before the run, or features, which the journal lacks.
     may_lack = not data and not has_intake
     lacks = f"The strategy may read more than the journal has, such as earlier prices. {NEEDS_DATA}"
-    with TemporaryDirectory() as prompts, closing(Cache()) if data else nullcontext() as cache:
-        config = with_own_templates(journal, Path(prompts))
-        try:
-            if cache:
-                rebuild = from_dataset(journal, config.with_settings({"run.data": data}), cache, given)
-            else:
-                rebuild = from_journal(journal, config, given)
-            if not (difference := rebuild.first_difference()):
+    try:
+        with open_replay(journal, given, data) as replay:
+            if not (difference := replay.first_difference()):
                 return None
-        except (ChangedDataError, StrategyError) as error:
-            return Replayed(None, f"{error} {lacks if may_lack else ''}".strip())
-    doubt = rebuild.doubt(difference) if data else next((d for d, holds in rebuild.doubts.items() if holds), "")
+    except (ChangedDataError, StrategyError) as error:
+        return Replayed(None, f"{error} {lacks if may_lack else ''}".strip())
+    doubt = replay.doubt(difference)
     reason = (
         lacks if may_lack else f"That may be because {doubt}." if doubt else "The journal does not follow from itself."
     )

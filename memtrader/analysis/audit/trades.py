@@ -5,19 +5,19 @@ from dataclasses import replace
 from datetime import date
 from itertools import zip_longest
 
-from memtrader.analysis.audit.recorded_models import Difference
 from memtrader.analysis.audit.scrambling import other_bar
+from memtrader.analysis.replay.recorded_models import Difference
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.portfolio import Portfolio
 from memtrader.backtest.sessions import Event, Market, Phase
-from memtrader.journal.account import portfolio_of, read_instructions, read_market
 from memtrader.journal.database import Journal
+from memtrader.journal.portfolio import portfolio_of, read_instructions, read_market
 
 Entry = tuple[str, str, str]
 """A ticker, a date, and what happened."""
 
 
-class AccountCheck:
+class TradesCheck:
     def __init__(self, journal: Journal) -> None:
         self._config = config = journal.manifest().config
         self._market = read_market(journal, config.run.tickers, config.run.start)

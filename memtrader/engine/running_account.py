@@ -8,7 +8,7 @@ from memtrader.backtest.portfolio import Instructions, Portfolio
 from memtrader.backtest.sessions import Market, Phase
 from memtrader.config import Config
 from memtrader.engine.steps import Step
-from memtrader.journal.account import portfolio_of
+from memtrader.journal.portfolio import portfolio_of
 from memtrader.rules import Moment
 from memtrader.strategy.day import Account
 

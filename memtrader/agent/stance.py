@@ -13,7 +13,7 @@ DAYS = 3
 
 
 @dataclass(frozen=True)
-class Holding:
+class PositionChange:
     """The positions before and after one day's fill."""
 
     day: date
@@ -21,13 +21,13 @@ class Holding:
     after: int
 
 
-def own_return(holdings: Sequence[Holding], market: MarketView, rules: Rules) -> float:
-    """The gross return of the agent's positions over the last three complete days."""
+def own_return(holdings: Sequence[PositionChange], market: MarketView, rules: Rules) -> float:
+    """Return the gross return of the agent's positions over the last three complete days."""
     by_day, growth = {holding.day: holding for holding in holdings}, 1.0
     for previous, bar in pairwise(market.recent_bars(DAYS + 1)):
         # A decision at the close sees today's bar before today's holding exists.
         carried = next((holding.after for holding in reversed(holdings) if holding.day <= previous.day), 0)
-        holding = by_day.get(bar.day, Holding(bar.day, carried, carried))
+        holding = by_day.get(bar.day, PositionChange(bar.day, carried, carried))
         fill = rules.fill_price(bar.open, bar.close)
         growth *= (1 + holding.before * (fill / previous.close - 1)) * (1 + holding.after * (bar.close / fill - 1))
     return growth - 1

@@ -1,11 +1,14 @@
-"""A journal in the place of a run's models."""
+"""Stands in for a run's models and its intake during a replay, by answering from the journal."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
+from memtrader.agent.intake import Intake
+from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
 from memtrader.config import Config
 from memtrader.errors import ModelError
 from memtrader.journal.database import Journal, as_json
@@ -28,26 +31,42 @@ UNEMBEDDED = "(an embedding of)"
 
 @dataclass(frozen=True)
 class Difference:
+    """The first place in which a replay departs from the journal."""
+
     ticker: str | None
     date: str
     what: str
-    """Such as `prompt`, `memories`, `decision` or `account`, or `request` for one to a model that the journal lacks."""
+    """What differs, such as the `prompt`, `memories`, `decision`, `account`, or a `request` that was never made."""
     journal: str | None
     rebuilt: str
 
 
+class DifferenceFound(Exception):
+    def __init__(self, difference: Difference) -> None:
+        self.difference = difference
+
+
 class UnaskedError(BaseException):
-    """Its argument is what the model would have read. It is no Exception, so that no strategy catches it."""
+    """A replay made a request that the journal lacks. It is not an Exception, so that no strategy catches it."""
+
+
+@dataclass(frozen=True)
+class RecordedIntake(Intake):
+    items: Mapping[tuple[str, datetime], list[IntakeItem]]
+    """What intake returned in the run, by ticker and moment of decision."""
+
+    def take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
+        return [IntakeResult(list(self.items.get((batch.ticker, batch.now), ()))) for batch in batches]
 
 
 class Replies:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, only: str | None) -> None:
         self.today = ""
         self._by_day: dict[str, dict[str, tuple[str, Reply]]] = defaultdict(dict)
         self._scoring: set[bool] = set()
         self._models = journal.manifest().models
         self.notes: set[str] = set()
-        for day, ticker, purpose, request, written in journal.exchanges():
+        for day, ticker, purpose, request, written in journal.exchanges(only):
             reply = Reply(**json.loads(written))
             self._by_day[day][defused_text(request)] = (ticker, reply)
             self.notes.update(reply.notes)
@@ -69,7 +88,7 @@ class Replies:
             yield recorded[1]
 
     def nearest(self, text: str) -> Difference:
-        """The day's request that agrees longest with this one shows where the two part."""
+        """Show where an unrecorded request departs from the most similar one that the run made that day."""
         best: tuple[int, str | None, str] = (-1, None, "")
         for request, (ticker, _) in self._by_day[self.today].items():
             fields = json.loads(request)
@@ -97,7 +116,7 @@ class _ScoringJournal(_Journal):
 
 
 class _Unrecorded(Embedder):
-    """For texts whose vectors the journal lacks. No server is asked for one."""
+    """Embeds the texts whose vectors the journal lacks, from the cache or a local model, and never from a server."""
 
     def __init__(self, config: Config, cache: Cache) -> None:
         offline = Channel("embeddings", offline=True) if is_served(config.embeddings.model) else None
@@ -113,7 +132,7 @@ class _Unrecorded(Embedder):
 
 
 class _Recorded(Embedder):
-    """The journal's vectors, bit for bit, and then another embedder's if there is one."""
+    """Returns the journal's vectors bit for bit, and asks another embedder, if there is one, for any other text."""
 
     def __init__(self, known: dict[str, Vector], others: Embedder | None) -> None:
         self._known, self._others, self.refused = known, others, set()
@@ -143,13 +162,16 @@ class NoCache(Cache):
 class RecordedModels(ModelSession):
     is_stand_in = True
 
-    def __init__(self, journal: Journal, config: Config, cache: Cache | None) -> None:
-        """With no `cache`, it has no embedder either."""
-        self.replies, self._config, self._vectors_cache = Replies(journal), config, cache
-        memories = (memory for ticker in config.run.tickers for memory in journal.memories(ticker))
+    def __init__(self, journal: Journal, config: Config, cache: Cache | None, only: str | None) -> None:
+        """Read the replies and vectors of `only` one ticker, or of all. Without a `cache`, nothing new is embedded."""
+        self.replies, self._config, self._vectors_cache = Replies(journal, only), config, cache
+        memories = (
+            memory for ticker in ([only] if only else config.run.tickers) for memory in journal.memories(ticker)
+        )
         self._known = {memory.text: memory.vector for memory in memories if memory.layer is not Layer.REFLECTION}
-        self.intakes = {(intake.ticker, intake.day): intake for intake in read_intakes(journal)}
-        for intake in self.intakes.values():
+        self.items: dict[tuple[str, str | None], list[IntakeItem]] = {}
+        for intake in read_intakes(journal, only):
+            self.items[intake.ticker, intake.day] = intake.items
             self._known |= intake.vectors
         super().__init__(config.without_caps().models(), cache=NoCache(), said=self.replies.notes, will_call=False)
 

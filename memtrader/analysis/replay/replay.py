@@ -1,0 +1,234 @@
+"""The one way to decide a past day again: run the engine up to it, with the journal in place of the models.
+
+Each day that comes out is compared with the journal. `audit`, `replay`, `why` and `consistency run` all build on this.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
+from copy import deepcopy
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from memtrader.agent.agent import MemoryAgent
+from memtrader.agent.context import Context, Surroundings
+from memtrader.agent.trader import AgentSignal
+from memtrader.analysis.replay.plans import plan_from_dataset, plan_from_journal
+from memtrader.analysis.replay.recorded_models import (
+    UNEMBEDDED,
+    Difference,
+    DifferenceFound,
+    RecordedIntake,
+    RecordedModels,
+    UnaskedError,
+    first_unlike,
+)
+from memtrader.config import Config
+from memtrader.config.strategies import GivenStrategy, open_strategy
+from memtrader.engine.loop import Engine
+from memtrader.engine.plan import Plan
+from memtrader.engine.steps import Step
+from memtrader.errors import ConfigError
+from memtrader.journal.database import Journal
+from memtrader.journal.portfolio import read_instructions
+from memtrader.journal.recorder import first_start, start_after
+from memtrader.journal.records import EarlierRelease, Start, StepRecord
+from memtrader.journal.writing import day_row
+from memtrader.llm.cache import Cache
+from memtrader.llm.session import ModelSession
+from memtrader.market.view import Past
+from memtrader.prompts import Message, as_text
+from memtrader.rules import Schedule
+from memtrader.strategy.day import Strategy
+from memtrader.strategy.loading import source_digest
+
+SIGNAL = ("conviction", "weight", "volatility")
+END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+
+
+@contextmanager
+def open_replay(
+    journal: Journal, strategy: GivenStrategy, data: Path | None = None, only: str | None = None
+) -> Iterator["Replay"]:
+    """Prepare to replay a run from its dataset at `data`, or else from what intake handed to its agent.
+
+    With `only`, just that ticker is decided again, and the account takes the others' decisions from the journal.
+    """
+    with TemporaryDirectory() as prompts, closing(Cache()) if data else nullcontext() as cache:
+        manifest = journal.manifest()
+        for name, source in manifest.templates.items():
+            Path(prompts, Path(name).name).write_text(source, encoding="utf-8")
+        config = manifest.config.with_settings({"prompts.folder": prompts, **({"run.data": data} if data else {})})
+        yield Replay(journal, config, strategy, cache, None if config.memory.shared else only)
+
+
+def left_to(earlier: EarlierRelease) -> str:
+    """Say which days an earlier release's agent decided, and how they can be decided again."""
+    return (
+        f"The days up to {earlier.last_day} were decided by the agent of memtrader {earlier.name}, so only release "
+        f"{earlier.name} can decide them again, from a copy of the run that no later release has resumed."
+    )
+
+
+class Replay:
+    """It reads all that it needs of the journal when it is made, so the run may go on meanwhile.
+
+    Days that an earlier release's agent decided are left out: the replay begins where that agent stopped.
+    """
+
+    def __init__(
+        self, journal: Journal, config: Config, strategy: GivenStrategy, cache: Cache | None, only: str | None
+    ) -> None:
+        manifest, tickers = journal.manifest(), (only,) if only else config.run.tickers
+        self._config, self._strategy, self._has_dataset = config, strategy, cache is not None
+        self._models, earlier = RecordedModels(journal, config, cache, only), manifest.earlier_agent
+        since = earlier.last_day if earlier else date.min
+        self._rows = {(t, row["date"]): row for t in tickers for row in journal.day_rows(t) if row["date"] > str(since)}
+        decided = {ticker: journal.decided_days(ticker) for ticker in tickers}
+        self.moments = sorted(
+            {(each.day, each.made_at) for own in decided.values() for each in own if each.day > since}
+        )
+        """The date and the instant of every step at which the run decided something."""
+        self._days = {t: sorted({d.day for d in decided[t]} | {bar.day for bar, _ in journal.bars(t)}) for t in tickers}
+        self._changes, self._outcomes = _by_day(journal.memory_changes, tickers), _by_day(journal.outcomes, tickers)
+        self._arrivals = {ticker: journal.arrivals(ticker) for ticker in config.run.tickers}
+        self._start = (
+            start_after(journal, config, since, earlier.checkpoint) if earlier else first_start(journal, config)
+        )
+        self._start.instructions.update(
+            read_instructions(journal, {*config.run.tickers} - {*tickers}, with_warmup=True)
+        )
+        self.plan, doubts = plan_from_dataset(journal, config) if cache else (plan_from_journal(journal), {})
+        checkpoint, digest = journal.checkpoint(), source_digest(self.new_strategy(self._models))
+        self._doubts = {
+            "the strategy's class has been edited": (
+                checkpoint.was_edited or bool(checkpoint.source and digest and checkpoint.source != digest)
+            ),
+            "a template was mended halfway": any(notice.code == "template" for notice in manifest.config_notices),
+            f"it was made by version {manifest.version}": manifest.version != version("memtrader"),
+            **doubts,
+        }
+
+    def steps(
+        self,
+        until: datetime = END_OF_TIME,
+        plan: Plan | None = None,
+        before_step: Callable[[Engine, Step], None] = lambda *_: None,
+    ) -> Iterator[StepRecord]:
+        """Decide the run's days again, up to an instant. Raises DifferenceFound where one departs from the journal."""
+        plan, strategy, start = plan or self.plan, self._recorded_strategy(), deepcopy(self._start)
+        moment = self._config.run.protocol.moment
+        lived = {
+            ticker: [day for day in days if plan.histories[ticker].calendar.decision_time(day, moment) <= until]
+            for ticker, days in self._days.items()
+        }
+        # A run that was resumed found late documents on that day, so the replay stops and goes on there too.
+        late = sorted({day for (_, day), row in self._rows.items() if json.loads(row["intake"])["late"]})
+        for n, end in enumerate(map(date.fromisoformat, (*late, str(date.max)))):
+            histories = {
+                t: replace(
+                    h, documents=[d for d in h.documents if self._arrivals[t].get(d.fingerprint) not in late[n:]]
+                )
+                for t, h in plan.histories.items()
+            }
+            days_of = {ticker: [day for day in days if day < end] for ticker, days in lived.items()}
+            part = replace(plan, histories=histories, days_of=days_of)
+            engine = Engine(part, self._config, strategy, self._models, start, plan.market())
+            for step in engine.steps:
+                before_step(engine, step)
+                yield self._checked_step(engine, step, start)
+
+    def first_difference(self, until: datetime = END_OF_TIME, plan: Plan | None = None) -> Difference | None:
+        try:
+            for _ in self.steps(min(until, max((at for _, at in self.moments), default=until)), plan):
+                pass
+        except DifferenceFound as found:
+            return found.difference
+        return None
+
+    def doubt(self, difference: Difference) -> str:
+        """Name what may explain a difference without any fault in the run, or return an empty string."""
+        is_uncached = self._has_dataset and UNEMBEDDED in difference.rebuilt
+        doubts = {**self._doubts, "a hosted embedder's vectors are not cached": is_uncached}
+        return next((doubt for doubt, holds in doubts.items() if holds), "")
+
+    def new_strategy(self, models: ModelSession) -> Strategy:
+        """Return an instance of the run's strategy that has seen no day yet."""
+        try:
+            unused = deepcopy(self._strategy)
+        except Exception as error:  # Whatever it holds may refuse to be copied, in any way.
+            raise ConfigError(f"The strategy cannot be copied for each replay ({error}). Pass its class.") from error
+        return open_strategy(self._config, models, unused)
+
+    def _recorded_strategy(self) -> Strategy:
+        """Return a new strategy. Without the dataset, the agent gets from the journal what it read there."""
+        if isinstance(strategy := self.new_strategy(self._models), MemoryAgent) and not self._has_dataset:
+            rows = {(ticker, datetime.fromisoformat(row["made_at"])): row for (ticker, _), row in self._rows.items()}
+
+            def surroundings(ticker: str, now: datetime) -> Surroundings:
+                context = Context.model_validate_json(rows.get((ticker, now), {}).get("context") or "{}")
+                return Surroundings(context.market_returns, context.market_news, context.features)
+
+            items = {key: self._models.items.get((key[0], row["date"]), []) for key, row in rows.items()}
+            strategy.intake = RecordedIntake(**vars(strategy.intake), items=items)
+            strategy.setup.surroundings = lambda market, *_: surroundings(market.ticker, market.now)
+        return strategy
+
+    def _checked_step(self, engine: Engine, step: Step, start: Start) -> StepRecord:
+        """Run one step and compare it with the journal. `start` follows along, so that another engine can go on."""
+        self._models.replies.today = str(step.day)
+        try:
+            record = engine.run(step)
+        except UnaskedError as unasked:
+            raise DifferenceFound(self._models.replies.nearest(str(unasked))) from None
+        for ticker in step.tickers:
+            if difference := self._difference(record, ticker):
+                raise DifferenceFound(difference)
+            arrivals = record.decisions[ticker].arrivals if ticker in record.decisions else []
+            if ticker in record.decisions or self._config.run.schedule is Schedule.NEWS:
+                read = {arrival.document.fingerprint for arrival in arrivals}
+                start.pasts[ticker] = Past(step.day, start.pasts[ticker].read | read)
+        return record
+
+    def _difference(self, record: StepRecord, ticker: str) -> Difference | None:
+        key = (ticker, str(record.day))
+        if not all(decided := (key in self._rows, ticker in record.decisions)):
+            return Difference(*key, "schedule", *("a decision" * each for each in decided)) if any(decided) else None
+        memories = ((event.change, event.memory) for event in record.activity.events[ticker])
+        changes = [(memory.id, change, memory.layer, memory.importance, memory.text) for change, memory in memories]
+        signal = record.decisions[ticker].signal
+        settled = signal.lessons if isinstance(signal, AgentSignal) else []
+        outcomes = [(str(outcome.decision.day), outcome.move.stock, outcome.right) for outcome, _ in settled]
+        stored = _as_text(self._rows[key], self._changes[key], self._outcomes[key])
+        rebuilt = _as_text(day_row(record, ticker), changes, outcomes)
+        for what in stored:
+            if stored[what] != rebuilt[what]:
+                return Difference(*key, what, *first_unlike(stored[what], rebuilt[what]))
+        return None
+
+
+def _by_day(read: Callable[[str], Iterable[Any]], tickers: Iterable[str]) -> dict[tuple[str, str], list[Any]]:
+    """Group the rows that `read` returns for each ticker by their first column, which is a date."""
+    grouped = defaultdict(list)
+    for ticker in tickers:
+        for day, *rest in read(ticker):
+            grouped[ticker, day].append(rest)
+    return grouped
+
+
+def _as_text(row: Mapping[str, Any] | Any, changes: Iterable[Any], outcomes: Iterable[Any]) -> dict[str, str]:
+    prior = json.loads(row["prior"] or "null")
+    return {
+        "memories": "\n".join("[{}] {} {} {:.6f} {}".format(*change) for change in changes),
+        "prompt": as_text(tuple(Message(**message) for message in json.loads(row["prompt"]))),
+        "prior": ", ".join(f"{mean:.9f}" for mean in (prior["means"] if prior else ())),
+        "decision": str(json.loads(row["decision"] or "null")),
+        "signal": ", ".join(f"{key} {row[key]:.6g}" for key in SIGNAL if row[key] is not None),
+        "position": str(row["position"]),
+        "outcomes": "\n".join(sorted(f"{day} {change:.4f} {(right and 1) or 0}" for day, change, right in outcomes)),
+    }
