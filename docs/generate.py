@@ -49,7 +49,7 @@ def config_page() -> str:
         "[memory.short]\ntop_k = 5\n```",
         "\n## Presets\n",
         "[`agent.preset`](../concepts/agent.md#presets) sets the defaults of these keys.",
-        "The later tables show `classic`'s, which the text commands use too.\n",
+        "The later tables show `compact`'s, which are the sections' own defaults.\n",
         *preset_rows(),
     ]
     for name, field in Config.model_fields.items():
