@@ -1,9 +1,8 @@
 """What all results share: typed warnings, and a view that serves the terminal and a notebook alike."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import StringIO
 from typing import Any, Literal
 
@@ -43,53 +42,76 @@ ROUTINE = {
     "empty": "empty document(s)",
     "dropped": "day(s) with memories cut to fit the prompt",
 }
-"""The notices that only count what the config's own limits left out."""
+"""The codes of notices that only count what the config's own limits left out, and the words that follow each total."""
 URGENT = ("unfinished", "too_good", "failed", "ruined", "degenerate", "placebo", "other_rules", "model", "forward")
-_PARTICULARS = re.compile(r"\S*(?:\d|[A-Z]{2})\S*|\b[A-Z]\b:?")
 _AS_HTML = '<pre style="white-space: pre; overflow-x: auto; line-height: 1.25">{code}</pre>'
 
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning. Programs go by its code, and people read its message."""
+    """A warning. Its `message` is only for people to read, and logic uses the other fields."""
 
     code: Code
     message: str
+    kind: str | None = None
+    """A label for the warnings of one code that differ only in their subject and figures, and are shown as a group.
 
-    def about(self, subject: object) -> "Notice":
-        return Notice(self.code, f"{subject}: {self.message}")
+    A notice without a kind, such as one that an earlier release stored, is grouped only with exact copies of itself.
+    """
+    subject: str | None = None
+    """The ticker, file, run or variant that the warning is about. A group's summary lists its subjects."""
+    count: int | None = None
+    """The number of documents, days or decisions that were lost, where the warning reports such a loss."""
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether the notice is added to a total, instead of being shown as a warning."""
+        return self.code in ROUTINE and self.count is not None
+
+    def about(self, context: object) -> "Notice":
+        """Return a copy whose message starts with `context`, and which is grouped only within that context."""
+        return replace(self, message=f"{context}: {self.message}", kind=self.kind and f"{context}: {self.kind}")
+
+    def with_subject(self, subject: str) -> "Notice":
+        """Return a copy whose message starts with `subject`, and which is grouped with its like for other subjects."""
+        return replace(self, message=f"{subject}: {self.message}", kind=self.kind or self.message, subject=subject)
 
 
-def notices(code: Code, messages: Iterable[str]) -> list[Notice]:
-    return [Notice(code, message) for message in messages]
+def notices(code: Code, messages: Iterable[str], kind: str | None = None, subject: str | None = None) -> list[Notice]:
+    return [Notice(code, message, kind, subject) for message in messages]
 
 
-def alike(found: Iterable[Notice]) -> list[list[Notice]]:
-    """The warnings in groups that differ only in tickers and numbers, the urgent first. Routine caps are none."""
+def group_warnings(found: Iterable[Notice]) -> list[list[Notice]]:
+    """Group the notices by code and kind, with the urgent groups first. Routine notices are left out."""
     groups: dict[tuple[str, str], list[Notice]] = {}
-    for notice in (notice for notice in found if notice.code not in ROUTINE):
-        groups.setdefault((notice.code, _PARTICULARS.sub("", notice.message)), []).append(notice)
+    for notice in (notice for notice in found if not notice.is_routine):
+        groups.setdefault((notice.code, notice.kind or notice.message), []).append(notice)
     return sorted(groups.values(), key=lambda group: group[0].code not in URGENT)
 
 
-def in_brief(group: Sequence[Notice]) -> list[str]:
+def summarize_group(group: Sequence[Notice]) -> list[str]:
+    """Return a group's messages. Three or more are shortened to the first, with a count and the other subjects."""
     if len(group) < 3:
         return [notice.message for notice in group]
-    subjects = list(dict.fromkeys(notice.message.split()[0].rstrip(":") for notice in group))[1:]
+    subjects = list(dict.fromkeys(n.subject for n in group if n.subject and n.subject != group[0].subject))
     named = f", for {', '.join(subjects[:4])}{' and others' * (len(subjects) > 4)}" if subjects else ""
     return [f"{group[0].message} There are {len(group) - 1:,} more like this{named}."]
 
 
 def brief_warnings(found: Iterable[Notice]) -> list[str]:
-    return [message for group in alike(found) for message in in_brief(group)]
+    return [message for group in group_warnings(found) for message in summarize_group(group)]
+
+
+def warnings_to_print(result: object) -> Iterable[str]:
+    """Return a result's warnings: grouped if it has notices, and as they are if it has only messages."""
+    return brief_warnings(result.notices) if isinstance(result, Result) else getattr(result, "warnings", ())
 
 
 def routine_in_words(found: Iterable[Notice]) -> str:
-    """Empty if the limits left nothing out."""
+    """Return a sentence that totals what the config's limits left out, or an empty string if they left nothing out."""
     totals: Counter[str] = Counter()
-    for notice in found:
-        if notice.code in ROUTINE and (count := re.search(r": (\d+) ", notice.message)):
-            totals[ROUTINE[notice.code]] += int(count[1])
+    for notice in (notice for notice in found if notice.is_routine):
+        totals[ROUTINE[notice.code]] += notice.count or 0
     return f"Routine limits: {', '.join(f'{n:,} {what}' for what, n in totals.items())}." if totals else ""
 
 
@@ -109,7 +131,7 @@ class Viewable:
         console = Console(file=StringIO(), record=True, width=PIPED_WIDTH, **as_text)  # type: ignore[arg-type]
         for part in self.view():
             console.print(part)
-        for warning in brief_warnings(self.notices) if isinstance(self, Result) else getattr(self, "warnings", ()):
+        for warning in warnings_to_print(self):
             console.print(Text(printable(f"Warning: {warning}"), style="yellow"))
         return console
 

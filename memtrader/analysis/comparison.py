@@ -161,8 +161,8 @@ def _compare(runs: Sequence[Run]) -> RunComparison:
     if other and "run.protocol" not in differences:
         warnings.append(f"The runs were given different documents on {len(other)} shared day(s), first {other[0][0]}.")
     found = notices("unlike", warnings)
-    found += [notice.about(run.path) for run, scored in zip(runs, results, strict=True) for notice in scored.notices]
     names = [str(run.path) for run in runs]
+    found += [each.with_subject(name) for name, scored in zip(names, results, strict=True) for each in scored.notices]
     pairs = list(_paired(names, results))
     return RunComparison(names, results, differences, len(shared), disagreements, pairs, notices=found)
 

@@ -61,14 +61,17 @@ class OutsideDecisions:
                 ],
                 f"day(s) have no decision and {hold}": [] if self.file.is_weights else undecided,
             }
-            found = (f"{ticker}: {len(at)} {what}, first on {min(at)}." for what, at in problems.items() if at)
-            warnings += notices("decisions", found)
-            warnings += notices("prices", price_warnings(ticker, market.within[ticker], dataset.calendar(ticker).days))
+            warnings += [
+                Notice("decisions", f"{ticker}: {len(at)} {what}, first on {min(at)}.", what, ticker, len(at))
+                for what, at in problems.items()
+                if at
+            ]
+            warnings += price_warnings(ticker, market.within[ticker], dataset.calendar(ticker).days)
         is_next_open = self._moment is Moment.CLOSE and self.protocol is Protocol.REALISTIC
         if self.file.is_weights and is_next_open and not end and any(dataset.bars(t)[-1].day > last for t in placed):
             unfilled = f"The rows of {last} fill at the next open, after the window. Pass a later --end to trade them."
             warnings.append(Notice("decisions", unfilled))
-        warnings = [*notices("dataset", dataset.warnings), *warnings, *notices("decisions", self._caveats())]
+        warnings = [*dataset.notices, *warnings, *notices("decisions", self._caveats())]
         warnings += notices("survivorship", dataset.survivorship(actions, first, last))
         momentum = {ticker: follow(trends(dataset.bars(ticker), self._moment)) for ticker in actions}
         momentum = {t: [each for each in own if since <= each.day <= last] for t, own in momentum.items()}

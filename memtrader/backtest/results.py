@@ -40,6 +40,8 @@ class Results(ScoredRun):
       calls, since some of its requests are the same every day.
     - `unfilled`: the decisions whose price bar does not exist yet. They count in `decisions`, but not in the metrics.
     - `warnings`: the sentences that are also printed to stderr. `notices` has each as a `message` with a `code`.
+      Where they apply, a notice also has the `subject` that it is about, a `count` of what was lost, and a `kind` by
+      which similar warnings are grouped. Unlike a code, a kind may change between releases.
     - `run`, `stopped`: the run's folder and why it stopped early, printed only by commands that write a run. A run that
       stops before its first scored day prints nothing.
 

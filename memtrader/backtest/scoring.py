@@ -78,7 +78,7 @@ def score(inputs: ScoringInput, protocol: Protocol, account: BacktestConfig, rul
         panel = Panel(agent)
         daily = {name: panel.daily_figures(books[name]) for name in ("agent", *inputs.baselines) if name in books}
         warnings += [] if market.universe.is_known or inputs.fictional else [HINDSIGHT]
-    warnings += [*_portfolio_notices(agent), *notices("too_good", _too_good(metrics, len(days), periods))]
+    warnings += [*_portfolio_notices(agent), *notices("too_good", _too_good(metrics, len(days), periods), "sharpe")]
     return Results(
         protocol=protocol,
         start=days[0],
@@ -152,31 +152,35 @@ def _on_days(bars: Sequence[Bar], days: Sequence[date]) -> list[Bar]:
 def _benchmark_notices(inputs: ScoringInput, days: Sequence[date]) -> Iterator[Notice]:
     if inputs.benchmark and (covered := len(_on_days(inputs.benchmark[1], days))) < len(days):
         name = inputs.benchmark[0]
-        yield Notice("benchmark", f"The benchmark {name} has prices on {covered} of the {len(days)} days.")
+        yield Notice("benchmark", f"The benchmark {name} has prices on {covered} of the {len(days)} days.", "gaps")
 
 
 def _ticker_notices(
     inputs: ScoringInput, agent: Book, decided: Mapping[str, Counter[Action | None]]
 ) -> Iterator[Notice]:
     market, is_pooled = agent.market, agent.portfolio.is_pooled
-    left_out = (ticker for ticker in inputs.decisions if ticker not in market.bars)
-    yield from notices("left_out", (f"{t} has no price in this window, so it is left out." for t in left_out))
+    for ticker in (ticker for ticker in inputs.decisions if ticker not in market.bars):
+        yield Notice("left_out", f"{ticker} has no price in this window, so it is left out.", "scored_window", ticker)
     for ticker, bars in market.within.items():
         last, is_weighed = bars[-1].day, any(instruction.weight for instruction in inputs.decisions[ticker])
-        yield from (n.about(ticker) for n in _decision_notices(decided[ticker], inputs.has_model and not is_weighed))
+        for notice in _decision_notices(decided[ticker], inputs.has_model and not is_weighed):
+            yield notice.with_subject(ticker)
         if not is_pooled and (day := agent.sleeves[ticker].ruined_on):
-            yield Notice("ruined", f"{ticker}: a short lost the whole sleeve by {day}, and it trades no more.")
+            ruin = f"{ticker}: a short lost the whole sleeve by {day}, and it trades no more."
+            yield Notice("ruined", ruin, "sleeve", ticker)
         if ticker in market.delisted:
             part = "position" if is_pooled else "sleeve"
-            yield Notice("delisted", f"{ticker}: its prices end on {last}, so its {part} closes out then.")
+            yield Notice(
+                "delisted", f"{ticker}: its prices end on {last}, so its {part} closes out then.", part, ticker
+            )
         elif np.busday_count(last + timedelta(days=1), market.days[-1] + timedelta(days=1)):
-            yield Notice("stale", f"{ticker} has no bar after {last}, so it is valued at that close.")
+            yield Notice("stale", f"{ticker} has no bar after {last}, so it is valued at that close.", "no_bar", ticker)
 
 
 def _portfolio_notices(agent: Book) -> Iterator[Notice]:
     portfolio = agent.portfolio
     if portfolio.is_pooled and (day := next(iter(agent.sleeves.values())).ruined_on):
-        yield Notice("ruined", f"The account had lost everything by {day}, and trades no more.")
+        yield Notice("ruined", f"The account had lost everything by {day}, and trades no more.", "account")
     named = {ticker for ticker, own in agent.instructions.items() if any(instruction.weight for instruction in own)}
     cuts = [limit for limit in portfolio.limits if limit.ticker in named and limit.asked is not None]
     for name, count in Counter(limit.name for limit in cuts).items():
@@ -185,12 +189,14 @@ def _portfolio_notices(agent: Book) -> Iterator[Notice]:
             "weights_cut",
             f"{key}.{name} cut {count} weight(s) that the decisions named, first {first.ticker}'s on {first.day}, from "
             f"{first.asked:.2%} to {first.allowed:.2%}.",
+            name,
         )
     if unscaled := sorted(set(portfolio.unscaled)):
         yield Notice(
             "short_history",
             f"On {len(unscaled)} day(s), first {unscaled[0]}, there were too few earlier prices to tell a volatility, "
             "so portfolio.target_volatility was not applied.",
+            "unscaled",
         )
     calls = [each for own in agent.instructions.values() for each in own if each.action in (Action.BUY, Action.SELL)]
     if agent.config.sizing == "conviction" and calls and all(each.conviction is None for each in calls):
@@ -201,6 +207,7 @@ def _portfolio_notices(agent: Book) -> Iterator[Notice]:
             "no_range",
             f"{len(bare)} ticker(s), first {bare[0]}, have bars without an open, a high or a low. There, stops see "
             "only the open and the close, and fill at those prices.",
+            "stops",
         )
 
 
@@ -217,9 +224,9 @@ def _too_good(metrics: Mapping[str, Metrics], days: int, periods: int) -> list[s
 
 def _decision_notices(counts: Counter[Action | None], has_model: bool) -> Iterator[Notice]:
     if counts[None]:
-        yield Notice("failed", f"{counts[None]} of {counts.total()} decisions failed.")
+        yield Notice("failed", f"{counts[None]} of {counts.total()} decisions failed.", "scored", count=counts[None])
     # A fixed rule may give one answer for months, but a model that does so is probably not reading its prompt.
     for action in Action if has_model and counts.total() >= DEGENERATE_AFTER else ():
         if counts[action] >= DEGENERATE_SHARE * counts.total():
             says = f"It says {action} on {counts[action]} of {counts.total()} days."
-            yield Notice("degenerate", f"the policy is degenerate. {says}")
+            yield Notice("degenerate", f"the policy is degenerate. {says}", action.value)

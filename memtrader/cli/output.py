@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
-from memtrader.results import Result, alike, brief_warnings, in_brief
+from memtrader.results import group_warnings, summarize_group, warnings_to_print
 from memtrader.terminal import plain_console, printable
 
 if TYPE_CHECKING:
@@ -61,8 +61,7 @@ def print_findings(findings: dict[str, Any] | Iterable[RenderableType], warnings
 
 def print_result(result: Any, as_json: bool, **extra: str | None) -> None:
     """Anything that has `to_dict` and `view`. The `extra` keys are for JSON."""
-    warnings = brief_warnings(result.notices) if isinstance(result, Result) else getattr(result, "warnings", ())
-    print_findings(result.to_dict() | extra if as_json else result.view(), warnings)
+    print_findings(result.to_dict() | extra if as_json else result.view(), warnings_to_print(result))
 
 
 def print_summary(results: "Results", as_json: bool, is_full: bool, **extra: str | None) -> None:
@@ -70,15 +69,15 @@ def print_summary(results: "Results", as_json: bool, is_full: bool, **extra: str
     if as_json:
         print_result(results, as_json, **extra)
     elif is_full:
-        print_findings(results.view(is_full), [n.message for group in alike(results.notices) for n in group])
+        print_findings(results.view(is_full), [n.message for group in group_warnings(results.notices) for n in group])
     else:
         console, view = plain_console(), list(results.view())
         room = max(SUMMARY_LINES - sum(len(console.render_lines(part)) for part in view), LEAST_FOR_WARNINGS)
         shown, left = list[str](), Counter[str]()
-        for group in alike(results.notices):
-            room -= sum(len(console.render_lines(f"Warning: {message}")) for message in in_brief(group))
+        for group in group_warnings(results.notices):
+            room -= sum(len(console.render_lines(f"Warning: {message}")) for message in summarize_group(group))
             if room >= 0 or not shown:
-                shown += in_brief(group)
+                shown += summarize_group(group)
             else:
                 left[group[0].code] += len(group)
         if left:

@@ -9,6 +9,7 @@ from memtrader.engine.progress import Progress, ProgressCallback
 from memtrader.engine.steps import whole_days
 from memtrader.errors import RunStoppedError
 from memtrader.journal.records import Checkpoint, StepRecord
+from memtrader.results import Notice
 from memtrader.strategy.day import Strategy
 from memtrader.strategy.loading import attributes_digest, source_digest
 
@@ -41,13 +42,15 @@ def run_days(engine: Engine, plan: Plan, strategy: Strategy, report: ProgressCal
 
 def _note_changes(checkpoint: Checkpoint, strategy: Strategy, attributes: str | None, day: date) -> None:
     """What would make a resumed run differ from an undisturbed one. `attributes` are from before that day."""
-    source = source_digest(strategy)
+    source, found = source_digest(strategy), []
     if checkpoint.source and source and source != checkpoint.source:
         checkpoint.was_edited = True
-        checkpoint.warn(f"The strategy's class was edited before {day}, so the earlier days are those of other code.")
+        edited = f"The strategy's class was edited before {day}, so the earlier days are those of other code."
+        found.append(Notice("strategy", edited, "edited"))
     if attributes and attributes != attributes_digest(strategy):
-        checkpoint.warn(
+        unsaved = (
             f"The run was resumed on {day}, and the strategy changes its own attributes, which are not saved. Keep "
             "whatever it needs from earlier days in day.state."
         )
-    checkpoint.source = source
+        found.append(Notice("strategy", unsaved, "unsaved_attributes"))
+    checkpoint.source, checkpoint.notices = source, list(dict.fromkeys([*checkpoint.notices, *found]))

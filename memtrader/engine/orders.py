@@ -18,7 +18,7 @@ from memtrader.journal.portfolio import portfolio_of, read_instructions, read_ma
 from memtrader.journal.records import ComingSession
 from memtrader.market.calendar import LONGEST_CLOSURE
 from memtrader.market.prices import Bar
-from memtrader.results import notices
+from memtrader.results import Notice, notices
 from memtrader.rules import Protocol
 
 HUNDREDTHS = {"GBX": "GBP", "ZAC": "ZAR"}
@@ -55,20 +55,21 @@ def read_orders(
     coming = {ticker: session for ticker, session in coming.items() if priced - session.day < LONGEST_CLOSURE}
     stale = list(_stale(opening, {ticker: session for ticker, session in coming.items() if session.day <= priced}))
     if stale and not allow_stale:
-        raise MemtraderError(f"{stale[0]} {advice}. To see the orders even so, pass --allow-stale.")
+        raise MemtraderError(f"{stale[0].message} {advice}. To see the orders even so, pass --allow-stale.")
     portfolio = portfolio_of(manifest.config, _with_next_open(market, opening, coming))
     equity, lines = _lines(portfolio, instructions, opening, coming)
     size = account_size or equity
     sized = [_sized(line, size / worth[line.currency], whole_shares) for line in lines]
-    warnings = [*stale, *_warnings(market, opening, coming, lines, sized)]
-    return Orders(sized, size, currency, chain.head, notices=notices("orders", warnings))
+    warnings = [*stale, *notices("orders", _warnings(market, opening, coming, lines, sized))]
+    return Orders(sized, size, currency, chain.head, notices=warnings)
 
 
-def _stale(opening: Coming, lagging: Coming) -> Iterator[str]:
+def _stale(opening: Coming, lagging: Coming) -> Iterator[Notice]:
     if (earliest := min(opening.values(), key=lambda session: session.closes_at)).closes_at < datetime.now(UTC):
-        yield f"The latest decision is stale: it is for {earliest.day}, and that day has closed."
+        yield Notice("orders", f"The latest decision is stale: it is for {earliest.day}, and that day has closed.")
     for ticker, session in lagging.items():
-        yield f"The latest decision for {ticker} is stale: it has no price for {session.day}, so it is not traded."
+        stale = f"The latest decision for {ticker} is stale: it has no price for {session.day}, so it is not traded."
+        yield Notice("orders", stale, "no_price", ticker)
 
 
 def _warnings(

@@ -109,7 +109,8 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
         first_days[ticker] = history.bars[max(lowest, earlier - run.warmup_days)].day
         first = (origin.first_days if origin else first_days)[ticker]
         if (had := sum(first <= bar.day < scored[0] for bar in history.bars)) + lowest < run.warmup_days:
-            short_warmups.append(f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days.")
+            short = f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days."
+            short_warmups.append(Notice("short_warmup", short, "few_bars", ticker))
     names = {ticker: history.name for ticker, history in histories.items()}
     aliases = {ticker: history.aliases for ticker, history in histories.items() if history.aliases}
     origin = origin or Origin(
@@ -137,22 +138,20 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     benchmark = origin.benchmark if origin.benchmark in dataset.tickers else None
     bars = {ticker: {bar.day: bar for bar in dataset.bars(ticker)} for ticker in (*priced, benchmark) if ticker}
     index = dataset.benchmark_history(benchmark) if benchmark and benchmark not in histories else None
-    warnings = notices("dataset", [*dataset.warnings, *_untimed_market_news(histories.values(), run.protocol, days)])
-    warnings += notices("window", _coverage(run, histories[priced[0]], known, days[-1]))
-    warnings += notices("short_warmup", short_warmups)
-    warnings += notices(
-        "left_out", (f"{t} has no price in the run's window, so it is left out." for t in origin.left_out)
-    )
-    warnings += notices("survivorship", dataset.survivorship(priced, scored[0], scored[-1]))
-    warnings += notices(
-        "universe", (f"{t} is not in universe.csv in this window, so it never trades." for t in outside)
-    )
+    warnings = [*dataset.notices, *notices("dataset", _untimed_market_news(histories.values(), run.protocol, days))]
+    warnings += [*_window_notices(run, histories[priced[0]], known, days[-1]), *short_warmups]
+    for ticker in origin.left_out:
+        unpriced = f"{ticker} has no price in the run's window, so it is left out."
+        warnings.append(Notice("left_out", unpriced, "run_window", ticker))
+    warnings += notices("survivorship", dataset.survivorship(priced, scored[0], scored[-1]), "missing_members")
+    for ticker in outside:
+        unlisted = f"{ticker} is not in universe.csv in this window, so it never trades."
+        warnings.append(Notice("universe", unlisted, "not_a_member", ticker))
     if benchmark and benchmark not in histories:
-        within = [bars[benchmark][d] for d in scored if d in bars[benchmark]]
-        warnings += notices("prices", price_warnings(benchmark, within))
+        warnings += price_warnings(benchmark, [bars[benchmark][d] for d in scored if d in bars[benchmark]])
     for ticker, history in histories.items():
-        warnings += notices("prices", price_warnings(ticker, own_bars[ticker], history.calendar.days))
-        warnings += _documents(history, run.protocol, origin.first_days[ticker], days[-1])
+        warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
+        warnings += _document_notices(history, run.protocol, origin.first_days[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
     delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
     facts = (periods, fictional, warnings, delistings, index, coming, dataset.universe.of(priced))
@@ -171,18 +170,18 @@ def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:
     return free[run.warmup_days :]
 
 
-def _coverage(run: RunConfig, history: History, known: list[date], last: date) -> list[str]:
+def _window_notices(run: RunConfig, history: History, known: list[date], last: date) -> Iterator[Notice]:
     def has_trading(after: date, before: date) -> bool:
         # The calendar reaches only a little beyond the prices.
         return (before - after).days > 10 or any(after <= day <= before for day in history.calendar.days)
 
-    warnings = []
     if run.start and has_trading(run.start, known[0] - timedelta(days=1)):
-        warnings.append(f"The prices begin on {known[0]}, so the run starts then and not on {run.start}.")
+        yield Notice(
+            "window", f"The prices begin on {known[0]}, so the run starts then and not on {run.start}.", "start"
+        )
     if run.end and has_trading(max(known[-1], last) + timedelta(days=1), run.end):
         ending = f"on {last}" if last > known[-1] else "then"
-        warnings.append(f"The prices end on {known[-1]}, so the run ends {ending} and not on {run.end}.")
-    return warnings
+        yield Notice("window", f"The prices end on {known[-1]}, so the run ends {ending} and not on {run.end}.", "end")
 
 
 def _untimed_market_news(histories: Iterable[History], protocol: Protocol, days: list[date]) -> Iterator[str]:
@@ -192,15 +191,16 @@ def _untimed_market_news(histories: Iterable[History], protocol: Protocol, days:
         yield f"The market's news: {count} {UNTIMED}"
 
 
-def _documents(history: History, protocol: Protocol, first: date, last: date) -> Iterator[Notice]:
+def _document_notices(history: History, protocol: Protocol, first: date, last: date) -> Iterator[Notice]:
     ticker, within = history.ticker, [document for document in history.documents if first <= document.day <= last]
     if not (news := sorted(document.day for document in within if document.kind is Kind.NEWS)):
         reads = "prices and filings" if history.documents else "prices"
-        yield Notice("no_news", f"{ticker} has no news from {first} to {last}, so the agent reads only {reads}.")
+        silent = f"{ticker} has no news from {first} to {last}, so the agent reads only {reads}."
+        yield Notice("no_news", silent, f"only {reads}", ticker)
     else:
         before, after = max(pairwise([first, *news, last]), key=lambda pair: pair[1] - pair[0])
         if after - before > LONG_SILENCE:
-            yield Notice("no_news", f"{ticker} has no news between {before} and {after}.")
+            yield Notice("no_news", f"{ticker} has no news between {before} and {after}.", "gap", ticker)
     untimed = sum(not isinstance(document.published, datetime) for document in within)
     if untimed and protocol is Protocol.FINLLM:
-        yield Notice("untimed", f"{ticker}: {untimed} {UNTIMED}")
+        yield Notice("untimed", f"{ticker}: {untimed} {UNTIMED}", "documents", ticker)

@@ -38,11 +38,11 @@ def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
             "It keeps the returns that it saw, so its results lack that dividend."
             for day in rescaled.late_dividends
         )
-        warnings += notices("rescaled", late)
+        warnings += notices("rescaled", late, "late_dividend", ticker)
         known = {bar.day for bar, _ in stored}
         if ticker in plan.histories:
             lived = _days_lived(ticker, plan, journal, moment, known)
-            warnings += notices("lost_documents", _losses(ticker, plan, journal))
+            warnings += notices("lost_documents", _losses(ticker, plan, journal), "changed_or_gone", ticker)
         else:
             lived = {day for day in plan.days if day <= (journal.last_day() or date.min)}
         late_bars += [plan.session_bar(ticker, day) for day in sorted(lived - known) if day in bars]

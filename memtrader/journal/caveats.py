@@ -42,15 +42,14 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[No
     for ticker in tickers:
         if config.agent.mask and manifest.origin.names[ticker] == ticker:
             unnamed = "its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
-            warnings.append(Notice("mask", unnamed).about(ticker))
-        warnings += _losses(journal, ticker, asked[ticker]) + notices("rescaled", _splices(journal, ticker))
-        warnings += _refusals(journal, ticker)
-        warnings += notices("forward", _decided_ahead(journal, ticker))
+            warnings.append(Notice("mask", unnamed, "unnamed").with_subject(ticker))
+        warnings += _losses(journal, ticker, asked[ticker])
+        warnings += notices("rescaled", _splices(journal, ticker), "spliced", ticker)
+        warnings += [*_refusals(journal, ticker), *_decided_ahead(journal, ticker)]
     if (last := journal.last_day()) != config.run.end:
         reached = f"reached {last}" if last else "no whole day yet"
-        warnings.append(
-            Notice("unfinished", f"The run is not finished: it has {reached}, and ends on {config.run.end}.")
-        )
+        unfinished = f"The run is not finished: it has {reached}, and ends on {config.run.end}."
+        warnings.append(Notice("unfinished", unfinished, "begun" if last else "not_begun"))
     return warnings
 
 
@@ -70,7 +69,8 @@ def _losses(journal: Journal, ticker: str, extended_asked: int) -> list[Notice]:
     if extended_asked:
         written = "SELECT count(*) FROM memories WHERE ticker = ? AND kind = 'extended_reflection' AND born > 0"
         counts["failed_extended"] = extended_asked - journal.rows(written, ticker)[0][0]
-    return [Notice(code, f"{ticker}: {counts[code]:d} {what}.") for code, what in LOSSES.items() if counts[code]]
+    lost = {code: counts[code] for code in LOSSES if counts[code]}
+    return [Notice(code, f"{ticker}: {n:d} {LOSSES[code]}.", code, ticker, n) for code, n in lost.items()]
 
 
 def _refusals(journal: Journal, ticker: str) -> Iterator[Notice]:
@@ -101,22 +101,26 @@ def _splices(journal: Journal, ticker: str) -> Iterator[str]:
         before = scale
 
 
-def _decided_ahead(journal: Journal, ticker: str) -> Iterator[str]:
+def _decided_ahead(journal: Journal, ticker: str) -> Iterator[Notice]:
     rows = journal.rows(
         """SELECT date, made_at, recorded_at, (SELECT min(date) FROM bars WHERE ticker = ?1 AND date >= days.date)
            FROM days WHERE ticker = ?1 AND recorded_at NOT NULL ORDER BY date""",
         ticker,
     )
+    by_kind = {}
     if late := [d for d, due, real, _ in rows if datetime.fromisoformat(real) > datetime.fromisoformat(due) + LEAD]:
-        yield (
-            f"{ticker}: {len(late)} decision(s) ahead of a bar were really made after that day's open, first for "
-            f"{late[0]}. They saw nothing later than a backtest does, but nobody could have traded on them."
+        by_kind["after_the_open"] = (
+            f"{len(late)} decision(s) ahead of a bar were really made after that day's open, first for {late[0]}. "
+            "They saw nothing later than a backtest does, but nobody could have traded on them."
         )
     since = "SELECT date FROM days WHERE ticker = ? AND date > ? AND recorded_at IS NULL ORDER BY date"
     if rows and (missed := journal.rows(since, ticker, rows[0]["date"])):
-        yield (
-            f"{ticker}: since {rows[0]['date']}, {len(rows)} decision(s) were made ahead of their bar, and "
-            f"{len(missed)} only afterwards, first for {missed[0]['date']}. Those are a backtest, not a forward test."
+        by_kind["after_the_bar"] = (
+            f"since {rows[0]['date']}, {len(rows)} decision(s) were made ahead of their bar, and {len(missed)} only "
+            f"afterwards, first for {missed[0]['date']}. Those are a backtest, not a forward test."
         )
     if moved := [day for day, _, _, filled in rows if filled not in (day, None)]:
-        yield f"{ticker}: {len(moved)} decided day(s) got no bar, first {moved[0]}, so their orders fill on the next."
+        by_kind["no_bar"] = (
+            f"{len(moved)} decided day(s) got no bar, first {moved[0]}, so their orders fill on the next."
+        )
+    return (Notice("forward", message, kind).with_subject(ticker) for kind, message in by_kind.items())

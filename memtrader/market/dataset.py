@@ -22,6 +22,7 @@ from memtrader.market.shelf import Shelf
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
 from memtrader.market.storing import stored_quotes
 from memtrader.market.universe import Universe
+from memtrader.results import Notice
 
 LONGEST_US_TICKER = 5
 
@@ -80,7 +81,7 @@ def note_doubtful_times(layout: DatasetLayout, ticker: str, entries: Sequence[En
     try:
         spans = FetchLedger.load(layout.folder).uncorrected(ticker)
     except DataError as error:  # A damaged fetched.json must not stop a backtest.
-        flaws.notes.append(str(error))
+        flaws.notes.append(Notice("dataset", str(error)))
         return
     for entry in filter(may_be_uncorrected, entries if spans else ()):
         if any(first <= entry.day <= last for first, last in spans):
@@ -97,7 +98,8 @@ class Dataset:
             raise DataError(f"{folder} is not a dataset: it has no prices/TICKER.csv.")
         self.settings = self._layout.settings
         self.universe = self._layout.universe()
-        self.warnings: list[str] = []
+        self.notices: list[Notice] = []
+        """The warnings about the files that have been read so far."""
         self._bars: dict[str, list[Bar]] = {}
         self._calendars: dict[str, str | None] = {}
         self._shared_calendars: dict[tuple[str, date, tuple[date, ...]], Calendar] = {}
@@ -105,6 +107,10 @@ class Dataset:
         self._documents: dict[str, Sequence[Document]] = {}
         self._first_report: dict[str, date] = {}
         self._market_news: dict[tuple[str, str], MarketNews] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [notice.message for notice in self.notices]
 
     @property
     def tickers(self) -> list[str]:
@@ -122,24 +128,25 @@ class Dataset:
             flaws = Flaws()
             self._bars[ticker] = [quote.bar for quote in one_a_day(read_quotes(self._layout, ticker, flaws))]
             self._calendars[ticker] = self.settings.calendar_of(ticker, self._bars[ticker], flaws.places)
-            self.warnings += flaws.warnings()
+            self.notices += flaws.notices()
             if len(self._bars[ticker]) > 1 and self._is_still_trading(ticker):
                 day = self._bars[ticker].pop().day
-                self.warnings.append(f"{ticker}: the market has not closed on {day}, so that day's bar is left out.")
+                warning = f"{ticker}: the market has not closed on {day}, so that day's bar is left out."
+                self._warn(warning, "still_trading", ticker)
         return self._bars[ticker]
 
     def benchmark(self, tickers: Sequence[str]) -> str | None:
         """Return the ticker of the benchmark that these tickers share, or None if it has no usable prices."""
         ticker, *others = dict.fromkeys(map(self.settings.benchmark_of, tickers))
         if others:
-            self.warnings.append("These tickers have different benchmarks, so the results show none.")
+            self._warn("These tickers have different benchmarks, so the results show none.")
             return None
         if ticker and ticker not in self.tickers:
-            self.warnings.append(f"The benchmark {ticker} has no prices/{ticker}.csv, so it is left out.")
+            self._warn(f"The benchmark {ticker} has no prices/{ticker}.csv, so it is left out.")
         if not ticker or ticker not in self.tickers:
             return None
         if problem := why_not_daily(self.bars(ticker)):
-            self.warnings.append(f"The benchmark {ticker} is left out: {problem}")
+            self._warn(f"The benchmark {ticker} is left out: {problem}")
         return None if problem else ticker
 
     def check_daily(self, ticker: str, first: date, last: date) -> None:
@@ -178,7 +185,8 @@ class Dataset:
                 f"{ticker} has {len(uncovered)} bar(s) in years for which the holidays of {name} are not known, first "
                 f"on {uncovered[0]}. There, weekdays and the bars' own days count as trading days, at the usual hours."
             )
-            self.warnings += [] if warning in self.warnings else [warning]
+            if (notice := Notice("dataset", warning, "unknown_holidays", ticker)) not in self.notices:
+                self.notices.append(notice)
         return calendar
 
     def benchmark_history(self, ticker: str) -> History | None:
@@ -197,17 +205,21 @@ class Dataset:
         since = min(features.first_day, self._first_report[ticker])
         calendar = self.calendar(ticker, since)
         if name == SEVEN_DAY != self.settings.calendar_of(ticker):
-            self.warnings.append(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.")
+            self._warn(f"{ticker} has bars on weekends, so it is taken to trade every day, in UTC.", "weekends", ticker)
         is_assumed = name == NEW_YORK.calendar and not self.settings.calendar and ticker not in self.settings.calendars
         if is_assumed and ticker.isalpha() and len(ticker) > LONGEST_US_TICKER:
-            self.warnings.append(
+            self._warn(
                 f"{ticker} is too long for an American ticker, but gets New York's hours. If it trades elsewhere, it "
-                "sees the future: name its calendar in dataset.toml."
+                "sees the future: name its calendar in dataset.toml.",
+                "assumed_calendar",
+                ticker,
             )
         if extra := calendar.extra_days:
-            self.warnings.append(
+            self._warn(
                 f"{ticker} has {len(extra)} bar(s) on days when {name} was closed, first on {extra[0]}. "
-                "They count as trading days; check the calendar in dataset.toml."
+                "They count as trading days; check the calendar in dataset.toml.",
+                "closed_days",
+                ticker,
             )
         aliases, news = self.settings.aliases.get(ticker, ()), self._news_for(ticker)
         return History(ticker, self._name(ticker), bars, documents, calendar, news, features, aliases, self.universe)
@@ -222,6 +234,9 @@ class Dataset:
             f"{len(missing)} member(s) of universe.csv in this window are not among the tickers, first {missing[0]}. "
             "If they are those that failed or left, the results are flattered."
         ]
+
+    def _warn(self, message: str, kind: str | None = None, subject: str | None = None) -> None:
+        self.notices.append(Notice("dataset", message, kind, subject))
 
     def _name(self, ticker: str) -> str:
         return self.settings.names.get(ticker, ticker)
@@ -241,17 +256,18 @@ class Dataset:
                 entries = list(read_entries(self._layout, name, path, flaws))
                 documents += [entry.document(self.settings.timezone, flaws) for entry in entries]
                 note_doubtful_times(self._layout, name, entries, flaws)
-                self.warnings += flaws.warnings()
+                self.notices += flaws.notices()
             for path in (path for path in self._layout.unread if path.stem.upper() == name):
                 fix = "Save it as CSV" if path.parent.name == FEATURES else "Try memtrader data import on it"
-                self.warnings.append(f"{path.parent.name}/{path.name} is not read. {fix}.")
+                file = f"{path.parent.name}/{path.name}"
+                self._warn(f"{file} is not read. {fix}.", f"unread_{path.parent.name}", file)
             self._first_report[name] = min((d.day for d in documents if d.kind is not Kind.NEWS), default=date.max)
             self._documents[name] = self._shelf.put(documents)
         return self._documents[name]
 
     def _features(self, ticker: str) -> FeatureTable:
         features = read_features(self._layout, ticker, flaws := Flaws())
-        self.warnings += flaws.warnings()
+        self.notices += flaws.notices()
         return features
 
     def _news_for(self, ticker: str) -> tuple[MarketNews, ...]:

@@ -155,7 +155,8 @@ class Edit:
             if gained:
                 odd = [f"{q.place}: {problem}" for q in new if (problem := impossibility(q))]
                 warnings += [f"{odd[0]} There are {len(odd)} such bar(s)."] if odd else []
-                warnings += [*filter(None, [note]), *price_warnings(ticker, [quote.bar for quote in new])]
+                warnings += filter(None, [note])
+                warnings += [notice.message for notice in price_warnings(ticker, [quote.bar for quote in new])]
 
     def add_entry(self, ticker: str, entry: Entry, flaws: Flaws) -> None:
         if ticker not in self._seen:

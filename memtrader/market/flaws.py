@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from memtrader.results import Notice
 from memtrader.tables.cells import Place
 
 
@@ -11,7 +12,8 @@ class Flaws:
         self._keep_all = keep_all
         self._counts: Counter[str] = Counter()
         self.places: dict[str, list[Place]] = {}
-        self.notes: list[str] = []
+        self.notes: list[Notice] = []
+        """The warnings about a file as a whole, which have no location in it."""
 
     def add(self, flaw: str, place: Place) -> None:
         """Record a flaw at `place`. The text of `flaw` follows a count in the warning: "row(s) have no close"."""
@@ -19,8 +21,12 @@ class Flaws:
         if self._keep_all or flaw not in self.places:
             self.places.setdefault(flaw, []).append(place)
 
+    def notices(self) -> list[Notice]:
+        found = list(self.notes)
+        for flaw, (first, *_) in self.places.items():
+            message = f"{self._counts[flaw]:,} {flaw} (first on {first.unit} {first.number})."
+            found.append(Notice("dataset", message, flaw).with_subject(first.path.name))
+        return found
+
     def warnings(self) -> list[str]:
-        return self.notes + [
-            f"{first.path.name}: {self._counts[flaw]:,} {flaw} (first on {first.unit} {first.number})."
-            for flaw, (first, *_) in self.places.items()
-        ]
+        return [notice.message for notice in self.notices()]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
+from memtrader.results import Notice
 from memtrader.tables.cells import Place
 
 # A larger jump is suspect. This is the ratio of a two-for-one split on a day when the stock rose by a sixth.
@@ -153,25 +154,25 @@ def why_not_daily(bars: Sequence[Bar]) -> str | None:
     )
 
 
-def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date] = ()) -> list[str]:
+def price_warnings(ticker: str, bars: Sequence[Bar], trading_days: Sequence[date] = ()) -> list[Notice]:
     """Return warnings about suspicious jumps, missing trading days and missing opens in the bars."""
-    warnings = []
+    by_kind = {}
     if found := list(jumps(bars)):
         day, before, after = found[0]
         split = f"{found[0].split} split" if found[0].split else "split"
-        warnings.append(
-            f"{ticker}: the price jumps from {before:.7g} to {after:.7g} on {day} ({len(found)} such jump(s) in all). "
+        by_kind["jump"] = (
+            f"the price jumps from {before:.7g} to {after:.7g} on {day} ({len(found)} such jump(s) in all). "
             f"Check for a typing error or an unadjusted {split}."
         )
     priced = {bar.day for bar in bars}
     if missing := [day for day in trading_days if bars and bars[0].day < day < bars[-1].day and day not in priced]:
-        warnings.append(
-            f"{ticker}: {len(missing)} trading day(s) have no bar, first {missing[0]}. The move across a gap counts as "
+        by_kind["missing_day"] = (
+            f"{len(missing)} trading day(s) have no bar, first {missing[0]}. The move across a gap counts as "
             "one day's, in prompts and in the daily and annual figures."
         )
     if without_open := sum(bar.open is None for bar in bars):
-        warnings.append(f"{ticker}: {without_open} of {len(bars)} bars have no open; orders fill at their close.")
-    return warnings
+        by_kind["no_open"] = f"{without_open} of {len(bars)} bars have no open; orders fill at their close."
+    return [Notice("prices", message, kind).with_subject(ticker) for kind, message in by_kind.items()]
 
 
 def merge(ticker: str, old: Sequence[Quote], new: Sequence[Quote]) -> tuple[list[Quote], str | None]:

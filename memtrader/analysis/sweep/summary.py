@@ -20,7 +20,7 @@ from memtrader.backtest.views import FICTIONAL
 from memtrader.files import replace_file
 from memtrader.journal.run import Run
 from memtrader.report.safe_csv import write_csv
-from memtrader.results import ROUTINE, Notice, notices
+from memtrader.results import Notice, notices
 from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, deflated_sharpe, sharpe, yearly_gap
 from memtrader.terminal import tickers_in_words
 
@@ -131,8 +131,8 @@ def _notices(scored: Scored) -> list[Notice]:
     for trial, results in scored:
         repeats[trial.variant, trial.tickers, trial.window].append(results.metrics["agent"].cumulative_return)
         if results.statistics.memorisation != "after":
-            found += [notice.about(trial.variant) for notice in notices("memorisation", memorisation(results))]
-        found += [notice.about(trial.variant) for notice in results.notices if notice.code == "degenerate"]
+            found += [notice.with_subject(trial.variant) for notice in notices("memorisation", memorisation(results))]
+        found += [notice.with_subject(trial.variant) for notice in results.notices if notice.code == "degenerate"]
     for variant in dict.fromkeys(key[0] for key in repeats):
         groups = [returns for key, returns in repeats.items() if key[0] == variant and len(returns) > 1]
         if groups and all(len(set(returns)) == 1 for returns in groups):
@@ -140,8 +140,10 @@ def _notices(scored: Scored) -> list[Notice]:
                 "its repeats came out the same, so their spread says nothing. Only a model that samples its decisions "
                 "varies: see llm.temperature and agent.mode."
             )
-            found.append(Notice("sampling", alike).about(variant))
-    if others := sum(any(n.code not in (*ROUTINE, "degenerate") for n in results.notices) for _, results in scored):
+            found.append(Notice("sampling", alike).with_subject(variant))
+    if others := sum(
+        any(not n.is_routine and n.code != "degenerate" for n in results.notices) for _, results in scored
+    ):
         found.append(Notice("others", f"{others} run(s) have warnings of their own, in their reports."))
     return list(dict.fromkeys(found))
 

@@ -18,6 +18,7 @@ from memtrader.market.exchanges import ticker_in
 from memtrader.market.flaws import Flaws
 from memtrader.market.markup import excess, pieces, too_deep
 from memtrader.market.reading.hints import Hints
+from memtrader.results import Notice
 from memtrader.tables.cells import Place
 from memtrader.tables.dates import DateOrder, read_moment, with_zone
 from memtrader.tables.files import Form, open_text, read_text
@@ -163,8 +164,9 @@ def _date_in_name(path: Path, html: str, flaws: Flaws) -> date:
             f"{f', only that it was signed on {signed}' if signed else ''}. Import it with --published and the time "
             "at which EDGAR accepted it, or its filing date."
         )
-    flaws.notes.append(
+    note = (
         f"{path.name}: dated {named}, from its name, as it was signed on {signed}. For the exact time, import it with "
         "--published instead."
     )
+    flaws.notes.append(Notice("dataset", note, "dated_by_name", path.name))
     return named

@@ -11,6 +11,7 @@ from memtrader.market.flaws import Flaws
 from memtrader.market.prices import Quote
 from memtrader.market.reading.fields import PRICES
 from memtrader.market.reading.hints import Hints
+from memtrader.results import Notice
 from memtrader.tables.cells import Cell
 from memtrader.tables.dates import DateOrder, daily_epochs, date_order, read_date, read_moment, with_zone
 from memtrader.tables.numbers import decimal_mark, read_number
@@ -36,7 +37,8 @@ def quotes_of(
     mark = hints.decimal or decimal_mark(numbers, fix, doubt_points)
     if adjusted := next((row for row in every if "adj_close" in row), None):
         opens = ", with any opens scaled to match" if "close" in adjusted else ""
-        flaws.notes.append(f"{adjusted['date'].place.path.name}: using the adjusted close{opens}.")
+        note = Notice("dataset", f"using the adjusted close{opens}.")
+        flaws.notes.append(note.with_subject(adjusted["date"].place.path.name))
     quotes: dict[str, list[Quote]] = {}
     for ticker, own in rows.items():
         priced = []

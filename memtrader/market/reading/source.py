@@ -20,6 +20,7 @@ from memtrader.market.reading.quotes import UNSCALED, PriceRow, quotes_of
 from memtrader.market.reading.shapes import reshape, unbundle
 from memtrader.market.stamps import FINNHUB, FINNHUB_LINK, PACIFIC, from_finnhub, from_google
 from memtrader.market.storing import stored_entries
+from memtrader.results import Notice
 from memtrader.tables.cells import MISSING, Cell, Place, Record, Row, text_of
 from memtrader.tables.columns import Found, plain_name
 from memtrader.tables.dates import DateOrder, contradicts, date_order, needs_order, read_moment, with_zone
@@ -59,10 +60,9 @@ class Source:
         if rows is None:
             rows = Table(path, self._columns, hints.sheet, partial(reshape, path), hints.encoding)
             if not hints.encoding and rows.is_text and not rows.encoding.lower().startswith(("utf", "windows-1252")):
-                flaws.notes.append(
-                    f"{path.name} is read as {rows.encoding}. If its text comes out garbled, name its encoding. "
-                    f"{hints.fix('--encoding')}"
-                )
+                advice = f"If its text comes out garbled, name its encoding. {hints.fix('--encoding')}"
+                note = f"{path.name} is read as {rows.encoding}. {advice}"
+                flaws.notes.append(Notice("dataset", note, f"read_as_{rows.encoding}", path.name))
         self._rows = rows
         self._price_rows: dict[str, list[PriceRow]] = {}
         self._owners = Owners(path, hints.ticker, flaws)

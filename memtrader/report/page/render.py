@@ -24,7 +24,7 @@ from memtrader.report.page.contents import TickerContents, contents
 from memtrader.report.page.meanings import meanings
 from memtrader.report.page.packing import packed_json
 from memtrader.report.page.templates import ASSETS, template
-from memtrader.results import alike, routine_in_words
+from memtrader.results import group_warnings, routine_in_words
 from memtrader.rules import Schedule
 from memtrader.terminal import printable
 
@@ -58,7 +58,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         verdict=verdict(results, calls) if results else [],
         rows=rows_for(results) if results else {},
         meanings=meanings,
-        warnings=[group for group in alike(notices) if group[0].code != "unfinished"],
+        warnings=[group for group in group_warnings(notices) if group[0].code != "unfinished"],
         routine=routine_in_words(notices),
         strategy=None if is_agent else run.strategy,
         has_memories=is_agent or any(ticker.all_memories for ticker in tickers.values()),
