@@ -1,4 +1,4 @@
-"""What all results share: typed warnings, and a view that serves the terminal and a notebook alike."""
+"""The base classes of results, which display themselves in a terminal or a notebook, and their typed warnings."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -117,7 +117,7 @@ def routine_in_words(found: Iterable[Notice]) -> str:
 
 class Viewable:
     def view(self) -> Iterable[RenderableType]:
-        """What the command prints."""
+        """Return the text and tables that the matching command prints."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -137,7 +137,7 @@ class Viewable:
 
 
 class ViewableDict(Viewable, dict[str, Any]):
-    """A result that is its JSON, and that shows as its command prints it."""
+    """A result that is a dictionary with the keys of its command's JSON, and that displays as the command prints it."""
 
     def __init__(self, keys: Mapping[str, Any], view: Iterable[RenderableType]) -> None:
         super().__init__(keys)
@@ -151,7 +151,7 @@ class ViewableDict(Viewable, dict[str, Any]):
 class Result(Viewable):
     notices: list[Notice] = field(kw_only=True)
     warnings: list[str] = field(init=False)
-    """The notices' messages."""
+    """The message of each notice in `notices`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "warnings", [notice.message for notice in self.notices])

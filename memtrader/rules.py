@@ -1,4 +1,4 @@
-"""Protocols, actions and positions: the rules that the agent and the broker must agree on."""
+"""The trading rules that strategies and the backtest share: protocols, schedules, actions and positions."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -6,8 +6,9 @@ from enum import StrEnum
 
 MOMENTUM_DAYS = 20
 LARGEST_WEIGHT = 5
-"""Times the equity, in one ticker or in all."""
+"""The largest position allowed, as a multiple of the equity. It applies to one ticker, and to all together."""
 RETURN_DAYS = (1, 5, MOMENTUM_DAYS)
+"""The spans, in trading days, of the recent returns that are recorded with a decision and shown to the agent."""
 
 
 class Protocol(StrEnum):
@@ -20,14 +21,14 @@ class Protocol(StrEnum):
 
 
 class Moment(StrEnum):
-    """When in its day a decision is made."""
+    """The time of day at which a decision is made."""
 
     BEFORE_OPEN = "before-open"
     CLOSE = "close"
 
 
 class Schedule(StrEnum):
-    """On which days a strategy decides."""
+    """The days on which a strategy decides. With `news`, it decides only when there are new documents."""
 
     DAILY = "daily"
     WEEKLY = "weekly"
@@ -36,11 +37,11 @@ class Schedule(StrEnum):
 
     @property
     def days(self) -> int:
-        """About how many trading days one decision covers."""
+        """The approximate number of trading days from one decision to the next."""
         return 5 if self == "weekly" else 21 if self == "monthly" else 1
 
     def period(self, day: date) -> int:
-        """A number that the days of one week or month share."""
+        """Return a number that identifies the schedule's period (a month, a week or a day) that contains `day`."""
         if self is Schedule.MONTHLY:
             return 12 * day.year + day.month
         return day.toordinal() - (day.weekday() if self is Schedule.WEEKLY else 0)
@@ -61,11 +62,11 @@ class Action(StrEnum):
 
 
 FAILED = "failed"
-"""Stands in the place of an action, and is never taken for a hold."""
+"""The word that is recorded instead of an action when no decision could be made. It never counts as a hold."""
 
 
 def side_of(amount: float) -> int:
-    """1 for long, 0 for flat and -1 for short."""
+    """Return the side of a signed weight or number of shares: 1 for long, 0 for flat and -1 for short."""
     return 1 if amount > 0 else -1 if amount < 0 else 0
 
 
@@ -75,7 +76,7 @@ class Rules:
     allow_short: bool = False
 
     def position_after(self, position: int, action: Action | None, weight: float | None = None) -> int:
-        """The position (1 long, 0 flat, -1 short) that follows an action. None is a failed or missing decision."""
+        """Return the position (1 long, 0 flat, -1 short) after an action, which is None if it failed or is missing."""
         if action and weight is not None:
             may_short = self.allow_short or self.protocol is Protocol.FINLLM
             return side_of(weight) if weight > 0 or may_short else 0

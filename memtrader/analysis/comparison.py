@@ -36,8 +36,8 @@ from memtrader.llm.cache import content_key
 from memtrader.llm.config import difference
 from memtrader.llm.usage_views import money
 from memtrader.report.files import REPORT
-from memtrader.report.page.account import curve
 from memtrader.report.page.packing import packed_json, rounded
+from memtrader.report.page.performance_data import curve
 from memtrader.report.page.templates import template
 from memtrader.results import Result, brief_warnings, notices
 from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, yearly_gap

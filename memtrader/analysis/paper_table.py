@@ -1,4 +1,4 @@
-"""A study's figures as a table for a paper, in Markdown, LaTeX and CSV, with the settings that made them."""
+"""Writes a study's figures and settings as a table for a paper, in Markdown, LaTeX and CSV."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from memtrader.stats.bootstrap import Interval
 from memtrader.terminal import printable
 
 Figures = dict[str, Interval | float | None]
-"""By a key of `COLUMNS`."""
+"""One row's figures, keyed by the names in `COLUMNS`."""
 COLUMNS = {
     "cumulative_return": ("Return", "+.1%"),
     "sharpe_ratio": ("Sharpe ratio", ".2f"),
@@ -47,7 +47,11 @@ def differences_of(gap: Interval | None, ranking: Ranking | None) -> Figures:
 
 
 def stated_settings(config: Config) -> dict[str, Any]:
-    """Those that are not the preset's defaults. Addresses and options may hold secrets, and a path its owner's name."""
+    """Return the settings that a paper should state: the main ones, and those that differ from the preset's defaults.
+
+    URLs and model options are left out, since they may hold secrets. A path is cut to its last part, since the rest may
+    hold a user's name.
+    """
     usual = with_preset(Config().with_settings({"agent.preset": config.agent.preset})).settings()
     return {
         key: Path(value).name
@@ -66,9 +70,9 @@ class PaperTable:
     caption: str
     rows: Mapping[str, Figures]
     differences: Mapping[str, Figures]
-    """Paired, with intervals that hold for all the rows at once."""
+    """The paired differences between rows. Their intervals are corrected so that all of them hold at once."""
     settings: Mapping[str, Mapping[str, Any]]
-    """By row, or by variant."""
+    """The settings to state below the table, keyed by the name of the row or variant that they belong to."""
 
     def write(self, folder: Path) -> list[Path]:
         folder.mkdir(parents=True, exist_ok=True)
@@ -87,7 +91,7 @@ class PaperTable:
         def escaped(text: str) -> str:
             return "".join(tabulate.LATEX_ESCAPE_RULES.get(character, character) for character in text)
 
-        # In braces, or the line break before it would take a bracket or a star for its own argument.
+        # A row's name is in braces, or the line break before it would take a leading [ or * as its argument.
         grids = ([[f"{{{escaped(row[0])}}}", *map(escaped, row[1:])] for row in grid] for grid in self._grids())
         tables = "\n\n\\medskip\n".join(_laid_out(grid, "latex_raw") for grid in grids)
         notes = "\n".join(f"\\par {escaped(note)}" for note in self._notes())
@@ -95,7 +99,7 @@ class PaperTable:
         return f"{opening}\n{tables}\n\n\\medskip\\raggedright\n{notes}\n\\end{{table}}\n"
 
     def csv(self) -> str:
-        """A line for each figure, unrounded, and then one for each setting."""
+        """Return the table as CSV, with a line for each unrounded figure and then a line for each setting."""
         lines: list[dict[str, Any]] = []
         for kind, rows in (("figure", self.rows), ("difference", self.differences)):
             for row, figures in rows.items():

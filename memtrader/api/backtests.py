@@ -1,4 +1,4 @@
-"""Running strategies."""
+"""The public functions that start, resume and estimate a backtest, and that check its models."""
 
 import logging
 from collections.abc import Iterable
@@ -59,7 +59,7 @@ def run_backtest(
     folder = RunFolder.unused(Path(out) if out else None, "-".join(chosen.run.tickers[:3]))
     if chosen.run.data is None and chosen.run.tickers:
         chosen = with_fetched_data(chosen, backend, strategy=strategy)
-        if chosen.run.strategy == AGENT:  # Another would have to be run twice.
+        if chosen.run.strategy == AGENT:  # To estimate any other strategy would run its code twice.
             ahead = estimate(chosen, backend)
             days = (
                 f"{ahead.days} trading day(s) from {ahead.start} to {ahead.end}, after {ahead.warmup_days} of warm-up"
@@ -90,7 +90,7 @@ def resume_run(
 def run_demo(
     *, out: str | Path | None = None, settings: Settings | None = None, progress: ProgressCallback | bool | None = None
 ) -> Run:
-    """A short run on the fictional market, which is kept inside the run folder."""
+    """Run the agent briefly on a fictional market, as `memtrader demo` does. The dataset is kept in the run folder."""
     runner = Runner(RunFolder.unused(Path(out) if out else None, "demo"), progress=progress)
     with TemporaryDirectory() as data:
         tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
@@ -121,7 +121,7 @@ def estimate_backtest(
 def check_models(
     config: Config | str | Path | None = None, *, settings: Settings | None = None, backend: Backend | None = None
 ) -> Checkup:
-    """Send each configured model a few requests, past the cache and the caps, as `memtrader models check` does.
+    """Send each model a few test requests, bypassing the cache and the caps, as `memtrader models check` does.
 
     The result has `passed`, the decision `mode`, `usage` and `models`. Each model has its `job`, its name as `model`,
     any `problem` and `warnings`, and these findings, which are null where they could not be established:

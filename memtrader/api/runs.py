@@ -1,4 +1,4 @@
-"""Reading and scoring."""
+"""The public functions that open a run, score another tool's decisions, and list the next orders."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def open_run(path: str | Path) -> Run:
-    """Read a run. It may still be in progress, and its dataset may be gone."""
+    """Open a run folder for reading. The run may still be in progress, and its dataset may be gone."""
     return Run(path)
 
 
@@ -42,9 +42,10 @@ def score_decisions(
     columns: Mapping[str, str] | None = None,
     words: Mapping[str, str] | None = None,
 ) -> "Results":
-    """Score a table of another tool's decisions against a dataset's prices. By default each is made at the close.
+    """Score a table of another tool's decisions against a dataset's prices.
 
-    `columns` gives the table's own heading for a field, and `words` what each of its own words means.
+    By default, each decision counts as made at the close. `columns` maps a field to the table's own heading, as in
+    `{"action": "call"}`, and `words` maps the table's own words to actions, as in `{"add": "buy"}`.
     """
     from memtrader.backtest.decisions_file import read_decisions
     from memtrader.backtest.outside import OutsideDecisions

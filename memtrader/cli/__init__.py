@@ -1,4 +1,4 @@
-"""The command line. Commands parse, call and print; they import what is heavy only when they run."""
+"""The command line. A command parses, calls and prints, and imports heavy libraries only when it runs."""
 
 import io
 import logging
@@ -23,7 +23,7 @@ from memtrader.cli import (
     trading,
 )
 from memtrader.cli.listing import Listing, example
-from memtrader.cli.output import Notices, say
+from memtrader.cli.output import LogPrinter, say
 from memtrader.errors import MemtraderError
 
 app = typer.Typer(
@@ -89,15 +89,11 @@ def common(
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # News has characters that some terminals lack.
-    logger, notices = logging.getLogger("memtrader"), Notices()
+    logger, printer = logging.getLogger("memtrader"), LogPrinter()
     logger.setLevel(logging.INFO)
-    logger.addHandler(notices)
-    # These then stop a run as Ctrl-C does, unless they are being ignored, as under nohup.
-    stops = [
-        stop
-        for stop in signal.Signals
-        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL
-    ]
+    logger.addHandler(printer)
+    # SIGTERM and SIGHUP stop a run as Ctrl-C does, unless they are being ignored, as under nohup.
+    stops = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP") and signal.getsignal(s) is signal.SIG_DFL]
     for stop in stops:
         signal.signal(stop, signal.default_int_handler)
     try:
@@ -111,4 +107,4 @@ def main(arguments: list[str] | None = None) -> None:
     finally:
         for stop in stops:
             signal.signal(stop, signal.SIG_DFL)
-        logger.removeHandler(notices)
+        logger.removeHandler(printer)

@@ -1,4 +1,4 @@
-"""The lists of commands in `--help`: by job, and each with an example."""
+"""Formats the list of commands in `--help`, grouped by purpose and with an example of each."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -54,7 +54,7 @@ EXAMPLES = {
 
 
 def example(command: str) -> str:
-    """A group's is that of its first command."""
+    """Return an example command line. For a group of commands, it is the example of the group's first command."""
     name = next(name for name in EXAMPLES if f"{name} ".startswith(f"{command} "))
     return f"memtrader {name} {EXAMPLES[name]}"
 

@@ -38,16 +38,17 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def parse_pairs(flag: str, pairs: list[str] | None, form: str) -> dict[str, str]:
-    """`form` is how one is written, with an example."""
+    """Parse a repeated `KEY=VALUE` flag. `form` shows the expected syntax in the error message."""
     if odd := [pair for pair in pairs or [] if "=" not in pair]:
         raise ConfigError(f"{flag} {odd[0]} should be {form}.")
     return dict(pair.split("=", 1) for pair in pairs or [])
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
-    """Values stay text, which the config converts, unless they are TOML lists or strings. An empty one unsets.
+    """Parse `--set KEY=VALUE` flags into dotted config keys. An empty value unsets its key.
 
-    Options and a strategy's arguments have no type in the config, so such a value is read as TOML wherever it can be.
+    A value stays text for the config to convert, unless it is a TOML list or a quoted string. A model's options and a
+    strategy's arguments have no type in the config, so their values are parsed as TOML wherever that succeeds.
     """
     settings: dict[str, Any] = {}
     for pair in pairs or []:

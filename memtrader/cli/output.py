@@ -1,4 +1,4 @@
-"""Results go to stdout; warnings and errors go to stderr."""
+"""Prints results to stdout, and warnings and errors to stderr."""
 
 import json
 import logging
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from memtrader.backtest.results import Results
 
 SUMMARY_LINES = 54
-"""With the count of further warnings and the closing advice, it stays within 60."""
-LEAST_FOR_WARNINGS = 4
+"""The lines that a summary's figures and warnings may fill, so that the whole output stays within 60."""
+FEWEST_WARNING_LINES = 4
 stderr = plain_console(stderr=True)
 logger = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ def say(message: str, style: str = "") -> None:
     stderr.print(printable(message), style=style, soft_wrap=not stderr.is_terminal)
 
 
-class Notices(logging.Handler):
-    """Prints each of the package's log messages once."""
+class LogPrinter(logging.Handler):
+    """A logging handler that prints each distinct message once, to stderr."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ def print_view(parts: Iterable[RenderableType]) -> None:
 
 
 def print_findings(findings: dict[str, Any] | Iterable[RenderableType], warnings: Iterable[str]) -> None:
-    """As JSON or as a view, with the warnings last, where they are seen."""
+    """Print a dictionary as JSON, or a view as text. The warnings come last, where they will be seen."""
     if isinstance(findings, dict):
         print_json(findings)
     else:
@@ -60,19 +60,19 @@ def print_findings(findings: dict[str, Any] | Iterable[RenderableType], warnings
 
 
 def print_result(result: Any, as_json: bool, **extra: str | None) -> None:
-    """Anything that has `to_dict` and `view`. The `extra` keys are for JSON."""
+    """Print a result that has `to_dict` and `view`, with its warnings. The `extra` keys are added to the JSON."""
     print_findings(result.to_dict() | extra if as_json else result.view(), warnings_to_print(result))
 
 
 def print_summary(results: "Results", as_json: bool, is_full: bool, **extra: str | None) -> None:
-    """Unless it is full, the warnings get the lines that the figures leave, and those beyond are counted."""
+    """Print a backtest's results. Unless `is_full` is set, warnings that do not fit in the summary are only counted."""
     if as_json:
         print_result(results, as_json, **extra)
     elif is_full:
         print_findings(results.view(is_full), [n.message for group in group_warnings(results.notices) for n in group])
     else:
         console, view = plain_console(), list(results.view())
-        room = max(SUMMARY_LINES - sum(len(console.render_lines(part)) for part in view), LEAST_FOR_WARNINGS)
+        room = max(SUMMARY_LINES - sum(len(console.render_lines(part)) for part in view), FEWEST_WARNING_LINES)
         shown, left = list[str](), Counter[str]()
         for group in group_warnings(results.notices):
             room -= sum(len(console.render_lines(f"Warning: {message}")) for message in summarize_group(group))

@@ -1,4 +1,4 @@
-"""Shows on stderr how far a long command has come."""
+"""Shows the progress of a long command on stderr."""
 
 import time
 from collections import Counter
@@ -24,7 +24,7 @@ SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[["Progress"], None]]:
-    """A live bar in a terminal, and a line now and then in a log file."""
+    """Yield a callback that shows a run's progress: as a live bar in a terminal, and otherwise as occasional lines."""
     bar, times, last_said = _bar(), list[float](), -inf
     task = bar.add_task("", visible=False)
 
@@ -50,14 +50,17 @@ def progress_bar() -> Iterator[Callable[["Progress"], None]]:
 
 @contextmanager
 def counting_bar(kept: str = "the replies that the cache has") -> Iterator[Callable[[str, int, int], None]]:
-    """For a job of many small steps: a live bar in a terminal, and a line now and then in a log file."""
+    """Yield a callback `(label, done, total)` that shows the progress of a job with many small steps.
+
+    If the job is interrupted, the error says that the same command continues from `kept`.
+    """
     bar, marks, last_said = _bar(), list[tuple[float, int]](), time.monotonic()
     task = bar.add_task("", visible=False)
 
     def report(what: str, done: int, total: int) -> None:
         nonlocal last_said
         now, line = time.monotonic(), printable(what)
-        # The pace is that of the last steps, since the first ones load the model or come from the cache.
+        # Only the latest steps set the pace, since the first ones load the model or come from the cache.
         marks[:] = [*marks[-30:], (now, done)] if done else []
         if marks and done > marks[0][1]:
             line += f"  {timedelta(seconds=round((now - marks[0][0]) / (done - marks[0][1]) * (total - done)))} left"
@@ -80,7 +83,7 @@ def _actions(actions: Mapping[str, str]) -> str:
 
 
 def _bar() -> Bar:
-    """The text takes what the window has left, and is cut there."""
+    """Make a progress bar whose description fills the rest of the terminal's width, and is truncated to fit."""
     text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
     count = MofNCompleteColumn(table_column=Column(no_wrap=True))
     return Bar(BarColumn(10), count, text, console=stderr, transient=True, expand=True, disable=not stderr.is_terminal)

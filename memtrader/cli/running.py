@@ -91,10 +91,10 @@ def _run(write: Callable[[Callable[["Progress"], None]], "Run"], as_json: bool, 
     from memtrader.api.runs import open_run
 
     try:
-        with redirect_stdout(sys.stderr), progress_bar() as progress:  # What a strategy prints is no result.
+        with redirect_stdout(sys.stderr), progress_bar() as progress:  # A strategy's prints stay out of stdout.
             run = write(progress)
     except (RunStoppedError, RunInterrupted) as stop:
-        # It may have no scored day yet, and then the reason for the stop is all there is to say.
+        # A run with no scored day has no summary, so only the reason for the stop is printed.
         with suppress(MemtraderError):
             if stop.path:
                 print_summary(open_run(stop.path).results(), as_json, full, run=str(stop.path), stopped=str(stop))

@@ -1,4 +1,4 @@
-"""The commands that test a result."""
+"""The commands that test whether a result can be trusted, such as the audit, ablations and sweeps."""
 
 import sys
 from contextlib import redirect_stdout
@@ -90,8 +90,7 @@ def why(
     """Ask a day again without each recalled memory, to see which ones move the decision."""
     from memtrader.analysis.why import explain_decision
 
-    result = explain_decision(run, ticker, day, settings=parse_settings(settings))
-    print_result(result, as_json)
+    print_result(explain_decision(run, ticker, day, settings=parse_settings(settings)), as_json)
 
 
 def ablate(
@@ -117,17 +116,11 @@ def ablate(
     from memtrader.analysis.ablation.arms import estimate_ablation, run_ablation
     from memtrader.config import given
 
-    window = {
-        "run.tickers": tickers or None,
-        "run.data": data,
-        "run.start": start,
-        "run.end": end,
-        "run.warmup": warmup,
-    }
-    chosen = {**parse_settings(settings), **given({**window, "run.protocol": protocol, "llm.model": model})}
+    window = {"run.tickers": tickers or None, "run.data": data, "run.start": start, "run.end": end}
+    flags = {**window, "run.warmup": warmup, "run.protocol": protocol, "llm.model": model}
+    chosen = {**parse_settings(settings), **given(flags)}
     if dry_run:
-        estimate = estimate_ablation(config, settings=chosen, arms=arms)
-        print_result(estimate, as_json)
+        print_result(estimate_ablation(config, settings=chosen, arms=arms), as_json)
         return
     try:
         with progress_bar() as progress:

@@ -1,4 +1,4 @@
-"""Takes the engine through a run a whole day at a time, and watches over it."""
+"""Runs the engine one whole day at a time, reports progress, and stops a run whose decisions keep failing."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -17,7 +17,7 @@ FAILURES_TO_STOP = 5
 
 
 def run_days(engine: Engine, plan: Plan, strategy: Strategy, report: ProgressCallback) -> Iterator[list[StepRecord]]:
-    """Each whole day's records. It goes on once they are safe in the journal."""
+    """Run each day and yield its records. The caller must save them to the journal before it asks for the next day."""
     total = len(plan.days)
     done, checkpoint = total - len({step.day for step in engine.steps}), engine.checkpoint
     attributes = attributes_digest(strategy) if done else None
@@ -33,7 +33,7 @@ def run_days(engine: Engine, plan: Plan, strategy: Strategy, report: ProgressCal
         day = records[-1].day
         report(Progress(done, total, day, day < plan.start, {t: signal.action for t, signal in signals.items()}))
         for ticker, signal in signals.items():
-            # A multiple, so that a resumed run gets five new tries.
+            # The run stops at each multiple of the limit, so that a resumed run gets as many new tries.
             if (failures := checkpoint.failures[ticker]) and failures % FAILURES_TO_STOP == 0:
                 raise RunStoppedError(
                     f"{ticker} failed {failures} decisions in a row, last on {day} ({signal.reason})."
@@ -41,7 +41,10 @@ def run_days(engine: Engine, plan: Plan, strategy: Strategy, report: ProgressCal
 
 
 def _note_changes(checkpoint: Checkpoint, strategy: Strategy, attributes: str | None, day: date) -> None:
-    """What would make a resumed run differ from an undisturbed one. `attributes` are from before that day."""
+    """Warn of changes to the strategy that would make a resumed run differ from an uninterrupted one.
+
+    `attributes` is the digest of the strategy's attributes from before it decided `day`.
+    """
     source, found = source_digest(strategy), []
     if checkpoint.source and source and source != checkpoint.source:
         checkpoint.was_edited = True

@@ -1,4 +1,4 @@
-"""What a run would take: its own loop on its own data, with stand-ins for the models and nothing written."""
+"""Estimates a run's calls, tokens, cost and time, by running it with stand-ins for the models and writing nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -41,23 +41,37 @@ class Estimate(Result):
     warmup_days: int
     usage: Usage
     cost_at_limit: float | None
-    """If every reply ran to `llm.max_output_tokens`, as a reasoning model's may."""
+    """The cost if every reply used all of `llm.max_output_tokens`, as a reasoning model's may."""
     seconds: int
-    """A rough figure, from the usual speeds of a small model on two cores, or of a server."""
+    """The rough running time, from the usual speed of a small model on two cores, or of a server."""
     steps: list[Spending]
 
     def view(self) -> Iterator[RenderableType]:
-        return estimate_view(self)
+        days = f"{self.days} trading day(s), after {self.warmup_days} of warm-up"
+        yield Text(f"{printable(', '.join(self.tickers))}, {self.start} to {self.end} ({days})", style="bold")
+        usage, needed = self.usage, usage_in_words(self.usage)
+        if self.steps:
+            headings = ["Step", "Calls", "Prompt tokens", "Output tokens", *([] if usage.cost is None else ["Cost"])]
+            yield figures_table(headings, [_cells(step) for step in self.steps])
+        yield f"The run would take about {needed}. Another {usage.cached_calls:,} are cached, or repeats."
+        if not usage.calls and not usage.cached_calls:
+            yield "It asks no language model. No run was written."
+            return
+        if self.cost_at_limit is None:
+            yield "No list price is known. For the cost, set llm.prompt_price and llm.output_price."
+        elif usage.calls:
+            yield f"If every reply ran to llm.max_output_tokens, it would cost {money(self.cost_at_limit)}."
+        yield f"{duration_in_words(self)} No model was called and no run was written. Repairs are not counted."
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--dry-run --json` prints."""
+        """Return the estimate as the dictionary that `--dry-run --json` prints."""
         return asdict(self) | {"start": str(self.start), "end": str(self.end)}
 
 
 def estimate(
     config: Config, backend: Backend | None = None, cache: TrialCache | None = None, strategy: GivenStrategy = None
 ) -> Estimate:
-    """Estimates that share a `cache` count each request once."""
+    """Estimate one run. If several estimates share a `cache`, a request that they have in common is counted once."""
     plan, inheritance = begin(config)
     config = check_strategy(config.with_settings({"run.tickers": list(plan.histories)}), backend, False, strategy)
     models = StandIns(config.without_caps().models(), backend, cache or TrialCache(), will_call=False)
@@ -83,7 +97,7 @@ def estimate(
 
 
 def sum_of(estimates: Sequence[Estimate]) -> Estimate:
-    """Of runs over the same days."""
+    """Add up the estimates of several runs that cover the same days."""
     steps: dict[tuple[str, str], Spending] = {}
     for step in (step for part in estimates for step in part.steps):
         total = steps.get((step.job, step.purpose), Spending(step.job, step.purpose))
@@ -110,7 +124,7 @@ def _seconds(config: Config, steps: Sequence[Spending]) -> int:
             together = config.llm.concurrency if step.job == "intake" or is_label else len(config.run.tickers)
             alone = step.calls * SECONDS_TO_ANSWER + step.output_tokens / SERVED_TOKENS_A_SECOND
             total += alone / min(together, config.llm.concurrency)
-        elif is_label:  # Its examples, which are most of its prompt, are read only once.
+        elif is_label:  # A label's prompt is mostly examples, which a local model reads only once.
             total += step.calls * SECONDS_TO_LABEL
         else:
             total += step.prompt_tokens / TOKENS_READ_A_SECOND + step.output_tokens / TOKENS_WRITTEN_A_SECOND
@@ -123,24 +137,6 @@ def _caps_in_the_way(config: Config, usage: Usage) -> Iterator[str]:
             yield f"llm.max_{name} is {cap:g}, so the run will probably stop before its end."
     if config.llm.offline and usage.calls:
         yield "llm.offline is on and the cache lacks replies, so the run will stop before its end."
-
-
-def estimate_view(estimate: Estimate) -> Iterator[RenderableType]:
-    days = f"{estimate.days} trading day(s), after {estimate.warmup_days} of warm-up"
-    yield Text(f"{printable(', '.join(estimate.tickers))}, {estimate.start} to {estimate.end} ({days})", style="bold")
-    usage = estimate.usage
-    if estimate.steps:
-        headings = ["Step", "Calls", "Prompt tokens", "Output tokens", *([] if usage.cost is None else ["Cost"])]
-        yield figures_table(headings, [_cells(step) for step in estimate.steps])
-    yield f"The run would take about {usage_in_words(usage)}. Another {usage.cached_calls:,} are cached, or repeats."
-    if not usage.calls and not usage.cached_calls:
-        yield "It asks no language model. No run was written."
-        return
-    if estimate.cost_at_limit is None:
-        yield "No list price is known. For the cost, set llm.prompt_price and llm.output_price."
-    elif usage.calls:
-        yield f"If every reply ran to llm.max_output_tokens, it would cost {money(estimate.cost_at_limit)}."
-    yield f"{duration_in_words(estimate)} No model was called and no run was written. Repairs are not counted."
 
 
 def duration_in_words(estimate: Estimate) -> str:

@@ -1,4 +1,4 @@
-"""Gets the data for a run that was given none."""
+"""Fetches a dataset for a run that was started without one."""
 
 import logging
 from datetime import timedelta

@@ -36,7 +36,7 @@ class Inheritance:
             )
 
     def plan(self, run: RunConfig) -> Plan:
-        """Unless a start is given, the run begins where the other ended. No memory may know its future."""
+        """Plan the run, by default from where the earlier run ended. Refuse a start that the memories know about."""
         last = max(end.day for end in self._last.values())
         plan = make_plan(run, after=last)
         self._last = {ticker: end for ticker, end in self._last.items() if ticker in plan.histories}
@@ -54,7 +54,10 @@ class Inheritance:
         return plan
 
     def start(self, plan: Plan, config: Config, models: ModelSession) -> Start:
-        """The live memories with their ids, importance and true age. Positions and priors start afresh."""
+        """Return a start with the earlier run's live memories, which keep their ids, importance and true age.
+
+        Positions and priors are not inherited.
+        """
         if change := difference(self._embedder, models.embedder.identity):
             raise ConfigError(
                 f"The memories of {self._path} were made by another embedder, so they cannot be compared with new "
@@ -73,7 +76,7 @@ class Inheritance:
 
 
 def begin(config: Config) -> tuple[Plan, Inheritance | None]:
-    """The plan of a new run, and what it inherits."""
+    """Return the plan of a new run, and the memories that it inherits if `run.memory_from` is set."""
     run = config.run
     if run.memory_from is None or not run.tickers:
         return make_plan(run), None

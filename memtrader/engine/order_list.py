@@ -20,21 +20,22 @@ class OrderLine:
     date: date
     ticker: str
     side: str | None
-    """`buy` or `sell`, or None where there is nothing to trade."""
+    """The side of the order: `buy` or `sell`, or None if there is nothing to trade."""
     weight: float
-    """Now, at the last close."""
+    """The ticker's current share of the equity, at the last close."""
     target_weight: float
     shares: float
-    """To trade, never below 0."""
+    """The number of shares to trade, which is never negative."""
     target_shares: float
-    """To hold afterwards, below 0 for a short."""
+    """The number of shares to hold after the trade, which is negative for a short."""
     last_close: float
     currency: str
     stop: float | None
+    """The day's stop-loss price. A new position's assumes a fill at the last close."""
     take_profit: float | None
-    """These two are the levels for the day. Those of a new position assume a fill at the last close."""
+    """The day's take-profit price. A new position's assumes a fill at the last close."""
     limits: list[str]
-    """Those that bit."""
+    """The names of the portfolio limits that were hit for this order."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,11 +43,11 @@ class Orders(Result):
     lines: list[OrderLine]
     account_size: float
     currency: str | None
-    """None where every ticker's was converted."""
+    """The account's currency, or None if an exchange rate was given for every ticker's currency."""
     chain_head: str | None
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """The lines of `--json`."""
+        """Return one dictionary for each ticker, as `orders --json` prints them."""
         shared = {"account_size": self.account_size, "chain_head": self.chain_head}
         return [asdict(line) | {"date": str(line.date)} | shared for line in self.lines]
 

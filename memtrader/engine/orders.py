@@ -1,4 +1,4 @@
-"""What to trade at the next open: the run's own account, taken through an open at the last close."""
+"""Works out the orders for the next open, by simulating that open in the run's account at the last closing prices."""
 
 import math
 import shlex
@@ -22,6 +22,7 @@ from memtrader.results import Notice, notices
 from memtrader.rules import Protocol
 
 HUNDREDTHS = {"GBX": "GBP", "ZAC": "ZAR"}
+"""The price units that are a hundredth of a currency, such as pence, each mapped to that currency."""
 Coming = Mapping[str, ComingSession]
 
 
@@ -85,7 +86,7 @@ def _warnings(
 
 
 def _exchange_rates(coming: Coming, rates: Mapping[str, float]) -> tuple[str | None, dict[str, float]]:
-    """The account's currency, and what a unit of each ticker's is worth in it."""
+    """Return the account's currency, and the value in that currency of one unit of each ticker's currency."""
     quoted = {session.currency for session in coming.values()}
     currencies, given = {HUNDREDTHS.get(name, name) for name in quoted}, {k.upper(): v for k, v in rates.items()}
     for name, rate in given.items():
@@ -103,7 +104,10 @@ def _exchange_rates(coming: Coming, rates: Mapping[str, float]) -> tuple[str | N
 
 
 def _with_next_open(market: Market, opening: Coming, coming: Coming) -> Market:
-    """A ticker that has lately had no price may only be halted, so its position stays and pays for nothing."""
+    """Add a bar at the last close for each ticker that is `opening`.
+
+    A ticker in `coming` is not treated as delisted. It may only be halted, so its position stays and frees no cash.
+    """
     bars, hours = dict(market.bars), dict(market.hours)
     for ticker, session in opening.items():
         close = bars[ticker][-1].close
@@ -116,7 +120,7 @@ def _with_next_open(market: Market, opening: Coming, coming: Coming) -> Market:
 def _lines(
     portfolio: Portfolio, instructions: Instructions, opening: Coming, coming: Coming
 ) -> tuple[float, list[OrderLine]]:
-    """The equity now, and the lines without their shares."""
+    """Simulate the next open, and return the equity before it and the order lines, whose shares are not yet sized."""
     for ticker, own in instructions.items():
         for instruction in own:
             portfolio.instruct(ticker, instruction)
@@ -131,26 +135,15 @@ def _lines(
         holding, (shares, weight) = ledger.holdings[ticker], before[ticker]
         side = None if holding.shares == shares else "buy" if holding.shares > shares else "sell"
         levels = {s.kind: s.level * session.last_close / holding.price for s in stops_of(holding, portfolio.config)}
-        lines.append(
-            OrderLine(
-                *(
-                    session.day if ticker in opening else first,
-                    ticker,
-                    side,
-                    weight,
-                    holding.value / equity_after if side else weight,
-                    0,
-                    0,
-                ),
-                *(session.last_close, session.currency, levels.get("stop"), levels.get("limit")),
-                _limits(portfolio, ticker, session.day),
-            )
-        )
+        day, target = session.day if ticker in opening else first, holding.value / equity_after if side else weight
+        prices = (session.last_close, session.currency, levels.get("stop"), levels.get("limit"))
+        limits = _limits(portfolio, ticker, session.day)
+        lines.append(OrderLine(day, ticker, side, weight, target, 0, 0, *prices, limits))
     return equity, lines
 
 
 def _limits(portfolio: Portfolio, ticker: str, day: date) -> list[str]:
-    """With the drawdown limit, which bit at the close before."""
+    """Return the names of the limits that were hit that day, and the drawdown limit if it was hit at the last close."""
     trades = portfolio.ledger.sleeves[ticker].trades
     names: list[str] = [limit.name for limit in portfolio.limits if (limit.ticker, limit.day) == (ticker, day)]
     names += [trade.cause for trade in trades[-1:] if (trade.day, trade.cause) == (day, "max_drawdown")]
@@ -158,7 +151,7 @@ def _limits(portfolio: Portfolio, ticker: str, day: date) -> list[str]:
 
 
 def _sized(line: OrderLine, account: float, whole_shares: bool) -> OrderLine:
-    """`account` is in the ticker's currency."""
+    """Fill in a line's numbers of shares. `account` is the account's size in the ticker's currency."""
     weights = [round(weight, 8) + 0.0 for weight in (line.weight, line.target_weight)]
     held, target = (weight * account / line.last_close for weight in weights)
     if whole_shares:  # Towards zero, so that no more is spent than the account has.

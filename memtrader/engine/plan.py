@@ -30,18 +30,18 @@ class Plan:
     origin: Origin
     histories: dict[str, History]
     days_of: dict[str, list[date]]
-    """The days that each ticker goes through, warm-up included."""
+    """The trading days that the run covers for each ticker, warm-up included."""
     days: list[date]
-    """Of all tickers."""
+    """The days of all tickers together, in order, warm-up included."""
     start: date
     bars: dict[str, dict[date, Bar]]
-    """Of the tickers and the benchmark."""
+    """The dataset's bars for each ticker and for the benchmark, keyed by ticker and then by day."""
     periods_per_year: int
     fictional: bool
     notices: list[Notice]
     delistings: dict[str, date]
     benchmark: History | None
-    """For strategies to read, unless it is one of the tickers."""
+    """The benchmark's history, for strategies to read. It is None if the benchmark is itself one of the tickers."""
     coming: dict[str, ComingSession]
     universe: Universe
 
@@ -51,11 +51,11 @@ class Plan:
 
     @property
     def readable(self) -> list[History]:
-        """All that a strategy can ask about."""
+        """The histories that a strategy can read: those of the tickers and of the benchmark."""
         return [*self.histories.values(), *filter(None, [self.benchmark])]
 
     def bars_of(self, day: date, tickers: Collection[str]) -> list[SessionBar]:
-        """Of those tickers and the benchmark, where they have one."""
+        """Return the day's bars for these tickers and the benchmark, skipping any that has no bar on that day."""
         wanted = (ticker for ticker in self.bars if ticker in tickers or ticker not in self.histories)
         return [self.session_bar(ticker, day) for ticker in wanted if day in self.bars[ticker]]
 
@@ -64,12 +64,12 @@ class Plan:
         return SessionBar(ticker, self.bars[ticker][day], history.calendar.hours(day) if history else None)
 
     def earlier_bars(self, history: History) -> list[Bar]:
-        """Those before its first day that tell its volatility."""
+        """Return the bars just before a ticker's first day, from which its initial volatility is estimated."""
         first = min(self.start, self.first_days[history.ticker])
         return [bar for bar in history.bars if bar.day < first][-VOLATILITY_DAYS - 1 :]
 
     def market(self, histories: Mapping[str, History] | None = None) -> Market:
-        """For the account, as the journal will have it."""
+        """Return the market in which the run's account trades, with the same bars that the journal will hold."""
         bars, hours = {}, {}
         for ticker, history in (histories or self.histories).items():
             lived = [bar for bar in history.bars if self.first_days[ticker] <= bar.day <= self.days[-1]]
@@ -79,7 +79,11 @@ class Plan:
 
 
 def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = None, decide_ahead: bool = False) -> Plan:
-    """Without a start, the run begins `after` that day. With `decide_ahead`, it may end a day past the last bar."""
+    """Load the dataset and plan the run's days.
+
+    If the config has no start, the run begins after the day `after`. A resumed run passes its stored `origin`. With
+    `decide_ahead`, the run may end on the trading day after the last bar.
+    """
     if not run.tickers:
         raise ConfigError("No ticker was given. Name one, as in: memtrader backtest NFLX --data DIR")
     if run.data is None:

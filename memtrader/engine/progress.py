@@ -1,4 +1,4 @@
-"""How far a run has come."""
+"""Reports a run's progress to a callback, or as a bar in a notebook."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ class Progress:
     """The day just finished or, in the first report, the day about to begin."""
     warming_up: bool
     actions: dict[str, str]
-    """By ticker: buy, sell, hold or failed. Empty in the first report."""
+    """Each ticker's action on that day: buy, sell, hold or failed. It is empty in the first report."""
 
 
 ProgressCallback = Callable[[Progress], None]
@@ -23,11 +23,11 @@ ProgressCallback = Callable[[Progress], None]
 
 @contextmanager
 def reporting(progress: ProgressCallback | bool | None) -> Iterator[ProgressCallback]:
-    """True draws a bar, and so does None in a notebook."""
+    """Yield the callback for a `progress` argument. True draws a bar, and so does None in a notebook."""
     if callable(progress) or not (is_notebook() if progress is None else progress):
         yield progress if callable(progress) else lambda _: None
         return
-    # The plain bar, since the notebook's own needs widgets that may not be installed.
+    # tqdm's notebook bar needs widgets that may not be installed, so the text bar is used.
     from tqdm import tqdm
 
     with tqdm(unit="day", file=sys.stdout, delay=1e-9, ncols=90) as bar:
@@ -41,5 +41,5 @@ def reporting(progress: ProgressCallback | bool | None) -> Iterator[ProgressCall
 
 
 def is_notebook() -> bool:
-    """Having imported a kernel's package is not enough: a debugger or a test runner may have."""
+    """Return whether an IPython kernel is running. A debugger may import IPython too, so an import proves nothing."""
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")

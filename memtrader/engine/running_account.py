@@ -1,4 +1,4 @@
-"""A run's account while the run goes on. The warm-up has one of its own, on paper."""
+"""Keeps the account up to date while a run is in progress. The warm-up trades in a separate, unscored account."""
 
 from datetime import date
 
@@ -25,7 +25,7 @@ class RunningAccount:
         self._of(instruction.day).instruct(ticker, instruction)
 
     def at(self, step: Step) -> Account:
-        """As it stands when that step's decisions are made."""
+        """Return the account as it stands when the step's decisions are made."""
         portfolio = self._of(step.day)
         portfolio.advance((step.now, step.day, self._phase))
         holdings, equity = portfolio.ledger.holdings, portfolio.ledger.equity()
@@ -36,7 +36,10 @@ class RunningAccount:
         )
 
     def limits_before(self, step: Step | None) -> list[Limit]:
-        """All that have bitten by then, or by the run's end. Every earlier decision must be in."""
+        """Return the limits that were hit before the step, or in the whole run if the step is None.
+
+        Every earlier decision must already have been passed to `instruct`.
+        """
         self._scored.advance(step and (step.now, step.day, self._phase))
         return self._scored.limits
 

@@ -1,4 +1,4 @@
-"""Joins today's dataset to the days that a run has already lived. The journal's past is never rewritten."""
+"""Joins the current dataset to the days that a run has already recorded, which are never rewritten."""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -17,14 +17,14 @@ from memtrader.rules import Moment
 @dataclass(frozen=True)
 class Splice:
     scales: dict[str, float]
-    """By ticker, what brings the dataset's prices onto the journal's scale."""
+    """The factor that converts each ticker's prices in the dataset to the scale of its prices in the journal."""
     late_bars: list[SessionBar]
-    """Of days that were decided before they had one."""
+    """The bars that have now arrived for days that were decided before they had a bar."""
     notices: list[Notice]
 
 
 def splice(plan: Plan, journal: Journal, moment: Moment) -> Splice:
-    """Raises a DataError if the dataset's past differs from the journal's by more than a change of scale."""
+    """Match the dataset to the journal. Raise DataError if past prices differ by more than a change of scale."""
     scales, late_bars, warnings = {}, [], []
     for ticker, bars in plan.bars.items():
         stored = journal.bars(ticker)
@@ -58,11 +58,8 @@ def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment, with_
     if not decided:
         return lived
     first, last = calendar.number(plan.first_days[ticker]), decided[-1].day
-    if last not in calendar.days or decided[-1] != (
-        last,
-        calendar.number(last) - first,
-        calendar.decision_time(last, moment),
-    ):
+    redone = last in calendar.days and (last, calendar.number(last) - first, calendar.decision_time(last, moment))
+    if decided[-1] != redone:
         raise DataError(
             f"The calendar of {ticker} has changed since the run read it, by an edit or in a later version. Start a "
             "new run, or name the one that this had under [calendars] in dataset.toml."
@@ -71,13 +68,13 @@ def _days_lived(ticker: str, plan: Plan, journal: Journal, moment: Moment, with_
 
 
 def as_read(history: History, journal: Journal, scale: float) -> History:
-    """With the journal's own prices where it has them, since a vendor's later ones differ in the last digits."""
+    """Rescale a history, and put in the journal's own bars, since a vendor's later copies differ in the last digits."""
     bars = {bar.day: bar.scaled(scale) for bar in history.bars}
     return replace(history, bars=list((bars | {bar.day: bar for bar in read_bars(journal, history.ticker)}).values()))
 
 
 def lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
-    """The day on which each was read."""
+    """For each document that the run read but the dataset no longer has, return the day on which it was read."""
     present = {document.fingerprint for document in plan.histories[ticker].documents}
     return sorted(day for key, day in journal.arrivals(ticker).items() if day and key not in present)
 

@@ -9,7 +9,7 @@ from memtrader.market.view import Timeline
 
 
 class Step(NamedTuple):
-    """One market's moment of decision. The strategy is called for those of its tickers that are due."""
+    """A moment at which one market's tickers are decided. The strategy is called for those that are due."""
 
     now: datetime
     day: date
@@ -17,7 +17,10 @@ class Step(NamedTuple):
 
 
 def steps_of(days_of: Mapping[str, Sequence[date]], timelines: Mapping[str, Timeline]) -> list[Step]:
-    """Those still to come, by instant. By date, New York's morning would reach Tokyo's decision of that date."""
+    """Return the steps that remain, ordered by their instant.
+
+    Ordering by date alone could leak New York's morning into Tokyo's earlier decision of the same date.
+    """
     due = defaultdict(list)
     for ticker, days in days_of.items():
         timeline = timelines[ticker]
@@ -28,7 +31,7 @@ def steps_of(days_of: Mapping[str, Sequence[date]], timelines: Mapping[str, Time
 
 
 def whole_days(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    """The steps of each date. Where two dates overlap, as an early close in Auckland may, they go together."""
+    """Group the steps by date. Dates whose steps interleave, as after an early close in Auckland, form one group."""
     last_of, start, end = {step.day: n for n, step in enumerate(steps)}, 0, 0
     for n, step in enumerate(steps):
         if n == (end := max(end, last_of[step.day])):

@@ -1,4 +1,4 @@
-"""What a reader of a run's results must know, worked out from its journal."""
+"""Works out from a run's journal the warnings that go with its results."""
 
 import json
 from collections import Counter
@@ -54,12 +54,12 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[No
 
 
 def bearing_on(about_data: list[Notice], reads_documents: bool) -> list[Notice]:
-    """A strategy that reads only prices need not hear about the news."""
+    """Filter the warnings about the dataset, dropping those about news if the strategy reads only prices."""
     return [notice for notice in about_data if reads_documents or notice.code not in ("no_news", "untimed")]
 
 
 def _losses(journal: Journal, ticker: str, extended_asked: int) -> list[Notice]:
-    """What the strategy should have had, and did not get."""
+    """Return a notice for each kind of loss in `LOSSES` that the ticker had, such as dropped or late documents."""
     counts: Counter[str] = Counter()
     alike = """SELECT intake, count(*), sum(dropped > 0), sum(problem NOT NULL AND NOT scored) FROM days
                WHERE ticker = ? GROUP BY intake"""

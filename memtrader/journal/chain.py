@@ -1,4 +1,4 @@
-"""The hash chain of the decisions that were made ahead of their bars."""
+"""The hash chain that shows whether decisions made ahead of their price bars, in a forward test, were changed later."""
 
 import hashlib
 import json
@@ -18,9 +18,9 @@ RULES = {"run": {"tickers", "start", "protocol", "schedule"}, "backtest": True, 
 @dataclass(frozen=True)
 class Chain:
     links: dict[str, tuple[str, str]]
-    """By hash, the ticker and date of each decision, oldest first."""
+    """The ticker and date of each chained decision, keyed by its hash, oldest first."""
     unchained: int
-    """Decisions made ahead of their bars before the chain began, as release 0.1 made them."""
+    """The number of forward-test decisions that precede the chain, because release 0.1 made them without one."""
     broken_at: tuple[str, str] | None
 
     @property
@@ -34,7 +34,7 @@ def next_link(journal: Journal, row: Mapping[str, Any]) -> str:
 
 
 def read_chain(journal: Journal) -> Chain:
-    """Each link is worked out again."""
+    """Recompute every link of the chain, stopping at the first decision whose stored hash does not match."""
     links: dict[str, tuple[str, str]] = {}
     previous, unchained = _origin(journal), 0
     query = f"SELECT link, {', '.join(CHAINED)} FROM days WHERE coalesce(recorded_at, link) NOT NULL ORDER BY rowid"
@@ -49,7 +49,7 @@ def read_chain(journal: Journal) -> Chain:
 
 
 def _origin(journal: Journal) -> str:
-    """The rules that turn decisions into results. Defaults are left out, so that a new setting breaks no chain."""
+    """Hash the trading rules, to start the chain. Defaults are left out, so that a new setting breaks no chain."""
     return _digest(journal.manifest().config.model_dump(mode="json", include=RULES, exclude_defaults=True))  # type: ignore[arg-type]
 
 

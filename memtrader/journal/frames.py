@@ -9,20 +9,9 @@ from memtrader.journal import decisions as logged
 from memtrader.rules import Action
 
 _PROBABILITIES = [f"probability_{action}" for action in Action]
-_DECISIONS = ["date", "ticker", "status", "action", "reason", *INDEX_KEYS.values(), *_PROBABILITIES]
-_DECISIONS += [
-    "outcome_return",
-    "outcome_right",
-    "problem",
-    "made_at",
-    "recorded_at",
-    "signal_conviction",
-    "signal_weight",
-    "outcome_earned",
-    "outcome_market",
-    "weight",
-    "reason_by",
-]
+_FIGURES = ["signal_conviction", "signal_weight", "outcome_earned", "outcome_market", "weight"]
+_COLUMNS = ["date", "ticker", "status", "action", "reason", *INDEX_KEYS.values(), *_PROBABILITIES]
+_COLUMNS += ["outcome_return", "outcome_right", "problem", "made_at", "recorded_at", *_FIGURES, "reason_by"]
 
 
 def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
@@ -35,7 +24,6 @@ def decisions_frame(lines: Sequence[logged.DecisionRecord]) -> pd.DataFrame:
         | {f"signal_{name}": value for name, value in line["signal"].items()}
         for line in lines
     ]
-    types = dict.fromkeys(INDEX_KEYS.values(), "Int64") | dict.fromkeys(
-        [*_PROBABILITIES, "outcome_return", *_DECISIONS[-6:-1]], "float64"
-    )
-    return pd.DataFrame(rows, columns=_DECISIONS).astype(types | {"outcome_right": "boolean", "date": "datetime64[ns]"})
+    types = dict.fromkeys(INDEX_KEYS.values(), "Int64") | {"outcome_right": "boolean", "date": "datetime64[ns]"}
+    types |= dict.fromkeys([*_PROBABILITIES, "outcome_return", *_FIGURES], "float64")
+    return pd.DataFrame(rows, columns=_COLUMNS).astype(types)

@@ -1,4 +1,4 @@
-"""Replays a journal's memory events, to give each memory as it stood on any day, with its life until then."""
+"""Replays a journal's memory events, to reconstruct each memory and its history as of any day."""
 
 from datetime import date
 from typing import Any
@@ -12,7 +12,10 @@ FEEDBACK = ("rewarded", "penalized", "moved")
 
 
 def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: date = date.max) -> list[MemoryRecord]:
-    """By id, after the last decision up to `until`. Importance is on a scale of 1, as in a recall's score."""
+    """Return a ticker's memories in order of id, as they stood after the last decision up to `until`.
+
+    Importance runs from 0 to 1, as it does in a recall's score.
+    """
     key = (ticker, str(until))
     if not journal.rows("SELECT 1 FROM memories WHERE ticker = ? LIMIT 1", ticker):
         return []

@@ -1,4 +1,4 @@
-"""A run's patterns, and the record of its memory's forecasts."""
+"""Reads the patterns that a run's memory established, and measures how well its forecasts did."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -23,8 +23,8 @@ DAYS_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Record:
-    """Rank correlations of the scored days' forecasts with what followed. None for too few days."""
+class ForecastSkill:
+    """The rank correlations of memory's forecasts with the moves that followed. Each is None with too few days."""
 
     forecasts: int
     direction: Interval | None
@@ -34,8 +34,8 @@ class Record:
 @dataclass(frozen=True, repr=False)
 class Patterns(Viewable):
     patterns: list[PatternRecord]
-    """Retired ones too, each as it was last shown."""
-    record: Record
+    """Every pattern, including retired ones, as it stood when it was last shown to the strategy."""
+    record: ForecastSkill
     is_enabled: bool
 
     def to_dict(self) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[Pattern
                WHERE e.ticker = ? AND kind = ? GROUP BY memory ORDER BY memory"""
     for id_, text, expected, established, retired, inherited in journal.rows(lives, ticker, PATTERN):
         shown = showings.get(id_, {})
-        # One that was inherited may never have been shown here.
+        # An inherited pattern may never have been shown in this run.
         unshown = {"text": text, "days": None, "expected_return": expected, "expected_size": None, "evidence": []}
         latest = next(reversed(shown.values()), unshown)
         followed = [{"date": day, "excess": move.excess} for day in shown if (move := prices.move(ticker, day))]
@@ -85,7 +85,7 @@ def _patterns(journal: Journal, prices: Prices, ticker: str) -> Iterator[Pattern
         )
 
 
-def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
+def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> ForecastSkill:
     query = "SELECT date, json_extract(context, '$.forecast') AS f FROM days WHERE ticker = ? AND scored AND f NOT NULL"
     days: list[str] = []
     directions: list[float] = []
@@ -102,11 +102,13 @@ def _record(journal: Journal, prices: Prices, tickers: Sequence[str]) -> Record:
         days += [day for day, *_ in rows]
         directions += [forecast.direction for _, forecast, _ in rows]
         moves += own_moves
-        # Some stocks always stray further from the market than others. Shuffled outcomes show that too, so only what
-        # the news adds to a stock's usual size counts, among that stock's own days.
+        # Some stocks always move more than others, which even shuffled outcomes would predict. So sizes are taken
+        # relative to the stock's usual move, and are ranked only among that stock's own days.
         expected_sizes += _percentiles([forecast.relative_size for _, forecast, _ in rows])
         sizes += _percentiles(list(map(abs, own_moves)))
-    return Record(len(days), rank_correlation(days, directions, moves), rank_correlation(days, expected_sizes, sizes))
+    return ForecastSkill(
+        len(days), rank_correlation(days, directions, moves), rank_correlation(days, expected_sizes, sizes)
+    )
 
 
 def _percentiles(values: Sequence[float]) -> list[float]:
@@ -138,7 +140,7 @@ def _pattern_view(pattern: PatternRecord) -> Iterator[RenderableType]:
     yield Padding(Text("\n".join(map(printable, lines))), (0, 0, 0, 2), expand=False)
 
 
-def record_in_words(record: Record) -> Iterator[str]:
+def record_in_words(record: ForecastSkill) -> Iterator[str]:
     if not record.direction and not record.size:
         yield f"Its record needs forecasts on {FEWEST_DAYS} scored days. It has made {record.forecasts} so far."
         return

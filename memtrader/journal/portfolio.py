@@ -1,4 +1,4 @@
-"""What a run's account is rebuilt from: the journal's bars and decisions."""
+"""Rebuilds a run's account from the bars and decisions in its journal."""
 
 from collections.abc import Iterable
 from datetime import date, datetime
@@ -16,7 +16,7 @@ from memtrader.rules import Action
 
 
 def read_bars(journal: Journal, ticker: str, end: date = date.max) -> list[Bar]:
-    """As one series."""
+    """Return a ticker's stored bars up to `end`, all on one price scale even if the dataset was rescaled midway."""
     return [bar if scale == 1 else bar.scaled(scale) for bar, scale in journal.bars(ticker) if bar.day <= end]
 
 
@@ -51,13 +51,13 @@ def read_instructions(
 
 
 def portfolio_of(config: Config, market: Market, records: Records = Records.NONE) -> Portfolio:
-    """Under the run's own rules, before any decision."""
+    """Return an empty portfolio that trades in `market` under the config's rules."""
     terms = Terms.of(config.backtest, config.run.protocol, market.periods_per_year)
     return Portfolio(market, terms, config.portfolio, config.run.protocol.moment, records=records)
 
 
 def read_portfolio(journal: Journal) -> Portfolio:
-    """As far as the run has come."""
+    """Return the run's portfolio after all the decisions that it has made so far."""
     config = journal.manifest().config
     market = read_market(journal, config.run.tickers, config.run.start)
     return portfolio_of(config, market, Records.WEIGHTS).follow(read_instructions(journal, config.run.tickers))

@@ -1,4 +1,4 @@
-"""Gathers from a run's journal all that scoring needs, and scores it."""
+"""Reads a run's decisions and prices from its journal, and scores them."""
 
 from dataclasses import replace
 from datetime import date
@@ -27,7 +27,7 @@ OTHER_PORTFOLIO = (
 def score_run(
     folder: RunFolder, original: Config, config: Config, tickers: list[str], *, has_settings: bool
 ) -> Results:
-    """The run decided under `original`, and is scored under `config`."""
+    """Score a run under `config`, which may differ from the `original` config under which it made its decisions."""
     start, end = max(d for d in (config.run.start, original.run.start) if d), config.run.end or date.max
     window = (str(start), str(end))
     with folder.journal() as journal, journal.transaction():
@@ -69,15 +69,12 @@ def score_run(
         manifest.knowledge,
     )
     results = score(evidence, config.run.protocol, config.backtest, config.portfolio)
-    return replace(
-        results,
-        usage=usage,
-        unfilled=[line | {"weight": None} for line in unfilled if line["ticker"] in tickers],
-    )
+    unfilled = [line | {"weight": None} for line in unfilled if line["ticker"] in tickers]
+    return replace(results, usage=usage, unfilled=unfilled)
 
 
 def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) -> dict[str, Instructions]:
-    """From the return up to each decision, and from the labels of the news that the agent remembered."""
+    """Return the momentum and sentiment baselines' decisions, from the run's recorded returns and news labels."""
     signals = {
         "momentum": f"""SELECT date, json_extract(returns, '$."{MOMENTUM_DAYS}"') AS signal FROM days
                         WHERE ticker = ? AND date BETWEEN ? AND ? AND signal NOT NULL""",

@@ -1,4 +1,4 @@
-"""Vectors as the journal keeps them: in half precision where that loses nothing."""
+"""Converts embedding vectors to and from the journal's bytes, using half precision where that loses nothing."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from memtrader.llm.embeddings import Vector
 
 
 def packed(vectors: Sequence[Vector]) -> tuple[bytes, int]:
-    """With the bits of each number."""
+    """Return the vectors as bytes, and the number of bits (16 or 32) in which each of their numbers is stored."""
     whole = np.array(vectors, dtype="<f4")
     half = whole.astype("<f2")
     return (half.tobytes(), 16) if (half == whole).all() else (whole.tobytes(), 32)

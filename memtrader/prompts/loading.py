@@ -1,3 +1,5 @@
+"""Loads the prompt templates, and renders them as text or as chat messages."""
+
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +17,9 @@ from memtrader.settings import Section
 BUILT_IN = Path(__file__).with_name("templates")
 SUFFIX = ".j2"
 UNMOVED = 0.0005
+"""A return smaller than this would be written as 0.0%, so the price counts as unchanged."""
 CHALLENGE_INPUTS = {"classify": "Text", "headline": "Context", "summary": "Context", "decision": "Context"}
+_TEMPLATE_FAULTS = (TemplateError, LookupError, MemoryError, TypeError, ValueError, AttributeError, ArithmeticError)
 Role = Literal["system", "user", "assistant"]
 
 
@@ -40,7 +44,7 @@ def as_text(prompt: Prompt) -> str:
 
 
 def quoted(text: str) -> str:
-    """One line in double quotes, which no text can close or break out of."""
+    """Return the text as one line in double quotes, escaped so that nothing in it can end the quotation."""
     return json.dumps(" ".join(text.split()).replace('"', "'"), ensure_ascii=False)
 
 
@@ -78,15 +82,7 @@ class Templates:
             return self._jinja.get_template(name).render(values).strip()
         except RecursionError:
             raise ConfigError(f"The template {name}{SUFFIX} calls or includes itself without end.") from None
-        except (
-            TemplateError,
-            LookupError,
-            MemoryError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            ArithmeticError,
-        ) as error:
+        except _TEMPLATE_FAULTS as error:
             known = ", ".join(sorted(values.keys() - {"message"}))
             lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == "<template>"]
             where = f" at line {lines[-1]}" if lines else ""
@@ -94,7 +90,10 @@ class Templates:
             raise TemplateFailedError(message) from error
 
     def prompt(self, name: str, /, **values: object) -> Prompt:
-        """The template's `{% call message(role) %}` blocks, then any text outside them as a user message."""
+        """Render a template as chat messages: one for each `{% call message(role) %}` block, in order.
+
+        Any text outside those blocks becomes a final user message.
+        """
         messages = []
 
         def message(role: Role, caller: Callable[[], str]) -> str:
@@ -114,13 +113,13 @@ class Templates:
         return name not in self._changed
 
     def files(self) -> dict[str, str]:
-        """Each template's text, by its file name."""
+        """Return the source of every template, keyed by file name."""
         return {f"{name}{SUFFIX}": source for name, source in self._sources.items()}
 
 
 @lru_cache(maxsize=16)
 def _environment(sources: tuple[tuple[str, str], ...], is_sandboxed: bool) -> Environment:
-    """The runs of one process share it, and so compile each template once."""
+    """Return a Jinja environment. It is cached, so that all runs in a process compile each template only once."""
     jinja = (SandboxedEnvironment if is_sandboxed else Environment)(
         loader=DictLoader(dict(sources)), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -1,1 +1,1 @@
-"""Views of a run for people."""
+"""Presents a run as an HTML report, as CSV files and in the terminal."""

@@ -1,4 +1,4 @@
-"""Writes rows to a file whose name gives the format. In a spreadsheet, every text stays text."""
+"""Writes rows in the format that a file's extension names. No text can become a formula in a spreadsheet."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def check_target(path: Path) -> None:
-    """Before the work, so that none is done in vain."""
+    """Check that an output file can be written, and create its folder. Call this before the work that fills it."""
     if path.suffix.lower() not in _WRITERS:
         raise ConfigError(f"--out {path}: the name must end in {', '.join(_WRITERS)}.")
     if path.exists():
@@ -37,7 +37,7 @@ def write_rows(rows: AnswerRows, path: Path) -> None:
 
 
 def json_line(row: Mapping[str, Any]) -> str:
-    """A date is written as text, and a missing number as null."""
+    """Return a row as one line of JSON, in which a date is text and NaN or infinity is null."""
     return json.dumps(json.loads(json.dumps(row, default=str), parse_constant=lambda _: None))
 
 
@@ -100,7 +100,7 @@ def _by_column(rows: AnswerRows) -> dict[str, list[Any]]:
 
 
 def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """An object's keys become columns, and a list becomes JSON."""
+    """Yield a row's cells by column. A nested object's keys become dotted columns, and a list becomes JSON."""
     for name, value in row.items():
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{name}.")

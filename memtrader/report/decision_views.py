@@ -1,4 +1,4 @@
-"""Decisions in the terminal: a list of them, and one in full."""
+"""Shows decisions in the terminal: as a list for `memtrader log`, and one in full for `memtrader show`."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ BY_CODE = "Reasons were put together by code, not written by a model."
 
 @dataclass(frozen=True)
 class LogView:
-    """Laid out here, because Rich's table takes a second for five tickers over a year."""
+    """A table of decisions. It does its own layout, because Rich's table takes a second for a year of five tickers."""
 
     lines: Sequence[DecisionRecord]
 
@@ -32,7 +32,7 @@ class LogView:
         if not self.lines:
             yield "No scored decision matches."
             return
-        rows = [("Date", "Ticker", "Action", "Weight", "Outcome", "Cites", "Reason"), *map(_logged, self.lines)]
+        rows = [("Date", "Ticker", "Action", "Weight", "Outcome", "Cites", "Reason"), *map(_log_row, self.lines)]
         widths = [max(map(cell_len, column)) + 2 for column in zip(*(row[:-1] for row in rows), strict=True)]
         # Where the other columns leave too little room, the reason goes below them.
         indent = sum(widths) if options.max_width - sum(widths) >= NARROWEST_REASON else 2
@@ -41,11 +41,8 @@ class LogView:
             style = None if number else Style(bold=True)
             for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
                 yield Segment(set_cell_size(cell, width), styles.get(cell, style) if column == 2 else style)
-            parts = [
-                part
-                for wrapped in textwrap.wrap(reason, room, break_on_hyphens=False)
-                for part in chop_cells(wrapped, room)
-            ]
+            wrapped = textwrap.wrap(reason, room, break_on_hyphens=False)
+            parts = [part for line in wrapped for part in chop_cells(line, room)]
             yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
             yield Segment.line()
         yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return from the fill, and the verdict."
@@ -55,7 +52,7 @@ class LogView:
             yield BY_CODE
 
 
-def _logged(line: DecisionRecord) -> tuple[str, ...]:
+def _log_row(line: DecisionRecord) -> tuple[str, ...]:
     cites = " ".join(map(str, cited(line)))
     weight = "" if line["weight"] is None else f"{line['weight']:.1%}"
     return line["date"], printable(line["ticker"]), action(line), weight, _outcome(line), cites, _reason(line)
@@ -63,7 +60,7 @@ def _logged(line: DecisionRecord) -> tuple[str, ...]:
 
 def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
     title = f"{printable(day['ticker'])}, {day['date']}{' (warm-up)' if day['warmup'] else ''}: "
-    yield Text.assemble(title, _action(day), style="bold")
+    yield Text.assemble(title, Text(action(day), style=STYLES[action(day)]), style="bold")
     probabilities = ", ".join(f"{name} {p:.0%}" for name, p in (day["probabilities"] or {}).items())
     before, after = POSITIONS[day["position"]], POSITIONS[day["position_after"]]
     facts = {
@@ -85,10 +82,10 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         if value:
             grid.add_row(name, value)
     yield grid
-    yield from _of_the_agent(day) if day["stance"] else _of_a_strategy(day)
+    yield from _agent_details(day) if day["stance"] else _strategy_details(day)
 
 
-def _of_a_strategy(day: DecisionRecord) -> Iterator[RenderableType]:
+def _strategy_details(day: DecisionRecord) -> Iterator[RenderableType]:
     if day["recalled"]:
         yield from (Rule("Recalled", align="left"), _recalled(day["recalled"]))
     for exchange in (exchange for exchange in day["exchanges"] if exchange["purpose"].startswith("ask")):
@@ -97,12 +94,12 @@ def _of_a_strategy(day: DecisionRecord) -> Iterator[RenderableType]:
         yield from (Rule("Reply", align="left"), printable(exchange["reply"]["text"]))
 
 
-def _of_the_agent(day: DecisionRecord) -> Iterator[RenderableType]:
+def _agent_details(day: DecisionRecord) -> Iterator[RenderableType]:
     if day["patterns"]:
         yield Rule("Patterns", align="left")
     for pattern in day["patterns"]:
         expected = f"It expects {pattern['expected_return']:+.1%}, and a move of about {pattern['expected_size']:.1%}."
-        yield printable(f"[{pattern['id']}] {_unless_in(day['prompt'], pattern['text'])} {expected}")
+        yield printable(f"[{pattern['id']}] {_shortened_if_in(day['prompt'], pattern['text'])} {expected}")
     yield Rule("Recalled (* is cited; the score weighs relevance, recency and importance)", align="left")
     yield _recalled(day["recalled"], day["prompt"])
     if day["cut"]:
@@ -120,8 +117,8 @@ def _of_the_agent(day: DecisionRecord) -> Iterator[RenderableType]:
             yield from (Rule(part.capitalize(), align="left"), printable(day[part]))
 
 
-def _unless_in(prompt: str, text: str) -> str:
-    """The prompt is printed too, so a text that it holds needs only its first words."""
+def _shortened_if_in(prompt: str, text: str) -> str:
+    """Shorten a text to its first words if the prompt, which is printed too, contains it."""
     if " ".join(text.split()) not in " ".join(prompt.split()):
         return text
     return f"{textwrap.shorten(text, min(len(text) // 2 + 3, 48), placeholder='...')} (in the prompt)"
@@ -130,14 +127,9 @@ def _unless_in(prompt: str, text: str) -> str:
 def _recalled(memories: Sequence[DecisionRecord], prompt: str = "") -> RenderableType:
     if not memories:
         return "Nothing."
+    words = (Column(heading, no_wrap=True) for heading in ("Id", "Layer"))
     numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("Age", "Score", "Rel", "Rec", "Imp"))
-    table = Table(
-        *(Column(heading, no_wrap=True) for heading in ("Id", "Layer")),
-        *numbers,
-        Column("Text", overflow="fold"),
-        box=None,
-        pad_edge=False,
-    )
+    table = Table(*words, *numbers, Column("Text", overflow="fold"), box=None, pad_edge=False)
     for memory in memories:
         parts = (f"{memory[part]:.2f}" for part in ("score", "relevance", "recency", "importance"))
         table.add_row(
@@ -145,14 +137,10 @@ def _recalled(memories: Sequence[DecisionRecord], prompt: str = "") -> Renderabl
             memory["layer"],
             str(memory["age"]),
             *parts,
-            printable(_unless_in(prompt, memory["text"])),
+            printable(_shortened_if_in(prompt, memory["text"])),
             style="bold" if memory["cited"] else "",
         )
     return table
-
-
-def _action(line: DecisionRecord) -> Text:
-    return Text(action(line), style=STYLES[action(line)])
 
 
 def _reason(line: DecisionRecord) -> str:

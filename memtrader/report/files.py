@@ -1,4 +1,4 @@
-"""Writes the files for reading a run: the report, and the tables as CSV."""
+"""Writes a run's HTML report and its CSV tables."""
 
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,7 @@ DECISIONS = "decisions.csv"
 
 
 def account_tables(results: Results) -> dict[str, pd.DataFrame]:
-    """By file name."""
+    """Return the tables of trades, daily equity and round trips, keyed by the name of their CSV file."""
     return {
         "trades.csv": frames.trades_frame(results),
         "equity.csv": frames.equity_frame(results).reset_index(),
@@ -35,7 +35,10 @@ def write_tables(results: Results, folder: Path) -> list[Path]:
 
 
 def write_files(run: Run, folder: Path, findings: str = "") -> list[Path]:
-    """The report comes first. A run with no scored day has no trades or equity yet."""
+    """Write the report and the CSV files, and return their paths, with the report's first.
+
+    A run with no scored day gets no tables of trades or equity.
+    """
     try:
         results = run.results()
     except NothingScoredError:

@@ -1,4 +1,4 @@
-"""Memories in the terminal: a list of them, and one with its life."""
+"""Shows memories in the terminal: as a list, or one memory with its history."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -62,7 +62,7 @@ def life_view(memory: MemoryRecord) -> Iterator[RenderableType]:
     table = Table(
         "Date", "Event", "Layer", Column("Importance", justify="right"), "", box=box.SIMPLE_HEAD, pad_edge=False
     )
-    # A stretch of plain recalls is one row.
+    # Consecutive recalls in which the memory was not cited share one row.
     for _, group in groupby(enumerate(memory["life"]), key=lambda pair: pair[1]["event"] == "recalled" or -pair[0] - 1):
         first, *rest = (event for _, event in group)
         note = f"on {len(rest) + 1} days, up to {rest[-1]['date']}" if rest else ""

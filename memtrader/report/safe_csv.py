@@ -1,4 +1,4 @@
-"""Tables as CSV, in which no text can act as a formula or a terminal escape."""
+"""Writes tables as CSV in which no text can act as a spreadsheet formula or a terminal escape."""
 
 import re
 from pathlib import Path
@@ -26,6 +26,6 @@ def as_csv(frame: "pd.DataFrame", separator: str = ",", has_header: bool = True)
 def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    # On one line, since a spreadsheet that splits at semicolons would start a new row inside the quotes.
+    # Line breaks are removed, since a spreadsheet that splits at semicolons would start a new row at each.
     text = printable(" ".join(cell.split()))
     return f"'{text}" if text.startswith(FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text) else text

@@ -1,1 +1,1 @@
-"""What a strategy is given and what it answers, and the built-in rules."""
+"""The interface between a run and its strategy, and the built-in rule-based strategies."""

@@ -1,4 +1,4 @@
-"""What a strategy did with the run's services in one step, for the journal."""
+"""Records a strategy's model calls and use of memory during one step, so that they can be journalled."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ ANY_TICKER = ""
 
 @dataclass
 class Activity:
-    """All by ticker."""
+    """One step's model requests, recalled memories and changes to memory. Each dictionary is keyed by ticker."""
 
     exchanges: dict[str, list[Exchange]] = field(default_factory=lambda: defaultdict(list))
     problems: dict[str, str] = field(default_factory=dict)
-    """Why a request got no valid reply."""
+    """The reason why a ticker's model request got no valid reply."""
     recalled: dict[str, dict[int, Recalled]] = field(default_factory=lambda: defaultdict(dict))
     events: dict[str, list[MemoryEvent]] = field(default_factory=dict)
     read: set[str] = field(default_factory=set)
-    """Those whose documents it asked for."""
+    """The tickers whose documents the strategy asked for."""
     fault: MemtraderError | None = None
-    """A cap, or a model that cannot be reached. It stops the run even if the strategy catches it."""
+    """An error such as a reached cap or an unreachable model. It stops the run even if the strategy catches it."""

@@ -1,4 +1,4 @@
-"""Calls a strategy, and turns whatever it gets wrong into a message with the place and the day."""
+"""Calls a strategy and checks what it returns. A mistake becomes an error that names the line of code and the day."""
 
 import inspect
 import json
@@ -41,23 +41,20 @@ def signals_of(strategy: Strategy, day: Day) -> dict[str, Signal]:
 
 
 def signal_for(ticker: str, signals: Mapping[str, Signal], activity: Activity) -> Signal:
-    """A ticker that was left out is held, unless the model failed it."""
+    """Return the ticker's signal. If the strategy gave none, it is a hold, or a failure if a model request failed."""
     problem = activity.problems.get(ticker) or activity.problems.get(ANY_TICKER)
     return signals.get(ticker) or (Signal(FAILED, reason=problem) if problem else LEFT_OUT)
 
 
 def state_of(strategy: Strategy, day: Day) -> str:
-    """Only what JSON gives back unchanged, or a resumed run would differ."""
+    """Return `day.state` as JSON. A value that JSON would alter is refused, since a resumed run would then differ."""
     try:
         return json.dumps(day.state if is_built_in(strategy) else _STATE.validate_python(day.state))
     except ValidationError as error:
         problem = error.errors()[0]
-        raise _fault(
-            strategy,
-            day,
-            f"day.state[{problem['loc'][0]!r}] holds {problem['input']!r:.60}, which cannot be saved. Use only text, "
-            "numbers, True, False, None, lists, and dicts with text as keys",
-        ) from None
+        held = f"day.state[{problem['loc'][0]!r}] holds {problem['input']!r:.60}, which cannot be saved"
+        allowed = "text, numbers, True, False, None, lists, and dicts with text as keys"
+        raise _fault(strategy, day, f"{held}. Use only {allowed}") from None
 
 
 def _fault(strategy: Strategy, day: Day, problem: str) -> StrategyError:

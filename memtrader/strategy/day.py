@@ -1,4 +1,4 @@
-"""What a strategy is given. Nothing public here leads to the future."""
+"""The `Strategy` protocol, and the `Day` that a strategy is given. No public method of a day reveals the future."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -19,39 +19,39 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Account:
-    """A day's `account`. It starts afresh when the warm-up ends."""
+    """The state of the account at a decision, given as `day.account`. It starts afresh when the warm-up ends."""
 
     positions: dict[str, int]
-    """By ticker, after the portfolio's rules and stops: 1 is long, 0 flat and -1 short."""
+    """Each ticker's position after the portfolio's rules and stops: 1 is long, 0 flat and -1 short."""
     weights: dict[str, float] = field(default_factory=dict)
     """Each ticker's share of the equity, at the latest prices."""
     gains: dict[str, float] = field(default_factory=dict)
-    """For each open position, its return since its entry."""
+    """The return of each open position since its entry, keyed by ticker."""
 
 
 @dataclass(frozen=True)
 class Day:
-    """The market at the moment of a decision."""
+    """Everything that a strategy can see and use at the moment of a decision."""
 
     date: date
-    """The day of the fill."""
+    """The trading day on which the decision's order fills."""
     now: datetime
     """The instant of the decision."""
     tickers: tuple[str, ...]
-    """Those to decide now. In a run over several markets, each market has a call of its own."""
+    """The tickers to decide now. In a run over several markets, `decide` is called separately for each market."""
     benchmark: str | None
-    """The dataset's benchmark. The methods take it as they take a ticker."""
+    """The ticker of the dataset's benchmark, if it has one. Methods such as `bars` accept it like any other ticker."""
     warming_up: bool
     """Whether the day is before the scored window."""
     account: Account
-    """Its `positions`, `weights` and `gains`."""
+    """The account's current `positions`, `weights` and `gains`."""
     state: dict[str, Any]
-    """The strategy's own. It is saved with each day, and comes back on the next, also in a resumed run."""
+    """A dictionary for the strategy's own data. It is saved each day and restored on the next, even after a resume."""
     _timelines: Mapping[str, Timeline] = field(repr=False)
     _services: Services = field(repr=False)
 
     def bars(self, ticker: str) -> "pd.DataFrame":
-        """Every complete bar by date, with `open`, `high`, `low`, `close` and `volume`. The frame is a copy.
+        """Return a copy of the ticker's complete bars, by date, with `open`, `high`, `low`, `close` and `volume`.
 
         A value that the dataset lacks is NaN. A warm-up begins no earlier than a ticker's second bar, so the frame is
         empty only where the scored window includes the ticker's very first day.
@@ -59,7 +59,7 @@ class Day:
         return self.market(ticker).frame()
 
     def documents(self, ticker: str) -> list[Document]:
-        """Those that have appeared since the ticker's last decision, oldest first.
+        """Return the documents that have appeared since the ticker's last decision, oldest first.
 
         Each has `published_at`, `kind`, `title`, `text` and `sentiment`. The first day also brings all earlier filings.
         """
@@ -67,18 +67,18 @@ class Day:
         return [arrival.document for arrival in self.market(ticker).new_documents()]
 
     def market_documents(self) -> list[Document]:
-        """The news for the whole market of `tickers` since its last decision, oldest first."""
+        """Return the market-wide news that has appeared since the last decision for `tickers`, oldest first."""
         return market_documents([self.market(ticker) for ticker in self.tickers])
 
     def features(self, ticker: str) -> "pd.DataFrame":
-        """Every row of the ticker's features that is known by now, by `available_at` in UTC. The frame is a copy.
+        """Return a copy of the ticker's feature rows that are known by now, indexed by `available_at` in UTC.
 
         A date with no time appears as that day's end. The frame is empty if the ticker has no features.
         """
         return self.market(ticker).features_frame()
 
     def market(self, ticker: str) -> MarketView:
-        """A view of any of the run's tickers, or its benchmark, that is quicker than a frame.
+        """Return a view of one of the run's tickers, or of its benchmark. It is faster to use than a DataFrame.
 
         It has the company's `name`, `recent_return(days)`, and `features()`: each column's latest `value` with its
         `age` in trading days. `local(moment)` gives a time in the exchange's zone.
@@ -88,7 +88,7 @@ class Day:
         return MarketView(self._timelines[ticker], self.now)
 
     def memory(self, ticker: str) -> LayeredMemory:
-        """The ticker's layered memory, with the config's `[memory]` settings."""
+        """Return the ticker's layered memory, which follows the config's `[memory]` settings."""
         if ticker not in self.tickers:
             raise ValueError(f"only the memories of day.tickers can be used, and {ticker!r:.40} is not among them")
         return self._services.memory(ticker, self.market(ticker).day_number)
@@ -100,19 +100,19 @@ class Day:
 
 
 class Strategy(Protocol):
-    """Any class with this method can take the agent's place."""
+    """The interface of a strategy. Any class with a `decide` method can run in place of the agent."""
 
     def decide(self, day: Day) -> Mapping[str, str | Signal]:
-        """An action or a signal for any of `day.tickers`. One that is left out is held."""
+        """Return an action or a `Signal` for each of `day.tickers`. A ticker that is left out is held."""
 
 
 class ReadsAhead(ABC):
-    """A built-in strategy that has a server read the next step's documents while it decides this one."""
+    """A built-in strategy that sends the next step's documents to a model server while it decides the current step."""
 
     @abstractmethod
     def read_ahead(self, markets: Sequence[MarketView]) -> None:
-        """Called before each decision, with the tickers of the one after it."""
+        """Tell the strategy which tickers the next step decides. The engine calls this before each decision."""
 
     @abstractmethod
     def reading(self, markets: Sequence[MarketView]) -> Callable[[], object]:
-        """The work on one step's documents, which depends on no decision."""
+        """Return a function that processes one step's documents. It depends on no decision, so it can run early."""

@@ -1,4 +1,4 @@
-"""Finds and builds a user's strategy. Nothing here is called with a name that only a run folder gave."""
+"""Imports and builds a user's strategy. This runs code, so a name that only a run folder gave must never reach it."""
 
 import hashlib
 import inspect
@@ -15,7 +15,7 @@ from typing import Any
 from memtrader.errors import ConfigError
 
 OWN_OBJECT = "python"
-"""Stands in a run's config before the class of a strategy that was passed from Python."""
+"""The prefix in a strategy name such as `python:MyClass`, which marks a strategy that was passed from Python."""
 _LIBRARIES = (str(Path(__file__).parents[1]), str(Path(inspect.__file__).parent), "<frozen", "<string>")
 
 
@@ -25,7 +25,7 @@ def file_of(name: str) -> Path | None:
 
 
 def located(name: str, folder: Path) -> str:
-    """With the whole path of its file, if it names one."""
+    """Return a strategy's name with its file, if it names one, resolved against `folder` to an absolute path."""
     file = file_of(name)
     return f"{(folder / file.expanduser()).resolve()}:{class_name(name)}" if file else name
 
@@ -41,13 +41,13 @@ def name_of(strategy: object) -> str:
 
 
 def load(name: str) -> Any:
-    """The class that FILE.py:Class or module:Class names. A file is read afresh, so an edit counts."""
+    """Import the class that `FILE.py:Class` or `module:Class` names. A file is run anew each time, so edits apply."""
     place, _, wanted = name.rpartition(":")
     if place == OWN_OBJECT:
         raise ConfigError(f"{wanted} was passed from Python. Pass it as strategy=, or as --strategy FILE.py:{wanted}.")
     if (file := file_of(name)) and not file.is_file():
         raise ConfigError(f"The strategy's file {file} does not exist.")
-    # As for a script, the modules beside it can be imported.
+    # Modules beside the strategy's file can be imported, as they can from a script.
     if (folder := str((file.parent if file else Path()).resolve())) not in sys.path:
         sys.path.append(folder)
     try:
@@ -61,7 +61,7 @@ def load(name: str) -> Any:
 
 
 def build(given: Any, arguments: Mapping[str, Any]) -> Any:
-    """From a class. An instance is taken as it is."""
+    """Build a strategy by calling its class with `arguments`. An instance is returned as it is."""
     name = class_name(name_of(given))
     if not callable(getattr(given, "decide", None)):
         raise ConfigError(f"{name} is no strategy: that is a class with a method decide(self, day).")
@@ -76,7 +76,7 @@ def build(given: Any, arguments: Mapping[str, Any]) -> Any:
 
 
 def source_digest(strategy: object) -> str | None:
-    """Of its class. None for a built-in one, and where the source is not to be had, as in a notebook."""
+    """Hash the source of a user's strategy class. Return None for a built-in one, or if the source is unavailable."""
     with suppress(OSError, TypeError):
         if not is_built_in(strategy):
             return hashlib.sha256(inspect.getsource(type(strategy)).encode()).hexdigest()[:16]
@@ -84,7 +84,7 @@ def source_digest(strategy: object) -> str | None:
 
 
 def attributes_digest(strategy: object) -> str | None:
-    with suppress(Exception):  # Whatever it holds may refuse to be pickled, in any way.
+    with suppress(Exception):  # Pickling a user's attributes can raise any exception.
         if not is_built_in(strategy):
             return hashlib.sha256(pickle.dumps(vars(strategy))).hexdigest()
     return None
@@ -95,7 +95,7 @@ def is_built_in(strategy: object) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """With the last line of the user's own code that led to it."""
+    """Describe an error in one sentence, starting with the last line of the user's own code that led to it."""
     frames = [
         (frame.filename, frame.lineno)
         for frame in traceback.extract_tb(error.__traceback__)

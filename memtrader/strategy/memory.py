@@ -1,4 +1,4 @@
-"""One ticker's layered memory, by text."""
+"""The interface through which a strategy stores and recalls texts in a ticker's layered memory."""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,32 +9,41 @@ from memtrader.memory.layers import Layer
 
 
 class LayeredMemory:
-    """A day's `memory(ticker)`. It is journalled, so `memtrader memory` and the report show it."""
+    """A ticker's memory, from `day.memory(ticker)`. It is journalled, so `memtrader memory` and the report show it."""
 
     def __init__(
         self, ticker: str, pool: Mapping[str, MemoryBank], models: ModelSession, recalled: dict[int, Recalled]
     ) -> None:
         self.bank = pool[ticker]
-        """The same memories, by vector."""
+        """The underlying store of this ticker's memories, whose methods take vectors instead of texts."""
         self.pool = pool
-        """Every ticker's, to be read only. Each is as its own last decision left it, so none holds the future."""
+        """Every ticker's memory bank, for reading only. None holds anything from after its own last decision."""
         self._models, self._recalled = models, recalled
 
     def remember(self, text: str, layer: str = "short") -> int:
-        """Returns its id. The layer is `short`, `middle`, `long` or `reflection`, and sets how fast it fades."""
+        """Store a text and return its id.
+
+        The layer is `short`, `middle`, `long` or `reflection`, and sets how fast the memory fades.
+        """
         if layer not in tuple(Layer):
             raise ValueError(f"a layer is one of {', '.join(Layer)}, not {layer!r:.40}")
         return self.bank.remember(Layer(layer), "note", text, self._vector(text)).id
 
     def recall(self, query: str) -> list[Recalled]:
-        """Each layer's best by relevance, recency and importance, best first. Each has an `id`, `text` and `age`."""
+        """Return each layer's top memories for the query, by relevance, recency and importance, best first.
+
+        Each memory has an `id`, a `text` and an `age`.
+        """
         vector = self._vector(query)
         recalled = self.bank.recall([vector], vector)
         self._recalled.update((memory.id, memory) for memory in recalled)
         return recalled
 
     def give_feedback(self, ids: Iterable[int], right: bool) -> None:
-        """Memories that led to a right call gain importance and may move deeper. Those behind a wrong one lose it."""
+        """Raise the importance of the memories behind a right call, or lower it after a wrong one.
+
+        A memory that becomes important enough moves to a deeper layer.
+        """
         self.bank.give_feedback(ids, right)
 
     def _vector(self, text: str) -> Vector:

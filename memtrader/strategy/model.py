@@ -1,4 +1,4 @@
-"""The run's language model, as a strategy asks it. Every request is cached, metered and journalled."""
+"""The interface through which a strategy calls the run's language model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,15 +20,16 @@ ASK = "ask"
 
 
 class Model:
-    """A day's `model`. Its requests are cached, journalled and counted against the caps."""
+    """The run's language model, from `day.model`. Requests are cached, journalled and counted against the caps."""
 
     def __init__(self, models: ModelSession, tickers: Sequence[str], activity: Activity) -> None:
         self._models, self._tickers, self._activity = models, tickers, activity
 
     def ask(self, prompt: str, schema: type[BaseModel] | None = None, *, system: str = "", ticker: str = "") -> Any:
-        """The reply's text or, given a pydantic model, an instance of it. `ticker` files it under that decision.
+        """Send a prompt, and return the reply's text or, if `schema` is a pydantic model, an instance of that model.
 
-        An invalid reply gets one request to repair it, and then raises `ReplyError`.
+        `ticker` files the request under that ticker's decision. An invalid reply gets one request to repair it, and
+        then raises `ReplyError`.
         """
         (answer,) = self._ask({ticker: prompt}, schema, system)
         if answer.problem:
@@ -38,13 +39,19 @@ class Model:
     def ask_each(
         self, prompts: Mapping[str, str], schema: type[BaseModel] | None = None, *, system: str = ""
     ) -> dict[str, Any]:
-        """A prompt for each ticker, all sent at once. One that gets no valid reply is left out of the result, and its
-        decision counts as failed unless the strategy gives it a signal."""
+        """Send one prompt for each ticker, all at once, and return the replies keyed by ticker.
+
+        A ticker that gets no valid reply is left out of the result, and its decision counts as failed unless the
+        strategy gives it a signal.
+        """
         answers = zip(prompts, self._ask(prompts, schema, system), strict=True)
         return {ticker: answer.value for ticker, answer in answers if not answer.problem}
 
     def sentiments(self, texts: Sequence[str], *, ticker: str = "") -> list[str | None]:
-        """`positive`, `negative` or `neutral`, from `intake.sentiment_model` or else the language model."""
+        """Label each text `positive`, `negative` or `neutral`, or None if the model's answer is unreadable.
+
+        The labels come from `intake.sentiment_model` if it is set, and otherwise from the language model.
+        """
         if not texts:
             return []
         models = self._models
@@ -82,7 +89,7 @@ class Model:
 
 
 def _strict(schema: type[BaseModel]) -> dict[str, Any]:
-    """In the form that hosted providers demand: every key required, and no others."""
+    """Return the JSON schema in the strict form that hosted providers demand: every key required, and no others."""
     from openai import pydantic_function_tool
 
     if not isinstance(schema, type) or not issubclass(schema, BaseModel):

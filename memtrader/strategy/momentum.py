@@ -1,4 +1,4 @@
-"""Buys what has risen, and sells what has fallen."""
+"""The momentum strategy, which buys what has recently risen and sells what has fallen."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Follows the balance of the day's news."""
+"""The sentiment strategy, which buys if the day has more positive news than negative, and sells if it has less."""
 
 from collections import Counter
 
@@ -17,7 +17,7 @@ class Sentiment:
 
 
 def _labels(day: Day, ticker: str) -> Counter[str | None]:
-    """A model is opened only for news that the dataset has not labelled."""
+    """Count the sentiment labels of the day's news. A model labels only the items that the dataset has not labelled."""
     news = [document for document in day.documents(ticker) if document.kind is Kind.NEWS]
     unlabelled = (clean(item.title, item.text)[1][:CHARACTERS_READ] for item in news if not item.sentiment)
     read = day.model.sentiments([text for text in unlabelled if text], ticker=ticker)

@@ -1,4 +1,4 @@
-"""The models and the memories that a run lends to its strategy. None loads before it is used."""
+"""The models and memories that a run provides to its strategy. No model is loaded before it is used."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -16,7 +16,7 @@ class Services:
         self.begin(())
 
     def begin(self, tickers: Sequence[str]) -> None:
-        """Starts a step's record."""
+        """Start recording the strategy's activity in a new step, in which it decides these tickers."""
         self._tickers, self.activity = tickers, Activity()
         self.model = Model(self._models, tickers, self.activity)
 

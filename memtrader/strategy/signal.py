@@ -1,4 +1,4 @@
-"""What a strategy answers."""
+"""The `Signal` in which a strategy returns a decision."""
 
 import math
 from dataclasses import dataclass
@@ -15,15 +15,15 @@ class Signal:
     """A strategy's decision for one ticker."""
 
     action: str
-    """`buy`, `sell` or `hold`. Or `failed`, where the strategy could not decide, with the cause as its reason."""
+    """The action: `buy`, `sell` or `hold`. It is `failed` if the strategy could not decide, and `reason` says why."""
     conviction: float | None = None
-    """From 0 to 1."""
+    """The strategy's confidence in the action, from 0 to 1."""
     weight: float | None = None
-    """The share of the account that it wants in the ticker: below 0 for a short, and 0 to close the position."""
+    """The share of the account to hold in the ticker. A negative weight is a short, and 0 closes the position."""
     reason: str = ""
-    """Shown by `log`, `show` and the report."""
+    """The explanation of the decision, which `log`, `show` and the report display."""
     volatility: float | None = None
-    """The daily volatility that it expects, which `volatility` sizing then takes in place of the recent one."""
+    """The ticker's expected daily volatility. If it is given, `volatility` sizing uses it instead of the recent one."""
 
     def __post_init__(self) -> None:
         action = self.action.strip().lower() if isinstance(self.action, str) else None
@@ -43,7 +43,7 @@ class Signal:
 
     @property
     def decided(self) -> Action | None:
-        """None if it failed."""
+        """The action as an `Action`, or None if the decision failed."""
         return _ACTIONS[self.action]
 
 

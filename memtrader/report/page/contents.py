@@ -1,4 +1,4 @@
-"""What the page's script is given about each ticker, within bounds that keep the page quick to open."""
+"""Prepares the report's data about each ticker, within limits that keep the page quick to open."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
@@ -17,23 +17,23 @@ from memtrader.memory.layers import PATTERN
 from memtrader.report.page.packing import packed_json, rounded
 from memtrader.terminal import printable
 
-# For the whole run: about twice what five tickers make in a year.
+# The next two limits are shared among all tickers, and are about twice what five tickers produce in a year.
 MOST_DETAILED_DAYS = 2_500
 MOST_MEMORIES = 25_000
 MOST_LISTED_DAYS = 130_000
-"""A year of 500 tickers."""
+"""The most decisions that a report lists, which is about a year of 500 tickers."""
 RETURNS = ("return", "gap", "earned", "market")
-OF_THE_DECISION = ("decision", "action", "citation", "reason", "ask")
-"""The purposes of the requests that a day's panel shows, with their repairs."""
+DECISION_PURPOSES = ("decision", "action", "citation", "reason", "ask")
+"""The purposes of the model requests that a day's panel shows. It also shows the repairs of those requests."""
 
 
 @dataclass(frozen=True)
 class TickerContents:
     days: int
     calls: Counter[tuple[bool, bool]]
-    """How many scored decisions were judged, by whether they were right and whether the stock rose."""
+    """The counts of scored decisions with a verdict, keyed by whether the call was right and whether the stock rose."""
     parts: dict[str, str]
-    """Packed: the `outline` of its days, prices and trades, its `memories`, and the `details` of its days."""
+    """The compressed JSON of the ticker's `outline` (days, prices and trades), `memories` and daily `details`."""
     listed_days: int
     detailed_days: int
     kept_memories: int
@@ -43,7 +43,11 @@ class TickerContents:
 def contents(
     journal: Journal, manifest: Manifest, ticker: str, results: Results | None, ends: Sequence[str]
 ) -> TickerContents:
-    """`ends` are the days of the decisions that opened and closed its round trips, the largest profit or loss first."""
+    """Select and compress what the report holds about one ticker.
+
+    `ends` lists the days of the decisions that opened and closed its round trips, the largest profit or loss first.
+    Those days are the first to get details, after any failed decisions.
+    """
     share = len(manifest.config.run.tickers)
     decided, room = logged.days_of(journal, ticker), max(1, MOST_DETAILED_DAYS // share)
     latest = sorted(decided, key=lambda day: (day["decision"] is None, day["date"]), reverse=True)
@@ -102,7 +106,7 @@ def _details(journal: Journal, day: DecisionRecord, ever_shown: Container[int]) 
     recalled = [
         {key: memory[key] for key in ("id", "layer", "age", "reserved")}
         | {key: round(memory[key], 3) for key in parts}
-        | ({"text": printable(memory["text"])} if memory["kind"] == PATTERN else {})  # Its evidence grows.
+        | ({"text": printable(memory["text"])} if memory["kind"] == PATTERN else {})  # Its text changes by day.
         for memory in logged.recalled(journal, day)
     ]
     exchanges = [
@@ -116,7 +120,7 @@ def _details(journal: Journal, day: DecisionRecord, ever_shown: Container[int]) 
             ),
         }
         for exchange in logged.exchanges(journal, day)
-        if exchange["purpose"].removesuffix(" repair") in OF_THE_DECISION
+        if exchange["purpose"].removesuffix(" repair") in DECISION_PURPOSES
         for request, reply in [(exchange["request"], exchange["reply"])]
     ]
     documents = [

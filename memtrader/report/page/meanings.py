@@ -1,4 +1,4 @@
-"""What each metric means for one run, in a plain sentence."""
+"""Explains each metric in a plain sentence that uses the run's own figures."""
 
 from memtrader.backtest.metrics import Metrics
 

@@ -1,4 +1,4 @@
-"""Makes a page's data small. The page unpacks each part when it is first wanted."""
+"""Compresses the data that a page embeds. The page decompresses each part when it first needs it."""
 
 import base64
 import gzip
@@ -11,7 +11,7 @@ def packed(content: bytes) -> str:
 
 
 def packed_json(value: object) -> str:
-    """A day's prompt mostly repeats the last one's, so this is about a tenth of the size."""
+    """Return a value as gzipped JSON in base64. Prompts repeat from day to day, so they shrink to about a tenth."""
     return packed(json.dumps(value, separators=(",", ":")).encode())
 
 

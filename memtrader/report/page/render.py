@@ -1,4 +1,4 @@
-"""Puts the page together: one file, with its styles, scripts and data inside."""
+"""Renders the report as one HTML file, with its styles, scripts and data inside."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from memtrader.journal.patterns import record_in_words
 from memtrader.journal.records import Manifest
 from memtrader.journal.run import Run
 from memtrader.llm.providers import is_served
-from memtrader.report.page import account
+from memtrader.report.page import performance_data
 from memtrader.report.page.contents import TickerContents, contents
 from memtrader.report.page.meanings import meanings
 from memtrader.report.page.packing import packed_json
@@ -32,9 +32,9 @@ MOST_PATTERNS = 300
 
 
 def render(run: Run, results: Results | None, findings: str) -> str:
-    """`findings` is the HTML that analyses of the run add to its page."""
-    trips = account.largest_trips(results) if results else []
-    ends = account.ends_of_trips(trips)
+    """Return the report's HTML. `findings` is the HTML that analyses of the run, such as an audit, add to it."""
+    trips = performance_data.largest_trips(results) if results else []
+    ends = performance_data.ends_of_trips(trips)
     with RunFolder(run.path).journal() as journal:
         manifest, spending = journal.manifest(), journal.spending()
         config = manifest.config
@@ -45,10 +45,10 @@ def render(run: Run, results: Results | None, findings: str) -> str:
     names = {name: results.name_of(name) for name in results.sleeves} if results else {}
     calls = sum((part.calls for part in tickers.values()), Counter[tuple[bool, bool]]())
     packs = {f"{name}-{n}": pack for n, each in enumerate(tickers.values()) for name, pack in each.parts.items()}
-    packs["trips"] = packed_json(list(map(account.trip_row, trips)))
-    packs["limits"] = packed_json(account.limit_rows(results) if results else [])
+    packs["trips"] = packed_json(list(map(performance_data.trip_row, trips)))
+    packs["limits"] = packed_json(performance_data.limit_rows(results) if results else [])
     packs["patterns"] = packed_json([pattern | {"text": printable(pattern["text"])} for pattern in patterns])
-    data = _about(run, manifest, results) | (account.account(results) if results else {})
+    data = _run_facts(run, manifest, results) | (performance_data.charts_and_tables(results) if results else {})
     return template(ASSETS / "page.html.j2").render(
         name=run.path.resolve().name,
         manifest=manifest,
@@ -70,13 +70,13 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         months=_monthly_returns(equity_frame(results), names) if results else {},
         spending=spending,
         is_local=not any(is_served(job.model) for job in (config.llm, config.intake_llm, config.embeddings)),
-        capped=_capped(tickers.values(), results, len(learned.patterns)),
+        capped=_what_is_capped(tickers.values(), results, len(learned.patterns)),
         data=data,
         packs=packs,
     )
 
 
-def _about(run: Run, manifest: Manifest, results: Results | None) -> dict[str, Any]:
+def _run_facts(run: Run, manifest: Manifest, results: Results | None) -> dict[str, Any]:
     config, memory = manifest.config, manifest.config.memory
     return {
         "run": printable(str(run.path)),
@@ -100,7 +100,7 @@ def _monthly_returns(equity: pd.DataFrame, names: Iterable[str]) -> dict[str, di
     return {str(month): dict(zip(names, row - 1, strict=True)) for month, row in months.prod().iterrows()}
 
 
-def _capped(tickers: Iterable[TickerContents], results: Results | None, patterns: int) -> str | None:
+def _what_is_capped(tickers: Iterable[TickerContents], results: Results | None, patterns: int) -> str | None:
     counts = np.sum(
         [(t.detailed_days, t.listed_days, t.days, t.kept_memories, t.all_memories) for t in tickers], axis=0
     )
@@ -113,8 +113,8 @@ def _capped(tickers: Iterable[TickerContents], results: Results | None, patterns
     if kept < memories:
         parts.append(f"{kept:,} of its {memories:,} memories (those days', then cited, then latest)")
     counted = {
-        "round trips (the largest)": (account.MOST_TRIPS, len(results.round_trips) if results else 0),
-        "limits that bit": (account.MOST_LIMITS, len(results.limits) if results else 0),
+        "round trips (the largest)": (performance_data.MOST_TRIPS, len(results.round_trips) if results else 0),
+        "limits that were hit": (performance_data.MOST_LIMITS, len(results.limits) if results else 0),
         "patterns": (MOST_PATTERNS, patterns),
     }
     parts += [f"{most:,} of its {count:,} {what}" for what, (most, count) in counted.items() if count > most]

@@ -45,7 +45,7 @@ function drawPrice() {
 
 const dayLine = (date, name, more) => ({ type: "line", x0: date, x1: date, yref: "paper", y0: 0, y1: 1, line: { color: colour(name), width: 1.5 }, ...more });
 
-/** That of the ticker which did most to move the account that day. */
+/** Return the link to that day's decision for the ticker that moved the account most. */
 const moverLink = (date) => dayLink(RUN.days[date]?.movers[0]?.[0] ?? stock.ticker, date);
 
 function drawWeights() {
@@ -61,7 +61,7 @@ function drawWeights() {
   plot(byId("weight-chart"), traces, { yaxis: shareAxis("Weight") }, drawWeights, (date) => go(moverLink(date)));
 }
 
-/** One at a time, so that the page answers between them. */
+/** Draw the charts one at a time, so that the page stays responsive between them. */
 async function drawCharts() {
   for (const draw of [() => drawEquity(RUN.curves, (date) => go(moverLink(date))), drawPrice, drawWeights]) {
     await draw();

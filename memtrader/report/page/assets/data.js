@@ -1,4 +1,4 @@
-// The run's data. Its large parts are packed, and are unpacked when they are first wanted.
+// The run's data. Its large parts are compressed, and each is decompressed when it is first needed.
 
 const RUN = JSON.parse(byId("data").textContent);
 const NAMES = new Map(RUN.names);
@@ -14,7 +14,7 @@ const outlineOf = (ticker) => unpack(`outline-${TICKERS.indexOf(ticker)}`);
 const detailsOf = (ticker) => unpack(`details-${TICKERS.indexOf(ticker)}`);
 const memoriesOf = (ticker) => unpack(`memories-${TICKERS.indexOf(ticker)}`, (all) => new Map(all.map((memory) => [memory.id, memory])));
 
-/** All that the page has about one ticker. */
+/** Return everything that the page holds about one ticker: its days, prices, trades, memories and round trips. */
 async function stockOf(ticker) {
   const [outline, memories, details, trips] = await Promise.all([outlineOf(ticker), memoriesOf(ticker), detailsOf(ticker), unpack("trips")]);
   const byDate = new Map(outline.days.map((day) => [day.date, day]));

@@ -1,4 +1,4 @@
-// One day in the panel: the decision, and what followed.
+// Builds the side panel for one day: its decision, and what followed.
 
 const POSITIONS = { 1: "long", 0: "flat", "-1": "short" };
 
@@ -6,7 +6,7 @@ function dayPanel(stock, date) {
   const { ticker } = stock;
   const day = stock.byDate.get(date);
   if (!day) return undecidedPanel(stock, date);
-  // The steps follow the list's filter, so that they can go from one trade or wrong call to the next.
+  // The "Earlier day" and "Later day" buttons follow the list's filter, such as only trades or only wrong calls.
   const listed = chosenDays(stock);
   const days = listed.includes(day) && isFiltered() ? listed : stock.days;
   const neighbours = [-1, 1].map((step) => days[days.indexOf(day) + step]).map((other) => other && dayLink(ticker, other.date));
@@ -88,7 +88,7 @@ function outcomePart(stock, day) {
   ];
 }
 
-/** The round trips that this decision opened or closed. */
+/** Describe the round trips that this day's decision opened or closed. */
 function tripsPart({ trips }, day) {
   const own = trips.filter(({ decided }) => decided.includes(day.date)).toSorted((a, b) => a.entry.localeCompare(b.entry));
   const sentence = (trip) => [

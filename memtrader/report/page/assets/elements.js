@@ -1,9 +1,9 @@
-// Small pieces of the page. Text only ever enters as text nodes, so nothing that a model or a document wrote is markup.
+// Builds DOM elements and formats values. Text is only ever added as text nodes, so no model or document can inject markup.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
 
-/** `el("a.row", {href}, ...children)`, where the attributes are optional and empty children are left out. */
+/** Create an element, as in `el("a.row", {href}, ...children)`. The attributes are optional, and empty children are skipped. */
 function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);

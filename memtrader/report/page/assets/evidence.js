@@ -1,4 +1,4 @@
-// What a day's decision had before it: the recalled memories, the documents, and the exact requests.
+// Builds the parts of a day's panel that show the decision's inputs: the recalled memories, the documents, and the exact requests.
 
 const REQUESTS = {
   decision: "The decision's request",

@@ -1,4 +1,4 @@
-// The chosen ticker's decisions, memories, lessons and documents.
+// Fills the lists of the chosen ticker's decisions, memories, lessons and documents.
 
 const DOCUMENT_COLUMNS = {
   arrived: "Arrived", remembered: "Remembered", duplicates: "Repeats", over_cap: "Over the cap", empty: "Empty",
@@ -43,7 +43,7 @@ async function listDecisions() {
   count.append(el("span", links, others.length > 12 && `, and ${others.length - 12} others`));
 }
 
-/** With their counts, the most first. */
+/** Return [ticker, count] for each ticker that has decisions matching the filter, the highest count first. */
 async function tickersWithChosenDays() {
   const counts = await Promise.all(TICKERS.map(async (ticker) => [ticker, chosenDays(await outlineOf(ticker)).length]));
   return counts.filter(([, count]) => count).sort((a, b) => b[1] - a[1]);

@@ -1,4 +1,4 @@
-// One memory in the panel, with its life.
+// Builds the side panel for one memory, with its history.
 
 function memoryKind(memory) {
   return [memory.kind === "reflection" ? "" : spaced(memory.kind), memory.summarized && "summarized by the model", memory.sentiment].filter(Boolean).join(", ");
@@ -22,7 +22,7 @@ function memoryPanel(stock, id) {
   ];
 }
 
-/** Each event alone, except that recalls with nothing between them go together. */
+/** Split a memory's events into rows. Consecutive recalls share a row, and every other event has its own. */
 function stretches(life) {
   const found = [];
   for (const [date, event, layer, importance, decision] of life) {

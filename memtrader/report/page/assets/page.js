@@ -1,10 +1,10 @@
-// Follows the address, so that every view has a link of its own, and the Back button works.
-// An address is #KIND/TICKER/KEY or #search/WORDS, and after a ? come the filters and orders that are not the usual ones.
+// Routes by the URL's hash, so that every view has a link of its own, and the Back button works.
+// A hash is #KIND/TICKER/KEY or #search/WORDS. After a ? come any filters and sort orders that differ from the defaults.
 
 const PANELS = { day: dayPanel, memory: memoryPanel, trade: tripPanel };
 const CONTROLS = [...document.querySelectorAll(".controls > *")];
 const USUAL = { tickers: "contribution", trips: "profit", limits: "date", ...Object.fromEntries(CONTROLS.map(({ id, value }) => [id, value])) };
-/** Each list, with what it depends on. */
+/** Each function that draws a list, followed by the keys of the view whose change redraws it. */
 const LISTS = [
   [listTickers, "find", "tickers"], [listTrips, "trips"], [listLimits, "limits"], [listDecisions, "ticker", "calls"],
   [listMemories, "ticker", "layer", "state", "order"], [listReflections, "ticker", "lessons"], [listDocuments, "ticker"],
@@ -28,7 +28,7 @@ function go(path) {
   follow();
 }
 
-/** Typing does not fill the history. */
+/** Apply new filters or sort orders. Typing replaces the current history entry, instead of adding one for each key. */
 function change(wanted, path = pathNow(), isTyping = false) {
   history[isTyping && view.find ? "replaceState" : "pushState"]({}, "", withView(path, { ...view, ...wanted }));
   return follow();
@@ -36,7 +36,7 @@ function change(wanted, path = pathNow(), isTyping = false) {
 
 function readView() {
   const query = location.hash.split("?")[1];
-  // A link inside the page keeps the filters. An address that has been visited has its own.
+  // A link inside the page keeps the filters. A URL from the browser's history restores its own.
   if (history.state || query !== undefined) {
     const given = new URLSearchParams(query);
     view = Object.fromEntries(Object.entries(USUAL).map(([key, usual]) => [key, given.get(key) ?? usual]));

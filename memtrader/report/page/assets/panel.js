@@ -4,7 +4,7 @@ const isCovering = matchMedia("(max-width: 62rem)");
 const panelPlaces = new Map();
 let clicked = null;
 
-/** `neighbours` are the links to the day before and the day after. */
+/** Build the panel's title and buttons. `neighbours` holds the links to the day before and the day after. */
 function panelHeader(title, neighbours) {
   const step = (href, label, rel) => (href ? el("a.button", { href, rel }, label) : el("button", { disabled: "" }, label));
   const button = (label, onclick) => Object.assign(el("button", label), { onclick });
@@ -57,7 +57,7 @@ isCovering.onchange = shieldPage;
 document.querySelector("main").addEventListener("pointerdown", ({ target }) => (clicked = target.closest("a, .chart") ?? clicked), true);
 document.querySelector("main").addEventListener("focusin", ({ target }) => (clicked = target.closest("a, input, select, button") ?? clicked));
 byId("panel").addEventListener("click", ({ target }) => {
-  // Back returns to the place of the link that was followed.
+  // The scroll position is saved, so that Back returns to the link that was followed.
   if (target.closest("a:not([rel])")) panelPlaces.set(location.hash, byId("panel").scrollTop);
 });
 addEventListener("keydown", (event) => {

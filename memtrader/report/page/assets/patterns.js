@@ -1,4 +1,4 @@
-// The patterns that memory has established, each with its evidence as a plot.
+// Lists the patterns that memory has established, each with a plot of its evidence.
 
 async function listPatterns() {
   const patterns = await unpack("patterns");

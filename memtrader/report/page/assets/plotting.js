@@ -1,4 +1,4 @@
-// What all Plotly charts share, and the chart of the equity.
+// The layout and event handling that all Plotly charts share, and the equity chart.
 
 const DASHES = { benchmark: "dot", momentum: "dash", sentiment: "dashdot" };
 const DOUBLE_CLICK = 300;
@@ -9,15 +9,15 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const inert = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const shareAxis = (text) => ({ tickformat: "~%", title: { text, standoff: 8 } });
 
-/** Those of the days that a chart's zoom has in view. */
+/** Return a test of whether a date lies within the zoomed range of the chart with this id. */
 const inView = (id) => (date) => !zooms[id] || (zooms[id][0].slice(0, 10) <= date && date <= zooms[id][1]);
 
-/** `onZoom` draws it again, and `onDay` gets the date of a click. */
+/** Draw or redraw a chart. `onZoom` is called after a zoom, and `onDay` is called with the date that was clicked. */
 function plot(chart, traces, layout, onZoom, onDay) {
   const { id } = chart;
   const axis = { gridcolor: colour("line"), zerolinecolor: colour("quiet"), automargin: true, fixedrange: true };
   const dates = { ...axis, type: "date", fixedrange: !onZoom, anchor: layout.yaxis2 ? "y2" : "y", hoverformat: "%a %Y-%m-%d" };
-  // One label a day at most, so that a short run shows no hours.
+  // The axis gets at most one label a day, so that a short run shows no hours.
   const days = [...new Set(traces.flatMap((trace) => trace.x.slice(0, 10)))].sort();
   if (days.length < 10 && Date.parse(days.at(-1)) - Date.parse(days[0]) < FORTNIGHT) Object.assign(dates, { tickvals: days, tickformat: "%b %-d" });
   const isNew = !chart.data;

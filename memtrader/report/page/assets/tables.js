@@ -1,6 +1,6 @@
 // Lists and tables that grow on request, so that a long one costs nothing until it is read.
 
-/** The button that adds the next rows to `body`. The keyboard's focus goes to the first of them. */
+/** Add the first rows to `body`, and return a "Show more" button that adds more and focuses the first new one. */
 function growing(body, items, first, row) {
   const more = el("button.more", "Show more");
   const add = (count) => {
@@ -20,8 +20,8 @@ function showList(holder, items, what, kind, row, first = 10) {
 }
 
 /**
- * A column is [heading, the row's key, how to show a row, whether it holds text].
- * `order` is a key, with a minus for the largest first, and `onSort` gets the next one.
+ * Show a sortable table. A column is [heading, sort key, function from a row to its cell, whether it holds text].
+ * `order` is a sort key, with a minus for descending order. A click on a heading calls `onSort` with the new order.
  */
 function showTable(holder, label, columns, rows, order, onSort, first = 10) {
   const [sign, key] = order.startsWith("-") ? [-1, order.slice(1)] : [1, order];

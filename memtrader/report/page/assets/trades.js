@@ -1,4 +1,4 @@
-// The account's tables of tickers, round trips and limits, and one round trip in the panel.
+// Builds the tables of tickers, round trips and limits that were hit, and the side panel for one round trip.
 
 const share = (value) => (value === null ? "n/a" : `${Math.round(100 * value)}%`);
 const exactly = (value) => `${value > 0 ? "+" : ""}${(100 * value).toFixed(2)}%`;

@@ -1,4 +1,4 @@
-"""What the page's script is given about the whole account."""
+"""Prepares the data for the report's charts and tables of performance: equity, weights, round trips and limits."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def curve(key: str, name: str, growth: Mapping[date, float]) -> dict[str, Any]:
     return {"key": key, "name": printable(name), **lines}
 
 
-def account(results: Results) -> dict[str, Any]:
+def charts_and_tables(results: Results) -> dict[str, Any]:
     sleeves = results.sleeves["agent"]
     equity = pd.DataFrame({ticker: sleeve.equity for ticker, sleeve in sleeves.items()})
     values = pd.DataFrame({ticker: sleeve.values for ticker, sleeve in sleeves.items()})
@@ -45,7 +45,7 @@ def largest_trips(results: Results) -> list[RoundTrip]:
 
 
 def ends_of_trips(trips: list[RoundTrip]) -> dict[str, list[str]]:
-    """By ticker, the days of the decisions that opened and closed them."""
+    """Return, for each ticker, the days of the decisions that opened or closed these round trips."""
     ends: dict[str, list[str]] = defaultdict(list)
     for trip in trips:
         ends[trip.ticker] += filter(None, map(_decided_on, (trip.entry, trip.exit)))
@@ -71,7 +71,7 @@ def trip_row(trip: RoundTrip) -> dict[str, Any]:
 
 
 def limit_rows(results: Results) -> list[dict[str, str]]:
-    """If there are too many, a cap on a weight gives way to a stop, and an earlier one to a later."""
+    """Return table rows for the limits that were hit. If there are too many, stops and later days are kept first."""
     kept = sorted(results.limits, key=lambda limit: (limit.asked is None, limit.day))[-MOST_LIMITS:]
     return [
         {"date": str(each.day), "ticker": each.ticker, "name": each.name, "text": each.in_words(results.portfolio)}
@@ -84,7 +84,7 @@ def _decided_on(trade: Trade | None) -> str | None:
 
 
 def _day(profits: "pd.Series[float]", equity: float) -> dict[str, Any]:
-    """With the tickers that did most to move the account that way."""
+    """Return a day's profit and return, and the tickers that contributed most in the same direction."""
     profit = float(profits.sum())
     movers = profits.nsmallest(MOVERS) if profit < 0 else profits.nlargest(MOVERS)
     gain = profit / (equity - profit) if equity > profit else 0.0
