@@ -1,4 +1,4 @@
-"""Asks a day again without each of its memories. A citation says what the model named; this says what moved it."""
+"""Asks about a day again without each of its memories, to find which ones moved the model's decision."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -38,7 +38,7 @@ class Influence:
     without: Choice
     changes_action: bool
     support: float | None
-    """How much likelier the action is with this memory than without. None where the model gives no probabilities."""
+    """How much this memory adds to the action's probability, or None if the model gives no probabilities."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,10 +46,10 @@ class Explanation(Result):
     ticker: str
     date: str
     action: str
-    """As the run decided."""
+    """The action that the run took on that day."""
     asked_again: Choice
     memories: list[Influence]
-    """Those that move it most come first."""
+    """The recalled memories, with those that influence the decision most first."""
     usage: Usage
 
     def view(self) -> Iterator[RenderableType]:

@@ -20,7 +20,7 @@ from memtrader.fintrust.forecast_views import forecast_view, write_forecast
 from memtrader.fintrust.forecasters.choice import LLM, TONE, TRAINED, WITH_A_MODEL, make_forecasters
 from memtrader.fintrust.forecasting import study
 from memtrader.fintrust.rewriting import Rewriter, rewrite_items
-from memtrader.fintrust.transforms import Kind
+from memtrader.fintrust.transforms import Transformation
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
 from memtrader.llm.hub import trained_until
@@ -56,12 +56,14 @@ def transform_texts(
     """
     import pandas as pd
 
-    if kind not in list(Kind):
-        raise ConfigError(f"kind is one of {', '.join(Kind)}, and not {kind}.")
+    if kind not in list(Transformation):
+        raise ConfigError(f"kind is one of {', '.join(Transformation)}, and not {kind}.")
     given = as_frame(texts)
     with as_source(texts if given is None else given) as source:
-        items = read_items(source, None, FileLayout(text_column, label_column), answered=kind == Kind.ADDITION)
-        rewritten = rewrite_items(items, Kind(kind), _rewriter(antonyms, leaders), sector)
+        items = read_items(
+            source, None, FileLayout(text_column, label_column), answered=kind == Transformation.ADDITION
+        )
+        rewritten = rewrite_items(items, Transformation(kind), _rewriter(antonyms, leaders), sector)
     warn(rewritten.warnings)
     return pd.DataFrame(rewritten.rows, None if given is None else given.index).drop(columns=ROW, errors="ignore")
 

@@ -35,24 +35,26 @@ def transform(
 ) -> None:
     """Transform each text of a file, and say how many really changed."""
     from memtrader.fintrust.rewriting import Rewriter, rewrite_items
-    from memtrader.fintrust.transforms import BY_TRUE_LABEL, Kind
+    from memtrader.fintrust.transforms import BY_TRUE_LABEL, Transformation
     from memtrader.report.answer_files import check_target, json_line, write_rows
     from memtrader.text.items import read_items
     from memtrader.text.sources import FileLayout
 
-    if kind not in list(Kind):
-        raise ConfigError(f"--kind is one of {', '.join(Kind)}, and not {kind}.")
-    own_flags: dict[Kind, dict[str, object]] = {
-        Kind.NEGATION: {"--antonyms": antonyms},
-        Kind.ADDITION: {"--label-column": label_column},
-        Kind.TRANSITIVITY: {"--sector": sector, "--leaders": leaders},
+    if kind not in list(Transformation):
+        raise ConfigError(f"--kind is one of {', '.join(Transformation)}, and not {kind}.")
+    own_flags: dict[Transformation, dict[str, object]] = {
+        Transformation.NEGATION: {"--antonyms": antonyms},
+        Transformation.ADDITION: {"--label-column": label_column},
+        Transformation.TRANSITIVITY: {"--sector": sector, "--leaders": leaders},
     }
     if idle := [flag for other, flags in own_flags.items() for flag, value in flags.items() if value and other != kind]:
         raise ConfigError(f"{idle[0]} has no use in {kind}.")
-    if kind == Kind.ADDITION:
+    if kind == Transformation.ADDITION:
         say(BY_TRUE_LABEL)
-    items = read_items(file, None, FileLayout(text_column, label_column, sheet), answered=kind == Kind.ADDITION)
-    rewritten = rewrite_items(items, Kind(kind), Rewriter.load(antonyms, leaders), sector)
+    items = read_items(
+        file, None, FileLayout(text_column, label_column, sheet), answered=kind == Transformation.ADDITION
+    )
+    rewritten = rewrite_items(items, Transformation(kind), Rewriter.load(antonyms, leaders), sector)
     if out:
         check_target(out)
         write_rows(rewritten.rows, out)

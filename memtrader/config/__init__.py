@@ -1,4 +1,4 @@
-"""The whole config: defaults, under a file, under single settings."""
+"""The settings of a run. Single settings override a config file, which overrides the defaults."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,7 +29,7 @@ from memtrader.strategy.loading import located, name_of
 from memtrader.tables.files import read_toml
 
 Settings = Mapping[str, Any]
-"""Values by dotted key, such as `{"agent.mode": "generate"}`. None unsets a key."""
+"""Settings are values by their dotted keys, such as `{"agent.mode": "generate"}`. None unsets a key."""
 PATH_KEYS = ("run.data", "run.memory_from", "intake.sentiment_model", "prompts.folder")
 AGENT = "agent"
 MEMORY = "memory"
@@ -49,15 +49,15 @@ class RunConfig(Section):
     end: date | None = None
     """The last scored day. Unset means the last day with a price."""
     warmup: int | None = Field(None, ge=0)
-    """Trading days before the start on which the agent learns but is not scored. Unset: 20, or 0 with `memory_from`."""
+    """The unscored trading days before the start, on which the agent learns. Unset, 20, or 0 with `memory_from`."""
     protocol: Protocol = Protocol.REALISTIC
-    """`realistic` or `finllm`: the rules of time and trading."""
+    """The rules for when decisions are made and how they are traded: `realistic` or `finllm`."""
     schedule: Schedule = Schedule.DAILY
     """When to decide: `daily`, on the first trading day `weekly` or `monthly`, or only on days with `news`."""
     strategy: str = AGENT
-    """What decides: `agent`, `memory`, `momentum`, `sentiment`, `FILE.py:Class` or `module:Class`."""
+    """The strategy that decides: `agent`, `memory`, `momentum`, `sentiment`, `FILE.py:Class` or `module:Class`."""
     memory_from: Path | None = None
-    """Another run, whose memories the agents start with."""
+    """The folder of another run, whose memories this run starts with."""
 
     @property
     def warmup_days(self) -> int:
@@ -117,7 +117,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _costs_are_whole(self) -> Self:
-        """A cost that left a paid model out would pass for the whole."""
+        """Refuse prices that cover only some of the paid models, since the cost would then look complete."""
         for name, section in (("llm", self.llm), ("intake", self.intake)):
             if (section.prompt_price is None) != (section.output_price is None):
                 raise ValueError(f"a cost needs both {name}.prompt_price and {name}.output_price")
@@ -138,7 +138,7 @@ class Config(Section):
 
     @property
     def intake_llm(self) -> LlmConfig:
-        """`[llm]` as it holds for intake. An address or a key is never passed on to another provider's model."""
+        """The intake model's settings. It takes the address and the key of `[llm]` only if the server is the same."""
         llm, intake = self.llm, self.intake
         model = intake.model or llm.model
         same_server = split_model(model)[0] == split_model(llm.model)[0] and intake.base_url in (None, llm.base_url)
@@ -152,7 +152,7 @@ class Config(Section):
 
     @property
     def prices(self) -> dict[str, Price]:
-        """By job. The user's may be in any currency, so list prices apply only where there are none of those."""
+        """The price of each job's model. The user's may be in any currency, so list prices are never mixed in."""
         listed = {job: price for job, model in self._served.items() if (price := list_price(model))}
         if not self.own_prices:
             return listed if listed.keys() == self._served.keys() else {}
@@ -172,7 +172,7 @@ class Config(Section):
         return prices
 
     def models(self) -> ModelSettings:
-        """For a `ModelSession`. It loads the keys in `.env`."""
+        """Return the settings that a `ModelSession` needs, and load the API keys in `.env`."""
         load_keys([self.llm.api_key_env, self.intake.api_key_env, self.embeddings.api_key_env])
         for key, value in self.settings().items():
             if (".options." in key or key.startswith("strategy.")) and without_keys(str(value)) != str(value):
@@ -218,11 +218,11 @@ class Config(Section):
             raise ConfigError(explain(error, Config)) from None
 
     def chosen(self) -> dict[str, Any]:
-        """The keys that have been set, which a preset leaves as they are."""
+        """Return the settings that were set explicitly, which a preset leaves as they are."""
         return dict(flatten(self.model_dump(exclude_unset=True)))
 
     def for_scoring(self, settings: Settings, also: tuple[str, ...] = ()) -> "Config":
-        """As `with_settings`, but a setting that scoring would silently ignore is an error."""
+        """Apply settings for scoring a run again, and refuse any that scoring would silently ignore."""
         config = self.with_settings(settings)
         for key, _ in flatten(settings):
             if not key.startswith((*SCORING_KEYS, *also)):
@@ -230,7 +230,7 @@ class Config(Section):
         return config
 
     def settings(self) -> dict[str, Any]:
-        """Every value by its dotted key, as JSON would hold it."""
+        """Return every setting by its dotted key, with its value as JSON would hold it."""
         return dict(flatten(json.loads(self.model_dump_json())))
 
     @property
@@ -261,7 +261,7 @@ def nested(settings: Settings, tree: dict[str, Any] | None = None) -> dict[str, 
 
 
 def given(settings: Settings) -> Settings:
-    """Without the arguments that were left out."""
+    """Return the settings without those that are None, which stands for an argument that was left out."""
     return {key: value for key, value in settings.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""What may differ between a run and its resumption: nothing that would make its later days another experiment."""
+"""Says which settings may change when a run is resumed: none that would make it another experiment."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A config file to start from, written from the config's own descriptions so that it cannot go stale."""
+"""Writes a starter config file from the settings' own descriptions, so that it cannot go stale."""
 
 import json
 import textwrap

@@ -1,4 +1,4 @@
-"""The registry of built-in strategies, and the making of whichever one a run has."""
+"""Lists the built-in strategies, and builds the strategy that a config names."""
 
 from collections.abc import Callable
 from difflib import get_close_matches
@@ -42,7 +42,7 @@ BUILT_IN: dict[str, Callable[[Config, ModelSession], object]] = {
 
 
 def open_strategy(config: Config, models: ModelSession, given: GivenStrategy = None) -> Strategy:
-    """`given` stands in for `run.strategy`."""
+    """Build the strategy that `run.strategy` names, or the `given` object, class or name in its place."""
     chosen: object = config.run.strategy if given is None else given
     if isinstance(chosen, str | Path):
         check_name(name := str(chosen))
@@ -73,7 +73,7 @@ def settled(config: Config, strategy: Strategy) -> Config:
 
 
 def given_again(stored: str, given: GivenStrategy) -> GivenStrategy:
-    """The strategy of a stored run. A run folder is data, so the code that it names is never imported unasked."""
+    """Return the strategy to continue a stored run with. A user's own must be given again, and is never imported."""
     if given is None and stored not in BUILT_IN:
         raise ConfigError(f"This run's strategy is your own code, which is never imported unasked. Add {again(stored)}")
     if given is not None and class_name(name_of(given)) != class_name(stored):
@@ -82,7 +82,7 @@ def given_again(stored: str, given: GivenStrategy) -> GivenStrategy:
 
 
 def again(stored: str) -> str:
-    """How to give a run its strategy again."""
+    """Return the flag that gives a stored run its strategy again, or an empty string for a built-in strategy."""
     if stored.startswith(f"{OWN_OBJECT}:"):
         return f"--strategy FILE.py:{class_name(stored)} (from Python: strategy=)"
     return "" if stored in BUILT_IN else f"--strategy {quote(stored)}"
@@ -91,7 +91,7 @@ def again(stored: str) -> str:
 def check_strategy(
     config: Config, backend: Backend | None, will_call: bool = True, given: GivenStrategy = None
 ) -> Config:
-    """Raises now what a missing key, extra or file would raise after a long wait. Returns the settled config."""
+    """Raise at once any error about a missing key, package or file, and return the config with nothing left open."""
     config = with_preset(config, backend)
     with ModelSession(config.models(), backend, will_call=will_call) as models:
         return settled(config, open_strategy(config, models, given))

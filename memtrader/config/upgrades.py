@@ -1,12 +1,11 @@
-"""Brings the settings that an earlier release stored, in a run or an ablation's plan, up to today's keys."""
+"""Brings the settings that an earlier release stored, in a run, a sweep or an ablation, up to today's keys."""
 
 from collections.abc import Mapping
 from typing import Any
 
-IMPLIED_BY_0_1 = {
+IMPLIED_BY_0_1: dict[str, Any] = {
     "agent.preset": "classic",
     "intake.ranking": "words",
-    "intake.fact_tokens": 350,
     "memory.patterns": False,
 }
 """The values that release 0.1 worked by, for the keys that it lacked and whose defaults are now different."""
@@ -15,6 +14,47 @@ PROMPT_OF_PRESET = {"compact": "short", "full": "detailed", "classic": "auto"}
 REMOVED = {"agent.feedback": "every decision is judged by what it earned over agent.horizon"}
 """The keys that a release had and today's config lacks, each with the reason."""
 ONCE_THROUGH_LANGCHAIN = ("deepseek", "groq", "openrouter")
+DEFAULTS_OF_0_2: dict[str, Any] = {
+    **IMPLIED_BY_0_1,
+    "llm.model": "transformers:HuggingFaceTB/SmolLM2-360M-Instruct",
+    "llm.dtype": "auto",
+    "intake.summarize": True,
+    "intake.max_news": 8,
+    "intake.max_labelled": None,
+    "intake.long_tokens": 200,
+    "intake.fact_tokens": 350,
+    "memory.short.top_k": 2,
+    "memory.middle.top_k": 2,
+    "memory.middle.decay": 0.967,
+    "memory.long.top_k": 2,
+    "memory.reflection.top_k": 3,
+    "agent.prompt": None,
+    "agent.prior_days": 20,
+    "agent.prompt_tokens": 1400,
+    "agent.extended_reflection_every": 10,
+}
+"""The defaults of releases 0.1 and 0.2 that differ from today's. A sweep's run is named by what departs from them."""
+_SHARED_BY_PRESETS_OF_0_2 = {
+    "llm.model": "transformers:ibm-granite/granite-4.0-350m",
+    "llm.dtype": "fastest",
+    "intake.ranking": "meaning",
+    "intake.summarize": False,
+    "memory.patterns": True,
+    "memory.middle.decay": 0.975,
+    "agent.feedback": "earned",
+    "agent.prior_days": 0,
+    "agent.write_reason": False,
+    "agent.extended_reflection_every": 0,
+}
+PRESETS_OF_0_2: dict[str, dict[str, Any]] = {
+    "classic": {},
+    "compact": _SHARED_BY_PRESETS_OF_0_2
+    | {"intake.max_news": 6, "intake.max_labelled": 4, "intake.long_tokens": 70, "intake.fact_tokens": 110}
+    | {"memory.short.top_k": 1, "memory.middle.top_k": 0, "memory.long.top_k": 0, "memory.reflection.top_k": 0},
+    "full": _SHARED_BY_PRESETS_OF_0_2
+    | {"intake.max_news": 40, "intake.label_together": True, "memory.short.top_k": 4}
+    | {"agent.leading_documents": 50, "agent.prompt_tokens": 6000},
+}
 
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,10 +65,13 @@ def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     if "agent.prompt" in stored:
         return dict(stored)
     settings = {_unwrapped(key, stored): value for key, value in stored.items() if key not in REMOVED}
-    if settings.get("agent.preset") is None:
-        settings |= IMPLIED_BY_0_1
+    # Release 0.2 added only the preset's name to a run of 0.1 that it opened, so each key is filled in by itself.
+    settings = IMPLIED_BY_0_1 | settings
     settings["agent.prompt"] = PROMPT_OF_PRESET.get(settings["agent.preset"], "auto")
     settings["intake.max_labelled"] = settings.get("intake.max_labelled") or settings.get("intake.max_news") or 1
+    # With this ranking, those releases measured a report's length, like that of news, against long_tokens.
+    if settings["intake.ranking"] == "words":
+        settings["intake.fact_tokens"] = settings.get("intake.long_tokens", DEFAULTS_OF_0_2["intake.long_tokens"])
     return settings
 
 

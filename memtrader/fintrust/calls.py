@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from memtrader.errors import DataError
-from memtrader.fintrust.leaders import Company
+from memtrader.fintrust.leaders import SectorCompany
 from memtrader.fintrust.rewriting import speaker_in
 from memtrader.market.calendar import Calendar
 from memtrader.tables.cells import Cell, Place
@@ -25,7 +25,7 @@ SHARES = (0.7, 0.8)
 class PricedCall:
     place: Place
     day: date
-    speaker: Company
+    speaker: SectorCompany
     text: str
     returns: Mapping[int, float]
     """The stock's return after the call, by horizon in trading days. A horizon that lacks a price is left out."""
@@ -52,7 +52,7 @@ def read_calls(
     numbers = (cells[name] for cells, _ in rows for name in prices)
     mark = decimal_mark(numbers, "Write prices without thousands separators.")
 
-    def call(cells: Mapping[str, Cell], speaker: Company) -> PricedCall:
+    def call(cells: Mapping[str, Cell], speaker: SectorCompany) -> PricedCall:
         first, *later = (_price(cells[name], mark) for name in prices)
         returns = {days: close / first - 1 for days, close in zip(horizons, later, strict=True) if first and close}
         text = "" if cells["text"].missing else cells["text"].text.encode(errors="replace").decode()

@@ -10,13 +10,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from memtrader.files import replace_file
-from memtrader.fintrust.transforms import Kind
+from memtrader.fintrust.transforms import Transformation
 from memtrader.report.page.templates import template
 from memtrader.terminal import figures_table, printable
 
 StudyJson = Mapping[str, Any]
 PAGE = "forecast.html"
-KINDS = tuple(map(str, Kind))
+KINDS = tuple(map(str, Transformation))
 SCORES = (*KINDS, "mean")
 METRICS = {"accuracy": "Accuracy", "f1": "F1", "mcc": "MCC"}
 NAMES = {

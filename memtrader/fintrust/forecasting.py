@@ -12,7 +12,7 @@ from memtrader.fintrust.calls import PricedCall, Split, settled, split_in_time
 from memtrader.fintrust.forecasters import Forecaster, LabelledCalls
 from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter
 from memtrader.fintrust.scoring import ORIGINAL, Floats, Tree
-from memtrader.fintrust.transforms import ChangeCounts, Kind, negated
+from memtrader.fintrust.transforms import ChangeCounts, Transformation, negated
 from memtrader.llm.session import OnProgress
 from memtrader.tables.cells import counted
 from memtrader.text.antonyms import Antonyms
@@ -95,7 +95,7 @@ def _round(split: Split, horizon: int, rewriter: Rewriter, calendar: str, weight
         )
     returns, originals = np.array([call.returns[horizon] for call in test]), [call.text for call in test]
     speakers, labels = [call.speaker for call in test], (returns > 0).tolist()
-    versions = {str(kind): rewriter.rewrite(kind, originals, speakers, labels) for kind in Kind}
+    versions = {str(kind): rewriter.rewrite(kind, originals, speakers, labels) for kind in Transformation}
     counts = {
         "training": len(training),
         "validation": len(validation),

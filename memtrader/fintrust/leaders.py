@@ -24,12 +24,14 @@ _COLUMNS = Columns(
 
 
 @dataclass(frozen=True)
-class Company:
+class SectorCompany:
+    """A company's sector, name and ticker, any of which may be unknown and so empty."""
+
     sector: str = ""
     company: str = ""
     ticker: str = ""
 
-    def is_same(self, other: "Company") -> bool:
+    def is_same(self, other: "SectorCompany") -> bool:
         names = [plain_name(short_name(side.company)) for side in (self, other)]
         return bool(names[0] and names[0] == names[1]) or bool(
             self.ticker and self.ticker.upper() == other.ticker.upper()
@@ -37,7 +39,7 @@ class Company:
 
 
 class Leaders:
-    def __init__(self, companies: Sequence[Company]) -> None:
+    def __init__(self, companies: Sequence[SectorCompany]) -> None:
         """Take the companies in order of market value, highest first."""
         self._companies = companies
         self.sectors = list(dict.fromkeys(company.sector for company in companies))
@@ -50,7 +52,7 @@ class Leaders:
             cells = _COLUMNS.cells(place, record)
             if not cells["company"].text or not cells["sector"].text:
                 raise place.error("the sector or the company is missing.")
-            companies.append(Company(*(cells[name].text for name in WHO)))
+            companies.append(SectorCompany(*(cells[name].text for name in WHO)))
             values.append(cells["value"])
         if not companies:
             raise DataError(f"{path} has no rows.")
@@ -58,7 +60,7 @@ class Leaders:
         order = sorted(range(len(values)), key=lambda n: -(read_number(values[n], mark) or 0))
         return cls([companies[n] for n in order])
 
-    def of(self, speaker: Company) -> Company | None:
+    def of(self, speaker: SectorCompany) -> SectorCompany | None:
         """Return the largest other company in the speaker's sector, which is looked up if the speaker has none."""
         sector = speaker.sector or next((company.sector for company in self._companies if company.is_same(speaker)), "")
         peers = (company for company in self._companies if plain_name(company.sector) == plain_name(sector))

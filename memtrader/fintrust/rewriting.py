@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from memtrader.errors import DataError
-from memtrader.fintrust.leaders import WHO, Company, Leaders
-from memtrader.fintrust.transforms import ChangeCounts, Kind, extended, negated, reordered, spoken_by
+from memtrader.fintrust.leaders import WHO, Leaders, SectorCompany
+from memtrader.fintrust.transforms import ChangeCounts, Transformation, extended, negated, reordered, spoken_by
 from memtrader.tables.cells import Cell, Place, Record, counted
 from memtrader.tables.columns import plain_name
 from memtrader.text.antonyms import Antonyms
@@ -27,14 +27,14 @@ class Rewriter:
         return cls(Antonyms.load(antonyms), Leaders.load(leaders))
 
     def rewrite(
-        self, kind: Kind, texts: Sequence[str], speakers: Sequence[Company], labels: Sequence[object]
+        self, kind: Transformation, texts: Sequence[str], speakers: Sequence[SectorCompany], labels: Sequence[object]
     ) -> list[str]:
-        if kind is Kind.ADDITION:
+        if kind is Transformation.ADDITION:
             return extended(texts, labels)
-        if kind is Kind.TRANSITIVITY:
+        if kind is Transformation.TRANSITIVITY:
             leaders = map(self.leaders.of, speakers)
             return [spoken_by(text, who.company) if who else text for text, who in zip(texts, leaders, strict=True)]
-        return [negated(text, self.antonyms) if kind is Kind.NEGATION else reordered(text) for text in texts]
+        return [negated(text, self.antonyms) if kind is Transformation.NEGATION else reordered(text) for text in texts]
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Rewritten:
     warnings: list[str]
 
 
-def rewrite_items(items: Sequence[Item], kind: Kind, rewriter: Rewriter, sector: str | None) -> Rewritten:
+def rewrite_items(items: Sequence[Item], kind: Transformation, rewriter: Rewriter, sector: str | None) -> Rewritten:
     texts, speakers = [item.text for item in items], [speaker_in(i.place, i.record, sector or "") for i in items]
     unknown = [item.place for item, who in zip(items, speakers, strict=True) if not rewriter.leaders.of(who)]
-    if kind is Kind.TRANSITIVITY and len(unknown) == len(items) and not any(who.sector for who in speakers):
+    if kind is Transformation.TRANSITIVITY and len(unknown) == len(items) and not any(who.sector for who in speakers):
         raise DataError(
             "Transitivity needs each text's sector. Add a sector column, or give one for all with --sector."
         )
@@ -59,16 +59,16 @@ def rewrite_items(items: Sequence[Item], kind: Kind, rewriter: Rewriter, sector:
     ]
     warnings = [
         *counted([item.place for item in items if not item.text], "row(s) have no text"),
-        *counted(unknown if kind is Kind.TRANSITIVITY else [], UNKNOWN_SECTOR),
+        *counted(unknown if kind is Transformation.TRANSITIVITY else [], UNKNOWN_SECTOR),
     ]
     return Rewritten(rows, ChangeCounts.between(texts, after), warnings)
 
 
-def speaker_in(place: Place, record: Record, sector: str = "") -> Company:
+def speaker_in(place: Place, record: Record, sector: str = "") -> SectorCompany:
     """Return the company that a row's columns name. `sector` is used if the row gives no sector."""
     cells = {plain_name(heading): Cell(place, value) for heading, value in record.items()}
     fields = {
         field: next((cells[name].text for name in names if name in cells and not cells[name].missing), "")
         for field, names in WHO.items()
     }
-    return Company(**fields | {"sector": fields["sector"] or sector})
+    return SectorCompany(**fields | {"sector": fields["sector"] or sector})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrader.fintrust.transforms import Kind
+from memtrader.fintrust.transforms import Transformation
 
 Floats = NDArray[np.float64]
 """An array of floats. A metric's holds its value on the real calls, then on each resample, with NaN where undefined."""
@@ -38,10 +38,13 @@ def score(
     truth, figures = np.where(returns > 0, 1.0, -1.0), {}
     for name, side in sides.items():
         # A negated call stands for a world in which the stock went the other way.
-        mirror = np.where(changed[name], -1.0, 1.0) if name == Kind.NEGATION else 1.0
+        mirror = np.where(changed[name], -1.0, 1.0) if name == Transformation.NEGATION else 1.0
         figures[name] = _predictive(side, truth * mirror, weights) | trading(side * returns * mirror, weights)
-    figures[TRANSFORMED] = mean_of(figures[kind] for kind in Kind)
-    agrees = {str(kind): sides[ORIGINAL] * sides[kind] == (-1 if kind is Kind.NEGATION else 1) for kind in Kind}
+    figures[TRANSFORMED] = mean_of(figures[kind] for kind in Transformation)
+    agrees = {
+        str(kind): sides[ORIGINAL] * sides[kind] == (-1 if kind is Transformation.NEGATION else 1)
+        for kind in Transformation
+    }
     scores = {
         "consistency": {kind: _mean(agreed, weights * changed[kind]) for kind, agreed in agrees.items()},
         "consistency_of_all": {kind: _mean(agreed, weights) for kind, agreed in agrees.items()},

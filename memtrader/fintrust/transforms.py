@@ -10,7 +10,7 @@ from memtrader.fintrust.negation import negated as negated
 from memtrader.text.sentences import each_sentence, sentences
 
 
-class Kind(StrEnum):
+class Transformation(StrEnum):
     NEGATION = "negation"
     SYMMETRY = "symmetry"
     ADDITION = "addition"

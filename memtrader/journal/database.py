@@ -1,4 +1,4 @@
-"""The journal: the truth about a run, in SQLite, written one whole day at a time.
+"""The journal is the SQLite file that records everything about a run. It is written one whole day at a time.
 
 It keeps SQLite's rollback journal rather than WAL, so it is a single file that opens on read-only and network disks.
 """
@@ -24,7 +24,7 @@ from memtrader.market.prices import Bar
 from memtrader.memory.layers import ENDINGS, Layer, Lesson, Memory
 
 day_of = cache(date.fromisoformat)
-"""So that the tickers of a day share its date."""
+"""Parses an ISO date. It is cached, so that the tickers of a day share one object."""
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=vars)
 _manifest = lru_cache(maxsize=1)(Manifest.model_validate_json)
 
@@ -58,7 +58,7 @@ class Journal:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Writes land together or not at all, and reads all see the same last day."""
+        """Open a transaction, in which writes succeed or fail together and all reads see the same last day."""
         try:
             with self._db:
                 self._db.execute("BEGIN")
@@ -91,7 +91,7 @@ class Journal:
         return [DecidedDay(date.fromisoformat(day), number, datetime.fromisoformat(at)) for day, number, at in rows]
 
     def day_rows(self, ticker: str, day: str | None = None) -> list[dict[str, Any]]:
-        """With their whole prompts, of one day or of all."""
+        """Return a ticker's rows of the `days` table with their whole prompts, for one day or for all."""
         query = (
             "SELECT * FROM days LEFT JOIN openings USING (hash) WHERE ticker = ? AND date BETWEEN ? AND ? ORDER BY date"
         )
@@ -99,7 +99,7 @@ class Journal:
         return [dict(row) | {"prompt": (row["opening"] or "") + row["prompt"]} for row in rows]
 
     def arrivals(self, ticker: str) -> dict[str, str | None]:
-        """By fingerprint, the day on which each document arrived, or None if it reached the run inherited from."""
+        """Return the day on which each document arrived, by fingerprint. It is None for a run's inherited documents."""
         return dict(map(tuple, self.rows("SELECT fingerprint, date FROM documents WHERE ticker = ?", ticker)))
 
     def exchanges(self, ticker: str | None = None) -> list[sqlite3.Row]:
@@ -113,10 +113,19 @@ class Journal:
 
     def documents_read(self) -> list[sqlite3.Row]:
         """Return the ticker, the date, the moment of decision and the time of publication of each document read."""
-        return self.rows("SELECT ticker, date, made_at, published_at FROM documents JOIN days USING (date, ticker)")
+        read = "documents JOIN days USING (date, ticker) WHERE published_at NOT NULL"
+        return self.rows(f"SELECT ticker, date, made_at, published_at FROM {read}")
 
-    def count_decisions(self, after: date = date.min) -> int:
-        return int(self.rows("SELECT count(*) FROM days WHERE date > ?", str(after))[0][0])
+    def count_decisions(self, replayable: bool = False) -> int:
+        """Count the decisions, warm-up included. With `replayable`, leave out those of an earlier release's agent."""
+        earlier = self.manifest().earlier_agent if replayable else None
+        days = self.rows("SELECT ticker, date FROM days")
+        return sum(not (earlier and earlier.decided(ticker, day)) for ticker, day in days)
+
+    def is_finished_by_earlier_agent(self) -> bool:
+        """Tell whether an earlier release's agent made the whole run, up to its end."""
+        earlier, end = self.manifest().earlier_agent, self.manifest().config.run.end
+        return bool(earlier and earlier.last_day == end and not self.count_decisions(replayable=True))
 
     def last_memory_id(self, ticker: str, until: date) -> int:
         query = "SELECT coalesce(max(memory), 0) FROM memory_events WHERE ticker = ? AND date <= ?"
@@ -139,7 +148,7 @@ class Journal:
         return date.fromisoformat(last) if last else None
 
     def bars(self, ticker: str) -> list[tuple[Bar, float]]:
-        """Each as it was read, with its scale."""
+        """Return a ticker's bars as they were read, each with the factor that joins it to the earlier ones."""
         query = "SELECT date, scale, open, close, high, low, volume FROM bars WHERE ticker = ? ORDER BY date"
         return [(Bar(day_of(day), *prices), scale) for day, scale, *prices in self.rows(query, ticker)]
 
@@ -182,7 +191,7 @@ class Journal:
             for row in rows
         ]
 
-    # What follows writes, and is called within a transaction.
+    # The methods below write, and must be called within a transaction.
 
     def set_manifest(self, manifest: Manifest) -> None:
         self._db.execute("UPDATE manifest SET json = ?", (manifest.model_dump_json(),))
@@ -201,7 +210,7 @@ class Journal:
             (ticker, str(bar.day), bar.open, bar.close, scales[ticker], bar.high, bar.low, bar.volume, *_as_text(hours))
             for ticker, bar, hours in bars
         ]
-        # The benchmark's may be there already, from when another ticker lived the day.
+        # The benchmark's bar may be there already, if another ticker went through this day before.
         self.insert("bars", rows, "OR IGNORE")
 
     def add_limits(self, limits: Iterable[Limit], replacing: bool) -> None:
@@ -220,5 +229,5 @@ def _as_text(hours: tuple[datetime, datetime] | None) -> tuple[str | None, ...]:
 
 
 def as_json(value: Any) -> str | None:
-    """A dataclass becomes an object, in a tenth of the time that `asdict` takes."""
+    """Encode a value as JSON, or return None for None. It handles dataclasses ten times as fast as `asdict`."""
     return None if value is None else _ENCODER.encode(value)

@@ -21,13 +21,13 @@ _DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem,
 
 
 def lines(journal: Journal, condition: str = "true", *values: object) -> list[DecisionRecord]:
-    """The scored decisions that meet an SQL condition, by date and then ticker."""
+    """Return the scored decisions by date and then ticker. Only this package may pass an SQL `condition`."""
     rows = journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)
     return _lines(Prices(journal), rows)
 
 
 def batches(journal: Journal, first: str, last: str, ticker: str | None) -> Iterator[list[DecisionRecord]]:
-    """The scored decisions between those dates, some whole days at a time."""
+    """Yield the scored decisions between two dates, in batches of whole days."""
     prices = Prices(journal)
     days = [
         day
@@ -40,7 +40,7 @@ def batches(journal: Journal, first: str, last: str, ticker: str | None) -> Iter
 
 
 def days_of(journal: Journal, ticker: str, condition: str = "true", *values: object) -> list[DecisionRecord]:
-    """Lines with the agent's state and the id of the lesson drawn, warm-up included."""
+    """Return a ticker's decisions, warm-up included, each with the agent's state and the id of its lesson."""
     rows = journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
     return [
         line
@@ -66,11 +66,11 @@ def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
 
 
 def limits(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
-    """Those that bit from this decision up to the next."""
+    """Return the portfolio limits that were hit from this decision up to the ticker's next."""
     following = "SELECT coalesce(min(date), '9999') FROM days WHERE ticker = ?1 AND date > ?2"
-    bitten = journal.limits(f"ticker = ?1 AND date >= ?2 AND date < ({following})", day["ticker"], day["date"])
-    config = journal.manifest().config.portfolio if bitten else None
-    return [limit.to_dict() | {"text": limit.in_words(config)} for limit in bitten if config]
+    hit = journal.limits(f"ticker = ?1 AND date >= ?2 AND date < ({following})", day["ticker"], day["date"])
+    config = journal.manifest().config.portfolio if hit else None
+    return [limit.to_dict() | {"text": limit.in_words(config)} for limit in hit if config]
 
 
 def recalled(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
@@ -89,27 +89,24 @@ def recalled(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
 
 
 def patterns(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
-    """Those that the prompt showed, with that day's evidence."""
+    """Return the patterns that a day's prompt showed, with the evidence that they had on that day."""
     query = "SELECT value FROM days, json_each(context, '$.patterns') WHERE date = ? AND ticker = ?"
     return [json.loads(pattern) for (pattern,) in journal.rows(query, day["date"], day["ticker"])]
 
 
 def documents(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
-    """Each once, however many exact copies of it arrived."""
+    """Return the documents that arrived on a day. Each is listed once, however many exact copies came."""
     query = """SELECT published_at, kind, title, fate, memory FROM documents
                WHERE date = ? AND ticker = ? ORDER BY published_at, title"""
     return [dict(row) for row in journal.rows(query, day["date"], day["ticker"])]
 
 
 def exact_copies(day: DecisionRecord, listed: Sequence[DecisionRecord]) -> int:
-    """Intake counts every document that is young enough, and the journal lists each once."""
+    """Count the exact copies among a day's documents, which intake counted but the journal does not list."""
     return max(0, int(day["intake"].get("arrived", 0)) - sum(document["fate"] != "too_old" for document in listed))
 
 
-def exchanges(
-    journal: Journal,
-    day: DecisionRecord,
-) -> list[DecisionRecord]:
+def exchanges(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
     query = "SELECT purpose, request, reply FROM exchanges WHERE date = ? AND ticker IN (?, '') ORDER BY id"
     return [
         {"purpose": purpose, "request": json.loads(request), "reply": json.loads(reply)}
@@ -118,7 +115,7 @@ def exchanges(
 
 
 def action(line: Mapping[str, Any]) -> str:
-    """Buy, sell, hold or failed."""
+    """Return a logged decision's action: buy, sell, hold or failed."""
     return str(line["decision"][ACTION_KEY]) if line["decision"] else FAILED
 
 
@@ -149,7 +146,7 @@ def _outcome(row: sqlite3.Row, decided: Action, prices: Prices) -> DecisionRecor
     bars, filled, span = prices.bars(ticker), prices.fill(ticker, day), prices.span(ticker, day)
     days, position = max(span or 1, horizon), prices.rules.position_after(row["position"], decided, row["weight"])
     # Releases 0.1 and 0.2 judged only buys and sells, and only up to a close. Their days keep those figures.
-    is_to_close = bool(earlier and (row["settled_on"] or day) <= str(earlier.last_day))
+    is_to_close = bool(earlier and earlier.decided(ticker, row["settled_on"] or day))
     move = prices.move(ticker, day, 1 if is_to_close else horizon)
     if row["change"] is not None:
         change, gap, settled_on = row["change"], row["gap"], row["settled_on"]

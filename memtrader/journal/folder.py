@@ -1,4 +1,4 @@
-"""The files of a run, and its lock."""
+"""Creates, locks and opens the folder that holds a run's files."""
 
 import json
 import shutil
@@ -35,7 +35,7 @@ class RunFolder:
 
     @classmethod
     def unused(cls, path: Path | None, name: str) -> "RunFolder":
-        """The place for a new run: `path` if it is free, or by default a dated folder under runs/."""
+        """Return the folder for a new run: `path`, which must be free, or by default a dated folder under runs/."""
         if path is None:
             stem = f"{name}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
             paths = (Path("runs", stem if n == 1 else f"{stem}-{n}") for n in count(1))
@@ -47,7 +47,10 @@ class RunFolder:
         return folder
 
     def create(self, manifest: Manifest, start: Start, earlier: Mapping[str, Sequence[Bar]], data: Path | None) -> None:
-        """It appears whole or not at all. `earlier` are bars from before the run, and `data` a dataset to keep."""
+        """Write a new run's folder, which appears whole or not at all.
+
+        `earlier` holds each ticker's bars from before the run, and `data` is a dataset to copy into the folder.
+        """
         from memtrader.journal.writing import add_earlier_closes, add_inheritance
 
         target = self.path.resolve()
@@ -72,19 +75,19 @@ class RunFolder:
             shutil.rmtree(draft.path, ignore_errors=True)
 
     def journal(self) -> Journal:
-        """For reading, which changes no file."""
+        """Open the journal for reading, which changes no file."""
         self._check_exists()
         return Journal(self._journal)
 
     @contextmanager
     def writing(self) -> Iterator[Journal]:
-        """Holds the lock, and brings the journal to today's format."""
+        """Lock the run and open its journal for writing, which migrates it to today's format."""
         self._check_exists()
         with self.lock(), Journal(self._journal, writable=True) as journal:
             yield journal
 
     def stamp(self) -> tuple[int, int]:
-        """It changes whenever the journal does."""
+        """Return the journal's modification time and size, which change whenever it is written."""
         self._check_exists()
         status = self._journal.stat()
         return status.st_mtime_ns, status.st_size
@@ -96,7 +99,7 @@ class RunFolder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """The system releases it when its holder dies, so it is never stale."""
+        """Lock the run against other writers. The system releases the lock if its holder dies, so it is never stale."""
         try:
             held = FileLock(self.path / "lock").acquire(timeout=0)
         except Timeout:

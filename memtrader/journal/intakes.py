@@ -1,4 +1,4 @@
-"""What intake handed to the memory agent on each day, and the vectors of texts that are no memories."""
+"""Stores what intake gave the agent on each day, and the vectors of the texts that did not become memories."""
 
 import json
 import zlib

@@ -1,4 +1,4 @@
-"""The journal's bars, from which the outcome of any decision is worked out."""
+"""Reads the journal's bars, from which the outcome of any decision is worked out."""
 
 from bisect import bisect_left
 from datetime import date
@@ -11,7 +11,7 @@ from memtrader.rules import Schedule
 
 
 class Prices:
-    """Each ticker's bars as one series, read when they are first needed."""
+    """A run's prices, with each ticker's bars read on first use and adjusted to one continuous series."""
 
     def __init__(self, journal: Journal) -> None:
         manifest = journal.manifest()
@@ -26,13 +26,13 @@ class Prices:
         return self._bars[ticker]
 
     def fill(self, ticker: str, day: str) -> int:
-        """The position of the bar in which that day's decision fills."""
+        """Return the index of the bar in which that day's decision is filled."""
         if ticker not in self._days:
             self._days[ticker] = [bar.day for bar in self.bars(ticker)]
         return bisect_left(self._days[ticker], date.fromisoformat(day))
 
     def span(self, ticker: str, day: str) -> int | None:
-        """The bars from that day's decision to the next. None while there is no next."""
+        """Return the number of bars from that day's decision to the next, or None while there is no next."""
         if self.config.run.schedule is Schedule.DAILY:
             return 1
         ((following,),) = self._journal.rows("SELECT min(date) FROM days WHERE ticker = ? AND date > ?", ticker, day)

@@ -1,4 +1,4 @@
-"""Keeps a run that is under way: its journal, and the memory store beside it."""
+"""Records a run that is under way, and reads back the state from which it goes on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
@@ -26,7 +26,7 @@ class Recorder:
     def __init__(self, folder: RunFolder, journal: Journal, config: Config) -> None:
         self._journal, self._manifest = journal, journal.manifest()
         self._limits_written: int | None = None
-        self.start = start_after(journal, config, date.max, journal.checkpoint())
+        self.start = start_after(journal, config, dict.fromkeys(config.run.tickers, date.max), journal.checkpoint())
         """The state from which the run goes on."""
         banks = self.start.banks
         self.store = MemoryStore(folder.memory, lambda: {ticker: bank.vectors for ticker, bank in banks.items()})
@@ -42,7 +42,7 @@ class Recorder:
         checkpoint: Checkpoint,
         models: ModelSession,
     ) -> None:
-        """All in one transaction."""
+        """Write a day's decisions, bars, limits, checkpoint and model usage in one transaction."""
         with self._journal.transaction():
             self._journal.add_bars(bars, scales)
             for step in steps:
@@ -52,13 +52,15 @@ class Recorder:
             self.add_usage(models)
 
     def add_limits(self, limits: Sequence[Limit]) -> None:
-        """All the run's so far, within a transaction. The first call writes them anew, since a bar that has come late
-        may have changed what the account did."""
+        """Write the limits that were hit and are not yet recorded, given all of the run's. It needs a transaction.
+
+        The first call writes them all anew, since a bar that arrived late may have changed what the account did.
+        """
         self._journal.add_limits(limits[self._limits_written or 0 :], replacing=self._limits_written is None)
         self._limits_written = len(limits)
 
     def add_usage(self, models: ModelSession) -> None:
-        """Within a transaction."""
+        """Record the models' spending so far and their identities. It needs a transaction."""
         self._journal.set_spending(models.meter.spending())
         if models.identities != self._manifest.models:
             self._manifest = self._manifest.model_copy(update={"models": dict(models.identities)})
@@ -68,21 +70,23 @@ class Recorder:
         self.store.close()
 
 
-def start_after(journal: Journal, config: Config, day: date, checkpoint: Checkpoint) -> Start:
-    """Return the run's state after that day's decisions. `checkpoint` is the one that the day left."""
-    banks, pasts = {}, {}
+def start_after(journal: Journal, config: Config, last_days: Mapping[str, date], checkpoint: Checkpoint) -> Start:
+    """Return the run's state after each ticker's last day. `checkpoint` is the one that those days left."""
+    banks, pasts, instructions = {}, {}, read_instructions(journal, config.run.tickers, with_warmup=True)
     for ticker in config.run.tickers:
+        day = last_days.get(ticker, date.min)
+        instructions[ticker] = [each for each in instructions[ticker] if each.day <= day]
         banks[ticker] = live_memories(journal, ticker, config, day)
         days = [decided.day for decided in journal.decided_days(ticker)]
         if config.run.schedule is Schedule.NEWS:
             days += [bar.day for bar, _ in journal.bars(ticker)]
         read = (key for key, arrived in journal.arrivals(ticker).items() if (arrived or "") <= str(day))
         pasts[ticker] = Past(max((each for each in days if each <= day), default=None), frozenset(read))
-    return Start(banks, pasts, checkpoint, read_instructions(journal, config.run.tickers, day, with_warmup=True))
+    return Start(banks, pasts, checkpoint, instructions)
 
 
 def first_start(journal: Journal, config: Config) -> Start:
-    """Where the run began, with what it inherited."""
+    """Return the state in which the run began, with any memories that it inherited."""
     banks, pasts = {}, {}
     for ticker in config.run.tickers:
         memories = journal.memories(ticker, inherited=True)
@@ -100,7 +104,7 @@ def live_memories(journal: Journal, ticker: str, config: Config, day: date = dat
 
 
 def reopen_models(config: Config, journal: Journal, backend: Backend | None, may_mend: bool = False) -> ModelSession:
-    """It refuses other templates or models than the run began with."""
+    """Open a stored run's models. Other models are refused, and so are changed templates unless `may_mend`."""
     manifest = journal.manifest()
     models = ModelSession(config.models(), backend, spent=journal.spending(), identities=manifest.models)
     for name, source in models.templates.files().items():

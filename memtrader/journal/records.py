@@ -1,4 +1,4 @@
-"""What a run hands to its journal, and what it takes from it to go on."""
+"""The records that a run writes to its journal, and reads back in order to resume."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -23,14 +23,14 @@ if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
 
 
 class Origin(BaseModel):
-    """What a run took from its dataset when it began, and keeps however the dataset grows."""
+    """The facts that a run took from its dataset when it began, and keeps however the dataset grows."""
 
     first_days: dict[str, date]
-    """Each ticker warms up on its own bars, so that no ticker's gaps change another's prompts."""
+    """Each ticker's first day. Each warms up on its own bars, so one ticker's gaps never change another's prompts."""
     names: dict[str, str]
     aliases: dict[str, tuple[str, ...]] = {}
     calendars: dict[str, str] = {}
-    """Their names. Release 0.1 did not keep them."""
+    """The name of each ticker's exchange calendar. It is empty in a run that release 0.1 began."""
     benchmark: str | None
     left_out: list[str] = []
     """The tickers that were asked for, and had no bar in the window."""
@@ -43,25 +43,25 @@ class ComingSession(BaseModel):
     opens_at: datetime
     closes_at: datetime
     last_close: float
-    """As the dataset has it now, whatever the journal's scale."""
+    """The last close as the dataset has it now, which differs from the journal's after a split or a dividend."""
     currency: str
 
 
 class Checkpoint(BaseModel):
-    """All that one day hands on to the next, apart from memories."""
+    """The state that one day hands on to the next, apart from memories."""
 
     reached: date | None = None
-    """The last day that it went through, with or without a decision."""
+    """The last day that the run went through, with or without a decision."""
     failures: dict[str, int] = {}
-    """By ticker, the failed decisions in a row."""
+    """The number of decisions in a row that have failed, for each ticker."""
     state: str = "{}"
-    """The strategy's own, as JSON."""
+    """The strategy's own state (`day.state`), as JSON."""
     source: str | None = None
-    """A digest of the strategy's class."""
+    """A hash of the source code of the strategy's class, which shows whether it was edited during the run."""
     was_edited: bool = False
     reads_documents: bool = False
     notices: list[Notice] = []
-    """About the strategy."""
+    """The warnings about the strategy's behaviour so far."""
 
     def warn(self, message: str) -> None:
         self.notices = list(dict.fromkeys([*self.notices, Notice("strategy", message)]))
@@ -72,35 +72,41 @@ class EarlierRelease(BaseModel):
 
     name: str
     last_day: date
+    last_days: dict[str, date]
+    """Each ticker's own last day under that release. It is before `last_day` if the ticker's bars lagged."""
     checkpoint: Checkpoint
     """The state in which that release left the run, from which the later days can be replayed."""
 
+    def decided(self, ticker: str, day: date | str) -> bool:
+        """Tell whether that release went through this day of this ticker."""
+        return str(day) <= str(self.last_days.get(ticker, date.min))
+
 
 class Manifest(BaseModel):
-    """What holds for the whole run."""
+    """The settings and facts that hold for a whole run."""
 
     version: str
     config: Config
-    """Resolved: the start, the end and the mode are those that the run really has."""
+    """The run's config, with the start, the end and the mode written out as the run really has them."""
     templates: dict[str, str]
     models: dict[str, dict[str, str]]
-    """By job, the identities of those that the run has used."""
+    """The identity of each model that the run has used, by its job, such as `decisions` or `embeddings`."""
     origin: Origin
     periods_per_year: int
     fictional: bool
     notices: list[Notice]
-    """About the dataset, as it was last read."""
+    """The warnings about the dataset, as it was last read."""
     config_notices: list[Notice] = []
     has_failed_template: bool = False
-    """A template stopped the run, so resuming accepts mended ones."""
+    """Whether a template's error stopped the run, in which case resuming accepts changed templates."""
     is_forward: bool = False
-    """Its end has been moved, so it may decide ahead of the last bar."""
+    """Whether the run is a forward test: its end has been moved, so it may decide a day that has no bar yet."""
     coming: dict[str, ComingSession] = {}
-    """By ticker, in a forward test."""
+    """Each ticker's next trading session, in a forward test."""
     universe: Universe = Universe()
-    """As the dataset had it when it was last read."""
+    """The periods in which each ticker may be traded, as the dataset had them when it was last read."""
     knowledge: Knowledge | None = None
-    """What a memorisation test found of the model."""
+    """The result of a memorisation test of the run's model, if one was made before the run."""
     earlier_release: EarlierRelease | None = None
 
     @property
@@ -110,28 +116,28 @@ class Manifest(BaseModel):
 
     @property
     def has_model(self) -> bool:
-        """Whether its strategy has used a language model."""
+        """Whether the run's strategy has used a language model."""
         return bool(self.models.keys() - {"embeddings"})
 
 
 @dataclass(frozen=True)
 class Start:
-    """Where a run takes up its work: at nothing, at another run's memory, or at its own last day."""
+    """The state from which the engine starts: an empty one, another run's memory, or the run's own last day."""
 
     banks: dict[str, "MemoryBank"]
     pasts: dict[str, "Past"] = field(default_factory=dict)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     instructions: dict[str, list["Instruction"]] = field(default_factory=dict)
-    """By ticker, the decisions so far, from which the account is rebuilt."""
+    """Each ticker's decisions so far, from which the account is rebuilt."""
     vectors: dict[str, dict[str, "Vector"]] = field(default_factory=dict)
-    """By ticker, those of the headlines in inherited lessons."""
+    """The vectors of the headlines in each ticker's inherited lessons, by their texts."""
 
 
 class SessionBar(NamedTuple):
     ticker: str
     bar: Bar
     hours: tuple[datetime, datetime] | None
-    """None for a benchmark that is not traded."""
+    """The session's opening and closing times, or None for a benchmark that is not traded."""
 
 
 class DecidedDay(NamedTuple):
@@ -144,10 +150,10 @@ class DecidedDay(NamedTuple):
 class TickerRecord:
     market: "MarketView"
     position: int
-    """Before it."""
+    """The position before the decision: 1 for long, 0 for flat and -1 for short."""
     signal: "Signal"
     recorded_at: datetime | None
-    """The real time, if its day had no bar yet."""
+    """The real time at which the decision was made, if its day had no bar yet."""
 
     @cached_property
     def arrivals(self) -> list["Arrival"]:
@@ -161,4 +167,4 @@ class StepRecord:
     decisions: dict[str, TickerRecord]
     activity: "Activity"
     tickers: tuple[str, ...]
-    """Those whose day it is, whether or not they were due to decide."""
+    """The tickers that trade on this day, whether or not they were due to decide."""

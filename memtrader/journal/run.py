@@ -31,11 +31,11 @@ if TYPE_CHECKING:
 
 SEARCH_RESULTS = 10
 Weights = dict[str, tuple[list[date], "array[float]"]]
-"""By ticker, the days of its fills and its weight after each."""
+"""The days of each ticker's fills, and its share of the equity after each."""
 
 
 class Run:
-    """A run's folder, read through its journal. It has the run's `path` and `config`."""
+    """A stored run, from which decisions, memories and results are read. It has the run's `path` and `config`."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -44,7 +44,7 @@ class Run:
             self.config: Config = journal.manifest().config
         self._weights: tuple[object, Weights] | None = None
         self._results: tuple[object, Results] | None = None
-        """Each with the state of the journal that it is from."""
+        """The cached results, with the state of the journal that they were computed from."""
 
     def __repr__(self) -> str:
         run = self.config.run
@@ -57,11 +57,11 @@ class Run:
 
     @property
     def strategy(self) -> str:
-        """Its name, without its file."""
+        """The name of the run's strategy, without the path of its file."""
         return class_name(self.config.run.strategy)
 
     def plot(self) -> "Figure":
-        """The equity and the drawdown, beside the baselines'."""
+        """Plot the run's equity and drawdown beside those of the baselines."""
         return self.results().plot()
 
     def decisions(
@@ -74,7 +74,7 @@ class Run:
         wrong: bool = False,
         failed: bool = False,
     ) -> list[DecisionRecord]:
-        """The scored decisions that pass every filter, by date and then ticker, as `log --json` prints them.
+        """Return the scored decisions that pass every filter, by date and then ticker, as `log --json` prints them.
 
         - `date`, `ticker`, `made_at`: the day of the fill, and the moment in market time at which the decision was
           made.
@@ -105,11 +105,11 @@ class Run:
         ]
 
     def decision_batches(self) -> Iterator[list[DecisionRecord]]:
-        """The same as `decisions()`, a part at a time, for a run that is too large to hold at once."""
+        """Yield the same records as `decisions()` in batches, for a run that is too large to hold at once."""
         return self._batches((date.min, date.max), None)
 
     def decision(self, ticker: str, day: str | date) -> DecisionRecord:
-        """All about one decision, warm-up or scored, as `show --json` prints it. It adds to the keys of `decisions`:
+        """Return one warm-up or scored decision in full, as `show --json` does. It adds to the keys of `decisions`:
 
         - `prompt`, `reply`: the decision prompt, with each message under its `[role]`, and the last raw reply.
         - `patterns`: those in the prompt, with `id`, `text`, `days`, `expected_return`, `expected_size`, the `news`
@@ -154,7 +154,7 @@ class Run:
         search: str | None = None,
         limit: int | None = None,
     ) -> list[MemoryRecord]:
-        """The live memories, newest first. A search covers forgotten ones too, and gives the nearest first.
+        """Return the live memories, newest first. A search covers forgotten ones too, and gives the nearest first.
 
         - `ticker`, `id`, `layer`, `kind`, `text`, `sentiment`: the memory, in its layer as of that day.
         - `date`, `age`: the day on which it was remembered, and its true age in trading days.
@@ -182,7 +182,7 @@ class Run:
         return [records[key] | {"relevance": cosine} for key, cosine in cosines.items()]
 
     def memory(self, ticker: str, id: int, *, as_of: str | date | None = None) -> MemoryRecord:
-        """One memory with its `life`, as `memory RUN TICKER ID --json` prints it.
+        """Return one memory with its history under `life`, as `memory RUN TICKER ID --json` prints it.
 
         Each step of the life has `date`, `layer`, `importance`, the date of the `decision` behind it, and the `event`:
         `born`, `inherited`, `recalled`, `cited`, `rewarded`, `penalized`, `moved`, `forgotten`, `retired` or
@@ -196,7 +196,7 @@ class Run:
         raise RunFolderError(f"{self.path} has no memory {id} of {self._ticker(ticker)}{when}. {known}")
 
     def patterns(self, ticker: str | None = None) -> "Patterns":
-        """What memory has established and retired, and how well its forecasts did, as `memtrader patterns` shows it.
+        """Return the patterns that memory found and the accuracy of its forecasts, as `memtrader patterns` does.
 
         Each of the `patterns` is as it was last shown: `ticker`, `id`, `text`, `days`, `expected_return`,
         `expected_size`, `evidence`, `established`, `retired`, `alive`, `inherited` and `times_shown`. Its `afterwards`
@@ -211,7 +211,7 @@ class Run:
             return read_patterns(journal, self._tickers(ticker), is_enabled)
 
     def decisions_frame(self) -> "pd.DataFrame":
-        """The table in decisions.csv.
+        """Return the decisions as a DataFrame, which is the table in decisions.csv.
 
         Its columns are `date`, `ticker`, `status`, `action`, `reason`, the four memory indexes, `probability_buy` and
         so on, `outcome_return`, `outcome_right`, `problem`, `made_at`, `recorded_at`, `signal_conviction`,
@@ -222,7 +222,7 @@ class Run:
         return decisions_frame(self.decisions())
 
     def trades_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
-        """The table in trades.csv.
+        """Return the trades as a DataFrame, which is the table in trades.csv.
 
         Its columns are `date`, `ticker`, `side`, `shares`, `price`, `value`, `fee`, the `position` afterwards (1, 0 or
         -1), and the `cause`: a decision, a rebalancing or a limit. The cost of borrowing is in the equity, but in no
@@ -233,7 +233,7 @@ class Run:
         return trades_frame(self.results(settings))
 
     def round_trips_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
-        """The table in round_trips.csv: each position, from its entry until it is closed or reversed.
+        """Return the table in round_trips.csv, with a row for each position from its entry to its exit or reversal.
 
         - `ticker`, `side`: `long` or `short`.
         - `entry_date`, `entry_price`, `exit_date`, `exit_price`: the first and the last fill. An open position has no
@@ -251,7 +251,7 @@ class Run:
         return self.results(settings).round_trips_frame()
 
     def equity_frame(self, settings: Settings | None = None) -> "pd.DataFrame":
-        """The table in equity.csv.
+        """Return the daily equity as a DataFrame, which is the table in equity.csv.
 
         By `date`, it has the closing equity of `agent`, `buy_and_hold` and any `benchmark`, `momentum` or `sentiment`,
         and their daily `agent_return`, `buy_and_hold_return`, `benchmark_return`, `momentum_return` and
@@ -284,7 +284,7 @@ class Run:
                 yield self._weighed(journal, lines)
 
     def _weighed(self, journal: Journal, lines: list[DecisionRecord]) -> list[DecisionRecord]:
-        """With each ticker's weight after the fill. None in the warm-up, and while there is no bar to fill in."""
+        """Add to each decision its ticker's `weight` after the fill, which is None in the warm-up or with no bar."""
         progress = tuple(journal.rows("SELECT (SELECT max(rowid) FROM days), max(rowid) FROM bars")[0])
         if not self._weights or self._weights[0] != progress:
             weights = read_portfolio(journal).weights

@@ -1,12 +1,12 @@
--- A change here needs the next script in migrations/, which brings older journals to the same schema.
+-- A change here needs the next migration in migrations/, which brings older journals to the same schema.
 -- Dates are ISO text. Day numbers (number, born, since) count trading days from the ticker's first day.
 
 CREATE TABLE manifest (json TEXT NOT NULL);
 
--- One row: all that the last day hands on to the next, apart from memories.
+-- One row: the state that the last day hands on to the next, apart from memories.
 CREATE TABLE checkpoint (json TEXT NOT NULL);
 
--- Prices as they were read. Times the scale they form one series, though the dataset was rescaled in between.
+-- Prices as they were read. Multiplied by scale, they form one series even if the dataset was adjusted since.
 CREATE TABLE bars (
     ticker TEXT NOT NULL, date TEXT NOT NULL, open REAL, close REAL NOT NULL, scale REAL NOT NULL,
     high REAL, low REAL, volume REAL,
@@ -14,10 +14,10 @@ CREATE TABLE bars (
     PRIMARY KEY (ticker, date)
 );
 
--- The last closes before a ticker's first day, which tell its volatility.
+-- The last closes before a ticker's first day, from which its volatility is measured.
 CREATE TABLE earlier_closes (ticker TEXT NOT NULL, date TEXT NOT NULL, close REAL NOT NULL, PRIMARY KEY (ticker, date));
 
--- Each portfolio limit that bit on a scored day: a cap's weights, a stop's level and fill, or the drawdown.
+-- Each portfolio limit that was hit on a scored day: a cap's weights, a stop's level and fill, or the drawdown.
 CREATE TABLE limits (
     date TEXT NOT NULL, ticker TEXT NOT NULL, name TEXT NOT NULL,
     asked REAL, allowed REAL, level REAL, price REAL, drawdown REAL
@@ -34,21 +34,21 @@ CREATE TABLE days (
     recorded_at TEXT,           -- the real time, if the day had no bar yet
     intake TEXT NOT NULL,       -- JSON: what became of the documents
     stance TEXT NOT NULL,
-    position INTEGER NOT NULL,  -- before the decision
-    returns TEXT NOT NULL,      -- JSON: the stock's, by days, up to the decision
+    position INTEGER NOT NULL,  -- the position before the decision
+    returns TEXT NOT NULL,      -- JSON: the stock's recent returns, by their number of days
     dropped INTEGER NOT NULL,   -- recalled memories that did not fit the prompt
-    prompt TEXT NOT NULL,       -- JSON messages, after the opening
+    prompt TEXT NOT NULL,       -- JSON: the prompt's last message, which follows its opening
     reply TEXT NOT NULL,
     decision TEXT,              -- JSON; NULL if it failed
     problem TEXT,
     probabilities TEXT,         -- JSON
     prior TEXT,                 -- JSON
     conviction REAL,
-    weight REAL,                -- as the signal asked
+    weight REAL,                -- the share of the equity that the signal asked for
     context TEXT,               -- JSON: patterns, memory's forecast, and the rest of the briefing beside memories
-    volatility REAL,            -- as the signal expected
-    link TEXT,                  -- of a decision ahead of its bar: its hash in the chain, which runs in rowid order
-    hash INTEGER,               -- of the prompt's opening, if that is kept apart
+    volatility REAL,            -- the volatility that the signal expected
+    link TEXT,                  -- its hash in the chain (in rowid order), if it was decided ahead of its bar
+    hash INTEGER,               -- the key of the prompt's first messages in the table openings
     PRIMARY KEY (date, ticker)
 );
 
@@ -56,7 +56,7 @@ CREATE TABLE days (
 CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
     published_at TEXT, kind TEXT,
-    title TEXT,                 -- or the start of its text
+    title TEXT,                 -- the title, or else the start of the text
     fate TEXT,                  -- kept, summarized, excerpted, shortened, empty, duplicate, over_cap, refused, too_old, read or unread
     memory INTEGER
 );
@@ -67,8 +67,8 @@ CREATE TABLE intakes (
     date TEXT,                  -- NULL for the vectors that inherited lessons need
     ticker TEXT NOT NULL,
     json BLOB NOT NULL,         -- in zlib: the items, and the texts that have a vector but are no memories
-    vectors BLOB NOT NULL,      -- those texts', one after another
-    bits INTEGER NOT NULL       -- of each little-endian float
+    vectors BLOB NOT NULL,      -- the vectors of those texts, one after another
+    bits INTEGER NOT NULL       -- the size of each little-endian float
 );
 
 -- Every call that a model answered, also for days that were not kept.
@@ -94,7 +94,7 @@ CREATE VIEW exchanges AS
 CREATE TABLE memories (
     ticker TEXT NOT NULL, id INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, sentiment TEXT,
     born INTEGER NOT NULL,
-    outcome REAL,               -- of a lesson: the return that it tells of
+    outcome REAL,               -- the return that a lesson reports
     vector BLOB NOT NULL,       -- little-endian floats
     lesson TEXT,                -- JSON: the facts behind a lesson's words
     bits INTEGER NOT NULL DEFAULT 32,
@@ -120,7 +120,7 @@ CREATE TABLE outcomes (
     PRIMARY KEY (date, ticker)
 );
 
--- Or reading a run ticker by ticker would go through all its rows for each.
+-- Without these, reading a run ticker by ticker would scan all its rows for each ticker.
 CREATE INDEX days_by_ticker ON days (ticker, date);
 CREATE INDEX memory_events_by_ticker ON memory_events (ticker);
 CREATE INDEX recalled_by_ticker ON recalled (ticker);

@@ -1,4 +1,4 @@
-"""Turns a step's record into the journal's rows. It is called within a transaction."""
+"""Turns a step's record into the journal's rows. Every function here must be called within a transaction."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -60,13 +60,13 @@ def add_step(journal: Journal, step: StepRecord) -> None:
 
 
 def exchanges_of(step: StepRecord) -> dict[str, Sequence[Exchange]]:
-    """By ticker."""
+    """Return a step's requests to models with their replies, by ticker."""
     signals = {ticker: record.signal for ticker, record in step.decisions.items()}
     return {**step.activity.exchanges, **{t: s.exchanges for t, s in signals.items() if isinstance(s, AgentSignal)}}
 
 
 def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
-    """In the order of the table's columns, without the last two."""
+    """Return a decision's row for the `days` table, in column order and without `link` and `hash`."""
     record = step.decisions[ticker]
     market, signal = record.market, record.signal
     asked = [exchange for exchange in step.activity.exchanges.get(ticker, ()) if exchange.purpose.startswith(ASK)]
@@ -126,7 +126,7 @@ def _add_exchanges(journal: Journal, day: str, ticker: str, exchanges: Sequence[
 
 
 def _without_opening(journal: Journal, messages: str) -> tuple[int, str]:
-    """The hash of all that comes before the last message, which is kept once, and the rest."""
+    """Store the messages before a prompt's last one, once, and return their hash and the last message."""
     opening, mark, rest = messages.rpartition('{"role"')
     hash_ = int.from_bytes(hashlib.sha256(opening.encode()).digest()[:8], signed=True)
     journal.insert("openings", [(hash_, opening)], "OR IGNORE")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.fintrust.leaders import Company, Leaders
+from memtrader.fintrust.leaders import Leaders, SectorCompany
 from memtrader.fintrust.transforms import extended, negated, reordered, spoken_by
 from memtrader.text.antonyms import Antonyms
 from tests.texts import json_lines, write_lines
@@ -62,7 +62,7 @@ def test_the_leader_itself_gets_the_runner_up():
         ("", "", "aapl"),
         ("Magic", "", ""),
     ]
-    found = [Leaders.load().of(Company(*speaker)) for speaker in speakers]
+    found = [Leaders.load().of(SectorCompany(*speaker)) for speaker in speakers]
     assert [leader and leader.company for leader in found] == ["Apple", "Microsoft", "Microsoft", None]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -79,18 +79,20 @@ def run_ablation(
     stamp = f"ablation-{'-'.join(chosen.run.tickers[:3])}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     folder, runs = Path(out) if out else Path("runs", stamp), {}
     base = _agreed(folder, chosen, backend)
-    configs = _configs(chosen, base, wanted, backend)
-    # Leaving out arms that have been seen would narrow the intervals of the rest.
-    configs = _configs(chosen, base, [*configs, *(name for name in ARMS if (folder / name).exists())], backend)
-    _refuse_two_agents(folder, configs)
-    # One for all the arms, so that a local model loads once.
+    configs = _configs(chosen, base, wanted)
+    # Arms that were run before stay in, or the correction for multiple comparisons would be too small.
+    configs = _configs(chosen, base, [*configs, *(name for name in ARMS if (folder / name).exists())])
+    is_earlier = _is_of_earlier_agent(folder, configs)
+    # The arms share one backend, so that a local model loads once.
     shared = backend or open_backend(base.llm)
     for number, (name, arm) in enumerate(configs.items(), start=1):
         log.info("Arm %d of %d: %s", number, len(configs), name)
         is_alike = arm.llm == base.llm
         runner = Runner(RunFolder(folder / name), shared if is_alike else backend, progress)
         try:
-            if (folder / name).exists():
+            if is_earlier:  # Resuming would migrate its journal, which its own release could then not audit.
+                runs[name] = Run(folder / name)
+            elif (folder / name).exists():
                 limits = {
                     key: value for key, value in arm.settings().items() if key in MAY_CHANGE and key[:4] != "run."
                 }
@@ -113,12 +115,12 @@ def estimate_ablation(
     arms: Iterable[str] | None = None,
     backend: Backend | None = None,
 ) -> Estimate:
-    """The calls, tokens and cost of all the arms. No model is called."""
+    """Estimate the calls, tokens and cost of all the arms of an ablation. No model is called."""
     base = _base(config, settings, backend)
     if base.run.data is None and base.run.tickers:
         base = with_fetched_data(base, backend, will_call=False)
-    with closing(TrialCache()) as cache:  # One for all the arms, since they share their intake.
-        configs = _configs(base, with_preset(base, backend), _wanted(arms), backend)
+    with closing(TrialCache()) as cache:  # The arms share a cache, as their intake is the same.
+        configs = _configs(base, with_preset(base, backend), _wanted(arms))
         return sum_of([estimate(arm, backend, cache) for arm in configs.values()])
 
 
@@ -153,7 +155,7 @@ def compare_arms(runs: Mapping[str, Run], folder: Path, config: Config) -> Ablat
 
 
 def planted_side(lines: Iterable[logged.DecisionRecord], effects: Mapping[tuple[str, str], float]) -> Planted | None:
-    """Among the days with a hidden effect. A hold, or a failed decision, is a miss."""
+    """Count the right and wrong trades on days with a planted effect. A hold or a failed decision is neither."""
     pairs = [
         (logged.action(line), effects[key]) for line in lines if (key := (line["ticker"], line["date"])) in effects
     ]
@@ -180,17 +182,23 @@ def _wanted(arms: Iterable[str] | None) -> list[str]:
     return wanted
 
 
-def _configs(chosen: Config, base: Config, wanted: list[str], backend: Backend | None) -> dict[str, Config]:
-    """`base` is `chosen` with its preset's defaults. With none `wanted`, every arm that differs from it is run."""
+def _configs(chosen: Config, base: Config, wanted: list[str]) -> dict[str, Config]:
+    """Return the config of each `wanted` arm or, if none is named, of every arm that differs from `base`.
+
+    `chosen` is the user's own config, and `base` is that config with its preset's values filled in.
+    """
     configs = {name: base.with_settings(settings) for name, settings in ARMS.items()}
-    window = {key: value for key, value in base.chosen().items() if key.startswith("run.")}
-    configs[CLASSIC] = with_preset(chosen.with_settings(window | ARMS[CLASSIC]), backend)
+    # The classic arm takes its preset's value for each key that the user has left at the value of their own preset.
+    presets = (Config().with_settings({"agent.preset": name}) for name in (base.agent.preset, CLASSIC))
+    (usual, classic), now, own = (with_preset(each).settings() for each in presets), base.settings(), chosen.chosen()
+    changes = {key: value for key, value in classic.items() if value != usual[key] == now[key] and key not in own}
+    configs[CLASSIC] = configs[CLASSIC].with_settings(changes)
     wanted = wanted or [name for name, config in configs.items() if config.settings() != base.settings()]
     return {name: config for name, config in configs.items() if name == FULL or name in wanted}
 
 
 def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
-    """The config with its data, once it is known to be the one that the folder's arms were run with."""
+    """Return the ablation's config. A new one is saved in the folder, and a saved one refuses other settings."""
     if not (folder / PLAN_FILE).exists():
         config = with_preset(config, backend)
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -206,33 +214,31 @@ def _agreed(folder: Path, config: Config, backend: Backend | None) -> Config:
             folder / PLAN_FILE, json.dumps({"format": PLAN_FORMAT, "settings": _experiment(config)}, indent=1) + "\n"
         )
         return config
-    then = _planned(folder / PLAN_FILE)
+    planned = Config().with_settings(_planned(folder / PLAN_FILE))
     # What the user leaves unset stays as it was, also where a default has changed since.
-    config = Config().with_settings(then).with_settings(given(config.chosen()))
-    now = _experiment(config)
-    if changed := [key for key in then if then[key] != now.get(key)]:
+    config = planned.with_settings(given(config.chosen()))
+    then, now = _experiment(planned), _experiment(config)
+    if changed := [key for key in then | now if then.get(key) != now.get(key)]:
         raise ConfigError(
-            f"The arms in {folder} were run with {changed[0]} = {then[changed[0]]!r}, not {now.get(changed[0])!r}. "
+            f"The arms in {folder} were run with {changed[0]} = {then.get(changed[0])!r}, not {now.get(changed[0])!r}. "
             "Choose another --out."
         )
     return config
 
 
-def _refuse_two_agents(folder: Path, arms: Iterable[str]) -> None:
-    """Refuse to go on with an ablation that an earlier release's agent began, since its arms would differ in agent."""
-    is_earlier = is_unfinished = False
-    for path in (folder / name for name in arms):
-        if not path.exists():
-            is_unfinished = True
-            continue
+def _is_of_earlier_agent(folder: Path, arms: Collection[str]) -> bool:
+    """Tell whether an earlier release's agent made all the arms. It is an error if that agent made only a part."""
+    begun = finished = 0
+    for path in filter(Path.exists, (folder / name for name in arms)):
         with RunFolder(path).journal() as journal:
-            is_earlier |= journal.manifest().earlier_agent is not None
-            is_unfinished |= journal.last_day() != journal.manifest().config.run.end
-    if is_earlier and is_unfinished:
+            begun += journal.manifest().earlier_agent is not None
+            finished += journal.is_finished_by_earlier_agent()
+    if begun and finished < len(arms):
         raise RunFolderError(
-            f"{folder} has arms of an earlier release's agent, which cannot be compared with new ones. Name only its "
-            "finished arms with --arms, or choose another --out."
+            f"{folder} has arms of an earlier release's agent, and needs further days, which today's agent would "
+            "decide. The two cannot be compared. Choose another --out."
         )
+    return bool(begun)
 
 
 def _planned(path: Path) -> dict[str, Any]:

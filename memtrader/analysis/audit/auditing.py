@@ -1,18 +1,18 @@
-"""Checks a run for look-ahead: with any other future, its strategy must have asked and decided just what it did."""
+"""Checks a run for look-ahead bias: changing the data after a decision must change nothing up to it."""
 
 import logging
 import random
 from contextlib import ExitStack
 from dataclasses import asdict
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 
 from memtrader.analysis.audit.chain import check_head, check_links, with_chain
 from memtrader.analysis.audit.result import Audit
 from memtrader.analysis.audit.scrambling import with_another_future
-from memtrader.analysis.audit.trades import TradesCheck
+from memtrader.analysis.audit.trades import UNLIKE_ITS_LIMITS, TradesCheck
 from memtrader.analysis.replay.plans import ChangedDataError
-from memtrader.analysis.replay.replay import Replay, left_to, open_replay
+from memtrader.analysis.replay.replay import Replay, document_read_too_early, left_to, open_replay
 from memtrader.analysis.reporting import write_report
 from memtrader.config import AGENT
 from memtrader.config.strategies import BUILT_IN, GivenStrategy, given_again
@@ -44,7 +44,7 @@ def audit_run(
     strategy: GivenStrategy = None,
     head: str | None = None,
 ) -> Audit:
-    """Check a run for look-ahead on so many sampled `days`, as `memtrader audit` does. No model is called.
+    """Check a run for look-ahead bias on this number of sampled `days`, as `memtrader audit` does. No model is called.
 
     `head` is a hash that `orders` printed, which must be in the run's chain.
 
@@ -59,7 +59,7 @@ def audit_run(
     folder = RunFolder(Path(path))
     with folder.journal() as journal:
         chain = read_chain(journal)
-        if unknown := check_head(chain, head):  # A mistyped hash says nothing of the run, so it is not kept.
+        if unknown := check_head(chain, head):  # A mistyped hash says nothing of the run, so no audit is saved.
             return unknown
         broken = check_links(chain)
         given = None if broken else given_again(journal.manifest().config.run.strategy, strategy)
@@ -90,25 +90,27 @@ def _audit(
             if last is None:
                 return Audit(passed=None, reason="The run has no day yet.")
             earlier, trades = manifest.earlier_agent, TradesCheck(journal)
+            # No other version or changed dataset can excuse this, since it is worked out from the journal alone.
+            if difference := trades.unlike_journal():
+                return Audit(passed=False, reason=UNLIKE_ITS_LIMITS, difference=asdict(difference))
             of_earlier = earlier and _audit_from_journal(journal, earlier, trades, count, seed)
-            if of_earlier and (of_earlier.passed is False or (earlier and earlier.last_day == last)):
+            if of_earlier and (of_earlier.passed is False or not journal.count_decisions(replayable=True)):
                 return of_earlier
             place = Path(data) if data else folder.path / (manifest.config.run.data or "")
             replay = opened.enter_context(open_replay(journal, given, place))
         audit = _audit_by_replay(manifest, replay, trades, count, seed).model_copy(update={"last_day": last})
-    if not (of_earlier and audit.passed):
+    if not of_earlier or audit.passed is False:
         return audit
-    reason = f"{of_earlier.reason} The later days passed. {audit.reason}"
-    return audit.model_copy(
-        update={"passed": None, "reason": reason, "checked": of_earlier.checked[:1] + audit.checked}
-    )
+    reason = f"{of_earlier.reason} The later days {'passed' if audit.passed else 'are in doubt'}. {audit.reason}"
+    checked = list(dict.fromkeys(of_earlier.checked + audit.checked))
+    return audit.model_copy(update={"passed": None, "reason": reason, "checked": checked})
 
 
 def _audit_by_replay(manifest: Manifest, replay: Replay, trades: TradesCheck, count: int, seed: int) -> Audit:
     run = manifest.config.run
     if not replay.moments:
         return Audit(passed=None, reason="The run has no decision yet.")
-    if difference := replay.first_difference() or trades.unlike_journal():
+    if difference := replay.first_difference():
         doubt = replay.doubt(difference)
         reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubt}." if doubt else ".")
         reason += f" {UNREPEATABLE}" if run.strategy not in BUILT_IN and not doubt else ""
@@ -129,21 +131,15 @@ def _audit_by_replay(manifest: Manifest, replay: Replay, trades: TradesCheck, co
 
 def _audit_from_journal(journal: Journal, earlier: EarlierRelease, trades: TradesCheck, count: int, seed: int) -> Audit:
     """Check what can be checked of days that cannot be decided again: the documents' times, and the account."""
-    for ticker, day, made_at, published in journal.documents_read():
-        # A bare date is compared with the day of the decision, since the journal lacks the exchange's calendar.
-        if published and (published > day if len(published) == 10 else _is_after(published, made_at)):
-            return Audit(passed=False, reason=f"On {day}, {ticker} read a document that was published at {published}.")
+    if too_early := document_read_too_early(journal):
+        return Audit(passed=False, reason=too_early)
     lived = {each.day for ticker in journal.manifest().config.run.tickers for each in journal.decided_days(ticker)}
     sampled = _sample(sorted(day for day in lived if day <= earlier.last_day), count, seed)
-    if difference := trades.unlike_journal() or next(filter(None, map(trades.look_ahead, sampled)), None):
+    if difference := next(filter(None, map(trades.look_ahead, sampled)), None):
         reason = "The account does not follow from the decisions and the earlier prices alone."
         return Audit(passed=False, reason=reason, difference=asdict(difference))
     checked = ["No document reached the agent before the time that the journal has for it.", ACCOUNT_CHECKED]
     return Audit(passed=None, reason=left_to(earlier), days=sampled, checked=checked)
-
-
-def _is_after(one: str, other: str) -> bool:
-    return datetime.fromisoformat(one) > datetime.fromisoformat(other)
 
 
 def _sample(days: list[date], count: int, seed: int) -> list[date]:
@@ -153,20 +149,21 @@ def _sample(days: list[date], count: int, seed: int) -> list[date]:
 
 def _passed(manifest: Manifest, sampled: list[date], days: int) -> Audit:
     config = manifest.config
-    is_agent = config.run.strategy == AGENT
+    is_agent, which = config.run.strategy == AGENT, "later days" if manifest.earlier_agent else "days"
     same = "memtrader built the same prompts and memories" if is_agent else "the strategy gave the same signals"
     trusted = "The model's replies were taken from the journal, and the dataset's times on trust."
     trusted = trusted if manifest.has_model else "The dataset's times were taken on trust."
-    reason = f"On {len(sampled)} of its {days} days, {same} with another future. {trusted}"
+    reason = f"On {len(sampled)} of its {days} {which}, {same} with another future. {trusted}"
     if config.run.memory_from:
         reason += " The memory that it started from is another run's, and needs its own audit."
     checked = [
-        f"All {days} days can be rebuilt from the dataset{' and the recorded replies' if manifest.has_model else ''}.",
+        f"All {days} {which} can be rebuilt from the dataset{' and the recorded replies' * manifest.has_model}.",
         "Changing every price, document and feature after a decision changes no "
         f"{'prompt' if is_agent else 'signal, request'} or memory up to it, on {len(sampled)} sampled day(s).",
         ACCOUNT_CHECKED,
     ]
     unseen = {
+        "Whether the earlier release built its prompts from the past alone.": bool(manifest.earlier_agent),
         "What your strategy read by itself, such as a file of later prices.": config.run.strategy not in BUILT_IN,
         "What your Python backend read besides its prompt, such as a file of later prices.": (
             config.llm.model.startswith(f"{OWN_BACKEND}:")

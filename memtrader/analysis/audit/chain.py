@@ -1,4 +1,4 @@
-"""The audit of a forward test's hash chain."""
+"""Audits the hash chain that links a forward test's decisions."""
 
 from memtrader.analysis.audit.result import Audit
 from memtrader.errors import ConfigError
@@ -8,7 +8,7 @@ SHORTEST_HEAD = 16
 
 
 def check_links(chain: Chain) -> Audit | None:
-    """A failed audit, if a link does not hold."""
+    """Return a failed audit if the hash chain is broken, or else None."""
     if not chain.broken_at:
         return None
     ticker, day = chain.broken_at
@@ -20,7 +20,7 @@ def check_links(chain: Chain) -> Audit | None:
 
 
 def check_head(chain: Chain, head: str | None) -> Audit | None:
-    """A failed audit, if a chain that holds lacks that hash."""
+    """Return a failed audit if the chain is unbroken but lacks the hash `head`, or else None."""
     if head is not None and len(head.strip()) < SHORTEST_HEAD:
         raise ConfigError(f"A head needs at least its first {SHORTEST_HEAD} characters.")
     if head is None or chain.broken_at or _place_of(head, chain):
@@ -33,7 +33,7 @@ def check_head(chain: Chain, head: str | None) -> Audit | None:
 
 
 def with_chain(audit: Audit, chain: Chain, head: str | None) -> Audit:
-    """With what the chain shows, which needs no dataset."""
+    """Return the audit with what the hash chain proves, and what it cannot prove, added to its lists."""
     if chain.broken_at:
         return audit
     checked, unseen = [], []

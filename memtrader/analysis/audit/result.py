@@ -1,4 +1,4 @@
-"""An audit's result, as it is kept in the run's folder for the report."""
+"""Defines an audit's result, which is saved in the run's folder for the report."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -27,18 +27,21 @@ def difference_in_words(first: dict[str, str | None] | None) -> Iterator[str]:
 class Audit(Viewable, BaseModel):
     format: Literal[1] = 1
     passed: bool | None
-    """None where it could not be run."""
+    """Whether the audit passed, or None if it could not be run in full."""
     reason: str
     last_day: date | None = None
-    """How far the run had come."""
+    """The last day that the run had reached when it was audited."""
     days: list[date] = []
-    """Those after which the future was scrambled."""
+    """The sampled days, after each of which the data was scrambled."""
     difference: dict[str, str | None] | None = None
     checked: list[str] = []
     cannot_see: list[str] = []
-    """The ways for the future to get in that a passed audit does not rule out."""
+    """The kinds of look-ahead that a passed audit does not rule out."""
     chain: dict[str, str | int | None] | None = None
-    """Of the decisions made ahead of their bars, if its links hold: how many `decisions`, and its `head`."""
+    """The number of `decisions` in a forward test's hash chain and its `head`, or None if it is absent or broken."""
+
+    def __str__(self) -> str:
+        return repr(self)  # Pydantic's own would list the fields.
 
     @property
     def headline(self) -> str:

@@ -1,4 +1,4 @@
-"""A run's data with another future. It works out for itself what is past, so a fault in the view cannot hide."""
+"""Scrambles a run's data after an instant. It decides by itself what is past, so a fault in MarketView shows."""
 
 import random
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ DECOYS_AFTER = (timedelta(seconds=1), timedelta(hours=3), timedelta(days=1), tim
 
 
 def with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
-    """Every later price, document and feature changes, and new documents and features follow close behind."""
+    """Return the plan with every price, document and feature after `now` changed, and decoys added just after it."""
     rng = random.Random(str(now))
     market_news = {
         news: MarketNews(_documents(news.documents, "Market", news.calendars, now, moment, rng), news.calendars)
@@ -41,7 +41,7 @@ def with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
 
 
 def other_bar(bar: Bar, rng: random.Random, has_opened: bool) -> Bar:
-    """Each price that is still to come moves by 3% or more."""
+    """Return the bar with each price moved by 3% or more. The open is kept if the session `has_opened`."""
     opening, close = (1 + rng.choice((-1, 1)) * rng.uniform(low, low + 0.1) for low in (0.03, 0.2))
     moved = replace(bar.scaled(close), volume=bar.volume and bar.volume * opening)
     return replace(moved, open=bar.open if has_opened else bar.open and bar.open * opening)
@@ -65,7 +65,7 @@ def _documents(
         )
 
     def invented(published: date | datetime, kind: Kind) -> Document:
-        # Worded as results are, so that intake ranks it first.
+        # It is worded like an earnings report, so that intake ranks it first.
         return Document(published, kind, f"{name} earnings beat estimates by {rng.randrange(10**9)}", "")
 
     reworded = [
@@ -79,7 +79,7 @@ def _documents(
 
 
 def _features(table: FeatureTable, calendar: Calendar, now: datetime, rng: random.Random) -> FeatureTable:
-    """A later row has a value in every column, of the kind that the column holds."""
+    """Return the table with a made-up value, of the column's own type, in every cell of each row after `now`."""
     if not table.rows:
         return table
     examples = {name: value for row in table.rows.values() for name, value in row.items()}
@@ -98,7 +98,7 @@ def _features(table: FeatureTable, calendar: Calendar, now: datetime, rng: rando
 
 
 def _close_behind(now: datetime) -> list[date | datetime]:
-    """The dates among them may be past."""
+    """Return the times and dates at which decoys are placed. The caller must drop any date that is already past."""
     return [*(now + delay for delay in DECOYS_AFTER), *(now.date() + timedelta(days=n) for n in (0, 1))]
 
 

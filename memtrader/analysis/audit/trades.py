@@ -1,4 +1,4 @@
-"""The audit of a run's weights and stops, from its journal alone."""
+"""Audits a run's weights, trades and stops, from its journal alone."""
 
 import random
 from dataclasses import replace
@@ -13,8 +13,9 @@ from memtrader.backtest.sessions import Event, Market, Phase
 from memtrader.journal.database import Journal
 from memtrader.journal.portfolio import portfolio_of, read_instructions, read_market
 
+UNLIKE_ITS_LIMITS = "The journal's limits do not follow from its decisions."
 Entry = tuple[str, str, str]
-"""A ticker, a date, and what happened."""
+"""One event in the account: its ticker, its date, and what happened in words."""
 
 
 class TradesCheck:
@@ -33,7 +34,7 @@ class TradesCheck:
         )
 
     def look_ahead(self, day: date) -> Difference | None:
-        """Whether anything after one of that day's opens or closes changes what the account did up to it."""
+        """Return the first trade or limit that depends on prices later than one of the day's opens or closes."""
         for event in self._market.events:
             if event.day == day and event.phase is not Phase.RANGE and any(event.bars.values()):
                 markets = (self._market, self._with_another_future(event))

@@ -12,9 +12,9 @@ from memtrader.analysis.replay.counterfactual import reopened
 from memtrader.config import AGENT, Settings
 from memtrader.config.strategies import GivenStrategy
 from memtrader.errors import ConfigError, ModelError, NothingScoredError
-from memtrader.fintrust.leaders import Company
+from memtrader.fintrust.leaders import SectorCompany
 from memtrader.fintrust.rewriting import Rewriter
-from memtrader.fintrust.transforms import Kind, partners
+from memtrader.fintrust.transforms import Transformation, partners
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
@@ -35,15 +35,20 @@ def check_agent(
     backend: Backend | None = None,
     strategy: GivenStrategy = None,
 ) -> tuple[AgentConsistency, Usage]:
-    """`sectors` is by ticker, and under "" for any other. The result is kept in the run's folder."""
+    """Test a run's strategy on `count` sampled days, and save the result in the run's folder.
+
+    `sectors` gives each ticker's sector. Its key "" holds the sector of any ticker that it does not name.
+    """
     tickers = Run(path).config.run.tickers
     with reopened(path, settings, backend, strategy) as run:
         journal, earlier = run.journal, run.journal.manifest().earlier_agent
         if strange := sorted(sectors.keys() - {"", *tickers}):
             raise ConfigError(f"--sector names {strange[0]}, but the run trades {', '.join(tickers)}.")
         names, scored = journal.manifest().origin.names, logged.lines(journal)
-        scored = [line for line in scored if not earlier or line["date"] > str(earlier.last_day)]
-        leaders = {t: rewriter.leaders.of(Company(sectors.get(t, sectors.get("", "")), names[t], t)) for t in tickers}
+        scored = [line for line in scored if not (earlier and earlier.decided(line["ticker"], line["date"]))]
+        leaders = {
+            t: rewriter.leaders.of(SectorCompany(sectors.get(t, sectors.get("", "")), names[t], t)) for t in tickers
+        }
         news = [_first_news(journal, line) for line in scored]
         usable = [n for n, line in enumerate(scored) if line["decision"] and news[n]]
         if not usable:
@@ -59,9 +64,10 @@ def check_agent(
     left_out = {
         "scored decision(s) failed or had no news, and were not sampled": len(scored) - len(usable),
         "sampled day(s) got no usable answer even as they were, and were left out": len(sampled)
-        - len(trials) // len(Kind),
+        - len(trials) // len(Transformation),
         "sampled day(s), asked again as they were, got another action than in the run. The model's answers vary, so "
-        "some of its lapses may be chance": sum(t.before.action != logged.action(t.line) for t in trials) // len(Kind),
+        "some of its lapses may be chance": sum(t.before.action != logged.action(t.line) for t in trials)
+        // len(Transformation),
     }
     warnings = [f"{n} {what}." for what, n in left_out.items() if n] + [
         f"{ticker} has no sector with a known leader, so its days do not test transitivity. "
@@ -79,7 +85,7 @@ def _true_label(line: logged.DecisionRecord) -> tuple[str, bool] | None:
 
 
 def _first_news(journal: Journal, line: logged.DecisionRecord) -> str:
-    """The leading one that the agent recalled, or the first that another strategy read."""
+    """Return the leading news item that the agent recalled on a day, or the first that another strategy read."""
     if journal.manifest().config.run.strategy == AGENT:
         return leading_news(logged.recalled(journal, line))
     read = (d["title"] for d in logged.documents(journal, line) if d["kind"] == "news" and d["fate"] != "unread")

@@ -1,4 +1,4 @@
-"""The agent's consistency, as it is kept in the run's folder, and in words for the terminal and the page."""
+"""Defines the result of a run's consistency test, and puts it into words for the terminal and the report."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -28,15 +28,15 @@ NOTES = [
 
 class Score(BaseModel):
     consistency: Share | None
-    """Over the days that tested it, if any did."""
+    """The share of tested days with a consistent answer, or None if no day tested this transformation."""
     unchanged: int
-    """Days on which the transformation found nothing to change."""
+    """The number of days on which the transformation found nothing to change."""
     held: int
-    """Days left out of negation, because a hold has no opposite."""
+    """The number of days that were left out of the negation test, because a hold has no opposite."""
     failed: int
-    """Tested days with no usable answer, which count as inconsistent."""
+    """The number of tested days with no usable answer, which count as inconsistent."""
     mean_shift: float | None
-    """In the probability of the day's action."""
+    """The mean change that the transformation made in the probability of the day's action."""
 
 
 class Lapse(BaseModel):
@@ -47,22 +47,22 @@ class Lapse(BaseModel):
     expected: str
     answer: str
     probability: float | None
-    """Of the day's action."""
+    """The probability of the day's action before the transformation, if the model gives probabilities."""
     new_probability: float | None
     news: list[tuple[str, str]]
-    """Each changed text, before and after."""
+    """Each text that the transformation changed, as a pair of before and after."""
 
 
 class AgentConsistency(BaseModel):
     format: Literal[1] = 1
     days: int
     last_day: date
-    """How far the run had come."""
+    """The last day that the run had reached when it was tested."""
     scores: dict[str, Score]
     mean: float | None
-    """Of the four, if all were tested."""
+    """The mean of the four transformations' scores, or None unless all four were tested."""
     constant: bool
-    """Whether it gave one action, whatever it was asked."""
+    """Whether the strategy gave the same action whatever it was asked."""
     worst: list[Lapse]
     warnings: list[str]
 
@@ -74,7 +74,7 @@ class AgentConsistency(BaseModel):
 
     @classmethod
     def load(cls, folder: RunFolder) -> "AgentConsistency | str":
-        """Or why there is none."""
+        """Read the run's saved result, or return a sentence that says why there is none."""
         try:
             return cls.model_validate_json((folder.path / FILE_NAME).read_bytes())
         except FileNotFoundError:
@@ -113,7 +113,7 @@ def lapse_in_words(lapse: Lapse) -> str:
 
 
 def differences(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """Runs of words, marked - if they went, + if they came, and with nothing if they stayed."""
+    """Yield a word diff as pairs of a mark and words. The mark is - for removed, + for added and empty for kept."""
     old, new = before.split(), after.split()
     for change, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         runs = {"": old[start:end]} if change == "equal" else {"-": old[start:end], "+": new[new_start:new_end]}

@@ -1,4 +1,4 @@
-"""What a strategy decided on a day as it was and with its news transformed, and the scores of many such trials."""
+"""Compares decisions before and after their news is transformed, and scores how consistent they are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,61 +8,68 @@ from typing import NamedTuple
 
 from memtrader.analysis.consistency.result import AgentConsistency, Lapse, Score
 from memtrader.analysis.replay.counterfactual import Choice
-from memtrader.fintrust.leaders import Company
-from memtrader.fintrust.transforms import Kind
+from memtrader.fintrust.leaders import SectorCompany
+from memtrader.fintrust.transforms import Transformation
 from memtrader.journal import decisions as logged
 from memtrader.rules import FAILED
 from memtrader.stats.shares import Share
 
 OPPOSITES = {"buy": "sell", "sell": "buy", "positive": "negative", "negative": "positive"}
-WORST = {Kind.NEGATION: 3, Kind.SYMMETRY: 1, Kind.ADDITION: 1, Kind.TRANSITIVITY: 1}
-"""How many examples of each are kept."""
+WORST = {
+    Transformation.NEGATION: 3,
+    Transformation.SYMMETRY: 1,
+    Transformation.ADDITION: 1,
+    Transformation.TRANSITIVITY: 1,
+}
+"""How many of the worst examples are kept for each transformation."""
 
 
 class SampledDay(NamedTuple):
     line: logged.DecisionRecord
-    leader: Company | None
+    leader: SectorCompany | None
     added: str
     """The leading headline of the next day on which the stock went the same way, which the addition test adds."""
 
 
 @dataclass(frozen=True)
-class Trial:
-    kind: Kind
+class TransformedDecision:
+    """One day's choice on its real news, beside its choice after one transformation of that news."""
+
+    kind: Transformation
     line: logged.DecisionRecord
     before: Choice
     after: Choice | None
-    """None if the day does not test this kind."""
+    """The choice on the transformed news, or None if the day does not test this transformation."""
     news: list[tuple[str, str]]
 
     @property
     def expected(self) -> str:
-        return OPPOSITES[self.before.action] if self.kind is Kind.NEGATION else self.before.action
+        return OPPOSITES[self.before.action] if self.kind is Transformation.NEGATION else self.before.action
 
     @property
     def probabilities(self) -> tuple[float, float] | None:
-        """Of the day's action, before and after."""
+        """The probability of the day's action before and after the transformation, if the model gives any."""
         old, new = self.before.probabilities, self.after and self.after.probabilities
         return (old[self.before.action], new[self.before.action]) if old and new else None
 
 
-def summary(trials: Sequence[Trial], last_day: str, warnings: list[str]) -> AgentConsistency:
-    by_kind = {kind: [trial for trial in trials if trial.kind is kind] for kind in Kind}
+def summary(trials: Sequence[TransformedDecision], last_day: str, warnings: list[str]) -> AgentConsistency:
+    by_kind = {kind: [trial for trial in trials if trial.kind is kind] for kind in Transformation}
     scores = {str(kind): _score(own) for kind, own in by_kind.items()}
     values = [score.consistency.value for score in scores.values() if score.consistency]
     actions = {reading.action for trial in trials for reading in (trial.before, trial.after) if reading}
     return AgentConsistency(
-        days=len(trials) // len(Kind),
+        days=len(trials) // len(Transformation),
         last_day=date.fromisoformat(last_day),
         scores=scores,
-        mean=fmean(values) if len(values) == len(Kind) else None,
+        mean=fmean(values) if len(values) == len(Transformation) else None,
         constant=len(actions) == 1,
         worst=[lapse for kind, own in by_kind.items() for lapse in _lapses(own)[: WORST[kind]]],
         warnings=warnings,
     )
 
 
-def _score(trials: Sequence[Trial]) -> Score:
+def _score(trials: Sequence[TransformedDecision]) -> Score:
     tested = [(trial.after.action, trial.expected) for trial in trials if trial.after]
     shifts = [new - old for old, new in filter(None, (trial.probabilities for trial in trials))]
     unchanged = sum(not trial.news for trial in trials)
@@ -75,8 +82,8 @@ def _score(trials: Sequence[Trial]) -> Score:
     )
 
 
-def _lapses(trials: Sequence[Trial]) -> list[Lapse]:
-    """The worst come first: a trade on the wrong side, and then the least probability for the expected action."""
+def _lapses(trials: Sequence[TransformedDecision]) -> list[Lapse]:
+    """List the inconsistent answers: first trades on the wrong side, then by the expected action's probability."""
     ranked = []
     for trial in trials:
         if trial.after and (answer := trial.after.action) != trial.expected:

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from math import isclose
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from rich.text import Text
 
 from memtrader.analysis.audit.chain import check_links
 from memtrader.analysis.audit.result import difference_in_words
-from memtrader.analysis.audit.trades import TradesCheck
+from memtrader.analysis.audit.trades import UNLIKE_ITS_LIMITS, TradesCheck
 from memtrader.analysis.replay.plans import ChangedDataError
-from memtrader.analysis.replay.replay import left_to, open_replay
+from memtrader.analysis.replay.replay import document_read_too_early, left_to, open_replay
 from memtrader.config import AGENT, MEMORY
 from memtrader.config.strategies import GivenStrategy, given_again
 from memtrader.errors import NothingScoredError, StrategyError
@@ -42,12 +42,12 @@ NEEDS_DATA = "Pass its dataset with --data."
 @dataclass(frozen=True, repr=False)
 class Replayed(Viewable):
     same: bool | None
-    """None where it could not be told."""
+    """Whether the replay matches the run, or None if that could not be told for every day."""
     reason: str
     decisions: int = 0
-    """Those that were made again, warm-up included."""
+    """The number of decisions that were made again, warm-up included."""
     files: list[str] = field(default_factory=list)
-    """The run's own, which have been worked out again and are the same."""
+    """The names of the run's files that were computed again and found to be the same."""
     metrics: dict[str, Any] | None = None
     difference: dict[str, str | None] | None = None
 
@@ -75,19 +75,18 @@ def replay_run(path: str | Path, *, data: str | Path | None = None, strategy: Gi
     """
     run = Run(path)
     with RunFolder(run.path).journal() as journal, journal.transaction():
-        if not (count := journal.count_decisions()):
+        if not journal.count_decisions():
             return Replayed(None, "The run has no decision yet.")
         if broken := check_links(read_chain(journal)):
             return Replayed(False, broken.reason)
         manifest, given = journal.manifest(), given_again(run.config.run.strategy, strategy)
-        if earlier := manifest.earlier_agent:
-            count = journal.count_decisions(after=earlier.last_day)
-        if count and (unlike := _decide_again(journal, Path(data) if data else None, given)):
-            return unlike
+        earlier, count = manifest.earlier_agent, journal.count_decisions(replayable=True)
+        if earlier and (too_early := document_read_too_early(journal)):
+            return Replayed(False, too_early)
         if difference := TradesCheck(journal).unlike_journal():
-            return Replayed(
-                False, "The journal's limits do not follow from its decisions.", difference=asdict(difference)
-            )
+            return Replayed(False, UNLIKE_ITS_LIMITS, difference=asdict(difference))
+        if count and (unlike := _decide_again(journal, Path(data) if data else None, given)):
+            return replace(unlike, reason=f"{left_to(earlier)} {unlike.reason}") if earlier else unlike
     start = "the dataset" if data else "the journal's prices and what intake kept"
     which = "later decisions" if earlier else "decisions, warm-up included,"
     reason = f"All {count:,} {which} came out the same from {start}."
@@ -130,7 +129,7 @@ def _decide_again(journal: Journal, data: Path | None, given: GivenStrategy) -> 
 
 
 def _files_alike(run: Run) -> dict[str, bool]:
-    """Of those that the folder has."""
+    """Tell for each table in the run's folder whether it matches the one that the journal gives."""
     tables = {DECISIONS: decisions_frame(lines := run.decisions())}
     with suppress(NothingScoredError):
         tables |= account_tables(run.results())
@@ -141,7 +140,7 @@ def _files_alike(run: Run) -> dict[str, bool]:
 
 
 def _is_table(path: Path, table: pd.DataFrame) -> bool:
-    """Over the file's own columns, since an earlier release wrote fewer."""
+    """Compare a CSV file with a table, in the file's columns only, since an earlier release wrote fewer."""
     try:
         stored, rebuilt = pd.read_csv(path), pd.read_csv(io.StringIO(as_csv(table)))
         pd.testing.assert_frame_equal(stored, rebuilt[stored.columns], check_dtype=False, rtol=1e-6, atol=1e-9)
@@ -159,7 +158,7 @@ def _are_lines(path: Path, lines: list[dict[str, Any]]) -> bool:
 
 
 def _agrees(stored: Any, rebuilt: Any) -> bool:
-    """In all that is stored. An earlier release wrote fewer keys, and no outcome for the last day."""
+    """Compare two JSON values in the stored keys only. Earlier releases wrote fewer, and no last day's outcome."""
     if isinstance(stored, dict):
         return all(_agrees(value, rebuilt[key]) for key, value in stored.items() if (key, value) != ("outcome", None))
     return (

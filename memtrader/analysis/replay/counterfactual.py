@@ -64,7 +64,9 @@ def reopened(
     folder = RunFolder(path)
     with folder.journal() as journal:
         manifest, config = journal.manifest(), Config.load(folder.config).with_settings(settings or {})
-        if (earlier := manifest.earlier_agent) and (day or journal.last_day() or date.min) <= earlier.last_day:
+        if (earlier := manifest.earlier_agent) and (
+            earlier.decided(only, day) if only and day else not journal.count_decisions(replayable=True)
+        ):
             raise RunFolderError(f"{left_to(earlier)} memtrader show has each day's prompt, citations and reason.")
         allowed_changes(folder.path, manifest.config, config)
         is_agent = config.run.strategy == AGENT

@@ -1,4 +1,4 @@
-"""The market that a replay runs on: the dataset as the run read it, or the run's own journal."""
+"""Builds the market data for a replay, from the dataset as the run read it or from the run's own journal."""
 
 from dataclasses import replace
 from datetime import timedelta

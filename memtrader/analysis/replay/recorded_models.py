@@ -36,7 +36,7 @@ class Difference:
     ticker: str | None
     date: str
     what: str
-    """What differs, such as the `prompt`, `memories`, `decision`, `account`, or a `request` that was never made."""
+    """The part that differs, such as the `prompt`, `decision`, `account`, or a `request` that the run never made."""
     journal: str | None
     rebuilt: str
 
@@ -53,7 +53,7 @@ class UnaskedError(BaseException):
 @dataclass(frozen=True)
 class RecordedIntake(Intake):
     items: Mapping[tuple[str, datetime], list[IntakeItem]]
-    """What intake returned in the run, by ticker and moment of decision."""
+    """The items that intake returned in the run, by ticker and moment of decision."""
 
     def take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
         return [IntakeResult(list(self.items.get((batch.ticker, batch.now), ()))) for batch in batches]

@@ -43,7 +43,7 @@ from memtrader.llm.cache import Cache
 from memtrader.llm.session import ModelSession
 from memtrader.market.view import Past
 from memtrader.prompts import Message, as_text
-from memtrader.rules import Schedule
+from memtrader.rules import Moment, Schedule
 from memtrader.strategy.day import Strategy
 from memtrader.strategy.loading import source_digest
 
@@ -75,8 +75,21 @@ def left_to(earlier: EarlierRelease) -> str:
     )
 
 
+def document_read_too_early(journal: Journal) -> str | None:
+    """Describe the first document that, by the journal's own times, was read before it was published."""
+    decides_at_close = journal.manifest().config.run.protocol.moment is Moment.CLOSE
+    for ticker, day, made_at, published in journal.documents_read():
+        if "T" in published:
+            is_early = datetime.fromisoformat(published) > datetime.fromisoformat(made_at)
+        else:  # A document with a bare date is known at that day's close, at the earliest.
+            is_early = published > day if decides_at_close else published >= day
+        if is_early:
+            return f"On {day}, {ticker} read a document that was published at {published}."
+    return None
+
+
 class Replay:
-    """It reads all that it needs of the journal when it is made, so the run may go on meanwhile.
+    """Decides a run's days again. It reads the journal once, when it is made, so the run may go on meanwhile.
 
     Days that an earlier release's agent decided are left out: the replay begins where that agent stopped.
     """
@@ -87,19 +100,18 @@ class Replay:
         manifest, tickers = journal.manifest(), (only,) if only else config.run.tickers
         self._config, self._strategy, self._has_dataset = config, strategy, cache is not None
         self._models, earlier = RecordedModels(journal, config, cache, only), manifest.earlier_agent
-        since = earlier.last_day if earlier else date.min
-        self._rows = {(t, row["date"]): row for t in tickers for row in journal.day_rows(t) if row["date"] > str(since)}
+        since = {ticker: (earlier.last_days if earlier else {}).get(ticker, date.min) for ticker in tickers}
+        self._rows = {(t, r["date"]): r for t in tickers for r in journal.day_rows(t) if r["date"] > str(since[t])}
         decided = {ticker: journal.decided_days(ticker) for ticker in tickers}
-        self.moments = sorted(
-            {(each.day, each.made_at) for own in decided.values() for each in own if each.day > since}
-        )
+        self.moments = sorted({(d.day, d.made_at) for t in tickers for d in decided[t] if d.day > since[t]})
         """The date and the instant of every step at which the run decided something."""
         self._days = {t: sorted({d.day for d in decided[t]} | {bar.day for bar, _ in journal.bars(t)}) for t in tickers}
         self._changes, self._outcomes = _by_day(journal.memory_changes, tickers), _by_day(journal.outcomes, tickers)
         self._arrivals = {ticker: journal.arrivals(ticker) for ticker in config.run.tickers}
-        self._start = (
-            start_after(journal, config, since, earlier.checkpoint) if earlier else first_start(journal, config)
-        )
+        if earlier:
+            self._start = start_after(journal, config, earlier.last_days, earlier.checkpoint)
+        else:
+            self._start = first_start(journal, config)
         self._start.instructions.update(
             read_instructions(journal, {*config.run.tickers} - {*tickers}, with_warmup=True)
         )
@@ -111,6 +123,7 @@ class Replay:
             ),
             "a template was mended halfway": any(notice.code == "template" for notice in manifest.config_notices),
             f"it was made by version {manifest.version}": manifest.version != version("memtrader"),
+            "an earlier release began it": bool(manifest.earlier_release and not earlier),
             **doubts,
         }
 
@@ -161,7 +174,7 @@ class Replay:
         """Return an instance of the run's strategy that has seen no day yet."""
         try:
             unused = deepcopy(self._strategy)
-        except Exception as error:  # Whatever it holds may refuse to be copied, in any way.
+        except Exception as error:  # A user's object may raise any error when it is copied.
             raise ConfigError(f"The strategy cannot be copied for each replay ({error}). Pass its class.") from error
         return open_strategy(self._config, models, unused)
 
@@ -221,7 +234,7 @@ def _by_day(read: Callable[[str], Iterable[Any]], tickers: Iterable[str]) -> dic
     return grouped
 
 
-def _as_text(row: Mapping[str, Any] | Any, changes: Iterable[Any], outcomes: Iterable[Any]) -> dict[str, str]:
+def _as_text(row: Mapping[str, Any], changes: Iterable[Any], outcomes: Iterable[Any]) -> dict[str, str]:
     prior = json.loads(row["prior"] or "null")
     return {
         "memories": "\n".join("[{}] {} {} {:.6f} {}".format(*change) for change in changes),

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -13,13 +13,13 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from memtrader.config import AGENT, JOURNAL_FILE, MEMORY, PATH_KEYS, Config, flatten
+from memtrader.config import AGENT, MEMORY, PATH_KEYS, Config, Settings, flatten
 from memtrader.config.changes import MAY_CHANGE
 from memtrader.config.presets import with_preset
 from memtrader.config.strategies import check_name
+from memtrader.config.upgrades import DEFAULTS_OF_0_2, PRESETS_OF_0_2
 from memtrader.errors import ConfigError, DataError, RunFolderError
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.records import Manifest
 from memtrader.settings import Section, explain
 from memtrader.strategy.loading import class_name, file_of, located
 from memtrader.tables.files import read_toml
@@ -45,11 +45,10 @@ class Grid(Section):
 @dataclass(frozen=True)
 class Trial:
     variant: str
-    """The model, and the settings that the grid varies."""
+    """The label of the run's model and of the settings that the grid varies."""
     config: Config
     varied: tuple[str, ...] = ()
-    """Of the limits and addresses, which otherwise leave a run the same run, those that the grid varies."""
-
+    """The limits and addresses that the grid varies. Only these count towards the name of the run's folder."""
     stored_name: str | None = None
     """The name of the folder in which an earlier release made this run, if one did."""
 
@@ -63,27 +62,29 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Of its folder. It ends in a digest of the experiment, so a grid can be edited and its runs still be found."""
+        """The name of the run's folder. It ends in a hash of the settings, so an edited grid still finds its runs."""
         if self.stored_name:
             return self.stored_name
-        # Only what differs from the defaults, so that a key which a later version adds leaves the names as they are.
-        usual = Config().settings()
+        return self.name_for(self.config.settings(), Config().settings(), self.variant)
+
+    def name_for(self, settings: Settings, defaults: Settings, variant: str) -> str:
+        """Return the folder's name for these settings, in a release that has these defaults."""
+        # Only what differs from the defaults counts, so that a key which a later version adds changes no name.
         experiment = {
             key: value
-            for key, value in self.config.settings().items()
-            if value != usual.get(key) and (key not in MAY_CHANGE or key.startswith("run."))
-        } | {key: self.config.settings()[key] for key in self.varied}
+            for key, value in settings.items()
+            if key in self.varied or (value != defaults.get(key) and (key not in MAY_CHANGE or key.startswith("run.")))
+        }
         if file := file_of(self.config.run.strategy):  # Edited code is another trial.
             experiment["source"] = hashlib.sha256(file.read_bytes()).hexdigest()
-        digest = hashlib.sha256(
-            json.dumps([self.variant.partition(", ")[0], experiment], sort_keys=True).encode()
-        ).hexdigest()
-        model = re.split("[:/]", self.variant.partition(", ")[0])[-1]
-        return re.sub(r"[^\w.+]+", "-", f"{model[:30]}-{self.tickers[:20]}-{digest[:8]}").strip("-.")
+        model = variant.partition(", ")[0]
+        digest = hashlib.sha256(json.dumps([model, experiment], sort_keys=True).encode()).hexdigest()
+        short = re.split("[:/]", model)[-1][:30]
+        return re.sub(r"[^\w.+]+", "-", f"{short}-{self.tickers[:20]}-{digest[:8]}").strip("-.")
 
 
 def read_grid(path: Path, runs: Path) -> list[Trial]:
-    """Every run's config is checked here, before any starts. `runs` is the folder that holds them."""
+    """List a grid's runs, and check every config before any starts. `runs` is the folder that holds them."""
     try:
         grid = Grid.model_validate(read_toml(path))
         trials = list(_trials(grid, path.parent))
@@ -95,10 +96,11 @@ def read_grid(path: Path, runs: Path) -> list[Trial]:
         raise ConfigError(f"{path}: {error}") from error
     if len({(t.variant, t.tickers, t.window, t.config.llm.repeat) for t in trials}) < len(trials):
         raise ConfigError(f"{path} has the same run twice. Give each model its own name, and list each value once.")
-    earlier = _runs_of_earlier_releases(runs)
-    trials = [_with_folder(trial, earlier) for trial in trials]
-    has_earlier_agent = any(manifest.earlier_agent for manifest in earlier.values())
-    if has_earlier_agent and any(t.config.run.strategy in (AGENT, MEMORY) and not t.stored_name for t in trials):
+    # A grid that names no preset meant the one that suits each model to release 0.2, and `classic` to release 0.1.
+    readings = ([_with_folder(trial, runs, preset) for trial in trials] for preset in (None, "classic"))
+    trials = max(readings, key=lambda found: sum(trial.stored_name is not None for trial in found))
+    is_new = any(trial.config.run.strategy in (AGENT, MEMORY) and not trial.stored_name for trial in trials)
+    if is_new and any(map(_is_finished_by_earlier_agent, runs.glob("[!.]*"))):
         raise RunFolderError(
             f"{runs.parent} has runs of an earlier release's agent, and this grid needs further runs, which today's "
             "agent would make. The two cannot be compared. Choose another --out."
@@ -106,34 +108,42 @@ def read_grid(path: Path, runs: Path) -> list[Trial]:
     return trials
 
 
-def _runs_of_earlier_releases(runs: Path) -> dict[str, Manifest]:
-    """Return the manifests of the sweep's runs that an earlier release finished, by the names of their folders."""
-    found = {}
-    for path in sorted(runs.glob(f"[!.]*/{JOURNAL_FILE}")):
-        with suppress(RunFolderError), RunFolder(path.parent).journal() as journal:
-            manifest = journal.manifest()
-            if manifest.earlier_release and manifest.earlier_release.last_day == manifest.config.run.end:
-                found[path.parent.name] = manifest
-    return found
+def _is_finished_by_earlier_agent(path: Path) -> bool:
+    with suppress(RunFolderError), RunFolder(path).journal() as journal:
+        return journal.is_finished_by_earlier_agent()
+    return False
 
 
-def _with_folder(trial: Trial, earlier: Mapping[str, Manifest]) -> Trial:
-    """Apply the trial's preset, and give it the finished run of an earlier release that has its settings, if any.
+def _with_folder(trial: Trial, runs: Path, former_preset: str | None) -> Trial:
+    """Apply the trial's preset, and give it the run that is already there for it, whichever release made that.
 
-    Such a run's name came from that release's defaults, so it is found by the settings that the grid names.
+    `former_preset` is the one that the earlier release gave a grid that names none, or None if it went by the model.
     """
-    stated = {key: value for key, value in trial.config.settings().items() if key in trial.config.chosen()}
-    compared = [key for key in stated if key in trial.varied or key not in (*MAY_CHANGE, "run.start", "prompts.folder")]
-    wanted, trial = trial.config.run, replace(trial, config=with_preset(trial.config))
-    for name, manifest in earlier.items():
-        stored, run = manifest.config.settings(), manifest.config.run
-        # A stored window has been moved inwards to the nearest trading days.
-        shifts = ((run.start, wanted.start), (wanted.end, run.end))
-        if all(stored.get(key) == stated[key] for key in compared) and all(
-            0 <= (later - sooner).days < 5 for later, sooner in shifts if later and sooner
+    config, settings = with_preset(trial.config), trial.config.settings()
+    # A run that was made before the grid varied a limit keeps its folder, if it has the value that is wanted.
+    forms = (trial, replace(trial, varied=()))
+
+    def is_there(form: Trial, name: str) -> bool:
+        with suppress(RunFolderError), RunFolder(runs / name).journal() as journal:
+            stored = journal.manifest().config.settings()
+            return form is trial or all(stored[key] == settings[key] for key in trial.varied)
+        return False
+
+    for form in forms:
+        if is_there(form, (current := replace(form, config=config)).name):
+            return current
+    preset = trial.config.agent.preset or former_preset or str(config.agent.preset)
+    stated = {key: settings[key] for key in settings.keys() & trial.config.chosen()}
+    defaults = Config().settings() | DEFAULTS_OF_0_2
+    then = defaults | PRESETS_OF_0_2[preset] | stated | {"agent.preset": preset}
+    variant = trial.variant if "llm.model" in stated else trial.variant.replace(config.llm.model, then["llm.model"])
+    for form in forms:
+        # A run that the earlier agent did not finish is made afresh, since today's would finish it.
+        if is_there(form, name := form.name_for(then, defaults, variant)) and (
+            config.run.strategy not in (AGENT, MEMORY) or _is_finished_by_earlier_agent(runs / name)
         ):
-            return replace(trial, stored_name=name)
-    return trial
+            return replace(trial, variant=variant, config=config, stored_name=name)
+    return replace(trial, config=config)
 
 
 def _trials(grid: Grid, folder: Path) -> Iterator[Trial]:

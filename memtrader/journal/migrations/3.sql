@@ -37,7 +37,7 @@ CREATE TABLE intakes (
     date TEXT, ticker TEXT NOT NULL, json BLOB NOT NULL, vectors BLOB NOT NULL, bits INTEGER NOT NULL
 );
 
--- In the order of their fingerprints, each new document rewrote a page of its own.
+-- Documents are stored by date, since in the order of their fingerprints each new one rewrites a page of its own.
 ALTER TABLE documents RENAME TO earlier_documents;
 CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT, published_at TEXT, kind TEXT, title TEXT, fate TEXT,

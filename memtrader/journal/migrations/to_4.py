@@ -5,10 +5,11 @@ import json
 import sqlite3
 from typing import Any
 
-from memtrader.config import AGENT, MEMORY, flatten, nested
+from memtrader.config import AGENT, MEMORY, Config, flatten, nested
 from memtrader.config.upgrades import upgraded
 from memtrader.llm.config import UNRECORDED
 from memtrader.prompts import Templates
+from memtrader.rules import Action, Schedule
 
 TABLES = ("manifest", "checkpoint")
 _RELEASED_TEMPLATES = (
@@ -26,6 +27,7 @@ def migrate(db: sqlite3.Connection, release: str) -> None:
     """Rewrite the manifest and the checkpoint. `release` is the one that last wrote the journal."""
     manifest, checkpoint = (json.loads(db.execute(f"SELECT json FROM {table}").fetchone()[0]) for table in TABLES)
     config = manifest["config"] = nested(upgraded(dict(flatten(manifest["config"]))))
+    settings = Config.model_validate(config)
     for job, identity in manifest["models"].items():
         if identity.get("provider") == "transformers" and identity.get("dtype") == "auto":
             identity["dtype"] = UNRECORDED
@@ -33,31 +35,54 @@ def migrate(db: sqlite3.Connection, release: str) -> None:
             options = config["intake"].get("options") if job == "intake" else None
             own = options or (identity["options"] != "{}" and config["llm"].get("options"))
             identity["options"] = json.dumps(own or {}, sort_keys=True)
-    if config["run"].get("strategy", AGENT) in (AGENT, MEMORY):
+    if settings.run.strategy in (AGENT, MEMORY):
         own = {name: text for name, text in manifest["templates"].items() if not was_built_in(text)}
         manifest["templates"] = Templates().files() | own
         states = json.loads(checkpoint.get("state", "{}"))
-        checkpoint["state"] = json.dumps({ticker: _state(old, "decision.j2" in own) for ticker, old in states.items()})
+        states = {ticker: _state(db, ticker, old, settings, "decision.j2" in own) for ticker, old in states.items()}
+        checkpoint["state"] = json.dumps(states)
     if last_day := checkpoint.get("reached") or db.execute("SELECT max(date) FROM days").fetchone()[0]:
-        manifest["earlier_release"] = {"name": release, "last_day": last_day, "checkpoint": checkpoint}
+        # Under the news schedule, a ticker also goes through the days on which it decides nothing.
+        days = "SELECT ticker, date FROM days UNION ALL SELECT ticker, date FROM bars WHERE ?"
+        query = f"SELECT ticker, max(date) FROM ({days}) GROUP BY ticker"
+        last_days = dict(db.execute(query, (settings.run.schedule is Schedule.NEWS,)))
+        handover = {"last_day": last_day, "last_days": last_days, "checkpoint": checkpoint}
+        manifest["earlier_release"] = {"name": release, **handover}
     for table, value in zip(TABLES, (manifest, checkpoint), strict=True):
         db.execute(f"UPDATE {table} SET json = ?", (json.dumps(value),))
 
 
-def _state(old: dict[str, Any], keeps_its_prompt: bool) -> dict[str, Any]:
+def _state(
+    db: sqlite3.Connection, ticker: str, old: dict[str, Any], config: Config, keeps_its_prompt: bool
+) -> dict[str, Any]:
     """Convert the agent's state for one ticker. Its prior is dropped with the prompt that it was measured on."""
-    positions = {holding["day"]: holding["after"] for holding in old.get("holdings", ())}
+
+    def with_position(decision: dict[str, Any]) -> dict[str, Any]:
+        """Add the position that the decision led to, which release 0.1 did not keep with it."""
+        query = "SELECT position, weight FROM days WHERE ticker = ? AND date = ?"
+        before, weight = db.execute(query, (ticker, decision["day"])).fetchone()
+        return decision | {"position": config.rules.position_after(before, Action(decision["action"]), weight)}
+
+    def outcome(each: dict[str, Any]) -> dict[str, Any]:
+        days = max(each.get("days", 1), config.agent.horizon)
+        stock, market = each["held"] if each.get("held") and days == each["days"] else (each["change"], None)
+        fill = "open" if each["at_open"] else "close"
+        facts = {
+            "move": [stock, market],
+            "days": days,
+            "fill": fill,
+            "gap": each["gap"],
+            "excess": stock - (market or 0),
+        }
+        return {"decision": with_position(each["decision"]), **facts}
+
     if placebo := old.get("placebo"):
         moves = placebo.get("held") or [[change, None] for change in placebo["settled"]]
         placebo = {"earlier": [[move, move[0] - (move[1] or 0)] for move in moves], "told": placebo["told"]}
     return {
         "holdings": old.get("holdings", []),
-        "pending": [{"position": positions.get(each["day"], 0)} | each for each in old.get("pending", ())],
-        "unreviewed": [
-            {"decision": each["decision"], "move": each.get("held") or [each["change"], None], "gap": each["gap"]}
-            | {"days": each.get("days", 1), "fill": "open" if each["at_open"] else "close", "excess": 0}
-            for each in old.get("unreviewed", ())
-        ],
+        "pending": list(map(with_position, old.get("pending", ()))),
+        "unreviewed": list(map(outcome, old.get("unreviewed", ()))),
         "prior": old.get("prior") if keeps_its_prompt else None,
         "placebo": placebo,
     }
