@@ -11,8 +11,9 @@ from tests.models import Scripted, decision
 
 def by_lessons(request):
     """It follows what its lessons did on average, and without any it holds."""
-    moved = re.search(r"On those days the stock (rose|fell)", request.text)
-    return decision({"rose": "buy", "fell": "sell"}[moved[1]] if moved else "hold")
+    lessons = re.findall(r'^\[\d+\] After ".*", the stock (rose|fell) ([\d.]+)%', request.prompt[-1].content, re.M)
+    total = sum(float(size) * (1 if way == "rose" else -1) for way, size in lessons)
+    return decision("buy" if total > 0 else "sell" if total < 0 else "hold")
 
 
 @pytest.fixture(scope="module")
@@ -73,17 +74,18 @@ def test_a_placebo_lesson_tells_an_earlier_days_outcome_and_the_log_keeps_the_tr
     )
     assert [line["outcome"] for line in placebo.decisions()] == [line["outcome"] for line in true.decisions()]
     days = [placebo.decision("VELQ", line["date"]) for line in placebo.decisions()]
-    told = [re.search(r"stock (?:(rose|fell) ([\d.]+)|was unchanged)", day["reflection"]) for day in days[:-1]]
+    told = [re.search(r"stock (?:(rose|fell) ([\d.]+)|was unchanged)", day["reflection"]) for day in days[:-2]]
     told = [float(found[2] or 0) * (-1 if found[1] == "fell" else 1) for found in told]
-    real = [round(100 * day["outcome"]["return"], 1) for day in days[:-1]]
+    real = [round(100 * day["outcome"]["return"], 1) for day in days[:-2]]
     assert all(change in real[:n] for n, change in enumerate(told) if n)
+    # An outcome ends at the next open, so it is known two decisions later.
     # Always long, it is averse exactly when the last three outcomes that it was told add up to a loss.
     clear = [n for n in range(3, len(told)) if abs(sum(told[n - 3 : n])) > 0.3]
-    assert [days[n]["stance"] == "averse" for n in clear] == [sum(told[n - 3 : n]) < 0 for n in clear]
-    cited = [(n, day["decision"]["short_memory_index"]) for n, day in enumerate(days[:-1]) if told[n]]
+    assert [days[n + 1]["stance"] == "averse" for n in clear] == [sum(told[n - 3 : n]) < 0 for n in clear]
+    cited = [(n, day["decision"]["short_memory_index"]) for n, day in enumerate(days[:-2]) if told[n]]
     lives = [(n, {(e["date"], e["event"]) for e in placebo.memory("VELQ", id_)["life"]}) for n, id_ in cited if id_ > 0]
     assert lives
-    assert all((days[n + 1]["date"], "rewarded" if told[n] > 0 else "penalized") in life for n, life in lives)
+    assert all((days[n + 2]["date"], "rewarded" if told[n] > 0 else "penalized") in life for n, life in lives)
 
 
 def test_an_ablation_that_stops_goes_on_but_not_with_other_settings(market):
@@ -99,6 +101,15 @@ def test_an_ablation_that_stops_goes_on_but_not_with_other_settings(market):
     assert [sum(arm.decisions.values()) for arm in ablate().arms] == [6, 6]
     later = run_ablation(settings=settings, arms="no_long", out="out", backend=Scripted())
     assert [arm.name for arm in later.arms] == ["full", "no_long", "placebo"]
+
+
+def test_an_arm_that_is_added_later_has_the_settings_that_the_ablation_began_with(market):
+    settings = {"run.tickers": "VELQ", "run.data": market, "run.warmup": 0, "run.end": "2024-01-04"}
+    own = {"agent.risk": "averse", "intake.max_news": 3}
+    run_ablation(settings=settings | own, arms="full", out="out", backend=Scripted())
+    run_ablation(settings=settings, arms="classic", out="out", backend=Scripted())
+    expected = own | {"agent.preset": "classic", "intake.summarize": True, "memory.short.top_k": 2}
+    assert expected.items() <= open_run("out/classic").config.settings().items()
 
 
 def test_the_command_prints_a_table_and_its_dry_run_counts_intake_once(market, cli, server):

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from memtrader import audit_run, resume_run
-from memtrader.agent import reflection
+from memtrader.agent import lessons
 from memtrader.agent import trader as agent
 from memtrader.market.calendar import Calendar
 from memtrader.market.view import MarketView
@@ -32,12 +32,9 @@ def a_document_two_hours_early(monkeypatch):
 
 
 def a_reflection_settled_early(monkeypatch):
-    def settle(decision, view, index, rules, horizon, until_next_fill):
-        outcome, today = (
-            reflection.settle(decision, view, index, rules, 1, until_next_fill),
-            next(b for b in view._bars if b.day == view._today),
-        )
-        return outcome and replace(outcome, held=outcome.held._replace(stock=today.close / today.open - 1))
+    def settle(decision, view, *others):
+        outcome, today = lessons.settle(decision, view, *others), next(b for b in view._bars if b.day == view._today)
+        return outcome and replace(outcome, move=outcome.move._replace(stock=today.close / today.open - 1))
 
     monkeypatch.setattr(agent, "settle", settle)
 

@@ -78,9 +78,9 @@ def test_negated_news_is_labelled_afresh_so_an_agent_that_reads_only_labels_is_c
     class ByLabel(Scripted):
         def score(self, requests):
             for request in requests:
-                line = request.prompt[-1].content.rpartition("Today: ")[2]
-                is_good = "(positive)" in line if "buy" in request.continuations else "rose" in line
-                is_bad = "(negative)" in line if "buy" in request.continuations else "fell" in line
+                line = request.prompt[-1].content.rpartition("Top story: ")[2]
+                is_good = "is good news" in line if "buy" in request.continuations else "rose" in line
+                is_bad = "is bad news" in line if "buy" in request.continuations else "fell" in line
                 yield Reply(log_probabilities=(-5.0 + 4 * is_good, -5.0 + 4 * is_bad, -5.0))
 
     settings = {"agent.write_reason": False}

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import random
 import signal
 import statistics
 import threading
@@ -30,13 +31,13 @@ def grid(market, server):
 
 @pytest.mark.slow
 def test_a_sweep_gives_means_over_repeats_survives_a_failed_run_and_resumes(grid, server, cli):
-    count, is_down = iter(range(10**6)), [True]
+    rng, is_down = random.Random(0), [True]
 
     def answer(body):
         if body["model"] == "flaky" and is_down[0]:
             return 404, {"error": {"message": "no such model"}}
         # Like a model that samples, it seldom answers twice alike.
-        return decision("buy" if next(count) ** 2 % 7 < 2 else "sell") if asks_for_decision(body) else None
+        return decision(rng.choice(["buy", "sell"])) if asks_for_decision(body) else None
 
     server.intercept = answer
     twice = "repeats = 2\nwindows = [{end = 2024-01-31}]"

@@ -32,7 +32,8 @@ def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(dat
     found = json.loads(cli("why", "run", "ACME", DAYS[2], "--json").out)
     assert [m["text"] for m in found["memories"] if m["changes_action"]] == ["A windfall arrives"]
     (cited,) = [m for m in found["memories"] if m["cited"]]
-    assert found["usage"]["calls"] - 1 == len(found["memories"]) == 4
+    # Besides the day's news it has one lesson, since the day before is judged at an open that is still to come.
+    assert found["usage"]["calls"] - 1 == len(found["memories"]) == 3
     said = f"Leaving out {found['memories'][0]['id']} changes it. The model cited {cited['id']}."
     assert said in cli("why", "run", "ACME", DAYS[2]).out
     assert cited["text"] == "The canteen is repainted"
@@ -50,6 +51,6 @@ def test_a_calibrated_day_is_asked_again_with_its_own_prior(data, backtest):
     # Every earlier day had the same scores, so the prior makes the three actions equal without the windfall.
     odds = 8 * math.e
     assert (strongest.text, strongest.support) == ("A windfall arrives", pytest.approx(odds / (odds + 2) - 1 / 3))
-    assert [memory.support for memory in others] == [0] * 3
+    assert [memory.support for memory in others] == [0] * 2
     with pytest.raises(ConfigError, match="cannot change"):
         explain_decision(run.path, "ACME", DAYS[2], settings={"agent.risk": "averse"}, backend=Windfall())

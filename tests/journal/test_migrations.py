@@ -1,5 +1,4 @@
 import re
-import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -8,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from memtrader import RunFolderError, resume_run
+from memtrader.config.upgrades import upgraded
 from memtrader.journal import formats
 from memtrader.journal.folder import RunFolder
+from memtrader.journal.migrations import to_4
 from tests.journals import TABLES, contents, query
 
 
@@ -40,16 +41,19 @@ def test_writing_migrates_a_journal_to_the_schema_of_a_new_one_and_keeps_its_row
     assert schema(old) == schema("."), "a change to schema.sql needs the next script in migrations/"
 
 
-def test_a_migration_that_fails_leaves_the_format_before_it(monkeypatch):
-    resume_run("generate-finllm")
-    scripts, last = shutil.copytree(formats.MIGRATIONS, Path("scripts")), formats.FORMAT
-    (scripts / f"{last + 1}.sql").write_text("DELETE FROM days; SELECT * FROM nowhere;")
-    monkeypatch.setattr(formats, "MIGRATIONS", scripts)
-    monkeypatch.setattr(formats, "FORMAT", last + 1)
-    before = contents(Path("generate-finllm"))
+def test_a_migration_that_fails_leaves_the_file_as_it_was(monkeypatch):
+    def fail(db, _):
+        db.execute("DELETE FROM days")
+        db.execute("SELECT * FROM nowhere")
+
+    monkeypatch.setattr(to_4, "migrate", fail)
+    before = Path("generate-finllm", "journal.sqlite").read_bytes()
     with pytest.raises(RunFolderError, match="cannot be written"):
         resume_run("generate-finllm")
-    assert (contents(Path("generate-finllm")), query(Path("generate-finllm"), "PRAGMA user_version")) == (
-        before,
-        [(last,)],
-    )
+    assert Path("generate-finllm", "journal.sqlite").read_bytes() == before
+
+
+def test_a_providers_options_lose_the_wrappers_that_release_0_1_needed():
+    stored = {"llm.model": "groq:small", "llm.options.model_kwargs.top_p": 0.5}
+    assert upgraded(stored)["llm.options.top_p"] == 0.5
+    assert "llm.options.model_kwargs.top_p" in upgraded(stored | {"llm.model": "openai:small"})

@@ -1,36 +1,46 @@
-"""All that a user's program may rely on, as lines of text. A later version may add lines, and must keep them all."""
+"""The names that a release's user docs promise, as lines of text. A later version may add lines, and must keep these.
+
+Run it after the tour, in the same folder. It writes surface.txt, and with --all, also what the docs do not show.
+"""
 
 import inspect
 import json
+import os
 import re
+import sys
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from pydantic import BaseModel
 from typer.main import get_command
 
 import memtrader
 from memtrader.cli import app
-from memtrader.llm.backend import Generation, Scoring, ScoringBackend
-from memtrader.prompts import Message, Templates
-from tests.models import Scripted
+from memtrader.prompts import Templates
+from tests.models import ScriptedScorer
 
 STORED = ("*/*.json", "*/decisions.jsonl")
+# Those are other libraries' files, data, inner records, or the same as a command prints.
+NOT_PROMISED = ("config", "tokenizer", "VELQ-", "call-", "forecast", "plan", "truth", "fetched")
 # Tickers, dates, numbers and the names of runs are data, though they stand as keys.
 _DATA_KEY = re.compile(r"[A-Z\d].*|.*[ :/-].*")
+# The docs use these words as code too, but for something else.
+NAMESAKES = re.compile(r"audit_run\(\)\.(load|headline)|Config\.(models|prices)|.*\.(stored|write)")
+ROOT = Path(memtrader.__file__).parents[1]
 
 
-def surface(printed):
+def surface(printed, docs):
     """`printed` is what the tour's commands printed. Its files are in the current folder."""
-    lines = {*python(), *commands(get_command(app), "memtrader"), *config_keys(memtrader.Config())}
-    lines |= {f"template {name}" for name in Templates().files()}
+    lines = {*python(docs), *commands(get_command(app), "memtrader"), *config_keys(memtrader.Config())}
+    lines |= {f"template {name}" for name in Templates().files()} | set(template_variables(user_docs()))
     for command, values in printed.items():
         words = command.split()
         name = " ".join(words[: 2 if words[0] in ("data", "text", "calls", "consistency", "models") else 1])
         lines |= {f"json {name}: {key}" for key in keys(values)}
     for path in (path for pattern in STORED for path in Path().glob(pattern)):
-        # Those are other libraries' files, data, or the same as a command prints.
-        if not path.name.startswith(("config", "tokenizer", "VELQ-", "call-", "forecast")):
+        if not path.name.startswith(NOT_PROMISED):
             text = path.read_text()
             values = [json.loads(line) for line in text.splitlines()] if path.suffix == ".jsonl" else json.loads(text)
             lines |= {f"file {path.name}: {key}" for key in keys(values)}
@@ -40,39 +50,61 @@ def surface(printed):
     return lines
 
 
-def python():
-    """Inner modules may move, so the classes of results are found through the functions that give them."""
-    functions = filter(inspect.isfunction, (getattr(memtrader, name) for name in memtrader.__all__))
-    annotated = {inspect.signature(function).return_annotation for function in functions}
-    reports = []
-    results = memtrader.run_backtest("VELQ", data="market", backend=Scripted(), progress=reports.append).results()
-    returned = [kind for kind in annotated if getattr(kind, "__module__", "").startswith("memtrader")]
-    returned += (type(results), type(results.metrics["agent"]))
-    given = (Generation, Scoring, ScoringBackend, Message, type(reports[0]))
-    for thing in (*(getattr(memtrader, name) for name in memtrader.__all__), *returned, *given):
-        name = thing.__name__
-        yield f"{'export' if name in memtrader.__all__ else 'class'} {name}"
-        if not inspect.isclass(thing) or thing is memtrader.Reply:
-            yield from parameters(name, thing)
+def user_docs():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.py")]
+    return "\n".join(page.read_text() for page in pages if page.stem not in ("architecture", "contributing"))
+
+
+def template_variables(docs):
+    """Read the docs' table of templates. test_surface.py checks that today's code passes each variable."""
+    for names, variables in re.findall(r"^\| (`\w+\.j2`[^|]*)\|(.*)", docs, re.MULTILINE):
+        for name in re.findall(r"`(\w+\.j2)`", names):
+            shown = set(re.findall(r"`(\w+)`", variables)) - {"open", "close"}
+            yield from (f"variable {name}: {variable}" for variable in shown)
+
+
+def python(docs):
+    """A class that is not exported may be renamed, so it goes by the place where a user meets it."""
+    exported = {name: getattr(memtrader, name) for name in memtrader.__all__}
+    yield from (f"export {name}" for name in exported)
+    reports, backend = [], ScriptedScorer()
+    with TemporaryDirectory() as folder, patch.dict(os.environ, MEMTRADER_CACHE_DIR=folder):
+        more = {"out": Path(folder, "run"), "settings": {"agent.write_reason": True}}
+        run = memtrader.run_backtest("VELQ", data="market", backend=backend, progress=reports.append, **more)
+        results = run.results()
+    met = {f"{type(request).__name__.lower()} request": request for request in backend.requests}
+    met |= {"message": backend.requests[0].prompt[0], "progress": reports[0], "results": results}
+    classes = {name: type(each) for name, each in (met | {"metrics": results.metrics["agent"]}).items()}
+    for name, thing in exported.items():
         if inspect.isclass(thing):
-            yield from members(thing)
+            classes[name] = thing
+        elif (returned := inspect.signature(thing).return_annotation) not in exported.values():
+            classes |= {f"{name}()": returned} if getattr(returned, "__module__", "").startswith("memtrader") else {}
+        if not inspect.isclass(thing) or name in ("Reply", "Signal"):
+            yield from parameters(name, thing)
+    if docs:  # Several functions return a run, and one of them is enough to stand for it.
+        classes = {name: kind for kind, name in {kind: name for name, kind in reversed(classes.items())}.items()}
+    for name, kind in classes.items():
+        yield from members(name, kind, docs)
 
 
-def members(kind):
-    name = kind.__name__
-    yield from (f"class {name} is a {base.__name__}" for base in kind.__mro__[1:] if issubclass(base, BaseException))
+def members(name, kind, docs):
+    """List the public members that the docs name as code, or all of them if `docs` is None."""
+    errors = (base.__name__ for base in kind.__mro__[1:] if issubclass(base, BaseException))
+    yield from (f"class {name} is a {base}" for base in errors if base in memtrader.__all__)
     stored = [field.name for field in fields(kind)] if is_dataclass(kind) else getattr(kind, "model_fields", ())
-    yield from (f"attribute {name}.{field}" for field in stored)
-    for own, member in vars(kind).items():
-        if not own.startswith(("_", "model_")):
-            yield f"attribute {name}.{own}"
-            if inspect.isfunction(member) or isinstance(member, classmethod):
-                yield from parameters(f"{name}.{own}", getattr(kind, own))
+    own = (each for base in kind.__mro__ if base.__module__.startswith("memtrader") for each in vars(base))
+    for member in {*stored, *own}:
+        is_shown = docs is None or re.search(rf"[`.]{member}[`(\n.\[]", docs)
+        if is_shown and not member.startswith(("_", "model_")) and not NAMESAKES.fullmatch(f"{name}.{member}"):
+            yield f"attribute {name}.{member}"
+            if inspect.isroutine(method := getattr(kind, member, None)) and callable(method):
+                yield from parameters(f"{name}.{member}", method)
 
 
 def parameters(name, function):
     required = []
-    for position, given in enumerate(inspect.signature(function).parameters.values()):
+    for position, given in enumerate(p for p in inspect.signature(function).parameters.values() if p.name != "self"):
         if given.kind is not given.POSITIONAL_ONLY:
             yield f"parameter {name}({given.name})"
         if given.kind is not given.KEYWORD_ONLY:
@@ -125,3 +157,8 @@ def lost(released, current):
     gone = [line for line in sorted(set(released) - set(current)) if not line.startswith("needs ")]
     grown = [name for name in then if name in now and any(now[name].count(n) > then[name].count(n) for n in now[name])]
     return gone + [f"{name} now needs {', '.join(now[name])}" for name in grown]
+
+
+if __name__ == "__main__":
+    found = surface(json.loads(Path("printed.json").read_text()), None if "--all" in sys.argv else user_docs())
+    Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(found)))

@@ -1,120 +1,153 @@
-"""What the releases stored, opened by today's code."""
+"""What the releases stored opens with the same figures, and reading it changes no file."""
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from memtrader import audit_run, open_run, resume_run, write_report
+from memtrader import ConfigError, RunFolderError, open_run, resume_run, run_backtest, run_sweep, write_report
+from memtrader.analysis.sweep.running import sweep_runs_left
 from memtrader.market.dataset import Dataset
 from tests.datasets import snapshot
-from tests.journals import prompts, query
+from tests.journals import query
+from tests.models import Scripted
 from tests.releases import tour
+from tests.releases.comparing import differences
 
-HERE = Path(__file__).parent
-# The figures that release 0.1 got wrong.
-CORRECTED = ("random_policies",)
-
-
-@pytest.fixture(autouse=True)
-def released(request, tmp_path, _own_cache_and_folder):
-    """What each command printed then, by default in release 0.1. The files are in the current folder."""
-    subprocess.run(["tar", "-xf", HERE / f"{getattr(request, 'param', '0.1')}.tar.xz"], check=True)
-    # These name a folder by its whole path, so they are mended as a user would mend them after a move.
-    for path in (Path("policy", "policy.json"), Path("ablation", "plan.json")):
-        path.write_text(re.sub(r'"/[^"]*/stored/', f'"{tmp_path}/', path.read_text()))
-    return json.loads(Path("printed.json").read_text())
+pytestmark = pytest.mark.usefixtures("released")
+only_0_1 = pytest.mark.parametrize("release", ["0.1"])
+only_0_2 = pytest.mark.parametrize("release", ["0.2"])
 
 
-def differences(then, now, path=""):
-    """Keys may be added, and so may warnings, and an outcome where there was none."""
-    if isinstance(then, dict) and isinstance(now, dict):
-        for key in then.keys() - CORRECTED:
-            if key == "warnings":
-                yield from (f"{path}: no warning {warning}" for warning in then[key] if warning not in now[key])
-            elif then[key] is not None or key != "outcome":
-                yield from differences(then[key], now.get(key, "missing"), f"{path}.{key}")
-    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        for n, pair in enumerate(zip(then, now, strict=True)):
-            yield from differences(*pair, f"{path}[{n}]")
-    elif isinstance(then, str) and "/stored/" in then:
-        yield from differences(Path(then).name, Path(now).name, path)
-    elif now != (pytest.approx(then, rel=1e-4, abs=1e-4 * ("relevance" in path)) if isinstance(then, float) else then):
-        yield f"{path}: {then!r:.100} is now {now!r:.100}"
+def stored_files():
+    """Read every file but the cache's, and those that `calls evaluate` is meant to write beside its policy."""
+    paths = (path for path in Path().glob("*/**/*") if path.parts[0] != "cache" and path.stem != "evaluation")
+    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
-def go_on(name, run=None, end=None, **settings):
-    return resume_run(run or name, end=end, settings={"run.data": "market", **settings}, backend=tour.RUNS[name][0]())
+def own_templates(*names):
+    """Return the setting under which the release's built-in templates of these names are a user's own."""
+    Path("own").mkdir()
+    for name in names:
+        shutil.copy(Path("generate-finllm", "prompts", f"{name}.j2"), "own")
+    return {"prompts.folder": "own"}
 
 
-@pytest.mark.parametrize("command", [command for command in tour.READERS if not command.startswith("sweep")])
-def test_it_reads_as_it_did_then(released, command):
-    assert list(differences(released[command], tour.printed(command))) == []
-
-
-@pytest.mark.parametrize("released", ["0.2"], indirect=True)
-def test_what_release_0_2_stored_reads_and_replays_as_it_did_then(released):
-    for command in (*tour.READERS, *tour.READERS_OF_0_2):
-        if not command.startswith("sweep"):
+def test_everything_reads_as_it_did_then_and_no_file_changes(release, released):
+    before = stored_files()
+    # A migrated run has its cap on labels written out, and differs in agent.prompt where it differed in a template.
+    for key in ("intake.max_labelled", "prompts/decision.j2") * (release != "0.1"):
+        del released["compare compact full"][0]["differences"][key]
+    for command in tour.READERS + tour.READERS_OF_0_2 * (release != "0.1"):
+        # The others have tests of their own, below and in test_extended.py.
+        if not command.startswith(("sweep", "replay compact", "replay full", tour.SMALL)):
             assert list(differences(released[command], tour.printed(command))) == [], command
+    assert stored_files() == before
 
 
-@pytest.mark.parametrize("released", ["0.2"], indirect=True)
-@pytest.mark.parametrize("name", ["compact", "full"])
-def test_a_run_of_release_0_2_is_extended_and_audited(released, name):
-    backend, settings = tour.RUNS_OF_0_2[name][0](), {"run.data": "market"}
-    before = open_run(name).decisions()
-    after = resume_run(name, end=tour.LATER_END, settings=settings, backend=backend).decisions()
-    assert len(after) > len(before)
-    assert [line["decision"] for line in after[: len(before)]] == [line["decision"] for line in before]
-    assert audit_run(name, days=2).passed
+def test_a_report_can_be_written_elsewhere_without_a_change_to_the_run():
+    before = snapshot("generate-finllm")
+    assert tour.printed("report generate-finllm --out elsewhere")
+    assert snapshot("generate-finllm") == before
 
 
-@pytest.mark.parametrize("name", tour.RUNS)
-def test_a_run_is_audited_and_extended_as_if_it_had_been_made_today(name):
-    assert audit_run(name, data="market", days=2).passed
-    extended = go_on(name, end=tour.LATER_END)
-    whole = tour.backtest(name, "whole")
-    go_on(name, whole.path, tour.LATER_END)
-    assert extended.decisions()[-1]["date"] == tour.LATER_END
-    assert list(differences(whole.decisions(), extended.decisions())) == []
-    assert audit_run(name, days=1).passed
+def test_the_cache_answers_the_requests_that_are_unchanged():
+    settings = own_templates("sentiment") | {"agent.preset": "classic", "intake.ranking": "words"}
+    backend = Scripted()
+    run = run_backtest(
+        "VELQ", data="market", end=tour.END, warmup=2, protocol="finllm", settings=settings, backend=backend
+    )
+    cached = query(
+        run.path, "SELECT DISTINCT purpose, cached FROM exchanges WHERE purpose IN ('sentiment', 'decision')"
+    )
+    assert sorted(cached) == [("decision", 0), ("sentiment", 1)]
 
 
-@pytest.mark.parametrize("name", ["generate-realistic", "calibrated-finllm"])
-def test_the_released_agent_is_asked_the_same_byte_for_byte(name):
-    """With the release's cached vectors, since their last digits break ties, and differ between processors."""
-    today = tour.backtest(name, "today").path
-    assert prompts(today, "VELQ") == prompts(Path(name), "VELQ")
-    requests = "SELECT request FROM exchanges ORDER BY date, ticker, request"
-    assert query(today, requests) == query(Path(name), requests)
+@only_0_2
+def test_the_cache_answers_for_a_local_model(released):
+    command, _ = f"{tour.SMALL} --set llm.max_calls=0", own_templates("sentiment")
+    found = tour.printed(command, "--set", "prompts.folder=own", "--set", "llm.dtype=auto")
+    assert list(differences(released[command], found)) == []
 
 
-def test_a_stopped_run_resumes_to_what_its_finished_twin_has():
-    assert len(prompts(Path("stopped"), "VELQ")) < len(prompts(Path("generate-realistic"), "VELQ"))
-    resumed = go_on("generate-realistic", "stopped", **{"llm.max_calls": None})
-    assert resumed.decisions() == open_run("generate-realistic").decisions()
+def test_the_cache_has_its_vectors(monkeypatch):
+    monkeypatch.setattr("memtrader.llm.encoders.OnnxEncoder.encode", None)
+    assert open_run("generate-finllm").memories(search="earnings")
 
 
-def test_the_cache_answers_a_whole_run():
-    assert tour.backtest("generate-finllm", "again", {"llm.offline": True}).results().usage.calls == 0
-
-
-def test_a_sweep_keeps_its_folders_and_an_ablation_its_arms(released, cli):
-    # A run's folder is named for its settings, among which is the dataset's whole path.
+@pytest.fixture
+def grid(released, monkeypatch):
+    """Return a function that edits the sweep's grid. A run's name holds its dataset's path, which is gone."""
     data = open_run(next(Path("sweep", "runs").iterdir())).config.run.data
-    Path("grid.toml").write_text(Path("grid.toml").read_text().replace('"market"', json.dumps(str(data))))
-    assert tour.printed(command := "sweep grid.toml --out sweep --dry-run") == released[command]
-    for run in released["sweep grid.toml --out sweep"][0]["runs"]:
-        folder = Path("sweep", "runs", run["name"])
-        assert open_run(folder).results().metrics["agent"].cumulative_return == pytest.approx(run["cumulative_return"])
-    address = open_run("ablation/full").config.llm.base_url
-    again = tour.ABLATION.replace("--data market ", "")
-    found = tour.printed(again, "--model", "openai:scripted", "--set", f"llm.base_url={address}")
+    text = Path("grid.toml").read_text().replace('"market"', json.dumps(str(data)))
+    monkeypatch.setattr("memtrader.analysis.sweep.running.Dataset", lambda _: None)
+
+    def edited(old="", new=""):
+        assert old in text
+        Path("grid.toml").write_text(text.replace(old, new))
+        return "grid.toml"
+
+    return edited
+
+
+def test_a_sweep_keeps_its_runs_and_its_figures(released, grid):
+    before, then = snapshot("sweep/runs"), released["sweep grid.toml --out sweep"]
+    assert sweep_runs_left(grid(), out="sweep") == []
+    assert list(differences(then, tour.printed("sweep grid.toml --out sweep"))) == []
+    (run,) = run_sweep(grid('"seeking", '), out="sweep").runs
+    assert run.name == then[0]["runs"][1]["name"]
+    assert snapshot("sweep/runs") == before
+
+
+def test_a_changed_grid_takes_no_old_run_and_adds_none_of_todays_agent(grid):
+    for old, new in [
+        ('"averse"', '"averse", "adaptive"'),
+        ('"run.warmup" = 0\n', ""),
+        ('"agent.risk" = ["seeking", "averse"]\n', ""),
+        ("2024-01-10", "2024-01-11"),
+        ("windows = [{ end = 2024-01-10 }]", ""),
+        ("[700]", "[800]"),
+        ("[settings]", "repeats = 2\n[settings]"),
+        ("[settings]", '[settings]\n"prompts.folder" = "stopped/prompts"\n"agent.preset" = "compact"'),
+    ]:
+        with pytest.raises(RunFolderError, match="cannot be compared"):
+            sweep_runs_left(grid(old, new), out="sweep")
+
+
+def test_a_sweep_takes_no_run_that_todays_agent_has_extended(grid, server):
+    run = next(Path("sweep", "runs").iterdir())
+    resume_run(run, end="2024-01-12", settings={"run.data": "market", "llm.base_url": server.url})
+    with pytest.raises(RunFolderError, match="cannot be compared"):
+        sweep_runs_left(grid(), out="sweep")
+
+
+def test_another_strategy_can_join_an_old_sweep(grid):
+    left = sweep_runs_left(grid("[settings]", 'strategies = ["agent", "momentum"]\n[settings]'), out="sweep")
+    assert [line.partition("-")[0] for line in left] == ["momentum"] * 2
+
+
+def test_an_ablation_keeps_its_arms_and_its_figures(released):
+    before = [snapshot(f"ablation/{arm}") for arm in ("full", "today_only")]
+    found = tour.printed(tour.ABLATION.replace("--data market ", ""), "--model", "openai:scripted")
     assert list(differences(released[tour.ABLATION], found)) == []
+    assert [snapshot(f"ablation/{arm}") for arm in ("full", "today_only")] == before
+
+
+def test_an_ablation_never_mixes_two_agents_or_two_settings(cli, server):
+    assert "cannot be compared" in cli(*tour.ABLATION.replace("today_only", "placebo").split()).err
+    assert "portfolio.stop_loss = None, not 0.1" in cli(*tour.ABLATION.split(), "--set", "portfolio.stop_loss=0.1").err
+    resume_run("ablation/today_only", end="2024-01-12", settings={"run.data": "market", "llm.base_url": server.url})
+    assert "cannot be compared" in cli(*tour.ABLATION.split()).err
+
+
+@only_0_2
+def test_the_removed_setting_is_refused_with_its_reason_outside_a_run():
+    with pytest.raises(ConfigError, match=r"agent\.feedback is no longer a setting"):
+        run_backtest("VELQ", config=shutil.copy("full/config.toml", "copied.toml"))
 
 
 def test_a_runs_findings_and_a_suites_table_are_still_read(released):
@@ -125,18 +158,11 @@ def test_a_runs_findings_and_a_suites_table_are_still_read(released):
     assert now == pytest.approx(then)
 
 
+@only_0_1
 def test_news_that_the_release_fetched_from_finnhub_is_warned_of():
     dataset = Dataset(Path("fetched"))
     assert len(dataset.history("AAPL").documents) == 3
     assert "3 document(s) may have been fetched from Finnhub by release 0.1" in "".join(dataset.warnings)
-
-
-def test_reading_an_old_run_changes_none_of_its_files():
-    before = snapshot("generate-finllm")
-    for command in ("score", "log", "memory", "memory --search earnings", "report --out elsewhere"):
-        first, *options = command.split()
-        assert tour.printed(f"{first} generate-finllm", *options)
-    assert snapshot("generate-finllm") == before
 
 
 def test_an_old_run_that_was_killed_in_a_day_is_read_without_a_change_and_then_resumes():
@@ -151,9 +177,11 @@ os._exit(0)"""
     assert "journal.sqlite-journal" in before
     assert open_run("stopped").decisions() == decided
     assert snapshot("stopped") == before
-    assert go_on("generate-realistic", "stopped", **{"llm.max_calls": None}).decisions()[-1]["date"] == tour.END
+    resumed = resume_run("stopped", settings={"run.data": "market", "llm.max_calls": None}, backend=Scripted())
+    assert resumed.decisions()[-1]["date"] == tour.END
 
 
+@only_0_1
 @pytest.mark.parametrize(
     ("name", "command"),
     [

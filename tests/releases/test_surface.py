@@ -1,30 +1,62 @@
+import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-from tests.releases.surface import lost
+from memtrader.prompts import Templates
+from tests.models import ScriptedScorer
+from tests.releases.surface import keys, lost
 
 HERE = Path(__file__).parent
+# Each needs a gain for users, and a step in the changelog.
+REMOVED_ON_PURPOSE = re.compile(r"config agent\.feedback$|json .*\.agent\.feedback$")
+
+
+def promised(release):
+    return (HERE / f"{release}-surface.txt").read_text().splitlines()
 
 
 @pytest.fixture(scope="module")
 def current(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tour")
-    environment = os.environ | {"PYTHONPATH": str(HERE.parents[1])}
-    done = subprocess.run(
-        [sys.executable, HERE / "tour.py"], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
+    environment = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "MEMTRADER_CACHE_DIR": str(folder / "cache")}
+    for script in ("tour.py", "surface.py"):
+        command = [sys.executable, HERE / script, "--all"]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
     return (folder / "surface.txt").read_text().splitlines()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("snapshot", sorted(HERE.glob("*-surface.txt")), ids=lambda path: path.stem)
-def test_nothing_that_a_release_offered_is_gone(current, snapshot):
-    assert lost(snapshot.read_text().splitlines(), current) == []
+def test_nothing_that_a_release_promised_is_gone(current, release):
+    assert [line for line in lost(promised(release), current) if not REMOVED_ON_PURPOSE.match(line)] == []
+
+
+def test_every_template_still_gets_the_variables_that_a_release_promised(backtest, market, cli, server, monkeypatch):
+    passed, render = defaultdict(set), Templates.text
+
+    def recording(templates, name, /, **values):
+        inner = {key: vars(value) if key == "item" else value for key, value in values.items()}
+        inner = json.loads(json.dumps(inner, default=str))
+        passed[f"{name}.j2"] |= {path.rpartition(".")[2] for path in keys(inner)}
+        return render(templates, name, **values)
+
+    monkeypatch.setattr(Templates, "text", recording)
+    data = shutil.copytree(market, Path("data"))
+    (data / "features").mkdir()
+    (data / "features" / "VELQ.csv").write_text("available_at,score\n2024-01-02,1\n")
+    backtest("VELQ", data, backend=ScriptedScorer(), end="2024-01-05")
+    Path("a.txt").write_text("Gold rises.")
+    for command in ("classify --labels up,down", "summarize --headline", "entities"):
+        assert cli("text", *command.split(), "a.txt", *server.flags).status == 0
+    wanted = (line.split()[1:] for release in ("0.1", "0.2") for line in promised(release) if line[:9] == "variable ")
+    assert [(name, variable) for name, variable in wanted if variable not in passed[name.rstrip(":")]] == []
 
 
 def test_additions_are_allowed_and_a_loss_or_a_new_requirement_is_not():

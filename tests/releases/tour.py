@@ -16,7 +16,7 @@ import memtrader
 from memtrader.cli import main
 from tests.datasets import DAYS, walk, write_dataset
 from tests.live_calls import START, planted
-from tests.models import SMALL_MODEL, Scripted, ScriptedScorer
+from tests.models import SMALL_MODEL, Scripted, ScriptedScorer, decision
 from tests.publishers import Publishers
 from tests.servers import Server
 from tests.texts import labelled, tiny_encoder, write_lines
@@ -122,10 +122,13 @@ def write():
     with closing(Server()) as server:
         run("models check", *server.flags)
         run("backtest VELQ --data market --dry-run", *server.flags)
+        usual = server.intercept
+        server.on_decisions(decision("buy"))  # Only a trade tests negation.
         run("backtest VELQ --data market --warmup 0 --end 2024-01-10 --out served", *server.flags)
         run("resume served --end 2024-01-12")
         run("why served VELQ 2024-01-09")
         run("consistency run served")
+        server.intercept = usual
         run(ABLATION, *server.flags)
         Path("grid.toml").write_text(GRID.format(url=server.url))
         run("sweep grid.toml --out sweep")
@@ -145,6 +148,10 @@ def _write_runs_of_0_2(run):
     for name, (backend, settings) in RUNS_OF_0_2.items():
         end = END if settings["run.data"] == "market" else None
         memtrader.run_backtest(settings=settings, warmup=2, end=end, backend=backend(), out=name)
+    Path("own-prompts").mkdir()
+    Path("own-prompts", "situation.j2").write_text("{{ name }}")
+    backtest("generate-finllm", "own-template", {"prompts.folder": "own-prompts"})
+    run("compare generate-finllm own-template")
     run(f"resume wide --end {DAYS[30]}")
     with closing(Server()) as server:
         run("memorisation --data market", *server.flags)
@@ -188,10 +195,7 @@ def _write_datasets(run):
 
 
 if __name__ == "__main__":
-    from surface import surface
-
     os.environ["MEMTRADER_CACHE_DIR"] = str(Path("cache").resolve())
     written = write()
     read = {command: printed(command) for command in READERS + READERS_OF_0_2 * bool(RELEASED_AGENT)}
     Path("printed.json").write_text(json.dumps(written | read))
-    Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface(written | read))))

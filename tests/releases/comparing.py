@@ -1,0 +1,25 @@
+"""Compares what a release printed with what today's code prints."""
+
+from pathlib import Path
+
+import pytest
+
+# The figures that release 0.1 got wrong.
+CORRECTED = ("random_policies",)
+
+
+def differences(then, now, path=""):
+    """Keys may be added, and so may warnings, and an outcome where there was none."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key in then.keys() - CORRECTED:
+            if key == "warnings":
+                yield from (f"{path}: no warning {warning}" for warning in then[key] if warning not in now[key])
+            elif then[key] is not None or key != "outcome":
+                yield from differences(then[key], now.get(key, "missing"), f"{path}.{key}")
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for n, pair in enumerate(zip(then, now, strict=True)):
+            yield from differences(*pair, f"{path}[{n}]")
+    elif isinstance(then, str) and "/stored/" in then:
+        yield from differences(Path(then).name, Path(now).name, path)
+    elif now != (pytest.approx(then, rel=1e-4, abs=1e-4 * ("relevance" in path)) if isinstance(then, float) else then):
+        yield f"{path}: {then!r:.100} is now {now!r:.100}"
