@@ -1,14 +1,18 @@
-"""The run's vector store: embedded Chroma, with a collection for each ticker, which finds recall's nearest neighbours.
+"""The run's vector store: embedded Chroma, which finds the nearest neighbours for recall.
 
 The journal is the truth, and the store is brought in line with it when it is opened. Chroma is unsafe with two
 processes, so only the holder of the run's lock opens it.
+
+All tickers share one collection, because Chroma keeps four files open for each, and loses an index that it has to
+close. Each distinct vector is stored once, under its hash, because a search that runs into many copies of one vector
+misses the true neighbours.
 """
 
 import contextlib
+import hashlib
 import logging
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,48 +23,45 @@ from memtrader.llm.embeddings import Vector
 
 T = TypeVar("T")
 BATCH = 64
-"""How many new memories wait before they are written together. A write costs 18 ms, however few it holds."""
+"""How many of a ticker's new memories may wait to be written together. A write costs 18 ms, however few it holds."""
 LARGEST_CALL = 5000
+"""The most vectors that one call to Chroma reads, adds or deletes."""
+COLLECTION = "vectors"
 HNSW = {"space": "ip", "ef_search": 400}
-"""Vectors have length 1, so their inner product is the cosine. At the default `ef_search`, 1% of searches miss."""
+"""The index's settings. The inner product of unit vectors is their cosine, and the default `ef_search` misses 1%."""
 log = logging.getLogger(__name__)
 
 
 class Neighbours(NamedTuple):
     ids: set[int]
-    """The memories that are nearest to any of the queries, and those that are not in the store yet."""
+    """The ids of the memories that are nearest to any of the queries, and of those that are not in the store yet."""
     bounds: list[float]
-    """For each query, the highest cosine that any other memory can have with it."""
+    """The highest cosine that any other memory can have with each query."""
 
 
 class MemoryStore:
-    """Chroma is loaded at the first recall, so a strategy that uses no memory never pays for it."""
+    """A run's Chroma store. Chroma is loaded on first use, so a strategy that uses no memory never pays for it."""
 
     def __init__(self, folder: Path, live: Callable[[], Mapping[str, Mapping[int, Vector]]]) -> None:
         """`live` returns the vectors of the live memories, by ticker and id."""
         self._folder, self._live = folder.resolve(), live
         self._client: Any = None
-        self._collections: dict[str, Any] = {}
-        self._written: dict[str, set[int]] = {}
+        self._collection: Any = None
+        self._stored: set[str] = set()
+        self._written: dict[str, dict[int, str]] = {}
+        """The hash of each memory's vector, by ticker and id, as of the last write."""
 
     def neighbours(self, ticker: str, live: Mapping[int, Vector], queries: Sequence[Vector], count: int) -> Neighbours:
-        """Find the `count` nearest neighbours of each query among a ticker's `live` memories."""
+        """Find the `count` stored vectors nearest to each query, and the ticker's `live` memories that have them."""
         self.open()
-        written = self._written[ticker]
-        if len(live.keys() - written) > min(BATCH, len(written)):
-            self._checked(partial(self._write, ticker, live))
-        if not written:
+        if len(live.keys() - self._written[ticker].keys()) > min(BATCH, len(self._written[ticker])):
+            self._checked(self._write)
+        if not (written := self._written[ticker]):
             return Neighbours(set(live), [-1.0] * len(queries))
-        search = {
-            "query_embeddings": np.array(queries),
-            "n_results": min(count, len(written)),
-            "include": ["distances"],
-        }
-        found = self._checked(lambda: self._collections[ticker].query(**search))
-        # Memories that have been forgotten since the last write are still in the store.
-        nearest = {int(id_) for ids in found["ids"] for id_ in ids} & live.keys()
+        found = self._checked(lambda: self._collection.query(np.array(queries), n_results=count, include=["distances"]))
+        nearest = {key for keys in found["ids"] for key in keys}
         bounds = [1.0 - max(distances, default=0.0) for distances in found["distances"]]
-        return Neighbours(nearest | (live.keys() - written), bounds)
+        return Neighbours({id_ for id_ in live if id_ not in written or written[id_] in nearest}, bounds)
 
     def open(self) -> None:
         """Open the store unless it is open already. A missing or damaged store is rebuilt."""
@@ -74,12 +75,11 @@ class MemoryStore:
             self._checked(self._connect)
 
     def close(self) -> None:
-        """Close the store, which then holds exactly the live memories."""
+        """Close the store, which then holds exactly the vectors of the live memories."""
         try:
-            if any((live := self._live()).values()):
+            if any(self._live().values()):
                 self.open()
-                for ticker, vectors in live.items():
-                    self._checked(partial(self._write, ticker, vectors))
+                self._checked(self._write)
         except MemtraderError as error:
             log.warning("%s", error)
         self._disconnect()
@@ -93,32 +93,33 @@ class MemoryStore:
             # Chroma would send traces to any collector that the environment names.
             quiet = chromadb.config.Settings(anonymized_telemetry=False, chroma_otel_collection_endpoint="")
             self._client = chromadb.PersistentClient(self._folder, quiet)
-        live = self._live()
-        # Chroma allows few characters in a name, and a ticker may be ^GSPC or EURUSD=X.
-        names = {ticker: f"memories-{ticker.encode().hex()}" for ticker in live}
-        for stray in {collection.name for collection in self._client.list_collections()} - {*names.values()}:
+        for stray in {collection.name for collection in self._client.list_collections()} - {COLLECTION}:
             self._client.delete_collection(stray)
-        for ticker, vectors in live.items():
-            collection = self._collections[ticker] = self._client.get_or_create_collection(
-                names[ticker], configuration={"hnsw": HNSW}, metadata={"ticker": ticker}, embedding_function=None
-            )
-            # A killed run may have written memories of a day that the journal lacks, and their ids are used again.
-            stored = collection.get(include=["embeddings"])
-            pairs = zip(map(int, stored["ids"]), stored["embeddings"], strict=True)
-            unchanged = {id_: vectors[id_] for id_, vector in pairs if np.array_equal(vector, vectors.get(id_, ()))}
-            self._written[ticker] = set(map(int, stored["ids"]))
-            self._write(ticker, unchanged)
+        self._collection = self._client.get_or_create_collection(
+            COLLECTION, configuration={"hnsw": HNSW}, embedding_function=None
+        )
+        self._stored = set()
+        for start in range(0, self._collection.count(), LARGEST_CALL):
+            page = self._collection.get(include=["embeddings"], limit=LARGEST_CALL, offset=start)
+            if page["ids"] != list(map(_hash, page["embeddings"])):
+                raise ValueError("its vectors are not those that were written")
+            self._stored.update(page["ids"])
+        self._write()
 
-    def _write(self, ticker: str, live: Mapping[int, Vector]) -> None:
-        collection, written = self._collections[ticker], self._written[ticker]
-        gone, new = sorted(written - live.keys()), sorted(live.keys() - written)
+    def _write(self) -> None:
+        """Add the vectors of every ticker's new memories, and delete those that no live memory has."""
+        written, vectors = dict[str, dict[int, str]](), {}
+        for ticker, live in self._live().items():
+            known = self._written.get(ticker, {})
+            written[ticker] = {id_: known.get(id_) or _hash(vector) for id_, vector in live.items()}
+            vectors.update(zip(written[ticker].values(), live.values(), strict=True))
+        gone, new = sorted(self._stored - vectors.keys()), [key for key in vectors if key not in self._stored]
         for start in range(0, len(gone), LARGEST_CALL):
-            collection.delete(list(map(str, gone[start : start + LARGEST_CALL])))
+            self._collection.delete(gone[start : start + LARGEST_CALL])
         for start in range(0, len(new), LARGEST_CALL):
-            ids = new[start : start + LARGEST_CALL]
-            collection.add(list(map(str, ids)), np.array([live[id_] for id_ in ids]))
-        written.difference_update(gone)
-        written.update(new)
+            keys = new[start : start + LARGEST_CALL]
+            self._collection.add(keys, np.array([vectors[key] for key in keys]))
+        self._stored, self._written = set(vectors), written
 
     def _checked(self, action: Callable[[], T]) -> T:
         try:
@@ -144,3 +145,7 @@ class MemoryStore:
         # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
         SharedSystemClient.clear_system_cache()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _hash(vector: Vector) -> str:
+    return hashlib.blake2b(np.asarray(vector, np.float32).tobytes(), digest_size=12).hexdigest()
