@@ -23,7 +23,7 @@ EXAMPLES = Path(__file__).with_name("headlines.toml")
 OPENING_CHARACTERS = 400
 RIDGE = 0.1
 ORDINARY = 1.0
-"""The worth of a headline that resembles none of the examples."""
+"""The newsworthiness, or worth, of a headline that resembles none of the examples in headlines.toml."""
 LASTING = 0.7
 """News of a kind that is worth less than this, such as previews and opinions, is forgotten after its day."""
 OF_ANOTHER_COMPANY = 0.15
@@ -33,14 +33,14 @@ FOR_FIGURES = (0.0, 1.0, 1.3)
 SAME_STORY = 0.3
 """The similarity from which a headline counts as part of another headline's story of results."""
 SAID_BEFORE = 0.7
-"""The share of its worth that an item loses for being just like a better one."""
+"""The share of its worth that a news item loses if it says the same as a higher-ranked one."""
 STALE = 0.25
 """The share of its worth that an item has lost once it is a day old."""
 NEUTRAL = 0.1
 """The share of its weight that an item keeps, in the final order, if its label is neutral or missing."""
 _WORTH_OF_WORDS = {
     r"\b(?:eps|earnings|revenues?|sales|profits?|net (?:income|loss)|margins?|results|guidance|outlook|q[1-4])\b": 0.6,
-    r"\b(?:beats?|miss(?:es|ed)?|tops?|raises?|cuts?|lowers?|sees|guidance|vs|yoy)\b.*\d": 1.2,
+    r"\b(?:beats?|miss(?:es|ed)?|tops?|raises?|cuts?|lowers?|sees|guidance|vs|yoy)\b(?!.*price target).*\d": 1.2,
     r"\b(?:price target|maintains|reiterates|analysts?)\b": -0.4,
     r"\b(?:stocks|here are|to watch|final trades|invested in|briefing|podcast|quiz|guide to)\b": -0.5,
 }
@@ -53,7 +53,7 @@ class RankerByMeaning:
         self._embedder = embedder
 
     def rate(self, headlines: Sequence[str]) -> tuple[Matrix, Matrix]:
-        """Return what each headline is worth by its kind, and the similarity of each to each."""
+        """Return what each headline is worth by its kind, and the matrix of the headlines' cosines."""
         centre, examples, weights = self._regression
         vectors = unit_rows(np.array(self._embedder.embed(headlines), dtype=np.float64) - centre)
         return ORDINARY + _kernel(vectors, examples) @ weights, vectors @ vectors.T
@@ -71,7 +71,7 @@ class RankerByWords:
     """Rates headlines by English keywords, so that only the news which is kept needs to be embedded."""
 
     def rate(self, headlines: Sequence[str]) -> tuple[Matrix, Matrix]:
-        """Return what each headline is worth by its keywords, and the share of words that each has with each."""
+        """Return what each headline is worth by its keywords, and the matrix of their shares of common words."""
         kinds = [sum(w for words, w in _WORTH_OF_WORDS.items() if re.search(words, each, re.I)) for each in headlines]
         words = [set(essence(headline)) for headline in headlines]
         return ORDINARY + np.array(kinds), np.array([[len(a & b) / max(1, len(a | b)) for b in words] for a in words])
@@ -136,7 +136,7 @@ def settle_order(result: IntakeResult, count: int) -> None:
 def _worth(
     news: Sequence[IntakeItem], openings: Sequence[str], hours: Sequence[float], kinds: Matrix, similarity: Matrix
 ) -> list[float]:
-    """Adjust each item's worth by its kind for its figures, for whether it is about the company, and for its age."""
+    """Return each item's worth: that of its kind, adjusted for its figures, its age and whom it is about."""
     # An oddly worded headline may be the only one that has the figures of the results that the others tell.
     stories = np.where(kinds > ORDINARY, np.where(similarity >= SAME_STORY, kinds, 0).max(axis=1), kinds)
     worths, are_results = [], np.clip((stories - 1.5) / 0.7, 0, 1).tolist()
