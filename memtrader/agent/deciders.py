@@ -36,7 +36,7 @@ class DecisionResult:
 class Decider(Protocol):
     @property
     def reads_all_news(self) -> bool:
-        """Whether its briefings include today's news about other companies."""
+        """Whether this decider's briefings include today's news about other companies."""
 
     def fit(self, briefing: Briefing) -> tuple[Briefing, int]:
         """Return the part of a briefing that this decider is shown, and how many memories found no room in it."""
@@ -79,7 +79,7 @@ def _in_whole_sentences(answer: Answer[Decision]) -> Answer[Decision]:
 
 @dataclass(frozen=True)
 class PatternDecider:
-    """Asks no model. It takes the side of an established pattern, and closes the position otherwise."""
+    """Decides without a model: it takes the side of an established pattern, and closes the position otherwise."""
 
     rules: Rules
     reads_all_news = True

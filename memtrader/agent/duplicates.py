@@ -37,9 +37,10 @@ _FILLER = {"a", "an", "the", "its", "that", "inc", "corp", "ltd", "plc"}
 
 @lru_cache(maxsize=256)
 def essence(text: str) -> tuple[str, ...]:
-    """Return a text's words without case, punctuation, articles and wire labels. Exact duplicates have the same.
+    """Return a text's words without case, punctuation, articles and wire labels.
 
-    Any other difference may be news, since one added word can turn a story around.
+    Two texts with the same result are exact duplicates. Any other difference may be news, since one added word can
+    turn a story around.
     """
     body = text[heading.end() :] if (heading := _HEADING.match(text)) else text
     words = _WORD_OR_NUMBER.findall(_WRAPPING.sub(" ", body).replace("%", " percent").casefold())
@@ -48,7 +49,7 @@ def essence(text: str) -> tuple[str, ...]:
 
 @dataclass
 class CommonWords:
-    """The words that are not names: the `known` ones, and any that the texts spell in lower case. It loads lazily."""
+    """The words that are not names: the `known` ones, and any that the texts spell in lower case."""
 
     known: Set[str]
     texts: Sequence[str]

@@ -41,7 +41,7 @@ class Headline(NamedTuple):
 
 
 class Experience:
-    """The latest settled days of one ticker, or of several, and what they tell of a headline."""
+    """A regression of returns on news, fitted on the latest settled days of one ticker or of several."""
 
     def __init__(self, cases: Sequence[tuple[str, Case]], vectors: MemoryVectors) -> None:
         self._cases = cases
@@ -77,7 +77,7 @@ class Experience:
 
 
 class Experiences:
-    """Caches each fit until its days change. A fit depends only on live lessons, so a resumed run gets the same."""
+    """A cache of fitted regressions. A fit depends only on live lessons, so a resumed run gets the same fit."""
 
     def __init__(self, vectors: MemoryVectors) -> None:
         self._vectors = vectors

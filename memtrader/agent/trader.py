@@ -108,7 +108,7 @@ def _masking(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
 
 
 class Trader:
-    """One ticker on one day. Call `learn`, `remember`, `recall`, `brief` and `act`, in that order."""
+    """The agent's work for one ticker on one day. Call `learn`, `remember`, `recall`, `brief` and `act` in order."""
 
     def __init__(self, setup: AgentSetup, day: Day, ticker: str) -> None:
         self._setup, self._day, self._position = setup, day, day.account.positions[ticker]

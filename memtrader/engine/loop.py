@@ -26,7 +26,7 @@ from memtrader.strategy.signal import Signal
 
 
 class Engine:
-    """If a step raises, it is left halfway through, and must be made anew from the journal."""
+    """Runs a strategy step by step. An engine whose step raised is half updated, so make a new one from the journal."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Engine:
         start: Start,
         market: Market | None = None,
     ) -> None:
-        """`market` has the prices that the account goes by, where those are not the plan's."""
+        """Pass `market` if the account is to use other prices than the plan's, such as those in the journal."""
         self._plan, self._strategy, self._instructions = plan, strategy, start.instructions
         self._services, self.checkpoint = Services(models, start.banks), start.checkpoint
         self._account = RunningAccount(config, market or plan.market(), plan.days[0], start.instructions)
@@ -79,13 +79,13 @@ class Engine:
         return signal_for(ticker, signals, services.end())
 
     def readings(self) -> Iterator[Callable[[], object]]:
-        """For each step to come, the strategy's work on its documents."""
+        """Yield one function for each step, which has the strategy read that step's documents ahead of time."""
         if isinstance(self._strategy, ReadsAhead):
             for step, due in self._due.items():
                 yield self._strategy.reading([MarketView(self._timelines[ticker], step.now) for ticker in due])
 
     def limits(self) -> list[Limit]:
-        """All that have bitten before the next step."""
+        """Return every portfolio limit that was hit before the next step."""
         return self._account.limits_before(self.steps[self._done] if self._done < len(self.steps) else None)
 
     def _open(self, step: Step) -> Day:

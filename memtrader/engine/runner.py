@@ -53,7 +53,7 @@ class Runner:
     strategy: GivenStrategy = None
 
     def start(self, config: Config, keep_data: bool = False) -> Run:
-        """`keep_data` copies the dataset into the run folder."""
+        """Create the run folder and decide every day. `keep_data` copies the dataset into that folder."""
         config = with_preset(config, self.backend)
         run = config.run
         plan, inheritance = begin(config)
@@ -87,7 +87,7 @@ class Runner:
             self.folder.create(manifest, start, earlier, data if keep_data else None)
             with self.folder.writing() as journal, self._explaining_stops(journal):
                 self._write(config, plan, strategy, models, journal, manifest)
-                del plan, strategy  # Reading a large run needs their room.
+                del plan, strategy  # Exporting a large run needs the memory that these hold.
                 return self._export()
 
     def resume(self, settings: Settings) -> Run:
@@ -119,7 +119,7 @@ class Runner:
                     return self._export()
 
     def _refresh(self, config: Config, journal: Journal, stored: Config) -> Run:
-        """A finished run takes its new limits and prices, and gets back any of its files that are missing."""
+        """Give a finished run its new spending caps and token prices, and restore any of its files that are missing."""
         if stored != (manifest := journal.manifest()).config:
             with journal.transaction():
                 journal.set_manifest(manifest.model_copy(update={"config": stored}))
@@ -147,7 +147,7 @@ class Runner:
             start = recorder.start
             market = plan.market({t: as_read(h, journal, joined.scales[t]) for t, h in plan.histories.items()})
             engine = Engine(plan, config, strategy, models, start, market)
-            self.folder.decisions.unlink(missing_ok=True)  # Or a kill would leave a stale one.
+            self.folder.decisions.unlink(missing_ok=True)  # A killed run must not leave an outdated export.
             try:
                 if config.run.strategy in (AGENT, MEMORY):
                     recorder.store.open()  # Before any thread starts, since it changes the working folder for a moment.

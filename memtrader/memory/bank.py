@@ -36,6 +36,8 @@ class MemoryEvent:
 
 @dataclass(frozen=True)
 class Recalled:
+    """A recalled memory, with its age in trading days, its score, and the three parts of that score."""
+
     memory: Memory
     age: int
     relevance: float
@@ -43,6 +45,7 @@ class Recalled:
     importance: float
     score: float
     reserved: bool
+    """Whether the memory is one of today's leading documents, which are shown whatever their score."""
 
     @property
     def id(self) -> int:
@@ -64,7 +67,7 @@ class MemoryBank:
         self.vectors = {id_: memory.vector for id_, memory in self._live.items()}
         """The live memories' vectors, by id."""
         self.search: Callable[[Mapping[int, Vector], Sequence[Vector], int], Neighbours] | None = None
-        """The run's vector store. A replay or a dry run has none, and scores every memory."""
+        """The function that searches the vector store. A replay or a dry run has none, and scores every memory."""
 
     @property
     def live(self) -> list[Memory]:
@@ -103,6 +106,7 @@ class MemoryBank:
         return self._record("born", memory)
 
     def give_feedback(self, cited: Iterable[int], right: bool) -> None:
+        """Raise or lower the importance of the cited memories, which may move one deeper or have it forgotten."""
         step = self._config.feedback if right else -self._config.feedback
         for memory in [self._live[id_] for id_ in cited if id_ in self._live]:
             importance = min(MAX_IMPORTANCE, max(0.0, self.importance(memory) + step))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MAX_IMPORTANCE = 100.0
 PATTERN = "pattern"
-"""The kind of a memory that lasts as long as its evidence, and is recalled only on days that match it."""
+"""The `kind` of a pattern's memory, which lasts as long as its evidence and is recalled only on days that match."""
 ENDINGS = ("forgotten", "retired", "set_aside")
 """The changes after which a memory is no longer alive."""
 
@@ -102,7 +102,7 @@ class MemoryConfig(Section):
 
 @dataclass(frozen=True)
 class Case:
-    """One day as evidence for patterns."""
+    """One day's news and the return that followed it, from which patterns are learned."""
 
     day: str
     news: tuple[str, ...]
@@ -115,7 +115,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Lesson:
-    """The facts behind the words of a lesson, apart from its outcome."""
+    """The facts that are stored with the memory of how one decision turned out."""
 
     situation: str
     fill: str
