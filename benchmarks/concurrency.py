@@ -16,7 +16,7 @@ TICKERS, DAYS, LATENCY = 20, 4, 0.2
 
 
 def measure(concurrency: int) -> tuple[float, int]:
-    """Seconds from the first day's start to the last day's end, and the calls."""
+    """Return the seconds from the first day's start to the last day's end, and the number of calls."""
     with TemporaryDirectory() as name, closing(Server()) as server:
         server.intercept, marks = lambda _: time.sleep(LATENCY), []
         run_instantly(

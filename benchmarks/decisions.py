@@ -84,7 +84,7 @@ class Plain:
 
 
 def timed(ask: Callable[[Sequence], Iterable[Reply]], requests: Sequence, size: int) -> tuple[list[Reply], float]:
-    """With the seconds for each."""
+    """Return the replies, and the mean seconds that each took."""
     began = time.perf_counter()
     replies = [reply for start in range(0, len(requests), size) for reply in ask(requests[start : start + size])]
     return replies, (time.perf_counter() - began) / len(requests)

@@ -26,7 +26,7 @@ from memtrader.llm.embeddings import Vector
 
 
 def run_instantly(data: Path, out: Path, **arguments: Any) -> Any:
-    """A backtest of the whole market, with its cache beside `out`."""
+    """Run a backtest of the whole market, with its cache beside `out`."""
     os.environ["MEMTRADER_CACHE_DIR"] = str(out.parent / "cache")
     session = "memtrader.llm.session" if find_spec("memtrader.llm.session") else "memtrader.runs.equipment"
     with patch(f"{session}.open_encoder", lambda *_: InstantEncoder()):
@@ -35,7 +35,7 @@ def run_instantly(data: Path, out: Path, **arguments: Any) -> Any:
 
 
 class InstantModel:
-    """Like the default model, it reports tokens and has probabilities, so a run takes the `calibrated` path."""
+    """A model that answers at once. It gives probabilities, so a run takes the default model's `calibrated` path."""
 
     def identity(self) -> Mapping[str, str]:
         return {"model": "instant"}
@@ -79,7 +79,7 @@ def _prose(rng: random.Random) -> str:
 
 
 def spent() -> tuple[float, int, int]:
-    """Seconds of CPU, bytes written and the most memory so far. A page that is written twice counts twice."""
+    """Return the CPU seconds, bytes written and peak memory so far. A page that is written twice counts twice."""
     counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
     return time.process_time(), int(counters["wchar"]), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 

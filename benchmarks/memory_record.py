@@ -24,9 +24,9 @@ def portfolios(path: Path) -> list[np.ndarray]:
     with RunFolder(path).journal() as journal:
         prices = Prices(journal)
         rows = [
-            (day, held.stock, 1 / trailing, 1 / (expected or trailing))
+            (day, move.stock, 1 / trailing, 1 / (expected or trailing))
             for ticker, day, trailing, expected in journal.rows(VOLATILITIES)
-            if trailing and (held := prices.held(ticker, day))
+            if trailing and (move := prices.move(ticker, day))
         ]
     days, returns, *weights = pd.DataFrame(rows).pipe(lambda frame: [frame[column] for column in frame])
     return [((returns * own).groupby(days).sum() / own.groupby(days).sum()).to_numpy() for own in weights]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 
 def run_all(commands: Iterable[Sequence[object]]) -> None:
-    """Each command is memtrader's arguments."""
+    """Run memtrader once for each list of arguments, with one process for each core."""
 
     def run(command: Sequence[object]) -> None:
         arguments = [sys.executable, "-m", "memtrader", *map(str, command)]

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 
 @contextmanager
 def trees(with_release: bool = True) -> Iterator[dict[str, dict[str, str]]]:
-    """By name, the environment in which a process imports that code."""
+    """Yield the environment variables with which a process imports each version, by the version's name."""
     with TemporaryDirectory() as folder:
         if with_release:
             archive = subprocess.run(

@@ -46,7 +46,7 @@ def seconds_to_build(run: Path) -> float:
 
 
 def seconds_to_open(report: Path) -> tuple[float, ...]:
-    """From opening the latest day's link until its prompt is there, and until the charts are too."""
+    """Return the seconds from opening the latest day's link until its prompt shows, and until the charts do."""
     last = open_run(report.parent).decisions()[-1]
     with sync_playwright() as playwright:
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
