@@ -64,6 +64,21 @@ def classic(monkeypatch):
     monkeypatch.setattr("memtrader.config.presets.DEFAULT_PRESETS", {"calibrated": "classic", "generate": "classic"})
 
 
+@pytest.fixture
+def chroma_queries(monkeypatch):
+    """A list that gets the answer to each query that the real Chroma is asked."""
+    from chromadb import Collection
+
+    answers, query = [], Collection.query
+
+    def recording(*arguments, **named):
+        answers.append(query(*arguments, **named))
+        return answers[-1]
+
+    monkeypatch.setattr(Collection, "query", recording)
+    return answers
+
+
 @pytest.fixture(scope="session")
 def market(tmp_path_factory):
     """A dataset of thirty fictional days of VELQ and ORBZ, from 2024-01-02 to 2024-02-13."""

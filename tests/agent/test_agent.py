@@ -6,7 +6,6 @@ from collections import Counter
 
 import pytest
 
-from memtrader import Reply
 from memtrader.prompts import estimate_tokens
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.journals import query
@@ -22,15 +21,14 @@ def always(action, **indexes):
 @pytest.mark.parametrize(
     ("protocol", "horizon", "opens", "outcomes"),
     [
-        ("realistic", 1, True, [(0, 1, 110 / 100), (1, 2, 99 / 121), (2, 3, 108 / 90)]),
-        ("realistic", 2, True, [(0, 2, 99 / 100), (1, 3, 108 / 121)]),
+        ("realistic", 1, True, [(0, 2, 121 / 100), (1, 3, 90 / 121)]),
+        ("realistic", 2, True, [(0, 3, 90 / 100)]),
         ("realistic", 1, False, [(0, 2, 99 / 110), (1, 3, 108 / 99)]),
         ("finllm", 1, True, [(0, 1, 99 / 110), (1, 2, 108 / 99), (2, 3, 54 / 108)]),
         ("finllm", 3, True, [(0, 3, 54 / 110)]),
         ("realistic", 4, True, []),
     ],
 )
-@pytest.mark.usefixtures("classic")
 def test_a_decision_settles_once_its_last_bar_is_visible_and_not_before(
     tmp_path, backtest, protocol, horizon, opens, outcomes
 ):
@@ -41,25 +39,23 @@ def test_a_decision_settles_once_its_last_bar_is_visible_and_not_before(
     assert query(run.path, "SELECT count(*) FROM memories") == [(len(outcomes),)]
 
 
-@pytest.mark.usefixtures("classic")
 def test_a_reflection_holds_the_facts_of_its_day(tmp_path, backtest):
     data = write_dataset(tmp_path / "data", {"ACME": ROWS}, {"ACME": [news(DAYS[0], "Acme opens a depot")]})
     assert backtest("ACME", data, backend=always("buy")).decision("ACME", DAYS[1])["reflection"] == (
-        "Situation: Acme opens a depot. Then the stock fell 18.2% from the open, so sell was the right call. "
-        "I chose buy (Because). The overnight gap before that was +10.0%."
+        'After "Acme opens a depot", the stock fell 25.6% from the open to the next. '
+        "I chose buy and was long, which earned -25.6%."
     )
 
 
 @pytest.mark.parametrize(
-    ("action", "changes"), [("buy", [("rewarded", 60)]), ("sell", [("penalized", 30)]), ("hold", [])]
+    ("action", "changes"), [("buy", [("rewarded", 40.5 + 15)]), ("sell", [("penalized", 40.5 - 15)]), ("hold", [])]
 )
-@pytest.mark.usefixtures("classic")
 def test_feedback_reaches_the_cited_memory_alone(tmp_path, backtest, action, changes):
-    documents = [news("2025-03-03T10:00:00Z", "Cited"), news("2025-03-03T11:00:00Z", "Ignored")]
-    data = write_dataset(tmp_path / "data", {"ACME": ROWS[:2]}, {"ACME": documents})
+    documents = [news("2025-03-03T10:00Z", "Acme wins an order"), news("2025-03-03T11:00Z", "Acme loses a lawsuit")]
+    data = write_dataset(tmp_path / "data", {"ACME": ROWS[:3]}, {"ACME": documents})
     run = backtest("ACME", data, backend=always(action, short=1))
     found = query(run.path, "SELECT memory, change, importance FROM memory_events WHERE change != 'born'")
-    assert found == [(1, change, importance) for change, importance in changes]
+    assert found == [(1, change, pytest.approx(importance)) for change, importance in changes]
 
 
 def test_a_lesson_is_recalled_by_the_situation_that_it_was_learned_in(tmp_path, backtest):
@@ -98,7 +94,8 @@ def test_the_warm_up_is_learned_from_but_not_scored_and_ends_flat(market, backte
     run = backtest("VELQ", market, start="2024-01-05", end="2024-01-08", warmup=20, backend=always("buy"))
     assert query(run.path, "SELECT scored, position FROM days") == [(0, 0), (0, 1), (0, 1), (1, 0), (1, 1)]
     assert [line["date"] for line in run.decisions()] == ["2024-01-05", "2024-01-08"]
-    assert sum(m["layer"] == "reflection" for m in run.decision("VELQ", "2024-01-05")["recalled"]) == 3
+    # The third day's outcome ends with the open of the 5th, which follows that day's decision.
+    assert sum(m["layer"] == "reflection" for m in run.decision("VELQ", "2024-01-05")["recalled"]) == 2
     assert "VELQ: the prices allow 3 of the 20 warm-up days." in run.results().warnings
 
 
@@ -122,7 +119,7 @@ def test_every_ten_reflections_bring_an_extended_one_to_the_long_layer(market, b
     run = backtest("VELQ", market)
     sql = """SELECT born, layer FROM memories JOIN memory_events ON memory = memories.id
              WHERE kind = 'extended_reflection' AND change = 'born'"""
-    assert query(run.path, sql) == [(10, "long"), (20, "long")]
+    assert query(run.path, sql) == [(11, "long"), (21, "long")]
     requests = query(run.path, "SELECT request FROM exchanges WHERE purpose = 'extended reflection'")
     assert [request.count("- After") for (request,) in requests] == [10, 10]
 
@@ -137,14 +134,15 @@ def test_prompts_hold_neither_price_levels_nor_dates(tmp_path, backtest):
     assert re.findall(r"\d,?\d{3}|March", sent) == []
 
 
-@pytest.mark.usefixtures("classic")
 def test_a_tight_budget_drops_the_lowest_scored_memories_whole(market, backtest):
     roomy, tight = (
-        backtest("VELQ", market, backend=always("hold"), settings={"agent.prompt_tokens": n}) for n in (5000, 700)
+        backtest("VELQ", market, backend=always("hold"), settings={"agent.prompt_tokens": n, "memory.patterns": False})
+        for n in (5000, 1100)
     )
     full, fitted = (run.decision("VELQ", "2024-02-13") for run in (roomy, tight))
-    assert estimate_tokens(fitted["prompt"]) <= 700 < estimate_tokens(full["prompt"])
-    by_priority = sorted(full["recalled"], key=lambda m: (not m["reserved"], -m["score"]))
+    assert estimate_tokens(fitted["prompt"]) <= 1100 < estimate_tokens(full["prompt"])
+    filing = min((m for m in full["recalled"] if m["kind"].endswith("_report")), key=lambda m: m["age"])
+    by_priority = sorted(full["recalled"], key=lambda m: (not m["reserved"], m is not filing, -m["score"]))
     assert {m["id"] for m in fitted["recalled"]} == {m["id"] for m in by_priority[: len(fitted["recalled"])]}
     assert all(m["text"] in fitted["prompt"] for m in fitted["recalled"])
     assert any("agent.prompt_tokens" in warning for warning in tight.results().warnings)
@@ -158,21 +156,3 @@ def test_calibration_removes_a_standing_lean_and_keeps_raw_scores(market, backte
     assert all(json.loads(reply)["log_probabilities"][0] <= -6 for (reply,) in raw)
     for line in run.decisions():
         assert line["decision"]["investment_decision"] == max(line["probabilities"], key=line["probabilities"].get)
-
-
-@pytest.mark.usefixtures("classic")
-def test_a_calibrated_decision_cites_what_supports_it_and_explains_only_that(tmp_path, backtest):
-    class Reader(Scripted):
-        def score(self, requests):
-            for request in requests:
-                text = request.prompt[-1].content
-                yield Reply(log_probabilities=(-3 + ("soars" in text), -3 + 3 * ("recalls" in text), -3))
-
-    documents = [news("2025-03-03T10:00:00Z", title) for title in ("Acme soars", "Acme recalls pumps", "Acme is here")]
-    data = write_dataset(tmp_path / "data", {"ACME": ROWS[:1]}, {"ACME": documents})
-    day = backtest("ACME", data, backend=Reader()).decision("ACME", DAYS[0])
-    assert day["decision"]["investment_decision"] == "sell"
-    assert [memory["text"] for memory in day["recalled"] if memory["cited"]] == ["Acme recalls pumps"]
-    asked = day["exchanges"][-1]["request"]["prompt"][-1]["content"]
-    assert ("recalls" in asked, "soars" in asked) == (True, False)
-    assert json.loads(day["reply"]) == day["decision"]

@@ -1,14 +1,15 @@
+import re
 from datetime import UTC, date, datetime
 
 import pytest
 
-from memtrader import Reply
+from memtrader import Config, Reply
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.intake import Intake
 from memtrader.agent.intake_records import DocumentBatch
+from memtrader.llm.session import ModelSession
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
-from memtrader.prompts import Templates
 from memtrader.text.cleaning import clean
 from tests.models import Scripted
 
@@ -20,11 +21,15 @@ def headline(title, **more):
 
 
 @pytest.fixture
-def take(client_for):
+def take():
+    """A function that takes in documents. Unless it is told otherwise, it ranks by words and summarizes."""
+
     def run(documents, backend=None, **config):
-        intake = Intake(IntakeConfig(**config), Templates(), *[client_for(backend or Scripted())] * 2)
-        arrivals = [Arrival(document, 0) for document in documents]
-        return intake.take([DocumentBatch("ACME", "Acme", arrivals, datetime(2025, 3, 4, tzinfo=UTC))])[0]
+        settings = IntakeConfig(**{"ranking": "words", "summarize": True} | config)
+        with ModelSession(Config().models(), backend or Scripted()) as models:
+            intake = Intake(settings, models.templates, models.embedder, *[models.client()] * 2)
+            arrivals = [Arrival(document, 0) for document in documents]
+            return intake.take([DocumentBatch("ACME", "Acme", arrivals, datetime(2025, 3, 4, tzinfo=UTC))])[0]
 
     return run
 
@@ -80,14 +85,16 @@ def test_news_is_labelled_unless_it_came_with_a_label(take):
 
 
 def test_a_long_report_is_summarized_and_never_capped(take):
-    result = take([REPORT, headline("News")], max_news=0)
+    result = take([REPORT, headline("News")], max_news=0, sentiment=False)
     assert [item.text for item in result.items] == [result.exchanges[-1].reply.text]
 
 
-def test_with_both_switches_off_no_call_is_made_and_the_cut_is_marked(take):
+def test_with_both_switches_off_no_call_is_made_and_a_report_is_quoted(take):
     result = take([REPORT, headline("News")], sentiment=False, summarize=False)
-    assert (result.exchanges, result.counts.shortened) == ([], 1)
-    assert result.items[0].text.endswith("grew. [the rest is left out]")
+    assert (result.exchanges, sorted(result.fates.values())) == ([], ["excerpted", "kept"])
+    quoted = re.findall(r"Division \d+ grew\.", result.items[0].text)
+    assert 0 < len(quoted) < 40
+    assert all(sentence in REPORT.text for sentence in quoted)
 
 
 def test_what_the_model_fails_at_is_counted(take):
@@ -96,7 +103,8 @@ def test_what_the_model_fails_at_is_counted(take):
             return [Reply("") for _ in requests]
 
     result = take([REPORT, headline("News")], Mute())
-    assert (result.counts.shortened, result.counts.unlabelled, result.items[1].sentiment) == (1, 1, None)
+    assert (result.counts.shortened, result.counts.unlabelled, result.items[1].sentiment) == (1, 2, None)
+    assert result.items[0].text.endswith("grew. [the rest is left out]")
 
 
 @pytest.mark.parametrize(("summary", "count"), [("Division 7 grew.", 0), ("Division 7 grew by 950%.", 1)])

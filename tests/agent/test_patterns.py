@@ -126,7 +126,7 @@ def test_the_agent_is_shown_a_pattern_can_cite_it_and_why_finds_it(tmp_path, bac
     day = run.decision("ACME", max(day for day, kind in kinds.items() if kind == "garden"))
     (pattern,) = day["patterns"]
     assert (pattern["text"] in day["prompt"], day["decision"]["reflection_memory_index"]) == (True, pattern["id"])
-    assert "establish" in run.decision("ACME", DAYS[0])["prompt"].rpartition("[user]")[2]
+    assert "pattern" not in run.decision("ACME", DAYS[0])["prompt"].rpartition("[user]")[2].lower()
     why = explain_decision(run.path, "ACME", day["date"], backend=Scripted(follow))
     assert [memory.id for memory in why.memories if memory.changes_action] == [pattern["id"]]
     assert pattern["source"] in [memory.id for memory in why.memories]

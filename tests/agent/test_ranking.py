@@ -9,7 +9,6 @@ from memtrader import Config, Reply
 from memtrader.agent.config import IntakeConfig
 from memtrader.agent.intake import Intake
 from memtrader.agent.intake_records import DocumentBatch
-from memtrader.agent.newsworthiness import Newsworthiness
 from memtrader.llm.session import ModelSession
 from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Arrival
@@ -34,7 +33,7 @@ def take():
     def run(*documents, backend=None, name="Walter Brisk Corp.", **config):
         with ModelSession(Config().models(), backend or Labeller()) as models:
             settings = IntakeConfig(ranking="meaning", label_together=True, summarize=False, **config)
-            intake = Intake(settings, models.templates, *[models.client()] * 2, Newsworthiness(models.embedder))
+            intake = Intake(settings, models.templates, models.embedder, *[models.client()] * 2)
             arrivals = [Arrival(item(d) if isinstance(d, str) else d, 0) for d in documents]
             return intake.take([DocumentBatch("WBRK", name, arrivals, NOW)])[0]
 
@@ -96,7 +95,7 @@ def test_a_story_that_is_told_again_takes_one_place(take, retold):
         "Brisk to sell Halden for $2 billion",
     ],
 )
-def test_another_figure_name_negation_or_sense_is_no_repeat(take, other):
+def test_another_figure_name_negation_or_sense_is_no_duplicate(take, other):
     assert len(take("Brisk to buy Halden for $2 billion", other).items) == 2
 
 
@@ -108,11 +107,11 @@ def test_another_figure_name_negation_or_sense_is_no_repeat(take, other):
         ("Brisk in talks to acquire a studio for $2 billion", "Brisk abandons talks on buying a studio for $2 billion"),
     ],
 )
-def test_a_turn_in_a_story_is_no_repeat_though_its_label_is_the_same(take, pair):
+def test_a_turn_in_a_story_is_no_duplicate_though_its_label_is_the_same(take, pair):
     assert len(take(*pair).items) == 2
 
 
-def test_of_two_tellings_the_newer_stays(take):
+def test_of_two_near_duplicates_the_newer_stays(take):
     old, new = "Brisk recalls its electric kettles over fire risk", "Fire risk prompts Brisk to recall electric kettles"
     assert ranked(take(item(old, 9), item(new, 1))) == [new]
 
@@ -143,7 +142,7 @@ def test_only_the_best_news_is_labelled_where_labels_are_capped(take):
     assert ([item.sentiment for item in result.items], result.counts.unlabelled) == ([None, "neutral"], 0)
 
 
-def test_the_one_telling_of_results_that_has_a_figure_is_among_the_first(take):
+def test_the_one_report_of_results_that_has_a_figure_is_among_the_first(take):
     titles = [
         "Walter Brisk Earnings and Revenue Beat Expectations",
         "Walter Brisk Posts 31% Gain in Quarterly Profit on Growth in Licence Fees",

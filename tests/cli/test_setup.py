@@ -112,7 +112,7 @@ def test_models_check_tries_each_model_of_a_config(cli, server):
     intake = ["--set", "intake.model=openai:small", "--set", f"intake.base_url={server.url}"]
     small = [
         "--set",
-        "agent.prompt_tokens=700",
+        "agent.prompt_tokens=800",
         "--set",
         "intake.chunk_tokens=300",
         "--set",

@@ -129,13 +129,19 @@ def test_other_changes_to_the_past_are_refused_and_change_nothing(data, backtest
     assert (contents(run.path), (run.path / "config.toml").read_text()) == before
 
 
-@pytest.mark.usefixtures("classic")
 def test_a_ticker_or_benchmark_whose_bars_lag_catches_up(data, backtest):
-    run = backtest(["ACME", "BOLT"], data(5))
+    def by_the_stock_alone(request):
+        # While the benchmark lags, prompts and lessons lack the market's return.
+        return decision("buy" if "last close, the stock rose" in request.prompt[-1].content else "sell")
+
+    model = Scripted(by_the_stock_alone)
+    run = backtest(["ACME", "BOLT"], data(5), backend=model)
     data(8, BOLT=PRICES["BOLT"][:6], SPY=PRICES["SPY"][:5])
-    assert [line["ticker"] for line in extend(run, DAYS[8]).results().unfilled] == ["ACME"]
+    assert [line["ticker"] for line in extend(run, DAYS[8], model).results().unfilled] == ["ACME"]
     data(10)
-    assert extend(run, DAYS[9]).results().metrics == backtest(["ACME", "BOLT"], data(10)).results().metrics
+    metrics = extend(run, DAYS[9], model).results().metrics
+    assert metrics == backtest(["ACME", "BOLT"], data(10), backend=model).results().metrics
+    assert metrics["agent"].trades > 3
 
 
 def test_a_decision_for_a_day_that_gets_no_bar_fills_on_the_next(data, backtest):

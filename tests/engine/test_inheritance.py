@@ -5,12 +5,17 @@ import pytest
 
 from memtrader import ConfigError, RunFolderError, estimate_backtest, resume_run
 from tests.journals import contents, query
-from tests.models import Scripted
+from tests.models import Scripted, decision
+
+
+def cites_short(request):
+    """Cite only the short layer, so that the reports are never penalized until they are forgotten."""
+    return decision(short=request.schema["properties"]["short_memory_index"]["enum"][0])
 
 
 @pytest.fixture
 def january(market, backtest):
-    return backtest("VELQ", market, end="2024-01-19")
+    return backtest("VELQ", market, end="2024-01-19", backend=Scripted(cites_short))
 
 
 @pytest.mark.usefixtures("classic")
@@ -24,8 +29,11 @@ def test_memories_keep_their_ids_importance_and_true_age_and_none_is_made_twice(
     decay = {"short": 0.9, "middle": 0.967, "long": 0.99, "reflection": 0.99}
     assert {memory["layer"] for memory in last.values()} == set(decay)
     for id_, memory in last.items():  # The 25th is four trading days after the 19th.
+        if (faded := memory["importance"] * decay[memory["layer"]] ** 4) < 0.05:
+            assert id_ not in first
+            continue
         assert (first[id_]["text"], first[id_]["age"]) == (memory["text"], memory["age"] + 4)
-        assert first[id_]["importance"] == pytest.approx(memory["importance"] * decay[memory["layer"]] ** 4)
+        assert first[id_]["importance"] == pytest.approx(faded)
     assert query(heir.path, "SELECT count(*) FROM memories WHERE kind = 'annual_report'") == [(1,)]
     assert (contents(january.path), heir.results().warnings) == (before, [])
 

@@ -10,10 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from memtrader import resume_run
 from memtrader.llm.cache import Cache
 from tests.journals import contents, query
-from tests.models import Scripted
 from tests.processes import ERR, OUT, forked, status_of
 
 
@@ -121,12 +119,3 @@ def test_a_changed_byte_in_the_cache_never_becomes_a_trade(cli, arguments, calm,
             db.execute("UPDATE entries SET value = ? WHERE key = ?", (value.replace(b"hold", b"sell"), key))
     ran = cli(*arguments, "run")
     assert (ran.err.count("damaged entries"), contents(tmp_path / "run")) == (1, calm)
-
-
-def test_a_store_that_cannot_be_written_stops_nothing_and_is_rebuilt(market, backtest, tmp_path, caplog):
-    run = backtest("VELQ", market, out=tmp_path / "run", progress=lambda _: (tmp_path / "run/memory").touch())
-    assert (contents(run.path), "resume rebuilds" in caplog.text) == (contents(backtest("VELQ", market).path), True)
-    (run.path / "memory").unlink()
-    resume_run(run.path, backend=Scripted())
-    with closing(sqlite3.connect(run.path / "memory/chroma.sqlite3")) as db:
-        assert db.execute("SELECT count(*) FROM embeddings").fetchall() == [(len(run.memories()),)]

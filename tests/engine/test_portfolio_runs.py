@@ -81,7 +81,8 @@ def test_show_does_not_credit_the_account_with_a_position_that_it_did_not_hold(c
     run = run_backtest("ACME", data=data, strategy=Late, warmup=0, settings=settings)
     shown = " ".join(cli("show", run.path, "ACME", DAYS[3]).out.split())
     assert run.decision("ACME", DAYS[3])["weight"] == (0 if rules else 1)
-    assert ("Earned Before the portfolio's rules, +10.0%" if rules else "Earned +10.0%") in shown
+    assert "Outcome +10.0% right" in shown
+    assert ("This leaves out the portfolio's rules" in shown) == bool(rules)
 
 
 def test_a_finished_run_takes_other_rules_without_its_dataset_and_says_so(world):
@@ -190,12 +191,9 @@ def test_a_weekly_agent_is_asked_a_fifth_as_often_remembers_all_and_learns_from_
     assert sum(is_decision(request.schema) for request in model.requests) == 5
     assert query(run.path, "SELECT count(memory) FROM documents") == [(63,)]
     outcomes = [line["outcome"] for line in run.decisions()]
-    assert [outcome["return"] for outcome in outcomes[:4]] == pytest.approx(
-        [rows[n + 4][2] / rows[n][1] - 1 for n in (0, 5, 10, 15)]
-    )
-    assert [outcome["earned"] for outcome in outcomes[:4]] == pytest.approx(
-        [rows[n + 5][1] / rows[n][1] - 1 for n in (0, 5, 10, 15)]
-    )
+    weeks = [rows[n + 5][1] / rows[n][1] - 1 for n in (0, 5, 10, 15)]
+    for key in ("return", "earned"):
+        assert [outcome[key] for outcome in outcomes[:4]] == pytest.approx(weeks)
     assert (
         f"{abs(outcomes[0]['earned']):.1%} from the open over 5 trading days"
         in run.decision("ACME", DAYS[0])["reflection"]

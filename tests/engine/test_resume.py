@@ -10,19 +10,11 @@ import pytest
 
 from memtrader import ConfigError, DataError, ModelError, RunFolderError, RunStoppedError, open_run, resume_run
 from memtrader.journal.folder import RunFolder
-from memtrader.memory.store import MemoryStore
-from tests.journals import contents, query
+from tests.journals import contents, query, stored_vectors
 from tests.models import Scripted, ScriptedScorer
 from tests.processes import forked, status_of
 
 TICKERS = ["VELQ", "ORBZ"]
-
-
-def stored_memories(run_path, tmp_path):
-    """Straight from a copy of Chroma, with nothing restored from the journal."""
-    copy = shutil.copytree(run_path / "memory", tmp_path / f"copy-of-{run_path.name}")
-    with closing(MemoryStore(copy)) as store:
-        return [(memory, memory.vector.tobytes()) for ticker in TICKERS for memory in store.memories(ticker)]
 
 
 def failing_at(count, model=Scripted):
@@ -68,21 +60,18 @@ def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(tmp_path, m
     calm, killed = tmp_path / "calm", tmp_path / "killed"
     assert contents(killed) == contents(calm)
     assert (killed / "decisions.jsonl").read_text() == (calm / "decisions.jsonl").read_text()
-    assert stored_memories(killed, tmp_path) == stored_memories(calm, tmp_path) != []
+    assert stored_vectors(killed) == stored_vectors(calm) != []
 
 
-@pytest.mark.parametrize("delete_memory", [False, True])
-@pytest.mark.usefixtures("classic")
-def test_a_resumed_run_keeps_its_priors_and_pending_decisions(tmp_path, market, backtest, delete_memory):
-    arguments = {"warmup": 5, "settings": {"agent.horizon": 3}}
+@pytest.mark.parametrize("preset", ["compact", "classic"])
+def test_a_resumed_run_keeps_its_priors_and_pending_decisions(tmp_path, market, backtest, preset):
+    arguments = {"warmup": 5, "settings": {"agent.horizon": 3, "agent.preset": preset}}
     calm = backtest(TICKERS, market, backend=ScriptedScorer(), **arguments)
     with pytest.raises(RunStoppedError):
         backtest(TICKERS, market, backend=failing_at(26, ScriptedScorer), out=tmp_path / "stopped", **arguments)
-    if delete_memory:
-        shutil.rmtree(tmp_path / "stopped/memory")
     resumed = resume_run(tmp_path / "stopped", backend=ScriptedScorer())
     assert contents(resumed.path) == contents(calm.path)
-    assert stored_memories(resumed.path, tmp_path) == stored_memories(calm.path, tmp_path)
+    assert stored_vectors(resumed.path) == stored_vectors(calm.path)
 
 
 def test_a_transport_error_commits_nothing_of_its_day_and_the_rest_can_be_scored(stopped):
@@ -102,7 +91,7 @@ def test_a_transport_error_commits_nothing_of_its_day_and_the_rest_can_be_scored
             ConfigError,
             "memory.feedback was 15.0, and is now 1.0",
         ),
-        ("stopped/prompts/decision.j2", "Answer in", "Reply in", ConfigError, "decision.j2 has changed"),
+        ("stopped/prompts/decision_detailed.j2", "Answer in", "Reply in", ConfigError, "detailed.j2 has changed"),
         ("data/prices/ORBZ.csv", "2024-01-05,", "2024-01-06,", DataError, "ORBZ.*bar of 2024-01-05 is gone"),
     ],
 )

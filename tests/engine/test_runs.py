@@ -21,17 +21,16 @@ def replying(*replies):
 
 
 @pytest.mark.parametrize(("protocol", "position"), [("realistic", 1), ("finllm", 0)])
-@pytest.mark.usefixtures("classic")
 def test_a_failed_decision_is_no_hold_and_is_not_remembered(market, backtest, protocol, position):
     backend = replying(decision("buy"), decision(short=999), decision(short=999))
-    run = backtest("VELQ", market, end="2024-01-05", protocol=protocol, backend=backend)
+    run = backtest("VELQ", market, end="2024-01-08", protocol=protocol, backend=backend)
     failed = run.decisions()[1]
     assert (failed["status"], failed["decision"]) == ("failed", None)
     assert "short_memory_index must be one of" in failed["problem"]
     assert run.decision("VELQ", "2024-01-04")["position"] == position
-    assert query(run.path, "SELECT date FROM outcomes") == [("2024-01-02",), ("2024-01-04",)]
+    assert query(run.path, "SELECT date FROM outcomes LIMIT 2") == [("2024-01-02",), ("2024-01-04",)]
     assert run.results().decisions["failed"] == 1
-    assert "VELQ: 1 of 4 decisions failed." in run.results().warnings
+    assert "VELQ: 1 of 5 decisions failed." in run.results().warnings
 
 
 def test_five_failures_in_a_row_stop_the_run_with_advice(tmp_path, market, backtest):
@@ -102,7 +101,7 @@ def test_arguments_beat_settings_which_beat_the_file(tmp_path, market, backtest)
     settings = {"run.warmup": 3, "memory.short.top_k": "8"}
     config = backtest("VELQ", market, config=tmp_path / "config.toml", settings=settings, warmup=2).config
     assert (config.run.warmup, config.run.end, config.memory.short.top_k) == (2, date(2024, 1, 4), 8)
-    assert (config.memory.short.decay, config.memory.long) == (0.5, Config().memory.long)
+    assert (config.memory.short.decay, config.memory.short.recency_days) == (0.5, Config().memory.short.recency_days)
 
 
 def test_a_run_on_ones_own_backend_is_never_repeated_on_another_by_accident(market, backtest):

@@ -8,7 +8,7 @@ import pytest
 
 from memtrader import open_run
 from memtrader.backtest.verdict import verdict
-from tests.datasets import DAYS, write_dataset
+from tests.datasets import DAYS, news, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.models import Scripted, decision
 
@@ -84,10 +84,10 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
             [
                 "points more than",
                 "It did better than luck alone",
-                "30 came right (100%). Always saying buy would have got 50%",
+                "29 came right (100%). Always saying buy would have got 52%",
             ],
         ),
-        (["sell", "buy"], ["points less than", "It did worse than luck alone", "0 came right (0%)"]),
+        (["sell", "buy"], ["points less than", "It did worse than luck alone", " 0 came right (0%)"]),
         (["buy", "hold", "sell"], ["could be luck"]),
         (["buy"], ["the same as", "just what buying and holding did"]),
         (["hold"], ["never traded"]),
@@ -96,7 +96,9 @@ def test_the_report_command_needs_only_the_journal_and_names_a_folder_that_it_ca
 @pytest.mark.usefixtures("classic")
 def test_the_verdict_follows_the_results(tmp_path, backtest, cycle, says):
     rows = [(day, *((100, 102), (102, 100))[n % 2]) for n, day in enumerate(DAYS[:30])]
-    run = backtest("ACME", write_dataset(tmp_path / "data", {"ACME": rows}), backend=scripted(*cycle * 30))
+    # Without news the first two prompts are equal, and the cache would answer the second out of turn.
+    data = write_dataset(tmp_path / "data", {"ACME": rows}, {"ACME": [news(f"{DAYS[1]}T12:00Z", "Acme moves")]})
+    run = backtest("ACME", data, backend=scripted(*cycle * 30))
     text = " ".join((run.path / "report.html").read_text(encoding="utf-8").split())
     assert [words for words in says if words not in text] == []
     assert "too few" in verdict(run.results({"run.end": DAYS[5]}), Counter())[1]

@@ -216,9 +216,10 @@ def test_a_days_documents_are_counted_and_say_whether_a_prompt_had_them(visit, b
     ]
     items = [news(f"{DAYS[0]}T0{n % 10}:00:00Z", title) for n, title in enumerate(titles)]
     data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:1])}, {"ACME": items + items[:2]})
-    run = backtest("ACME", data, settings={"agent.preset": "classic", "agent.prompt_tokens": 370, "intake.max_news": 9})
+    run = backtest("ACME", data, settings={"agent.preset": "classic", "agent.prompt_tokens": 730, "intake.max_news": 9})
     page, day = visit(run.path / "report.html", f"#day/ACME/{DAYS[0]}"), run.decision("ACME", DAYS[0])
     shown = len(day["recalled"])
+    assert shown > 0 < day["cut"]
     counts = f"14 arrived: {shown} in this day's prompt; {9 - shown} remembered, but in no prompt; 5 dropped"
     expect(page.locator(".documents summary")).to_have_text(counts)
     expect(page.locator(".cut")).to_contain_text(f"{day['cut']} more were recalled")
@@ -270,7 +271,7 @@ def test_a_large_run_s_page_says_what_it_leaves_out_and_keeps_the_failures(visit
 
 def test_a_very_large_run_lists_its_latest_decisions_and_counts_all(visit, eventful, tmp_path, monkeypatch):
     def calls(page):
-        return page.get_by_text("settled buy and sell calls").inner_text()
+        return page.get_by_text("settled calls").inner_text()
 
     whole = calls(visit(eventful.path / "report.html"))
     monkeypatch.setattr("memtrader.report.page.contents.MOST_LISTED_DAYS", 10)

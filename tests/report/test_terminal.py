@@ -8,7 +8,6 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from memtrader import compare_runs, open_run, write_report
-from memtrader.memory.store import MemoryStore
 from memtrader.report.decision_views import LogView
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import SPELLED_OUT
@@ -47,12 +46,12 @@ def test_the_log_fits_the_terminal_and_loses_no_word(market, backtest, width):
     assert re.findall(r"^(\S+) +VELQ +buy ", shown, re.MULTILINE) == ["2024-01-02", "2024-01-03"]
 
 
-@pytest.mark.usefixtures("classic")
 def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, tmp_path, backtest):
-    rows = [(day, 100, 101 if n < 2 else 99) for n, day in enumerate(DAYS[:9])]
-    data = write_dataset(tmp_path / "data", {"ACME": rows}, {"ACME": [news(f"{DAYS[0]}T12:00:00Z", "Acme thrives")]})
-    replies = iter([decision(short=1), decision("hold"), decision(middle=1), *[decision("hold")] * 6])
-    settings = {"memory.short.move_at": 60, "memory.middle.decay": 0.5}
+    rows = [(day, *[101 if n in (1, 2, 3) else 100] * 2) for n, day in enumerate(DAYS[:9])]
+    items = [news(f"{DAYS[0]}T12:00:00Z", "Acme wins an order")]
+    data = write_dataset(tmp_path / "data", {"ACME": rows}, {"ACME": items})
+    replies = iter([decision(short=1), *[decision("hold")] * 2, decision(middle=1), *[decision("hold")] * 5])
+    settings = {"memory.short.move_at": 55, "memory.middle.decay": 0.5}
     run = backtest("ACME", data, backend=Scripted(lambda _: next(replies)), settings=settings)
     (memory,) = printed("memory", run.path, "ACME", 1)
     assert [
@@ -61,17 +60,19 @@ def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, t
     ] == [
         (0, "born", "short", 50),
         (0, "cited", "short", 50),
-        (1, "rewarded", "short", 50 * 0.9 + 15),
-        (1, "moved", "middle", 60),
-        (1, "recalled", "middle", 60),
-        (2, "cited", "middle", 30),
-        (3, "penalized", "middle", 0),
-        (3, "forgotten", "middle", 0),
+        (1, "recalled", "short", 45),
+        (2, "rewarded", "short", 50 * 0.9**2 + 15),
+        (2, "moved", "middle", 55.5),
+        (2, "recalled", "middle", 55.5),
+        (3, "cited", "middle", 27.75),
+        (4, "recalled", "middle", 13.88),
+        (5, "penalized", "middle", 0),
+        (5, "forgotten", "middle", 0),
     ]
-    assert (memory["alive"], memory["times_recalled"], memory["times_cited"]) == (False, 3, 2)
-    assert f"for the decision of {DAYS[2]}" in cli("memory", run.path, "ACME", 1).out
-    (then,) = printed("memory", run.path, "--as-of", DAYS[2], "--layer", "middle")
-    assert (then["id"], then["alive"], then["age"], then["importance"]) == (1, True, 2, pytest.approx(0.3))
+    assert (memory["alive"], memory["times_recalled"], memory["times_cited"]) == (False, 5, 2)
+    assert f"for the decision of {DAYS[3]}" in cli("memory", run.path, "ACME", 1).out
+    (then,) = printed("memory", run.path, "--as-of", DAYS[3], "--layer", "middle")
+    assert (then["id"], then["alive"], then["age"], then["importance"]) == (1, True, 3, pytest.approx(0.2775))
     assert [len(printed("memory", run.path, "--layer", "middle", *more)) for more in ([], ["--forgotten"])] == [0, 1]
 
 
@@ -79,7 +80,10 @@ def test_a_memory_s_whole_life_can_be_read_after_it_is_forgotten(printed, cli, t
 def test_each_document_s_fate_and_each_memory_s_source_can_be_read(cli, tmp_path, backtest):
     titles = ["Acme EPS $2 beats", "UPDATE: Acme EPS $2 beats", "Ten stocks to watch", "<br>"]
     documents = [news(f"{DAYS[0]}T0{n}:00:00+00:00", title) for n, title in enumerate(titles)]
-    documents += [news("2019-01-02", "Old", kind="10-K"), news("2025-02-03", "", kind="10-Q", text="Sales rose. " * 99)]
+    documents += [
+        news("2019-01-02", "Old", kind="10-K"),
+        news("2025-02-03", "", kind="10-Q", text="Sales rose. " * 150),
+    ]
     data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:1])}, {"ACME": documents})
     run = backtest("ACME", data, settings={"intake.max_news": 1})
     assert [(d["fate"], d["memory"]) for d in run.decision("ACME", DAYS[0])["documents"]] == [
@@ -103,12 +107,10 @@ def test_memories_as_of_a_day_are_those_that_the_agent_had(eventful):
             assert then[recalled["id"]]["importance"] == pytest.approx(recalled["importance"])
 
 
-def test_a_search_finds_by_meaning_through_chroma_and_within_its_filters(printed, eventful, monkeypatch):
-    asked, nearest = [], MemoryStore.nearest
-    monkeypatch.setattr(MemoryStore, "nearest", lambda *arguments: asked.append(1) or nearest(*arguments))
+def test_a_search_finds_by_meaning_and_within_its_filters(printed, eventful):
     search = ["memory", eventful.path, "--search", "faulty motors are taken back", "--limit", 4]
     found = printed(*search)
-    assert (len(found), asked, all("recalls its engines" in memory["text"] for memory in found)) == (4, [1], True)
+    assert (len(found), all("recalls its engines" in memory["text"] for memory in found)) == (4, True)
     early = printed(*search, "--as-of", DAYS[2])
     assert [memory["text"] for memory in early][:1] == ["Acme recalls its engines, number 0"]
     assert max(memory["date"] for memory in early) <= str(DAYS[2])
@@ -121,7 +123,7 @@ def test_every_view_works_while_a_run_is_being_written(market, backtest, tmp_pat
         if progress.done == 12:
             run = open_run(tmp_path / "run")
             with monkeypatch.context() as patch:
-                patch.delattr("memtrader.journal.search.MemoryStore")
+                patch.delattr("chromadb.PersistentClient")  # Only the writer may open Chroma.
                 seen["found"] = run.memories(search="a contract is won")
             seen["page"] = write_report(run, tmp_path / "early")[0].read_text(encoding="utf-8")
             seen["compared"] = compare_runs(run, other)

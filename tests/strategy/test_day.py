@@ -1,6 +1,7 @@
 """What a strategy can reach, with New York, Tokyo and a coin in one run."""
 
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,8 @@ def marks(value, seen):
     elif isinstance(value, list | tuple | set | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from marks(item, seen)
+    elif isinstance(value, partial):  # A bank's vector search, which needs vectors to be called.
+        yield from marks([value.args, value.keywords], seen)
     elif callable(value):
         for arguments in ((), (10**6,), *((ticker,) for ticker in CLOSES)):
             if value.__name__ not in ("ask", "sentiments", "remember", "recall"):
