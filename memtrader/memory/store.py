@@ -108,7 +108,7 @@ class MemoryStore:
 
     def _write(self) -> None:
         """Add the vectors of every ticker's new memories, and delete those that no live memory has."""
-        written, vectors = dict[str, dict[int, str]](), {}
+        written, vectors = dict[str, dict[int, str]](), dict[str, Vector]()
         for ticker, live in self._live().items():
             known = self._written.get(ticker, {})
             written[ticker] = {id_: known.get(id_) or _hash(vector) for id_, vector in live.items()}
