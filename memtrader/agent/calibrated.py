@@ -26,8 +26,8 @@ from memtrader.text.calibration import Prior, likeliest
 
 T = TypeVar("T")
 U = TypeVar("U")
-MOST_TRIED = 9
-"""How many of a briefing's leading memories the model is shown one at a time, to find those that it cites."""
+MOST_TRIED = 3
+"""How many of each layer's leading memories the model is shown one at a time, to find one that it cites."""
 MOST_CITED = 2
 """The reason quotes each cited memory, and has room for this many."""
 NO_REASON = "No reason was asked for."
@@ -79,21 +79,27 @@ class CalibratedDecider(ModelDecider):
     def _citations(
         self, days: Sequence[tuple[Briefing, Action, Prior]]
     ) -> list[tuple[list[Recalled], tuple[Exchange, ...]]]:
-        """Show the model each memory alone, and cite those from which it is surest of the action that it chose."""
-        # Any irrelevant memory leads to a hold, so a hold can rest only on today's documents.
-        tried = [[r for r in day.in_order if r.reserved or action.direction][:MOST_TRIED] for day, action, _ in days]
-        alone = [[day.keeping([r]) for r in own] for (day, _, _), own in zip(days, tried, strict=True)]
-        found = []
-        for (_, action, prior), own, answers in zip(
-            days, tried, _in_one_batch(partial(self.score, "citation"), alone), strict=True
-        ):
-            chances = [(calibrated(a.value, prior), r) for a, r in zip(answers, own, strict=True) if a.value]
-            best: dict[Layer, Recalled] = {}
-            for each, recalled in sorted(chances, key=lambda pair: -pair[0][action]):
-                if likeliest(each) is action:
-                    best.setdefault(recalled.memory.layer, recalled)
-            found.append((list(best.values())[:MOST_CITED], _exchanges(answers)))
-        return found
+        """Show the model the memories one at a time, and cite each layer's first that leads it to the same action."""
+        cited, exchanges = [dict[Layer, Recalled]() for _ in days], [list[Exchange]() for _ in days]
+        for depth in range(MOST_TRIED):
+            # Any irrelevant memory leads to a hold, so a hold can rest only on today's documents.
+            tried = [
+                (n, recalled)
+                for n, (briefing, action, _) in enumerate(days)
+                for layer in Layer
+                for recalled in [r for r in briefing.in_order if r.memory.layer is layer][depth : depth + 1]
+                if layer not in cited[n] and (recalled.reserved or action.direction)
+            ]
+            answers = self.score("citation", [days[n][0].keeping([recalled]) for n, recalled in tried])
+            for (n, recalled), answer in zip(tried, answers, strict=True):
+                _, action, prior = days[n]
+                exchanges[n] += answer.exchanges
+                if answer.value and likeliest(calibrated(answer.value, prior)) is action:
+                    cited[n][recalled.memory.layer] = recalled
+        return [
+            ([r for r in briefing.in_order if r in own.values()][:MOST_CITED], tuple(asked))
+            for (briefing, _, _), own, asked in zip(days, cited, exchanges, strict=True)
+        ]
 
     def _reasons(self, choices: Sequence[tuple[Briefing, Action]]) -> list[Answer[Decision]]:
         """Have the model explain each action. Each briefing holds only the memories that are cited."""

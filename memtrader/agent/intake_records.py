@@ -59,7 +59,7 @@ class IntakeItem:
     duplicate_of: str | None = None
     """The fingerprint of a better item that seems to tell the same story."""
     rank: int = 0
-    """The item's place among the day's documents: reports come first, and then the news by worth."""
+    """The item's place among the day's documents, where 0 is the top story."""
 
     @property
     def weight(self) -> float:

@@ -5,7 +5,6 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +29,10 @@ OF_ANOTHER_COMPANY = 0.15
 """The share of its worth that an item keeps if it never names the company."""
 FOR_FIGURES = (0.0, 1.0, 1.3)
 """The worth that news of results gains for giving no figure, one figure, or several."""
+FOR_ESTIMATES = 1.0
+"""The worth that news of results gains for comparing them with estimates, as news of the company's totals does."""
+OF_A_SEGMENT = 0.6
+"""The share of their worth that results keep if they are those of only a part of the company."""
 SAME_STORY = 0.3
 """The similarity from which a headline counts as part of another headline's story of results."""
 SAID_BEFORE = 0.7
@@ -38,6 +41,10 @@ STALE = 0.25
 """The share of its worth that an item has lost once it is a day old."""
 NEUTRAL = 0.1
 """The share of its weight that an item keeps, in the final order, if its label is neutral or missing."""
+_AGAINST_ESTIMATES = re.compile(
+    r"\b(?:beat|miss|top|lag|surpass|exceed|above|below|short of)\w*\b.{0,50}\b(?:est\b|estimate|consensus|expectat)", re.I
+)
+_SEGMENT = re.compile(r"\b(?:segment|division|unit|subsidiary|arm|business)\b", re.I)
 _WORTH_OF_WORDS = {
     r"\b(?:eps|earnings|revenues?|sales|profits?|net (?:income|loss)|margins?|results|guidance|outlook|q[1-4])\b": 0.6,
     r"\b(?:beats?|miss(?:es|ed)?|tops?|raises?|cuts?|lowers?|sees|guidance|vs|yoy)\b(?!.*price target).*\d": 1.2,
@@ -114,22 +121,24 @@ def shortlist(
 def settle_order(result: IntakeResult, count: int) -> None:
     """Give labelled items their final ranks, and drop each near-duplicate whose label agrees with its story's.
 
-    Good and bad news moves ahead of neutral news, but the reports and the most newsworthy item keep the lead.
+    The top story is the weightiest item, where good and bad news outweighs neutral news. The reports and the most
+    newsworthy item follow it whatever their labels, so that they keep a place in the prompt.
     """
     labels = {item.fingerprint: item.sentiment for item in result.items}
     duplicates = [item for item in result.items if item.duplicate_of and labels[item.duplicate_of] == item.sentiment]
     reports = sum(item.kind is not Kind.NEWS for item in result.items)
 
-    def place(item: IntakeItem) -> tuple[float, int]:
+    def weight(item: IntakeItem) -> float:
         takes_a_side = item.sentiment in ("positive", "negative") and not item.is_about_others
-        return -inf if item.rank <= reports else -max(item.weight * takes_a_side, NEUTRAL * item.worth**3), item.rank
+        return max(item.weight * takes_a_side, NEUTRAL * item.worth**3) * item.is_new
 
-    order = sorted((item for item in result.items if item not in duplicates), key=place)
-    over_cap = order[reports + count :]
+    order = sorted((item for item in result.items if item not in duplicates), key=lambda i: (-weight(i), i.rank))
+    order[1:] = sorted(order[1:], key=lambda item: item.rank > reports)
+    over_cap = [item for item in order if item.kind is Kind.NEWS][count:]
     result.counts.duplicates += len(duplicates)
     result.counts.over_cap += len(over_cap)
     result.fates |= {i.fingerprint: "duplicate" for i in duplicates} | {i.fingerprint: "over_cap" for i in over_cap}
-    ranks = {item.fingerprint: rank for rank, item in enumerate(order[: reports + count])}
+    ranks = {item.fingerprint: rank for rank, item in enumerate(item for item in order if item not in over_cap)}
     result.items = [replace(item, rank=ranks[item.fingerprint]) for item in result.items if item.fingerprint in ranks]
 
 
@@ -141,8 +150,14 @@ def _worth(
     stories = np.where(kinds > ORDINARY, np.where(similarity >= SAME_STORY, kinds, 0).max(axis=1), kinds)
     worths, are_results = [], np.clip((stories - 1.5) / 0.7, 0, 1).tolist()
     for item, text, age, kind, is_results in zip(news, openings, hours, kinds.tolist(), are_results, strict=True):
-        figures = FOR_FIGURES[min(2, len(FIGURE.findall(text)))] * is_results if is_results else 0
-        worths.append(round((kind + figures) * _aboutness(item.topic, text) * (1 - STALE * min(1, age / 24)), DIGITS))
+        worth = kind
+        if is_results:
+            worth += is_results * FOR_FIGURES[min(2, len(FIGURE.findall(text)))]
+            if _SEGMENT.search(" ".join(item.topic.split()[:8])):
+                worth *= 1 - is_results * (1 - OF_A_SEGMENT)
+            elif _AGAINST_ESTIMATES.search(item.topic):
+                worth += is_results * FOR_ESTIMATES
+        worths.append(round(worth * _aboutness(item.topic, text) * (1 - STALE * min(1, age / 24)), DIGITS))
     return worths
 
 

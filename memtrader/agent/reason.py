@@ -17,9 +17,9 @@ from memtrader.rules import Action
 from memtrader.text.sentences import excerpt, sentences
 
 VERDICTS = {Action.BUY: "is good for", Action.SELL: "is bad for", Action.HOLD: "is not enough to"}
-OWN_WORDS = "( [a-z][a-z'-]{0,14}){1,7}"
-QUOTED_CHARACTERS = (210, 100)
-"""The longest quotation from the first cited memory, and from the second."""
+OWN_WORDS = "( [a-z][a-z'-]{0,13}){1,6}"
+QUOTED_CHARACTERS = {1: (240,), 2: (160, 90)}
+"""The longest quotation from each cited memory, by how many are cited. A reason has at most 400 characters."""
 FEWEST_WORDS = 4
 
 
@@ -41,7 +41,7 @@ def reason_pattern(action: Action, cited: Sequence[Memory]) -> str:
         return rf"^{opening}, {'although' if action.direction else 'because'} no{OWN_WORDS}\.$"
     first, *others = (
         "“({})”".format("|".join(map(_escaped, dict.fromkeys(_passages(memory, room)))))
-        for memory, room in zip(cited, QUOTED_CHARACTERS, strict=False)
+        for memory, room in zip(cited, QUOTED_CHARACTERS[len(cited)], strict=True)
     )
     also = "".join(rf" Also, {quotation}\." for quotation in others)
     return rf"^{opening}, because {first}, which {VERDICTS[action]}{OWN_WORDS}\.{also}$"

@@ -150,4 +150,4 @@ class Memory:
     @property
     def moral(self) -> str:
         """The text without a lesson's account of the old decision, which a small model would take for today's."""
-        return self.text.partition(" I chose ")[0] if self.kind == "reflection" else self.text
+        return (self.kind == "reflection" and self.text.rpartition(" I chose ")[0]) or self.text

@@ -76,7 +76,7 @@ def test_both_prompts_mention_a_longer_horizon(data, backtest, model):
     "headline",
     [
         "Acme wins",
-        pytest.param("Why I chose Acme", marks=pytest.mark.xfail(strict=True, reason="It is cut within the headline.")),
+        "Why I chose Acme",
     ],
 )
 def test_a_lessons_moral_is_all_of_it_but_the_old_decision(headline):

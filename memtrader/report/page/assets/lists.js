@@ -28,7 +28,7 @@ function signalOf({ weight, conviction }) {
 async function listDecisions() {
   const { ticker } = stock;
   const [days, traded] = [chosenDays(stock), tradedDays(stock)];
-  const count = el("span", `${plural(days.length, "decision")}. "Right" judges the stock's next move, and not the trade.`);
+  const count = el("span", `${plural(days.length, "decision")}. "Right" judges the move after each decision, and not the whole trade.`);
   showList(byId("decision-list"), days, count, "ul.rows", (day) => el("li", el(
     "a.row.decision",
     { href: dayLink(ticker, day.date), "data-date": day.date, "aria-current": day.date === openDay },
