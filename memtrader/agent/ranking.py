@@ -42,7 +42,8 @@ STALE = 0.25
 NEUTRAL = 0.1
 """The share of its weight that an item keeps, in the final order, if its label is neutral or missing."""
 _AGAINST_ESTIMATES = re.compile(
-    r"\b(?:beat|miss|top|lag|surpass|exceed|above|below|short of)\w*\b.{0,50}\b(?:est\b|estimate|consensus|expectat)", re.I
+    r"\b(?:beat|miss|top|lag|surpass|exceed|above|below|short of)\w*\b.{0,50}\b(?:est\b|estimate|consensus|expectat)",
+    re.I,
 )
 _SEGMENT = re.compile(r"\b(?:segment|division|unit|subsidiary|arm|business)\b", re.I)
 _WORTH_OF_WORDS = {

@@ -1,5 +1,6 @@
 """Says which settings may change when a run is resumed: none that would make it another experiment."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from memtrader.config import PATH_KEYS, Config, Settings
@@ -15,14 +16,14 @@ MAY_CHANGE = (
 )
 
 
-def allowed_changes(folder: Path, stored: Config, wanted: Config) -> Settings:
+def allowed_changes(folder: Path, stored: Config, wanted: Config, also: Sequence[str] = ()) -> Settings:
     before, after = stored.settings(), wanted.settings()
     for key in PATH_KEYS:
         before[key] = before[key] and str((folder / before[key]).resolve())
         after[key] = after[key] and str(Path(after[key]).resolve())
     before["run.strategy"] = located(before["run.strategy"], folder)
     changes = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
-    if refused := [key for key in changes if key not in MAY_CHANGE]:
+    if refused := [key for key in changes if key not in (*MAY_CHANGE, *also)]:
         what = "; ".join(f"{key} was {_shown(before.get(key))}, and is now {_shown(changes[key])}" for key in refused)
         raise ConfigError(
             f"A run cannot change its model or its settings halfway: {what}. Start a new run. Only limits, time-outs, "

@@ -17,6 +17,7 @@ from memtrader.journal.records import Start, StepRecord, TickerRecord
 from memtrader.llm.session import ModelSession
 from memtrader.market.documents import Document
 from memtrader.market.view import MarketView, Timeline
+from memtrader.results import Notice
 from memtrader.rules import Schedule
 from memtrader.strategy.activity import Activity
 from memtrader.strategy.calling import signal_for, signals_of, state_of
@@ -64,7 +65,8 @@ class Engine:
         self.checkpoint.state = state_of(self._strategy, day)
         self.checkpoint.reads_documents |= bool(activity.read)
         for ticker in sorted(signals.keys() - due):
-            self.checkpoint.warn(f"{ticker} got signals while it was not in day.tickers, and those were ignored.")
+            ignored = f"{ticker} got signals while it was not in day.tickers, and those were ignored."
+            self.checkpoint.warn(Notice("strategy", ignored, "not_due", ticker))
         decisions = {t: self._act(day, t, positions[t], signal_for(t, signals, activity)) for t in due}
         return StepRecord(step.day, not day.warming_up, decisions, activity, step.tickers)
 

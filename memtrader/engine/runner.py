@@ -91,32 +91,56 @@ class Runner:
                 return self._export()
 
     def resume(self, settings: Settings) -> Run:
+        # Once an earlier release's journal is migrated, that release cannot open it. So it stays as it is unless the
+        # run has something to change, and nothing that can be known beforehand stands in the way.
+        if self.folder.has_old_format():
+            with self.folder.lock(), self.folder.journal() as journal:
+                stored, (config, changes, plan) = journal.manifest().config, self._resumption(journal, settings)
+                if not (plan or changes):
+                    return self._refresh(config, journal, stored)
+                if plan:
+                    splice(plan, journal, config.run.protocol.moment)
+                    trial = config.with_settings({"prompts.folder": None})
+                    with reopen_models(trial, journal, self.backend, may_mend=True) as models:
+                        open_strategy(trial, models, given_again(stored.run.strategy, self.strategy))
         with self.folder.writing() as journal:
             manifest, last_day = journal.manifest(), journal.last_day()
             self.folder.save_templates(manifest.templates)
-            config = Config.load(self.folder.config).with_settings(settings)
-            changes = allowed_changes(self.folder.path, manifest.config, config)
-            if last_day and config.run.end and config.run.end < last_day:
-                raise ConfigError(
-                    f"{self.folder.path} has decided up to {last_day}, and decisions are final. To score a shorter "
-                    f"window: memtrader score {self._quoted_path} --end {config.run.end}"
-                )
-            is_forward = manifest.is_forward or "run.end" in changes
-            if last_day == manifest.config.run.end and not is_forward:
+            config, changes, plan = self._resumption(journal, settings)
+            if not plan:
                 return self._refresh(config, journal, manifest.config.with_settings(changes))
-            given = given_again(manifest.config.run.strategy, self.strategy)
-            plan = make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
             stored = manifest.config.with_settings({**changes, "run.end": max(plan.days[-1], last_day or plan.start)})
+            is_forward = manifest.is_forward or "run.end" in changes
             amended = manifest.model_copy(update={"config": stored, "is_forward": is_forward})
             if manifest.earlier_release or not last_day:
                 amended.version = version("memtrader")
             with reopen_models(config, journal, self.backend, manifest.has_failed_template) as models:
                 amended = _with_mended_templates(amended, models.templates.files(), last_day)
-                strategy = open_strategy(config, models, given)
+                strategy = open_strategy(config, models, given_again(manifest.config.run.strategy, self.strategy))
                 with self._explaining_stops(journal):
                     self._write(config, plan, strategy, models, journal, amended)
                     del plan, strategy
                     return self._export()
+
+    def _resumption(self, journal: Journal, settings: Settings) -> tuple[Config, Settings, Plan | None]:
+        """Return the config to go on with, what it changes, and the plan of the days to come, if there are any."""
+        manifest, last_day = journal.manifest(), journal.last_day()
+        config = Config.load(self.folder.config).with_settings(settings)
+        # Today's prompts are longer than an earlier release's, so its runs may raise their budget as they change agent.
+        is_handover = manifest.earlier_agent and not journal.count_decisions(replayable=True)
+        changes = allowed_changes(
+            self.folder.path, manifest.config, config, ["agent.prompt_tokens"] * bool(is_handover)
+        )
+        if last_day and config.run.end and config.run.end < last_day:
+            raise ConfigError(
+                f"{self.folder.path} has decided up to {last_day}, and decisions are final. To score a shorter "
+                f"window: memtrader score {self._quoted_path} --end {config.run.end}"
+            )
+        is_forward = manifest.is_forward or "run.end" in changes
+        if last_day == manifest.config.run.end and not is_forward:
+            return config, changes, None
+        given_again(manifest.config.run.strategy, self.strategy)  # Refuse a missing strategy before reading any data.
+        return config, changes, make_plan(config.run, origin=manifest.origin, decide_ahead=is_forward)
 
     def _refresh(self, config: Config, journal: Journal, stored: Config) -> Run:
         """Give a finished run its new spending caps and token prices, and restore any of its files that are missing."""

@@ -17,6 +17,7 @@ from memtrader.config import CONFIG_FILE, JOURNAL_FILE, Config
 from memtrader.errors import RunFolderError
 from memtrader.files import replace_file
 from memtrader.journal.database import Journal
+from memtrader.journal.formats import FORMAT
 from memtrader.journal.migrations.to_4 import was_built_in
 from memtrader.journal.records import Manifest, Start
 from memtrader.market.prices import Bar
@@ -85,6 +86,12 @@ class RunFolder:
         self._check_exists()
         with self.lock(), Journal(self._journal, writable=True) as journal:
             yield journal
+
+    def has_old_format(self) -> bool:
+        """Tell whether the journal still has an earlier release's format, which SQLite keeps in the file's header."""
+        self._check_exists()
+        with self._journal.open("rb") as file:
+            return int.from_bytes(file.read(64)[60:]) < FORMAT
 
     def stamp(self) -> tuple[int, int]:
         """Return the journal's modification time and size, which change whenever it is written."""

@@ -63,8 +63,8 @@ class Checkpoint(BaseModel):
     notices: list[Notice] = []
     """The warnings about the strategy's behaviour so far."""
 
-    def warn(self, message: str) -> None:
-        self.notices = list(dict.fromkeys([*self.notices, Notice("strategy", message)]))
+    def warn(self, notice: Notice) -> None:
+        self.notices = list(dict.fromkeys([*self.notices, notice]))
 
 
 class EarlierRelease(BaseModel):

@@ -39,7 +39,7 @@ ODD_TEXTS = [
     "",
 ]
 TEXTS = st.text(max_size=60) | st.text("aB1$€.,;\"'\u2019&/-%|()[]{}*+?^\\é語 \n", max_size=300)
-LONGEST_OWN_WORDS = " ".join(["incomprehension"] * 7)
+LONGEST_OWN_WORDS = " ".join(["characteristic"] * 6)
 
 
 def quotations(reason):
@@ -92,16 +92,15 @@ def test_whatever_a_memory_says_llguidance_takes_the_grammar_and_it_allows_only_
     assert len(reason) <= 400
 
 
-@pytest.mark.parametrize(
-    "count", [1, pytest.param(2, marks=pytest.mark.xfail(strict=True, reason="Two long quotations leave no room."))]
-)
-def test_the_longest_reason_that_the_grammar_allows_has_at_most_400_characters(count):
-    first, second = "a" * 210, "b" * 100
-    pattern = reason_pattern(Action.HOLD, [memory(first), memory(second, Layer.LONG)][:count])
-    reason = f"Hold, because “{first}”, which is not enough to {LONGEST_OWN_WORDS}." + f" Also, “{second}”." * (
-        count - 1
-    )
-    assert len(reason) <= 400 or not re.search(pattern, reason)
+@pytest.mark.parametrize("quotations", [["a" * 240], ["a" * 160, "b" * 90]])
+def test_the_longest_reason_that_the_grammar_allows_has_at_most_400_characters(quotations):
+    pattern = reason_pattern(Action.HOLD, list(map(memory, [f"{text}zzz" for text in quotations])))
+    first, *others = (f"“{text}...”" for text in quotations)
+    reason = f"Hold, because {first}, which is not enough to {LONGEST_OWN_WORDS}."
+    reason += "".join(f" Also, {other}." for other in others)
+    assert re.search(pattern, reason)
+    assert not re.search(pattern, reason.replace("enough to", "enough to be"))
+    assert len(reason) <= 400
 
 
 @pytest.mark.slow

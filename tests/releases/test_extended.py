@@ -9,6 +9,7 @@ import pytest
 
 from memtrader import (
     Config,
+    InputError,
     RunFolderError,
     audit_run,
     check_consistency,
@@ -22,6 +23,7 @@ from memtrader.config import flatten
 from memtrader.config.upgrades import upgraded
 from memtrader.journal.folder import RunFolder
 from memtrader.prompts import Templates
+from tests.datasets import snapshot
 from tests.journals import query
 from tests.models import Scripted
 from tests.releases import tour
@@ -181,3 +183,26 @@ def test_a_run_of_0_1_that_0_2_only_opened_keeps_its_settings(released):
     ((stored,),) = query(Path("stopped"), "SELECT json FROM manifest")
     settings = dict(flatten(json.loads(stored)["config"])) | {"agent.preset": "classic"}
     assert Config().with_settings(upgraded(settings)).settings() == expected
+
+
+def test_a_resume_that_is_refused_or_has_nothing_to_do_leaves_the_journal_to_its_release(released):
+    def own_files():
+        return {name: data for name, data in snapshot("generate-finllm").items() if name.endswith((".j2", "l.sqlite"))}
+
+    before, later = own_files(), {"end": tour.LATER_END, "backend": Scripted()}
+    for refused in ({"run.data": "nowhere"}, {"run.data": "market", "agent.risk": "averse"}):
+        with pytest.raises(InputError):
+            resume_run("generate-finllm", settings=refused, **later)
+    with pytest.raises(InputError, match="backend of your own"):
+        resume_run("generate-finllm", end=tour.LATER_END, settings={"run.data": "market"})
+    resume_run("generate-finllm")
+    assert "journal.sqlite" in before
+    assert own_files() == before
+
+
+def test_an_old_run_may_raise_its_prompt_budget_as_todays_agent_takes_over_and_not_later(released):
+    settings = {"run.data": "market", "agent.prompt_tokens": 3000}
+    run = resume_run("generate-finllm", end=tour.LATER_END, settings=settings, backend=Scripted())
+    assert run.config.agent.prompt_tokens == 3000
+    with pytest.raises(InputError, match="cannot change"):
+        resume_run("generate-finllm", settings={"agent.prompt_tokens": 4000}, backend=Scripted())

@@ -52,14 +52,14 @@ def kinds(eventful, backtest, market, monkeypatch):
         for name, most in (
             ("contents.MOST_DETAILED_DAYS", 2),
             ("contents.MOST_LISTED_DAYS", 20),
-            ("account.MOST_TRIPS", 3),
+            ("performance_data.MOST_TRIPS", 3),
         ):
             monkeypatch.setattr(f"memtrader.report.page.{name}", most)
         return eventful
 
     return {
         "failures and shorts": (lambda: eventful, "decisions failed"),
-        "a user's weights and stops": (wide, "Stops and limits that bit"),
+        "a user's weights and stops": (wide, "Stops and limits that were hit"),
         "finllm and an audit": (audited, "It cannot see the following"),
         "stopped": (stopped, "The run is not finished"),
         "release 0.1": (released, "This run looked for no patterns"),
