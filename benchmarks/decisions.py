@@ -24,12 +24,13 @@ from benchmarks.instant import InstantModel, run_instantly
 from benchmarks.workload import write_market
 from memtrader.agent.decision import ACTION_KEY
 from memtrader.llm.backend import Generation, Reply, Scoring
+from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.backends.local_model import JSON_STYLE
 from memtrader.llm.config import LlmConfig
-from memtrader.llm.providers import open_backend, split_model
+from memtrader.llm.providers import split_model
 from memtrader.market.dataset import Dataset
-from memtrader.text.calibration import Prior
+from memtrader.text.classify import Prior
 
 TICKERS, WARMUP, DAYS, LABELS = 5, 25, 2, 40
 CONFIG = LlmConfig(device="cpu")

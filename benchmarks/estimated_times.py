@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from memtrader.earnings_rl.timing import MARGIN, timed_sentences
+from memtrader.earnings_rl.aligning import MARGIN, timed_sentences
 from memtrader.earnings_rl.transcripts import read_transcript
 
 if __name__ == "__main__":

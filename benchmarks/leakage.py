@@ -10,8 +10,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from memtrader.text.items import read_items
-from memtrader.text.sources import FileLayout
+from memtrader.text.items import FileLayout, read_items
 from memtrader.text_benchmarks.evaluation import sample_of
 
 MODEL = "distilbert/distilgpt2"

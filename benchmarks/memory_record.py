@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from memtrader import open_run
+from memtrader.journal.decisions import Prices
 from memtrader.journal.folder import RunFolder
-from memtrader.journal.prices import Prices
 from memtrader.stats.bootstrap import Interval, interval
 
 VOLATILITIES = "SELECT ticker, date, json_extract(context, '$.volatility'), volatility FROM days WHERE scored"

@@ -4,9 +4,8 @@ from dataclasses import replace
 from datetime import timedelta
 
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
-from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.scoring import ScoringInput, score
-from memtrader.backtest.sessions import Market
+from memtrader.backtest.sessions import Instruction, Market
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol
 from tests.datasets import DAYS

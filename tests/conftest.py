@@ -12,7 +12,7 @@ from memtrader import run_backtest
 from memtrader.cli import main
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
-from memtrader.llm.encoders import OnnxEncoder
+from memtrader.llm.embeddings import OnnxEncoder
 from memtrader.market.synth import synthesize
 from memtrader.prompts import Templates
 from tests.models import Scripted

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 from scipy.stats import pearsonr, rankdata
 
-from memtrader.backtest.timing import random_policies, timing_gains
+from memtrader.backtest.statistics import random_policies, timing_gains
 from memtrader.market.prices import Bar
 from memtrader.rules import Rules
 from memtrader.stats.bootstrap import mean_interval

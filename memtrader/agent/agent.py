@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from memtrader.agent.briefing import Prompter
 from memtrader.agent.calibrated import CalibratedDecider
 from memtrader.agent.config import AgentConfig, IntakeConfig, Mode
 from memtrader.agent.deciders import Decider, GeneratingDecider, PatternDecider, decide_around_refusal, mode_of
 from memtrader.agent.intake import Intake
 from memtrader.agent.intake_records import DocumentBatch, IntakeResult
 from memtrader.agent.patterns import Experiences
-from memtrader.agent.prompter import Prompter
 from memtrader.agent.sample_briefings import try_templates
 from memtrader.agent.trader import AgentSetup, Trader, new_documents
 from memtrader.agent.vectors import MemoryVectors

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from memtrader.agent.duplicates import essence
+from memtrader.market.prices import VOLATILITY_DAYS, volatility_of
 from memtrader.market.view import MarketView
-from memtrader.market.volatility import VOLATILITY_DAYS, volatility_of
 from memtrader.text.cleaning import clean, plain
 from memtrader.text.sentences import excerpt
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from memtrader.agent.briefing import Briefing
+from memtrader.agent.briefing import Briefing, Prompter
 from memtrader.agent.config import AgentConfig, Mode
 from memtrader.agent.decision import REASON_CHARACTERS, Decision, decision_schema, parse_decision
-from memtrader.agent.prompter import Prompter
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend, Generation, ScoringBackend
 from memtrader.llm.backends.in_process import VllmBackend
@@ -18,7 +17,7 @@ from memtrader.llm.providers import split_model
 from memtrader.memory.layers import PATTERN, Layer
 from memtrader.prompts import Prompt
 from memtrader.rules import Action, Rules
-from memtrader.text.calibration import Prior
+from memtrader.text.classify import Prior
 from memtrader.text.sentences import sentences
 
 

@@ -15,8 +15,8 @@ from memtrader.agent.masking import COMPANY
 from memtrader.llm.embeddings import Embedder
 from memtrader.market.documents import Kind
 from memtrader.memory.regression import DIGITS, Matrix, unit_rows
-from memtrader.text.key_facts import FIGURE
 from memtrader.text.sentences import sentences
+from memtrader.text.summarize import FIGURE
 
 EXAMPLES = Path(__file__).with_name("headlines.toml")
 OPENING_CHARACTERS = 400

@@ -5,10 +5,9 @@ from datetime import date
 
 import numpy as np
 
-from memtrader.agent.briefing import Briefing
+from memtrader.agent.briefing import Briefing, Prompter, memory_variables
 from memtrader.agent.context import Context
 from memtrader.agent.lessons import Outcome, PendingDecision
-from memtrader.agent.prompter import Prompter, memory_variables
 from memtrader.market.outcomes import Move
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import Layer, Memory

@@ -20,11 +20,10 @@ from rich.text import Text
 from memtrader.agent.decision import REASON_KEY
 from memtrader.analysis.paper_table import PaperTable, differences_of, figures_of, stated_settings
 from memtrader.backtest.cross_section import Ranking, paired
-from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.results import Results
 from memtrader.backtest.statistics import Span
 from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
-from memtrader.backtest.views import figure, rows_for
+from memtrader.backtest.views import equity_figure, figure, rows_for
 from memtrader.config import AGENT
 from memtrader.errors import ConfigError, RunFolderError
 from memtrader.files import replace_file
@@ -34,11 +33,10 @@ from memtrader.journal.records import Manifest
 from memtrader.journal.run import Run
 from memtrader.llm.cache import content_key
 from memtrader.llm.config import difference
-from memtrader.llm.usage_views import money
+from memtrader.llm.meter import money
 from memtrader.report.files import REPORT
-from memtrader.report.page.packing import packed_json, rounded
 from memtrader.report.page.performance_data import curve
-from memtrader.report.page.templates import template
+from memtrader.report.page.templates import packed_json, rounded, template
 from memtrader.results import Result, brief_warnings, notices
 from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, yearly_gap
 from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words

@@ -23,10 +23,9 @@ from memtrader.llm.backend import Backend, Generation, Reply
 from memtrader.llm.backends.served import CUT_OFF, SCHEMA_IGNORED, SCHEMA_REFUSED, TRUNCATED, UNWEIGHED
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
-from memtrader.llm.meter import Usage
+from memtrader.llm.meter import Usage, usage_in_words
 from memtrader.llm.replies import has_form_of, object_schema
 from memtrader.llm.session import ModelSession
-from memtrader.llm.usage_views import usage_in_words
 from memtrader.prompts import Message, Prompt, estimate_tokens
 from memtrader.results import Viewable
 from memtrader.terminal import printable

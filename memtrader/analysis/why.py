@@ -19,8 +19,7 @@ from memtrader.errors import ConfigError, ModelError
 from memtrader.journal import decisions as logged
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
-from memtrader.llm.meter import Usage
-from memtrader.llm.usage_views import usage_in_words
+from memtrader.llm.meter import Usage, usage_in_words
 from memtrader.memory.bank import Recalled
 from memtrader.results import Result, notices
 from memtrader.rules import FAILED

@@ -18,7 +18,7 @@ from memtrader.engine.runner import Runner
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
-from memtrader.llm.usage_views import usage_in_words
+from memtrader.llm.meter import usage_in_words
 from memtrader.market.synth import synthesize
 
 DEMO_DAYS = 40

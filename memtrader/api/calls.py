@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 from memtrader.api.inputs import config_for, counting, warn
 from memtrader.config import Config, Settings
 from memtrader.earnings_rl import evaluation, training
-from memtrader.earnings_rl.aligning import align
-from memtrader.earnings_rl.evaluation_views import results_view, write_evaluation
+from memtrader.earnings_rl.aligning import align, timed_sentences
 from memtrader.earnings_rl.policy_folder import TrainedPolicy
 from memtrader.earnings_rl.prepared import PreparedCall, load_calls, save_calls
 from memtrader.earnings_rl.schedule import PrepareArguments, recordings
 from memtrader.earnings_rl.settings import WINDOWED, Recipe, TradingTerms
-from memtrader.earnings_rl.timing import timed_sentences
-from memtrader.earnings_rl.views import merged_warnings, training_view
+from memtrader.earnings_rl.views import merged_warnings, results_view, training_view, write_evaluation
 from memtrader.errors import ConfigError
 from memtrader.llm.hub import encoder_named
 from memtrader.llm.session import ModelSession, OnProgress

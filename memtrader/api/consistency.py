@@ -29,8 +29,7 @@ from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.results import ViewableDict
 from memtrader.tables.dates import order_named
 from memtrader.text.antonyms import Antonyms
-from memtrader.text.items import read_items
-from memtrader.text.sources import FileLayout
+from memtrader.text.items import FileLayout, read_items
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from memtrader.backtest.results import Results
-    from memtrader.engine.order_list import Orders
+    from memtrader.engine.orders import Orders
 
 
 def open_run(path: str | Path) -> Run:

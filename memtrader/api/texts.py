@@ -14,12 +14,10 @@ from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.prompts import Templates
 from memtrader.results import ViewableDict
 from memtrader.settings import checked
-from memtrader.text.items import read_items
-from memtrader.text.sources import FileLayout
+from memtrader.text.items import FileLayout, read_items
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 from memtrader.text_benchmarks import leakage, training
-from memtrader.text_benchmarks.answering import Prompting, answer, prompting_of, read_training
-from memtrader.text_benchmarks.choosing import choose_task
+from memtrader.text_benchmarks.answering import Prompting, answer, choose_task, prompting_of, read_training
 from memtrader.text_benchmarks.evaluation import Evaluation, evaluate_column, evaluate_model, sample_of
 from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
 from memtrader.text_benchmarks.recipe import FOR_WRITERS, FinetuneRecipe

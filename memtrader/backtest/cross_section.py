@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from memtrader.backtest.books import Book
-from memtrader.backtest.instructions import Instruction, fill_day
+from memtrader.backtest.sessions import Instruction, fill_day
 from memtrader.rules import Action
 from memtrader.stats.bootstrap import Interval, mean_interval
 

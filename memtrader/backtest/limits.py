@@ -1,13 +1,17 @@
-"""Records and describes an occasion on which a portfolio limit, such as a weight cap or a stop-loss, was hit."""
+"""Works out when a position's stops are reached, and records each occasion on which a portfolio limit was hit."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from memtrader.backtest.config import PortfolioConfig
+from memtrader.backtest.ledger import Holding, StopName
 
 Cap = Literal["target_volatility", "max_weight", "max_gross", "allow_short"]
 LimitName = Cap | Literal["stop_loss", "trailing_stop", "take_profit", "max_drawdown", "cooldown"]
+# Levels are rounded to this many digits, so that a low of exactly 90 reaches a stop at 10% below 100.
+DIGITS = 12
 
 
 @dataclass(frozen=True)
@@ -38,3 +42,33 @@ class Limit:
         if self.level is not None:
             return f"The {self.name} at {self.level:.6g} closed the position on {self.day}, at {self.price:.6g}."
         return f"On {self.day}, {self.name} changed the weight from {self.asked:.1%} to {self.allowed:.1%}."
+
+
+class StopLevel(NamedTuple):
+    name: StopName
+    level: float
+    is_below: bool
+
+    @property
+    def kind(self) -> Literal["stop", "limit"]:
+        """The type of order that a broker needs for this level."""
+        return "limit" if self.name == "take_profit" else "stop"
+
+
+def stops_of(holding: Holding, config: PortfolioConfig) -> list[StopLevel]:
+    """Return a position's exit levels: the tighter of its stop-loss and trailing stop, and then its take-profit."""
+    side = holding.side
+
+    def stop(name: StopName, reference: float, move: float) -> StopLevel:
+        return StopLevel(name, float(f"{reference * (1 + side * move):.{DIGITS}g}"), is_below=side * move < 0)
+
+    losses = [stop("stop_loss", holding.entry, -config.stop_loss)] if config.stop_loss else []
+    losses += [stop("trailing_stop", holding.best, -config.trailing_stop)] if config.trailing_stop else []
+    stops = [max(losses, key=lambda loss: side * loss.level)] if losses else []
+    stops += [stop("take_profit", holding.entry, config.take_profit)] if config.take_profit else []
+    return [stop for stop in stops if stop.level > 0] if side else []
+
+
+def reached(stops: Sequence[StopLevel], low: float, high: float) -> StopLevel | None:
+    """Return the first stop that a price range reaches. If a bar reaches both, the loss is assumed to come first."""
+    return next((stop for stop in stops if (low <= stop.level if stop.is_below else high >= stop.level)), None)

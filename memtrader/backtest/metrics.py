@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from memtrader.backtest.ledger import Sleeve
-from memtrader.backtest.round_trips import RoundTrip
+from memtrader.backtest.ledger import RoundTrip, Sleeve
+from memtrader.stats.bootstrap import STILL
 
 # A volatility or drawdown below this is floating-point noise, and counts as zero.
-STILL = 1e-12
 
 
 @dataclass(frozen=True)

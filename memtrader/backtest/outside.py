@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property
 
-from memtrader.backtest.baselines import follow, trends
 from memtrader.backtest.decisions_file import DecisionRow, DecisionsFile
-from memtrader.backtest.instructions import Instruction
-from memtrader.backtest.scoring import ScoringInput
-from memtrader.backtest.sessions import Market
+from memtrader.backtest.scoring import ScoringInput, follow, trends
+from memtrader.backtest.sessions import Instruction, Market
 from memtrader.errors import DataError
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import Dataset

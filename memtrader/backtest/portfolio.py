@@ -7,13 +7,10 @@ from enum import Flag, auto
 from itertools import pairwise
 
 from memtrader.backtest.config import PortfolioConfig
-from memtrader.backtest.instructions import Instruction, fill_day
 from memtrader.backtest.ledger import Cause, Ledger, Order, Terms
-from memtrader.backtest.limits import Limit
-from memtrader.backtest.risk import Risk
-from memtrader.backtest.sessions import Market, Phase
-from memtrader.backtest.stops import StopLevel, reached, stops_of
-from memtrader.backtest.weights import NEGLIGIBLE, Target, Weights, affordable, limited, pooled_weights
+from memtrader.backtest.limits import Limit, StopLevel, reached, stops_of
+from memtrader.backtest.sessions import Instruction, Market, Phase, fill_day
+from memtrader.backtest.weights import NEGLIGIBLE, Risk, Target, Weights, affordable, limited, pooled_weights
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Schedule
 

@@ -10,9 +10,8 @@ import pandas as pd
 from rich.console import RenderableType
 
 from memtrader.backtest.frames import round_trips_frame
-from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.scored_run import ScoredRun
-from memtrader.backtest.views import results_view
+from memtrader.backtest.views import equity_figure, results_view
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

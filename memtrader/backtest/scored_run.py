@@ -7,10 +7,9 @@ from typing import Any
 import pandas as pd
 
 from memtrader.backtest.config import PortfolioConfig
-from memtrader.backtest.ledger import Sleeve
+from memtrader.backtest.ledger import RoundTrip, Sleeve
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.metrics import Metrics
-from memtrader.backtest.round_trips import RoundTrip
 from memtrader.backtest.statistics import Returns, Span, Statistics
 from memtrader.llm.meter import Usage
 from memtrader.results import Result

@@ -11,18 +11,17 @@ import numpy as np
 from memtrader.backtest.books import Book
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
 from memtrader.backtest.cross_section import FEWEST_TICKERS_TO_RANK, Panel, cross_section
-from memtrader.backtest.instructions import Instruction, with_holds
 from memtrader.backtest.ledger import Terms
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.portfolio import Instructions
 from memtrader.backtest.results import Results
-from memtrader.backtest.sessions import Market
+from memtrader.backtest.sessions import Instruction, Market, with_holds
 from memtrader.backtest.statistics import Returns, statistics
 from memtrader.llm.knowledge import Knowledge
+from memtrader.market.calendar import Universe
 from memtrader.market.prices import Bar
-from memtrader.market.universe import Universe
 from memtrader.results import Notice, notices
-from memtrader.rules import Action, Moment, Protocol
+from memtrader.rules import MOMENTUM_DAYS, Action, Moment, Protocol
 
 DEGENERATE_SHARE = 0.9
 DEGENERATE_AFTER = 10
@@ -230,3 +229,17 @@ def _decision_notices(counts: Counter[Action | None], has_model: bool) -> Iterat
         if counts[action] >= DEGENERATE_SHARE * counts.total():
             says = f"It says {action} on {counts[action]} of {counts.total()} days."
             yield Notice("degenerate", f"the policy is degenerate. {says}", action.value)
+
+
+def follow(signals: Mapping[date, float]) -> list[Instruction]:
+    """Buy on a positive signal, sell on a negative one, and otherwise hold."""
+    return [Instruction(day, Action.following(signal)) for day, signal in sorted(signals.items())]
+
+
+def trends(bars: Sequence[Bar], made_at: Moment) -> dict[date, float]:
+    """Return the 20-day price return known when each day's decision is made, for days with enough history."""
+    lag = 0 if made_at is Moment.CLOSE else 1
+    return {
+        bars[n + lag].day: bars[n].close / bars[n - MOMENTUM_DAYS].close - 1
+        for n in range(MOMENTUM_DAYS, len(bars) - lag)
+    }

@@ -1,8 +1,8 @@
-"""Orders the opens and closes of all the markets in a backtest on one timeline."""
+"""Orders the opens and closes of all the markets in a backtest on one timeline, and finds when a decision can fill."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import IntEnum
@@ -10,8 +10,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from memtrader.market.calendar import Universe
 from memtrader.market.prices import Bar
-from memtrader.market.universe import Universe
+from memtrader.rules import Action, Moment, Protocol
 
 Hours = tuple[datetime, datetime]
 
@@ -102,3 +103,28 @@ class Market:
         """Return the market for the earlier window that runs from `since` up to this window's start."""
         earlier = {t: bars[: len(bars) - len(self.within[t])] for t, bars in self.bars.items()}
         return replace(self, bars=earlier, start=since, delistings={})
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    day: date
+    """The trading day for which the decision was made. It may fill on a later day."""
+    action: Action | None
+    """The action decided on, or None if the strategy failed to decide."""
+    conviction: float | None = None
+    weight: float | None = None
+    volatility: float | None = None
+    reason: str = ""
+
+
+def fill_day(bars: Sequence[Bar], day: date, made_at: Moment, protocol: Protocol) -> date | None:
+    """Return the date of the first bar at which a decision for `day` can fill, or None if there is no such bar yet."""
+    is_too_late = made_at is Moment.CLOSE and protocol is Protocol.REALISTIC
+    n = (bisect_right if is_too_late else bisect_left)(bars, day, key=lambda bar: bar.day)
+    return bars[n].day if n < len(bars) else None
+
+
+def with_holds(instructions: Sequence[Instruction], days: Iterable[date]) -> list[Instruction]:
+    """Return the instructions in date order, adding a hold on each of `days` that has no decision."""
+    missing = set(days) - {instruction.day for instruction in instructions}
+    return sorted([*instructions, *(Instruction(day, Action.HOLD) for day in missing)], key=lambda each: each.day)

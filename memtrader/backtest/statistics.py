@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,14 +14,57 @@ import numpy as np
 from memtrader.backtest.books import Book
 from memtrader.backtest.cross_section import CrossSection
 from memtrader.backtest.metrics import Metrics
-from memtrader.backtest.timing import RandomPolicies, random_policies, timing_gains
 from memtrader.llm.knowledge import Knowledge
-from memtrader.stats.bootstrap import STILL, Interval, Series, interval, sharpe, yearly_alpha, yearly_gap
+from memtrader.market.prices import Bar
+from memtrader.rules import Rules
+from memtrader.stats.bootstrap import FEWEST_DAYS, STILL, Interval, Series, interval, sharpe, yearly_alpha, yearly_gap
 
+POLICIES = 1000
 HIGHEST_COST_BPS = 1000.0
 SECANT_STEPS = 8
 _COSTS_BPS: list[float] = [0.0, *np.geomspace(0.1, HIGHEST_COST_BPS, 199).tolist()]
 Memorisation = Literal["fictional", "unknown", "before", "mixed", "after", "no_model"]
+
+
+@dataclass(frozen=True)
+class RandomPolicies:
+    policies: int
+    beaten: float
+    """The fraction of the random policies that returned less than the strategy. A tie counts as half."""
+    median_return: float
+
+
+def timing_gains(
+    days: Sequence[date], bars: Mapping[str, Sequence[Bar]], targets: Mapping[str, Mapping[date, float]], rules: Rules
+) -> Series:
+    """Return each day's log gain, from one fill to the next, due to holding more or less than the average so far."""
+    gains = dict.fromkeys(days, 0.0)
+    for ticker, wanted in targets.items():
+        own, position, total, count = bars[ticker], 0.0, 0.0, 0
+        prices = [*(rules.fill_price(bar.open, bar.close) for bar in own), own[-1].close]
+        for bar, (before, after) in zip(own, pairwise(prices), strict=True):
+            position = wanted.get(bar.day, position)
+            if count or bar.day in wanted:  # Days before the strategy's first fill do not count.
+                total, count = total + position, count + 1
+                gains[bar.day] += (position - total / count) * math.log(after / before) / len(targets)
+    return np.array(list(gains.values()))
+
+
+def random_policies(gains: Series, growth: float) -> RandomPolicies | None:
+    """Rank a strategy's daily timing `gains` among random policies, or return None if there is too little to rank.
+
+    Each day a policy tosses one coin for all tickers, and either copies or reverses the strategy's departure from its
+    average position. It pays the strategy's costs. `growth` is the strategy's final equity over its starting cash.
+
+    A rule that reacts to prices ends up with an exposure that depends on the window's own returns. Random policies that
+    merely shuffle or shift its positions would thus see the future, and would rank a contrarian far too high. Instead,
+    each day's position is measured against the average position so far, which later prices cannot affect.
+    """
+    if len(gains) < FEWEST_DAYS or not (np.abs(gains) > STILL).any():
+        return None
+    leads = 2 * np.random.default_rng(0).integers(0, 2, (POLICIES, len(gains))) @ gains
+    beaten = np.mean(np.where(np.abs(leads) > STILL, leads > 0, 0.5))
+    return RandomPolicies(POLICIES, float(beaten), growth * math.exp(min(700, -float(np.median(leads)))) - 1)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""Shows a scored run in the terminal, as sentences and tables."""
+"""Shows a scored run as sentences and tables in the terminal, and as an equity chart in a notebook."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import Any
+from datetime import date
+from itertools import accumulate, cycle, islice
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import RenderableType
@@ -15,10 +16,13 @@ from memtrader.backtest.limits import Limit
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.scored_run import Comparison, ScoredRun
 from memtrader.backtest.statistics import Part
-from memtrader.backtest.verdict import short_verdict
-from memtrader.llm.usage_views import usage_in_a_sentence
+from memtrader.backtest.statistics_views import short_verdict
+from memtrader.llm.meter import usage_in_a_sentence
 from memtrader.results import routine_in_words
 from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 FICTIONAL = "This market is fictional. The results say nothing about real stocks."
 ROWS = {
@@ -183,3 +187,28 @@ def _by_strategy(title: str, strategies: Iterable[str], results: ScoredRun) -> T
     for strategy in strategies:
         table.add_column(printable(results.name_of(strategy)), justify="right", overflow="fold")
     return table
+
+
+def equity_figure(growths: Mapping[str, Mapping[date, float]]) -> "Figure":
+    """Plot the cumulative gain and the drawdown of each named equity curve. The first curve is drawn boldest."""
+    from plotly.colors import qualitative
+    from plotly.subplots import make_subplots
+
+    figure = make_subplots(rows=2, shared_xaxes=True, row_heights=[0.7, 0.3], vertical_spacing=0.04)
+    for n, ((name, growth), colour) in enumerate(zip(growths.items(), cycle(qualitative.D3))):
+        days, values = list(growth), list(growth.values())
+        peaks = list(accumulate(values, max, initial=1.0))[1:]
+        label = printable(name).replace("<", "&lt;")
+        style = {"x": days, "name": label, "legendgroup": label, "line": {"color": colour, "width": 1.3 if n else 2.5}}
+        figure.add_scatter(y=[value - 1 for value in values], mode="lines", row=1, col=1, **style)
+        falls = [value / peak - 1 for value, peak in zip(values, peaks, strict=True)]
+        figure.add_scatter(y=falls, mode="lines", showlegend=False, row=2, col=1, **style)
+    figure.update_yaxes(tickformat=".1~%", hoverformat="+.2%")
+    return figure.update_layout(
+        template="plotly_white",
+        hovermode="x unified",
+        yaxis_title="Gain",
+        yaxis2_title="Drawdown",
+        legend={"orientation": "h", "y": 1.08},
+        margin={"t": 40, "b": 30},
+    )

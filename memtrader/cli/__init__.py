@@ -9,19 +9,7 @@ from typing import Annotated
 
 import typer
 
-from memtrader.cli import (
-    calls,
-    calls_policies,
-    consistency,
-    data,
-    models,
-    reviewing,
-    running,
-    studies,
-    text,
-    text_studies,
-    trading,
-)
+from memtrader.cli import calls, consistency, data, models, reviewing, running, studies, text, text_studies, trading
 from memtrader.cli.listing import Listing, example
 from memtrader.cli.output import LogPrinter, say
 from memtrader.errors import MemtraderError
@@ -67,7 +55,7 @@ add_group(
 add_group(
     "calls",
     "Trade earnings calls sentence by sentence.",
-    *(calls.transcribe, calls.prepare, calls_policies.train, calls_policies.evaluate),
+    *(calls.transcribe, calls.prepare, calls.train, calls.evaluate),
 )
 
 

@@ -9,8 +9,7 @@ from typer import Argument, Option
 
 from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, say
-from memtrader.cli.progress import counting_bar
+from memtrader.cli.output import counting_bar, print_findings, say
 from memtrader.cli.text_options import spending_in_words
 from memtrader.errors import ConfigError
 from memtrader.terminal import printable
@@ -37,8 +36,7 @@ def transform(
     from memtrader.fintrust.rewriting import Rewriter, rewrite_items
     from memtrader.fintrust.transforms import BY_TRUE_LABEL, Transformation
     from memtrader.report.answer_files import check_target, json_line, write_rows
-    from memtrader.text.items import read_items
-    from memtrader.text.sources import FileLayout
+    from memtrader.text.items import FileLayout, read_items
 
     if kind not in list(Transformation):
         raise ConfigError(f"--kind is one of {', '.join(Transformation)}, and not {kind}.")

@@ -1,24 +1,34 @@
-"""Prints results to stdout, and warnings and errors to stderr."""
+"""Prints results to stdout, and warnings, errors and the progress of a long command to stderr."""
 
 import json
 import logging
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
+from rich.progress import Progress as Bar
+from rich.table import Column
 
+from memtrader.errors import RunStoppedError
 from memtrader.results import group_warnings, summarize_group, warnings_to_print
 from memtrader.terminal import plain_console, printable
 
 if TYPE_CHECKING:
     from memtrader.backtest.results import Results
+    from memtrader.engine.progress import Progress
 
 SUMMARY_LINES = 54
 """The lines that a summary's figures and warnings may fill, so that the whole output stays within 60."""
 FEWEST_WARNING_LINES = 4
 stderr = plain_console(stderr=True)
 logger = logging.getLogger(__name__)
+SECONDS_BETWEEN_LINES = 10
 
 
 def say(message: str, style: str = "") -> None:
@@ -84,3 +94,70 @@ def print_summary(results: "Results", as_json: bool, is_full: bool, **extra: str
             kinds = ", ".join(f"{count:,} {code.replace('_', ' ')}" for code, count in left.most_common(5))
             shown.append(f"{left.total():,} more warning(s), such as {kinds}. --full lists them.")
         print_findings(view, shown)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[["Progress"], None]]:
+    """Yield a callback that shows a run's progress: as a live bar in a terminal, and otherwise as occasional lines."""
+    bar, times, last_said = _bar(), list[float](), -inf
+    task = bar.add_task("", visible=False)
+
+    def report(progress: "Progress") -> None:
+        nonlocal last_said
+        if not progress.actions:  # Another run begins.
+            times.clear()
+        times.append(now := time.monotonic())
+        line = f"{progress.day}{' (warm-up)' if progress.warming_up else ''}"
+        # The first day also loads the model and reads the earlier reports, so it says little about the pace.
+        if len(times) > 2:
+            pace = (times[-1] - times[1]) / (len(times) - 2)
+            line += f"  {timedelta(seconds=round(pace * (progress.total - progress.done)))} left"
+        line += f"  {printable(_actions(progress.actions))}"
+        bar.update(task, completed=progress.done, total=progress.total, description=line, visible=True)
+        if bar.disable and (now - last_said > SECONDS_BETWEEN_LINES or progress.done == progress.total):
+            say(f"{progress.done}/{progress.total}  {line}")
+            last_said = now
+
+    with nullcontext() if bar.disable else bar:
+        yield report
+
+
+@contextmanager
+def counting_bar(kept: str = "the replies that the cache has") -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a callback `(label, done, total)` that shows the progress of a job with many small steps.
+
+    If the job is interrupted, the error says that the same command continues from `kept`.
+    """
+    bar, marks, last_said = _bar(), list[tuple[float, int]](), time.monotonic()
+    task = bar.add_task("", visible=False)
+
+    def report(what: str, done: int, total: int) -> None:
+        nonlocal last_said
+        now, line = time.monotonic(), printable(what)
+        # Only the latest steps set the pace, since the first ones load the model or come from the cache.
+        marks[:] = [*marks[-30:], (now, done)] if done else []
+        if marks and done > marks[0][1]:
+            line += f"  {timedelta(seconds=round((now - marks[0][0]) / (done - marks[0][1]) * (total - done)))} left"
+        bar.update(task, completed=done, total=total, description=line, visible=True)
+        if bar.disable and now - last_said > SECONDS_BETWEEN_LINES:
+            say(f"{done}/{total}  {line}")
+            last_said = now
+
+    try:
+        with nullcontext() if bar.disable else bar:
+            yield report
+    except KeyboardInterrupt:
+        raise RunStoppedError(f"Interrupted. The same command goes on from {kept}.") from None
+
+
+def _actions(actions: Mapping[str, str]) -> str:
+    if len(actions) > 2:
+        return ", ".join(f"{count} {action}" for action, count in sorted(Counter(actions.values()).items()))
+    return ", ".join(f"{ticker} {action}" for ticker, action in actions.items()) or "starting"
+
+
+def _bar() -> Bar:
+    """Make a progress bar whose description fills the rest of the terminal's width, and is truncated to fit."""
+    text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
+    count = MofNCompleteColumn(table_column=Column(no_wrap=True))
+    return Bar(BarColumn(10), count, text, console=stderr, transient=True, expand=True, disable=not stderr.is_terminal)

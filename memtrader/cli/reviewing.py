@@ -24,7 +24,7 @@ def log(
 ) -> None:
     """List a run's scored decisions."""
     from memtrader.journal.run import Run
-    from memtrader.report.decision_views import LogView
+    from memtrader.report.views import LogView
 
     lines = Run(run).decisions(ticker, start=start, end=end, action=action, wrong=wrong, failed=failed)
     if as_json:
@@ -42,7 +42,7 @@ def show(
 ) -> None:
     """Show one decision: the memories recalled, the prompt, the reply and the outcome."""
     from memtrader.journal.run import Run
-    from memtrader.report.decision_views import show_view
+    from memtrader.report.views import show_view
 
     day = Run(run).decision(ticker, date)
     if as_json:
@@ -68,7 +68,7 @@ def memory(
 ) -> None:
     """List or search a run's memories, or show one with its life."""
     from memtrader.journal.run import Run
-    from memtrader.report.memory_views import life_view, memories_view
+    from memtrader.report.views import life_view, memories_view
 
     if ticker and ticker.isdecimal() and id_ is None and len(own := Run(run).config.run.tickers) == 1:
         # Some exchanges' tickers are numbers.

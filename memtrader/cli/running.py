@@ -10,8 +10,7 @@ from typer import Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_result, print_summary, say
-from memtrader.cli.progress import progress_bar
+from memtrader.cli.output import print_result, print_summary, progress_bar, say
 from memtrader.errors import MemtraderError, RunInterrupted, RunStoppedError
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from typer import Argument, Exit, Option
 
 from memtrader.cli import options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, print_result
-from memtrader.cli.progress import counting_bar, progress_bar
+from memtrader.cli.output import counting_bar, print_findings, print_result, progress_bar
 from memtrader.errors import RunStoppedError
 
 

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from memtrader.cli import options, text_options
-from memtrader.cli.output import print_findings, print_view, say
-from memtrader.cli.progress import counting_bar
+from memtrader.cli.output import counting_bar, print_findings, print_view, say
 from memtrader.cli.text_options import spending_in_words
 from memtrader.errors import ConfigError, ModelError
 
 if TYPE_CHECKING:
     from memtrader.config import Config
-    from memtrader.text.sources import FileLayout
+    from memtrader.text.items import FileLayout
     from memtrader.text.tasks import Task
     from memtrader.text_benchmarks.answering import Prompting
 
@@ -39,10 +38,9 @@ def classify(
     as_json: options.Json = False,
 ) -> None:
     """Give each text a label."""
-    from memtrader.text.sources import FileLayout
+    from memtrader.text.items import FileLayout
     from memtrader.text.tasks import Classification
-    from memtrader.text_benchmarks.answering import prompting_of
-    from memtrader.text_benchmarks.choosing import choose_task
+    from memtrader.text_benchmarks.answering import choose_task, prompting_of
 
     chosen, layout = text_options.config_of(config, settings, model), FileLayout(text_column, label_column, sheet)
     prompting = prompting_of(train, examples, shots, calibrate=not raw, max_tokens=max_tokens, seed=seed)
@@ -68,7 +66,7 @@ def entities(
     as_json: options.Json = False,
 ) -> None:
     """Find the people, organizations and places in each text."""
-    from memtrader.text.sources import FileLayout
+    from memtrader.text.items import FileLayout
     from memtrader.text.tasks import Recognition
     from memtrader.text_benchmarks.answering import prompting_of
 
@@ -89,7 +87,7 @@ def summarize(
     as_json: options.Json = False,
 ) -> None:
     """Summarize each text, and flag the numbers that it lacks. A plain text file is one text."""
-    from memtrader.text.sources import FileLayout
+    from memtrader.text.items import FileLayout
     from memtrader.text.tasks import Summarization
     from memtrader.text_benchmarks.answering import Prompting
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memtrader.cli.options import parse_settings
-from memtrader.llm.usage_views import usage_in_words
+from memtrader.llm.meter import usage_in_words
 
 if TYPE_CHECKING:
     from memtrader.config import Config

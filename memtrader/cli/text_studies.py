@@ -8,8 +8,7 @@ from typer import Argument, Exit, Option
 
 from memtrader.cli import options, text_options
 from memtrader.cli.options import parse_settings
-from memtrader.cli.output import print_findings, say
-from memtrader.cli.progress import counting_bar
+from memtrader.cli.output import counting_bar, print_findings, say
 from memtrader.cli.text_options import spending_in_words
 from memtrader.errors import ConfigError
 
@@ -48,10 +47,8 @@ def evaluate(
 ) -> None:
     """Score a model's answers against the true ones, beside the trivial baseline."""
     from memtrader.report.answer_files import check_target, write_rows
-    from memtrader.text.items import read_items
-    from memtrader.text.sources import FileLayout
-    from memtrader.text_benchmarks.answering import prompting_of, read_training
-    from memtrader.text_benchmarks.choosing import choose_task
+    from memtrader.text.items import FileLayout, read_items
+    from memtrader.text_benchmarks.answering import choose_task, prompting_of, read_training
     from memtrader.text_benchmarks.evaluation import evaluate_column, evaluate_model, sample_of
     from memtrader.text_benchmarks.metrics import CHALLENGE_MODEL
 

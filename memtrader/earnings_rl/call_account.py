@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrader.backtest.metrics import STILL, max_drawdown
+from memtrader.backtest.metrics import max_drawdown
 from memtrader.earnings_rl.prepared import PreparedCall
 from memtrader.earnings_rl.settings import TradingTerms
 from memtrader.rules import Action, Rules
+from memtrader.stats.bootstrap import STILL
 
 PAPERS_CASH = 10_000
 

@@ -14,8 +14,9 @@ from memtrader.earnings_rl.prepared import PreparedCall, estimated_share, load_c
 from memtrader.earnings_rl.settings import Recipe, TradingTerms
 from memtrader.earnings_rl.training import require_libraries
 from memtrader.errors import ConfigError, DataError, ModelError
+from memtrader.llm.backends import open_backend
 from memtrader.llm.hub import model_file
-from memtrader.llm.providers import ENCODER, open_backend
+from memtrader.llm.providers import ENCODER
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.rules import Action
 from memtrader.text.classify import SENTIMENT, Classifier

@@ -12,7 +12,7 @@ from memtrader.tables.cells import Cell, Place
 from memtrader.tables.columns import Columns
 from memtrader.tables.files import Form, form_of, read_text
 from memtrader.tables.table import Table
-from memtrader.text.sources import TABLE_ENDINGS, has_header
+from memtrader.text.items import TABLE_ENDINGS, has_header
 
 LONGEST_CALL = 12 * 3600
 FASTEST = 6

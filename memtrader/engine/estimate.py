@@ -18,10 +18,9 @@ from memtrader.journal.recorder import empty_start
 from memtrader.journal.writing import exchanges_of
 from memtrader.llm.backend import Backend
 from memtrader.llm.cache import TrialCache
-from memtrader.llm.meter import BATCH, Meter, Spending, Usage
+from memtrader.llm.meter import BATCH, Meter, Spending, Usage, money, usage_in_words
 from memtrader.llm.providers import is_served
 from memtrader.llm.stand_ins import StandIns
-from memtrader.llm.usage_views import money, usage_in_words
 from memtrader.results import Result, notices
 from memtrader.terminal import figures_table, printable
 

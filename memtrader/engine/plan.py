@@ -1,20 +1,22 @@
-"""Checks a config against its dataset, and works out which days a run covers."""
+"""Checks a config against its dataset, and works out which days a run covers and the order of its decisions."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
+from typing import NamedTuple
 
 from memtrader.backtest.sessions import Market
 from memtrader.config import AGENT, RunConfig
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.records import ComingSession, Origin, SessionBar
+from memtrader.market.calendar import Universe
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
-from memtrader.market.prices import Bar, price_warnings
-from memtrader.market.universe import Universe
-from memtrader.market.volatility import VOLATILITY_DAYS
+from memtrader.market.prices import VOLATILITY_DAYS, Bar, price_warnings
+from memtrader.market.view import Timeline
 from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol
 
@@ -208,3 +210,34 @@ def _document_notices(history: History, protocol: Protocol, first: date, last: d
     untimed = sum(not isinstance(document.published, datetime) for document in within)
     if untimed and protocol is Protocol.FINLLM:
         yield Notice("untimed", f"{ticker}: {untimed} {UNTIMED}", "documents", ticker)
+
+
+class Step(NamedTuple):
+    """A moment at which one market's tickers are decided. The strategy is called for those that are due."""
+
+    now: datetime
+    day: date
+    tickers: tuple[str, ...]
+
+
+def steps_of(days_of: Mapping[str, Sequence[date]], timelines: Mapping[str, Timeline]) -> list[Step]:
+    """Return the steps that remain, ordered by their instant.
+
+    Ordering by date alone could leak New York's morning into Tokyo's earlier decision of the same date.
+    """
+    due = defaultdict(list)
+    for ticker, days in days_of.items():
+        timeline = timelines[ticker]
+        for day in days:
+            if day > (timeline.past.last_day or date.min):
+                due[timeline.decided_at(day), day].append(ticker)
+    return [Step(now, day, tuple(tickers)) for (now, day), tickers in sorted(due.items())]
+
+
+def whole_days(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Group the steps by date. Dates whose steps interleave, as after an early close in Auckland, form one group."""
+    last_of, start, end = {step.day: n for n, step in enumerate(steps)}, 0, 0
+    for n, step in enumerate(steps):
+        if n == (end := max(end, last_of[step.day])):
+            yield list(steps[start : n + 1])
+            start = n + 1

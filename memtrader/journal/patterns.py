@@ -12,7 +12,7 @@ from rich.text import Text
 
 from memtrader.agent.context import Forecast
 from memtrader.journal.database import Journal
-from memtrader.journal.prices import Prices
+from memtrader.journal.decisions import Prices
 from memtrader.memory.layers import PATTERN
 from memtrader.results import Viewable
 from memtrader.stats.bootstrap import FEWEST_DAYS, Interval, rank_correlation, ranks

@@ -5,10 +5,9 @@ from datetime import date, datetime
 from functools import cache
 
 from memtrader.agent.decision import ACTION_KEY, REASON_KEY
-from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.ledger import Terms
 from memtrader.backtest.portfolio import Portfolio, Records
-from memtrader.backtest.sessions import Hours, Market
+from memtrader.backtest.sessions import Hours, Instruction, Market
 from memtrader.config import Config
 from memtrader.journal.database import Journal, day_of
 from memtrader.market.prices import Bar

@@ -9,16 +9,16 @@ from pydantic import BaseModel
 
 from memtrader.config import AGENT, MEMORY, Config
 from memtrader.llm.knowledge import Knowledge
+from memtrader.market.calendar import Universe
 from memtrader.market.prices import Bar
-from memtrader.market.universe import Universe
 from memtrader.results import Notice
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
-    from memtrader.backtest.instructions import Instruction
+    from memtrader.backtest.sessions import Instruction
     from memtrader.llm.embeddings import Vector
     from memtrader.market.view import Arrival, MarketView, Past
     from memtrader.memory.bank import MemoryBank
-    from memtrader.strategy.activity import Activity
+    from memtrader.strategy.services import Activity
     from memtrader.strategy.signal import Signal
 
 

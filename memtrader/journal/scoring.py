@@ -3,10 +3,9 @@
 from dataclasses import replace
 from datetime import date
 
-from memtrader.backtest.baselines import follow
 from memtrader.backtest.portfolio import Instructions
 from memtrader.backtest.results import Results
-from memtrader.backtest.scoring import ScoringInput, score
+from memtrader.backtest.scoring import ScoringInput, follow, score
 from memtrader.config import Config
 from memtrader.errors import NothingScoredError
 from memtrader.journal import decisions as logged

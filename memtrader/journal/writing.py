@@ -1,25 +1,59 @@
-"""Turns a step's record into the journal's rows. Every function here must be called within a transaction."""
+"""Turns a step's record into the journal's rows, and reads its intake back. Every write needs an open transaction."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import json
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
 
 from memtrader.agent.decision import Decision
+from memtrader.agent.intake_records import IntakeItem
 from memtrader.agent.trader import AgentSignal
+from memtrader.errors import RunFolderError
 from memtrader.journal.chain import next_link
 from memtrader.journal.database import Journal, as_json
-from memtrader.journal.intakes import add_intake
 from memtrader.journal.records import Start, StepRecord
-from memtrader.journal.vectors import packed
+from memtrader.journal.vectors import packed, unpacked
 from memtrader.llm.client import Exchange
+from memtrader.llm.embeddings import Vector
 from memtrader.market.prices import Bar
 from memtrader.memory.bank import MemoryEvent, Recalled
-from memtrader.strategy.model import ASK
+from memtrader.strategy.services import ASK
 
 TITLE = 200
 """How many characters of each document's title are kept."""
 NO_REASON = "No reason was given."
+
+
+class StoredIntake(NamedTuple):
+    day: str | None
+    ticker: str
+    items: list[IntakeItem]
+    vectors: dict[str, Vector]
+
+
+def add_intake(
+    journal: Journal, day: str | None, ticker: str, items: Sequence[IntakeItem], vectors: Mapping[str, Vector]
+) -> None:
+    written = zlib.compress((as_json({"items": items, "texts": list(vectors)}) or "").encode(), level=1)
+    journal.insert("intakes", [(day, ticker, written, *packed(list(vectors.values())))])
+
+
+def read_intakes(journal: Journal, only: str | None = None) -> Iterator[StoredIntake]:
+    items = TypeAdapter(list[IntakeItem])
+    for day, ticker, written, stored, bits in journal.rows(
+        "SELECT * FROM intakes WHERE ticker = coalesce(?, ticker)", only
+    ):
+        try:
+            fields = json.loads(zlib.decompress(written))
+            vectors = list(unpacked(stored, bits).reshape(len(fields["texts"]), -1)) if stored else []
+            by_text = dict(zip(fields["texts"], vectors, strict=True))
+            yield StoredIntake(day, ticker, items.validate_python(fields["items"]), by_text)
+        except (zlib.error, ValueError, LookupError, TypeError) as error:
+            raise RunFolderError(f"The journal's record of {ticker}'s intake on {day} is damaged.") from error
 
 
 def add_inheritance(journal: Journal, first_days: dict[str, date], start: Start) -> None:

@@ -24,12 +24,11 @@ from memtrader.errors import MemtraderError, ModelError
 from memtrader.files import cache_folder, replace_file
 from memtrader.llm.backend import Generation, Reply
 from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion
-from memtrader.llm.backends.terms import RequestTerms
+from memtrader.llm.backends.served import RequestTerms
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.dispatch import Dispatcher
-from memtrader.llm.faults import Fault
 from memtrader.llm.meter import BATCH, Meter, Tokens
-from memtrader.llm.server import Server
+from memtrader.llm.server import Fault, Server
 from memtrader.prompts import estimate_tokens
 from memtrader.retrying import RetryPolicy, TransientError
 

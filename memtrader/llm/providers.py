@@ -1,16 +1,9 @@
-"""The registry of model providers. Creating a backend is cheap, and needs neither its package nor its API key."""
+"""The registry of model providers, and the parsing of model names."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
-
-from memtrader.errors import ConfigError
-
-if TYPE_CHECKING:
-    from memtrader.llm.backend import Backend
-    from memtrader.llm.config import LlmConfig
+from typing import Any
 
 ENCODER = "encoder"
 SUMMARIZER = "summarizer"
@@ -58,7 +51,7 @@ BREAKPOINT = "prompt_cache_breakpoint"
 PROVIDERS = {
     "transformers": Provider("in_process:TransformersBackend", in_process=True),
     "vllm": Provider("in_process:VllmBackend", in_process=True),
-    ENCODER: Provider("encoder:EncoderBackend", in_process=True),
+    ENCODER: Provider("in_process:EncoderBackend", in_process=True),
     SUMMARIZER: Provider("summarizer:SummarizerBackend", in_process=True),
     "openai": Provider(
         COMPATIBLE,
@@ -172,17 +165,3 @@ def is_served(model: str) -> bool:
     """Return whether the model runs on a server rather than in this process."""
     found = _MODEL.fullmatch(model)
     return found is not None and found[1] != OWN_BACKEND and not provider_of(model).in_process
-
-
-def open_backend(config: "LlmConfig", section: str = "llm") -> "Backend":
-    provider, name = split_model(config.model)
-    if provider == OWN_BACKEND:
-        raise ConfigError(f"{name} is a backend of your own. Pass it from Python as backend=, or set another model.")
-    if provider == "vllm" and config.base_url:
-        raise ConfigError(
-            f"{config.model} runs in this process, so {section}.base_url has no use. For vLLM's server, "
-            f"write the model as vllm_server:{name}. Otherwise unset the address: --set {section}.base_url="
-        )
-    make = resolve_name(f"memtrader.llm.backends.{provider_of(config.model).backend}")
-    backend: Backend = make(config, section) if is_served(config.model) else make(config)
-    return backend

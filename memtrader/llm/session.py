@@ -8,6 +8,7 @@ from typing import ClassVar, Self, TypeVar, cast
 
 from memtrader.errors import ConfigError
 from memtrader.llm.backend import Backend
+from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.in_process import InProcessBackend
 from memtrader.llm.backends.served import ServedBackend
 from memtrader.llm.batches import BatchBackend, Batches
@@ -16,10 +17,9 @@ from memtrader.llm.channel import Channel
 from memtrader.llm.client import Client, Exchange
 from memtrader.llm.config import ModelSettings, difference
 from memtrader.llm.dispatch import Dispatcher
-from memtrader.llm.embeddings import Embedder, Encoder
-from memtrader.llm.encoders import HostedEncoder, open_encoder
+from memtrader.llm.embeddings import Embedder, Encoder, HostedEncoder, open_encoder
 from memtrader.llm.meter import Meter, Spending, Usage
-from memtrader.llm.providers import ENCODER, is_served, open_backend, provider_of, split_model
+from memtrader.llm.providers import ENCODER, is_served, provider_of, split_model
 from memtrader.prompts import Templates
 
 T = TypeVar("T")

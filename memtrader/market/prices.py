@@ -1,10 +1,11 @@
-"""Daily price bars, the checks on them, and the merging of new prices into stored ones."""
+"""Daily price bars, their volatility, the checks on them, and the merging of new prices into stored ones."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import pairwise
-from statistics import median, median_low
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 from memtrader.results import Notice
@@ -27,6 +28,9 @@ AGREEMENT = 1e-3
 CENT = 0.01
 NOISE = 2e-5
 FEWEST_TO_RESCALE = 3
+VOLATILITY_DAYS = 60
+FEWEST_RETURNS = 5
+LEAST_VOLATILITY = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,3 +219,10 @@ def merge(ticker: str, old: Sequence[Quote], new: Sequence[Quote]) -> tuple[list
 def _slack(quote: Quote, share: float) -> float:
     is_rounded = quote.close >= 1  # Nobody rounds a price of less than a unit to cents.
     return quote.close * share + CENT * is_rounded
+
+
+def volatility_of(returns: Sequence[float]) -> float | None:
+    """Return the root mean square of the daily returns, or None if there are too few of them."""
+    if len(returns) < FEWEST_RETURNS:
+        return None
+    return round(max(LEAST_VOLATILITY, math.sqrt(fmean(change**2 for change in returns))), 6)

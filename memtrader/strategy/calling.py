@@ -9,9 +9,9 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from memtrader.errors import MemtraderError, ReplyError, StrategyError
 from memtrader.rules import FAILED, Action
-from memtrader.strategy.activity import ANY_TICKER, Activity
 from memtrader.strategy.day import Day, Strategy
 from memtrader.strategy.loading import describe, is_built_in
+from memtrader.strategy.services import ANY_TICKER, Activity
 from memtrader.strategy.signal import Signal
 
 LEFT_OUT = Signal(Action.HOLD, reason="The strategy gave no signal.")

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from memtrader.market.documents import Document
 from memtrader.market.view import MarketView, Timeline, market_documents
-from memtrader.strategy.memory import LayeredMemory
-from memtrader.strategy.model import Model
-from memtrader.strategy.services import Services
+from memtrader.strategy.services import LayeredMemory, Model, Services
 from memtrader.strategy.signal import Signal
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from memtrader.prompts.loading import moved
+from memtrader.prompts import moved
 from memtrader.rules import MOMENTUM_DAYS, Action
 from memtrader.strategy.day import Day
 from memtrader.strategy.signal import Signal

@@ -1,12 +1,15 @@
-"""Finds the records in nested data, such as an API response, however deeply they are wrapped."""
+"""Reads JSON one object at a time, and finds the records in nested data, however deeply they are wrapped."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from pathlib import Path
 from typing import Any
 
-from memtrader.tables.cells import Record
+from memtrader.tables.cells import Place, Record
 from memtrader.tables.columns import Columns, plain_name
+from memtrader.tables.files import LARGEST_PIECE, MB, open_text
 from memtrader.tables.grids import INDEX
 
 WORD_LISTS = ("tokens", "words")
@@ -16,6 +19,7 @@ Reshape = Callable[[Mapping[Any, Any]], Any]
 """A function that converts a vendor's special layout into plain records, and returns other objects unchanged."""
 _DATE_KEY = re.compile(r"\d{4}-\d\d-\d\d.{0,25}|\d{9,13}")
 _NESTED = (dict, list, tuple)
+_NOT_A_GAP = re.compile(r"[^\s,\[\]\ufeff\x1a]")
 
 
 def unpacked_size(value: object, depth: int = 0, known: dict[int, int] | None = None) -> int:
@@ -110,3 +114,56 @@ def _objects(entry: object) -> Sequence[Record]:
 
 def _with_text_keys(value: dict[Any, Any]) -> dict[str, Any]:
     return {str(key): part for key, part in value.items()}
+
+
+def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[Place, dict[str, Any]]]:
+    """Yield each outermost object in the file, with the line on which it starts."""
+    decoder, text, position, line, depth, is_whole = json.JSONDecoder(strict=False), "", 0, 1, 0, False
+    with open_text(path, encoding) as file:
+        while True:
+            match = _NOT_A_GAP.search(text, position)
+            start = match.start() if match else len(text)
+            line += text.count("\n", position, start)
+            depth += text.count("[", position, start) - text.count("]", position, start)
+            place, position = Place(path, line), start
+            if depth > DEEPEST:
+                raise place.error(f"{TOO_DEEP}.")
+            if match and (decoded := _decode(decoder, text, start, place, is_whole)):
+                yield place, decoded[0]
+                position = decoded[1]
+                line += text.count("\n", start, position)
+            elif is_whole:
+                break
+            elif len(text) - start >= LARGEST_PIECE:
+                raise place.error(
+                    f"one JSON value is larger than the limit of {LARGEST_PIECE // MB} MB. Write one object per line."
+                )
+            else:
+                more = file.read(min(max(MB, 7 * (len(text) - start)), LARGEST_PIECE - len(text) + start))
+                text, position, is_whole = text[start:] + more, 0, not more
+    if depth > 0:
+        raise Place(path, line).error("the file ends inside a list, so it has been cut short.")
+
+
+def _decode(
+    decoder: json.JSONDecoder, text: str, start: int, place: Place, is_whole: bool
+) -> tuple[dict[str, Any], int] | None:
+    """Decode the object at `start` and return it with its end position, or return None if more text is needed."""
+    try:
+        value, end = decoder.raw_decode(text, start)
+        if text.count("{", start, end) + text.count("[", start, end) > DEEPEST:
+            unpacked_size(value)
+    except RecursionError:
+        raise place.error(f"{TOO_DEEP}.") from None
+    except json.JSONDecodeError as error:
+        at_the_end = error.pos >= len(text) - 16 or error.msg.startswith("Unterminated")
+        if at_the_end and not is_whole:
+            return None
+        # A line that lacks its closing brace is only noticed on the next.
+        line = place.number + text[start : error.pos].rstrip().count("\n")
+        raise Place(place.path, line).error(f"not valid JSON ({error.msg}).") from error
+    except ValueError as error:
+        raise place.error("not valid JSON (a number has too many digits).") from error
+    if not isinstance(value, dict):
+        raise place.error('expected a JSON object, such as {"title": ...}.')
+    return value, end

@@ -11,8 +11,7 @@ from memtrader.tables.cells import Place, Record, Row
 from memtrader.tables.columns import PAIR, Columns
 from memtrader.tables.files import Form, encoding_of, form_of, read_text
 from memtrader.tables.grids import delimited_rows, separator_of, workbook_rows
-from memtrader.tables.json_files import json_values
-from memtrader.tables.nested import DEEPEST, TOO_DEEP, RecordFinder, Reshape
+from memtrader.tables.nested import DEEPEST, TOO_DEEP, RecordFinder, Reshape, json_values
 from memtrader.tables.pickles import read_pickle
 
 

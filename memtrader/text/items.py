@@ -1,29 +1,126 @@
-"""Reads the rows of a file as the texts and true answers of a task."""
+"""Reads a table, a file with one text per line or a single document as the texts and true answers of a task."""
 
 import json
 import logging
 import re
 from ast import literal_eval
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memtrader.errors import ConfigError, DataError
+from memtrader.market.markup import too_deep
+from memtrader.market.reading.filings import page_text
 from memtrader.tables.cells import Place, Record, Row, text_of
 from memtrader.tables.columns import Columns, plain_name
-from memtrader.tables.hub import PREFIX, hub_files
-from memtrader.tables.lines import TAG
+from memtrader.tables.files import Form, form_of, read_text
+from memtrader.tables.hub import PREFIX, class_names, hub_files
 from memtrader.tables.nested import WORD_LISTS
-from memtrader.text.sources import FileLayout, rows_of
+from memtrader.tables.table import Table
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 
+TAG = re.compile(r"O|[BIESLU]-\S+")
+_LABELLED = re.compile(r"(.*\S) ?@([a-z]+)", re.IGNORECASE)
+_PHRASEBANK_LABELS = ("positive", "negative", "neutral")
+PlacedLine = tuple[Place, str]
+TABLE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 TEXTS = ("text", "sentence", "content", "body", "article", "news", "headline", "title", "tweet")
 LABELS = ("label", "labels", "answer", "class", "category", "sentiment")
 SUMMARIES = ("summary", "answer", "reference", "headline", "title")
 WORD = re.compile(r"\w+(?:(?:[.&]|(?<=\d),(?=\d))\w+)*|['\u2019]s\b|\S")
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
 log = logging.getLogger(__name__)
+
+
+def headerless_rows(path: Path) -> Iterator[Row] | None:
+    """Return the rows of a PhraseBank or CoNLL file, or None if the file is neither."""
+    lines = _lines(path)
+    top = [line for _, line in lines if line and not _is_remark(line)][:50]
+    if 2 * sum(line.rpartition("@")[2].lower() in _PHRASEBANK_LABELS for line in top) > len(top):
+        return _phrasebank_rows(lines)
+    if 2 * sum(len(cells := line.split()) > 1 and bool(TAG.fullmatch(cells[-1])) for line in top) > len(top):
+        return _conll_rows(lines)
+    return None
+
+
+def plain_rows(path: Path) -> Iterator[Row]:
+    return ((place, {"text": line}) for place, line in _lines(path) if line)
+
+
+def _lines(path: Path) -> list[PlacedLine]:
+    lines = read_text(path).split("\n")
+    return [(Place(path, number), line.strip("\ufeff").strip()) for number, line in enumerate(lines, start=1)]
+
+
+def _is_remark(line: str) -> bool:
+    return line.startswith("-DOCSTART-") or (line.startswith("#") and not TAG.fullmatch(line.split()[-1]))
+
+
+def _phrasebank_rows(lines: list[PlacedLine]) -> Iterator[Row]:
+    for place, line in lines:
+        if match := _LABELLED.fullmatch(line):
+            yield place, {"text": match[1], "label": match[2]}
+        elif line:
+            raise place.error("the line does not end in @ and a label, as the others do.")
+
+
+def _conll_rows(lines: list[PlacedLine]) -> Iterator[Row]:
+    """Yield a row of tokens and tags for each sentence. The token is a line's first column, and the tag its last."""
+    sentence: list[tuple[Place, list[str]]] = []
+    for place, line in (*lines, (lines[-1][0], "")):
+        if line and not _is_remark(line):
+            cells = line.split()
+            if len(cells) < 2 or not TAG.fullmatch(cells[-1]):
+                raise place.error(f"a word and a tag such as O or B-ORG were expected, not {line[:60]!r}.")
+            sentence.append((place, cells))
+        elif sentence and not line:
+            yield sentence[0][0], {"tokens": [c[0] for _, c in sentence], "tags": [c[-1] for _, c in sentence]}
+            sentence = []
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    """The columns and the worksheet that the user has named for a file of texts."""
+
+    text_column: str | None = None
+    answer_column: str | None = None
+    sheet: str | None = None
+    predictions: str | None = None
+    """The column that holds a model's predictions, which is never taken for the text or the true answer."""
+
+
+def rows_of(path: Path, columns: Columns, layout: FileLayout, is_document: bool) -> Iterator[Row]:
+    """Yield a file's rows. With no known header it is plain text, unless its suffix or `layout` implies a table."""
+    form, ending = form_of(path), path.suffix.lower()
+    if layout.sheet and form is not Form.WORKBOOK and ending != ".xlsx":
+        raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}.")
+    is_text = form is Form.DELIMITED or (form is Form.MARKUP and ending in (".txt", ".md"))
+    if is_text and (rows := headerless_rows(path)):
+        yield from rows
+    elif is_document and ending in (".htm", ".html"):
+        if problem := too_deep(html := read_text(path)):
+            raise DataError(f"{path}: {problem}")
+        yield Place(path, 1), {"text": page_text(html)}
+    elif is_text and ending not in TABLE_ENDINGS and not layout.text_column and not has_header(path, columns):
+        yield from [(Place(path, 1), {"text": read_text(path)})] if is_document else plain_rows(path)
+    else:
+        names = class_names(path) if form is Form.PARQUET else {}
+        for place, record in Table(path, columns, layout.sheet):
+            yield place, {key: _named(value, names[key]) if key in names else value for key, value in record.items()}
+
+
+def has_header(path: Path, columns: Columns) -> bool:
+    """Return whether a file starts with a table header, and not with prose or a one-word title such as NEWS."""
+    first = read_text(path).lstrip().partition("\n")[0].strip()
+    headings = tuple(heading.strip(' "') for heading in re.split(r"[,;|](?! )|\t", first))
+    return columns.fits(headings) and (len(headings) > 1 or headings == ("text",))
+
+
+def _named(value: object, names: Sequence[str]) -> object:
+    if isinstance(value, list):
+        return [_named(part, names) for part in value]
+    return names[value] if isinstance(value, int) and 0 <= value < len(names) else value
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Asks a model to label, tag or summarize each row of a file, and shows the answers."""
+"""Works out the task from what the user gave, asks a model to do it for each row of a file, and shows the answers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field, replace
 from itertools import count
 from typing import Any, Self
@@ -13,24 +14,24 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.errors import ConfigError, DataError
+from memtrader.llm.backends import open_backend
 from memtrader.llm.client import Answer
+from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import ENCODER, split_model
 from memtrader.llm.session import ModelSession
 from memtrader.settings import Section, checked
 from memtrader.tables.cells import counted
 from memtrader.terminal import printable
-from memtrader.text.classify import Classifier, Reading
-from memtrader.text.examples import ExamplePicker, Picking
-from memtrader.text.figures import unsupported_numbers
-from memtrader.text.items import Item, read_items
+from memtrader.text.classify import Classifier, ExamplePicker, Picking, Reading
+from memtrader.text.items import FileLayout, Item, read_items
 from memtrader.text.sentences import excerpt, opening
-from memtrader.text.sources import FileLayout
-from memtrader.text.summarize import headlines, summarize
-from memtrader.text.tasks import Classification, Recognition, Task
-from memtrader.text_benchmarks.entities import Recognizer, Tagging, with_and_without_entities
-from memtrader.text_benchmarks.tags import spans
+from memtrader.text.summarize import headlines, summarize, unsupported_numbers
+from memtrader.text.tasks import Classification, Recognition, Task, built_in, plain_label, task_named, task_of_labels
+from memtrader.text_benchmarks.entities import Recognizer, Tagging, spans, with_and_without_entities
 from memtrader.text_benchmarks.training import fingerprint, trained_for, trained_on
 
 NO_TEXT = "the row has no text"
+MOST_LABELS = 100
 
 
 class Prompting(Section):
@@ -232,3 +233,46 @@ def _answer_cell(prediction: Prediction) -> Text:
     if numbers := prediction.details.get("unsupported_numbers"):
         cell.append(printable(f" [not in the text: {'; '.join(numbers)}]"), style="yellow")
     return cell
+
+
+def choose_task(
+    name: str | None,
+    labels: str | None,
+    question: str | None,
+    llm: LlmConfig | None,
+    labelled: str | None,
+    layout: FileLayout,
+) -> Task:
+    if name and (labels or question):
+        raise ConfigError("--task has its own labels and question. Give either --task, or --labels and --question.")
+    if question and llm and split_model(llm.model)[0] == ENCODER:
+        raise ConfigError("An encoder reads no --question. It answers the one that it was trained on.")
+    if name:
+        return task_named(name)
+    if labels:
+        return task_of_labels([label.strip() for label in labels.split(",") if label.strip()], question)
+    if llm and split_model(llm.model)[0] == ENCODER:
+        head = open_backend(llm).identity()
+        of_head = Recognition() if head["labels_each"] == "word" else task_of_labels(head["labels"].split("\n"))
+        return trained_for(llm.model) or of_head
+    if llm and not question and (learned := trained_for(llm.model)):
+        return learned
+    if labelled:
+        return _task_of_file(labelled, layout, question)
+    raise ConfigError(
+        f"Give your own labels, as in --labels merger,earnings,other, or a --task: {', '.join(built_in())}."
+    )
+
+
+def _task_of_file(source: str, layout: FileLayout, question: str | None) -> Task:
+    with suppress(DataError):
+        read_training(source, Recognition(), layout)
+        return Recognition()
+    items = read_training(source, None, layout)
+    labels = {plain_label(item.answer): item.answer for item in reversed(items)}
+    if not 2 <= len(labels) <= MOST_LABELS:
+        raise DataError(
+            f"{source} has {len(labels)} different label(s), where 2 to {MOST_LABELS} were expected. "
+            "Name their column with --label-column, or give a --task."
+        )
+    return task_of_labels(sorted(labels.values()), question)

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Client
 from memtrader.llm.replies import InvalidReplyError, json_object, object_schema
 from memtrader.prompts import Message, Templates
-from memtrader.text.examples import ExamplePicker, essence
+from memtrader.text.classify import ExamplePicker, essence
 from memtrader.text.items import Item
-from memtrader.text_benchmarks.tags import EntitySpan, spans, tags_of
 
+OUTSIDE = "O"
 KINDS = {"people": "PER", "organizations": "ORG", "places": "LOC", "other_names": "MISC"}
 PIECE = 80
 """The most words in one request to a language model. A longer text is split into pieces."""
@@ -19,6 +20,35 @@ MOST_NAMES = 12
 """The most names of one kind in a reply. A small model would otherwise repeat a name up to its output limit."""
 SCHEMA = object_schema({key: {"type": "array", "items": {"type": "string"}, "maxItems": MOST_NAMES} for key in KINDS})
 Names = list[tuple[str, str]]
+
+
+class EntitySpan(NamedTuple):
+    kind: str
+    start: int
+    end: int
+    """The index just after the entity's last word."""
+
+
+def spans(tags: Sequence[str]) -> list[EntitySpan]:
+    """Return the entities that the tags mark. As in CoNLL's scorer, an `I-` tag with no open entity starts one."""
+    entities: list[EntitySpan] = []
+    is_open = False
+    for n, tag in enumerate(tags):
+        mark, _, kind = tag.partition("-")
+        if mark in ("I", "E", "L") and is_open and entities[-1].kind == kind:
+            entities[-1] = entities[-1]._replace(end=n + 1)
+        elif kind:
+            entities.append(EntitySpan(kind, n, n + 1))
+        is_open = mark in ("B", "I") and bool(kind)
+    return entities
+
+
+def tags_of(entities: Sequence[EntitySpan], length: int) -> list[str]:
+    """Return a BIO tag for each of `length` words. Every entity starts with a `B-` tag."""
+    tags = [OUTSIDE] * length
+    for kind, start, end in entities:
+        tags[start:end] = [f"B-{kind}", *[f"I-{kind}"] * (end - start - 1)]
+    return tags
 
 
 @dataclass(frozen=True)

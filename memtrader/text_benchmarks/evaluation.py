@@ -21,10 +21,11 @@ from memtrader.results import Viewable
 from memtrader.tables.cells import counted, text_of
 from memtrader.tables.columns import plain_name
 from memtrader.terminal import between, figures_table, printable
-from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, tags_in
+from memtrader.text.summarize import unsupported_numbers
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 from memtrader.text_benchmarks.answering import Answers, Prediction, Prompting, answer, overlap
+from memtrader.text_benchmarks.entities import OUTSIDE
 from memtrader.text_benchmarks.metrics import (
     METRICS,
     BertScorer,
@@ -34,7 +35,6 @@ from memtrader.text_benchmarks.metrics import (
     score_labels,
     score_summaries,
 )
-from memtrader.text_benchmarks.tags import OUTSIDE
 
 LEAD_WORDS = 20
 FEW_ROWS = 30

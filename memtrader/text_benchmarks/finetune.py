@@ -19,14 +19,13 @@ from memtrader.llm.backends.devices import has_bfloat16, pick_device
 from memtrader.llm.backends.encoder_model import load_encoder, loading, windows
 from memtrader.llm.backends.summarizer import load_summarizer
 from memtrader.prompts import Templates
-from memtrader.text.classify import prompt_for, with_context
-from memtrader.text.examples import essence
+from memtrader.text.classify import essence, prompt_for, with_context
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
 from memtrader.text.tasks import Classification, Summarization
+from memtrader.text_benchmarks.entities import spans, tags_of
 from memtrader.text_benchmarks.metrics import entity_f1, macro_f1
 from memtrader.text_benchmarks.recipe import FinetuneRecipe
-from memtrader.text_benchmarks.tags import spans, tags_of
 
 IGNORED = -100
 """The label that tells torch to leave a token out of the loss."""

@@ -11,11 +11,12 @@ from rich.text import Text
 from memtrader.config import Config
 from memtrader.errors import ConfigError, DataError, ModelError
 from memtrader.llm.backend import Scoring, ScoringBackend
-from memtrader.llm.providers import ENCODER, open_backend, split_model
+from memtrader.llm.backends import open_backend
+from memtrader.llm.providers import ENCODER, split_model
 from memtrader.llm.session import ModelSession, OnProgress
 from memtrader.results import Viewable
 from memtrader.terminal import between, figures_table
-from memtrader.text.examples import essence
+from memtrader.text.classify import essence
 from memtrader.text.items import Item
 from memtrader.text.sentences import opening
 from memtrader.text_benchmarks.metrics import RESAMPLES, Array, interval

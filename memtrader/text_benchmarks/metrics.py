@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file
-from memtrader.text_benchmarks.tags import spans, tags_of
+from memtrader.text_benchmarks.entities import spans, tags_of
 
 METRICS = {
     "accuracy": "Accuracy",

@@ -12,8 +12,8 @@ from rich.console import RenderableType
 from memtrader.config import Config, Settings
 from memtrader.errors import ConfigError, InputError, ModelError
 from memtrader.files import replace_file
+from memtrader.llm.backends import open_backend
 from memtrader.llm.hub import model_named
-from memtrader.llm.providers import open_backend
 from memtrader.llm.session import OnProgress
 from memtrader.report.answer_files import write_rows
 from memtrader.report.page.templates import template
@@ -21,8 +21,7 @@ from memtrader.settings import Section, explain
 from memtrader.tables.files import read_toml
 from memtrader.tables.hub import PREFIX
 from memtrader.terminal import between, figures_table, printable
-from memtrader.text.items import Item, read_items
-from memtrader.text.sources import FileLayout
+from memtrader.text.items import FileLayout, Item, read_items
 from memtrader.text.tasks import Summarization, Task, task_named
 from memtrader.text_benchmarks.answering import Prompting, read_training
 from memtrader.text_benchmarks.evaluation import Evaluation, evaluate_model, sample_of

@@ -28,12 +28,12 @@ from memtrader.tables.cells import Cell, counted
 from memtrader.tables.columns import plain_name
 from memtrader.tables.dates import date_order, read_date
 from memtrader.terminal import figures_table, printable
-from memtrader.text.examples import essence
+from memtrader.text.classify import essence
 from memtrader.text.items import Item
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task, built_in
+from memtrader.text_benchmarks.entities import spans
 from memtrader.text_benchmarks.metrics import METRICS
 from memtrader.text_benchmarks.recipe import FinetuneRecipe
-from memtrader.text_benchmarks.tags import spans
 
 if TYPE_CHECKING:
     from memtrader.text_benchmarks.finetune import Job, Training

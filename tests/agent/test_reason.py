@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memtrader import Config
-from memtrader.agent.reason import reason_pattern, reason_schema
+from memtrader.agent.calibrated import reason_pattern, reason_schema
 from memtrader.llm.backend import Generation
-from memtrader.llm.providers import open_backend
+from memtrader.llm.backends import open_backend
 from memtrader.memory.layers import Layer, Memory
 from memtrader.prompts import Templates
 from memtrader.rules import Action

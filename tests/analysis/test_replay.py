@@ -19,7 +19,7 @@ def sent(tmp_path, monkeypatch, backtest):
         run = backtest(["VELQ", "ORBZ"], data, **{"warmup": 3} | arguments)
         data.rename("moved")
         monkeypatch.setenv("MEMTRADER_CACHE_DIR", str(tmp_path / "nothing"))
-        monkeypatch.setattr("memtrader.llm.encoders.OnnxEncoder.encode", None)
+        monkeypatch.setattr("memtrader.llm.embeddings.OnnxEncoder.encode", None)
         return run.path.rename("sent")
 
     return send

@@ -8,7 +8,7 @@ from rich.console import Console
 
 import memtrader
 from memtrader import DataError, Reply
-from memtrader.earnings_rl.evaluation_views import results_view
+from memtrader.earnings_rl.views import results_view
 from tests.live_calls import START, planted
 from tests.models import Scripted
 from tests.texts import tiny_encoder, write_lines

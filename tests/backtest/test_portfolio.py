@@ -6,13 +6,11 @@ from functools import partial
 
 import pytest
 
-from memtrader.backtest.broker import execute
+from memtrader.backtest.books import execute
 from memtrader.backtest.config import PortfolioConfig
-from memtrader.backtest.instructions import Instruction
-from memtrader.backtest.ledger import Order, Terms
+from memtrader.backtest.ledger import Order, Terms, round_trips
 from memtrader.backtest.portfolio import Portfolio
-from memtrader.backtest.round_trips import round_trips
-from memtrader.backtest.sessions import Market
+from memtrader.backtest.sessions import Instruction, Market
 from memtrader.errors import MemtraderError
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol, Rules

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
-from memtrader.backtest.instructions import Instruction
 from memtrader.backtest.scoring import ScoringInput, score
-from memtrader.backtest.sessions import Market
+from memtrader.backtest.sessions import Instruction, Market
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Moment, Protocol
 from memtrader.stats.bootstrap import deflated_sharpe, interval, sharpe, yearly_gap

@@ -15,7 +15,7 @@ from stable_baselines3.common import env_checker
 from memtrader.earnings_rl.call_account import CallAccount, figures
 from memtrader.earnings_rl.environment import ACTIONS, CallEnv
 from memtrader.earnings_rl.features import Episode
-from memtrader.earnings_rl.networks import TransformerReader
+from memtrader.earnings_rl.ppo import TransformerReader
 from memtrader.earnings_rl.settings import Recipe, TradingTerms
 from memtrader.rules import Action
 from tests.live_calls import PACE, call_of

@@ -1,6 +1,6 @@
 import pytest
 
-from memtrader.earnings_rl.evaluation_views import verdict
+from memtrader.earnings_rl.views import verdict
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from memtrader import RunStoppedError, Signal, audit_run, resume_run, run_backtest, score_decisions
-from memtrader.backtest.risk import Risk
+from memtrader.backtest.weights import Risk
 from tests.datasets import DAYS, news, ranging, walk, write_dataset
 from tests.journals import contents, prompts, query
 from tests.models import Scripted, ScriptedScorer, decision, is_decision

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.fintrust.leaders import Leaders, SectorCompany
-from memtrader.fintrust.transforms import extended, negated, reordered, spoken_by
+from memtrader.fintrust.transforms import Leaders, SectorCompany, extended, negated, reordered, spoken_by
 from memtrader.text.antonyms import Antonyms
 from tests.texts import json_lines, write_lines
 

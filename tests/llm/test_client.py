@@ -7,8 +7,7 @@ from memtrader import MemtraderError, ModelError, Reply
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.cache import FILE_NAME, Cache, content_key
 from memtrader.llm.config import EmbeddingsConfig
-from memtrader.llm.embeddings import Embedder
-from memtrader.llm.encoders import OnnxEncoder
+from memtrader.llm.embeddings import Embedder, OnnxEncoder
 from memtrader.llm.replies import json_object
 from memtrader.prompts import Message
 

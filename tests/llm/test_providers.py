@@ -12,9 +12,9 @@ from memtrader import Config, ConfigError, ModelError
 from memtrader.agent.decision import decision_schema
 from memtrader.config.strategies import check_strategy
 from memtrader.llm.backend import Generation
+from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.dispatch import TransientServerError
-from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Message

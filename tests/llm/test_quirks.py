@@ -8,9 +8,10 @@ import pytest
 
 from memtrader import Config, audit_run, write_config
 from memtrader.llm.backend import Generation
+from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.dispatch import TransientServerError
-from memtrader.llm.providers import PROVIDERS, open_backend
+from memtrader.llm.providers import PROVIDERS
 from memtrader.prompts import Message
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.journals import query

@@ -9,11 +9,11 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 
 from memtrader import ModelError
 from memtrader.llm.backend import Generation, Scoring
+from memtrader.llm.backends import open_backend
 from memtrader.llm.backends.chat_tokens import ChatTokens
 from memtrader.llm.backends.devices import pick_device
 from memtrader.llm.backends.local_passes import Passes, PassInput, State
 from memtrader.llm.config import LlmConfig
-from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.prompts import Message
 from tests.models import SMALL_MODEL

@@ -9,12 +9,12 @@ from types import ModuleType, SimpleNamespace
 import pytest
 import torch
 import transformers
+from memtrader.agent.services import mode_of
 
 from memtrader import Config, ModelError
-from memtrader.agent.services import mode_of
 from memtrader.llm.backend import Generation, Scoring
+from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
-from memtrader.llm.providers import open_backend
 from memtrader.llm.replies import object_schema
 from memtrader.prompts import Message
 from tests.models import SMALL_MODEL

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memtrader.engine.splice import PriceChangedError, Rescaling, rescaling
 from memtrader.market.prices import Bar
-from memtrader.market.rescaling import PriceChangedError, Rescaling, rescaling
 from tests.datasets import DAYS, walk
 
 BARS = [Bar(day, round(opening / 100, 2), round(close / 100, 2)) for day, opening, close in walk(DAYS[:12])]

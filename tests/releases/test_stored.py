@@ -75,7 +75,7 @@ def test_the_cache_answers_for_a_local_model(released):
 
 
 def test_the_cache_has_its_vectors(monkeypatch):
-    monkeypatch.setattr("memtrader.llm.encoders.OnnxEncoder.encode", None)
+    monkeypatch.setattr("memtrader.llm.embeddings.OnnxEncoder.encode", None)
     assert open_run("generate-finllm").memories(search="earnings")
 
 

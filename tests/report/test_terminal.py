@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from memtrader import compare_runs, open_run, write_report
-from memtrader.report.decision_views import LogView
+from memtrader.report.views import LogView
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.models import Scripted, ScriptedScorer, decision

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from memtrader import audit_run, run_backtest
-from memtrader.engine.steps import Step, whole_days
+from memtrader.engine.plan import Step, whole_days
 from tests.datasets import DAYS, news, write_dataset
 
 WEEKDAYS = DAYS[:5]

@@ -116,7 +116,7 @@ def test_json_is_read_whole_across_the_pieces_in_which_it_arrives(tmp_path):
     ],
 )
 def test_a_file_over_a_limit_is_refused(tmp_path, monkeypatch, content, cause):
-    monkeypatch.setattr("memtrader.tables.json_files.LARGEST_PIECE", 2 * files.MB)
+    monkeypatch.setattr("memtrader.tables.nested.LARGEST_PIECE", 2 * files.MB)
     (tmp_path / "file").write_text(content())
     with pytest.raises(DataError, match=cause):
         import_files([(tmp_path / "file", Hints(lambda _: "XNYS", "ACME"))], tmp_path / "data")

@@ -11,8 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from memtrader import ConfigError, DataError, FetchError
-from memtrader.text.items import read_items
-from memtrader.text.sources import FileLayout
+from memtrader.text.items import FileLayout, read_items
 from memtrader.text.tasks import task_named, task_of_labels
 from tests.texts import write_lines
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memtrader.text.figures import unsupported_numbers
+from memtrader.text.summarize import unsupported_numbers
+from memtrader.text_benchmarks.entities import spans, tags_of
 from memtrader.text_benchmarks.metrics import BertScorer, interval, score_entities, score_labels, score_summaries
-from memtrader.text_benchmarks.tags import spans, tags_of
 from tests.texts import tiny_encoder
 
 

@@ -29,8 +29,8 @@ from memtrader.journal import decisions as logged
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
+from memtrader.llm.backends import open_backend
 from memtrader.llm.cache import TrialCache
-from memtrader.llm.providers import open_backend
 from memtrader.market.synth import planted_effects
 from memtrader.memory.layers import MAX_IMPORTANCE
 from memtrader.results import Notice

@@ -12,10 +12,9 @@ from rich.text import Text
 from memtrader.analysis.paper_table import FILES, PaperTable, differences_of, figures_of, stated_settings
 from memtrader.backtest.cross_section import CrossSection, Ranking
 from memtrader.backtest.metrics import Metrics
-from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.statistics import Span
 from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
-from memtrader.backtest.views import FICTIONAL, figure
+from memtrader.backtest.views import FICTIONAL, equity_figure, figure
 from memtrader.config import Config
 from memtrader.files import replace_file
 from memtrader.journal.run import Run

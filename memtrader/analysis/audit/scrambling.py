@@ -8,9 +8,8 @@ from datetime import date, datetime, timedelta
 from memtrader.engine.plan import Plan
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import History
-from memtrader.market.documents import Document, Kind
+from memtrader.market.documents import Document, Kind, MarketNews
 from memtrader.market.features import FeatureTable
-from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar
 from memtrader.rules import Moment
 

@@ -10,8 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 from scipy.special import stdtr
 
-from memtrader.llm.meter import Usage
-from memtrader.llm.usage_views import usage_in_words
+from memtrader.llm.meter import Usage, usage_in_words
 from memtrader.results import Result
 from memtrader.terminal import figures_table, printable
 

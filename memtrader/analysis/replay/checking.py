@@ -13,11 +13,9 @@ import pandas as pd
 from rich.console import RenderableType
 from rich.text import Text
 
-from memtrader.analysis.audit.chain import check_links
+from memtrader.analysis.audit.records import UNLIKE_ITS_LIMITS, TradesCheck, check_links
 from memtrader.analysis.audit.result import difference_in_words
-from memtrader.analysis.audit.trades import UNLIKE_ITS_LIMITS, TradesCheck
-from memtrader.analysis.replay.plans import ChangedDataError
-from memtrader.analysis.replay.replay import document_read_too_early, left_to, open_replay
+from memtrader.analysis.replay.replay import ChangedDataError, document_read_too_early, left_to, open_replay
 from memtrader.config import AGENT, MEMORY
 from memtrader.config.strategies import GivenStrategy, given_again
 from memtrader.errors import NothingScoredError, StrategyError

@@ -21,7 +21,7 @@ from memtrader.journal.recorder import reopen_models
 from memtrader.llm.backend import Backend
 from memtrader.llm.session import ModelSession
 from memtrader.rules import FAILED
-from memtrader.text.calibration import Prior, likeliest
+from memtrader.text.classify import Prior, likeliest
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,6 @@ from typing import Any
 from memtrader.agent.agent import MemoryAgent
 from memtrader.agent.context import Context, Surroundings
 from memtrader.agent.trader import AgentSignal
-from memtrader.analysis.replay.plans import plan_from_dataset, plan_from_journal
 from memtrader.analysis.replay.recorded_models import (
     UNEMBEDDED,
     Difference,
@@ -31,16 +30,19 @@ from memtrader.analysis.replay.recorded_models import (
 from memtrader.config import Config
 from memtrader.config.strategies import GivenStrategy, open_strategy
 from memtrader.engine.loop import Engine
-from memtrader.engine.plan import Plan
-from memtrader.engine.steps import Step
-from memtrader.errors import ConfigError
+from memtrader.engine.plan import Plan, Step, make_plan
+from memtrader.engine.splice import as_read, lost_documents, splice
+from memtrader.errors import ConfigError, DataError
 from memtrader.journal.database import Journal
-from memtrader.journal.portfolio import read_instructions
+from memtrader.journal.portfolio import read_bars, read_instructions, read_market
 from memtrader.journal.recorder import first_start, start_after
 from memtrader.journal.records import EarlierRelease, Start, StepRecord
 from memtrader.journal.writing import day_row
 from memtrader.llm.cache import Cache
 from memtrader.llm.session import ModelSession
+from memtrader.market.calendar import Calendar
+from memtrader.market.dataset import History
+from memtrader.market.documents import Document, Kind
 from memtrader.market.view import Past
 from memtrader.prompts import Message, as_text
 from memtrader.rules import Moment, Schedule
@@ -49,6 +51,64 @@ from memtrader.strategy.loading import source_digest
 
 SIGNAL = ("conviction", "weight", "volatility")
 END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+
+
+class ChangedDataError(DataError):
+    """The dataset is there, but is no longer what the run read."""
+
+
+def plan_from_dataset(journal: Journal, config: Config) -> tuple[Plan, dict[str, bool]]:
+    """Return the plan that the run had, and whether each harmless cause of a difference applies to its dataset."""
+    manifest, moment = journal.manifest(), config.run.protocol.moment
+    plan = make_plan(config.run, origin=manifest.origin, decide_ahead=manifest.is_forward)
+    scales, histories = splice(plan, journal, moment).scales, {}
+    for ticker, history in plan.histories.items():
+        if lost := lost_documents(ticker, plan, journal):
+            raise ChangedDataError(f"{len(lost)} document(s) of {ticker} are changed or gone in the dataset.")
+        histories[ticker] = as_read(history, journal, scales[ticker])
+        if decided := journal.decided_days(ticker):  # Documents may have been added to its past since.
+            read, last = journal.arrivals(ticker), decided[-1].made_at
+            kept = [
+                d for d in history.documents if d.fingerprint in read or d.known_by(history.calendar, moment) > last
+            ]
+            histories[ticker] = replace(histories[ticker], documents=kept)
+    benchmark = plan.benchmark and as_read(plan.benchmark, journal, scales[plan.benchmark.ticker])
+    return replace(plan, histories=histories, benchmark=benchmark), {
+        "the dataset's prices were rescaled since": set(scales.values()) != {1},
+        "universe.csv has changed": plan.universe != manifest.universe,
+        "it was extended, and the market's news or the features, which are not journalled, may have changed": (
+            manifest.is_forward and any(h.market_news or h.features.rows for h in plan.readable)
+        ),
+    }
+
+
+def plan_from_journal(journal: Journal) -> Plan:
+    """Return a plan with the journal's own bars and days, and no documents."""
+    manifest, run = journal.manifest(), journal.manifest().config.run
+    origin, market, histories, days_of = manifest.origin, read_market(journal, run.tickers, None), {}, {}
+    calendars: dict[tuple[object, ...], Calendar] = {}
+    for ticker, bars in market.bars.items():
+        decided, first = journal.decided_days(ticker), origin.first_days[ticker]
+        days_of[ticker] = sorted({bar.day for bar in bars if bar.day >= first} | {each.day for each in decided})
+        days = sorted({first, *days_of[ticker], *(bar.day for bar in bars)})
+        if (key := (origin.calendars[ticker], *days)) not in calendars:
+            calendars[key] = Calendar(origin.calendars[ticker], days[0], days[-1], days)
+        # Under this schedule a decision is due when a document has come, whatever it said.
+        times = [each.made_at - timedelta(seconds=1) for each in decided] if run.schedule is Schedule.NEWS else []
+        documents = [Document(at, Kind.NEWS, "", "") for at in times]
+        history = History(ticker, origin.names[ticker], list(bars), documents, calendars[key])
+        histories[ticker] = replace(history, aliases=origin.aliases.get(ticker, ()), universe=manifest.universe)
+    every, index = sorted({day for days in days_of.values() for day in days}), None
+    if (name := origin.benchmark) in origin.calendars.keys() - histories.keys() and (bars := read_bars(journal, name)):
+        calendar = Calendar(origin.calendars[name], min(every[0], bars[0].day), every[-1], [bar.day for bar in bars])
+        index = History(name, name, list(bars), [], calendar)
+    by_day = {
+        history.ticker: {bar.day: bar for bar in history.bars} for history in filter(None, [*histories.values(), index])
+    }
+    facts = (manifest.periods_per_year, manifest.fictional, manifest.notices, journal.delistings(), index)
+    return Plan(
+        origin, histories, days_of, every, run.start or every[0], by_day, *facts, manifest.coming, manifest.universe
+    )
 
 
 @contextmanager

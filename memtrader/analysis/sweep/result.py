@@ -10,9 +10,9 @@ from rich.text import Text
 
 from memtrader.analysis.paper_table import FILES
 from memtrader.backtest.cross_section import Ranking
-from memtrader.backtest.plots import equity_figure
 from memtrader.backtest.statistics import Span
 from memtrader.backtest.statistics_views import RANKING_HEADINGS, detectable_gap, detectable_lead, ranking_cells
+from memtrader.backtest.views import equity_figure
 from memtrader.journal.run import Run
 from memtrader.results import Result
 from memtrader.stats.bootstrap import Interval

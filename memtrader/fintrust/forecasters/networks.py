@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from memtrader.fintrust.forecasters import LabelledCalls
 from memtrader.llm.session import OnProgress
-from memtrader.text.examples import Embed
+from memtrader.text.classify import Embed
 from memtrader.text.sentences import sentences
 
 WIDTH = 64

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion
-from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import RequestTerms
+from memtrader.llm.backends.served import RequestTerms, ServedBackend, as_messages
 from memtrader.llm.batches import BatchRecord, BatchResult, BatchState
 from memtrader.llm.extras import check_options, require
 from memtrader.llm.meter import Tokens

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion
-from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import RequestTerms
+from memtrader.llm.backends.served import RequestTerms, ServedBackend, as_messages
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel

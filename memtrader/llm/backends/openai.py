@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends.completion import Completion, counted
-from memtrader.llm.backends.served import ServedBackend, as_messages
-from memtrader.llm.backends.terms import RequestTerms
+from memtrader.llm.backends.served import RequestTerms, ServedBackend, as_messages
 from memtrader.llm.batches import BatchRecord, BatchResult, BatchState
 from memtrader.llm.providers import BREAKPOINT
 

@@ -1,25 +1,25 @@
 """The logic that all server backends share: dropping unsupported settings, handling refusals and checking replies."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from memtrader.errors import MemtraderError
 from memtrader.llm.backend import Generation, Reply
 from memtrader.llm.backends.completion import OUT_OF_ROOM, WHOLE, WITHHELD, Completion, label_scores
-from memtrader.llm.backends.terms import RequestTerms, fixed_schema, guessed_concession, is_repair, named_concession
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.dispatch import AskAgainError, TransientServerError
-from memtrader.llm.faults import Fault
 from memtrader.llm.providers import for_model
-from memtrader.llm.replies import has_form_of
-from memtrader.llm.server import Server
+from memtrader.llm.replies import has_form_of, object_schema
+from memtrader.llm.server import Fault, Server
 from memtrader.prompts import Message, estimate_tokens
 
+LIST_SIZES = (5, 10, 20, 40)
 IN_THE_PROMPT = (
     "so JSON is asked for in the prompt instead. Each reply is still checked, and one that does not fit is asked for "
     "again with the schema spelled out."
@@ -42,6 +42,73 @@ MORE_ROOM = "The model used up llm.max_output_tokens to think, so it gets {:,} t
 THINKING_ROOM = 4000
 BROKEN_TRIES = 3
 PROBE = Generation((Message("user", "Reply with the word OK."),))
+
+
+@dataclass(frozen=True)
+class RequestTerms:
+    """The optional settings of a request, which some servers reject."""
+
+    schema: Mapping[str, Any] | None
+    temperature: float | None
+    top_tokens: int
+    """The number of likeliest tokens to return log-probabilities for at each position (`top_logprobs`)."""
+    old_limit_name: bool
+    """Whether to send the output limit as `max_tokens`, which compatible servers read, or `max_completion_tokens`."""
+    cache_mark: Mapping[str, Any] | None = None
+    brevity: Mapping[str, Any] | None = None
+    """The request options that keep the model's reasoning short."""
+
+
+@dataclass(frozen=True)
+class Concession:
+    named_by: str
+    """A regex that matches a server's error message if the error is about the settings in `terms`."""
+    terms: Mapping[str, Any]
+    is_worth_a_guess: bool = False
+    """Whether to try this change of settings after a refusal whose message names no setting."""
+
+    def applies_to(self, terms: RequestTerms) -> bool:
+        asked = ((getattr(terms, name), less) for name, less in self.terms.items())
+        return any(given is not None if less is None else given > less for given, less in asked)
+
+
+CONCESSIONS = (
+    Concession("max_completion_tokens", {"old_limit_name": False}),
+    Concession("temperature", {"temperature": None}),
+    Concession(r"top_logprobs|logprobs of \d", {"top_tokens": 5}),
+    Concession("logprobs", {"top_tokens": 0}, is_worth_a_guess=True),
+    Concession("cache_control|prompt_cache", {"cache_mark": None}, is_worth_a_guess=True),
+    Concession("reasoning|thinking", {"brevity": None}, is_worth_a_guess=True),
+    Concession(r"response.format|schema|grammar|structured|output_config", {"schema": None}, is_worth_a_guess=True),
+)
+
+
+def named_concession(fault: Fault, terms: RequestTerms) -> Concession | None:
+    # LangChain refuses some requests itself, and llama.cpp answers 500 to a schema that it cannot compile.
+    is_own = not fault.status and isinstance(fault.error, ValueError | NotImplementedError)
+    if not (fault.is_refusal or fault.status == 500 or is_own) or fault.is_too_long:
+        return None
+    named = (each for each in CONCESSIONS if re.search(each.named_by, fault.message, re.IGNORECASE))
+    return next((each for each in named if each.applies_to(terms)), None)
+
+
+def guessed_concession(fault: Fault, terms: RequestTerms) -> Concession | None:
+    may_help = fault.status in (400, 422, 501) and not fault.is_too_long
+    return next((each for each in CONCESSIONS if may_help and each.is_worth_a_guess and each.applies_to(terms)), None)
+
+
+def is_repair(request: Generation) -> bool:
+    return bool(request.schema) and json.dumps(request.schema) in request.prompt[-1].content
+
+
+def fixed_schema(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Generalize a schema to any integer id and a few list sizes, since providers rate-limit new schemas."""
+    parts = schema.get("properties", {})
+    if parts and list(parts) == [str(n) for n in range(1, len(parts) + 1)]:
+        size = next((size for size in LIST_SIZES if size >= len(parts)), len(parts))
+        return object_schema(dict.fromkeys(map(str, range(1, size + 1)), parts["1"]))
+    ids = {key: {"type": "integer"} for key, part in parts.items() if key.endswith("_memory_index") and "enum" in part}
+    return {**schema, "properties": parts | ids} if ids else schema
 
 
 class ServedBackend(ABC):

@@ -9,9 +9,8 @@ from memtrader.errors import FetchError
 from memtrader.market.editing import Changes, Edit, editing
 from memtrader.market.fetching import ledger
 from memtrader.market.fetching.adding import add_news
-from memtrader.market.fetching.finnhub import Finnhub
 from memtrader.market.fetching.ledger import DAY, UNSETTLED, FetchLedger, Span, today
-from memtrader.market.fetching.news import Archive, NewsTopic
+from memtrader.market.fetching.news import Archive, Finnhub, NewsTopic
 
 QUIET = timedelta(days=30)
 log = logging.getLogger(__name__)

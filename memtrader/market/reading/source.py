@@ -12,12 +12,11 @@ from memtrader.market.documents import KINDS, SENTIMENTS, Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.markup import excess
 from memtrader.market.prices import Quote
-from memtrader.market.reading.fields import BUNDLES, PRICES, market_columns
+from memtrader.market.reading.fields import BUNDLES, PRICES, market_columns, reshape, unbundle
 from memtrader.market.reading.filings import is_filing, read_filing
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.owners import Owners
 from memtrader.market.reading.quotes import UNSCALED, PriceRow, quotes_of
-from memtrader.market.reading.shapes import reshape, unbundle
 from memtrader.market.stamps import FINNHUB, FINNHUB_LINK, PACIFIC, from_finnhub, from_google
 from memtrader.market.storing import stored_entries
 from memtrader.results import Notice

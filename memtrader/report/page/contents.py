@@ -14,7 +14,7 @@ from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.journal.records import Manifest
 from memtrader.memory.layers import PATTERN
-from memtrader.report.page.packing import packed_json, rounded
+from memtrader.report.page.templates import packed_json, rounded
 from memtrader.terminal import printable
 
 # The next two limits are shared among all tickers, and are about twice what five tickers produce in a year.

@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from memtrader.backtest.ledger import Trade
+from memtrader.backtest.ledger import RoundTrip, Trade
 from memtrader.backtest.results import Results
-from memtrader.backtest.round_trips import RoundTrip
-from memtrader.report.page.packing import rounded
+from memtrader.report.page.templates import rounded
 from memtrader.terminal import printable
 
 MOST_TRIPS = 50_000

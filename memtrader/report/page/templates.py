@@ -1,5 +1,9 @@
-"""Loads a page's template, with the styles, scripts and filters that all pages share."""
+"""Loads a page's template with the styles, scripts and filters that all pages share, and compresses its data."""
 
+import base64
+import gzip
+import json
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -9,11 +13,24 @@ from markupsafe import Markup
 
 from memtrader.backtest import statistics_views
 from memtrader.backtest.views import figure
-from memtrader.llm.usage_views import money, usage_in_a_sentence
-from memtrader.report.page.packing import packed
+from memtrader.llm.meter import money, usage_in_a_sentence
 from memtrader.terminal import printable
 
 ASSETS = Path(__file__).with_name("assets")
+
+
+def packed(content: bytes) -> str:
+    """Compress data for embedding in a page, which decompresses each part when it first needs it."""
+    return base64.b64encode(gzip.compress(content, 3, mtime=0)).decode()
+
+
+def packed_json(value: object) -> str:
+    """Return a value as gzipped JSON in base64. Prompts repeat from day to day, so they shrink to about a tenth."""
+    return packed(json.dumps(value, separators=(",", ":")).encode())
+
+
+def rounded(values: Iterable[float], digits: int = 5) -> list[float | None]:
+    return [round(float(value), digits) if value == value else None for value in values]
 
 
 @cache

@@ -1,9 +1,11 @@
-"""Shows decisions in the terminal: as a list for `memtrader log`, and one in full for `memtrader show`."""
+"""Shows decisions and memories in the terminal, as a list or one in full, for `memtrader log`, `show` and `memory`."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
+from rich import box
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.rule import Rule
@@ -14,12 +16,14 @@ from rich.text import Text
 
 from memtrader.agent.decision import REASON_KEY
 from memtrader.journal.decisions import DecisionRecord, action, cited, exact_copies
+from memtrader.journal.memory_history import MemoryRecord
 from memtrader.prompts import Message, as_text
 from memtrader.terminal import STYLES, printable
 
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
 NARROWEST_REASON = 36
 BY_CODE = "Reasons were put together by code, not written by a model."
+SHOWN_CHARACTERS = 240
 
 
 @dataclass(frozen=True)
@@ -165,3 +169,62 @@ def _outcome_in_full(day: DecisionRecord) -> str:
     is_overruled = day["limits"] or (outcome["earned"] and not day["position_after"])
     proviso = ". This leaves out the portfolio's rules" if is_overruled else ""
     return f"{_outcome(day)}: the stock's return from the fill to {span}{market}{proviso}"
+
+
+def memories_view(memories: Sequence[MemoryRecord]) -> Iterator[RenderableType]:
+    if not memories:
+        yield "No memory matches."
+        return
+    is_search, has_tickers = "relevance" in memories[0], len({memory["ticker"] for memory in memories}) > 1
+    words = [*(["Ticker"] if has_tickers else []), "Id", "Layer", "Since"]
+    numbers = [*(["Match"] if is_search else []), "Imp", "Cited"]
+    table = Table(
+        *(Column(heading, no_wrap=True) for heading in words),
+        *(Column(heading, justify="right", no_wrap=True) for heading in numbers),
+        Column("Text", overflow="fold"),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    for memory in memories:
+        text = " ".join(memory["text"].split())
+        table.add_row(
+            *([printable(memory["ticker"])] if has_tickers else []),
+            *(str(memory["id"]), memory["layer"], memory["date"]),
+            *([f"{memory['relevance']:.2f}"] if is_search else []),
+            f"{memory['importance']:.2f}" if memory["alive"] else "gone",
+            f"{memory['times_cited']}/{memory['times_recalled']}",
+            printable(text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."),
+            style="" if memory["alive"] else "dim",
+        )
+    yield table
+    yield "Imp is the importance, out of 1. Cited is out of the days on which it was recalled."
+
+
+def life_view(memory: MemoryRecord) -> Iterator[RenderableType]:
+    kind = ", ".join(filter(None, (memory["kind"].replace("_", " "), memory["sentiment"])))
+    yield Text(f"{printable(memory['ticker'])}, memory {memory['id']} ({kind})", style="bold")
+    yield printable(memory["text"])
+    if memory["published_at"]:
+        origin = "A model's summary of a document" if memory["summarized"] else "From a document"
+        yield Text(f"{origin} published {memory['published_at']}.", style="dim")
+    state = (
+        f"in the {memory['layer']} layer at importance {memory['importance']:.2f}"
+        if memory["alive"]
+        else memory["life"][-1]["event"]
+    )
+    yield (
+        f"\nIt is {memory['age']} trading day(s) old and {state}. It was recalled on {memory['times_recalled']} "
+        f"day(s), and cited on {memory['times_cited']} of them."
+    )
+    table = Table(
+        "Date", "Event", "Layer", Column("Importance", justify="right"), "", box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    # Consecutive recalls in which the memory was not cited share one row.
+    for _, group in groupby(enumerate(memory["life"]), key=lambda pair: pair[1]["event"] == "recalled" or -pair[0] - 1):
+        first, *rest = (event for _, event in group)
+        note = f"on {len(rest) + 1} days, up to {rest[-1]['date']}" if rest else ""
+        if first["decision"] and first["event"] not in ("recalled", "cited"):
+            note = f"{'from' if first['event'] == 'born' else 'for'} the decision of {first['decision']}"
+        style = "dim" if first["event"] == "recalled" else ""
+        table.add_row(first["date"], first["event"], first["layer"], f"{first['importance']:.2f}", note, style=style)
+    yield table

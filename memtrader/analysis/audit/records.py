@@ -1,21 +1,25 @@
-"""Audits a run's weights, trades and stops, from its journal alone."""
+"""Audits a run's weights, trades and stops, and the hash chain of a forward test, from its journal alone."""
 
 import random
 from dataclasses import replace
 from datetime import date
 from itertools import zip_longest
 
+from memtrader.analysis.audit.result import Audit
 from memtrader.analysis.audit.scrambling import other_bar
 from memtrader.analysis.replay.recorded_models import Difference
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.portfolio import Portfolio
 from memtrader.backtest.sessions import Event, Market, Phase
+from memtrader.errors import ConfigError
+from memtrader.journal.chain import Chain
 from memtrader.journal.database import Journal
 from memtrader.journal.portfolio import portfolio_of, read_instructions, read_market
 
 UNLIKE_ITS_LIMITS = "The journal's limits do not follow from its decisions."
 Entry = tuple[str, str, str]
 """One event in the account: its ticker, its date, and what happened in words."""
+SHORTEST_HEAD = 16
 
 
 class TradesCheck:
@@ -80,3 +84,54 @@ def _first_difference(stored: list[Entry], rebuilt: list[Entry]) -> Difference |
             texts = (entry[2] if entry and entry[:2] == (ticker, day) else "" for entry in (one, other))
             return Difference(ticker, day, "account", *texts)
     return None
+
+
+def check_links(chain: Chain) -> Audit | None:
+    """Return a failed audit if the hash chain is broken, or else None."""
+    if not chain.broken_at:
+        return None
+    ticker, day = chain.broken_at
+    return Audit(
+        passed=False,
+        reason=f"The hash chain breaks at the decision for {ticker} on {day}. That decision, the one before it or the "
+        "run's trading rules were changed or removed after they were recorded.",
+    )
+
+
+def check_head(chain: Chain, head: str | None) -> Audit | None:
+    """Return a failed audit if the chain is unbroken but lacks the hash `head`, or else None."""
+    if head is not None and len(head.strip()) < SHORTEST_HEAD:
+        raise ConfigError(f"A head needs at least its first {SHORTEST_HEAD} characters.")
+    if head is None or chain.broken_at or _place_of(head, chain):
+        return None
+    return Audit(
+        passed=False,
+        reason=f"The run's hash chain has no link {head.strip():.64}. These are not the decisions for which that hash "
+        "was printed.",
+    )
+
+
+def with_chain(audit: Audit, chain: Chain, head: str | None) -> Audit:
+    """Return the audit with what the hash chain proves, and what it cannot prove, added to its lists."""
+    if chain.broken_at:
+        return audit
+    checked, unseen = [], []
+    if chain.links:
+        checked.append(f"The hash chain of {len(chain.links)} decision(s) made ahead of a bar holds: {chain.head}.")
+        unseen.append(
+            "When the chained decisions were made, or whether other runs were kept and dropped. Whoever has the run "
+            "can write a new chain, so only a head that was published before the open proves anything (--head)."
+        )
+    if head and (count := _place_of(head, chain)):
+        ticker, day = list(chain.links.values())[count - 1]
+        checked.append(f"The given head covers the first {count} of them, up to that for {ticker} on {day}.")
+    if chain.unchained:
+        unseen.append(f"Whether {chain.unchained} decision(s) made ahead of a bar, but in no chain, were changed.")
+    summary = {"decisions": len(chain.links), "head": chain.head} if chain.links else None
+    return audit.model_copy(
+        update={"checked": audit.checked + checked, "cannot_see": audit.cannot_see + unseen, "chain": summary}
+    )
+
+
+def _place_of(head: str, chain: Chain) -> int | None:
+    return next((n for n, link in enumerate(chain.links, start=1) if link.startswith(head.strip().lower())), None)
