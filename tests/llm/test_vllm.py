@@ -9,9 +9,9 @@ from types import ModuleType, SimpleNamespace
 import pytest
 import torch
 import transformers
-from memtrader.agent.services import mode_of
 
 from memtrader import Config, ModelError
+from memtrader.agent.deciders import mode_of
 from memtrader.llm.backend import Generation, Scoring
 from memtrader.llm.backends import open_backend
 from memtrader.llm.config import LlmConfig
