@@ -3,9 +3,7 @@
 The names here are the public Python interface. They load on first use, so that importing the package costs nothing.
 """
 
-import ast
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -63,21 +61,38 @@ if TYPE_CHECKING:
     from memtrader.strategy.day import Strategy as Strategy
     from memtrader.strategy.signal import Signal as Signal
 
-# The imports above are the only list of public names. They never run, so each name's module is read from their source.
-_HOMES = {
-    alias.name: str(node.module)
-    for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
-    if isinstance(node, ast.ImportFrom)
-    for alias in node.names
-    if alias.asname
+_MODULES = {
+    "api.backtests": "check_models estimate_backtest resume_run run_backtest run_demo",
+    "api.calls": "evaluate_policies prepare_calls train_policy transcribe_call",
+    "api.consistency": "check_consistency forecast_calls probe_encoders transform_texts",
+    "api.texts": "check_leakage classify_texts evaluate_texts find_entities finetune_model summarize_texts",
+    "api.datasets": "fetch_data import_data make_dataset synthesize_data",
+    "api.runs": "next_orders open_run score_decisions",
+    "analysis.ablation.arms": "estimate_ablation run_ablation",
+    "analysis.audit.auditing": "audit_run",
+    "analysis.replay.checking": "replay_run",
+    "analysis.memorisation.asking": "check_memorisation",
+    "analysis.comparison": "compare_runs",
+    "analysis.reporting": "write_report",
+    "analysis.sweep.running": "run_sweep sweep_runs_left",
+    "analysis.why": "explain_decision",
+    "config": "Config",
+    "config.starter": "write_config",
+    "llm.backend": "Backend Reply",
+    "market.checking": "check_data",
+    "strategy.day": "Day Strategy",
+    "strategy.signal": "Signal",
+    "errors": "ConfigError DataError FetchError InputError MemtraderError ModelError "
+    "ReplyError RunFolderError RunStoppedError",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'memtrader' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"memtrader.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,34 +1,28 @@
 """The `calibrated` way to decide, for models too small to be asked outright.
 
 Such a model names the same action nearly every day, and cites memories at random. So it is asked three narrow questions
-instead: how likely each action is, which memories lead it to that action by themselves, and why."""
+instead: how likely each action is, which memories lead it to that action by themselves, and why.
+"""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from memtrader.agent.briefing import Briefing, memory_variables
 from memtrader.agent.deciders import DecisionResult, ModelDecider
-from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY, Decision, parse_decision
+from memtrader.agent.decision import ACTION_KEY, Decision, parse_decision
+from memtrader.agent.reason import reason_schema
 from memtrader.agent.sample_briefings import balanced_briefings
 from memtrader.errors import ModelError
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Exchange, Pick
-from memtrader.llm.replies import object_schema
 from memtrader.memory.bank import Recalled
-from memtrader.memory.layers import Layer, Memory
+from memtrader.memory.layers import Layer
 from memtrader.rules import Action
 from memtrader.text.classify import Prior, likeliest
-from memtrader.text.sentences import excerpt, sentences
 
-VERDICTS = {Action.BUY: "is good for", Action.SELL: "is bad for", Action.HOLD: "is not enough to"}
-OWN_WORDS = "( [a-z][a-z'-]{0,13}){1,6}"
-QUOTED_CHARACTERS = {1: (240,), 2: (160, 90)}
-"""The longest quotation from each cited memory, by how many are cited. A reason has at most 400 characters."""
-FEWEST_WORDS = 4
 T = TypeVar("T")
 U = TypeVar("U")
 MOST_TRIED = 3
@@ -36,55 +30,6 @@ MOST_TRIED = 3
 MOST_CITED = 2
 """The reason quotes each cited memory, and has room for this many."""
 NO_REASON = "No reason was asked for."
-
-
-def reason_schema(action: Action, cited: Sequence[Memory]) -> dict[str, Any]:
-    """Return the schema of the six keys in which the action and the citations are fixed, and the reason is open."""
-    ids = {memory.layer: memory.id for memory in cited}
-    return object_schema(
-        {
-            ACTION_KEY: {"type": "string", "enum": [action.value]},
-            REASON_KEY: {"type": "string", "pattern": reason_pattern(action, cited)},
-            **{key: {"type": "integer", "enum": [ids.get(layer, NONE)]} for layer, key in INDEX_KEYS.items()},
-        }
-    )
-
-
-def reason_pattern(action: Action, cited: Sequence[Memory]) -> str:
-    """Return the grammar of a reason as a regex, which allows sentences such as this one.
-
-        Buy, because “Acme wins an order”, which is good for its sales.
-
-    Left free, a small model invents figures and events, and argues against its own action. Under this grammar it picks
-    the passage of each cited memory to quote, and ends the sentence in words of its own that can hold no name and no
-    number.
-    """
-    opening = action.value.capitalize()
-    if not cited:
-        return rf"^{opening}, {'although' if action.direction else 'because'} no{OWN_WORDS}\.$"
-    first, *others = (
-        "“({})”".format("|".join(map(_escaped, dict.fromkeys(_passages(memory, room)))))
-        for memory, room in zip(cited, QUOTED_CHARACTERS[len(cited)], strict=True)
-    )
-    also = "".join(rf" Also, {quotation}\." for quotation in others)
-    return rf"^{opening}, because {first}, which {VERDICTS[action]}{OWN_WORDS}\.{also}$"
-
-
-def _passages(memory: Memory, characters: int) -> Iterator[str]:
-    """Yield what may be quoted. A passage begins where its sentence does, so it cannot lose a "not"."""
-    text = "".join(filter(str.isprintable, " ".join(memory.moral.split()))).replace('"', "'").replace("\\", "/")
-    if memory.layer is Layer.REFLECTION:  # A lesson or a pattern makes sense only as a whole.
-        yield excerpt(text.removesuffix("."), characters)
-        return
-    for sentence in sentences(text) or [""]:
-        clauses = (sentence[: found.start()] for found in re.finditer("[,;] ", sentence[:characters]))
-        yield from (clause for clause in clauses if len(clause.split()) >= FEWEST_WORDS)
-        yield excerpt(sentence.removesuffix("."), characters)
-
-
-def _escaped(text: str) -> str:
-    """Escape only what every server's grammar engine needs. `re.escape` also escapes spaces, which some refuse."""
-    return re.sub(r"[.^$*+?()\[\]{}|]", r"\\\g<0>", text)
 
 
 class CalibratedDecider(ModelDecider):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
 from memtrader.text.antonyms import Antonyms
-from memtrader.text.summarize import unsupported_numbers
+from memtrader.text.figures import unsupported_numbers
 
 CLOSE = 0.7
 """The least similarity at which two headlines that share a figure can be near-duplicates."""

@@ -20,8 +20,10 @@ from memtrader.market.view import Arrival
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.classify import sentiments, sentiments_together
 from memtrader.text.cleaning import clean
+from memtrader.text.figures import unsupported_numbers
+from memtrader.text.key_facts import key_facts, lead_and_figures
 from memtrader.text.sentences import chunks
-from memtrader.text.summarize import key_facts, lead_and_figures, summarize, unsupported_numbers
+from memtrader.text.summarize import summarize
 
 MOST_TOGETHER = 40
 """The most items that one request labels, so that its reply fits the usual limit on output."""

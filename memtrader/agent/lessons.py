@@ -1,52 +1,15 @@
-"""What the agent takes from its outcomes: the facts for a lesson, its risk stance, and the placebo control."""
+"""Settles a decision once its outcome is known, and gives the facts from which its lesson is written."""
 
-import math
-import random
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
-from itertools import pairwise
 
-from pydantic import BaseModel
-
-from memtrader.agent.config import AgentConfig, Stance
 from memtrader.market.outcomes import Move, move_after, overnight_gap, was_right
 from memtrader.market.view import MarketView
 from memtrader.memory.layers import Case, Lesson
 from memtrader.rules import Action, Rules
 from memtrader.text.sentences import excerpt
 
-STANCE_DAYS = 3
 QUOTED_REASON_CHARACTERS = 80
-PLACEBO_POOL = 250
-
-
-@dataclass(frozen=True)
-class PositionChange:
-    """The positions before and after one day's fill."""
-
-    day: date
-    before: int
-    after: int
-
-
-def own_return(holdings: Sequence[PositionChange], market: MarketView, rules: Rules) -> float:
-    """Return the gross return of the agent's positions over the last three complete days."""
-    by_day, growth = {holding.day: holding for holding in holdings}, 1.0
-    for previous, bar in pairwise(market.recent_bars(STANCE_DAYS + 1)):
-        # A decision at the close sees today's bar before today's holding exists.
-        carried = next((holding.after for holding in reversed(holdings) if holding.day <= previous.day), 0)
-        holding = by_day.get(bar.day, PositionChange(bar.day, carried, carried))
-        fill = rules.fill_price(bar.open, bar.close)
-        growth *= (1 + holding.before * (fill / previous.close - 1)) * (1 + holding.after * (bar.close / fill - 1))
-    return growth - 1
-
-
-def stance(config: AgentConfig, recent_return: float) -> Stance:
-    """Return the agent's risk stance. An adaptive stance follows the agent's own recent return."""
-    if config.risk == "adaptive":
-        return "averse" if recent_return < 0 else "seeking"
-    return config.risk
 
 
 @dataclass(frozen=True)
@@ -128,24 +91,3 @@ def settle(
         return None
     fill = "open" if rules.fills_at_open(bars[filled].open) else "close"
     return Outcome(decision, move, days, fill, overnight_gap(bars, filled), until_next.excess)
-
-
-class Placebo(BaseModel):
-    """The control for learning, which tells the agent outcomes that are real, but belong to other days."""
-
-    earlier: list[tuple[Move, float]] = []
-    """The move and the excess return of each of the latest true outcomes."""
-    told: dict[date, float] = {}
-    """The false returns that the agent was told for its last few decisions, by their days."""
-
-    def swap(self, ticker: str, outcome: Outcome) -> Outcome:
-        """Replace an outcome's returns with those of a random earlier one. The very first is told no move at all."""
-        day = outcome.decision.day
-        move, excess = random.Random(f"{ticker} {day}").choice(self.earlier or [(Move(0.0, None), 0.0)])
-        self.earlier = [*self.earlier, (outcome.move, outcome.excess)][-PLACEBO_POOL:]
-        self.told = dict([*self.told.items(), (day, move.stock)][-STANCE_DAYS:])
-        return replace(outcome, move=move, excess=excess)
-
-    def own_return(self, holdings: Sequence[PositionChange]) -> float:
-        """Return what the agent believes that its recent positions earned."""
-        return math.prod(1 + holding.after * self.told.get(holding.day, 0) for holding in holdings) - 1

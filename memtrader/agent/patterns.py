@@ -97,7 +97,10 @@ class Experiences:
 
 
 def _in_window(bank: MemoryBank, days_apart: int) -> list[Case]:
-    """Return the days to fit on. One more day matters little in a long run, so the window then moves in steps."""
+    """Return the days of the last `WINDOW` decisions, on which the regression is fitted.
+
+    As a run grows, the window's end moves in steps of up to `LONGEST_WAIT` days, so that fewer fits are needed.
+    """
     lessons = [(m.born, m.lesson.case) for m in bank.live if m.lesson and m.lesson.case]
     latest = max((born for born, _ in lessons), default=0)
     end = latest - latest % min(LONGEST_WAIT, 1 << max(0, (max(latest, 0) // 12).bit_length() - 1))

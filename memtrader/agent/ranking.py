@@ -15,8 +15,8 @@ from memtrader.agent.masking import COMPANY
 from memtrader.llm.embeddings import Embedder
 from memtrader.market.documents import Kind
 from memtrader.memory.regression import DIGITS, Matrix, unit_rows
+from memtrader.text.key_facts import FIGURE
 from memtrader.text.sentences import sentences
-from memtrader.text.summarize import FIGURE
 
 EXAMPLES = Path(__file__).with_name("headlines.toml")
 OPENING_CHARACTERS = 400
@@ -97,9 +97,13 @@ def shortlist(
     openings = [batch.anonymous(item.text, OPENING_CHARACTERS) for item in news]
     hours = [item.published.hours_ago if item.published else 24 for item in news]
     kinds, similarity = (rated.round(DIGITS) for rated in ranker.rate([item.topic for item in news]))
-    worth = _worth(news, openings, hours, np.maximum(kinds, 0.1), similarity)
     common = CommonWords(_words_of_examples(), [item.text for item in news], batch.name)
-    others = _about_others(openings, common) if batch.name != batch.ticker else [False] * len(news)
+    others, led_by_others = (
+        _about_others(texts, common) if batch.name != batch.ticker else [False] * len(news)
+        for texts in (openings, [item.topic for item in news])
+    )
+    # Another company's results or takeover is no such event for this one, even if the text mentions it.
+    worth = _worth(news, openings, hours, kinds.clip(0.1, np.where(led_by_others, ORDINARY, np.inf)), similarity)
     news = [
         replace(item, is_about_others=is_others, is_fleeting=is_others or kind < LASTING)
         for item, is_others, kind in zip(news, others, kinds.tolist(), strict=True)

@@ -6,23 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
+from memtrader.agent import stance
 from memtrader.agent.briefing import Briefing
 from memtrader.agent.config import AgentConfig
 from memtrader.agent.context import Context, Surroundings, daily_volatility, surroundings
 from memtrader.agent.deciders import Decider, DecisionResult
 from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
-from memtrader.agent.lessons import (
-    STANCE_DAYS,
-    Outcome,
-    PendingDecision,
-    Placebo,
-    PositionChange,
-    own_return,
-    settle,
-    stance,
-)
+from memtrader.agent.lessons import Outcome, PendingDecision, settle
 from memtrader.agent.masking import COMPANY, anonymous, mask
 from memtrader.agent.patterns import HEADLINES, Experiences, Headline, consult
+from memtrader.agent.placebo import Placebo
 from memtrader.agent.vectors import MemoryVectors
 from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Exchange
@@ -74,7 +67,7 @@ class AgentSetup:
 class AgentState(BaseModel):
     """All that the agent carries for a ticker from one day to the next, apart from its memories."""
 
-    holdings: list[PositionChange] = []
+    holdings: list[stance.PositionChange] = []
     pending: list[PendingDecision] = []
     unreviewed: list[Outcome] = []
     """The outcomes that no extended reflection has covered yet."""
@@ -186,8 +179,8 @@ class Trader:
         if setup.config.placebo:
             recent_return = (self.state.placebo or Placebo()).own_return(holdings)
         else:
-            recent_return = own_return(holdings, self.market, setup.rules)
-        facts = (stance(setup.config, recent_return), self._position, self.market.recent_returns())
+            recent_return = stance.own_return(holdings, self.market, setup.rules)
+        facts = (stance.stance(setup.config, recent_return), self._position, self.market.recent_returns())
         self._briefing, self._dropped = setup.decider.fit(
             Briefing(self._ticker, self._name, *facts, (), self._context).keeping(recalled)
         )
@@ -203,8 +196,8 @@ class Trader:
             self._bank.set_aside(id_)
         action = decision.action if decision else None
         position = self._setup.rules.position_after(self._position, action, result.weight)
-        change = PositionChange(self._day.date, self._position, position)
-        state.prior, state.holdings = result.next_prior, [*state.holdings[-STANCE_DAYS:], change]
+        change = stance.PositionChange(self._day.date, self._position, position)
+        state.prior, state.holdings = result.next_prior, [*state.holdings[-stance.DAYS :], change]
         topics = tuple(headline.topic for headline in self._headlines)
         if decision:
             # A filing keeps its place for its quarter, and a pattern answers to its evidence alone.

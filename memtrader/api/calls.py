@@ -61,9 +61,9 @@ def prepare_calls(
 ) -> list[PreparedCall]:
     """Align a transcript, or a folder of them, with one-second bars, as `memtrader calls prepare` does.
 
-    A prepared call has a `format`, its `bars`, its `sentences`, and the whole text as a document that is published when
-    its last sentence is visible. The command prints a line for each sentence: `call`, `text`, `speaker`, `visible_at`,
-    `fills_at` and `estimated`.
+    A prepared call has its `bars` and its `sentences`. Its saved file also has a `format`, and the whole text as a
+    document that is published when its last sentence is visible. The command prints a line for each sentence: `call`,
+    `text`, `speaker`, `visible_at`, `fills_at` and `estimated`.
     """
     if not 0 <= margin <= 7200 or not 0 < (minutes or 1) <= 720:
         raise ConfigError("--margin and --minutes are numbers, of up to 7200 seconds and 720 minutes.")

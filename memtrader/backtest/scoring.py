@@ -18,8 +18,8 @@ from memtrader.backtest.results import Results
 from memtrader.backtest.sessions import Instruction, Market, with_holds
 from memtrader.backtest.statistics import Returns, statistics
 from memtrader.llm.knowledge import Knowledge
-from memtrader.market.calendar import Universe
 from memtrader.market.prices import Bar
+from memtrader.market.universe import Universe
 from memtrader.results import Notice, notices
 from memtrader.rules import MOMENTUM_DAYS, Action, Moment, Protocol
 

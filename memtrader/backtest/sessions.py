@@ -10,8 +10,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from memtrader.market.calendar import Universe
 from memtrader.market.prices import Bar
+from memtrader.market.universe import Universe
 from memtrader.rules import Action, Moment, Protocol
 
 Hours = tuple[datetime, datetime]

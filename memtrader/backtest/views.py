@@ -16,7 +16,7 @@ from memtrader.backtest.limits import Limit
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.scored_run import Comparison, ScoredRun
 from memtrader.backtest.statistics import Part
-from memtrader.backtest.statistics_views import short_verdict
+from memtrader.backtest.verdict import short_verdict
 from memtrader.llm.meter import usage_in_a_sentence
 from memtrader.results import routine_in_words
 from memtrader.terminal import STYLES, figures_table, printable, tickers_in_words

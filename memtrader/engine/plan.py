@@ -12,10 +12,10 @@ from memtrader.backtest.sessions import Market
 from memtrader.config import AGENT, RunConfig
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.records import ComingSession, Origin, SessionBar
-from memtrader.market.calendar import Universe
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
 from memtrader.market.prices import VOLATILITY_DAYS, Bar, price_warnings
+from memtrader.market.universe import Universe
 from memtrader.market.view import Timeline
 from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol

@@ -218,7 +218,7 @@ class Runner:
             self.folder.decisions.unlink(missing_ok=True)  # A killed run must not leave an outdated export.
             try:
                 if config.run.strategy in (AGENT, MEMORY):
-                    recorder.store.open()  # Before any thread starts, since it changes the working folder for a moment.
+                    recorder.store.open()  # Before any thread starts, since it may change the working folder briefly.
                 if config.run.strategy == AGENT:
                     models.send_ahead("intake", engine.readings())
                 for steps in run_days(engine, plan, strategy, report):

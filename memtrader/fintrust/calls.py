@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from memtrader.errors import DataError
+from memtrader.fintrust.leaders import SectorCompany
 from memtrader.fintrust.rewriting import speaker_in
-from memtrader.fintrust.transforms import SectorCompany
 from memtrader.market.calendar import Calendar
 from memtrader.tables.cells import Cell, Place
 from memtrader.tables.columns import Columns

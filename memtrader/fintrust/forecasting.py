@@ -10,9 +10,10 @@ from memtrader.errors import DataError
 from memtrader.fintrust import scoring
 from memtrader.fintrust.calls import PricedCall, Split, settled, split_in_time
 from memtrader.fintrust.forecasters import Forecaster, LabelledCalls
+from memtrader.fintrust.negation import negated
 from memtrader.fintrust.rewriting import UNKNOWN_SECTOR, Rewriter
 from memtrader.fintrust.scoring import ORIGINAL, Floats, Tree
-from memtrader.fintrust.transforms import ChangeCounts, Transformation, negated
+from memtrader.fintrust.transforms import ChangeCounts, Transformation
 from memtrader.llm.session import OnProgress
 from memtrader.tables.cells import counted
 from memtrader.text.antonyms import Antonyms

@@ -6,17 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from memtrader.errors import DataError
-from memtrader.fintrust.transforms import (
-    WHO,
-    ChangeCounts,
-    Leaders,
-    SectorCompany,
-    Transformation,
-    extended,
-    negated,
-    reordered,
-    spoken_by,
-)
+from memtrader.fintrust.leaders import WHO, Leaders, SectorCompany
+from memtrader.fintrust.negation import negated
+from memtrader.fintrust.transforms import ChangeCounts, Transformation, extended, reordered, spoken_by
 from memtrader.tables.cells import Cell, Place, Record, counted
 from memtrader.tables.columns import plain_name
 from memtrader.text.antonyms import Antonyms

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from memtrader.config import AGENT, MEMORY, Config
 from memtrader.llm.knowledge import Knowledge
-from memtrader.market.calendar import Universe
 from memtrader.market.prices import Bar
+from memtrader.market.universe import Universe
 from memtrader.results import Notice
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.

@@ -1,9 +1,8 @@
 """The interface of a model backend: the requests that it receives and the replies that it returns."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
 from memtrader.prompts import Prompt, as_text
 
@@ -92,23 +91,3 @@ class ScoringBackend(Backend, Protocol):
     """A backend that can also return exact log-probabilities, which calibration needs."""
 
     def score(self, requests: Sequence[Scoring]) -> Iterable[Reply]: ...
-
-
-Request = TypeVar("Request", Generation, Scoring)
-# A server's tokenizer is unknown, so this matches the special tokens of all the common model families.
-_SPECIAL = re.compile(
-    r"<[|\uff5c][^<>\s]{1,60}>|<[^<>\s]{1,60}[|\uff5c]>|<</?SYS>>|<SPECIAL_\d+>|<(?:start|end)_of_\w+>"
-    r"|</?(?:s|bos|eos|sop|think|tool_call|tool_response|seed:\w+|extra_id_\d+)>"
-    r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|THINK|gMASK)\]"
-)
-
-
-def defused_text(text: str) -> str:
-    """Break up special tokens such as `<|im_end|>`, so that a document cannot inject a chat turn."""
-    return _SPECIAL.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
-
-
-def defused(request: Request) -> Request:
-    if not any(_SPECIAL.search(message.content) for message in request.prompt):
-        return request
-    return replace(request, prompt=tuple(replace(m, content=defused_text(m.content)) for m in request.prompt))

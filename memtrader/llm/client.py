@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from memtrader.errors import ConfigError, ModelError
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend, defused
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring, ScoringBackend
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.channel import Channel
 from memtrader.llm.providers import ENCODER, SUMMARIZER
 from memtrader.llm.replies import InvalidReplyError, bare_object, label_in, object_schema, without_thinking
+from memtrader.llm.special_tokens import defused
 from memtrader.prompts import Message, Prompt, Templates
 
 T = TypeVar("T")

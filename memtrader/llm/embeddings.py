@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memtrader.errors import ConfigError, ModelError
-from memtrader.llm.backend import Reply, defused_text
+from memtrader.llm.backend import Reply
 from memtrader.llm.cache import Cache, content_key
 from memtrader.llm.channel import Channel
 from memtrader.llm.config import EmbeddingsConfig, LlmConfig
@@ -23,6 +23,7 @@ from memtrader.llm.extras import require
 from memtrader.llm.hub import model_file, revision
 from memtrader.llm.providers import COMPATIBLE, is_served
 from memtrader.llm.server import Server
+from memtrader.llm.special_tokens import defused_text
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings

@@ -1,8 +1,7 @@
-"""Trading days and their hours, and the spans of days in which each ticker may be traded."""
+"""Trading days and their hours."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import Any
@@ -19,8 +18,6 @@ LEAD = timedelta(minutes=30)
 LONGEST_CLOSURE = timedelta(days=14)
 _USUAL_PERIODS = {"XNYS": 252, SEVEN_DAY: 365}
 _COUNTED_YEARS = range(2022, 2026)
-Span = tuple[date, date]
-"""A period's first and last day, both inclusive."""
 
 
 class Calendar:
@@ -142,21 +139,3 @@ def _exchange(name: str, start: date, end: date) -> Any:
         raise DataError(
             f'There is no calendar {name!r}. Give an exchange such as "XNYS" or "XLON", or "24/7".'
         ) from error
-
-
-@dataclass(frozen=True)
-class Universe:
-    """Says when each ticker may be traded, such as while it was a member of an index."""
-
-    spans: dict[str, list[Span]] | None = None
-    """The periods in which each ticker may be traded. None means that every ticker may always be traded."""
-
-    @property
-    def is_known(self) -> bool:
-        return self.spans is not None
-
-    def has(self, ticker: str, day: date) -> bool:
-        return self.spans is None or any(first <= day <= last for first, last in self.spans.get(ticker, ()))
-
-    def of(self, tickers: list[str]) -> "Universe":
-        return self if self.spans is None else Universe({ticker: self.spans.get(ticker, []) for ticker in tickers})

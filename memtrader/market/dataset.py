@@ -7,18 +7,21 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from memtrader.errors import DataError
-from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, Universe, periods_per_year
-from memtrader.market.documents import Document, Entry, Kind, MarketNews, Shelf
+from memtrader.market.calendar import LONGEST_CLOSURE, SEVEN_DAY, Calendar, periods_per_year
+from memtrader.market.documents import Document, Entry, Kind
 from memtrader.market.exchanges import NEW_YORK, currency_of
 from memtrader.market.features import FeatureTable
 from memtrader.market.fetching.ledger import FetchLedger
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import FEATURES, DatasetLayout, ask_for_calendar
+from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar, Quote, one_a_day, why_not_daily
 from memtrader.market.reading.feature_files import read_feature_file
 from memtrader.market.reading.source import Source
+from memtrader.market.shelf import Shelf
 from memtrader.market.stamps import UNCORRECTED, doubtful_times, may_be_uncorrected
 from memtrader.market.storing import stored_quotes
+from memtrader.market.universe import Universe
 from memtrader.results import Notice
 
 LONGEST_US_TICKER = 5
@@ -133,7 +136,7 @@ class Dataset:
         return self._bars[ticker]
 
     def benchmark(self, tickers: Sequence[str]) -> str | None:
-        """Return the ticker of the benchmark that these tickers share, or None if it has no usable prices."""
+        """Return the tickers' common benchmark, or None if they share none or it has no usable daily prices."""
         ticker, *others = dict.fromkeys(map(self.settings.benchmark_of, tickers))
         if others:
             self._warn("These tickers have different benchmarks, so the results show none.")

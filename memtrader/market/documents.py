@@ -1,18 +1,11 @@
-"""A ticker's documents (news, announcements, reports and earnings calls), market-wide news, and where they are kept."""
+"""The types for a ticker's documents: news, announcements, reports and earnings calls."""
 
 import hashlib
 import json
-import pickle
-import weakref
-from array import array
-from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import StrEnum
-from operator import attrgetter, itemgetter
-from tempfile import SpooledTemporaryFile
-from typing import NamedTuple, overload
+from typing import NamedTuple
 
 from memtrader.market.calendar import Calendar
 from memtrader.market.flaws import Flaws
@@ -132,84 +125,3 @@ class Entry(NamedTuple):
 
 def _date_of(moment: date | datetime) -> date:
     return moment.date() if isinstance(moment, datetime) else moment
-
-
-IN_MEMORY = 64 * 2**20
-"""The number of bytes of documents that stay in memory before they are moved to a temporary file."""
-_FIELDS = [field.name for field in fields(Document)]
-_values = attrgetter(*_FIELDS)
-
-
-class Shelf:
-    """Keeps a dataset's documents in a temporary file, since years of news for an index would not fit in memory."""
-
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def put(self, documents: Iterable[Document]) -> "Shelved":
-        places, end = array("q"), self._file.seek(0, 2)
-        for document in documents:
-            places.append(end)
-            end += self._file.write(pickle.dumps(_values(document)))
-        return Shelved(self, places)
-
-    def take(self, place: int) -> Document:
-        self._file.seek(place)
-        # A frozen dataclass's own unpickling takes three times as long.
-        document = object.__new__(Document)
-        for name, value in zip(_FIELDS, pickle.load(self._file), strict=True):
-            object.__setattr__(document, name, value)
-        return document
-
-
-class Shelved(Sequence[Document]):
-    def __init__(self, shelf: Shelf, places: "array[int]") -> None:
-        self._shelf, self._places = shelf, places
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    @overload
-    def __getitem__(self, at: int) -> Document: ...
-
-    @overload
-    def __getitem__(self, at: slice) -> "Shelved": ...
-
-    def __getitem__(self, at: int | slice) -> "Document | Shelved":
-        return Shelved(self._shelf, self._places[at]) if isinstance(at, slice) else self._shelf.take(self._places[at])
-
-
-Timed = tuple[datetime, Document]
-
-
-class MarketNews:
-    """All the documents in one file of market-wide news, including those from the future.
-
-    Every ticker sees this news. The file is sorted once, however many tickers share it.
-    """
-
-    def __init__(self, documents: Sequence[Document], calendars: Sequence[Calendar]) -> None:
-        """A document with only a date becomes visible at the latest time that any of the `calendars` gives."""
-        self.documents, self.calendars = documents, calendars
-        self._timed: dict[Moment, list[Timed]] = {}
-
-    def between(self, start: datetime, end: datetime, moment: Moment) -> list[Timed]:
-        """Return the documents that become visible after `start` and no later than `end`, each with that time."""
-        if moment not in self._timed:
-            pairs = ((max(d.known_by(calendar, moment) for calendar in self.calendars), d) for d in self.documents)
-            self._timed[moment] = sorted(pairs, key=itemgetter(0))
-        timed = self._timed[moment]
-        return timed[bisect_right(timed, start, key=itemgetter(0)) : bisect_right(timed, end, key=itemgetter(0))]
-
-
-def known_since(starts: Mapping[MarketNews, datetime], now: datetime, moment: Moment) -> list[Document]:
-    """Return the documents that appeared between each file's start time and `now`, oldest first, without duplicates."""
-    timed = sorted((pair for news, start in starts.items() for pair in news.between(start, now, moment)), key=in_order)
-    return list({document.fingerprint: document for _, document in timed}.values())
-
-
-def in_order(pair: Timed) -> tuple[datetime, str, str, str, str]:
-    """Return a sort key that orders documents by time and then by content, whatever their order in the file."""
-    known, document = pair
-    return known, document.title, document.text, document.kind, document.sentiment or ""

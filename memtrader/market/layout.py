@@ -10,11 +10,12 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, ValidationError, field_validator
 
 from memtrader.errors import DataError
-from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY, Span, Universe
+from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
 from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american, ticker_in
 from memtrader.market.prices import Bar
 from memtrader.market.reading.hints import Hints
 from memtrader.market.reading.quotes import ABROAD, EVENING
+from memtrader.market.universe import Span, Universe
 from memtrader.settings import Section, explain
 from memtrader.tables.columns import Columns
 from memtrader.tables.dates import DateOrder, date_order, read_date

@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from memtrader.market.dataset import History
-from memtrader.market.documents import Document, Kind, MarketNews, in_order, known_since
+from memtrader.market.documents import Document, Kind
 from memtrader.market.features import Feature, FeatureTimeline
+from memtrader.market.market_news import MarketNews, in_order, known_since
 from memtrader.market.prices import Bar
 from memtrader.rules import RETURN_DAYS, Moment, Schedule
 

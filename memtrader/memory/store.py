@@ -86,13 +86,18 @@ class MemoryStore:
 
     def _connect(self) -> None:
         self._folder.mkdir(exist_ok=True)
-        # As it is imported, Chroma reads any .env in the working folder, and fails on one that is not UTF-8.
-        with contextlib.chdir(self._folder):
+        try:
             import chromadb
-
-            # Chroma would send traces to any collector that the environment names.
-            quiet = chromadb.config.Settings(anonymized_telemetry=False, chroma_otel_collection_endpoint="")
-            self._client = chromadb.PersistentClient(self._folder, quiet)
+        except UnicodeDecodeError:  # Importing Chroma reads the working folder's .env, which may be UTF-16.
+            with contextlib.chdir(self._folder):
+                import chromadb
+        # Chroma would take settings from that file, and send traces to any collector that the environment names.
+        quiet: dict[str, Any] = {
+            "_env_file": None,
+            "anonymized_telemetry": False,
+            "chroma_otel_collection_endpoint": "",
+        }
+        self._client = chromadb.PersistentClient(self._folder, chromadb.config.Settings(**quiet))
         for stray in {collection.name for collection in self._client.list_collections()} - {COLLECTION}:
             self._client.delete_collection(stray)
         self._collection = self._client.get_or_create_collection(

@@ -23,9 +23,10 @@ from memtrader.settings import Section, checked
 from memtrader.tables.cells import counted
 from memtrader.terminal import printable
 from memtrader.text.classify import Classifier, ExamplePicker, Picking, Reading
+from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import FileLayout, Item, read_items
 from memtrader.text.sentences import excerpt, opening
-from memtrader.text.summarize import headlines, summarize, unsupported_numbers
+from memtrader.text.summarize import headlines, summarize
 from memtrader.text.tasks import Classification, Recognition, Task, built_in, plain_label, task_named, task_of_labels
 from memtrader.text_benchmarks.entities import Recognizer, Tagging, spans, with_and_without_entities
 from memtrader.text_benchmarks.training import fingerprint, trained_for, trained_on

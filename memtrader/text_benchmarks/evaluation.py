@@ -21,8 +21,8 @@ from memtrader.results import Viewable
 from memtrader.tables.cells import counted, text_of
 from memtrader.tables.columns import plain_name
 from memtrader.terminal import between, figures_table, printable
+from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item, tags_in
-from memtrader.text.summarize import unsupported_numbers
 from memtrader.text.tasks import Classification, Recognition, Summarization, Task
 from memtrader.text_benchmarks.answering import Answers, Prediction, Prompting, answer, overlap
 from memtrader.text_benchmarks.entities import OUTSIDE

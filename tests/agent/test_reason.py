@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memtrader import Config
-from memtrader.agent.calibrated import reason_pattern, reason_schema
+from memtrader.agent.reason import reason_pattern, reason_schema
 from memtrader.llm.backend import Generation
 from memtrader.llm.backends import open_backend
 from memtrader.memory.layers import Layer, Memory
@@ -28,8 +28,8 @@ CITED = [
     memory(f"{HEADLINE}, its chief says. Orders are flat."),
     memory(f"{LESSON}. I chose buy and was long.", Layer.REFLECTION, "reflection"),
 ]
-ALSO = f" Also, “{LESSON}”."
-REASON = f"Sell, because “{HEADLINE}”, which is bad for its sales.{ALSO}"
+ALSO = f" and “{LESSON}”"
+REASON = f"Sell, because “{HEADLINE}”{ALSO}, which is bad for its sales."
 ODD_TEXTS = [
     'He said "buy" and “sell” in C:\\new\\d+',
     "^(a|b)*[c-d]{2}+?$ & ~x # (?i)",
@@ -95,9 +95,8 @@ def test_whatever_a_memory_says_llguidance_takes_the_grammar_and_it_allows_only_
 @pytest.mark.parametrize("quotations", [["a" * 240], ["a" * 160, "b" * 90]])
 def test_the_longest_reason_that_the_grammar_allows_has_at_most_400_characters(quotations):
     pattern = reason_pattern(Action.HOLD, list(map(memory, [f"{text}zzz" for text in quotations])))
-    first, *others = (f"“{text}...”" for text in quotations)
-    reason = f"Hold, because {first}, which is not enough to {LONGEST_OWN_WORDS}."
-    reason += "".join(f" Also, {other}." for other in others)
+    quoted = " and ".join(f"“{text}...”" for text in quotations)
+    reason = f"Hold, because {quoted}, which is not enough to {LONGEST_OWN_WORDS}."
     assert re.search(pattern, reason)
     assert not re.search(pattern, reason.replace("enough to", "enough to be"))
     assert len(reason) <= 400

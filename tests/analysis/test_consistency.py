@@ -5,8 +5,8 @@ import pytest
 
 from memtrader import MemtraderError, Reply, Signal, check_consistency, open_run
 from memtrader.analysis.consistency.checking import check_agent
+from memtrader.fintrust.leaders import Leaders
 from memtrader.fintrust.rewriting import Rewriter
-from memtrader.fintrust.transforms import Leaders
 from memtrader.text.antonyms import Antonyms
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.hostile import HOSTILE

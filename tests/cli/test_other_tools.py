@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from memtrader import ConfigError, DataError, score_decisions
-from memtrader.backtest.decisions_file import Vocabulary
+from memtrader.backtest.decision_words import Vocabulary
 from tests.datasets import DAYS, ranging, write_dataset
 
 SLOW = "## Summary\nThe bull says buy, the bear says sell, and some would hold.\n\n"

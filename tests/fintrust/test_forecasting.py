@@ -17,8 +17,8 @@ from memtrader.fintrust.forecasters import AlwaysUp, LabelledCalls
 from memtrader.fintrust.forecasters.choice import make_forecasters
 from memtrader.fintrust.forecasters.counts import events
 from memtrader.fintrust.forecasting import study
+from memtrader.fintrust.leaders import Leaders
 from memtrader.fintrust.rewriting import Rewriter
-from memtrader.fintrust.transforms import Leaders
 from memtrader.llm.session import ModelSession
 from memtrader.text.antonyms import Antonyms
 from tests.models import Scripted

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrader.fintrust.transforms import Leaders, SectorCompany, extended, negated, reordered, spoken_by
+from memtrader.fintrust.leaders import Leaders, SectorCompany
+from memtrader.fintrust.negation import negated
+from memtrader.fintrust.transforms import extended, reordered, spoken_by
 from memtrader.text.antonyms import Antonyms
 from tests.texts import json_lines, write_lines
 

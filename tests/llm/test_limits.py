@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from memtrader import Config, ConfigError, Reply, RunStoppedError
@@ -10,7 +11,7 @@ from memtrader.keys import without_keys
 from memtrader.llm.backends.in_process import TransformersBackend
 from memtrader.llm.config import LlmConfig
 from memtrader.llm.replies import InvalidReplyError, json_object
-from memtrader.memory.store import MemoryStore, _chroma
+from memtrader.memory.store import MemoryStore
 from memtrader.text.cleaning import plain
 from tests.models import SMALL_MODEL, Scripted, answer, decision
 from tests.servers import completion, contents, schema_of
@@ -77,10 +78,9 @@ def test_markup_of_any_depth_or_breadth_gives_its_text():
 
 
 def test_opening_the_memory_store_stays_in_the_users_folder(monkeypatch):
-    _chroma.cache_clear()
     with monkeypatch.context() as patch:
         patch.setattr(os, "chdir", lambda path: pytest.fail(f"went to {path}"))
-        MemoryStore(Path("memory"), {"ACME": []}).close()
+        MemoryStore(Path("memory"), lambda: {"ACME": {1: np.ones(4, np.float32) / 2}}).close()
     assert Path("memory").is_dir()
 
 

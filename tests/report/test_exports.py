@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from memtrader import open_run
-from memtrader.backtest.statistics_views import verdict
+from memtrader.backtest.verdict import verdict
 from tests.datasets import DAYS, news, write_dataset
 from tests.hostile import SPELLED_OUT
 from tests.models import Scripted, decision

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from memtrader import Signal, audit_run, resume_run, run_backtest
-from memtrader.market.documents import MarketNews
 from memtrader.market.features import FeatureTimeline
+from memtrader.market.market_news import MarketNews
 from tests.datasets import DAYS, news, walk, write_dataset
 
 WEEK = DAYS[:6]

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from memtrader import Reply
 from memtrader.prompts import Templates, estimate_tokens
 from memtrader.text.classify import BLANK, SENTIMENT, Classifier, Prior, prompt_for, sentiments
+from memtrader.text.figures import unsupported_numbers
 from memtrader.text.items import Item
 from memtrader.text.sentences import chunks, sentences
-from memtrader.text.summarize import summarize, unsupported_numbers
+from memtrader.text.summarize import summarize
 from memtrader.text.tasks import Classification
 from tests.models import Scripted, ScriptedScorer
 

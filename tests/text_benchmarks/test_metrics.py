@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memtrader.text.summarize import unsupported_numbers
+from memtrader.text.figures import unsupported_numbers
 from memtrader.text_benchmarks.entities import spans, tags_of
 from memtrader.text_benchmarks.metrics import BertScorer, interval, score_entities, score_labels, score_summaries
 from tests.texts import tiny_encoder

@@ -8,8 +8,9 @@ from datetime import date, datetime, timedelta
 from memtrader.engine.plan import Plan
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import History
-from memtrader.market.documents import Document, Kind, MarketNews
+from memtrader.market.documents import Document, Kind
 from memtrader.market.features import FeatureTable
+from memtrader.market.market_news import MarketNews
 from memtrader.market.prices import Bar
 from memtrader.rules import Moment
 
@@ -73,7 +74,7 @@ def _documents(
         else d
         for d in documents
     ]
-    decoys = filter(is_later, _close_behind(now))
+    decoys = filter(is_later, _just_after(now))
     return reworded + [invented(published, kind) for published in decoys for kind in (Kind.NEWS, Kind.ANNOUNCEMENT)]
 
 
@@ -90,14 +91,14 @@ def _features(table: FeatureTable, calendar: Calendar, now: datetime, rng: rando
 
     later = {
         at: {name: other(table.rows.get(at, {}).get(name, examples.get(name, 0.0))) for name in table.columns}
-        for at in (*table.rows, *_close_behind(now))
+        for at in (*table.rows, *_just_after(now))
         if _ends_later(at, [calendar], now)
     }
     return replace(table, rows={**table.rows, **later})
 
 
-def _close_behind(now: datetime) -> list[date | datetime]:
-    """Return the times and dates at which decoys are placed. The caller must drop any date that is already past."""
+def _just_after(now: datetime) -> list[date | datetime]:
+    """Return times and dates just after `now`, at which invented documents are planted to expose any look-ahead."""
     return [*(now + delay for delay in DECOYS_AFTER), *(now.date() + timedelta(days=n) for n in (0, 1))]
 
 

@@ -19,8 +19,10 @@ from memtrader.config.strategies import GivenStrategy, open_agent
 from memtrader.engine.loop import Engine
 from memtrader.engine.plan import Step
 from memtrader.errors import ConfigError, ModelError, NothingScoredError
+from memtrader.fintrust.leaders import SectorCompany
+from memtrader.fintrust.negation import negated
 from memtrader.fintrust.rewriting import Rewriter
-from memtrader.fintrust.transforms import SectorCompany, Transformation, negated, partners, reordered, spoken_by
+from memtrader.fintrust.transforms import Transformation, partners, reordered, spoken_by
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from memtrader.analysis.consistency.result import AgentConsistency, Lapse, Score
 from memtrader.analysis.replay.counterfactual import Choice
-from memtrader.fintrust.transforms import SectorCompany, Transformation
+from memtrader.fintrust.leaders import SectorCompany
+from memtrader.fintrust.transforms import Transformation
 from memtrader.journal import decisions as logged
 from memtrader.rules import FAILED
 from memtrader.stats.shares import Share

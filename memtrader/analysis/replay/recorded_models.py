@@ -13,12 +13,13 @@ from memtrader.config import Config
 from memtrader.errors import ModelError
 from memtrader.journal.database import Journal, as_json
 from memtrader.journal.writing import read_intakes
-from memtrader.llm.backend import Backend, Generation, Reply, Scoring, defused_text
+from memtrader.llm.backend import Backend, Generation, Reply, Scoring
 from memtrader.llm.cache import Cache
 from memtrader.llm.channel import Channel
 from memtrader.llm.embeddings import Embedder, Vector, open_encoder
 from memtrader.llm.providers import SUMMARIZER, is_served
 from memtrader.llm.session import ModelSession
+from memtrader.llm.special_tokens import defused_text
 from memtrader.memory.layers import Layer
 from memtrader.prompts import Message, as_text
 

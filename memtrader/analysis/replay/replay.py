@@ -83,7 +83,7 @@ def plan_from_dataset(journal: Journal, config: Config) -> tuple[Plan, dict[str,
 
 
 def plan_from_journal(journal: Journal) -> Plan:
-    """Return a plan with the journal's own bars and days, and no documents."""
+    """Rebuild a run's plan from its journal alone. Under the news schedule, blank documents make decisions due."""
     manifest, run = journal.manifest(), journal.manifest().config.run
     origin, market, histories, days_of = manifest.origin, read_market(journal, run.tickers, None), {}, {}
     calendars: dict[tuple[object, ...], Calendar] = {}

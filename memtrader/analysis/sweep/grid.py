@@ -48,7 +48,7 @@ class Trial:
     """The label of the run's model and of the settings that the grid varies."""
     config: Config
     varied: tuple[str, ...] = ()
-    """The limits and addresses that the grid varies. Only these count towards the name of the run's folder."""
+    """The settings that the grid varies and that a folder's name would otherwise leave out, such as `llm.max_cost`."""
     stored_name: str | None = None
     """The name of the folder in which an earlier release made this run, if one did."""
 

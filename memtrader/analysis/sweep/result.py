@@ -84,7 +84,7 @@ class PairedDifference:
 class Sweep(Result):
     path: str
     trials: int
-    """The number of runs in the sweep's folder, including any that have since been removed from the grid."""
+    """The number of runs that the Sharpe ratio is deflated for: the grid's, and any others in the sweep's folder."""
     runs: list[RunSummary]
     table: list[VariantSummary]
     differences: list[PairedDifference]

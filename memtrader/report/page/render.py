@@ -11,7 +11,7 @@ from markupsafe import Markup
 from memtrader.backtest.frames import equity_frame
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.results import Results
-from memtrader.backtest.statistics_views import verdict
+from memtrader.backtest.verdict import verdict
 from memtrader.backtest.views import portfolio_in_words, rows_for
 from memtrader.config import AGENT
 from memtrader.journal.caveats import caveats
