@@ -27,6 +27,8 @@ class Briefing:
     """The stock's return, by number of days. Prompts never show a price: adjusted prices give away later splits."""
     recalled: tuple[Recalled, ...]
     context: Context = field(default_factory=Context)
+    has_top_story: bool = True
+    """Whether the first of today's documents is presented as the top story, if there is no pattern."""
 
     @property
     def in_order(self) -> list[Recalled]:
@@ -48,6 +50,10 @@ class Briefing:
             memory = replace(kept[pattern.id].memory, text=pattern.text, outcome=pattern.expected_return)
             kept[pattern.id] = replace(kept[pattern.id], memory=memory)
         return replace(self.with_context(patterns=patterns), recalled=tuple(kept.values()))
+
+    def with_only(self, recalled: Recalled) -> "Briefing":
+        """Return the briefing with just one of its memories, presented as it is among the others."""
+        return replace(self.keeping([recalled]), has_top_story=recalled is self.in_order[0])
 
     def with_context(self, **changes: object) -> "Briefing":
         return replace(self, context=self.context.model_copy(update=changes))
@@ -128,6 +134,7 @@ class Prompter:
             "protocol": self.rules.protocol.value,
             "allow_short": self.rules.allow_short,
             "mode": self.mode,
+            "has_top_story": briefing.has_top_story,
             "is_short": self.is_short,
         }
 

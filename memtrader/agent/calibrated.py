@@ -25,8 +25,8 @@ from memtrader.text.classify import Prior, likeliest
 
 T = TypeVar("T")
 U = TypeVar("U")
-MOST_TRIED = 3
-"""How many of each layer's leading memories the model is shown one at a time, to find one that it cites."""
+MOST_TRIED = 4
+"""How many of each layer's leading memories the model is shown one at a time, to find those that it cites."""
 MOST_CITED = 2
 """The reason quotes each cited memory, and has room for this many."""
 NO_REASON = "No reason was asked for."
@@ -78,27 +78,18 @@ class CalibratedDecider(ModelDecider):
     def _citations(
         self, days: Sequence[tuple[Briefing, Action, Prior]]
     ) -> list[tuple[list[Recalled], tuple[Exchange, ...]]]:
-        """Show the model the memories one at a time, and cite each layer's first that leads it to the same action."""
-        cited, exchanges = [dict[Layer, Recalled]() for _ in days], [list[Exchange]() for _ in days]
-        for depth in range(MOST_TRIED):
-            # Any irrelevant memory leads to a hold, so a hold can rest only on today's documents.
-            tried = [
-                (n, recalled)
-                for n, (briefing, action, _) in enumerate(days)
-                for layer in Layer
-                for recalled in [r for r in briefing.in_order if r.memory.layer is layer][depth : depth + 1]
-                if layer not in cited[n] and (recalled.reserved or action.direction)
-            ]
-            answers = self.score("citation", [days[n][0].keeping([recalled]) for n, recalled in tried])
-            for (n, recalled), answer in zip(tried, answers, strict=True):
-                _, action, prior = days[n]
-                exchanges[n] += answer.exchanges
-                if answer.value and likeliest(calibrated(answer.value, prior)) is action:
-                    cited[n][recalled.memory.layer] = recalled
-        return [
-            ([r for r in briefing.in_order if r in own.values()][:MOST_CITED], tuple(asked))
-            for (briefing, _, _), own, asked in zip(days, cited, exchanges, strict=True)
-        ]
+        """Show the model each memory alone, and cite those from which it is surest of the action that it chose."""
+        tried = [_citable(briefing, action) for briefing, action, _ in days]
+        alone = [list(map(briefing.with_only, own)) for (briefing, _, _), own in zip(days, tried, strict=True)]
+        scored, found = _in_one_batch(partial(self.score, "citation"), alone), []
+        for (_, action, prior), own, answers in zip(days, tried, scored, strict=True):
+            chances = [(calibrated(a.value, prior), r) for a, r in zip(answers, own, strict=True) if a.value]
+            best: dict[Layer, Recalled] = {}
+            for each, recalled in sorted(chances, key=lambda pair: -pair[0][action]):
+                if likeliest(each) is action:
+                    best.setdefault(recalled.memory.layer, recalled)
+            found.append((list(best.values())[:MOST_CITED], _exchanges(answers)))
+        return found
 
     def _reasons(self, choices: Sequence[tuple[Briefing, Action]]) -> list[Answer[Decision]]:
         """Have the model explain each action. Each briefing holds only the memories that are cited."""
@@ -118,6 +109,12 @@ class CalibratedDecider(ModelDecider):
 def calibrated(pick: Pick, prior: Prior) -> dict[Action, float]:
     """Return the probability of each action, once the model's bias is subtracted."""
     return dict(zip(Action, prior.correct(pick.scores), strict=True))
+
+
+def _citable(briefing: Briefing, action: Action) -> list[Recalled]:
+    """Return the memories to try. Any irrelevant one leads to a hold, so a hold can rest only on today's documents."""
+    shown = [recalled for recalled in briefing.in_order if recalled.reserved or action.direction]
+    return [recalled for layer in Layer for recalled in [r for r in shown if r.memory.layer is layer][:MOST_TRIED]]
 
 
 def _in_one_batch(ask: Callable[[list[T]], Sequence[U]], groups: Sequence[Sequence[T]]) -> list[list[U]]:

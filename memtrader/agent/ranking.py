@@ -30,7 +30,7 @@ OF_ANOTHER_COMPANY = 0.15
 FOR_FIGURES = (0.0, 1.0, 1.3)
 """The worth that news of results gains for giving no figure, one figure, or several."""
 FOR_ESTIMATES = 1.0
-"""The worth that news of results gains for comparing them with estimates, as news of the company's totals does."""
+"""The worth that news of results gains for comparing figures with estimates, as news of the company's totals does."""
 OF_A_SEGMENT = 0.6
 """The share of their worth that results keep if they are those of only a part of the company."""
 SAME_STORY = 0.3
@@ -157,10 +157,11 @@ def _worth(
     for item, text, age, kind, is_results in zip(news, openings, hours, kinds.tolist(), are_results, strict=True):
         worth = kind
         if is_results:
-            worth += is_results * FOR_FIGURES[min(2, len(FIGURE.findall(text)))]
+            figures = min(2, len(FIGURE.findall(text)))
+            worth += is_results * FOR_FIGURES[figures]
             if _SEGMENT.search(" ".join(item.topic.split()[:8])):
                 worth *= 1 - is_results * (1 - OF_A_SEGMENT)
-            elif _AGAINST_ESTIMATES.search(item.topic):
+            elif figures and _AGAINST_ESTIMATES.search(item.topic):
                 worth += is_results * FOR_ESTIMATES
         worths.append(round(worth * _aboutness(item.topic, text) * (1 - STALE * min(1, age / 24)), DIGITS))
     return worths

@@ -53,6 +53,8 @@ def stated_settings(config: Config) -> dict[str, Any]:
     hold a user's name.
     """
     usual = with_preset(Config().with_settings({"agent.preset": config.agent.preset})).settings()
+    # A run writes out "all that are remembered" as a number.
+    usual["intake.max_labelled"] = usual["intake.max_labelled"] or config.intake.max_news
     return {
         key: Path(value).name
         if key.endswith(("data", "memory_from", "strategy", "sentiment_model")) and value

@@ -12,6 +12,7 @@ import contextlib
 import hashlib
 import logging
 import shutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -86,11 +87,10 @@ class MemoryStore:
 
     def _connect(self) -> None:
         self._folder.mkdir(exist_ok=True)
-        try:
+        # Importing Chroma reads any .env in the working folder, and fails on one that is not UTF-8.
+        is_in_the_way = Path(".env").exists() and "chromadb" not in sys.modules
+        with contextlib.chdir(self._folder) if is_in_the_way else contextlib.nullcontext():
             import chromadb
-        except UnicodeDecodeError:  # Importing Chroma reads the working folder's .env, which may be UTF-16.
-            with contextlib.chdir(self._folder):
-                import chromadb
         # Chroma would take settings from that file, and send traces to any collector that the environment names.
         quiet: dict[str, Any] = {
             "_env_file": None,

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections import Counter
 
+import numpy as np
 import pytest
 
 from memtrader.prompts import estimate_tokens
@@ -12,6 +12,8 @@ from tests.journals import query
 from tests.models import Scripted, ScriptedScorer, decision
 
 ROWS = [(DAYS[0], 100, 110), (DAYS[1], 121, 99), (DAYS[2], 90, 108), (DAYS[3], 100, 54)]
+
+REPLIES = "SELECT reply FROM exchanges WHERE purpose ="
 
 
 def always(action, **indexes):
@@ -150,9 +152,13 @@ def test_a_tight_budget_drops_the_lowest_scored_memories_whole(market, backtest)
 
 def test_calibration_removes_a_standing_lean_and_keeps_raw_scores(market, backtest):
     run = backtest("VELQ", market, backend=ScriptedScorer())
-    actions = Counter(line["decision"]["investment_decision"] for line in run.decisions())
-    assert (len(actions), max(actions.values()) < 20) == (3, True)
-    raw = query(run.path, "SELECT reply FROM exchanges WHERE purpose = 'action'")
-    assert all(json.loads(reply)["log_probabilities"][0] <= -6 for (reply,) in raw)
+    prior, raw = (
+        np.array([json.loads(reply)["log_probabilities"] for (reply,) in query(run.path, f"{REPLIES} '{purpose}'")])
+        for purpose in ("prior", "action")
+    )
+    assert set(raw.argmax(axis=1)) == {1}
+    actions = [line["decision"]["investment_decision"] for line in run.decisions()]
+    assert actions == [("buy", "sell", "hold")[n] for n in (raw - prior.mean(axis=0)).argmax(axis=1)]
+    assert actions.count("sell") < 20
     for line in run.decisions():
         assert line["decision"]["investment_decision"] == max(line["probabilities"], key=line["probabilities"].get)

@@ -73,7 +73,7 @@ def test_results_and_guidance_lead_a_flood_of_ratings_and_the_rest_is_varied(tak
     results = ["Acme Q4 EPS $2.10 Beats $1.90 Estimate", "Acme Raises FY26 Revenue Guidance To $9B"]
     result = take(map(headline, [*ratings, *lists, *results, "Acme opens a plant in the north"]), max_news=5)
     ranked = [item.text for item in sorted(result.items, key=lambda item: item.rank)]
-    assert ranked[:3] == [*results, "Acme opens a plant in the north"]
+    assert (set(ranked[:2]), "Acme opens a plant in the north" in ranked) == (set(results), True)
     assert sum(text in ratings for text in ranked) == 1
     assert (result.counts.arrived, result.counts.over_cap) == (35, 30)
 

@@ -151,3 +151,19 @@ def test_the_one_report_of_results_that_has_a_figure_is_among_the_first(take):
         "Walter Brisk Stock Gains on Q1 Earnings Beat, Revenues Rise Y/Y",
     ]
     assert titles[1] in ranked(take(*titles))[:2]
+
+
+def test_the_companys_total_results_lead_those_of_a_segment(take):
+    titles = [
+        "Walter Brisk Q3 EPS $0.31 Misses $0.44 Estimate, Sales $8.1B Miss $8.9B Estimate",
+        "Walter Brisk's cruise division reported $1.4 billion in revenue, up 52% from a year earlier",
+    ]
+    assert ranked(take(*titles))[0] == titles[0]
+
+
+def test_another_companys_results_do_not_lead_for_a_mention_in_their_text(take):
+    titles = [
+        "Bank upgrades Walter Brisk to Buy from Neutral",
+        "Halden reported revenue of $810 million and EPS of $1.58, missing estimates. Walter Brisk stock was flat.",
+    ]
+    assert ranked(take(*titles))[0] == titles[0]

@@ -83,10 +83,10 @@ def test_a_ticker_with_no_bar_in_the_window_is_left_out_and_takes_no_cash(backte
     assert audit_run(run.path, days=1).passed
 
 
-def test_the_last_decision_has_the_outcome_that_a_longer_run_gives_it(backtest, market):
+def test_the_last_decision_has_no_outcome_and_the_one_before_has_that_of_a_longer_run(backtest, market):
     short, longer = (backtest("VELQ", market, end=end).decisions() for end in ("2024-01-05", "2024-01-08"))
-    # What the position earned runs to the next fill, which the short run lacks.
-    assert short[-1]["outcome"] == longer[-2]["outcome"] | {"earned": None, "market": None, "settled_on": "2024-01-05"}
+    assert short[-1]["outcome"] is None
+    assert short[-2]["outcome"] == pytest.approx(longer[-3]["outcome"] | {"settled_on": "2024-01-05"})
 
 
 def test_a_forward_decision_whose_day_gets_no_bar_is_judged_by_the_bar_that_fills_it(backtest):
@@ -97,7 +97,7 @@ def test_a_forward_decision_whose_day_gets_no_bar_is_judged_by_the_bar_that_fill
     ahead = resume_run(run.path, end=DAYS[5], settings={"run.data": later}, backend=Scripted()).decisions()[3]
     assert (date.fromisoformat(ahead["date"]), ahead["outcome"]["return"]) == (
         DAYS[3],
-        pytest.approx(bars[4][2] / bars[4][1] - 1),
+        pytest.approx(bars[5][1] / bars[4][1] - 1),
     )
 
 

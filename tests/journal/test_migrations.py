@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from memtrader import RunFolderError, resume_run
+from memtrader import RunFolderError
 from memtrader.config.upgrades import upgraded
 from memtrader.journal import formats
 from memtrader.journal.folder import RunFolder
@@ -48,8 +48,8 @@ def test_a_migration_that_fails_leaves_the_file_as_it_was(monkeypatch):
 
     monkeypatch.setattr(to_4, "migrate", fail)
     before = Path("generate-finllm", "journal.sqlite").read_bytes()
-    with pytest.raises(RunFolderError, match="cannot be written"):
-        resume_run("generate-finllm")
+    with pytest.raises(RunFolderError, match="cannot be written"), RunFolder(Path("generate-finllm")).writing():
+        pass
     assert Path("generate-finllm", "journal.sqlite").read_bytes() == before
 
 
