@@ -29,6 +29,8 @@ MOST_TRIED = 4
 """How many of each layer's leading memories the model is shown one at a time, to find those that it cites."""
 MOST_CITED = 2
 """The reason quotes each cited memory, and has room for this many."""
+SURE = 0.65
+"""A second memory is cited only if it alone makes the action this likely. Any headline can reach about a half."""
 NO_REASON = "No reason was asked for."
 
 
@@ -86,7 +88,7 @@ class CalibratedDecider(ModelDecider):
             chances = [(calibrated(a.value, prior), r) for a, r in zip(answers, own, strict=True) if a.value]
             best: dict[Layer, Recalled] = {}
             for each, recalled in sorted(chances, key=lambda pair: -pair[0][action]):
-                if likeliest(each) is action:
+                if likeliest(each) is action and (not best or each[action] >= SURE):
                     best.setdefault(recalled.memory.layer, recalled)
             found.append((list(best.values())[:MOST_CITED], _exchanges(answers)))
         return found

@@ -18,8 +18,10 @@ from memtrader.text.sentences import excerpt, sentences
 
 VERDICTS = {Action.BUY: "is good for", Action.SELL: "is bad for", Action.HOLD: "is not enough to"}
 OWN_WORDS = "( [a-z][a-z'-]{0,13}){1,6}"
-QUOTED_CHARACTERS = {1: (240,), 2: (160, 90)}
+QUOTED_CHARACTERS = {1: (240,), 2: (125, 125)}
 """The longest quotation from each cited memory, by how many are cited. A reason has at most 400 characters."""
+ENDING_CHARACTERS = 90
+"""How much of its end a shortened lesson or pattern keeps, since that is where its outcome stands."""
 FEWEST_WORDS = 4
 
 
@@ -50,8 +52,12 @@ def _passages(memory: Memory, characters: int) -> Iterator[str]:
     """Yield what may be quoted. A passage begins where its sentence does, so it cannot lose a "not"."""
     text = "".join(filter(str.isprintable, " ".join(memory.moral.split()))).replace('"', "'").replace("\\", "/")
     if memory.layer is Layer.REFLECTION:  # A lesson or a pattern makes sense only as a whole.
-        yield excerpt(text.removesuffix("."), characters)
+        text = text.removesuffix(".")
+        ending = text[-ENDING_CHARACTERS:].partition(" ")[2]
+        yield text if len(text) <= characters else f"{excerpt(text, characters - len(ending) - 1)} {ending}"
         return
+    if len(text) <= characters:
+        yield text.removesuffix(".")
     for sentence in sentences(text) or [""]:
         clauses = (sentence[: found.start()] for found in re.finditer("[,;] ", sentence[:characters]))
         yield from (clause for clause in clauses if len(clause.split()) >= FEWEST_WORDS)

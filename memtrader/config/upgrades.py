@@ -69,6 +69,9 @@ def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     settings = IMPLIED_BY_0_1 | settings
     settings["agent.prompt"] = PROMPT_OF_PRESET.get(settings["agent.preset"], "auto")
     settings["intake.max_labelled"] = settings.get("intake.max_labelled") or settings.get("intake.max_news") or 1
+    # Outside `classic`, false meant that code worded the reasons. Today it means no reasons, so the model takes over.
+    if settings["agent.prompt"] != "auto" and settings.get("agent.mode") == "calibrated":
+        settings["agent.write_reason"] = True
     # With this ranking, those releases measured a report's length, like that of news, against long_tokens.
     if settings["intake.ranking"] == "words":
         settings["intake.fact_tokens"] = settings.get("intake.long_tokens", DEFAULTS_OF_0_2["intake.long_tokens"])

@@ -170,10 +170,10 @@ class Runner:
         """Return the config to go on with, what it changes, and the plan of the days to come, if there are any."""
         manifest, last_day = journal.manifest(), journal.last_day()
         config = Config.load(self.folder.config).with_settings(settings)
-        # Today's prompts are longer than an earlier release's, so its runs may raise their budget as they change agent.
+        # Today's agent has longer prompts and slower reasons, so a run may adjust those two as it takes over.
         is_handover = manifest.earlier_agent and not journal.count_decisions(replayable=True)
         changes = allowed_changes(
-            self.folder.path, manifest.config, config, ["agent.prompt_tokens"] * bool(is_handover)
+            self.folder.path, manifest.config, config, ["agent.prompt_tokens", "agent.write_reason"] * bool(is_handover)
         )
         if last_day and config.run.end and config.run.end < last_day:
             raise ConfigError(

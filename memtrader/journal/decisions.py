@@ -8,7 +8,7 @@ from datetime import date
 from typing import Any
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE
-from memtrader.config import AGENT, MEMORY, Config
+from memtrader.config import AGENT, MEMORY
 from memtrader.journal.database import Journal
 from memtrader.journal.portfolio import read_bars
 from memtrader.market.outcomes import Move, move_after, overnight_gap, was_right
@@ -167,18 +167,19 @@ def cited(line: Mapping[str, Any]) -> list[int]:
 
 
 def _lines(prices: Prices, rows: Sequence[sqlite3.Row]) -> list[DecisionRecord]:
-    author = _author_of_reasons(prices.config)
     lines = list(map(_line, rows))
     for line, row in zip(lines, rows, strict=True):
-        line["reason_by"] = author if row["decision"] else None
+        line["reason_by"] = _author_of_reason(row, prices) if row["decision"] else None
         line["outcome"] = _outcome(row, Action(action(line)), prices) if row["decision"] else None
     return lines
 
 
-def _author_of_reasons(config: Config) -> str:
+def _author_of_reason(row: sqlite3.Row, prices: Prices) -> str:
+    config, earlier = prices.config, prices.earlier_release
     if config.run.strategy not in (AGENT, MEMORY):
         return "strategy"
-    is_written = config.run.strategy == AGENT and (config.agent.mode != "calibrated" or config.agent.write_reason)
+    settings = earlier if earlier and earlier.decided(row["ticker"], row["date"]) else config.agent
+    is_written = config.run.strategy == AGENT and (config.agent.mode != "calibrated" or settings.write_reason)
     return "model" if is_written else "code"
 
 
@@ -188,9 +189,9 @@ def _outcome(row: sqlite3.Row, decided: Action, prices: Prices) -> DecisionRecor
     bars, filled, span = prices.bars(ticker), prices.fill(ticker, day), prices.span(ticker, day)
     days, position = max(span or 1, horizon), prices.rules.position_after(row["position"], decided, row["weight"])
     # Releases 0.1 and 0.2 judged only buys and sells, and only up to a close. Their days keep those figures.
-    is_to_close = bool(earlier and earlier.decided(ticker, row["settled_on"] or day))
+    is_to_close = bool(earlier and earlier.decided(ticker, day))
     move = prices.move(ticker, day, 1 if is_to_close else horizon)
-    if row["change"] is not None:
+    if row["change"] is not None and is_to_close == bool(earlier and earlier.decided(ticker, row["settled_on"])):
         change, gap, settled_on = row["change"], row["gap"], row["settled_on"]
         right = None if row["was_right"] is None else bool(row["was_right"])
     elif span and filled < len(bars):

@@ -71,6 +71,8 @@ class EarlierRelease(BaseModel):
     """The part of a run that an earlier release of memtrader made."""
 
     name: str
+    write_reason: bool
+    """The value that `agent.write_reason` had under that release."""
     last_day: date
     last_days: dict[str, date]
     """Each ticker's own last day under that release. It is before `last_day` if the ticker's bars lagged."""

@@ -50,7 +50,13 @@ class LogView:
             yield Segment(("\n" + " " * indent).join(parts if indent > 2 else ["", *parts]), style)
             yield Segment.line()
         yield f"\n{len(self.lines)} decision(s). The outcome is the stock's return from the fill, and the verdict."
-        yield "A decision is right if its position earned, or if selling avoided a loss."
+        spans = {line["outcome"]["days"] for line in self.lines if line["outcome"]}
+        if days := sorted(filter(None, spans)):
+            span = f"{days[0]} to {days[-1]} trading days" if days[1:] else f"{days[0]} trading day(s)"
+            yield f"It covers {span}. A decision is right if its position earned, or if selling avoided a loss."
+        if None in spans:
+            last = max(line["date"] for line in self.lines if line["outcome"] and not line["outcome"]["days"])
+            yield f"Up to {last}, an earlier release decided. It judged only buys and sells, and only up to a close."
         yield "The weight is the ticker's share of the equity after the fill."
         if any(line["reason_by"] == "code" for line in self.lines):
             yield BY_CODE

@@ -7,7 +7,7 @@ from memtrader.prompts import estimate_tokens
 
 # The pattern starts with the space, because one that starts with a lookbehind is tried at every character.
 _BOUNDARY = re.compile(
-    r"\s(?:(?<=[.!?]\s)(?<!\b[A-Za-z]\.\s)(?<!\b(?:[Ii]nc|[Ll]td|Mrs)\.\s)(?<!\b(?:vs|Co|Mr|Ms)\.\s)"
+    r"\s(?:(?<=[.!?]\s)(?<!\b[A-Za-z]\.\s)(?<!\b(?:[Ii]nc|[Ll]td|Mrs|[Aa]dj)\.\s)(?<!\b(?:vs|Co|Mr|Ms)\.\s)"
     r"(?<!\b[Aa]pprox\.\s)\s*|(?<=\n)\n*)"
 )
 

@@ -45,7 +45,8 @@ def last_day(tmp_path, backtest):
         (Reader(sell={"recalls": 3}, buy={"large order": 1}), "sell", ["Acme recalls its pumps"]),
         (Reader(buy={"lawsuit": 3, "large order": 1}), "buy", ["Acme loses a lawsuit"]),
         (Reader(buy={"foundry": 3}, sell={"large order": 1}), "buy", ["Acme depends on one foundry."]),
-        (Reader(sell={"foundry": 1, "order": 2}), "sell", ["Acme depends on one foundry.", "Acme wins a large order"]),
+        (Reader(sell={"foundry": 1, "order": 3}), "sell", ["Acme wins a large order"]),
+        (Reader(sell={"foundry": 2, "order": 3}), "sell", ["Acme depends on one foundry.", "Acme wins a large order"]),
     ],
 )
 def test_the_citation_follows_the_models_scores_and_not_the_labels(last_day, model, chosen, texts):

@@ -92,7 +92,7 @@ def test_whatever_a_memory_says_llguidance_takes_the_grammar_and_it_allows_only_
     assert len(reason) <= 400
 
 
-@pytest.mark.parametrize("quotations", [["a" * 240], ["a" * 160, "b" * 90]])
+@pytest.mark.parametrize("quotations", [["a" * 240], ["a" * 125, "b" * 125]])
 def test_the_longest_reason_that_the_grammar_allows_has_at_most_400_characters(quotations):
     pattern = reason_pattern(Action.HOLD, list(map(memory, [f"{text}zzz" for text in quotations])))
     quoted = " and ".join(f"“{text}...”" for text in quotations)
@@ -111,3 +111,17 @@ def test_a_real_model_quotes_odd_texts_under_the_grammar():
         answer = json.loads(reply.text)
         assert (answer["investment_decision"], answer["short_memory_index"]) == ("buy", 1)
         assert letters(quotations(answer["summary_reason"])) in letters(text)
+
+
+def test_a_pattern_that_is_too_long_to_quote_keeps_its_result():
+    result = "the stock beat the market on 7 of 8 days, by 2.1% on average"
+    pattern = memory(f'After news like "{"Acme opens a plant " * 6}", {result}.', Layer.REFLECTION, "pattern")
+    first_quotation = reason_pattern(Action.BUY, [pattern, memory("Acme wins")]).partition(" and “")[0]
+    assert first_quotation.replace("\\", "").endswith(f"{result})”")
+    assert len(first_quotation) < 160
+
+
+def test_a_headline_is_not_cut_at_an_abbreviation():
+    pattern = reason_pattern(Action.SELL, [memory("Acme Glb Q1 Adj. EPS $1.94 Misses $2.11 Estimate")])
+    assert not re.search(pattern, "Sell, because “Acme Glb Q1 Adj”, which is bad for the stock.")
+    assert re.search(pattern, "Sell, because “Acme Glb Q1 Adj. EPS $1.94 Misses $2.11 Estimate”, which is bad for it.")

@@ -59,6 +59,7 @@ def assert_is_taken_over(release, name, backend, end):
     later = [day for day in days if day not in old]
     assert (len(days), all(decision for *_, decision in later), bool(later)) == (len(old) + len(later), True, True)
     changed = {key for key, value in settings.items() if run.config.settings().get(key) != value}
+    changed -= {"agent.write_reason"} if run.config.agent.prompt != "auto" else set()
     assert changed <= {"run.data", "run.end", "llm.max_calls", "agent.feedback", "intake.fact_tokens"}
     # A run that ranks by words took a report for long by long_tokens. Today that is what fact_tokens decides.
     long_report = settings["intake.long_tokens" if run.config.intake.ranking == "words" else "intake.fact_tokens"]
@@ -100,7 +101,7 @@ def test_a_run_with_unusual_settings_is_taken_over_and_learns_from_every_decisio
 
 def test_a_decision_that_was_pending_is_judged_by_the_position_that_it_led_to(variants):
     run = extend("horizon", made.backend_of("horizon"), made.LATER_END)
-    days = [run.decision("VELQ", line["date"]) for line in run.decisions(end=made.END) if line["outcome"]["days"]]
+    days = [run.decision("VELQ", line["date"]) for line in run.decisions(end=made.END)[-5:]]
     assert [f"and was {'long' if day['position_after'] else 'flat'}" in day["reflection"] for day in days] == [True] * 5
 
 
@@ -206,3 +207,18 @@ def test_an_old_run_may_raise_its_prompt_budget_as_todays_agent_takes_over_and_n
     assert run.config.agent.prompt_tokens == 3000
     with pytest.raises(InputError, match="cannot change"):
         resume_run("generate-finllm", settings={"agent.prompt_tokens": 4000}, backend=Scripted())
+
+
+@pytest.mark.parametrize("release", ["0.2"])
+def test_the_model_takes_over_the_reasons_that_code_wrote_and_old_days_keep_their_verdicts(released, cli):
+    def verdicts(lines):
+        return [(line["reason_by"], line["outcome"]["return"], line["outcome"]["right"]) for line in lines]
+
+    before = open_run("compact").decisions()
+    after = extend("compact", BACKENDS["compact"](), tour.LATER_END).decisions()
+    assert verdicts(after[: len(before)]) == verdicts(before)
+    assert ({line["reason_by"] for line in before}, {line["reason_by"] for line in after[len(before) :]}) == (
+        {"code"},
+        {"model"},
+    )
+    assert f"Up to {tour.END}, an earlier release decided" in cli("log", "compact").out

@@ -246,7 +246,7 @@ def _planned(path: Path) -> dict[str, Any]:
         stored = json.loads(path.read_bytes())
         if stored["format"] > PLAN_FORMAT:
             raise RunFolderError(f"{path} has format {stored['format']}, so it needs a later memtrader.")
-        return upgraded(stored["settings"])
+        return upgraded(stored["settings"]) | {"agent.write_reason": stored["settings"]["agent.write_reason"]}
     except (ValueError, LookupError, TypeError) as error:
         raise RunFolderError(f"{path} is damaged. Choose another --out.") from error
 

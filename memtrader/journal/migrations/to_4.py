@@ -26,6 +26,7 @@ def was_built_in(template: str) -> bool:
 def migrate(db: sqlite3.Connection, release: str) -> None:
     """Rewrite the manifest and the checkpoint. `release` is the one that last wrote the journal."""
     manifest, checkpoint = (json.loads(db.execute(f"SELECT json FROM {table}").fetchone()[0]) for table in TABLES)
+    wrote_reasons = manifest["config"]["agent"]["write_reason"]
     config = manifest["config"] = nested(upgraded(dict(flatten(manifest["config"]))))
     settings = Config.model_validate(config)
     for job, identity in manifest["models"].items():
@@ -47,7 +48,7 @@ def migrate(db: sqlite3.Connection, release: str) -> None:
         query = f"SELECT ticker, max(date) FROM ({days}) GROUP BY ticker"
         last_days = dict(db.execute(query, (settings.run.schedule is Schedule.NEWS,)))
         handover = {"last_day": last_day, "last_days": last_days, "checkpoint": checkpoint}
-        manifest["earlier_release"] = {"name": release, **handover}
+        manifest["earlier_release"] = {"name": release, "write_reason": wrote_reasons, **handover}
     for table, value in zip(TABLES, (manifest, checkpoint), strict=True):
         db.execute(f"UPDATE {table} SET json = ?", (json.dumps(value),))
 
