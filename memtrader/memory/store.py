@@ -3,9 +3,9 @@
 The journal is the truth, and the store is brought in line with it when it is opened. Chroma is unsafe with two
 processes, so only the holder of the run's lock opens it.
 
-All tickers share one collection, because Chroma keeps four files open for each, and loses an index that it has to
-close. Each distinct vector is stored once, under its hash, because a search that runs into many copies of one vector
-misses the true neighbours.
+Each ticker has a collection of its own, up to a limit, because a small index is searched faster and misses less. Each
+distinct vector is stored once, under its hash, because a search that runs into many copies of one vector misses the
+true neighbours.
 """
 
 import contextlib
@@ -14,6 +14,8 @@ import logging
 import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,7 +29,9 @@ BATCH = 64
 """How many of a ticker's new memories may wait to be written together. A write costs 18 ms, however few it holds."""
 LARGEST_CALL = 5000
 """The most vectors that one call to Chroma reads, adds or deletes."""
-COLLECTION = "vectors"
+MOST_COLLECTIONS = 64
+OPEN_FILES = 4096
+"""The limit on open files that so many collections need. Below it, Chroma closes indexes, and loses unsaved ones."""
 HNSW = {"space": "ip", "ef_search": 400}
 """The index's settings. The inner product of unit vectors is their cosine, and the default `ef_search` misses 1%."""
 log = logging.getLogger(__name__)
@@ -40,6 +44,14 @@ class Neighbours(NamedTuple):
     """The highest cosine that any other memory can have with each query."""
 
 
+@dataclass(eq=False)
+class _Shard:
+    collection: Any
+    tickers: Sequence[str]
+    stored: set[str] = field(default_factory=set)
+    """The hashes of the vectors that the collection holds."""
+
+
 class MemoryStore:
     """A run's Chroma store. Chroma is loaded on first use, so a strategy that uses no memory never pays for it."""
 
@@ -47,8 +59,8 @@ class MemoryStore:
         """`live` returns the vectors of the live memories, by ticker and id."""
         self._folder, self._live = folder.resolve(), live
         self._client: Any = None
-        self._collection: Any = None
-        self._stored: set[str] = set()
+        self._shards: dict[str, _Shard] = {}
+        """The collection that holds each ticker's vectors."""
         self._written: dict[str, dict[int, str]] = {}
         """The hash of each memory's vector, by ticker and id, as of the last write."""
 
@@ -56,10 +68,11 @@ class MemoryStore:
         """Find the `count` stored vectors nearest to each query, and the ticker's `live` memories that have them."""
         self.open()
         if len(live.keys() - self._written[ticker].keys()) > min(BATCH, len(self._written[ticker])):
-            self._checked(self._write)
+            self._checked(lambda: self._write(self._shards[ticker]))
         if not (written := self._written[ticker]):
             return Neighbours(set(live), [-1.0] * len(queries))
-        found = self._checked(lambda: self._collection.query(np.array(queries), n_results=count, include=["distances"]))
+        collection = self._shards[ticker].collection
+        found = self._checked(lambda: collection.query(np.array(queries), n_results=count, include=["distances"]))
         nearest = {key for keys in found["ids"] for key in keys}
         bounds = [1.0 - max(distances, default=0.0) for distances in found["distances"]]
         return Neighbours({id_ for id_ in live if id_ not in written or written[id_] in nearest}, bounds)
@@ -80,13 +93,17 @@ class MemoryStore:
         try:
             if any(self._live().values()):
                 self.open()
-                self._checked(self._write)
+                for shard in dict.fromkeys(self._shards.values()):
+                    self._checked(partial(self._write, shard))
         except MemtraderError as error:
             log.warning("%s", error)
         self._disconnect()
 
     def _connect(self) -> None:
         self._folder.mkdir(exist_ok=True)
+        tickers = sorted(self._live())
+        count = min(len(tickers), MOST_COLLECTIONS if _may_open(OPEN_FILES) else 1)
+        groups = {f"vectors-{n}": tickers[n::count] for n in range(count)}
         # Importing Chroma reads any .env in the working folder, and fails on one that is not UTF-8.
         is_in_the_way = Path(".env").exists() and "chromadb" not in sys.modules
         with contextlib.chdir(self._folder) if is_in_the_way else contextlib.nullcontext():
@@ -98,33 +115,34 @@ class MemoryStore:
             "chroma_otel_collection_endpoint": "",
         }
         self._client = chromadb.PersistentClient(self._folder, chromadb.config.Settings(**quiet))
-        for stray in {collection.name for collection in self._client.list_collections()} - {COLLECTION}:
+        for stray in {collection.name for collection in self._client.list_collections()} - groups.keys():
             self._client.delete_collection(stray)
-        self._collection = self._client.get_or_create_collection(
-            COLLECTION, configuration={"hnsw": HNSW}, embedding_function=None
-        )
-        self._stored = set()
-        for start in range(0, self._collection.count(), LARGEST_CALL):
-            page = self._collection.get(include=["embeddings"], limit=LARGEST_CALL, offset=start)
-            if page["ids"] != list(map(_hash, page["embeddings"])):
-                raise ValueError("its vectors are not those that were written")
-            self._stored.update(page["ids"])
-        self._write()
+        for name, group in groups.items():
+            own = self._client.get_or_create_collection(name, configuration={"hnsw": HNSW}, embedding_function=None)
+            shard = _Shard(own, group)
+            for start in range(0, own.count(), LARGEST_CALL):
+                page = own.get(include=["embeddings"], limit=LARGEST_CALL, offset=start)
+                if page["ids"] != list(map(_hash, page["embeddings"])):
+                    raise ValueError("its vectors are not those that were written")
+                shard.stored.update(page["ids"])
+            self._shards |= dict.fromkeys(group, shard)
+            self._write(shard)
 
-    def _write(self) -> None:
-        """Add the vectors of every ticker's new memories, and delete those that no live memory has."""
-        written, vectors = dict[str, dict[int, str]](), dict[str, Vector]()
-        for ticker, live in self._live().items():
+    def _write(self, shard: _Shard) -> None:
+        """Add the vectors of a collection's new memories, and delete those that no live memory has."""
+        live, written, vectors = self._live(), dict[str, dict[int, str]](), dict[str, Vector]()
+        for ticker in shard.tickers:
             known = self._written.get(ticker, {})
-            written[ticker] = {id_: known.get(id_) or _hash(vector) for id_, vector in live.items()}
-            vectors.update(zip(written[ticker].values(), live.values(), strict=True))
-        gone, new = sorted(self._stored - vectors.keys()), [key for key in vectors if key not in self._stored]
+            written[ticker] = {id_: known.get(id_) or _hash(vector) for id_, vector in live[ticker].items()}
+            vectors.update(zip(written[ticker].values(), live[ticker].values(), strict=True))
+        gone, new = sorted(shard.stored - vectors.keys()), [key for key in vectors if key not in shard.stored]
         for start in range(0, len(gone), LARGEST_CALL):
-            self._collection.delete(gone[start : start + LARGEST_CALL])
+            shard.collection.delete(gone[start : start + LARGEST_CALL])
         for start in range(0, len(new), LARGEST_CALL):
             keys = new[start : start + LARGEST_CALL]
-            self._collection.add(keys, np.array([vectors[key] for key in keys]))
-        self._stored, self._written = set(vectors), written
+            shard.collection.add(keys, np.array([vectors[key] for key in keys]))
+        shard.stored = set(vectors)
+        self._written |= written
 
     def _checked(self, action: Callable[[], T]) -> T:
         try:
@@ -150,6 +168,20 @@ class MemoryStore:
         # Chroma keeps even a client that failed to start, and would hand it out again for this folder.
         SharedSystemClient.clear_system_cache()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _may_open(files: int) -> bool:
+    """Raise this process's limit on open files to `files`, and tell whether the system allows that."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, files), hard))
+    except ValueError:
+        return False
+    return True
 
 
 def _hash(vector: Vector) -> str:

@@ -102,7 +102,7 @@ def vectors_by_id():
 
 def test_a_closed_store_holds_each_live_vector_once_bit_for_bit(tmp_path, vectors_by_id, monkeypatch, caplog):
     monkeypatch.setattr("memtrader.memory.store.LARGEST_CALL", 50)
-    live = {"A": vectors_by_id, "B": {1: vectors_by_id[9], 2: -vectors_by_id[9]}}
+    live = {"A": vectors_by_id, "B": dict.fromkeys((1, 2), -vectors_by_id[9])}
     for _ in range(2):
         store_of(tmp_path, **live).close()
         assert (stored_vectors(tmp_path), caplog.text) == (as_bytes(**live), "")
@@ -137,7 +137,10 @@ def test_a_damaged_store_is_rebuilt(tmp_path, caplog, files):
     assert (stored_vectors(tmp_path), "rebuilt from the journal" in caplog.text) == (as_bytes(A=live), True)
 
 
-def test_three_hundred_tickers_are_searched_within_256_open_files(tmp_path):
+@pytest.mark.parametrize("can_be_raised", [True, False])
+def test_three_hundred_tickers_are_searched_under_a_limit_of_256_open_files(tmp_path, monkeypatch, can_be_raised):
+    if not can_be_raised:
+        monkeypatch.setattr("memtrader.memory.store._may_open", lambda _: False)
     vectors = unit_vectors(0, 600)
     live = {f"T{n}": {1: vectors[n], 2: vectors[300 + n]} for n in range(300)}
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
