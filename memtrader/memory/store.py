@@ -61,6 +61,7 @@ class MemoryStore:
         self._client: Any = None
         self._shards: dict[str, _Shard] = {}
         """The collection that holds each ticker's vectors."""
+        self._blanked: set[Path] = set()
         self._written: dict[str, dict[int, str]] = {}
         """The hash of each memory's vector, by ticker and id, as of the last write."""
 
@@ -127,6 +128,8 @@ class MemoryStore:
                 shard.stored.update(page["ids"])
             self._shards |= dict.fromkeys(group, shard)
             self._write(shard)
+        self._blanked.clear()  # Reading a later collection may have written its index's files anew.
+        self._blank_new_indexes()
 
     def _write(self, shard: _Shard) -> None:
         """Add the vectors of a collection's new memories, and delete those that no live memory has."""
@@ -143,6 +146,19 @@ class MemoryStore:
             shard.collection.add(keys, np.array([vectors[key] for key in keys]))
         shard.stored = set(vectors)
         self._written |= written
+        self._blank_new_indexes()
+
+    def _blank_new_indexes(self) -> None:
+        """Overwrite the files of each index that Chroma has opened but not yet saved.
+
+        Chroma fills them from uninitialised memory, which can hold the user's keys, and run folders are passed on.
+        """
+        for index in {path.parent for path in self._folder.glob("*/header.bin")} - self._blanked:
+            if not (index / "index_metadata.pickle").exists():
+                for path in (index / "data_level0.bin", index / "length.bin"):
+                    with path.open("r+b") as file:
+                        file.write(bytes(path.stat().st_size))
+            self._blanked.add(index)
 
     def _checked(self, action: Callable[[], T]) -> T:
         try:

@@ -151,3 +151,18 @@ def test_three_hundred_tickers_are_searched_under_a_limit_of_256_open_files(tmp_
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert found == [{2}] * 300
+
+
+def test_the_stores_files_hold_nothing_of_the_processes_memory(tmp_path):
+    secret = b"sk-never-in-a-run-folder"
+    live = {f"T{n}": dict(enumerate(unit_vectors(n, 5))) for n in range(8)}
+    for _ in range(2):
+        with closing(store_of(tmp_path, **live)) as store:
+            for ticker, own in live.items():
+                # Freed blocks of about an index's size are what Chroma is given next.
+                assert all(secret * size for size in range(2000, 9000, 100))
+                assert 0 in store.neighbours(ticker, own, [own[0]], 1).ids
+            unsaved = [path.read_bytes() for path in tmp_path.glob("memory/*/*.bin") if path.stem != "header"]
+            assert (len(unsaved), set(b"".join(unsaved))) == (24, {0})
+        assert not any(secret in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+        assert stored_vectors(tmp_path) == as_bytes(**live)
