@@ -25,9 +25,9 @@ class AgentConfig(Section):
     risk: Stance | Literal["adaptive"] = "adaptive"
     """The risk stance: `seeking`, `averse`, or `adaptive`, which is averse after three days that lost in sum."""
     prior_days: int = Field(0, ge=0)
-    """In `calibrated` mode, the model's bias is a moving mean over about this many days. At 0 it is measured once."""
+    """The number of days over which `calibrated` mode averages the model's bias. At 0 the bias is measured once."""
     write_reason: bool = True
-    """In `calibrated` mode, whether the model writes a reason. False is faster, and changes no action or citation."""
+    """Whether the model writes a reason in `calibrated` mode. False is faster, and changes no action or citation."""
     mask: bool = False
     """Hide the company's name, its ticker and dates in every prompt, so that a model cannot recall those days."""
     mask_words: tuple[Annotated[str, Field(min_length=1)], ...] = ()

@@ -56,7 +56,7 @@ class Portfolio:
         self._due: dict[str, Cause] = {}
         """The tickers that must trade to their target at their next fill, each with the cause of the trade."""
         self._short_of: dict[str, set[str]] = {}
-        """For each order cut for lack of cash, the tickers that could not trade at the time and may yet free some."""
+        """Maps each ticker whose order was cut for lack of cash to the tickers whose later trades may free some."""
         self._periods: dict[str, int] = {}
         self._numbers = {day: n for n, day in enumerate(market.days)}
         self._nights = {day: (day - before).days for before, day in pairwise(market.days)}

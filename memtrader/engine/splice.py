@@ -176,7 +176,7 @@ def as_read(history: History, journal: Journal, scale: float) -> History:
 
 
 def lost_documents(ticker: str, plan: Plan, journal: Journal) -> list[str]:
-    """For each document that the run read but the dataset no longer has, return the day on which it was read."""
+    """Return the days on which the run read documents that the dataset no longer has, one for each document."""
     present = {document.fingerprint for document in plan.histories[ticker].documents}
     return sorted(day for key, day in journal.arrivals(ticker).items() if day and key not in present)
 

@@ -78,9 +78,8 @@ class Finnhub:
         ticker, span = company.ticker, {"from": str(first), "to": str(last)}
         items = list_of_news(self.name, self._service.get(symbol=ticker.replace("-", "."), **span))
         if len(items) >= FINNHUB_FULL and first < last:
-            middle = first + (last - first) // 2
-            yield from self.news(company, first, middle, warnings)
-            yield from self.news(company, middle + timedelta(days=1), last, warnings)
+            for half in _halves(first, last):
+                yield from self.news(company, *half, warnings)
             return
         if len(items) >= FINNHUB_FULL:
             warnings.append(f"{ticker}: Finnhub gave {len(items)} items for {first} alone, and may have cut the rest.")
@@ -106,9 +105,8 @@ class AlphaVantage:
         )
         items = list_of_news(self.name, answer.get("feed", []) if isinstance(answer, dict) else answer)
         if len(items) >= VANTAGE_LIMIT and first < last:
-            middle = first + (last - first) // 2
-            yield from self.news(company, first, middle, warnings)
-            yield from self.news(company, middle + timedelta(days=1), last, warnings)
+            for half in _halves(first, last):
+                yield from self.news(company, *half, warnings)
             return
         if len(items) >= VANTAGE_LIMIT:
             warnings.append(f"{ticker}: Alpha Vantage gave {VANTAGE_LIMIT} items for {first} alone, and cut the rest.")
@@ -198,3 +196,9 @@ def open_archive(choice: str) -> Archive | None:
             archive: Archive = kind(*keys)
             return archive
     return None
+
+
+def _halves(first: date, last: date) -> tuple[tuple[date, date], tuple[date, date]]:
+    """Split a span of days in two, for a service whose reply to the whole span was full and so may be cut."""
+    middle = first + (last - first) // 2
+    return (first, middle), (middle + timedelta(days=1), last)
