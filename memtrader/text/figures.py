@@ -1,9 +1,10 @@
-"""Finds hallucinated numbers: those in a summary that its source text does not contain."""
+"""Reads the numbers in a text, and finds those in a summary that its source does not contain."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 _COUNTING = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -41,6 +42,15 @@ _NUMBER = re.compile(
     rf"(?: ?(?P<unit>{'|'.join(_UNITS)})\b)?",
     re.IGNORECASE,
 )
+_CENTS_IN_THE_DOLLAR = re.compile(r" cents(?= (?:of|on|in|for|per) (?:\w+ +){0,3}dollar)")
+_HUNDREDTHS = {"cent": "dollar", "basis point": "percent"}
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
+_NO_AMOUNT = re.compile(
+    rf"\b(?!USD|EUR|GBP|JPY)[A-Za-z]+\d\w*|\b[1-4][QH]\w*|(?<![$\d.,])\b(?:19|20)\d\d\b|\b{_MONTH} \d\d?\b"
+    rf"|\b\d\d? {_MONTH}|\b10-[KQ]\b|\b[a-z]+-day\b|\b\w+[- ][Mm]onths?\b"
+    rf"|\b\d+(?!BN|MM|MN)[A-Z]{{2,}}\b"
+    r"|S&P 500|\b(?:Model|Phase|Series|Gen|Level|Tier|No\.) \d\b|\bMag(?:nificent)? (?:7|Seven)"
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,30 @@ class _Number:
         has_other_sign = self.sign * other.sign < 0 or (self.has_minus and other.sign >= 0)
         has_other_unit = other.unit != self.unit and (other.unit or other.is_percent)
         return has_other_sign or bool(self.unit and has_other_unit)
+
+
+class Amount(NamedTuple):
+    value: float
+    unit: str
+    """A currency's name, `percent`, or `count` for any other number."""
+
+    def is_comparable(self, other: "Amount") -> bool:
+        """Tell whether two amounts could be a forecast and its outcome. Rates of growth stray further than totals."""
+        small, large = sorted((self.value, other.value))
+        return self.unit == other.unit and large <= small * (4 if self.unit == "percent" else 2.2)
+
+
+def amounts(text: str) -> Iterator[Amount]:
+    """Yield the quantities in a text. Years, days of the month and labels such as Q3 are none."""
+    for number in _numbers(_CENTS_IN_THE_DOLLAR.sub("%", _NO_AMOUNT.sub(" ", text))):
+        # A small number in words is mostly no figure, as in "two plants".
+        is_bare = not (number.scale or number.unit or number.is_percent) and number.digits < 10
+        if not number.is_vague and not (is_bare and number.written.isalpha()):
+            value, unit = float(number.digits * (number.scale or 1)), number.unit or ""
+            if unit in _HUNDREDTHS:
+                value, unit = value / 100, _HUNDREDTHS[unit]
+            is_known = unit in (*_CURRENCIES.values(), "percent")
+            yield Amount(value, "percent" if number.is_percent else unit if is_known else "count")
 
 
 def unsupported_numbers(summary: str, source: str) -> list[str]:

@@ -10,6 +10,10 @@ _BOUNDARY = re.compile(
     r"\s(?:(?<=[.!?]\s)(?<!\b[A-Za-z]\.\s)(?<!\b(?:[Ii]nc|[Ll]td|Mrs|[Aa]dj)\.\s)(?<!\b(?:vs|Co|Mr|Ms)\.\s)"
     r"(?<!\b[Aa]pprox\.\s)\s*|(?<=\n)\n*)"
 )
+FEWEST_TOKENS = 8
+_REFERS_BACK = re.compile(
+    r"(?:Its?|They|Their|Th(?:is|at|ese|ose)|The (?:company|firm|latter)|Such|Both|However|But|As a result)\b"
+)
 
 
 def sentences(text: str) -> list[str]:
@@ -34,6 +38,26 @@ def chunks(text: str, tokens: int) -> list[str]:
         pieces[-1].append(part)
         room -= size
     return [" ".join(piece) for piece in pieces]
+
+
+def passages(text: str, tokens: int) -> list[str]:
+    """Cut a long document into distinct passages of at most `tokens`, leaving out tables of figures.
+
+    A passage is one sentence, with any that are too short to stand alone and any that refer back to it, as "It is our
+    only supplier" does. Beside unrelated sentences, the one that matters would hardly show in the passage's vector.
+    """
+    pieces: list[list[str]] = []
+    room = 0
+    for sentence in sentences(text):
+        for part in [sentence] if estimate_tokens(sentence) <= tokens else chunks(sentence, tokens):
+            size = estimate_tokens(part)
+            if size > room or not (tokens - room < FEWEST_TOKENS or _REFERS_BACK.match(part)):
+                pieces.append([])
+                room = tokens
+            pieces[-1].append(part)
+            room -= size
+    whole = dict.fromkeys(map(" ".join, pieces))
+    return [passage for passage in whole if 2 * sum(map(str.isalpha, passage)) > len(passage)]
 
 
 def opening(text: str, tokens: int) -> str:
