@@ -40,7 +40,7 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[No
     extended = "SELECT ticker FROM short_exchanges WHERE purpose = 'extended reflection'"
     asked = Counter(ticker for (ticker,) in journal.rows(extended))
     for ticker in tickers:
-        if config.agent.mask and manifest.origin.names[ticker] == ticker:
+        if config.agent.mask and manifest.origin.names[ticker] == ticker and ticker not in manifest.origin.aliases:
             unnamed = "its name is not in the [names] of dataset.toml, so the mask hides only the ticker."
             warnings.append(Notice("mask", unnamed, "unnamed").with_subject(ticker))
         warnings += _losses(journal, ticker, asked[ticker])
@@ -55,7 +55,7 @@ def caveats(journal: Journal, manifest: Manifest, tickers: list[str]) -> list[No
 
 def bearing_on(about_data: list[Notice], reads_documents: bool) -> list[Notice]:
     """Filter the warnings about the dataset, dropping those about news if the strategy reads only prices."""
-    return [notice for notice in about_data if reads_documents or notice.code not in ("no_news", "untimed")]
+    return [notice for notice in about_data if reads_documents or notice.code not in ("no_news", "untimed", "aliases")]
 
 
 def _losses(journal: Journal, ticker: str, extended_asked: int) -> list[Notice]:

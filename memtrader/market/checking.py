@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from itertools import groupby, pairwise
 from os import PathLike
@@ -16,9 +16,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memtrader.errors import DataError
+from memtrader.market.aliases import OPENING_CHARACTERS, NamesInNews
 from memtrader.market.calendar import Calendar
 from memtrader.market.dataset import note_doubtful_times, read_entries, read_features, read_quotes
-from memtrader.market.documents import REVISED, ZONELESS, Entry, Kind
+from memtrader.market.documents import REVISED, ZONELESS, Document, Entry, Kind
 from memtrader.market.flaws import Flaws
 from memtrader.market.layout import PRICES, UNIVERSE_FILE, DatasetLayout, ask_for_calendar
 from memtrader.market.prices import Jump, Quote, conflict, impossibility, jumps, why_not_daily
@@ -161,6 +162,7 @@ def check_data(folder: str | PathLike[str]) -> Check:
     - `duplicate`: a bar or a document that is there twice.
     - `no_time`, `no_zone`, `revised`, `future`: a document with only a date, with no zone, revised more than a day
       later, or dated after today. For features, the first two mean a time at midnight and a time with no zone.
+    - `other_name`: a name in the news that may be the company's own, and is not under `[aliases]`.
     - `mixed_column`: text in a column of features that also has numbers.
     - `no_date`, `no_text`, `other_ticker`, `bad_value`: a row, or a value in it, that is left out.
     - `no_prices`, `not_read`: one ticker's documents or features without prices; a file whose suffix is not read.
@@ -204,7 +206,7 @@ class _TickerCheck:
     def run(self) -> Iterator[DataFinding]:
         layout, ticker = self._layout, self._ticker
         prices, documents = layout.price_files.get(ticker, [])[:1], layout.document_files.get(ticker, [])
-        features = layout.feature_files.get(ticker, [])[:1]
+        features, openings = layout.feature_files.get(ticker, [])[:1], list[Document]()
         for path in () if prices else (*([] if layout.is_market_news(ticker) else documents[:1]), *features):
             yield DataFinding(ticker, "no_prices", path, None, f"there is no prices/{ticker}.csv to go with it.")
         for path in (*prices, *documents, *features):
@@ -215,11 +217,15 @@ class _TickerCheck:
                 elif path in features:
                     read_features(layout, ticker, flaws)
                 else:
-                    yield from self._documents(read_entries(layout, ticker, path, flaws), flaws)
+                    yield from self._documents(read_entries(layout, ticker, path, flaws), flaws, openings)
             except DataError as error:
                 yield _unreadable(ticker, path, error)
             for flaw, places in flaws.places.items():
                 yield from (self._found(place, *_FLAW_FINDINGS[flaw]) for place in places)
+        if prices and documents and layout.settings.aliases_of(ticker) is None:
+            news = NamesInNews(ticker, layout.settings.names.get(ticker, ticker), openings)
+            if question := news.question():
+                yield DataFinding(ticker, "other_name", documents[0], None, question)
 
     def _prices(self, quotes: Sequence[Quote], flaws: Flaws) -> Iterator[DataFinding]:
         by_day: dict[date, Quote] = {}
@@ -260,7 +266,8 @@ class _TickerCheck:
                 span = f"{missing[0]} to {missing[-1]} ({len(missing)} trading days)" if missing[1:] else missing[0]
                 yield self._found(by_day[after].place, "gap", f"there is no bar for {span}.")
 
-    def _documents(self, entries: Iterator[Entry], flaws: Flaws) -> Iterator[DataFinding]:
+    def _documents(self, entries: Iterator[Entry], flaws: Flaws, openings: list[Document]) -> Iterator[DataFinding]:
+        """Check one file's documents, and add the start of each to `openings`."""
         today, times = datetime.now(UTC).date(), []
         for entry in entries:
             document = entry.document(self._layout.settings.timezone, flaws)
@@ -272,6 +279,7 @@ class _TickerCheck:
                 yield self._found(entry.place, "no_time", "the document has a date but no time.")
             if (document.day - today).days > 1 and not self._layout.settings.fictional:
                 yield self._found(entry.place, "future", f"the document is dated {document.day}, which is to come.")
+            openings.append(replace(document, text=document.text[:OPENING_CHARACTERS]))
             times.append(entry._replace(title="", text="", url=""))
         note_doubtful_times(self._layout, self._ticker, times, flaws)
 

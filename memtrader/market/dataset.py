@@ -221,7 +221,7 @@ class Dataset:
                 "closed_days",
                 ticker,
             )
-        aliases, news = self.settings.aliases.get(ticker, ()), self._news_for(ticker)
+        aliases, news = self.settings.aliases_of(ticker) or (), self._news_for(ticker)
         return History(ticker, self._name(ticker), bars, documents, calendar, news, features, aliases, self.universe)
 
     def survivorship(self, tickers: Collection[str], first: date, last: date) -> list[str]:

@@ -87,7 +87,8 @@ _BY_PREFIX = dict.fromkeys(("", "NASDAQ", "NYSE", "AMEX", "NYSEARCA", "OTC"), ""
 # Stooq, Reuters and Bloomberg mark a listing in the United States with these suffixes.
 _US_SUFFIX = re.compile(r"\.(?:US|O|OQ|N)$| U[SNW](?: EQUITY)?$")
 _LEGAL_FORM = re.compile(
-    r"(?:[,\s]+(?:inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$", re.I
+    r"(?:[,\s]+(?:& co|(?:company )?\(the\)|inc|incorporated|corp|corporation|co|ltd|limited|plc|ag|se|sa|n\.?v)\.?)+$",
+    re.I,
 )
 # A class of shares, a unit, a warrant or a preferred share in the United States, as in BRK.B.
 _US_CLASS = re.compile(r"\.(?:[A-CKU]|UN|W[ST]?|PR\.?[A-Z]?)$")

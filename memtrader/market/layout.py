@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, ValidationError, field_validator
 
 from memtrader.errors import DataError
+from memtrader.market.aliases import well_known
 from memtrader.market.calendar import FIVE_DAY, FOREX, SEVEN_DAY
 from memtrader.market.exchanges import NEW_YORK, exchange_of, may_be_american, ticker_in
 from memtrader.market.prices import Bar
@@ -62,6 +63,16 @@ class DatasetSettings(Section):
     @classmethod
     def _by_ticker(cls, given: dict[str, object]) -> dict[str, object]:
         return {ticker.upper(): value for ticker, value in given.items()}
+
+    def aliases_of(self, ticker: str) -> tuple[str, ...] | None:
+        """Return the company's stated and well-known other names, or None if they are left to be learned from its news.
+
+        An empty list under [aliases] says that the company has none.
+        """
+        stated = self.aliases.get(ticker)
+        if stated == () or self.fictional:
+            return stated
+        return tuple(dict.fromkeys([*(stated or ()), *well_known(ticker, self.names.get(ticker, ticker))])) or None
 
     def calendar_of(self, ticker: str, bars: Sequence[Bar] = (), flaws: Collection[str] = ()) -> str | None:
         """Return the name of the ticker's calendar, or None if its exchange is unknown. A guess could leak the future.
