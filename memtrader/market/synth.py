@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -16,6 +16,7 @@ from memtrader.market import synth_other_texts as other_texts
 from memtrader.market import synth_texts as texts
 from memtrader.market.calendar import Calendar
 from memtrader.market.documents import Kind
+from memtrader.market.episodes import Episode
 from memtrader.market.layout import SETTINGS_FILE
 
 FIRST_DAY = date(2024, 1, 2)
@@ -24,6 +25,9 @@ EVENT_CHANCE = 0.6
 EVENT_EFFECT = 0.025
 NEWS_CHANCE = 0.4
 NEWS_EFFECT = 0.008
+EPISODE_EFFECT = 0.03
+EPISODE_MINUTES = 200
+"""How long before the open an episode's documents are published."""
 QUARTER = 63
 TRUTH_FILE = "truth.json"
 TWINS = {None: 1, "mirrored": -1, "no-effect": 0}
@@ -58,11 +62,14 @@ class _Series:
         self.rows.append(f"{day},{prices},{rng.randrange(200_000, 900_000)}")
 
 
-class _Company:
-    def __init__(self, ticker: str, seed: int, twin: str | None, wording: _Wording) -> None:
-        self._wording = wording
+class Company:
+    """One company's prices and documents, which grow by a day with each call of `trade`."""
+
+    def __init__(self, ticker: str, seed: object, twin: str | None, wording_name: str, name: str = "") -> None:
+        """A ticker that is not one of the fictional market's needs a `name`."""
+        wording = self._wording = WORDINGS[wording_name]
         self._rng = random.Random(f"{seed} {ticker}")
-        self._name, self._product = texts.COMPANIES[ticker]
+        self.name, self._product = (name, "its products") if name else texts.COMPANIES[ticker]
         signs = self._rng.sample([1, -1] * (len(wording.events) // 2), len(wording.events))
         self.effects = {
             event: sign * TWINS[twin] * EVENT_EFFECT for event, sign in zip(wording.events, signs, strict=True)
@@ -70,6 +77,8 @@ class _Company:
         self.planted: list[dict[str, str | float]] = []
         self.news: list[dict[str, str | int]] = []
         self.documents: list[dict[str, str]] = []
+        self.events: list[dict[str, str]] = []
+        """The documents that tell of the events with hidden effects."""
         self.series = _Series(self._rng.uniform(30, 150))
         self._revenue = self._rng.randrange(200, 900)
         self._last_event: str | None = None
@@ -78,7 +87,7 @@ class _Company:
         change = self._rng.choice((1, -1)) * self._rng.uniform(0.02, 0.14)
         direction, is_annual = "up" if change > 0 else "down", kind is Kind.ANNUAL_REPORT
         text = texts.REPORT.format(
-            name=self._name,
+            name=self.name,
             revenue=round(self._revenue * (1 + change) * (4 if is_annual else 1)),
             period="year" if is_annual else "quarter",
             direction=direction,
@@ -88,13 +97,27 @@ class _Company:
         )
         self._publish(published, kind, text=text)
 
-    def trade(self, day: date, opening: datetime, market_gap: float, market_session: float) -> None:
+    def plant(self, episode: Episode, openings: Sequence[datetime]) -> None:
+        """Publish an episode's documents overnight. The last of the sessions' `openings` is that of its headline."""
+        for days_before, kind, text in episode.documents:
+            published = openings[-1 - days_before] - timedelta(minutes=EPISODE_MINUTES)
+            self._publish(published, kind, **{"title" if kind is Kind.NEWS else "text": text})
+
+    def trade(
+        self,
+        day: date,
+        opening: datetime,
+        drift: tuple[float, float] = (0, 0),
+        news_chance: float = NEWS_CHANCE,
+        event_chance: float = EVENT_CHANCE,
+    ) -> None:
+        """Add a day. `drift` is what the market, or an episode, adds to its opening gap and to its session."""
         rng, wording = self._rng, self._wording
-        gap, session = market_gap + rng.gauss(0, 0.003), market_session + rng.gauss(0, 0.009)
+        gap, session = drift[0] + rng.gauss(0, 0.003), drift[1] + rng.gauss(0, 0.009)
         for template in rng.sample(wording.filler, rng.choice((0, 1, 1, 2))):
             self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=self._word((template,)))
         # Plainly good or bad news comes overnight and is in the price by the open, as in a real market.
-        if rng.random() < NEWS_CHANCE:
+        if rng.random() < news_chance:
             sign = rng.choice((1, -1))
             title = self._word(wording.good_news if sign > 0 else wording.bad_news)
             self._publish(opening - timedelta(minutes=rng.randrange(60, 600)), title=title)
@@ -104,17 +127,18 @@ class _Company:
             session += self.effects[self._last_event]
             self.planted.append({"date": str(day), "event": self._last_event, "effect": self.effects[self._last_event]})
         # An event comes during one session and moves the next, which is the next decision's outcome in both protocols.
-        self._last_event = rng.choice(list(wording.events)) if rng.random() < EVENT_CHANCE else None
+        self._last_event = rng.choice(list(wording.events)) if rng.random() < event_chance else None
         if self._last_event:
             title = self._word(wording.events[self._last_event])
             self._publish(opening + timedelta(minutes=rng.randrange(10, 180)), title=title)
+            self.events.append(self.documents[-1])
         self.series.add(day, gap, session, rng)
 
     def _word(self, templates: tuple[str, ...]) -> str:
         rng = self._rng
         numbers = {"amount": rng.randrange(12, 95), "percent": rng.randrange(3, 15), "count": rng.randrange(3, 10)}
         return rng.choice(templates).format(
-            name=self._name, product=self._product, region=rng.choice(texts.REGIONS), **numbers
+            name=self.name, product=self._product, region=rng.choice(texts.REGIONS), **numbers
         )
 
     def _publish(self, published: datetime, kind: Kind = Kind.NEWS, **content: str) -> None:
@@ -123,9 +147,18 @@ class _Company:
 
 
 def synthesize(
-    folder: Path, seed: int = 0, companies: int = 3, days: int = 250, twin: str | None = None, wording: str = "usual"
+    folder: Path,
+    seed: int = 0,
+    companies: int = 3,
+    days: int = 250,
+    twin: str | None = None,
+    wording: str = "usual",
+    episodes: Mapping[int, Episode] | None = None,
 ) -> list[str]:
-    """Write the dataset, and return its companies' tickers. A longer or wider market extends a smaller one."""
+    """Write the dataset, and return its companies' tickers. A longer or wider market extends a smaller one.
+
+    The first company gets the `episodes`, which are keyed by the number of the day on which each one's headline comes.
+    """
     if not 1 <= companies <= len(texts.COMPANIES):
         raise ConfigError(f"The fictional market has from 1 to {len(texts.COMPANIES)} companies, not {companies}.")
     if not 2 <= days <= MAX_DAYS:
@@ -136,23 +169,32 @@ def synthesize(
         raise ConfigError(f"The wording is {' or '.join(WORDINGS)}, not {wording!r}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DataError(f"{folder} already exists and is never overwritten. Choose another --out.")
-    calendar = Calendar("XNYS", FIRST_DAY, FIRST_DAY + timedelta(days=days * 1.5 + 10))
-    members = {ticker: _Company(ticker, seed, twin, WORDINGS[wording]) for ticker in list(texts.COMPANIES)[:companies]}
+    calendar = Calendar("XNYS", FIRST_DAY - timedelta(days=200), FIRST_DAY + timedelta(days=days * 1.5 + 10))
+    members = {ticker: Company(ticker, seed, twin, wording) for ticker in list(texts.COMPANIES)[:companies]}
+    first, offset = next(iter(members.values())), calendar.number(FIRST_DAY)
     rng, index = random.Random(f"{seed} market"), _Series(1000.0)
     for company in members.values():
         company.report(calendar.hours(FIRST_DAY)[1] - timedelta(days=110), Kind.ANNUAL_REPORT)
         company.report(calendar.hours(FIRST_DAY)[1] - timedelta(days=20), Kind.QUARTERLY_REPORT)
-    for n, day in enumerate(calendar.days[calendar.number(FIRST_DAY) :][:days]):
+    for n, day in enumerate(calendar.days[offset:][:days]):
         opening, closing = calendar.hours(day)
         gap, session = rng.gauss(0, 0.002), rng.gauss(0, 0.005)
         index.add(day, gap, session, rng)
         for company in members.values():
-            company.trade(day, opening, gap, session)
+            if company is first and (episode := (episodes or {}).get(n)):
+                company.plant(episode, [calendar.hours(each)[0] for each in calendar.days[: offset + n + 1]])
+                company.trade(day, opening, (gap, session + episode.side * EPISODE_EFFECT), news_chance=0)
+            else:
+                company.trade(day, opening, (gap, session))
             if n % QUARTER == 50:
                 kind = Kind.ANNUAL_REPORT if n // QUARTER % 4 == 2 else Kind.QUARTERLY_REPORT
                 company.report(closing + timedelta(minutes=15), kind)
     try:
-        _write(folder, {"seed": seed, "twin": twin, "wording": wording}, members, index)
+        settings = {"calendar": "XNYS", "benchmark": texts.BENCHMARK}
+        truths = {t: {"effects": c.effects, "planted": c.planted, "news": c.news} for t, c in members.items()}
+        truth = {"format": 1, "seed": seed, "twin": twin, "wording": wording, "tickers": truths}
+        others = {TRUTH_FILE: [json.dumps(truth, indent=1)], f"prices/{texts.BENCHMARK}.csv": index.rows}
+        write_market(folder, members, settings, others)
     except OSError as error:
         raise DataError(f"The dataset {folder} cannot be written: {error.strerror}.") from error
     return list(members)
@@ -176,18 +218,13 @@ def _read_truth(folder: Path, listing: str, value: str) -> dict[tuple[str, str],
         return {}
 
 
-def _write(folder: Path, origin: dict[str, object], members: dict[str, _Company], index: _Series) -> None:
-    names = {ticker: texts.COMPANIES[ticker][0] for ticker in members}
-    settings = {"format": 1, "calendar": "XNYS", "benchmark": texts.BENCHMARK, "fictional": True, "names": names}
-    truth = {
-        ticker: {"effects": company.effects, "planted": company.planted, "news": company.news}
-        for ticker, company in members.items()
-    }
-    files = {
-        SETTINGS_FILE: [tomlkit.dumps(settings).rstrip()],
-        TRUTH_FILE: [json.dumps({"format": 1, **origin, "tickers": truth}, indent=1)],
-        f"prices/{texts.BENCHMARK}.csv": index.rows,
-    }
+def write_market(
+    folder: Path, members: Mapping[str, Company], settings: Mapping[str, object], others: Mapping[str, list[str]]
+) -> None:
+    """Write the companies as a dataset, with further `settings`, and the lines of any `others` files by their paths."""
+    names = {ticker: company.name for ticker, company in members.items()}
+    whole = {"format": 1, **settings, "fictional": True, "names": names}
+    files = {SETTINGS_FILE: [tomlkit.dumps(whole).rstrip()], **others}
     for ticker, company in members.items():
         files[f"prices/{ticker}.csv"] = company.series.rows
         in_order = sorted(company.documents, key=lambda document: document["published_at"])
