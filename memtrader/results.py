@@ -12,7 +12,16 @@ from rich.text import Text
 from memtrader.terminal import PIPED_WIDTH, printable
 
 DataCode = Literal[
-    "dataset", "prices", "window", "short_warmup", "left_out", "no_news", "untimed", "rescaled", "lost_documents"
+    "dataset",
+    "prices",
+    "window",
+    "short_warmup",
+    "left_out",
+    "no_news",
+    "untimed",
+    "rescaled",
+    "lost_documents",
+    "aliases",
 ]
 IntakeCode = Literal["late", "empty", "over_cap", "misquoted", "shortened", "unlabelled", "dropped"]
 RunCode = Literal[

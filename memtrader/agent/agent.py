@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from memtrader.agent.briefing import Prompter
+from memtrader.agent.briefing import Briefing, Prompter
 from memtrader.agent.calibrated import CalibratedDecider
 from memtrader.agent.config import AgentConfig, IntakeConfig, Mode
 from memtrader.agent.deciders import Decider, GeneratingDecider, PatternDecider, decide_around_refusal, mode_of
 from memtrader.agent.intake import Intake
 from memtrader.agent.intake_records import DocumentBatch, IntakeResult
+from memtrader.agent.link_reading import questions, read_links
 from memtrader.agent.patterns import Experiences
+from memtrader.agent.reflecting import write_extended_reflections, write_post_mortems
 from memtrader.agent.sample_briefings import try_templates
 from memtrader.agent.trader import AgentSetup, Trader, new_documents
 from memtrader.agent.vectors import MemoryVectors
@@ -26,6 +28,9 @@ from memtrader.text.classify import SENTIMENT, encoder_words
 
 
 class MemoryAgent(ReadsAhead):
+    trader = Trader
+    """The class that does one ticker's work. The memory test's baselines put another in its place."""
+
     def __init__(
         self,
         config: AgentConfig,
@@ -58,11 +63,11 @@ class MemoryAgent(ReadsAhead):
 
     def decide(self, day: Day) -> dict[str, Signal]:
         """Learn from settled decisions, read and remember the new documents, recall, and have the model decide."""
-        traders = [Trader(self.setup, day, ticker) for ticker in day.tickers]
+        traders = [self.trader(self.setup, day, ticker) for ticker in day.tickers]
         self._learn(traders)
         for trader, documents in zip(traders, self._read([trader.market for trader in traders]), strict=True):
             trader.remember(documents)
-        briefings = [trader.brief(trader.recall()) for trader in traders]
+        briefings = self._read_links(traders, [trader.brief(trader.recall()) for trader in traders])
         results = self.decider.decide(briefings, [trader.state.prior for trader in traders])
         return {
             trader.market.ticker: trader.act(*decide_around_refusal(self.decider, briefing, result))
@@ -79,10 +84,27 @@ class MemoryAgent(ReadsAhead):
         self._embed_together([text for trader in traders for each in trader.state.pending for text in each.leading])
         for trader in traders:
             trader.learn()
-        if self.mode and (due := {t: request for t in traders if (request := t.extended_reflection_request())}):
-            answers = self.models.client().write("extended reflection", list(due.values()))
-            for trader, answer in zip(due, answers, strict=True):
-                trader.remember_extended_reflection(answer)
+        if not self.mode:
+            return
+        model = (self.models.client(), self.models.templates)
+        surprises = [(trader, *surprise) for trader in traders for surprise in trader.surprises()]
+        answers = write_post_mortems(*model, [(trader.name, outcome, lesson) for trader, outcome, lesson in surprises])
+        for (trader, outcome, lesson), answer in zip(surprises, answers, strict=True):
+            trader.remember_post_mortem(outcome, lesson, answer)
+        due = {trader: outcomes for trader in traders if (outcomes := trader.take_unreviewed())}
+        answers = write_extended_reflections(*model, [(trader.name, outcomes) for trader, outcomes in due.items()])
+        for trader, answer in zip(due, answers, strict=True):
+            trader.remember_extended_reflection(answer)
+
+    def _read_links(self, traders: Sequence[Trader], briefings: list[Briefing]) -> list[Briefing]:
+        if not (self.mode and self.setup.config.read_links):
+            return briefings
+        asked = [question for briefing in briefings for question in questions(briefing)]
+        answers = iter(read_links(self.models.client(), self.models.templates, asked))
+        return [
+            trader.add_readings([next(answers) for _ in briefing.context.links])
+            for trader, briefing in zip(traders, briefings, strict=True)
+        ]
 
     def _read(self, markets: Sequence[MarketView]) -> list[IntakeResult]:
         """Return today's intake, and start the next day's. It depends on no decision, so a server can work ahead."""
@@ -96,7 +118,7 @@ class MemoryAgent(ReadsAhead):
 
     def _take(self, batches: Sequence[DocumentBatch]) -> list[IntakeResult]:
         results = self.intake.take(batches)
-        self._embed_together([item.text for result in results for item in result.items])
+        self._embed_together([text for r in results for item in r.items for text in (item.text, *item.passages)])
         if refused := self.models.memory_embedder.refused:
             for result in results:
                 result.fates |= {i.fingerprint: "refused" for i in result.items if refused & {i.text, i.topic}}

@@ -1,13 +1,14 @@
 """What the model is shown about one ticker on one day, and how that is fitted to the templates and the token budget."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from memtrader.agent.config import AgentConfig, Mode, Stance
-from memtrader.agent.context import Context
+from memtrader.agent.context import Context, Link, LinkReading
 from memtrader.agent.decision import Shown
+from memtrader.agent.ranking import NEUTRAL
 from memtrader.errors import ConfigError
 from memtrader.memory.bank import Recalled
 from memtrader.memory.layers import PATTERN, Layer
@@ -15,6 +16,14 @@ from memtrader.prompts import Prompt, Templates, as_text, estimate_tokens
 from memtrader.rules import Rules
 
 SIDES = {"positive": 1, "negative": -1}
+FIRST_DOCUMENTS = 2
+"""How many of today's documents keep their places before any link does: the top story and the most newsworthy."""
+READ_LINK = 14.0
+"""The weight of a document that the model has judged good or bad by its link: above an event's, and below results'."""
+UNREAD_LINK = 0.3
+"""The weight of linked news about others that no model has judged. It leads only on a day without news of weight."""
+OLD_NEWS = 0.1
+"""The share of its weight that a story keeps if it was told before."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +41,12 @@ class Briefing:
 
     @property
     def in_order(self) -> list[Recalled]:
-        """The recalled memories by precedence: the patterns, today's documents by rank, and then the rest by score."""
-        first = [*(pattern.id for pattern in self.context.patterns), *self.context.today]
-        places = {id_: place for place, id_ in enumerate(first)}
+        """The recalled memories by precedence: patterns, today's documents with their links, and the rest by score."""
+        context, held = self.context, {recalled.id for recalled in self.recalled}
+        today = [id_ for id_ in context.today if id_ in held]
+        linked = [id_ for link in context.links for id_ in (link.source, *link.earlier)]
+        first = [*(pattern.id for pattern in context.patterns), *today[:FIRST_DOCUMENTS], *linked, *today]
+        places = {id_: place for place, id_ in enumerate(dict.fromkeys(first))}
         return sorted(self.recalled, key=lambda recalled: places.get(recalled.id, len(places)))
 
     @property
@@ -43,17 +55,58 @@ class Briefing:
         return {layer: [r.id for r in self.recalled if r.memory.layer is layer] for layer in Layer}
 
     def keeping(self, recalled: Iterable[Recalled]) -> "Briefing":
-        """Return the briefing with only these memories, and with each pattern worded from today's evidence."""
+        """Return the briefing with only these memories, and with each pattern worded from today's evidence.
+
+        A link that loses one of its memories also loses its reading, which may have rested on that memory.
+        """
         kept = {r.id: r for r in recalled}
         patterns = [pattern for pattern in self.context.patterns if pattern.id in kept]
         for pattern in patterns:
             memory = replace(kept[pattern.id].memory, text=pattern.text, outcome=pattern.expected_return)
             kept[pattern.id] = replace(kept[pattern.id], memory=memory)
-        return replace(self.with_context(patterns=patterns), recalled=tuple(kept.values()))
+        links = [
+            link if earlier == link.earlier else link.model_copy(update={"earlier": earlier, "reading": None})
+            for link in self.context.links
+            if link.source in kept and (earlier := [id_ for id_ in link.earlier if id_ in kept])
+        ]
+        return replace(self.with_context(patterns=patterns, links=links), recalled=tuple(kept.values()))
+
+    def link_behind(self, recalled: Recalled) -> Link | None:
+        """Return the link on which a document depends: the one that the model judged it by, or that brought it here."""
+        link = next((link for link in self.context.links if link.source == recalled.id), None)
+        is_lifted = link and not link.reading and link.source in self.context.about_others
+        return link if link and (link.takes_a_side or is_lifted) else None
 
     def with_only(self, recalled: Recalled) -> "Briefing":
         """Return the briefing with just one of its memories, presented as it is among the others."""
-        return replace(self.keeping([recalled]), has_top_story=recalled is self.in_order[0])
+        earlier = link.earlier if (link := self.link_behind(recalled)) else ()
+        alone = self.keeping([recalled, *(each for each in self.recalled if each.id in earlier)])
+        return replace(alone, has_top_story=recalled is self.in_order[0])
+
+    def with_readings(self, readings: Sequence[LinkReading | None]) -> "Briefing":
+        """Return the briefing with one reading for each link, and with the top story that those lead to."""
+        links = [link.model_copy(update={"reading": r}) for link, r in zip(self.context.links, readings, strict=True)]
+        return self.with_context(links=links).with_top_story()
+
+    def with_top_story(self) -> "Briefing":
+        """Return the briefing with the weightiest story first. Intake ranked the news without regard to memory."""
+        context, today = self.context, {r.id: r.memory for r in self.in_order if r.reserved}
+        links = {link.source: link for link in context.links}
+
+        def weight(id_: int) -> float:
+            own = context.weights.get(id_, 0) * (OLD_NEWS if id_ in context.first_told else 1)
+            if (link := links.get(id_)) and link.takes_a_side:
+                return max(own, READ_LINK)
+            if id_ in context.about_others:
+                return UNREAD_LINK if link and not link.reading and today[id_].sentiment in SIDES else 0
+            return own * (1 if today[id_].sentiment in SIDES else NEUTRAL)
+
+        if (first := next((id_ for id_ in context.today if id_ in today), None)) is None:
+            return self
+        is_unfit = first in context.first_told or first in context.about_others
+        rivals = [id_ for id_ in (*links, *(today if is_unfit else ())) if weight(id_)]
+        top = max([*rivals, first], key=weight)  # Among equals, the stronger link leads.
+        return self if top == first else self.with_context(today={top: context.today[top], **context.today})
 
     def with_context(self, **changes: object) -> "Briefing":
         return replace(self, context=self.context.model_copy(update=changes))
@@ -61,14 +114,17 @@ class Briefing:
     def trimmed(self) -> "Briefing | None":
         """Return the briefing without its least needed part, or None if there is nothing left to drop.
 
-        Earlier memories go first, by score. Then go the market's news, the filing, today's documents and the patterns.
+        Earlier memories go first, by score. Then go the market's news, the filing, and the rest by precedence.
         """
         context = self.context
-        earlier = [r for r in self.recalled if not r.reserved and r.memory.kind != PATTERN and r.id != context.filing]
+        placed = {context.filing, *(id_ for link in context.links for id_ in link.earlier)}
+        earlier = [r for r in self.recalled if not r.reserved and r.memory.kind != PATTERN and r.id not in placed]
         if not earlier and context.market_news:
             return self.with_context(market_news=context.market_news[:-1])
-        weakest = next(reversed(earlier or self.in_order), None)
-        return self.keeping(r for r in self.recalled if r is not weakest) if weakest else None
+        if not (weakest := next(reversed(earlier or self.in_order), None)):
+            return None
+        unlinked = {link.source for link in context.links if link.earlier == [weakest.id]} & {*context.about_others}
+        return self.keeping(r for r in self.recalled if r is not weakest and r.id not in unlinked)
 
 
 @dataclass(frozen=True)
@@ -106,7 +162,12 @@ class Prompter:
     def variables(self, briefing: Briefing) -> dict[str, Any]:
         context = briefing.context
         views = {r.id: memory_variables(r, context) for r in briefing.recalled}
-        today = [r.id for r in briefing.in_order if r.reserved]
+        for link in context.links:
+            earlier = [views[id_] for id_ in reversed(link.earlier)]
+            views[link.source] |= {"earlier": earlier, "reading": link.reading and link.reading.judgement}
+            for view in earlier:
+                view["is_linked"] = True
+        today = [id_ for id_ in context.today if id_ in views and views[id_]["reserved"]]
         filing = context.filing if context.filing in views and context.filing not in today else None
         placed = {*today, filing, *(pattern.id for pattern in context.patterns)}
         return {
@@ -155,6 +216,11 @@ def memory_variables(recalled: Recalled, context: Context) -> dict[str, object]:
         "hour": published and published.hour,
         "hours_ago": published and published.hours_ago,
         "about_others": memory.id in context.about_others,
+        "facts": memory.lesson and memory.lesson.facts,
+        "first_told": context.first_told.get(memory.id),
+        "earlier": [],
+        "reading": None,
+        "is_linked": False,
     }
 
 

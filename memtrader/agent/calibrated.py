@@ -5,10 +5,10 @@ instead: how likely each action is, which memories lead it to that action by the
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from memtrader.agent.briefing import Briefing, memory_variables
 from memtrader.agent.deciders import DecisionResult, ModelDecider
@@ -31,17 +31,38 @@ MOST_CITED = 2
 """The reason quotes each cited memory, and has room for this many."""
 SURE = 0.65
 """A second memory is cited only if it alone makes the action this likely. Any headline can reach about a half."""
+EXPLAINED = 0.5
+"""A memory explains a decision if it alone gives the action at least this share of the whole briefing's odds."""
 NO_REASON = "No reason was asked for."
+_Tried = tuple[dict[Action, float], Recalled]
 
 
+class _Decided(NamedTuple):
+    briefing: Briefing
+    action: Action
+    chances: dict[Action, float]
+    prior: Prior
+
+    def is_explained_by(self, tried: Sequence[_Tried]) -> bool:
+        whole = self.chances[self.action]
+        alone = (chances[self.action] for chances, _ in tried if likeliest(chances) is self.action)
+        return any(chance * (1 - whole) >= EXPLAINED * whole * (1 - chance) for chance in alone)
+
+
+@dataclass(frozen=True)
 class CalibratedDecider(ModelDecider):
+    cites: bool = True
+    """Whether to find the memories that a decision cites. The memory test scores only the action."""
+
     def decide(self, briefings: Sequence[Briefing], priors: Sequence[Prior | None]) -> list[DecisionResult]:
         starts = self._priors(priors)
         scored = self.score("action", briefings)
         results = [self._action(*each) for each in zip(briefings, starts, scored, strict=True)]
         # A server's model may fail even to name an action.
         decided = {n: result.answer.value for n, result in enumerate(results) if result.answer.value}
-        citations = self._citations([(briefings[n], decided[n].action, starts[n][0]) for n in decided])
+        citations = self._citations(
+            [_Decided(briefings[n], decided[n].action, results[n].probabilities or {}, starts[n][0]) for n in decided]
+        )
         choices = [
             (briefings[n].keeping(cited), decided[n].action) for n, (cited, _) in zip(decided, citations, strict=True)
         ]
@@ -77,21 +98,36 @@ class CalibratedDecider(ModelDecider):
         answer = Answer(Decision(likeliest(chances), NO_REASON, {}), exchanges)
         return DecisionResult(prompt, answer, chances, prior, next_prior)
 
-    def _citations(
-        self, days: Sequence[tuple[Briefing, Action, Prior]]
-    ) -> list[tuple[list[Recalled], tuple[Exchange, ...]]]:
-        """Show the model each memory alone, and cite those from which it is surest of the action that it chose."""
-        tried = [_citable(briefing, action) for briefing, action, _ in days]
-        alone = [list(map(briefing.with_only, own)) for (briefing, _, _), own in zip(days, tried, strict=True)]
-        scored, found = _in_one_batch(partial(self.score, "citation"), alone), []
-        for (_, action, prior), own, answers in zip(days, tried, scored, strict=True):
-            chances = [(calibrated(a.value, prior), r) for a, r in zip(answers, own, strict=True) if a.value]
-            best: dict[Layer, Recalled] = {}
-            for each, recalled in sorted(chances, key=lambda pair: -pair[0][action]):
-                if likeliest(each) is action and (not best or each[action] >= SURE):
-                    best.setdefault(recalled.memory.layer, recalled)
-            found.append((list(best.values())[:MOST_CITED], _exchanges(answers)))
-        return found
+    def _citations(self, days: Sequence[_Decided]) -> list[tuple[list[Recalled], tuple[Exchange, ...]]]:
+        """Show the model each memory alone, and cite those from which it is surest of the action that it chose.
+
+        Older memories are tried only where today's documents and patterns leave a trade partly unexplained. Any
+        irrelevant one leads to a hold, so a hold can rest only on today's documents.
+        """
+        if not self.cites:
+            return [([], ())] * len(days)
+        first = self._alone(days, [_citable(day, of_today=True) for day in days])
+        older = [
+            _citable(day, of_today=False) if day.action.direction and not day.is_explained_by(tried) else []
+            for day, (tried, _) in zip(days, first, strict=True)
+        ]
+        return [
+            (_cited(day, tried + more), asked + also_asked)
+            for day, (tried, asked), (more, also_asked) in zip(days, first, self._alone(days, older), strict=True)
+        ]
+
+    def _alone(
+        self, days: Sequence[_Decided], memories: Sequence[Sequence[Recalled]]
+    ) -> list[tuple[list[_Tried], tuple[Exchange, ...]]]:
+        alone = [list(map(day.briefing.with_only, own)) for day, own in zip(days, memories, strict=True)]
+        scored = _in_one_batch(partial(self.score, "citation"), alone)
+        return [
+            (
+                [(calibrated(a.value, day.prior), r) for a, r in zip(answers, own, strict=True) if a.value],
+                _exchanges(answers),
+            )
+            for day, own, answers in zip(days, memories, scored, strict=True)
+        ]
 
     def _reasons(self, choices: Sequence[tuple[Briefing, Action]]) -> list[Answer[Decision]]:
         """Have the model explain each action. Each briefing holds only the memories that are cited."""
@@ -113,9 +149,23 @@ def calibrated(pick: Pick, prior: Prior) -> dict[Action, float]:
     return dict(zip(Action, prior.correct(pick.scores), strict=True))
 
 
-def _citable(briefing: Briefing, action: Action) -> list[Recalled]:
-    """Return the memories to try. Any irrelevant one leads to a hold, so a hold can rest only on today's documents."""
-    shown = [recalled for recalled in briefing.in_order if recalled.reserved or action.direction]
+def _cited(day: _Decided, tried: Sequence[_Tried]) -> list[Recalled]:
+    best: dict[Layer, Recalled] = {}
+    for chances, recalled in sorted(tried, key=lambda pair: -pair[0][day.action]):
+        if likeliest(chances) is day.action and (not best or chances[day.action] >= SURE):
+            best.setdefault(recalled.memory.layer, recalled)
+    cited = list(best.values())[:MOST_CITED]
+    if cited and day.action.direction and (link := day.briefing.link_behind(cited[0])):
+        cited[1:] = [recalled for recalled in day.briefing.recalled if recalled.id == link.earlier[0]]
+    return cited
+
+
+def _citable(day: _Decided, of_today: bool) -> list[Recalled]:
+    """Return the memories to try alone. One that a document depends on is not among them, but is cited with it."""
+    briefing = day.briefing
+    linked = {id_ for r in briefing.recalled if (link := briefing.link_behind(r)) for id_ in link.earlier}
+    patterns = {pattern.id for pattern in briefing.context.patterns if day.action.direction}
+    shown = [r for r in briefing.in_order if r.id not in linked and (r.reserved or r.id in patterns) == of_today]
     return [recalled for layer in Layer for recalled in [r for r in shown if r.memory.layer is layer][:MOST_TRIED]]
 
 

@@ -26,6 +26,8 @@ class AgentConfig(Section):
     """The risk stance: `seeking`, `averse`, or `adaptive`, which is averse after three days that lost in sum."""
     prior_days: int = Field(0, ge=0)
     """The number of days over which `calibrated` mode averages the model's bias. At 0 the bias is measured once."""
+    read_links: bool = True
+    """The model judges each link by itself before it decides. This is off for the small models known to fail at it."""
     write_reason: bool = True
     """Whether the model writes a reason in `calibrated` mode. False is faster, and changes no action or citation."""
     mask: bool = False
@@ -38,8 +40,10 @@ class AgentConfig(Section):
     """A decision is judged from its fill to the fill this many trading days later, or to the next decision's."""
     leading_documents: int = Field(3, ge=0)
     """How many of today's documents have a reserved place in the prompt."""
-    prompt_tokens: int = Field(1600, ge=1)
+    prompt_tokens: int = Field(1380, ge=1)
     """The decision prompt's budget in tokens. The lowest-scored memories are dropped to meet it."""
+    post_mortems: bool = False
+    """After a large move or a confident call that was wrong, the model writes what it misjudged."""
     extended_reflection_every: int = Field(0, ge=0)
     """The model writes an extended reflection after this many lessons. 0 means never."""
 
@@ -63,11 +67,13 @@ class IntakeConfig(Section):
     """The folder of a fine-tuned model, which then labels sentiment in place of the language model."""
     summarize: bool = False
     """Have the model summarize long documents. If false, their key facts are quoted."""
+    passages: bool = True
+    """Remember a long report, announcement or call passage by passage, beside its key facts."""
     ranking: Literal["words", "meaning"] = "meaning"
     """How the day's news is ranked: by `meaning`, with the embedder, or by English `words`, which embeds less."""
     label_together: bool = False
     """Label a ticker's news of the day in one request, and not in one request for each item."""
-    max_news: int = Field(6, ge=0)
+    max_news: int = Field(40, ge=0)
     """The most news items that are remembered for each ticker and day."""
     max_labelled: int | None = Field(4, ge=1)
     """How many of the day's best news items get a sentiment label. Unset means all that are remembered."""

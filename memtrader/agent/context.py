@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -13,6 +13,7 @@ from memtrader.market.view import MarketView
 from memtrader.text.cleaning import clean, plain
 from memtrader.text.sentences import excerpt
 
+Judgement = Literal["good", "bad", "unrelated"]
 MARKET_HEADLINES = 8
 HEADLINE_CHARACTERS = 240
 LEAST_SIZE = 0.5
@@ -52,6 +53,30 @@ class Pattern(BaseModel):
     evidence: list[SimilarDay]
 
 
+class LinkReading(BaseModel):
+    """The model's judgement of a document in the light of its earlier memories, and the thought that led to it."""
+
+    judgement: Judgement
+    thought: str
+
+
+class Link(BaseModel):
+    """One of today's documents, with the earlier memories that bear on it."""
+
+    source: int
+    """The id of the memory of today's document."""
+    earlier: list[int]
+    """The ids of the earlier memories, newest first."""
+    strength: float
+    need: float
+    """How much the document depends on those memories."""
+    reading: LinkReading | None = None
+
+    @property
+    def takes_a_side(self) -> bool:
+        return bool(self.reading and self.reading.judgement != "unrelated")
+
+
 class Forecast(BaseModel):
     """Memory's best guess at the day's move, however weak its evidence. It is scored, but not shown to the model."""
 
@@ -83,6 +108,10 @@ class Context(BaseModel):
     """The ids of today's documents that name other companies, and not this one."""
     filing: int | None = None
     """The id of the memory of the latest quarterly or annual report."""
+    links: list[Link] = []
+    """The links from today's documents, the most needed first."""
+    first_told: dict[int, int] = {}
+    """For each of today's documents that is old news, the trading days since its story was first told."""
     patterns: list[Pattern] = []
     forecast: Forecast | None = None
     volatility: float | None = None

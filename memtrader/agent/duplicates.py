@@ -18,6 +18,11 @@ _TURN = re.compile(
     re.I,
 )
 """Matches words that say an event is only possible, is called off, or is done to the company and not by it."""
+_PHASES = [
+    re.compile(rf"\b(?:{words})\b", re.I)
+    for words in ("will", "beg[iau]n(?:s|ning)?|start(?:s|ed|ing)?", "end(?:s|ed)|complete[sd]|finishe[sd]|is over")
+]
+"""Match the words that say an event is to come, has begun or is over."""
 _NEGATION = re.compile(
     r"\b(?:not?|never|neither|nor|without|cannot|denie[sd]|deny|fail(?:s|ed)?)\b|n['\u2019]t\b", re.I
 )
@@ -91,10 +96,10 @@ def _figures(text: str) -> list[str]:
     return [word for word in essence(text) if _FIGURE.search(word)] + re.findall("[$€£¥]", text)
 
 
-def _directions(text: str) -> tuple[int, int, Counter[bool]]:
+def _directions(text: str) -> tuple[int, int, Counter[bool], list[bool]]:
     antonyms = _antonyms()
     ways = Counter(antonyms.is_upward(word[0]) for word in antonyms.find(text))
-    return len(_NEGATION.findall(text)), len(_TURN.findall(text)), ways
+    return len(_NEGATION.findall(text)), len(_TURN.findall(text)), ways, [bool(p.search(text)) for p in _PHASES]
 
 
 def names_in(text: str, common: Container[str]) -> list[str]:

@@ -22,12 +22,13 @@ from memtrader.text.classify import sentiments, sentiments_together
 from memtrader.text.cleaning import clean
 from memtrader.text.figures import unsupported_numbers
 from memtrader.text.key_facts import key_facts, lead_and_figures
-from memtrader.text.sentences import chunks
+from memtrader.text.sentences import chunks, passages
 from memtrader.text.summarize import summarize
 
 MOST_TOGETHER = 40
 """The most items that one request labels, so that its reply fits the usual limit on output."""
 TOPIC_CHARACTERS = 200
+PASSAGE_TOKENS = 110
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ class Intake:
             answers = summarize(self.client, self.templates, documents, self.config.chunk_tokens)
         for (result, n, batch, _), answer in zip(long, answers, strict=True):
             item = result.items[n]
+            if self.config.passages and item.kind is not Kind.NEWS:
+                item = replace(item, passages=tuple(passages(item.text, PASSAGE_TOKENS)))
             result.exchanges += answer.exchanges
             result.fates[item.fingerprint] = (
                 "summarized" if answer.value else "refused" if answer.was_refused else "shortened"

@@ -54,12 +54,14 @@ class IntakeItem:
     sureness: float = 1.0
     """How sure the model was of the sentiment label, from 0 to 1."""
     is_about_others: bool = False
-    is_fleeting: bool = False
-    """Whether the item is of no use after its day, as a preview or an opinion is."""
+    substance: float = REPORT_WORTH
+    """The worth of the item's kind, whomever it is about: about 0.3 for an opinion, and 2 or more for an event."""
     duplicate_of: str | None = None
     """The fingerprint of a better item that seems to tell the same story."""
     rank: int = 0
     """The item's place among the day's documents, where 0 is the top story."""
+    passages: tuple[str, ...] = ()
+    """The whole of a long report in its own words, cut into passages."""
 
     @property
     def weight(self) -> float:

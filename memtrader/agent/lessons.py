@@ -1,5 +1,6 @@
 """Settles a decision once its outcome is known, and gives the facts from which its lesson is written."""
 
+import math
 from dataclasses import dataclass
 from datetime import date
 
@@ -10,6 +11,11 @@ from memtrader.rules import Action, Rules
 from memtrader.text.sentences import excerpt
 
 QUOTED_REASON_CHARACTERS = 80
+LARGE_MOVE = 2.5
+"""A move of this many times the usual one is a surprise, whatever was decided."""
+CLEAR_MOVE = 1.25
+"""A move of this many times the usual one is a surprise if it went against a confident call."""
+CONFIDENT = 0.75
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,13 @@ class PendingDecision:
     topics: tuple[str, ...] = ()
     """The day's headlines without the company's name, from which patterns are learned."""
     volatility: float | None = None
-    """The stock's usual move from one decision to the next, or None if the run looks for no patterns."""
+    """The stock's usual move from one decision to the next, as it was known on that day."""
     until: date | None = None
     """The day of the next decision, in a run that does not decide daily."""
+    conviction: float | None = None
+    """The probability that the model gave its buy or sell, if it gives any."""
+    linked: tuple[str, ...] = ()
+    """The earlier texts that were shown with the day's documents, which a post-mortem needs."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,18 @@ class Outcome:
     def right(self) -> bool | None:
         return was_right(self.decision.action, self.decision.position, self.move.stock)
 
-    def lesson(self) -> Lesson:
+    def is_surprise(self, days_apart: int) -> bool:
+        """Tell whether the move was large, or clearly against a confident call. Decisions are `days_apart`."""
+        if not (usual := self.decision.volatility):
+            return False
+        size = abs(self.move.stock) / (usual * math.sqrt(max(1, self.days / days_apart)))
+        # A model that gives no probabilities shows its confidence by trading.
+        is_confident = self.decision.action.direction and (self.decision.conviction or 1) >= CONFIDENT
+        return size >= (CLEAR_MOVE if is_confident and self.right is False else LARGE_MOVE)
+
+    def lesson(self, with_case: bool) -> Lesson:
         decision, case = self.decision, None
-        if decision.volatility:
+        if with_case and decision.volatility:
             case = Case(str(decision.day), decision.topics, round(self.excess, 6), decision.volatility)
         return Lesson(" ".join(decision.situation.split()), self.fill, case)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from memtrader.market.aliases import short_forms
 from memtrader.market.exchanges import short_name
 
 COMPANY = "the company"
@@ -25,15 +26,6 @@ _DATES = re.compile(
 )
 _YEARS = re.compile(rf"{_YEAR}|(?i:(?<=\bFY) ?'?|(?<=\b[QH][1-4]) ?['\u2019]|(?<=\bQ[1-4])|(?<=\b[1-4]Q))\d\d\b")
 _LISTED = re.compile(r" ?\((?i:nasdaq|nyse|amex|otc|lse|tsx)\w*: ?[\w.-]+\)")
-_COMMON_IN_NAMES = frozenset(
-    re.findall(
-        r"\w+",
-        "Advanced Aerospace Airlines America American Bank British Business Capital Chemicals China Communications "
-        "Devices Digital Electric Energy Express Financial First General Global Group Health Holdings Home Industries "
-        "International Machines Micro Motor Motors National Pacific Platforms Power Products Resources Scientific "
-        "Services Systems Technologies Technology Tower Union United Wholesale",
-    )
-)
 _LEGAL_FORM = r"(?:\.com)?(?:,? (?:inc|corp|corporation|co|ltd|plc)\b(?!-)\.?)?"
 
 
@@ -53,21 +45,23 @@ def renamed(text: str, ticker: str, name: str, other: str) -> str:
 
 def anonymous(text: str, ticker: str, name: str, aliases: tuple[str, ...] = ()) -> str:
     """Put "the company" for the name, its aliases and its short forms, such as Disney for Walt Disney, or P&G."""
+    is_lower_case = text.islower()
     text = renamed(text, ticker.partition(".")[0], name, COMPANY)
-    if spellings := _spellings(short_name(name) if name != ticker else "", aliases):
+    if spellings := _spellings(short_name(name) if name != ticker else "", aliases, is_lower_case):
         text = spellings.sub(COMPANY, text)
-    return re.sub(rf"{COMPANY} (?:\({COMPANY}\)|{COMPANY})", COMPANY, text)
+    return re.sub(rf"{COMPANY}(?: \({COMPANY}\)|(?:[ -](?i:parent)|['\u2019]s)? {COMPANY})", COMPANY, text)
 
 
 @lru_cache(maxsize=1024)
-def _spellings(name: str, aliases: tuple[str, ...]) -> re.Pattern[str] | None:
-    words = [word for word in name.split() if len(word) > 3 and word not in _COMMON_IN_NAMES]
-    forms = [*aliases, *words, *(re.sub(r"(?<=[A-Z]{2})(?=[A-Z][a-z])", " ", word) for word in words)]
-    forms += [name.replace(" ", ""), name.replace("-", " ")]
-    if partners := re.fullmatch(r"(\w)\w+ & (\w)\w+", name):
-        forms.append(f"{partners[1]}&{partners[2]}")
-    one = _any_of(tuple(filter(None, forms)))
-    return re.compile(rf"{one}(?: {one})*") if any(forms) else None
+def _spellings(name: str, aliases: tuple[str, ...], is_lower_case: bool) -> re.Pattern[str] | None:
+    forms = [*aliases, *short_forms(name)]
+    # A very short name may be an ordinary word in another case, as UPS is.
+    forms += [form.upper() for form in forms if len(form) > 3]
+    forms += [alias.lower() for alias in aliases if is_lower_case and len(alias) > 3]
+    forms += [form.replace("'", "\u2019") for form in forms]
+    # An underscore ends a name too, as in the heading of a feature.
+    one = _any_of(tuple(forms), letter=r"[^\W_]") + f"(?i:{_LEGAL_FORM})"
+    return re.compile(rf"{one}(?: {one})*") if forms else None
 
 
 @lru_cache(maxsize=1024)
@@ -83,5 +77,5 @@ def _company(ticker: str, name: str, is_lower_case: bool) -> re.Pattern[str]:
     return re.compile("|".join(forms), re.IGNORECASE if is_lower_case else 0)
 
 
-def _any_of(words: tuple[str, ...]) -> str:
-    return rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})(?!\w)"
+def _any_of(words: tuple[str, ...], letter: str = r"\w") -> str:
+    return rf"(?<!{letter})(?:{'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})(?!{letter})"

@@ -22,7 +22,7 @@ POOLED_WINDOW = 2000
 HEADLINES = 8
 """How many of a day's leading headlines describe it to the regression."""
 FEWEST_CASES = 10
-FEWEST_SIMILAR_DAYS = 5
+FEWEST_SIMILAR_DAYS = 4
 FEWEST_AGREEING = 3
 GATE = 0.5
 """The log Bayes factor by which news must explain past returns better than noise, before any pattern counts."""
@@ -30,6 +30,12 @@ LARGE = 0.4
 """An effect of this many daily volatilities needs to be only one standard error from zero to be a pattern."""
 SURE = 3.0
 """A small effect must be this many standard errors from zero to be a pattern."""
+HOLDS = 0.5
+"""An established pattern lasts for as long as its effect is this many standard errors from zero."""
+WITHOUT_BEST_DAY = 0.25
+"""A pattern's effect must be this many standard errors from zero without the day that adds most to it."""
+SAME_DAYS = 0.75
+"""Two kinds of news make one pattern if this share of the rarer one's agreeing days are also the other's."""
 MOST_SHOWN = 2
 
 
@@ -60,20 +66,32 @@ class Experience:
         effect = self.regression.effect(headline)
         if abs(effect.mean) < (effect.error if abs(effect.mean) >= LARGE else SURE * effect.error):
             return None
-        like = (self._cases[n] for n in self.regression.similar_days(headline, FEWEST_SIMILAR_DAYS))
-        days = [SimilarDay(ticker, case.day, case.excess) for ticker, case in like]
+        side = copysign(1, effect.mean)
+        if side * self.regression.effect_without_best_day(headline) < WITHOUT_BEST_DAY * effect.error:
+            return None
         # The days are what a reader is shown, so they must tell the same story as the regression.
-        agreeing = sum(day.excess * effect.mean > 0 for day in days)
-        if agreeing < FEWEST_AGREEING or 2 * agreeing <= len(days) or sum(d.excess for d in days) * effect.mean <= 0:
+        days = self.days_like(headline)
+        gains = sorted(side * day.excess for day in days)
+        agreeing = sum(gain > 0 for gain in gains)
+        if (
+            len(days) < FEWEST_SIMILAR_DAYS
+            or agreeing < FEWEST_AGREEING
+            or 2 * agreeing <= len(days)
+            or min(sum(gains), sum(gains[:-1])) <= 0
+        ):
             return None
         return effect.mean, days
+
+    def days_like(self, headline: Vector) -> list[SimilarDay]:
+        like = self.regression.similar_days(headline, FEWEST_SIMILAR_DAYS) if self.regression else []
+        return [SimilarDay(ticker, case.day, case.excess) for ticker, case in map(self._cases.__getitem__, like)]
 
     def still_holds(self, pattern: Memory) -> bool:
         """Tell whether to keep a pattern. The bar is lower than for a new one, or noise would make it flicker."""
         if not self.regression or self.regression.evidence <= -GATE:
             return False
         effect = self.regression.effect(pattern.vector)
-        return effect.mean * (pattern.outcome or 0) > 0 and abs(effect.mean) >= effect.error / 2
+        return effect.mean * (pattern.outcome or 0) > 0 and abs(effect.mean) >= HOLDS * effect.error
 
 
 class Experiences:
@@ -129,6 +147,11 @@ def consult(
     for headline, vector, effect, days in sorted(matches, key=lambda match: -abs(match[2])):
         if len(shown) == MOST_SHOWN:
             break
+        if any(
+            _are_same_days(pattern.evidence, days, effect) and pattern.expected_return * effect > 0
+            for pattern in shown.values()
+        ):
+            continue
         agreeing, mean = sum(day.excess * effect > 0 for day in days), fmean(day.excess for day in days)
         expected = round(copysign(min(abs(effect) * volatility, abs(mean)), effect), 6)
         facts = {
@@ -145,7 +168,14 @@ def consult(
         }
         if max(alike.values(), default=0) >= SIMILAR:
             memory = max(alike, key=alike.__getitem__)
+        elif twins := [memory for memory in alike if _are_same_days(experience.days_like(memory.vector), days, effect)]:
+            memory = twins[0]
         else:
             memory = bank.remember(Layer.REFLECTION, PATTERN, text, vector, outcome=expected)
         shown.setdefault(memory.id, Pattern(id=memory.id, text=text, source=headline.memory, evidence=days, **facts))
     return list(shown.values()), forecast
+
+
+def _are_same_days(one: Sequence[SimilarDay], other: Sequence[SimilarDay], effect: float) -> bool:
+    first, second = ({day for day in days if day.excess * effect > 0} for days in (one, other))
+    return len(first & second) >= SAME_DAYS * min(len(first), len(second)) > 0

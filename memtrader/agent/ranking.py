@@ -23,8 +23,6 @@ OPENING_CHARACTERS = 400
 RIDGE = 0.1
 ORDINARY = 1.0
 """The newsworthiness, or worth, of a headline that resembles none of the examples in headlines.toml."""
-LASTING = 0.7
-"""News of a kind that is worth less than this, such as previews and opinions, is forgotten after its day."""
 OF_ANOTHER_COMPANY = 0.15
 """The share of its worth that an item keeps if it never names the company."""
 FOR_FIGURES = (0.0, 1.0, 1.3)
@@ -97,7 +95,7 @@ def shortlist(
     openings = [batch.anonymous(item.text, OPENING_CHARACTERS) for item in news]
     hours = [item.published.hours_ago if item.published else 24 for item in news]
     kinds, similarity = (rated.round(DIGITS) for rated in ranker.rate([item.topic for item in news]))
-    common = CommonWords(_words_of_examples(), [item.text for item in news], batch.name)
+    common = common_words_of([item.text for item in news], batch.name)
     others, led_by_others = (
         _about_others(texts, common) if batch.name != batch.ticker else [False] * len(news)
         for texts in (openings, [item.topic for item in news])
@@ -105,7 +103,7 @@ def shortlist(
     # Another company's results or takeover is no such event for this one, even if the text mentions it.
     worth = _worth(news, openings, hours, kinds.clip(0.1, np.where(led_by_others, ORDINARY, np.inf)), similarity)
     news = [
-        replace(item, is_about_others=is_others, is_fleeting=is_others or kind < LASTING)
+        replace(item, is_about_others=is_others, substance=kind)
         for item, is_others, kind in zip(news, others, kinds.tolist(), strict=True)
     ]
     wordings: dict[int, list[int]] = {}
@@ -145,6 +143,11 @@ def settle_order(result: IntakeResult, count: int) -> None:
     result.fates |= {i.fingerprint: "duplicate" for i in duplicates} | {i.fingerprint: "over_cap" for i in over_cap}
     ranks = {item.fingerprint: rank for rank, item in enumerate(item for item in order if item not in over_cap)}
     result.items = [replace(item, rank=ranks[item.fingerprint]) for item in result.items if item.fingerprint in ranks]
+
+
+def common_words_of(texts: Sequence[str], company: str) -> CommonWords:
+    """Return the words that are not names, as far as the texts and the examples show."""
+    return CommonWords(_words_of_examples(), texts, company)
 
 
 def _worth(

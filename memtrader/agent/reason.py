@@ -27,6 +27,7 @@ FEWEST_WORDS = 4
 
 def reason_schema(action: Action, cited: Sequence[Memory]) -> dict[str, Any]:
     """Return the schema of the six keys in which the action and the citations are fixed, and the reason is open."""
+    # Where a link ties two memories of one layer, the earlier one comes last and is the one that is cited.
     ids = {memory.layer: memory.id for memory in cited}
     return object_schema(
         {

@@ -26,13 +26,15 @@ BALANCED_NEWS = (
 def balanced_briefings() -> list[Briefing]:
     """Return ordinary days of an invented company, equally many of which speak for each action."""
     usual = (
-        _recalled(1, Layer.MIDDLE, "quarterly_report", "Results for the quarter were in line with expectations.", 20),
-        _recalled(2, Layer.LONG, "annual_report", "Revenue and profit were about the same as the year before.", 60),
-        _recalled(3, Layer.SHORT, "news", "Acme files a routine form with the regulator", 2),
-        _recalled(5, Layer.SHORT, "news", "An executive of Acme will speak at a conference", 0, "neutral"),
+        sample_memory(
+            1, Layer.MIDDLE, "quarterly_report", "Results for the quarter were in line with expectations.", 20
+        ),
+        sample_memory(2, Layer.LONG, "annual_report", "Revenue and profit were about the same as the year before.", 60),
+        sample_memory(3, Layer.SHORT, "news", "Acme files a routine form with the regulator", 2),
+        sample_memory(5, Layer.SHORT, "news", "An executive of Acme will speak at a conference", 0, "neutral"),
     )
     day = Briefing("ACME", "Acme", "seeking", 0, {1: 0.0, 5: 0.0}, usual, Context(today={4: None, 5: None}, filing=1))
-    leading = (_recalled(4, Layer.SHORT, "news", text, 0, label) for text, label in BALANCED_NEWS)
+    leading = (sample_memory(4, Layer.SHORT, "news", text, 0, label) for text, label in BALANCED_NEWS)
     return [replace(day, recalled=(*usual, news)) for news in leading]
 
 
@@ -43,6 +45,9 @@ def try_templates(prompter: Prompter) -> None:
     prompter.fit(replace(briefing, returns={}, recalled=()))
     memories = [memory_variables(briefing.recalled[0], briefing.context)]
     templates.prompt("reason", name="Acme", action="buy", memories=memories)
+    templates.prompt("link", name="Acme", earlier=[("news", "Earlier news.")], today="News.")
+    review = {"documents": ["News."], "action": "buy", "reason": "Reason.", "lesson": "Lesson.", "unsupported": ["5%"]}
+    templates.prompt("post_mortem", name="Acme", linked=["Earlier news."], **review)
     templates.prompt("repair", problem="it is empty", schema="{}")
     templates.prompt("sentiment", text="News.")
     templates.prompt("sentiments", name="Acme", texts=["News."])
@@ -57,6 +62,6 @@ def try_templates(prompter: Prompter) -> None:
     templates.text("pattern", news="News", days=4, agreeing=3, **numbers)
 
 
-def _recalled(id_: int, layer: Layer, kind: str, text: str, age: int, sentiment: str | None = None) -> Recalled:
+def sample_memory(id_: int, layer: Layer, kind: str, text: str, age: int, sentiment: str | None = None) -> Recalled:
     memory = Memory(id_, layer, kind, text, sentiment, -age, 50, -age, np.zeros(0, np.float32))
     return Recalled(memory, age, 0, 0, 0, 0, reserved=age == 0)

@@ -1,7 +1,7 @@
 """One ticker's day, stage by stage: learn, remember, recall, brief, and act on the decision."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
@@ -9,42 +9,40 @@ from pydantic import BaseModel
 from memtrader.agent import stance
 from memtrader.agent.briefing import Briefing
 from memtrader.agent.config import AgentConfig
-from memtrader.agent.context import Context, Surroundings, daily_volatility, surroundings
+from memtrader.agent.context import Context, LinkReading, Surroundings, daily_volatility, surroundings
 from memtrader.agent.deciders import Decider, DecisionResult
-from memtrader.agent.intake_records import DocumentBatch, IntakeItem, IntakeResult
+from memtrader.agent.decision import Decision
+from memtrader.agent.intake_records import DocumentBatch, IntakeResult
 from memtrader.agent.lessons import Outcome, PendingDecision, settle
+from memtrader.agent.links import Linker
 from memtrader.agent.masking import COMPANY, anonymous, mask
 from memtrader.agent.patterns import HEADLINES, Experiences, Headline, consult
 from memtrader.agent.placebo import Placebo
+from memtrader.agent.remembering import LAYER_OF, remember_day, supersede
 from memtrader.agent.vectors import MemoryVectors
-from memtrader.llm.backend import Generation
 from memtrader.llm.client import Answer, Exchange
 from memtrader.llm.embeddings import Vector
 from memtrader.market.documents import Kind
 from memtrader.market.view import MarketView
 from memtrader.memory.bank import Recalled
-from memtrader.memory.layers import Layer, Memory, MemoryConfig
+from memtrader.memory.layers import POST_MORTEM, Layer, Memory, MemoryConfig
 from memtrader.prompts import Templates
 from memtrader.rules import FAILED, Rules, Schedule
 from memtrader.strategy.day import Day
 from memtrader.strategy.signal import Signal
 from memtrader.text.classify import Prior
 from memtrader.text.sentences import excerpt
-from memtrader.text.summarize import SUMMARY_TOKENS, finished_sentences
 
-LAYER_OF = {
-    Kind.NEWS: Layer.SHORT,
-    Kind.ANNOUNCEMENT: Layer.MIDDLE,
-    Kind.QUARTERLY_REPORT: Layer.MIDDLE,
-    Kind.CALL: Layer.MIDDLE,
-    Kind.ANNUAL_REPORT: Layer.LONG,
-}
 SITUATION_HEADLINES = 2
 SITUATION_DOCUMENTS = 3
 HEADLINE_CHARACTERS = 110
+QUERIES = 6
+"""How many of today's leading documents each layer's best memories are chosen by."""
 FILINGS = (Kind.QUARTERLY_REPORT, Kind.ANNUAL_REPORT)
 FILING_DAYS = 90
 """Trading days for which the latest filing stays in the prompt. An annual report can take this long to appear."""
+POST_MORTEM_SHARE = 1.3
+"""The importance of a post-mortem, relative to a lesson's. It is higher, so that it is recalled before its lesson."""
 USUAL_VOLATILITY = 0.02
 """The daily volatility that is assumed until a stock has enough bars to measure its own."""
 
@@ -96,11 +94,11 @@ class AgentSignal(Signal):
 def new_documents(market: MarketView, setup: AgentSetup) -> DocumentBatch:
     """Return a ticker's documents since its last decision, without those that are too old to be remembered."""
     arrivals = [a for a in market.new_documents() if setup.memory.would_last(LAYER_OF[a.document.kind], a.age)]
-    hide, now = _masking(market, setup.config), market.local(market.now)
+    hide, now = masking(market, setup.config), market.local(market.now)
     return DocumentBatch(market.ticker, market.name, arrivals, now, hide, market.aliases, market.schedule.days)
 
 
-def _masking(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
+def masking(market: MarketView, config: AgentConfig) -> Callable[[str], str]:
     ticker, name = market.ticker, market.name
     if not config.mask:
         return str
@@ -114,8 +112,8 @@ class Trader:
         self._setup, self._day, self._position = setup, day, day.account.positions[ticker]
         self.market, self._bank = day.market(ticker), day.memory(ticker).bank
         self._benchmark = day.market(day.benchmark) if day.benchmark and day.benchmark != ticker else None
-        self._ticker, self._name = (COMPANY, COMPANY) if setup.config.mask else (ticker, self.market.name)
-        self._reflection_exchanges: tuple[Exchange, ...] = ()
+        self._ticker, self.name = (COMPANY, COMPANY) if setup.config.mask else (ticker, self.market.name)
+        self._exchanges: list[Exchange] = []
         self.state = AgentState.model_validate(day.state.get(ticker, {}))
         setup.vectors.embedder.check_width(memory.vector for memory in self._bank.live[:1])
 
@@ -128,46 +126,48 @@ class Trader:
         self.state.pending = [decision for decision, outcome in zip(pending, outcomes, strict=True) if not outcome]
         self._lessons = [(outcome, self._learn_from(outcome)) for outcome in outcomes if outcome]
 
-    def extended_reflection_request(self) -> Generation | None:
-        """Return the request for a reflection over the latest lessons, if enough of them have gathered."""
-        if not 0 < self._setup.config.extended_reflection_every <= len(self.state.unreviewed):
-            return None
-        lessons, self.state.unreviewed = [outcome.facts() for outcome in self.state.unreviewed], []
-        prompt = self._setup.templates.prompt("extended_reflection", name=self._name, lessons=lessons)
-        return Generation(prompt, brief_tokens=SUMMARY_TOKENS)
+    def surprises(self) -> list[tuple[Outcome, Memory]]:
+        """Return today's outcomes that call for a post-mortem, each with its lesson."""
+        lessons = self._lessons if self._setup.config.post_mortems else []
+        return [(outcome, lesson) for outcome, lesson in lessons if outcome.is_surprise(self.market.schedule.days)]
+
+    def remember_post_mortem(self, outcome: Outcome, lesson: Memory, answer: Answer[str]) -> None:
+        self._exchanges += answer.exchanges
+        if answer.value:
+            text = masking(self.market, self._setup.config)(answer.value)  # The model may have guessed what is hidden.
+            facts = replace(outcome.lesson(with_case=False), decided=str(outcome.decision.day), facts=lesson.moral)
+            content = (Layer.REFLECTION, POST_MORTEM, text, lesson.vector)
+            self._bank.remember(*content, outcome=lesson.outcome, lesson=facts, share=POST_MORTEM_SHARE)
+
+    def take_unreviewed(self) -> list[Outcome]:
+        """Return the outcomes for an extended reflection if enough have gathered, and count them as reviewed."""
+        if not 0 < self._setup.config.extended_reflection_every <= len(outcomes := self.state.unreviewed):
+            return []
+        self.state.unreviewed = []
+        return outcomes
 
     def remember_extended_reflection(self, answer: Answer[str]) -> None:
-        self._reflection_exchanges = answer.exchanges
-        if answer.value:
-            text = finished_sentences(answer)
+        self._exchanges += answer.exchanges
+        if text := answer.value:
             self._bank.remember(Layer.LONG, "extended_reflection", text, self._setup.vectors.of([text])[0])
 
     def remember(self, intake: IntakeResult) -> None:
-        """Store each of the day's documents in the layer for its kind, and put the day's situation into words."""
-        self._intake, self._remembered = intake, list[tuple[IntakeItem, Memory]]()
-        for item, vector in zip(intake.items, self._setup.vectors.of([i.text for i in intake.items]), strict=True):
-            content = (LAYER_OF[item.kind], item.kind.value, item.text, vector, item.sentiment, item.age)
-            self._remembered.append(
-                (item, self._bank.remember(*content, is_fleeting=item.is_fleeting and not item.age))
-            )
-        self._today = sorted((pair for pair in self._remembered if pair[0].is_new), key=lambda pair: pair[0].rank)
+        """Link the day's documents to earlier memories, store them, and put the day's situation into words."""
+        self._intake, linker = intake, Linker.of(self._bank, self.market, self.name, self._setup.memory.links)
+        self._remembered = remember_day(self._bank, intake.items, self._setup.vectors, linker)
+        self._today, self._links = self._remembered.today, self._remembered.links
         headlines = [Headline(m.id, excerpt(item.headline, HEADLINE_CHARACTERS), item.topic) for item, m in self._today]
         self._headlines = headlines[:HEADLINES] if self._setup.memory.patterns else []
-        self._situation = self._setup.templates.text(
-            "situation",
-            name=self._name,
-            headlines=[headline.text for headline in headlines[:SITUATION_HEADLINES]],
-            returns=self.market.recent_returns(),
-        )
-        self._leading = tuple(memory.text for _, memory in self._today[:SITUATION_DOCUMENTS]) or (self._situation,)
+        self._situation, self._leading = self._describe([memory.id for _, memory in self._today])
 
     def recall(self) -> list[Recalled]:
-        """Recall today's leading documents, the latest filing, any matching pattern, and each layer's best."""
+        """Recall today's leading documents, the links, the latest filing, any pattern, and each layer's best."""
         setup, self._context = self._setup, self._gather_context()
         shown = [memory.id for item, memory in self._today if setup.decider.reads_all_news or not item.is_about_others]
-        reserved = shown[: setup.config.leading_documents]
+        reserved = [*shown[: setup.config.leading_documents], *(link.source for link in self._links)]
         pinned = [*(pattern.id for pattern in self._context.patterns), self._context.filing or 0]
-        queries = [memory.vector for _, memory in self._today] or setup.vectors.of([self._situation])
+        pinned += [id_ for link in self._links for id_ in link.earlier]
+        queries = [memory.vector for _, memory in self._today[:QUERIES]] or setup.vectors.of([self._situation])
         # The rest of today's documents must not take the places of earlier memories.
         return self._bank.recall(
             queries, setup.vectors.of_situation(self._leading), reserved, pinned, excluded=self._context.today
@@ -182,8 +182,16 @@ class Trader:
             recent_return = stance.own_return(holdings, self.market, setup.rules)
         facts = (stance.stance(setup.config, recent_return), self._position, self.market.recent_returns())
         self._briefing, self._dropped = setup.decider.fit(
-            Briefing(self._ticker, self._name, *facts, (), self._context).keeping(recalled)
+            Briefing(self._ticker, self.name, *facts, (), self._context).keeping(recalled).with_top_story()
         )
+        return self._briefing
+
+    def add_readings(self, answers: Sequence[Answer[LinkReading]]) -> Briefing:
+        """Return the briefing with the model's reading of each link. A link without a valid one is shown unread."""
+        if answers:
+            self._exchanges += [exchange for answer in answers for exchange in answer.exchanges]
+            self._briefing, more = self._setup.decider.fit(self._briefing.with_readings([a.value for a in answers]))
+            self._dropped += more
         return self._briefing
 
     def act(self, briefing: Briefing, result: DecisionResult) -> AgentSignal:
@@ -194,24 +202,25 @@ class Trader:
         state, decision = self.state, result.answer.value
         for id_ in sorted({r.id for r in self._briefing.recalled} - {r.id for r in briefing.recalled}):
             self._bank.set_aside(id_)
+        # Today's results are read against the last call's forecast, so what they supersede lasts until now.
+        for item, memory in self._today:
+            supersede(self._bank, item, memory)
         action = decision.action if decision else None
         position = self._setup.rules.position_after(self._position, action, result.weight)
         change = stance.PositionChange(self._day.date, self._position, position)
         state.prior, state.holdings = result.next_prior, [*state.holdings[-stance.DAYS :], change]
         topics = tuple(headline.topic for headline in self._headlines)
+        chance = result.probabilities[action] if result.probabilities and action and action.direction else None
         if decision:
-            # A filing keeps its place for its quarter, and a pattern answers to its evidence alone.
-            exempt = (briefing.context.filing, *(pattern.id for pattern in briefing.context.patterns))
-            cited = tuple(id_ for id_ in decision.cited.values() if id_ not in exempt)
-            scale = self._usual_move(briefing.context) if self._setup.memory.patterns else None
-            seen = (self._situation, self._leading, position, topics, scale)
-            state.pending.append(PendingDecision(self._day.date, decision.action, decision.reason, cited, *seen))
+            state.pending.append(
+                replace(self._pending(decision, briefing), position=position, topics=topics, conviction=chance)
+            )
         self._day.state[self.market.ticker] = state.model_dump(mode="json")
 
         unremembered = [*topics, *([] if self._today else [self._situation])]
         return AgentSignal(
             action or FAILED,
-            result.probabilities[action] if result.probabilities and action and action.direction else None,
+            chance,
             result.weight,
             decision.reason if decision else result.answer.problem or "",
             briefing.context.expected_volatility,
@@ -219,11 +228,38 @@ class Trader:
             result=result,
             intake=self._intake,
             lessons=self._lessons,
-            remembered={item.fingerprint: memory.id for item, memory in self._remembered},
+            remembered={item.fingerprint: memory.id for item, memory in self._remembered.all},
             dropped=self._dropped,
             vectors=dict(zip(unremembered, self._setup.vectors.of(unremembered), strict=True)),
-            exchanges=(*self._reflection_exchanges, *self._intake.exchanges, *result.answer.exchanges),
+            exchanges=(*self._exchanges, *self._intake.exchanges, *result.answer.exchanges),
         )
+
+    def _pending(self, decision: Decision, briefing: Briefing) -> PendingDecision:
+        context, setup = briefing.context, self._setup
+        linked = {id_ for link in context.links for id_ in link.earlier}
+        # A filing keeps its place for its quarter, a pattern answers to its evidence alone, and a linked fact or a
+        # forecast stays true whatever the price did.
+        exempt = {context.filing, *(pattern.id for pattern in context.patterns), *linked}
+        exempt.update(self._bank.index.forecasts if setup.memory.links else ())
+        return PendingDecision(
+            self._day.date,
+            decision.action,
+            decision.reason,
+            tuple(id_ for id_ in decision.cited.values() if id_ not in exempt),
+            # A link may have changed the top story, and the lesson is about the news that led the briefing.
+            *self._describe(context.today),
+            volatility=self._usual_move(context),
+            linked=tuple(r.text for r in briefing.recalled if r.id in linked and setup.config.post_mortems),
+        )
+
+    def _describe(self, order: Iterable[int]) -> tuple[str, tuple[str, ...]]:
+        """Return the day's situation in words, and its leading texts. `order` has the ids of today's documents."""
+        by_id = {memory.id: (item, memory) for item, memory in self._today}
+        today = [by_id[id_] for id_ in order]
+        headlines = [excerpt(item.headline, HEADLINE_CHARACTERS) for item, _ in today[:SITUATION_HEADLINES]]
+        facts = {"name": self.name, "headlines": headlines, "returns": self.market.recent_returns()}
+        situation = self._setup.templates.text("situation", **facts)
+        return situation, tuple(memory.text for _, memory in today[:SITUATION_DOCUMENTS]) or (situation,)
 
     def _learn_from(self, outcome: Outcome) -> Memory:
         setup = self._setup
@@ -237,7 +273,7 @@ class Trader:
         text = " ".join(setup.templates.text("reflection", **outcome.facts()).split())
         # A lesson is found again by the situation that it was learned in, not by its own words.
         vector = setup.vectors.of_situation(outcome.decision.leading)
-        change, lesson = outcome.move.stock, outcome.lesson()
+        change, lesson = outcome.move.stock, outcome.lesson(with_case=setup.memory.patterns)
         return self._bank.remember(Layer.REFLECTION, "reflection", text, vector, outcome=change, lesson=lesson)
 
     def _gather_context(self) -> Context:
@@ -248,9 +284,11 @@ class Trader:
             today={memory.id: item.published for item, memory in self._today},
             weights={memory.id: item.weight for item, memory in self._today},
             about_others=[memory.id for item, memory in self._today if item.is_about_others],
+            links=self._links,
+            first_told=self._remembered.first_told,
             filing=max(filings, key=lambda memory: (memory.born, memory.id)).id if filings else None,
             volatility=daily_volatility(market),
-            **setup.surroundings(market, self._benchmark, _masking(market, setup.config))._asdict(),
+            **setup.surroundings(market, self._benchmark, masking(market, setup.config))._asdict(),
             gain=gain and round(gain, 6),
             schedule=market.schedule.value,
         )

@@ -76,7 +76,7 @@ def explain_decision(
         made = next(step.decisions[ticker] for step in steps if step.day == day and ticker in step.decisions)
         briefing, prior = cast(AgentSignal, made.signal).briefing, cast(AgentSignal, made.signal).result.prior
         recalled = briefing.recalled
-        briefings = [briefing.keeping(recalled[:n] + recalled[n + 1 :]) for n in range(len(recalled))]
+        briefings = [briefing.keeping(recalled[:n] + recalled[n + 1 :]).with_top_story() for n in range(len(recalled))]
         whole, *others = choose(open_agent(run.config, run.models), [briefing, *briefings], prior)
     if whole.action == FAILED or (others and all(other.action == FAILED for other in others)):
         raise ModelError("Asked again, the model gave no usable decision, so nothing can be said of the memories.")

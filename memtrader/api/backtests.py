@@ -19,7 +19,9 @@ from memtrader.journal.folder import RunFolder
 from memtrader.journal.run import Run
 from memtrader.llm.backend import Backend
 from memtrader.llm.meter import usage_in_words
+from memtrader.market.episodes import demo_episodes
 from memtrader.market.synth import synthesize
+from memtrader.market.synth_texts import COMPANIES
 
 DEMO_DAYS = 40
 DEMO_WARMUP = 5
@@ -93,7 +95,9 @@ def run_demo(
     """Run the agent briefly on a fictional market, as `memtrader demo` does. The dataset is kept in the run folder."""
     runner = Runner(RunFolder.unused(Path(out) if out else None, "demo"), progress=progress)
     with TemporaryDirectory() as data:
-        tickers = synthesize(Path(data), companies=1, days=DEMO_DAYS)
+        tickers = synthesize(
+            Path(data), companies=1, days=DEMO_DAYS, episodes=demo_episodes(next(iter(COMPANIES.values()))[0])
+        )
         demo = {"run.tickers": tickers, "run.warmup": DEMO_WARMUP, **(settings or {}), "run.data": data}
         return reported(lambda: runner.start(Config().with_settings(demo), keep_data=True))
 

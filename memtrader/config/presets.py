@@ -4,6 +4,8 @@ from memtrader.agent.config import Preset
 from memtrader.agent.deciders import default_mode
 from memtrader.config import Config, Settings
 from memtrader.llm.backend import Backend
+from memtrader.llm.config import LlmConfig
+from memtrader.llm.providers import for_model
 
 _MORE_TEXT_AND_RECALL = {
     "intake.max_labelled": None,
@@ -18,9 +20,10 @@ PRESETS: dict[Preset, Settings] = {
     "compact": {},
     "full": {
         **_MORE_TEXT_AND_RECALL,
-        "intake.max_news": 40,
         "intake.label_together": True,
         "memory.short.top_k": 4,
+        "memory.links": 8,
+        "agent.post_mortems": True,
         "agent.prompt": "detailed",
         "agent.leading_documents": 50,
         "agent.prompt_tokens": 6000,
@@ -29,7 +32,10 @@ PRESETS: dict[Preset, Settings] = {
         **_MORE_TEXT_AND_RECALL,
         "intake.max_news": 8,
         "intake.summarize": True,
+        "intake.passages": False,
+        "memory.links": 0,
         "memory.patterns": False,
+        "memory.long.decay": 0.99,
         "memory.middle.decay": 0.967,
         "agent.prompt": "auto",
         "agent.prompt_tokens": 3000,
@@ -38,11 +44,25 @@ PRESETS: dict[Preset, Settings] = {
 }
 DEFAULT_PRESETS: dict[str, Preset] = {"calibrated": "compact", "generate": "full"}
 """The preset that a config gets when it names none, for each mode."""
+FOR_MODELS: dict[str, Settings] = {
+    r"transformers:HuggingFaceTB/SmolLM3-3B$": {
+        "intake.model": LlmConfig().model,
+        "intake.label_together": False,
+        "agent.post_mortems": True,
+    },
+    r".*(?:granite-4\.0-(?:h-)?350m|SmolLM2-(?:135|360)M)": {"agent.read_links": False, "agent.post_mortems": False},
+}
+"""The settings that suit a model, by a pattern for its name. They take the place of the preset's.
+
+SmolLM3-3B is ten times slower than the default model, which labels news about as well. The smallest models judge links
+no better than a coin, and their post-mortems are invented.
+"""
 
 
 def with_preset(config: Config, backend: Backend | None = None) -> Config:
     """Return the config with its preset named, and the preset's values for every key that the user has not set."""
     preset = config.agent.preset or DEFAULT_PRESETS[config.agent.mode or default_mode(backend or config.llm.model)]
     chosen = config.chosen()
-    unchosen = {key: value for key, value in PRESETS[preset].items() if key not in chosen}
+    usual = {**PRESETS[preset], **for_model(FOR_MODELS, config.llm.model)}
+    unchosen = {key: value for key, value in usual.items() if key not in chosen}
     return config.with_settings({**unchosen, "agent.preset": preset})

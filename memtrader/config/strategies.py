@@ -1,6 +1,7 @@
 """Lists the built-in strategies, and builds the strategy that a config names."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from shlex import quote
@@ -51,6 +52,14 @@ def open_strategy(config: Config, models: ModelSession, given: GivenStrategy = N
         chosen = BUILT_IN[name](config, models) if name in BUILT_IN else load(located(name, Path()))
     strategy: Strategy = build(chosen, config.strategy)
     return strategy
+
+
+def fresh(strategy: GivenStrategy) -> GivenStrategy:
+    """Return a copy of a strategy that was given as an object, so that the original sees no day."""
+    try:
+        return deepcopy(strategy)
+    except Exception as error:  # A user's object may raise any error when it is copied.
+        raise ConfigError(f"The strategy cannot be copied for each run of it ({error}). Pass its class.") from error
 
 
 def check_name(name: str) -> None:

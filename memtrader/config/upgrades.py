@@ -9,6 +9,8 @@ IMPLIED_BY_0_1: dict[str, Any] = {
     "memory.patterns": False,
 }
 """The values that release 0.1 worked by, for the keys that it lacked and whose defaults are now different."""
+IMPLIED_BY_0_2: dict[str, Any] = {"intake.passages": False, "memory.links": 0, "agent.post_mortems": False}
+"""The values that releases 0.1 and 0.2 both worked by, for the keys that they lacked."""
 PROMPT_OF_PRESET = {"compact": "short", "full": "detailed", "classic": "auto"}
 """Release 0.2 chose the decision prompt by the preset's name."""
 REMOVED = {"agent.feedback": "every decision is judged by what it earned over agent.horizon"}
@@ -16,6 +18,7 @@ REMOVED = {"agent.feedback": "every decision is judged by what it earned over ag
 ONCE_THROUGH_LANGCHAIN = ("deepseek", "groq", "openrouter")
 DEFAULTS_OF_0_2: dict[str, Any] = {
     **IMPLIED_BY_0_1,
+    **IMPLIED_BY_0_2,
     "llm.model": "transformers:HuggingFaceTB/SmolLM2-360M-Instruct",
     "llm.dtype": "auto",
     "intake.summarize": True,
@@ -27,6 +30,7 @@ DEFAULTS_OF_0_2: dict[str, Any] = {
     "memory.middle.top_k": 2,
     "memory.middle.decay": 0.967,
     "memory.long.top_k": 2,
+    "memory.long.decay": 0.99,
     "memory.reflection.top_k": 3,
     "agent.prompt": None,
     "agent.prior_days": 20,
@@ -66,7 +70,7 @@ def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
         return dict(stored)
     settings = {_unwrapped(key, stored): value for key, value in stored.items() if key not in REMOVED}
     # Release 0.2 added only the preset's name to a run of 0.1 that it opened, so each key is filled in by itself.
-    settings = IMPLIED_BY_0_1 | settings
+    settings = IMPLIED_BY_0_1 | IMPLIED_BY_0_2 | settings
     settings["agent.prompt"] = PROMPT_OF_PRESET.get(settings["agent.preset"], "auto")
     settings["intake.max_labelled"] = settings.get("intake.max_labelled") or settings.get("intake.max_news") or 1
     # Outside `classic`, false meant that code worded the reasons. Today it means no reasons, so the model takes over.

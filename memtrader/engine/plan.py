@@ -12,6 +12,7 @@ from memtrader.backtest.sessions import Market
 from memtrader.config import AGENT, RunConfig
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.records import ComingSession, Origin, SessionBar
+from memtrader.market.aliases import NamesInNews
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.documents import Kind
 from memtrader.market.prices import VOLATILITY_DAYS, Bar, price_warnings
@@ -118,11 +119,14 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
             short = f"{ticker}: the prices allow {had} of the {run.warmup_days} warm-up days."
             short_warmups.append(Notice("short_warmup", short, "few_bars", ticker))
     names = {ticker: history.name for ticker, history in histories.items()}
-    aliases = {ticker: history.aliases for ticker, history in histories.items() if history.aliases}
+    learners = [ticker for ticker in histories if dataset.settings.aliases_of(ticker) is None]
+    aliases = {ticker: history.aliases for ticker, history in histories.items()}
+    if not origin:
+        aliases |= {t: _learned_aliases(histories[t], first_days[t], run.protocol.moment) for t in learners}
     origin = origin or Origin(
         first_days=first_days,
         names=names,
-        aliases=aliases,
+        aliases={ticker: own for ticker, own in aliases.items() if own},
         benchmark=(name := dataset.benchmark(priced)),
         calendars=dataset.calendar_names([*priced, *filter(None, [name])]),
         left_out=left_out,
@@ -158,6 +162,8 @@ def make_plan(run: RunConfig, after: date = date.min, origin: Origin | None = No
     for ticker, history in histories.items():
         warnings += price_warnings(ticker, own_bars[ticker], history.calendar.days)
         warnings += _document_notices(history, run.protocol, origin.first_days[ticker], days[-1])
+    for ticker in learners:
+        warnings += _alias_notices(histories[ticker], days[-1])
     periods, fictional = dataset.periods_per_year(priced), dataset.settings.fictional
     delistings = {ticker: dataset.delisting(ticker) for ticker in priced}
     facts = (periods, fictional, warnings, delistings, index, coming, dataset.universe.of(priced))
@@ -174,6 +180,26 @@ def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:
     if days and run.warmup_days >= len(free):
         raise DataError(f"A warm-up of {run.warmup_days} days leaves none of the {len(free)} to score. Lower --warmup.")
     return free[run.warmup_days :]
+
+
+def _learned_aliases(history: History, first_day: date, moment: Moment) -> tuple[str, ...]:
+    """Learn names from the news known at the first decision. The run keeps them, so later news changes nothing."""
+    calendar = history.calendar
+    now = calendar.decision_times(moment)[calendar.number(first_day)]
+    past = (d for d in history.documents if d.day <= first_day + timedelta(1) and d.known_by(calendar, moment) <= now)
+    return NamesInNews(history.ticker, history.name, past).learned()
+
+
+def _alias_notices(history: History, last: date) -> Iterator[Notice]:
+    """Report the names that were learned, and ask about others. A question may use later news: no decision reads it."""
+    ticker = history.ticker
+    if history.aliases:
+        names = ", ".join(history.aliases)
+        learned = f"news of {names} counts as this company's. To change that, set [aliases] in dataset.toml."
+        yield Notice("aliases", learned, "learned").with_subject(ticker)
+    news = NamesInNews(ticker, history.name, (document for document in history.documents if document.day <= last))
+    if question := news.question(history.aliases):
+        yield Notice("aliases", question, "asked").with_subject(ticker)
 
 
 def _window_notices(run: RunConfig, history: History, known: list[date], last: date) -> Iterator[Notice]:

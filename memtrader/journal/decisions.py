@@ -13,6 +13,7 @@ from memtrader.journal.database import Journal
 from memtrader.journal.portfolio import read_bars
 from memtrader.market.outcomes import Move, move_after, overnight_gap, was_right
 from memtrader.market.prices import Bar
+from memtrader.memory.layers import POST_MORTEM
 from memtrader.prompts import Message, as_text
 from memtrader.rules import FAILED, Action, Schedule
 
@@ -97,10 +98,12 @@ def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
     lesson = journal.rows("SELECT text FROM memories WHERE ticker = ? AND id = ?", day["ticker"], day["reflection_id"])
     return day | {
         "reflection": lesson[0]["text"] if lesson else None,
+        "post_mortem": post_mortem(journal, day),
         "prompt": as_text(tuple(Message(**message) for message in json.loads(row["prompt"]))),
         "reply": row["reply"],
         "limits": limits(journal, day),
         "patterns": patterns(journal, day),
+        "links": links(journal, day),
         "recalled": recalled(journal, day),
         "documents": documents(journal, day),
         "exchanges": exchanges(journal, day),
@@ -124,16 +127,34 @@ def recalled(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
         day["ticker"],
     )
     as_shown = {pattern["id"]: {"text": pattern["text"]} for pattern in patterns(journal, day)}
+    first_told = _in_context(journal, day, "first_told") or {}
     return [
-        dict(row) | {"reserved": bool(row["reserved"]), "cited": row["id"] in cited(day)} | as_shown.get(row["id"], {})
+        dict(row)
+        | {"reserved": bool(row["reserved"]), "cited": row["id"] in cited(day)}
+        | {"first_told": first_told.get(str(row["id"]))}
+        | as_shown.get(row["id"], {})
         for row in rows
     ]
 
 
 def patterns(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
     """Return the patterns that a day's prompt showed, with the evidence that they had on that day."""
-    query = "SELECT value FROM days, json_each(context, '$.patterns') WHERE date = ? AND ticker = ?"
-    return [json.loads(pattern) for (pattern,) in journal.rows(query, day["date"], day["ticker"])]
+    return _in_context(journal, day, "patterns") or []
+
+
+def links(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
+    """Return the links that a day's prompt showed, each with the model's reading of it if there was one."""
+    return [{"reading": None} | link for link in _in_context(journal, day, "links") or []]
+
+
+def post_mortem(journal: Journal, day: DecisionRecord) -> DecisionRecord | None:
+    """Return the `id` and the `text` of what the model wrote once a decision's outcome had surprised it."""
+    if not day["reflection_id"] or not journal.manifest().config.agent.post_mortems:
+        return None
+    query = """SELECT id, text FROM memories
+               WHERE ticker = ? AND id > ? AND kind = ? AND json_extract(lesson, '$.decided') = ? LIMIT 1"""
+    found = journal.rows(query, day["ticker"], day["reflection_id"], POST_MORTEM, day["date"])
+    return dict(found[0]) if found else None
 
 
 def documents(journal: Journal, day: DecisionRecord) -> list[DecisionRecord]:
@@ -164,6 +185,11 @@ def action(line: Mapping[str, Any]) -> str:
 def cited(line: Mapping[str, Any]) -> list[int]:
     indexes = (line["decision"][key] for key in INDEX_KEYS.values()) if line["decision"] else ()
     return [index for index in indexes if index != NONE]
+
+
+def _in_context(journal: Journal, day: DecisionRecord, key: str) -> Any:
+    query = "SELECT json_extract(context, ?) FROM days WHERE date = ? AND ticker = ?"
+    return json.loads(journal.rows(query, f"$.{key}", day["date"], day["ticker"])[0][0] or "null")
 
 
 def _lines(prices: Prices, rows: Sequence[sqlite3.Row]) -> list[DecisionRecord]:

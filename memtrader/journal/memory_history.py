@@ -19,10 +19,11 @@ def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: d
     key = (ticker, str(until))
     if not journal.rows("SELECT 1 FROM memories WHERE ticker = ? LIMIT 1", ticker):
         return []
+    facts = "json_extract(lesson, '$.facts')"
     with journal.transaction():
         decided = {day["date"]: day for day in logged.days_of(journal, ticker, "date <= ?", key[1])}
         numbers = dict(map(tuple, journal.rows("SELECT date, number FROM days WHERE ticker = ? AND date <= ?", *key)))
-        texts = journal.rows("SELECT id, kind, text, sentiment, born FROM memories WHERE ticker = ?", ticker)
+        texts = journal.rows(f"SELECT id, kind, text, sentiment, born, {facts} FROM memories WHERE ticker = ?", ticker)
         changes = journal.rows("SELECT * FROM memory_events WHERE ticker = ? AND date <= ? ORDER BY id", *key)
         recalls = journal.rows("SELECT * FROM recalled WHERE ticker = ? AND date <= ? ORDER BY date", *key)
         origins = journal.rows("SELECT memory, published_at, fate FROM documents WHERE ticker = ?", ticker)
@@ -48,13 +49,13 @@ def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: d
         events[row["memory"]].append(_event(row["date"], what, row["layer"], row["importance"], row["date"]))
 
     records = []
-    for id_, kind, text, sentiment, born in (row for row in texts if row["id"] in events):
+    for id_, kind, text, sentiment, born, lesson in (row for row in texts if row["id"] in events):
         # The sort is stable, and a day's recall comes after its changes.
         life = sorted(events[id_], key=lambda event: event["date"])
         alive, happened = latest[id_]["change"] not in ENDINGS, [event["event"] for event in life]
         records.append(
             {"ticker": ticker, "id": id_, "layer": latest[id_]["layer"], "kind": kind, "text": text}
-            | {"sentiment": sentiment, "date": life[0]["date"], "age": today - born, "alive": alive}
+            | {"facts": lesson, "sentiment": sentiment, "date": life[0]["date"], "age": today - born, "alive": alive}
             | sources.get(id_, {"published_at": None, "summarized": False})
             | {"importance": importance(latest[id_], today) if alive else life[-1]["importance"]}
             | {"times_recalled": happened.count("recalled") + happened.count("cited")}

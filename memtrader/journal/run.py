@@ -18,7 +18,7 @@ from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.journal.portfolio import read_portfolio
-from memtrader.memory.layers import Layer
+from memtrader.memory.layers import PASSAGE, Layer
 from memtrader.rules import FAILED, Action, side_of
 from memtrader.strategy.loading import class_name
 
@@ -116,7 +116,11 @@ class Run:
           that it matched, that item's memory as `source`, and the `evidence`: each like day's `ticker`, `date` and
           `excess` return.
         - `recalled`: the memories in the prompt, with `id`, `layer`, `kind`, `text`, `sentiment`, `age`, `reserved`,
-          `cited`, and `score` with its parts `relevance`, `recency` and `importance`, each on a scale of 1.
+          `cited`, and `score` with its parts `relevance`, `recency` and `importance`, each on a scale of 1. Old news
+          has `first_told`, the trading days since its story was first told.
+        - `links`: each has the id of today's document as `source`, the ids of the `earlier` memories that bear on it,
+          their `strength`, the document's `need` of them, and the model's `reading`, with `judgement` and `thought`.
+        - `post_mortem`: the `id` and `text` of what the model wrote after an outcome that surprised it, or null.
         - `cut`: how many recalled memories did not fit the prompt.
         - `limits`: those that applied from this decision up to the next, with `date`, `ticker`, `name` and `text`, and
           a cap's `asked` and `allowed` weights, a stop's `level` and `price`, or the `drawdown`.
@@ -151,12 +155,17 @@ class Run:
         as_of: str | date | None = None,
         layer: str | None = None,
         forgotten: bool = False,
+        passages: bool = False,
         search: str | None = None,
         limit: int | None = None,
     ) -> list[MemoryRecord]:
         """Return the live memories, newest first. A search covers forgotten ones too, and gives the nearest first.
 
+        A long document has hundreds of passages, so one that was never recalled is listed only if `passages` is true,
+        or in a search.
+
         - `ticker`, `id`, `layer`, `kind`, `text`, `sentiment`: the memory, in its layer as of that day.
+        - `facts`: for a post-mortem, what happened on the day that it is about.
         - `date`, `age`: the day on which it was remembered, and its true age in trading days.
         - `published_at`, `summarized`: when its document was published, and whether the text is a model's summary. A
           reflection or an inherited memory has no time.
@@ -173,6 +182,7 @@ class Run:
             for name in self._tickers(ticker)
             for memory in reversed(self._histories(name, as_of))
             if layer in (None, memory["layer"]) and (memory["alive"] or forgotten or search is not None)
+            if passages or search is not None or memory["times_recalled"] or not memory["kind"].endswith(PASSAGE)
         }
         if search is None:
             return sorted(records.values(), key=lambda memory: memory["date"], reverse=True)[:limit]
@@ -185,8 +195,8 @@ class Run:
         """Return one memory with its history under `life`, as `memory RUN TICKER ID --json` prints it.
 
         Each step of the life has `date`, `layer`, `importance`, the date of the `decision` behind it, and the `event`:
-        `born`, `inherited`, `recalled`, `cited`, `rewarded`, `penalized`, `moved`, `forgotten`, `retired` or
-        `set_aside`.
+        `born`, `inherited`, `recalled`, `cited`, `rewarded`, `penalized`, `moved`, `forgotten`, `retired`,
+        `superseded` or `set_aside`.
         """
         every = self._histories(self._ticker(ticker), as_of)
         if record := next((memory for memory in every if memory["id"] == id), None):

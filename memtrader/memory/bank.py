@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from memtrader.llm.embeddings import Vector
+from memtrader.memory.index import DocumentIndex
 from memtrader.memory.layers import (
     DEEPER,
     MAX_IMPORTANCE,
@@ -18,9 +20,12 @@ from memtrader.memory.layers import (
     MemoryConfig,
     MovingLayerConfig,
 )
+from memtrader.memory.regression import Matrix
 from memtrader.memory.store import Neighbours
 
-Change = Literal["born", "inherited", "rewarded", "penalized", "moved", "forgotten", "retired", "set_aside"]
+Change = Literal[
+    "born", "inherited", "rewarded", "penalized", "moved", "forgotten", "retired", "set_aside", "superseded"
+]
 NEIGHBOURS = 24
 """How many nearest neighbours of each query the vector store is asked for."""
 ROUNDING = 1e-4
@@ -73,6 +78,17 @@ class MemoryBank:
     def live(self) -> list[Memory]:
         return list(self._live.values())
 
+    def __getitem__(self, id_: int) -> Memory:
+        return self._live[id_]
+
+    @cached_property
+    def index(self) -> DocumentIndex:
+        """The index of the live documents. It is built on first use, and kept up to date from then on."""
+        return DocumentIndex(self._live.values())
+
+    def age(self, memory: Memory) -> int:
+        return self._today - memory.born
+
     def inherited(self, config: MemoryConfig, days_ago: int) -> "MemoryBank":
         """Return a copy for another run, whose first day comes `days_ago` trading days after this run's first day."""
         live = [replace(memory, born=memory.born - days_ago, since=memory.since - days_ago) for memory in self.live]
@@ -94,11 +110,11 @@ class MemoryBank:
         age: int = 0,
         outcome: float | None = None,
         lesson: Lesson | None = None,
-        is_fleeting: bool = False,
+        share: float = 1.0,
     ) -> Memory:
-        """Add a memory. A fleeting one starts at the threshold of forgetting, so it lasts for its day alone."""
+        """Add a memory, with that `share` of its layer's usual importance. With 0, it lasts for its day alone."""
         born = self._today - age
-        importance = self._config.forget_below if is_fleeting else self._layers[layer].importance
+        importance = min(MAX_IMPORTANCE, max(self._config.forget_below, share * self._layers[layer].importance))
         memory = Memory(
             self._next_id, layer, kind, text, sentiment, born, importance, born, vector, True, outcome, lesson
         )
@@ -119,6 +135,10 @@ class MemoryBank:
 
     def retire(self, pattern: Memory) -> None:
         self._record("retired", replace(pattern, alive=False))
+
+    def supersede(self, memory: Memory) -> None:
+        """End a forecast or a part of a report, because a later one has taken its place."""
+        self._record("superseded", replace(memory, alive=False))
 
     def set_aside(self, id_: int) -> None:
         """End a memory because the model's provider refuses every prompt that contains it."""
@@ -144,7 +164,8 @@ class MemoryBank:
             nearest, bounds = self.search(self.vectors, probes, NEIGHBOURS)
         placed = {*reserved, *pinned}
         recalled = self._scored([m for m in self._live.values() if m.id in placed], probes, reserved)
-        others = [m for m in self._live.values() if m.id not in placed and m.id not in excluded and m.kind != PATTERN]
+        unplaced = (m for m in self._live.values() if m.id not in placed and m.id not in excluded)
+        others = [memory for memory in unplaced if memory.kind != PATTERN and not memory.is_passage]
         for layer, settings in self._layers.items():
             if not settings.top_k:
                 continue
@@ -156,6 +177,18 @@ class MemoryBank:
             recalled += sorted(best + self._scored(rivals, probes), key=_rank)[: settings.top_k]
         return sorted(recalled, key=_rank)
 
+    def nearest(self, queries: Sequence[Vector], count: int) -> list[list[tuple[float, Memory]]]:
+        """Return for each query the `count` nearest memories, each after its cosine.
+
+        Lessons are left out. Where the vector store's neighbours could have missed a memory, all are compared.
+        """
+        ids, bounds = self.search(self.vectors, queries, NEIGHBOURS) if self.search else (self._live, [])
+        found = self._nearest_of(ids, queries, count)
+        for n, bound in enumerate(bounds):
+            if len(found[n]) < count or bound + ROUNDING >= found[n][-1][0]:
+                (found[n],) = self._nearest_of(self._live, queries[n : n + 1], count)
+        return found
+
     def importance(self, memory: Memory) -> float:
         return memory.importance * self._layers[memory.layer].decay ** (self._today - memory.since)
 
@@ -164,19 +197,25 @@ class MemoryBank:
         events, self._events = self._events, []
         return events
 
+    def _nearest_of(
+        self, ids: Iterable[int], queries: Sequence[Vector], count: int
+    ) -> list[list[tuple[float, Memory]]]:
+        memories = [m for id_ in sorted(ids) if (m := self._live[id_]).layer is not Layer.REFLECTION]
+        return [
+            [(float(row[n]), memories[n]) for n in np.argsort(-row, kind="stable")[:count]]
+            for row in cosines(memories, queries).T
+        ]
+
     def _scored(
         self, memories: Sequence[Memory], probes: Sequence[Vector], reserved: Collection[int] = ()
     ) -> list[Recalled]:
         """Score memories exactly, and return them best first. `probes` are the situation and then the queries."""
         if not memories:
             return []
-        vectors = np.array([memory.vector for memory in memories], dtype=np.float64)
-        # A matrix product would wake BLAS's threads, which then spin for longer than the rest of the day takes.
-        cosines = np.einsum("md,qd->mq", vectors, np.array(probes, dtype=np.float64))
-        best = np.where([m.layer is Layer.REFLECTION for m in memories], cosines[:, 0], cosines[:, 1:].max(axis=1))
+        each = cosines(memories, probes)
+        best = np.where([m.layer is Layer.REFLECTION for m in memories], each[:, 0], each[:, 1:].max(axis=1))
         scored = []
-        # Rounding keeps equal vectors tied, wherever their rows fall.
-        for memory, relevance in zip(memories, best.clip(-1, 1).round(9).tolist(), strict=True):
+        for memory, relevance in zip(memories, best.tolist(), strict=True):
             score, recency, importance = self._score(memory, relevance)
             age = self._today - memory.born
             scored.append(Recalled(memory, age, relevance, recency, importance, score, memory.id in reserved))
@@ -197,11 +236,20 @@ class MemoryBank:
 
     def _record(self, change: Change, memory: Memory) -> Memory:
         self._events.append(MemoryEvent(change, memory))
+        if "index" in vars(self) and (change == "born" or not memory.alive):
+            (self.index.add if memory.alive else self.index.remove)(memory)
         if memory.alive:
             self._live[memory.id], self.vectors[memory.id] = memory, memory.vector
         else:
             del self._live[memory.id], self.vectors[memory.id]
         return memory
+
+
+def cosines(memories: Sequence[Memory], queries: Sequence[Vector]) -> Matrix:
+    """Return the cosine of each memory, by row, with each query. Rounding keeps equal vectors tied."""
+    vectors = np.array([memory.vector for memory in memories], dtype=np.float64).reshape(-1, len(queries[0]))
+    # A matrix product would wake BLAS's threads, which then spin for longer than the rest of the day takes.
+    return np.asarray(np.einsum("md,qd->mq", vectors, np.array(queries, dtype=np.float64)).clip(-1, 1).round(9))
 
 
 def _rank(recalled: Recalled) -> tuple[float, int]:

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 MAX_IMPORTANCE = 100.0
 PATTERN = "pattern"
 """The `kind` of a pattern's memory, which lasts as long as its evidence and is recalled only on days that match."""
-ENDINGS = ("forgotten", "retired", "set_aside")
+POST_MORTEM = "post_mortem"
+"""The `kind` of what the model wrote about an outcome that surprised it."""
+PASSAGE = "_passage"
+"""The ending of a passage's `kind`, as in `annual_report_passage`. Only a link recalls a passage."""
+ENDINGS = ("forgotten", "retired", "set_aside", "superseded")
 """The changes after which a memory is no longer alive."""
 
 
@@ -60,13 +64,15 @@ class MemoryConfig(Section):
     """The importance that a cited memory gains when the decision was right, and loses when it was wrong."""
     forget_below: float = Field(5.0, gt=0)
     """A memory whose importance falls below this is forgotten."""
+    links: int = Field(3, ge=0)
+    """How many of today's documents may be shown with the earlier memories that bear on them."""
     patterns: bool = True
     """Establish patterns from the lessons, and show those that match today's news."""
     shared: bool = False
     """Establish patterns from the lessons of all the run's tickers. A new ticker then changes the others' prompts."""
     short: MovingLayerConfig = MovingLayerConfig(top_k=1, recency_days=14, importance=50, decay=0.9, move_at=65)
-    middle: MovingLayerConfig = MovingLayerConfig(top_k=1, recency_days=90, importance=50, decay=0.975, move_at=80)
-    long: LayerConfig = LayerConfig(top_k=1, recency_days=365, importance=80, decay=0.99)
+    middle: MovingLayerConfig = MovingLayerConfig(top_k=1, recency_days=90, importance=50, decay=0.985, move_at=80)
+    long: LayerConfig = LayerConfig(top_k=1, recency_days=365, importance=80, decay=0.992)
     reflection: ReflectionLayerConfig = ReflectionLayerConfig(
         top_k=1, recency_days=365, importance=50, decay=0.99, relevance_weight=3
     )
@@ -121,11 +127,21 @@ class Lesson:
     fill: str
     """When in its day the decision was filled: `open` or `close`."""
     case: Case | None = None
+    decided: str | None = None
+    """The day of the decision that a post-mortem is about."""
+    facts: str | None = None
+    """The words of the lesson that a post-mortem is shown beside."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Lesson":
         case = fields.get("case")
-        return cls(fields["situation"], fields["fill"], case and Case(**case | {"news": tuple(case["news"])}))
+        return cls(
+            fields["situation"],
+            fields["fill"],
+            case and Case(**case | {"news": tuple(case["news"])}),
+            fields.get("decided"),
+            fields.get("facts"),
+        )
 
 
 @dataclass(frozen=True)
@@ -146,6 +162,10 @@ class Memory:
     outcome: float | None = None
     """The stock's return that a lesson tells of, or the return that a pattern expected when it was established."""
     lesson: Lesson | None = None
+
+    @property
+    def is_passage(self) -> bool:
+        return self.kind.endswith(PASSAGE)
 
     @property
     def moral(self) -> str:

@@ -35,8 +35,10 @@ class Effect:
 
 
 class _Fit:
-    def __init__(self, axes: Matrix, variances: Matrix, moments: Matrix, total: float, days: int) -> None:
-        """Fit a ridge regression from the eigenvectors and eigenvalues of X'X, `moments` = X'y and `total` = y'y."""
+    def __init__(self, rows: Matrix, target: Matrix) -> None:
+        """Fit a ridge regression of `target` on `rows`, with the penalty that explains the target best."""
+        variances, axes = np.linalg.eigh(rows.T @ rows)
+        variances, moments, total, days = np.maximum(variances, 0), rows.T @ target, float(target @ target), len(target)
         loadings = axes.T @ moments
         shrunk = RATIOS[:, None] / (1 + RATIOS[:, None] * variances)
         unexplained = np.maximum(total - shrunk @ loadings**2, 1e-9)
@@ -47,6 +49,14 @@ class _Fit:
         """The log Bayes factor of a model in which news has an effect, against one in which it has none."""
         self.weights = axes @ (shrunk[best] * loadings)
         self._spread = axes * np.sqrt(shrunk[best] * unexplained[best] / days)
+        self._noise, self._residuals = float(unexplained[best] / days), target - rows @ self.weights
+        self.days = rows @ self._spread
+
+    def without_each_day(self, features: Matrix) -> Matrix:
+        """Return what the effect would be if one day were left out, for each of the days."""
+        leverage = np.einsum("dk,dk->d", self.days, self.days) / self._noise
+        pulls = self.days @ (features @ self._spread) / self._noise * self._residuals / (1 - leverage)
+        return np.asarray(features @ self.weights - pulls).round(DIGITS)
 
     def effect(self, features: Matrix) -> Effect:
         error = float(np.linalg.norm(features @ self._spread))
@@ -74,8 +84,8 @@ class NewsRegression:
         self._usual_day = days.mean(axis=0)
         # Taking out this share of the mean is the same as fitting the drift under its prior.
         share = 1 - 1 / np.sqrt(1 + DRIFT * len(moves))
-        self._direction = _fitted(days - share * self._usual_day, moves - share * moves.mean())
-        self._size = _fitted(days - self._usual_day, sizes).weights
+        self._direction = _Fit(days - share * self._usual_day, moves - share * moves.mean())
+        self._size = _Fit(days - self._usual_day, sizes).weights
 
     @property
     def evidence(self) -> float:
@@ -85,6 +95,11 @@ class NewsRegression:
     def effect(self, headline: Vector) -> Effect:
         return self._direction.effect(self._of_day([headline]))
 
+    def effect_without_best_day(self, headline: Vector) -> float:
+        """Return a headline's effect once the day that adds most to it is left out."""
+        effects = self._direction.without_each_day(self._of_day([headline]))
+        return float(effects.min() if self.effect(headline).mean > 0 else effects.max())
+
     def direction_and_size(self, news: Sequence[Vector]) -> tuple[float, float]:
         """Predict a day's return and the size of its move, in units of volatility, however weak the evidence is."""
         day = self._of_day(news)
@@ -92,18 +107,21 @@ class NewsRegression:
         return round(float(day @ self._direction.weights), DIGITS), round(size, DIGITS)
 
     def forget_days(self) -> None:
-        """Free the arrays that only `similar_days` needs, which are most of this object's memory."""
-        del self._features, self._days
+        """Free the arrays that only a pattern's evidence needs, which are most of this object's memory."""
+        del self._features, self._days, self._direction.days
 
     def similarity(self, one: Vector, other: Vector) -> float:
         return round(float(self._of_day([one]) @ self._of_day([other])), DIGITS)
 
     def similar_days(self, headline: Vector, fewest: int) -> list[int]:
-        """Return the positions of the days with news like this headline, and at least the `fewest` nearest days."""
+        """Return the positions of the days with news like this headline, and at least the `fewest` nearest days.
+
+        There are none for a kind of news that has never come before.
+        """
         similarity = np.zeros(self._days[-1] + 1)
         np.maximum.at(similarity, self._days, (self._features @ self._of_day([headline])).round(DIGITS))
         nearest = np.argsort(-similarity, kind="stable")[: max(fewest, int((similarity >= SIMILAR).sum()))]
-        return sorted(int(day) for day in nearest if similarity[day] > 0)
+        return sorted(int(day) for day in nearest if similarity[day] > 0) if similarity.max() >= SIMILAR else []
 
     def _of_day(self, news: Sequence[Vector]) -> Matrix:
         vectors = np.array(news, dtype=np.float64).reshape(-1, len(self._centre))
@@ -113,11 +131,6 @@ class NewsRegression:
         cosines = np.maximum(unit_rows(vectors - self._centre) @ self._landmarks.astype(np.float64).T, 0)
         # The power of 1.5 makes a few close landmarks count for more than many distant ones.
         return unit_rows(cosines * np.sqrt(cosines))
-
-
-def _fitted(days: Matrix, target: Matrix) -> _Fit:
-    variances, axes = np.linalg.eigh(days.T @ days)
-    return _Fit(axes, np.maximum(variances, 0), days.T @ target, float(target @ target), len(target))
 
 
 def unit_rows(rows: Matrix) -> Matrix:

@@ -137,8 +137,9 @@ def test_prompts_hold_neither_price_levels_nor_dates(tmp_path, backtest):
 
 
 def test_a_tight_budget_drops_the_lowest_scored_memories_whole(market, backtest):
+    by_score_alone = {"memory.patterns": False, "memory.links": 0}
     roomy, tight = (
-        backtest("VELQ", market, backend=always("hold"), settings={"agent.prompt_tokens": n, "memory.patterns": False})
+        backtest("VELQ", market, backend=always("hold"), settings={"agent.prompt_tokens": n, **by_score_alone})
         for n in (5000, 1100)
     )
     full, fitted = (run.decision("VELQ", "2024-02-13") for run in (roomy, tight))

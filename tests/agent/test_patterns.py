@@ -198,3 +198,26 @@ def test_the_record_of_size_credits_what_news_tells_and_not_which_stock_moves_mo
     )
     size = backtest(["ACME", "BOLT"], data, strategy="memory", backend=None).patterns().record.size
     assert (size.low > 0) == does_news_tell
+
+
+def patterns_of(backtest, folder, bars, items):
+    run = backtest("ACME", write_dataset(folder, {"ACME": bars}, {"ACME": items}, NAMES), strategy="memory")
+    return run, [run.decision("ACME", line["date"])["patterns"] for line in run.decisions()]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_huge_day_makes_no_pattern_of_the_news_that_came_with_it(backtest, tmp_path, seed):
+    bars, items, _ = story("Acme", DAYS[:50], lambda n, _: 0.11 * (n == 20), seed)
+    for title in ("A fund lists Acme among its holdings", "Acme raises its outlook", "Acme hires a new auditor"):
+        days = random.Random(f"{seed} {title}").sample(range(21, 50), 6)
+        items += [news(f"{DAYS[n]}T08:{n:02}Z", title) for n in (20, *days)]
+    assert not any(patterns_of(backtest, tmp_path / "data", bars, items)[1])
+
+
+def test_two_kinds_of_news_that_always_come_together_make_one_pattern(backtest, tmp_path):
+    bars, items, kinds = story("Acme", DAYS[:60], lambda _, kind: 0.025 * (kind == "garden"))
+    items += [news(f"{day}T08:05Z", "Acme files its tax return") for day, kind in kinds.items() if kind == "garden"]
+    run, shown = patterns_of(backtest, tmp_path / "data", bars, items)
+    rises = [[pattern for pattern in day if pattern["expected_return"] > 0] for day in shown]
+    assert max(map(len, rises)) == 1
+    assert sum(p["alive"] and p["expected_return"] > 0 for p in run.patterns().patterns) == 1

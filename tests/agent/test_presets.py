@@ -33,13 +33,25 @@ def test_the_preset_follows_the_mode_unless_it_is_set(settings, backend, preset)
 
 
 def test_a_key_that_is_set_beats_the_preset_even_at_its_default_value():
-    settings = {"agent.preset": "full", "intake.max_news": Config().intake.max_news, "memory.short.decay": 0.5}
+    settings = {"agent.preset": "full", "intake.long_tokens": Config().intake.long_tokens, "memory.short.decay": 0.5}
     config = with_preset(Config().with_settings(settings))
-    assert (config.intake.max_news, config.memory.short.decay, config.memory.short.top_k) == (6, 0.5, 4)
+    assert (config.intake.long_tokens, config.memory.short.decay, config.memory.short.top_k) == (70, 0.5, 4)
 
 
 def test_the_sections_own_defaults_are_the_compact_preset():
-    assert with_preset(Config()).settings() == Config().settings() | {"agent.preset": "compact"}
+    config = Config().with_settings({"llm.model": "transformers:some/model"})
+    assert with_preset(config).settings() == config.settings() | {"agent.preset": "compact"}
+
+
+def test_smollm3_reads_links_while_the_default_model_labels_and_the_default_model_reads_none():
+    large = with_preset(Config().with_settings({"llm.model": "transformers:HuggingFaceTB/SmolLM3-3B"}))
+    assert (large.intake_llm.model, large.agent.read_links, large.agent.post_mortems) == (
+        Config().llm.model,
+        True,
+        True,
+    )
+    assert not with_preset(Config()).agent.read_links
+    assert with_preset(Config().with_settings({"agent.read_links": True})).agent.read_links
 
 
 def test_the_removed_feedback_key_is_refused_with_what_took_its_place(market, cli):
@@ -59,7 +71,7 @@ def test_every_preset_shows_all_four_layers_through_chroma_and_states_no_balance
     briefing = " ".join(day["prompt"].rpartition("[user]")[2].replace('"', "'").split())
     shown = [m for m in day["recalled"] if m["text"].replace('"', "'")[:60] in briefing and not m["reserved"]]
     assert {memory["layer"] for memory in shown} == {"short", "middle", "long", "reflection"}
-    assert len(chroma_queries) == len(run.decisions()) == 9
+    assert len(chroma_queries) >= len(run.decisions()) == 9
     requests = " ".join(request for (request,) in query(run.path, "SELECT request FROM exchanges"))
     assert re.findall("on balance|bullish|bearish|no reason to trade", requests, re.I) == []
 

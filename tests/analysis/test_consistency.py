@@ -83,7 +83,7 @@ def test_negated_news_is_labelled_afresh_so_an_agent_that_reads_only_labels_is_c
                 is_bad = "is bad news" in line if "buy" in request.continuations else "fell" in line
                 yield Reply(log_probabilities=(-5.0 + 4 * is_good, -5.0 + 4 * is_bad, -5.0))
 
-    settings = {"agent.write_reason": False}
+    settings = {"agent.write_reason": False, "agent.read_links": False}
     run = backtest("ACME", data, backend=ByLabel(), settings=settings, start=DAYS[1], end=DAYS[8])
     negation = checked(run, ByLabel()).scores["negation"]
     assert (negation.consistency.value, negation.consistency.count) == (1, 8)

@@ -199,7 +199,8 @@ def test_a_spending_cap_on_day_three_is_a_clean_stop_and_resume_continues(cli, s
 
     server.on_decisions(costly)
     # A decision costs 1, and nothing else is asked.
-    prices = ["llm.prompt_price=0", "llm.output_price=2500", "intake.sentiment=false", "intake.summarize=false"]
+    prices = ["llm.prompt_price=0", "llm.output_price=2500", "intake.sentiment=false", "agent.read_links=false"]
+    prices.append("agent.post_mortems=false")
     flags = [part for setting in prices for part in ("--set", setting)]
     run(*flags, out="calm", end="2024-01-08")
     server.requests.clear()

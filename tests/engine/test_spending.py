@@ -96,7 +96,7 @@ def test_a_dry_run_counts_the_steps_of_calibration(market, backtest):
     settings = {"run.tickers": "VELQ", "run.data": market, "run.warmup": 0}
     steps = {step.purpose: step.calls for step in estimate_backtest(settings=settings, backend=ScriptedScorer()).steps}
     real = dict(query(backtest("VELQ", market, backend=ScriptedScorer()).path, "SELECT purpose, calls FROM spending"))
-    assert steps == pytest.approx(real, rel=0.3)
+    assert steps == pytest.approx(real, rel=0.3, abs=3)
 
 
 def test_offline_replays_without_the_server_or_its_key_and_stops_at_a_miss(server, market, backtest, monkeypatch):

@@ -21,6 +21,7 @@ def apis(server, monkeypatch):
 @pytest.fixture(params=["openai", "anthropic"])
 def model(request, server):
     settings = (f"llm.base_url={server.url}", "llm.prompt_price=100", "llm.output_price=100")
+    settings += ("agent.read_links=false", "agent.post_mortems=false")  # These depend on the day, as decisions do.
     return ["--model", f"{request.param}:scripted", *(part for each in settings for part in ("--set", each))]
 
 

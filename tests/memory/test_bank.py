@@ -10,7 +10,7 @@ from memtrader.memory.layers import Layer, MemoryConfig
 
 EAST = np.array([1, 0], dtype=np.float32)
 # Each layer's default recency constant, first importance and daily decay.
-TABLE = {"short": (14, 50, 0.9), "middle": (90, 50, 0.975), "long": (365, 80, 0.99), "reflection": (365, 50, 0.99)}
+TABLE = {"short": (14, 50, 0.9), "middle": (90, 50, 0.985), "long": (365, 80, 0.992), "reflection": (365, 50, 0.99)}
 
 
 def bank_with(layer, **config):
@@ -19,7 +19,7 @@ def bank_with(layer, **config):
     return bank
 
 
-@pytest.mark.parametrize(("layer", "days"), [("short", 21), ("middle", 90), ("long", 275), ("reflection", 229)])
+@pytest.mark.parametrize(("layer", "days"), [("short", 21), ("middle", 152), ("long", 345), ("reflection", 229)])
 def test_each_layer_lasts_its_lifetime(layer, days):
     bank = bank_with(Layer(layer))
     for day in range(days + 1):
@@ -85,7 +85,7 @@ def test_a_rewarded_memory_moves_deeper_and_decays_afresh_keeping_its_id_and_age
     bank.advance(12)
     (recalled,) = bank.recall([EAST], EAST)
     assert (recalled.memory.id, recalled.memory.layer, recalled.age) == (1, Layer.MIDDLE, 12)
-    assert recalled.importance == pytest.approx(((50 * 0.9 + 15) * 0.9 + 15) * 0.975**10 / 100)
+    assert recalled.importance == pytest.approx(((50 * 0.9 + 15) * 0.9 + 15) * 0.985**10 / 100)
     assert recalled.recency == pytest.approx(math.exp(-12 / 90))
 
 

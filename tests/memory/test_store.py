@@ -63,12 +63,16 @@ def wrong_recalls(folder, seed, weights, loosen=0.0, days=45, most_a_day=30):
             for _ in range(rng.randrange(most_a_day)):
                 # A few vectors come again and again, so that ties are common.
                 vector, layer = rng.choice(vectors[: rng.choice([3, 3000])]), rng.choice(list(Layer))
-                bank.remember(layer, "news", "", vector, age=rng.choice([0, 0, 3]), is_fleeting=rng.random() < 0.1)
+                bank.remember(layer, "news", "", vector, age=rng.choice([0, 0, 3]), share=rng.random() >= 0.1)
             for right in (True, True, False):
                 bank.give_feedback(rng.sample(sorted(bank.vectors), min(5, len(bank.vectors))), right)
             situation, *queries = rng.sample(vectors, rng.randint(2, 4))
             recalled = {r.id: r.score for r in bank.recall(queries, situation)}
             wrong += recalled != pytest.approx(exact_scan(bank.live, config, today, queries, situation), abs=1e-8)
+            documents = [memory for memory in bank.live if memory.layer is not Layer.REFLECTION]
+            for query, found in zip(queries, bank.nearest(queries, 8), strict=True):
+                best = sorted((min(1, float(memory.vector @ query)) for memory in documents), reverse=True)[:8]
+                wrong += [cosine for cosine, _ in found] != pytest.approx(best, abs=1e-5)
     assert {"moved", "forgotten"} <= {event.change for event in bank.take_events()}
     assert unseen > 200, "Most memories must be left to the bound, or this tests nothing."
     return wrong

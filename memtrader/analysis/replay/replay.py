@@ -28,11 +28,11 @@ from memtrader.analysis.replay.recorded_models import (
     first_unlike,
 )
 from memtrader.config import Config
-from memtrader.config.strategies import GivenStrategy, open_strategy
+from memtrader.config.strategies import GivenStrategy, fresh, open_strategy
 from memtrader.engine.loop import Engine
 from memtrader.engine.plan import Plan, Step, make_plan
 from memtrader.engine.splice import as_read, lost_documents, splice
-from memtrader.errors import ConfigError, DataError
+from memtrader.errors import DataError
 from memtrader.journal.database import Journal
 from memtrader.journal.portfolio import read_bars, read_instructions, read_market
 from memtrader.journal.recorder import first_start, start_after
@@ -232,11 +232,7 @@ class Replay:
 
     def new_strategy(self, models: ModelSession) -> Strategy:
         """Return an instance of the run's strategy that has seen no day yet."""
-        try:
-            unused = deepcopy(self._strategy)
-        except Exception as error:  # A user's object may raise any error when it is copied.
-            raise ConfigError(f"The strategy cannot be copied for each replay ({error}). Pass its class.") from error
-        return open_strategy(self._config, models, unused)
+        return open_strategy(self._config, models, fresh(self._strategy))
 
     def _recorded_strategy(self) -> Strategy:
         """Return a new strategy. Without the dataset, the agent gets from the journal what it read there."""

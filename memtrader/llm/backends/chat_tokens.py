@@ -11,6 +11,9 @@ from memtrader.errors import ModelError
 from memtrader.llm.backend import Scoring
 from memtrader.prompts import Message
 
+_REAL_DATE = re.compile(r"strftime_now\([^()]*\)")
+"""Matches a chat template's call for the real date, which would make a reply depend on the day it is asked."""
+
 
 class ChatTokens:
     def __init__(self, name: str, tokenizer: Any) -> None:
@@ -25,8 +28,9 @@ class ChatTokens:
             return self._start_of_text()
         messages = [{"role": message.role, "content": self._as_text(message.content)} for message in prompt]
         try:
+            template = _REAL_DATE.sub('"unknown"', self._tokenizer.get_chat_template())
             text = self._tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
+                messages, chat_template=template, add_generation_prompt=True, tokenize=False, enable_thinking=False
             )
         except (ValueError, TemplateError) as error:
             raise ModelError(f"{self._name} cannot read a chat prompt; choose an instruct model. ({error})") from error

@@ -14,7 +14,7 @@ from transformers import AttentionInterface
 
 ATTENTION = "memtrader_side_by_side"
 # These architectures mix tokens only in plain causal attention. Any other reads one text at a time.
-PLAIN = ("llama", "mistral", "qwen2", "qwen3")
+PLAIN = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
 SPARE_ROOM = 64
 QUERY_BLOCK = 128
 

@@ -1,0 +1,75 @@
+"""An index of a ticker's remembered documents: their words, their forecasts, and what its usual news is like."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from memtrader.llm.embeddings import Vector
+from memtrader.memory.layers import Layer, Memory
+from memtrader.memory.regression import Matrix
+from memtrader.text.forecasts import Figures, forecast_in
+from memtrader.text.words import rare_words
+
+FEWEST = 100
+"""A smaller memory counts as this large. Otherwise a word would seem common for standing in two of three texts."""
+FEWEST_USUAL = 10
+"""With fewer documents than this, their mean says little about what is usual, and it is given less weight."""
+
+
+class DocumentIndex:
+    """Lessons only quote documents, so the index leaves them out."""
+
+    def __init__(self, memories: Iterable[Memory]) -> None:
+        self._holders: dict[str, dict[int, float]] = defaultdict(dict)
+        self._count = self._summed = 0
+        self._total: Matrix = np.zeros(())
+        self.forecasts: dict[int, Figures] = {}
+        """The figures of each memory that is a forecast, by its id."""
+        for memory in memories:
+            self.add(memory)
+
+    def add(self, memory: Memory) -> None:
+        if memory.layer is not Layer.REFLECTION:
+            self._tally(memory, 1)
+            if figures := forecast_in(memory.text):
+                self.forecasts[memory.id] = figures
+            for stem, rarity in rare_words(memory.text).items():
+                self._holders[stem][memory.id] = rarity
+
+    def remove(self, memory: Memory) -> None:
+        if memory.layer is not Layer.REFLECTION:
+            self._tally(memory, -1)
+            self.forecasts.pop(memory.id, None)
+            for stem in rare_words(memory.text):
+                del self._holders[stem][memory.id]
+                if not self._holders[stem]:
+                    del self._holders[stem]
+
+    def holders(self, stem: str) -> Mapping[int, float]:
+        """Return how rare the word is as each memory uses it, such as for a name, by the memory's id."""
+        return self._holders.get(stem, {})
+
+    def rarity(self, stem: str) -> float:
+        """Return the word's inverse document frequency, scaled so that a word of a single memory has 1."""
+        size = max(self._count, FEWEST) + 1
+        return math.log(size / max(1, len(self.holders(stem)))) / math.log(size)
+
+    @property
+    def maturity(self) -> float:
+        """How far the mean of the ticker's news can be trusted, from 0 with no documents to 1."""
+        return min(1, self._summed / FEWEST_USUAL)
+
+    def typicality(self, vectors: Sequence[Vector]) -> list[float]:
+        """Return the cosine of each vector with the mean of the ticker's news, which is mostly its name and jargon."""
+        if not self._summed:
+            return [0.0] * len(vectors)
+        usual = self._total / np.linalg.norm(self._total) * self.maturity
+        return list(np.einsum("md,d->m", np.array(vectors, np.float64), usual).round(9).tolist())
+
+    def _tally(self, memory: Memory, change: int) -> None:
+        self._count += change
+        if not memory.is_passage:
+            # Sums of half-precision numbers are exact in double precision, so a resumed run gets the same total.
+            self._summed, self._total = self._summed + change, self._total + change * memory.vector.astype(np.float64)
