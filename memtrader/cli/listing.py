@@ -9,7 +9,7 @@ JOBS = {
     "Run a backtest": "backtest demo resume orders",
     "Get data and a model": "data init models",
     "Review a run": "report log show memory patterns score compare",
-    "Test a result": "audit replay ablate why sweep memorisation consistency",
+    "Test a result": "audit replay memory-test ablate why sweep memorisation consistency",
     "Work on text and earnings calls": "text calls",
 }
 EXAMPLES = {
@@ -32,6 +32,7 @@ EXAMPLES = {
     "compare": "RUN OTHER_RUN --out compared",
     "audit": "RUN",
     "replay": "RUN",
+    "memory-test": "--dry-run",
     "ablate": "NFLX --data DIR --arms today_only",
     "why": "RUN NFLX 2026-04-17",
     "sweep": "grid.toml",

@@ -60,6 +60,7 @@ def memory(
     ] = None,
     layer: Annotated[str | None, Option(metavar="NAME", help="Only short, middle, long or reflection.")] = None,
     forgotten: Annotated[bool, Option("--forgotten", help="Include the forgotten ones.")] = False,
+    passages: Annotated[bool, Option("--passages", help="Include the passages that were never recalled.")] = False,
     search: Annotated[
         str | None, Option(metavar="TEXT", help="The nearest in meaning, forgotten ones included.")
     ] = None,
@@ -79,7 +80,9 @@ def memory(
         one = Run(run).memory(ticker, id_, as_of=as_of)
         print_findings(one if as_json else life_view(one), [])
         return
-    found = Run(run).memories(ticker, as_of=as_of, layer=layer, forgotten=forgotten, search=search, limit=limit)
+    found = Run(run).memories(
+        ticker, as_of=as_of, layer=layer, forgotten=forgotten, passages=passages, search=search, limit=limit
+    )
     if as_json:
         for each in found:
             print_json(each)

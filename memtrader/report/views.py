@@ -17,7 +17,8 @@ from rich.text import Text
 from memtrader.agent.decision import REASON_KEY
 from memtrader.journal.decisions import DecisionRecord, action, cited, exact_copies
 from memtrader.journal.memory_history import MemoryRecord
-from memtrader.prompts import Message, as_text
+from memtrader.memory.layers import ENDINGS
+from memtrader.prompts import Message, ago, as_text
 from memtrader.terminal import STYLES, printable
 
 POSITIONS = {1: "long", 0: "flat", -1: "short"}
@@ -86,6 +87,7 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
         "Outcome": _outcome_in_full(day),
         "Reflection": day["reflection"] and printable(f"[{day['reflection_id']}] {day['reflection']}"),
+        "Post-mortem": day["post_mortem"] and printable("[{id}] {text}".format(**day["post_mortem"])),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in facts.items():
@@ -110,6 +112,9 @@ def _agent_details(day: DecisionRecord) -> Iterator[RenderableType]:
     for pattern in day["patterns"]:
         expected = f"It expects {pattern['expected_return']:+.1%}, and a move of about {pattern['expected_size']:.1%}."
         yield printable(f"[{pattern['id']}] {_shortened_if_in(day['prompt'], pattern['text'])} {expected}")
+    if day["links"]:
+        yield Rule("Links", align="left")
+        yield from _links(day)
     yield Rule("Recalled (* is cited; the score weighs relevance, recency and importance)", align="left")
     yield _recalled(day["recalled"], day["prompt"])
     if day["cut"]:
@@ -125,6 +130,17 @@ def _agent_details(day: DecisionRecord) -> Iterator[RenderableType]:
     for part in ("prompt", "reply"):
         if day[part]:
             yield from (Rule(part.capitalize(), align="left"), printable(day[part]))
+
+
+def _links(day: DecisionRecord) -> Iterator[str]:
+    memories = {memory["id"]: memory for memory in day["recalled"]}
+    for link in day["links"]:
+        yield printable(f"Today: [{link['source']}] {memories[link['source']]['text']}")
+        for id_ in link["earlier"]:
+            memory = memories[id_]
+            yield printable(f"  {ago(memory['age'])}, {memory['kind'].replace('_', ' ')}: [{id_}] {memory['text']}")
+        if reading := link["reading"]:
+            yield printable(f"  The model's reading: {reading['judgement']}. {reading['thought']}")
 
 
 def _shortened_if_in(prompt: str, text: str) -> str:
@@ -209,14 +225,14 @@ def memories_view(memories: Sequence[MemoryRecord]) -> Iterator[RenderableType]:
 def life_view(memory: MemoryRecord) -> Iterator[RenderableType]:
     kind = ", ".join(filter(None, (memory["kind"].replace("_", " "), memory["sentiment"])))
     yield Text(f"{printable(memory['ticker'])}, memory {memory['id']} ({kind})", style="bold")
-    yield printable(memory["text"])
+    yield printable(" The model concluded: ".join(filter(None, (memory["facts"], memory["text"]))))
     if memory["published_at"]:
         origin = "A model's summary of a document" if memory["summarized"] else "From a document"
         yield Text(f"{origin} published {memory['published_at']}.", style="dim")
     state = (
         f"in the {memory['layer']} layer at importance {memory['importance']:.2f}"
         if memory["alive"]
-        else memory["life"][-1]["event"]
+        else next(event["event"].replace("_", " ") for event in memory["life"] if event["event"] in ENDINGS)
     )
     yield (
         f"\nIt is {memory['age']} trading day(s) old and {state}. It was recalled on {memory['times_recalled']} "

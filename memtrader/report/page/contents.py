@@ -13,7 +13,7 @@ from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.journal.records import Manifest
-from memtrader.memory.layers import PATTERN
+from memtrader.memory.layers import PASSAGE, PATTERN
 from memtrader.report.page.templates import packed_json, rounded
 from memtrader.terminal import printable
 
@@ -54,16 +54,18 @@ def contents(
     listed = sorted(latest[: max(1, MOST_LISTED_DAYS // share)], key=lambda day: day["date"])
     notable = set(ends[: room // 2])
     wanted = sorted(listed, key=lambda day: (not day["decision"], day["date"] in notable, day["date"]), reverse=True)
-    every = memory_history(journal, manifest.config.memory, ticker)
+    history = memory_history(journal, manifest.config.memory, ticker)
+    every = [memory for memory in history if memory["times_recalled"] or not memory["kind"].endswith(PASSAGE)]
     ever_shown = {memory["id"] for memory in every if memory["times_recalled"]}
     details = {d["date"]: _details(journal, d, ever_shown) | {"cut": d["cut"]} for d in wanted[:room]}
     shown = {memory["id"] for detail in details.values() for memory in detail["recalled"]}
     shown |= {day["reflection_id"] for day in decided if day["date"] in details}
+    shown |= {detail["post_mortem"] for detail in details.values() if "post_mortem" in detail}
     by_worth = sorted(every, key=lambda m: (m["id"] in shown, m["times_cited"] > 0, m["id"]), reverse=True)
     kept = sorted(by_worth[: max(len(shown), MOST_MEMORIES // share)], key=lambda memory: memory["id"])
     since = decided[-len(listed)]["date"] if len(listed) < len(decided) else ""
     outline = {
-        "is_capped": len(kept) < len(every),
+        "is_capped": len(kept) < len(history),
         "documents": _documents(decided),
         "days": [_day(day) for day in listed],
         "without_open": [str(bar.day) for bar, _ in journal.bars(ticker) if bar.open is None],
@@ -105,6 +107,7 @@ def _details(journal: Journal, day: DecisionRecord, ever_shown: Container[int]) 
     parts = ("relevance", "recency", "importance", "score")
     recalled = [
         {key: memory[key] for key in ("id", "layer", "age", "reserved")}
+        | ({"first_told": memory["first_told"]} if memory["first_told"] else {})
         | {key: round(memory[key], 3) for key in parts}
         | ({"text": printable(memory["text"])} if memory["kind"] == PATTERN else {})  # Its text changes by day.
         for memory in logged.recalled(journal, day)
@@ -129,12 +132,19 @@ def _details(journal: Journal, day: DecisionRecord, ever_shown: Container[int]) 
     ]
     limits = [limit["text"] for limit in logged.limits(journal, day)]
     listed = {"limits": limits, "recalled": recalled, "exchanges": exchanges, "documents": documents}
-    return listed | {"copies": logged.exact_copies(day, documents)}
+    links = [
+        {"source": link["source"], "earlier": link["earlier"]}
+        | {key: printable(value) for key, value in (link["reading"] or {}).items()}
+        for link in logged.links(journal, day)
+    ]
+    review = {"post_mortem": written["id"]} if (written := logged.post_mortem(journal, day)) else {}
+    return listed | review | {"links": links, "copies": logged.exact_copies(day, documents)}
 
 
 def _memory(memory: MemoryRecord) -> MemoryRecord:
     life = [[e["date"], e["event"], e["layer"], round(e["importance"], 2), e["decision"]] for e in memory["life"]]
-    return memory | {"text": printable(memory["text"]), "importance": round(memory["importance"], 2), "life": life}
+    texts = {key: memory[key] and printable(memory[key]) for key in ("text", "facts")}
+    return memory | texts | {"importance": round(memory["importance"], 2), "life": life}
 
 
 def _market(journal: Journal, ticker: str, results: Results | None, since: str) -> dict[str, Any]:

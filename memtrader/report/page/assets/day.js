@@ -17,7 +17,7 @@ function dayPanel(stock, date) {
     ...decisionPart(ticker, day),
     ...outcomePart(stock, day),
     ...(detail?.limits ?? []).map((limit) => el("p.limit", limit)),
-    ...(detail ? [...recalledPart(stock, day, detail), ...documentsPart(stock, detail), ...requestsPart(stock, day, detail)] : [notHeld(ticker, date)]),
+    ...(detail ? [...linksPart(stock, day, detail), ...recalledPart(stock, day, detail), ...documentsPart(stock, detail), ...requestsPart(stock, day, detail)] : [notHeld(ticker, date)]),
   ];
 }
 
@@ -64,6 +64,7 @@ function outcomePart(stock, day) {
   const end = outcome?.days ? `the ${fill} ${plural(outcome.days, "trading day")} later` : "a close, as its release of memtrader judged calls";
   const span = `from this day's ${fill} to ${end}`;
   const lesson = memories.get(day.reflection_id);
+  const postMortem = memories.get(stock.details[day.date]?.post_mortem);
   const unsettled = day.action === "failed" ? "A failed decision gets no outcome or lesson." : "Its outcome is not known yet.";
   return [
     el("h3", "What happened next"),
@@ -83,6 +84,8 @@ function outcomePart(stock, day) {
     portfolioPart(ticker, day.date),
     lesson && el("h3", "The lesson drawn"),
     lesson && el("p", lesson.text, " ", el("a", { href: memoryLink(ticker, lesson.id) }, `[${lesson.id}]`)),
+    postMortem && el("h3", "What the model says it misjudged"),
+    postMortem && el("p.post-mortem", postMortem.text, " ", el("a", { href: memoryLink(ticker, postMortem.id) }, `[${postMortem.id}]`)),
     lesson && stock.trades.some(({ date, cause }) => date === day.date && cause !== "decision") &&
       el("p.quiet", "A lesson judges the side that the agent chose. It leaves out the portfolio's rules and stops, so the account fared otherwise."),
   ];

@@ -3,6 +3,7 @@
 const REQUESTS = {
   decision: "The decision's request",
   action: "The request that scored the actions",
+  citation: "The request that tried one memory alone",
   reason: "The request for the reason",
   ask: "The strategy's request",
 };
@@ -20,11 +21,33 @@ function recalledRow({ ticker, memories }, day, recalled) {
       "span.about",
       isCited && el("span.tag.cited", "cited"),
       recalled.reserved && el("span.tag", "reserved place"),
+      recalled.first_told && el("span.tag", `old news, first told ${plural(recalled.first_told, "day")} ago`),
       [`[${recalled.id}] ${recalled.layer}`, memoryKind(memory), age].filter(Boolean).join(" · "),
     ),
+    memory.facts && el("span", `${memory.facts} The model concluded:`),
     el("span", recalled.text ?? memory.text),
     el("span.parts", el("b", `score ${recalled.score.toFixed(2)} =`), ["relevance", "recency", "importance"].map(part)),
   ));
+}
+
+/** Show each of today's documents that has a link, with the earlier memories that bear on it. */
+function linksPart({ ticker, memories }, day, detail) {
+  const row = (id) => {
+    const [memory, { age }] = [memories.get(id), detail.recalled.find((recalled) => recalled.id === id)];
+    const isCited = day.cited.includes(id);
+    const about = [age ? `${plural(age, "day")} earlier` : "today", spaced(memory.kind), `[${id}]`].join(" · ");
+    return el("li", el(
+      `a.row.${isCited ? "marked" : ""}`,
+      { href: memoryLink(ticker, id) },
+      el("span.about", isCited && el("span.tag.cited", "cited"), about),
+      el("span", memory.text),
+    ));
+  };
+  const link = ({ source, earlier, judgement, thought }) => [
+    el("ul.rows.link", [...earlier.toReversed(), source].map(row)),
+    judgement && el("p.quiet", `The model read this as ${judgement}: ${thought}`),
+  ];
+  return detail.links.length ? [el("h3", "Earlier memories that bear on today's news"), ...detail.links.flatMap(link)] : [];
 }
 
 function recalledPart(stock, day, detail) {

@@ -15,6 +15,7 @@ function memoryPanel(stock, id) {
   return [
     panelHeader(title),
     el("p.about", [`${memory.layer} layer`, memoryKind(memory), origin].filter(Boolean).join(" · ")),
+    memory.facts && el("p", memory.facts),
     el("p.lead", memory.text),
     el("p.quiet", `Recalled on ${plural(memory.times_recalled, "day")}, and cited on ${memory.times_cited} of them. ${end}`),
     el("h3", "Its life"),
@@ -49,6 +50,7 @@ function lifeRow({ ticker, byDate }, events) {
     rewarded: ["for ", ...call],
     penalized: ["for ", ...call],
     moved: [`to the ${layer} layer`],
+    superseded: ["by a later report or forecast"],
     set_aside: ["because the provider refuses any prompt that holds it"],
   };
   const name = el(`b.${event}`, event[0].toUpperCase() + spaced(event.slice(1)));
