@@ -3,15 +3,18 @@
 python benchmarks/reading.py negation DATA START END [TICKER...] [--set KEY=VALUE]...
 python benchmarks/reading.py earnings DATA START END [TICKER...] [--set KEY=VALUE]...
 python benchmarks/reading.py leading DATA START END [TICKER...] [--set KEY=VALUE]...
+python benchmarks/reading.py links DATA START END [TICKER...] [--set KEY=VALUE]...
 
 `negation` takes the days that have a plainly good or bad headline about the company, which a rule picks before any
 model is asked. It runs the window with all the news of those days, and again with each of its items negated.
 `earnings` counts the mornings after results on which the prompt has a reported figure. It needs no language model.
 `leading` counts how often, on days with several headlines and no pattern, the action follows the first one's label.
+`links` prints 100 links drawn at random, for a reader to label. It needs no language model.
 """
 
 import argparse
 import json
+import random
 import re
 import shutil
 from bisect import bisect_left
@@ -52,6 +55,9 @@ class Holder:
 
     def generate(self, requests):
         for request in requests:
+            if request.schema is None:
+                yield Reply("The move was not foreseen.")
+                continue
             keys = request.schema["properties"]
             decision = {ACTION_KEY: "hold", REASON_KEY: "Hold.", **dict.fromkeys(INDEX_KEYS.values(), -1)}
             yield Reply(json.dumps(decision if ACTION_KEY in keys else dict.fromkeys(keys, "neutral")))
@@ -129,18 +135,32 @@ def leading(data: Path, settings: dict, folder: Path) -> None:
     settings["run.tickers"] = settings["run.tickers"] or Dataset(data).companies
     out = folder / "run"
     run = open_run(out) if out.exists() else run_backtest(data=data, settings=settings, out=out)
-    pairs, actions = Counter(), Counter(map(action, run.decisions()))
+    pairs, actions, earlier = Counter(), Counter(map(action, run.decisions())), Counter()
     for day in days_of(run):
+        earlier.update({memory["kind"] for memory in day["recalled"] if memory["cited"] and memory["age"]})
         if "Also today" in (briefing := day["prompt"].rpartition("[user]")[2]) and not day["patterns"]:
             label = re.search(r", which is (good|bad|routine) news$", briefing)
             pairs[label and label[1], action(day)] += 1
     followed = pairs["good", "buy"] + pairs["bad", "sell"] + pairs["routine", "hold"]
     print(f"{followed} of {pairs.total()} days follow the leading label: {dict(pairs)}. All days: {dict(actions)}")
+    print(f"Decisions that cite a memory from an earlier day, by its kind: {dict(earlier)}")
+
+
+def links(data: Path, settings: dict, folder: Path) -> None:
+    chosen = {"run.tickers": settings["run.tickers"] or Dataset(data).companies, "run.warmup": 20}
+    chosen |= {"agent.preset": "compact", "agent.read_links": False}
+    run, pairs = run_backtest(data=data, settings=settings | chosen, backend=Holder(), out=folder / "run"), []
+    for day in days_of(run):
+        texts = {memory["id"]: f"({memory['age']}) {memory['text']}" for memory in day["recalled"]}
+        pairs += [(day["ticker"], texts[link["source"]], texts[n]) for link in day["links"] for n in link["earlier"]]
+    print(f"{len(pairs)} links on {len(run.decisions())} days")
+    for number, (ticker, today, earlier) in enumerate(random.Random(3).sample(pairs, min(100, len(pairs))), start=1):
+        print(f"{number} {ticker} {today}\n    {earlier}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["negation", "earnings", "leading"])
+    parser.add_argument("check", choices=["negation", "earnings", "leading", "links"])
     parser.add_argument("data", type=Path)
     parser.add_argument("window", nargs=2)
     parser.add_argument("tickers", nargs="*")
@@ -150,7 +170,7 @@ def main() -> None:
     start, end = given.window
     settings = {"run.tickers": given.tickers, "run.start": start, "run.end": end, "run.warmup": 0}
     with TemporaryDirectory() as folder:
-        check = {"negation": negation, "earnings": earnings, "leading": leading}[given.check]
+        check = {"negation": negation, "earnings": earnings, "leading": leading, "links": links}[given.check]
         check(given.data, settings | parse_settings(given.set), given.out or Path(folder))
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from memtrader.analysis.audit.auditing import audit_run as audit_run
     from memtrader.analysis.comparison import compare_runs as compare_runs
     from memtrader.analysis.memorisation.asking import check_memorisation as check_memorisation
+    from memtrader.analysis.memory_test.running import check_memory as check_memory
     from memtrader.analysis.replay.checking import replay_run as replay_run
     from memtrader.analysis.reporting import write_report as write_report
     from memtrader.analysis.sweep.running import run_sweep as run_sweep
@@ -72,6 +73,7 @@ _MODULES = {
     "analysis.audit.auditing": "audit_run",
     "analysis.replay.checking": "replay_run",
     "analysis.memorisation.asking": "check_memorisation",
+    "analysis.memory_test.running": "check_memory",
     "analysis.comparison": "compare_runs",
     "analysis.reporting": "write_report",
     "analysis.sweep.running": "run_sweep sweep_runs_left",

@@ -37,6 +37,7 @@ ARGUMENTS = (("expect", "claim"), ("sold", "premise"))
 ADDED = {
     r"^(backtest|ablate) (?!.*(finllm|--data market))": "--warmup 0",
     r"^data fetch .*media": f"--start {days_ago(20)}",
+    r"^memory-test": "--decisions 2",
     r"^data synth": "--days 40",
     r"^(backtest|ablate) .*--data DIR(?!.*(runs/live|runs/train|finllm))": "--start 2025-04-17 --end 2025-04-21",
     r"--memory-from": "--end 2025-04-02",

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from memtrader.agent.agent import MemoryAgent
 from memtrader.agent.sample_briefings import balanced_briefings
+from memtrader.analysis.memory_test.sampling import usable_layers
 from memtrader.config import Config
 from memtrader.config.presets import with_preset
 from memtrader.config.strategies import open_agent
@@ -57,6 +58,8 @@ class ModelCheck:
     reads_whole_prompt: bool | None = None
     prompt_tokens_tried: int | None = None
     decides: bool | None = None
+    layers: dict[str, bool] | None = None
+    """Whether the model can use each layer of memory, by a small sample of the memory test."""
     seconds: float | None = None
     """The time that one request took: a full-size decision, a full-size summary, or one short text, by job."""
     problem: str | None = None
@@ -144,6 +147,8 @@ class _Probes:
         (verdict,) = self._agent.decider.decide([full], [verdict.next_prior])
         check.seconds = round(time.monotonic() - began, 3)
         check.decides, check.problem = verdict.answer.value is not None, verdict.answer.problem
+        if check.decides:
+            check.layers = usable_layers(self._agent, verdict.prior)
 
     def intake(self, check: ModelCheck) -> None:
         client, size = self._agent.models.client("intake"), self._config.intake.chunk_tokens
@@ -222,6 +227,12 @@ def _findings(check: ModelCheck, mode: str) -> Iterator[tuple[str, Text]]:
         yield "Reads the whole prompt", finding(check.reads_whole_prompt, f"tried with {size}", cut)
     if check.decides is not None:
         yield "Gives a valid decision", finding(check.decides, f"in {mode} mode", f"in {mode} mode")
+    if check.layers:
+        used, unused = (", ".join(name for name, can in check.layers.items() if can is way) for way in (True, False))
+        words = (
+            f"{used or 'none'}{f', but not {unused}' if used and unused else ''}. memtrader memory-test measures this"
+        )
+        yield "Layers it can use", Text(words, style="yellow" if unused else "green")
     if check.seconds is not None:
         yield "Speed", Text(f"{check.seconds:.3g} s for {TIMED.get(check.job, 'one text')}")
     if check.problem:

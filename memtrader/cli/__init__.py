@@ -27,7 +27,7 @@ app = typer.Typer(
 
 def add_commands(group: typer.Typer, *commands: Callable[..., None], prefix: str = "") -> None:
     for command in commands:
-        name = command.__name__.removesuffix("_")
+        name = command.__name__.removesuffix("_").replace("_", "-")
         group.command(name, epilog=f"\b\nExample: {example(prefix + name)}")(command)
 
 
@@ -40,6 +40,7 @@ def add_group(name: str, summary: str, *commands: Callable[..., None]) -> None:
 add_commands(app, running.backtest, running.demo, running.resume, trading.orders, models.init, reviewing.report)
 add_commands(app, reviewing.log, reviewing.show, reviewing.memory, reviewing.patterns, trading.score, reviewing.compare)
 add_commands(app, studies.audit, studies.replay, studies.ablate, studies.why, studies.sweep, studies.memorisation)
+add_commands(app, studies.memory_test)
 add_group("data", "Fetch, import, check and invent datasets.", data.fetch, data.import_, data.check, data.synth)
 add_group("models", "Try a model before a long run.", models.check)
 add_group(

@@ -39,11 +39,11 @@ def check(
     settings: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Try the configured models: whether they answer, obey schemas, give probabilities and read a whole prompt."""
+    """Try the configured models: whether they answer, obey schemas, read a whole prompt and can use memory."""
     from memtrader.api.backtests import check_models
     from memtrader.config import given
 
-    say("Trying the models with a few requests. Nothing is taken from the cache.")
+    say("Trying the models with some fifty short requests. Nothing is taken from the cache.")
     checkup = check_models(config, settings={**parse_settings(settings), **given({"llm.model": model})})
     warnings = [warning for each in checkup.models for warning in each.warnings]
     print_findings(checkup.to_dict() if as_json else checkup.view(), warnings)

@@ -79,6 +79,48 @@ def memorisation(
     print_result(result, as_json)
 
 
+def memory_test(
+    tickers: Annotated[list[str] | None, Argument(metavar="TICKER...", help="With --data, use only these.")] = None,
+    data: Annotated[Path | None, Option(metavar="DIR", help="Hide the episodes among this dataset's news.")] = None,
+    model: options.Model = None,
+    strategy: options.Strategy = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    layers: Annotated[list[str] | None, Option(metavar="NAME,...", help="Only these layers, as in short,long.")] = None,
+    decisions: Annotated[int, Option(metavar="N", help="For each layer, half of them in each twin market.")] = 48,
+    arm: Annotated[
+        str,
+        Option(metavar="NAME", help="An ablation's arm, such as no_long, or the baseline recent_news or flat_store."),
+    ] = "full",
+    wording: Annotated[str, Option(metavar="NAME", help="held_out, or usual for tuning on.")] = "held_out",
+    seed: Annotated[int, Option(metavar="N", help="Another seed draws other names, days and news.")] = 0,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Measure recall and estimate the cost, and call no model.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Test which layers of memory a model, preset or strategy can use. Episodes hide among ordinary news."""
+    from memtrader.analysis.memory_test.running import check_memory
+
+    with redirect_stdout(sys.stderr), counting_bar() as progress:
+        result = check_memory(
+            config,
+            model=model,
+            settings=parse_settings(settings),
+            strategy=strategy,
+            data=data,
+            tickers=tickers,
+            layers=layers,
+            decisions=decisions,
+            arm=arm,
+            wording=wording,
+            seed=seed,
+            dry_run=dry_run,
+            progress=progress,
+        )
+    print_result(result, as_json)
+
+
 def why(
     run: options.RunPath,
     ticker: Annotated[str, Argument(metavar="TICKER", help="One of the run's tickers.")],

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 from pydantic import BaseModel
 
@@ -13,12 +14,16 @@ class Share(BaseModel):
     count: int
 
     @classmethod
-    def of(cls, hits: Sequence[bool]) -> "Share":
-        """Return the proportion of `hits` that are true, with its 95% Wilson confidence interval."""
-        from scipy.stats import binomtest
+    def of(cls, hits: Sequence[bool], together: int = 1) -> "Share":
+        """Return the proportion of `hits` that are true, with its 95% Wilson confidence interval.
 
-        bounds = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
-        return cls(value=sum(hits) / len(hits), low=bounds.low, high=bounds.high, count=len(hits))
+        Where trials come in groups of `together` that may share their fate, each group counts as one trial.
+        """
+        value, trials, z = sum(hits) / len(hits), len(hits) / together, NormalDist().inv_cdf(0.975)
+        centre, scale = value + z**2 / (2 * trials), 1 + z**2 / trials
+        margin = z * math.sqrt(value * (1 - value) / trials + (z / (2 * trials)) ** 2)
+        low, high = (centre - margin) / scale if value else 0.0, (centre + margin) / scale if value < 1 else 1.0
+        return cls(value=value, low=low, high=high, count=len(hits))
 
     def mean_with(self, other: "Share") -> "Share":
         """Return the mean of two independent proportions, combining their margins of error in quadrature."""

@@ -39,7 +39,13 @@ from memtrader.stats.bootstrap import yearly_gap
 FULL, CLASSIC = "full", "classic"
 _NEVER = MAX_IMPORTANCE + 1
 _NO_REVIEWS = {"agent.extended_reflection_every": 0}
-_NO_LESSONS = {"memory.reflection.top_k": 0, "memory.reflection.decay": 0, "memory.feedback": 0, **_NO_REVIEWS}
+_NO_LESSONS = {
+    "memory.reflection.top_k": 0,
+    "memory.reflection.decay": 0,
+    "memory.feedback": 0,
+    "agent.post_mortems": False,
+    **_NO_REVIEWS,
+}
 # A layer is taken away by letting nothing in it outlast its day, so that every arm reads the same new documents.
 ARMS: dict[str, dict[str, Any]] = {
     FULL: {},
@@ -48,6 +54,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "no_middle": {"memory.middle.decay": 0, "memory.short.move_at": _NEVER},
     "no_long": {"memory.long.decay": 0, "memory.middle.move_at": _NEVER, **_NO_REVIEWS},
     "no_reflection": _NO_LESSONS,
+    "no_links": {"memory.links": 0},
     "no_patterns": {"memory.patterns": False},
     "placebo": {"agent.placebo": True},
     CLASSIC: {"agent.preset": "classic"},
