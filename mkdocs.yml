@@ -27,6 +27,7 @@ nav:
       - guides/portfolio.md
       - guides/forward.md
       - guides/studies.md
+      - guides/memory-test.md
       - guides/other-tools.md
       - guides/text.md
       - guides/text-training.md
@@ -36,9 +37,11 @@ nav:
       - concepts/time.md
       - concepts/agent.md
       - concepts/memory.md
+      - concepts/links.md
       - concepts/scoring.md
       - concepts/evidence.md
   - Results:
+      - results/memory.md
       - results/stocks.md
       - results/checks.md
       - results/speed.md
