@@ -33,6 +33,7 @@ LABELS = {
     "no_middle": "No middle layer",
     "no_long": "No long layer",
     "no_reflection": "No reflections",
+    "no_links": "No links",
     "no_patterns": "No patterns",
     "placebo": "Placebo outcomes",
     "classic": "The classic agent",
