@@ -5,6 +5,7 @@ import pickle
 import re
 import shlex
 import shutil
+import socket
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -47,7 +48,7 @@ ADDED = {
     r"^resume runs/live": f"--end {days_ago(-7)}",
     r"^orders": "--allow-stale",
     r"--config .*ollama": "--set llm.base_url={server.root}",
-    r"--config memtrader": "--set llm.base_url={server.url}",
+    r"--config memtrader|^memory-test .*--model openai": "--set llm.base_url={server.url}",
     r"^text finetune train": "--model encoder",
     r"^text finetune .*task1": f"--model {SMALL_MODEL} --epochs 1",
     r"^text evaluate .*headline": "--bertscore none",
@@ -146,6 +147,17 @@ def counted(reply):
     return replace(reply, output_tokens=1)
 
 
+def no_provider(resolve):
+    """A page's command that is not pointed at an imitation fails here, before any provider is contacted."""
+
+    def guarded(host, *arguments, **options):
+        if str(host).startswith("api."):
+            pytest.fail(f"The command would contact {host}. Point it at the test's server in ADDED.")
+        return resolve(host, *arguments, **options)
+
+    return guarded
+
+
 def arguments_of(command, server):
     for placeholder, value in PLACEHOLDERS.items():
         command = command.replace(placeholder, value)
@@ -159,6 +171,7 @@ def test_a_page_s_commands_and_examples_run(page, files, cli, server, publishers
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     scripted(monkeypatch)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
+    monkeypatch.setattr(socket, "getaddrinfo", no_provider(socket.getaddrinfo))
     publishers.news = [(f"{days_ago(n)}T08:00:00Z", f"Orders rose {n}%") for n in range(20, 0, -1)]
     publishers.filings = [("4", days_ago(30), "")]
     window = "windows = [{ start = 2025-04-17, end = 2025-04-21 }]"

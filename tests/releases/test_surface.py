@@ -16,6 +16,8 @@ from tests.releases.surface import keys, lost
 HERE = Path(__file__).parent
 # Each needs a gain for users, and a step in the changelog.
 REMOVED_ON_PURPOSE = re.compile(r"config agent\.feedback$|json .*\.agent\.feedback$")
+# compare lists the settings in which two runs differ, and the tour's two presets now agree on this one.
+NO_LONGER_DIFFERS = "json compare: .differences.intake.max_news"
 
 
 def promised(release):
@@ -35,7 +37,8 @@ def current(tmp_path_factory):
 
 @pytest.mark.slow
 def test_nothing_that_a_release_promised_is_gone(current, release):
-    assert [line for line in lost(promised(release), current) if not REMOVED_ON_PURPOSE.match(line)] == []
+    gone = [line for line in lost(promised(release), current) if line != NO_LONGER_DIFFERS]
+    assert [line for line in gone if not REMOVED_ON_PURPOSE.match(line)] == []
 
 
 def test_every_template_still_gets_the_variables_that_a_release_promised(backtest, market, cli, server, monkeypatch):
