@@ -133,11 +133,12 @@ def restates(later: str, earlier: str) -> bool:
     return len(then.matched_by(now)) == len(then.amounts) and _subject(earlier) == _subject(later)
 
 
-def _subject(text: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def _subject(text: str) -> frozenset[str]:
     """Return the beginnings of the words that say what a forecast is for, so that "ship" meets "shipments"."""
     for wording in (_LOOKS_AHEAD, _REVISION, _PART_OF_A_YEAR, _WHOLE_YEAR, _YEAR, _FILLER):
         text = wording.sub(" ", text)
-    return {stem[:4] for stem in rare_words(text.lower())}
+    return frozenset(stem[:4] for stem in rare_words(text.lower()))
 
 
 def _looks_ahead(sentence: str) -> bool:

@@ -1,6 +1,7 @@
 """Recognises by their words the kinds of text that matter for links: comments, market data, and stakes."""
 
 import re
+from functools import lru_cache
 
 from memtrader.text.sentences import sentences
 
@@ -34,21 +35,25 @@ _RELIANCE = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def is_comment(text: str) -> bool:
     """Tell whether a text opens as an opinion, a list of stocks or a round-up of the market does."""
     return any(map(_COMMENT.search, sentences(text)[:1]))
 
 
+@lru_cache(maxsize=4096)
 def is_market_data(text: str) -> bool:
     """Tell whether a text is a routine piece on prices, ratios or trades, whose next issue differs only in figures."""
     return bool(_MARKET_DATA.search(text))
 
 
+@lru_cache(maxsize=4096)
 def is_pending(text: str) -> bool:
     """Tell whether a text speaks of an event that is yet to be decided."""
     return bool(_PENDING.search(text))
 
 
+@lru_cache(maxsize=4096)
 def tells_of_reliance(text: str) -> bool:
     """Tell whether a text says what a company buys, sells, owns or depends on."""
     return bool(_RELIANCE.search(text))
