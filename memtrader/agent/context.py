@@ -111,7 +111,7 @@ class Context(BaseModel):
     links: list[Link] = []
     """The links from today's documents, the most needed first."""
     first_told: dict[int, int] = {}
-    """For each of today's documents that is old news, the trading days since its story was first told."""
+    """Maps each of today's documents that is old news to the trading days since its story was first told."""
     patterns: list[Pattern] = []
     forecast: Forecast | None = None
     volatility: float | None = None

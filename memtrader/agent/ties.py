@@ -21,7 +21,10 @@ OF_MEANING = 3.3
 OF_AN_ANSWER = 1.0
 """What a tie gains, beside the whole cosine, if today's document has the figure that answers the memory's forecast."""
 ON_ONE_SUBJECT = 0.2
-"""With less meaning in common than this, figures that fit count for less, unless a period or a measure agrees too."""
+"""The least meaning that a figure and a forecast must share for the figure to count fully as its answer.
+
+Below it, the figure counts fully only if the period or the measure agrees too.
+"""
 ANSWERED = 0.6
 """The rating from which a document counts as the answer to a forecast."""
 OF_A_STAKE = 1.2

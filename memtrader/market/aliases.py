@@ -146,7 +146,7 @@ class NamesInNews:
 
     @cached_property
     def _ties(self) -> dict[str, dict[int, bool]]:
-        """For each name, the numbers of the news items that tie it to the company, and whether each is a statement."""
+        """Map each name to the news items that tie it to the company, by number, and to whether each states the tie."""
         ties: dict[str, dict[int, bool]] = defaultdict(dict)
         whole_name = cache(self._whole_name)
         for n, text in enumerate(self._texts):

@@ -15,7 +15,7 @@ from memtrader.text.words import rare_words
 FEWEST = 100
 """A smaller memory counts as this large. Otherwise a word would seem common for standing in two of three texts."""
 FEWEST_USUAL = 10
-"""With fewer documents than this, their mean says little about what is usual, and it is given less weight."""
+"""How many documents it takes for their mean vector to count fully as the company's usual news."""
 
 
 class DocumentIndex:
