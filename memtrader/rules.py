@@ -75,21 +75,23 @@ class Rules:
     protocol: Protocol = Protocol.REALISTIC
     allow_short: bool = False
 
+    # These methods run for every decision. They compare with strings, since looking up an enum's member is slow.
+
     def position_after(self, position: int, action: Action | None, weight: float | None = None) -> int:
         """Return the position (1 long, 0 flat, -1 short) after an action, which is None if it failed or is missing."""
         if action and weight is not None:
-            may_short = self.allow_short or self.protocol is Protocol.FINLLM
+            may_short = self.allow_short or self.protocol == "finllm"
             return side_of(weight) if weight > 0 or may_short else 0
-        if self.protocol is Protocol.FINLLM:
+        if self.protocol == "finllm":
             return action.direction if action else 0
-        if action is Action.BUY:
+        if action == "buy":
             return 1
-        if action is Action.SELL:
+        if action == "sell":
             return -1 if self.allow_short else 0
         return position
 
     def fills_at_open(self, open_price: float | None) -> bool:
-        return self.protocol is Protocol.REALISTIC and open_price is not None
+        return open_price is not None and self.protocol == "realistic"
 
     def fill_price(self, open_price: float | None, close: float) -> float:
-        return open_price if open_price is not None and self.fills_at_open(open_price) else close
+        return open_price if open_price is not None and self.protocol == "realistic" else close

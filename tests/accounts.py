@@ -1,6 +1,5 @@
 """Scores decisions on prices that are written out in a test."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 from memtrader.backtest.config import BacktestConfig, PortfolioConfig
@@ -20,7 +19,7 @@ def instruction(day, made):
     """From an action, None for a failure, a weight, or an instruction with no day."""
     if isinstance(made, float):
         return Instruction(day, Action.BUY if made > 0 else Action.SELL, weight=made)
-    return replace(made, day=day) if isinstance(made, Instruction) else Instruction(day, made)
+    return made._replace(day=day) if isinstance(made, Instruction) else Instruction(day, made)
 
 
 def results(tickers, protocol=Protocol.REALISTIC, made_at=Moment.BEFORE_OPEN, benchmark=None, market=None, **config):

@@ -193,7 +193,7 @@ def _compare(runs: Sequence[Run]) -> RunComparison:
             for ticker in run.config.run.tickers:
                 for fingerprint, day in journal.arrivals(ticker).items():
                     read[day, ticker].add(fingerprint)
-            seen.append(read)
+            seen += [read] * journal.lists_documents()
     decided = [{(line["date"], line["ticker"]): line for line in run.decisions()} for run in runs]
     shared = [key for key in decided[0] if all(key in lines for lines in decided)]
     every = ([lines[key] for lines in decided] for key in shared)

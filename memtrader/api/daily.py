@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from memtrader.analysis.daily.brief import Brief, failed_brief
 from memtrader.analysis.daily.morning import Morning
 from memtrader.analysis.daily.notifying import notifier
-from memtrader.analysis.reporting import collecting_seldom, write_report
+from memtrader.analysis.reporting import write_report
 from memtrader.config import Config, Settings, chosen_config, flatten, given
 from memtrader.config.strategies import GivenStrategy
 from memtrader.engine.orders import RealAccount
 from memtrader.engine.progress import ProgressCallback
 from memtrader.engine.runner import Runner
 from memtrader.errors import ConfigError, InputError, MemtraderError, RunLockedError
+from memtrader.garbage import collecting_seldom
 from memtrader.journal.folder import RunFolder
 from memtrader.llm.backend import Backend
 

@@ -43,8 +43,7 @@ class Order(NamedTuple):
     level: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Trade:
+class Trade(NamedTuple):
     day: date
     shares: float
     price: float
@@ -188,11 +187,12 @@ class Ledger:
             holding.cash, holding.received = holding.cash + change, holding.received + change
             received[day] = received.get(day, 0.0) + change
 
-    def record(self, ticker: str, day: date) -> None:
-        """Record the ticker's closing equity, position and market value for the day."""
-        holding, sleeve = self.holdings[ticker], self.sleeves[ticker]
-        sleeve.equity[day] = holding.equity - holding.received
-        sleeve.positions[day], sleeve.values[day] = holding.side, holding.value
+    def record(self, tickers: Iterable[str], day: date) -> None:
+        """Record each ticker's closing equity, position and market value for the day."""
+        for ticker in tickers:
+            holding, sleeve = self.holdings[ticker], self.sleeves[ticker]
+            value = sleeve.values[day] = holding.shares * holding.price
+            sleeve.equity[day], sleeve.positions[day] = holding.cash + value - holding.received, side_of(holding.shares)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from enum import Flag, auto
 from itertools import pairwise
+from typing import Any
 
 from memtrader.backtest.config import PortfolioConfig
 from memtrader.backtest.ledger import Cause, Ledger, Order, Terms
@@ -120,7 +121,7 @@ class Portfolio:
         while self._done < len(events) and (until is None or events[self._done][:3] < until):
             at, day, phase, of_event = events[self._done]
             self._done += 1
-            bars = {ticker: bar for ticker, bar in of_event.items() if bar}
+            bars: Any = of_event if all(of_event.values()) else {t: bar for t, bar in of_event.items() if bar}
             if phase is Phase.OPEN:
                 if not self.ruined_on:
                     self.ledger.accrue(of_event, day, self._nights.get(day, 0), self.is_pooled)
@@ -135,8 +136,12 @@ class Portfolio:
             else:
                 self._close(day, bars)
                 self._holding_periods.count_day(bars)
-                for ticker in of_event if Records.CLOSES in self._records else ():
-                    self.ledger.record(ticker, day)
+                if Records.CLOSES in self._records:
+                    self.ledger.record(of_event, day)
+
+    def go_on_in(self, market: Market) -> None:
+        """Take the events that remain from another market, which has the same days and the same past."""
+        self.market = self._risk.market = market
 
     def is_locked(self, ticker: str) -> bool:
         """Tell whether `min_holding_days` keeps the ticker's position from being closed now."""
@@ -222,7 +227,7 @@ class Portfolio:
         self._watch_solvency(day)
         if self.ruined_on:
             self._close_ruined(day, list(bars), Phase.CLOSE)
-        last = {ticker for ticker, bar in bars.items() if bar is self.market.bars[ticker][-1]}
+        last = self.market.ending.get(day, set()) & bars.keys()
         if self._is_realistic:
             filling = [ticker for ticker, bar in bars.items() if bar.open is None]
         else:  # A position opened at the final close could never be held, so nothing fills there.
@@ -238,14 +243,16 @@ class Portfolio:
 
     def _take_instructions(self, day: date, tickers: Collection[str]) -> None:
         latest = day - timedelta(days=self._is_realistic and self._made_at is Moment.CLOSE)
+        is_member, periods = self.market.universe.has, self._holding_periods
         for ticker in tickers:
             waiting = self._waiting[ticker]
             while waiting and waiting[0].day <= latest:
                 instruction = waiting.popleft()
-                if self.market.universe.has(ticker, day):
+                if is_member(ticker, day):
                     self._expected[ticker] = instruction.volatility
-                    self._take(ticker, day, instruction)
-            for instruction in self._holding_periods.released(ticker):
+                    if not self._is_followed(ticker, instruction):
+                        self._take(ticker, day, instruction)
+            for instruction in periods.released(ticker) if periods.deferred else ():
                 self._take(ticker, day, instruction)
         if self.config.rebalance != "on_change" and self._expected:
             period = Schedule(self.config.rebalance).period(day)
@@ -254,6 +261,17 @@ class Portfolio:
                     self._periods[ticker] = period
                     is_turning = self.targets[ticker].side != self.ledger.holdings[ticker].side
                     self._due.setdefault(ticker, "decision" if is_turning else "rebalance")
+
+    def _is_followed(self, ticker: str, instruction: Instruction) -> bool:
+        """Tell whether a decision only repeats the one that the ticker's position already follows, as most do."""
+        target, shares = self.targets[ticker], self.ledger.holdings[ticker].shares
+        return (
+            (last := target.decision) is not None
+            and instruction.action is last.action
+            and instruction.weight is last.weight is instruction.conviction is last.conviction is None
+            and (shares * target.side > 0 or not (target.side or shares))
+            and not (self._places or self._cooling_until or self.config.min_holding_days or self.market.turns)
+        )
 
     def _take(self, ticker: str, day: date, instruction: Instruction) -> None:
         target, action = self.targets[ticker], instruction.action
@@ -301,10 +319,10 @@ class Portfolio:
             ):
                 self.limits.append(Limit(day, ticker, "max_positions"))
                 self._drop(ticker)
-        if any(self._due.get(ticker) == "decision" for ticker in tickers):
+        if "decision" in map(self._due.get, tickers):
             self._spread_change()
         gross = self.ledger.gross() if self._short_of else 0.0
-        due, cut = [ticker for ticker in tickers if ticker in self._due], []
+        due, cut = list(filter(self._due.__contains__, tickers)), []
         if due and self.is_pooled:
             cut = self._trade_pooled(day, due, phase)
         elif due:
@@ -418,7 +436,7 @@ class Portfolio:
     def _close_ruined(self, day: date, tickers: Sequence[str], phase: Phase) -> None:
         ledger = self.ledger
         self._watch_solvency(day)
-        for ticker in tickers:
+        for ticker in tickers if self.ruined_on or self._has_shorted else ():
             holding, sleeve = ledger.holdings[ticker], ledger.sleeves[ticker]
             if holding.shares < 0 and not self.is_pooled and holding.equity <= -holding.value * ledger.terms.fee:
                 sleeve.ruined_on = sleeve.ruined_on or day

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,8 @@ DEGENERATE_AFTER = 10
 # A Sharpe ratio is suspect if it is above both of these: a level that no daily rule on public news sustains, and the
 # number of standard errors that luck exceeds once in 160 tries.
 UNBELIEVABLE_SHARPE, UNBELIEVABLE_ERRORS = 3.0, 2.5
+_shared = lru_cache(maxsize=2**15)(Instruction)
+"""Makes a plain instruction, which the tickers of a day then share."""
 HINDSIGHT = Notice(
     "survivorship",
     "The dataset has no universe.csv, so these tickers count as chosen with hindsight. Companies that later failed or "
@@ -321,7 +324,7 @@ def _decision_notices(counts: Counter[Action | None], has_model: bool) -> Iterat
 
 def follow(signals: Mapping[date, float]) -> list[Instruction]:
     """Buy on a positive signal, sell on a negative one, and otherwise hold."""
-    return [Instruction(day, Action.following(signal)) for day, signal in sorted(signals.items())]
+    return [_shared(day, Action.following(signal)) for day, signal in sorted(signals.items())]
 
 
 def trends(bars: Sequence[Bar], made_at: Moment) -> dict[date, float]:

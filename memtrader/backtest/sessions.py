@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from memtrader.market.prices import Bar
@@ -19,6 +20,7 @@ Prices = tuple[float, float, float, float]
 """A bar's open, high, low and close."""
 Rates = Mapping[str, Mapping[date, float]]
 """What one unit of a ticker's own prices is worth in the account's currency, as known when each day opens."""
+_DAY = attrgetter("day")
 
 
 class Phase(IntEnum):
@@ -84,9 +86,7 @@ class Market:
     @cached_property
     def within(self) -> dict[str, Sequence[Bar]]:
         """Each ticker's bars within the window, that is, from its start onwards."""
-        return {
-            t: bars[bisect_left(bars, self.start_of(t), key=lambda bar: bar.day) :] for t, bars in self.bars.items()
-        }
+        return {t: bars[bisect_left(bars, self.start_of(t), key=_DAY) :] for t, bars in self.bars.items()}
 
     @cached_property
     def days(self) -> list[date]:
@@ -112,6 +112,15 @@ class Market:
     def volatilities(self) -> dict[str, dict[int, float | None]]:
         """The volatilities worked out so far, by ticker and number of closed bars. All accounts here share them."""
         return defaultdict(dict)
+
+    @cached_property
+    def ending(self) -> dict[date, set[str]]:
+        """The tickers whose last bar is on each day."""
+        ending = defaultdict(set)
+        for ticker, bars in self.bars.items():
+            if bars:
+                ending[bars[-1].day].add(ticker)
+        return dict(ending)
 
     @cached_property
     def delisted(self) -> set[str]:
@@ -164,20 +173,21 @@ class Market:
 
     def before(self, since: date) -> "Market":
         """Return the market for the earlier window that runs from `since` up to this window's start."""
-        earlier = {t: bars[: bisect_left(bars, self.start, key=lambda bar: bar.day)] for t, bars in self.bars.items()}
+        earlier = {t: bars[: bisect_left(bars, self.start, key=_DAY)] for t, bars in self.bars.items()}
         return replace(self, bars=earlier, start=since, delistings={})
 
 
 def converted(bars: Sequence[Bar], rates: Mapping[date, float]) -> list[Bar]:
     """Return the bars at each day's rate. Those before the first rate are not scored, so their scale is arbitrary."""
-    rate, found = rates[min(rates)] if rates else 1.0, []
+    if not rates:
+        return list(bars)
+    rate, found = rates[min(rates)], []
     for bar in bars:
         found.append(bar.scaled(rate := rates.get(bar.day, rate)))
     return found
 
 
-@dataclass(frozen=True, slots=True)
-class Instruction:
+class Instruction(NamedTuple):
     day: date
     """The trading day for which the decision was made. It may fill on a later day."""
     action: Action | None
@@ -191,11 +201,11 @@ class Instruction:
 def fill_day(bars: Sequence[Bar], day: date, made_at: Moment, protocol: Protocol) -> date | None:
     """Return the date of the first bar at which a decision for `day` can fill, or None if there is no such bar yet."""
     is_too_late = made_at is Moment.CLOSE and protocol is Protocol.REALISTIC
-    n = (bisect_right if is_too_late else bisect_left)(bars, day, key=lambda bar: bar.day)
+    n = (bisect_right if is_too_late else bisect_left)(bars, day, key=_DAY)
     return bars[n].day if n < len(bars) else None
 
 
 def with_holds(instructions: Sequence[Instruction], days: Iterable[date]) -> list[Instruction]:
     """Return the instructions in date order, adding a hold on each of `days` that has no decision."""
     missing = set(days) - {instruction.day for instruction in instructions}
-    return sorted([*instructions, *(Instruction(day, Action.HOLD) for day in missing)], key=lambda each: each.day)
+    return sorted([*instructions, *(Instruction(day, Action.HOLD) for day in missing)], key=_DAY)

@@ -24,7 +24,7 @@ class Risk:
     """Estimates recent volatility for position sizing, using only the price bars that have already closed."""
 
     def __init__(self, market: Market) -> None:
-        self._market = market
+        self.market = market
         self._complete = {ticker: len(bars) - len(market.within[ticker]) for ticker, bars in market.bars.items()}
 
     def complete(self, tickers: Iterable[str]) -> None:
@@ -34,7 +34,7 @@ class Risk:
 
     def volatility(self, ticker: str) -> float | None:
         """Return the ticker's recent daily volatility, or None if its price history is too short."""
-        known, closed = self._market.volatilities[ticker], self._complete[ticker]
+        known, closed = self.market.volatilities[ticker], self._complete[ticker]
         if closed not in known:
             known[closed] = volatility_of(list(self._returns(ticker).values()))
         return known[closed]
@@ -49,11 +49,11 @@ class Risk:
             return None
         daily = math.sqrt(fmean(together[day] ** 2 for day in sorted(together)[-VOLATILITY_DAYS:]))
         least = LEAST_VOLATILITY * max(map(abs, weights.values()))
-        return max(daily, least) * math.sqrt(self._market.periods_per_year)
+        return max(daily, least) * math.sqrt(self.market.periods_per_year)
 
     def _returns(self, ticker: str) -> dict[date, float]:
         end = self._complete[ticker]
-        bars = self._market.bars[ticker][max(0, end - VOLATILITY_DAYS - 1) : end]
+        bars = self.market.bars[ticker][max(0, end - VOLATILITY_DAYS - 1) : end]
         return {bar.day: bar.close / before.close - 1 for before, bar in pairwise(bars)}
 
 
@@ -113,18 +113,23 @@ def affordable(
 
     `elsewhere` is the gross value of positions not being traded. Additions are cut if `max_gross` would be exceeded.
     """
-    after = equity
+    after, asked = equity, [(weight, held[ticker]) for ticker, weight in weights.items()]
     for _ in range(200):
-        wanted = {ticker: abs(weight) * after for ticker, weight in weights.items()}
-        kept = {t: min(wanted[t], abs(held[t])) if held[t] * weight > 0 else 0.0 for t, weight in weights.items()}
-        room = max(0.0, max_gross * NEARLY_ONE * after - elsewhere - sum(kept.values()))
-        added = sum(wanted.values()) - sum(kept.values())
-        share = room / added if added > room else 1.0
-        values = {t: math.copysign(kept[t] + share * (wanted[t] - kept[t]), weight) for t, weight in weights.items()}
-        before, after = after, equity - fee * sum(abs(values[ticker] - held[ticker]) for ticker in weights)
+        sizes, kept, added = [], 0.0, 0.0
+        for weight, value in asked:
+            wanted = abs(weight) * after
+            own = min(wanted, abs(value)) if value * weight > 0 else 0.0
+            sizes.append((own, wanted - own))
+            kept, added = kept + own, added + wanted - own
+        room = max(0.0, max_gross * NEARLY_ONE * after - elsewhere - kept)
+        share, values, traded = room / added if added > room else 1.0, [], 0.0
+        for (weight, value), (own, more) in zip(asked, sizes, strict=True):
+            values.append(math.copysign(own + share * more, weight))
+            traded += abs(values[-1] - value)
+        before, after = after, equity - fee * traded
         if abs(after - before) <= 1e-14 * equity:
             break
-    return values, after
+    return dict(zip(weights, values, strict=True)), after
 
 
 def _gross(weights: Weights) -> float:

@@ -1,5 +1,7 @@
 """The command line. A command parses, calls and prints, and imports heavy libraries only when it runs."""
 
+import atexit
+import gc
 import inspect
 import io
 import logging
@@ -16,6 +18,7 @@ from memtrader.cli.mistakes import mistakes
 from memtrader.cli.output import LogPrinter, say
 from memtrader.cli.trusting import Trusting
 from memtrader.errors import MemtraderError
+from memtrader.garbage import collecting_seldom
 
 CALL_A_RUNS_MODELS = (running.resume, reviewing.memory, studies.ask, studies.why, studies.sweep, consistency.run)
 app = typer.Typer(
@@ -82,9 +85,11 @@ def common(
     pass
 
 
+@collecting_seldom()
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # News has characters that some terminals lack.
+    atexit.register(gc.freeze)  # Python then ends without first going through every object of every library.
     logger, printer = logging.getLogger("memtrader"), LogPrinter()
     logger.setLevel(logging.INFO)
     logger.addHandler(printer)

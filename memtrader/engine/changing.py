@@ -134,7 +134,7 @@ def recorded(journal: Journal, changed: Manifest) -> Manifest:
     change, checkpoint = changed.changes[-1], journal.checkpoint()
     if change.settings:
         checkpoint.state = state_after_change(changed.config, checkpoint.state)
-        journal.set_checkpoint(checkpoint)
+        journal.set_checkpoint(checkpoint.model_dump_json())
     journal.set_spending(spending_after(journal, changed))
     return with_change_chained(journal, changed)
 

@@ -11,12 +11,13 @@ from memtrader.backtest.portfolio import Instructions, Portfolio
 from memtrader.backtest.sessions import Instruction, Phase, Turn
 from memtrader.config import Config
 from memtrader.config.strategies import watched_dataset
-from memtrader.engine.plan import NEVER, Plan, Step, steps_of
+from memtrader.engine.plan import NEVER, Plan
+from memtrader.engine.steps import Step, steps_of, timelines_of
 from memtrader.journal.portfolio import portfolio_of
 from memtrader.journal.records import Start, StepRecord, TickerRecord
 from memtrader.llm.session import ModelSession
 from memtrader.market.documents import Document
-from memtrader.market.view import MarketView, Timeline
+from memtrader.market.view import MarketView, Past
 from memtrader.results import Notice
 from memtrader.rules import Moment, Schedule
 from memtrader.strategy.calling import signal_for, signals_of, state_of
@@ -86,14 +87,8 @@ class Engine:
         self._services, self.checkpoint = Services(models, start.banks), start.checkpoint
         self._edits = start.edits
         self._account = RunningAccount(config, plan, start.instructions)
-        self._watched, self._timelines = watched_dataset(config), {}
-        for history in plan.readable:
-            ticker, schedule = history.ticker, config.run.schedule
-            if schedule is Schedule.NEWS and ticker not in plan.histories:  # The benchmark has no news of its own.
-                schedule = Schedule.DAILY
-            first, past = plan.first_days.get(ticker, plan.days[0]), start.pasts.get(ticker)
-            moment, scored_from = config.run.protocol.moment, plan.start_of(ticker)
-            self._timelines[ticker] = Timeline(history, moment, first, past, schedule, scored_from)
+        self._run, self._watched = config.run, watched_dataset(config)
+        self._timelines = timelines_of(plan, config.run, start.pasts)
         self.steps = steps_of(plan, self._timelines)
         self._due = {step: tuple(t for t in step.tickers if self._timelines[t].is_due(step.day)) for step in self.steps}
         self._following = dict(pairwise(step for step in self.steps if self._due[step]))
@@ -111,12 +106,27 @@ class Engine:
             self.checkpoint.warn(peeks[0])
         activity = self._services.end()
         self.checkpoint.state = state_of(self._strategy, day)
+        is_first_read = bool(activity.read) and not self.checkpoint.lists_documents(self._run)
         self.checkpoint.reads_documents |= bool(activity.read)
         for ticker in sorted(signals.keys() - due):
             ignored = f"{ticker} got signals while it was not in day.tickers, and those were ignored."
             self.checkpoint.warn(Notice("strategy", ignored, "not_due", ticker))
         decisions = {t: self._act(day, t, positions[t], signal_for(t, signals, activity)) for t in due}
-        return StepRecord(step.day, not day.warming_up, decisions, activity, step.tickers)
+        listing = self.checkpoint.lists_documents(self._run)
+        unlisted = timelines_of(self._plan, self._run, {}) if is_first_read else {}
+        return StepRecord(step.day, not day.warming_up, decisions, activity, step.tickers, listing, unlisted)
+
+    def pasts(self) -> dict[str, Past]:
+        """Return the progress of each ticker that has made any in this engine's steps, from which another can go on."""
+        done, is_listed = self.steps[: self._done], self.checkpoint.lists_documents(self._run)
+        decided = {ticker: step for step in done for ticker in self._due[step]}
+        passed = {t: step for step in done for t in step.tickers} if self._run.schedule is Schedule.NEWS else decided
+        pasts = {}
+        for ticker, step in passed.items():
+            timeline = self._timelines[ticker]
+            read = timeline.delivered(decided[ticker].now) if is_listed and ticker in decided else timeline.past.read
+            pasts[ticker] = Past(step.day, read, is_listed)
+        return pasts
 
     def trial(
         self, step: Step, strategy: Strategy, models: ModelSession, ticker: str, rewrite: Callable[[Document], Document]

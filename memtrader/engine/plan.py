@@ -1,17 +1,15 @@
-"""Checks a config against its dataset, and works out which days a run covers and the order of its decisions."""
+"""Checks a config against its dataset, and works out which days a run covers."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
-from typing import NamedTuple
 
 from memtrader.backtest.account_currency import admit_benchmark, rates_for
 from memtrader.backtest.sessions import Market, Rates, Turn
-from memtrader.config import AGENT, Config, RunConfig
+from memtrader.config import AGENT, MEMORY, Config, RunConfig
 from memtrader.errors import ConfigError, DataError
 from memtrader.journal.records import ComingSession, Manifest, Origin, SessionBar
 from memtrader.market.aliases import NamesInNews
@@ -21,9 +19,9 @@ from memtrader.market.currencies import account_currency
 from memtrader.market.dataset import Dataset, History
 from memtrader.market.prices import VOLATILITY_DAYS, Bar, price_warnings
 from memtrader.market.universe import Universe
-from memtrader.market.view import Timeline
 from memtrader.results import Notice, notices
 from memtrader.rules import Moment, Protocol
+from memtrader.strategy.loading import is_program
 
 NEVER = datetime.min.replace(tzinfo=UTC)
 LONG_SILENCE = timedelta(days=21)
@@ -193,7 +191,9 @@ def make_plan(
     for ticker, history in ((ticker, history) for ticker, history in histories.items() if ticker not in dropped):
         warnings += dataset.price_warnings(ticker, own_bars[ticker])
         warnings += _document_notices(history, run.protocol, origin.first_days[ticker], days[-1])
-    for ticker in (t for t in histories if dataset.settings.aliases_of(t) is None and t not in dropped):
+    for ticker in (t for t in histories if _goes_by_names(run) and t not in dropped):
+        if dataset.settings.aliases_of(ticker) is not None:
+            continue
         if stored and stored.is_forward and len(days_of[ticker]) > stored.periods_per_year:
             # After a year, one more day's news changes nothing, and reading it all again would slow every morning.
             warnings += [each for each in stored.notices if (each.code, each.subject) == ("aliases", ticker)]
@@ -268,7 +268,7 @@ def _with_newcomers(
         lowest = max(_unusable_bars(history, run, starts[ticker]), earlier - run.warmup_days)
         first = history.bars[lowest].day if lowest < len(history.bars) else starts[ticker]
         origin.first_days[ticker], origin.names[ticker] = first, history.name
-        is_learner = dataset.settings.aliases_of(ticker) is None
+        is_learner = _goes_by_names(run) and dataset.settings.aliases_of(ticker) is None
         if aliases := _learned_aliases(history, first, run.protocol.moment) if is_learner else history.aliases:
             origin.aliases[ticker] = aliases
     # A run that release 0.1 began has no calendars, and is known by that.
@@ -317,6 +317,11 @@ def _scored_days(run: RunConfig, known: list[date], after: date) -> list[date]:
     if days and run.warmup_days >= len(free):
         raise DataError(f"A warm-up of {run.warmup_days} days leaves none of the {len(free)} to score. Lower --warmup.")
     return free[run.warmup_days :]
+
+
+def _goes_by_names(run: RunConfig) -> bool:
+    """Tell whether memtrader has to recognise the company in the news, to rank an item or to mask its name."""
+    return run.strategy in (AGENT, MEMORY) or is_program(run.strategy)
 
 
 def _learned_aliases(history: History, first_day: date, moment: Moment) -> tuple[str, ...]:
@@ -374,36 +379,3 @@ def _document_notices(history: History, protocol: Protocol, first: date, last: d
     untimed = len(within.untimed())
     if untimed and protocol is Protocol.FINLLM:
         yield Notice("untimed", f"{ticker}: {untimed} {UNTIMED}", "documents", ticker)
-
-
-class Step(NamedTuple):
-    """A moment at which one market's tickers are decided. The strategy is called for those that are due."""
-
-    now: datetime
-    day: date
-    tickers: tuple[str, ...]
-    is_scored: bool = True
-    """Whether these tickers are past their warm-up. One that was added to a live run warms up in steps of its own."""
-
-
-def steps_of(plan: Plan, timelines: Mapping[str, Timeline]) -> list[Step]:
-    """Return the steps that remain, ordered by their instant.
-
-    Ordering by date alone could leak New York's morning into Tokyo's earlier decision of the same date.
-    """
-    due = defaultdict(list)
-    for ticker, days in plan.days_of.items():
-        timeline, start = timelines[ticker], plan.start_of(ticker)
-        for day in days:
-            if day > (timeline.past.last_day or date.min):
-                due[timeline.decided_at(day), day, day >= start].append(ticker)
-    return [Step(now, day, tuple(tickers), is_scored) for (now, day, is_scored), tickers in sorted(due.items())]
-
-
-def whole_days(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    """Group the steps by date. Dates whose steps interleave, as after an early close in Auckland, form one group."""
-    last_of, start, end = {step.day: n for n, step in enumerate(steps)}, 0, 0
-    for n, step in enumerate(steps):
-        if n == (end := max(end, last_of[step.day])):
-            yield list(steps[start : n + 1])
-            start = n + 1

@@ -26,9 +26,10 @@ from memtrader.config.strategies import (
 from memtrader.engine.changing import Wish, decided_until, granted, recorded, spending_after
 from memtrader.engine.inheritance import begin
 from memtrader.engine.loop import Engine
-from memtrader.engine.plan import Plan, make_plan, whole_days
+from memtrader.engine.plan import Plan, make_plan
 from memtrader.engine.progress import Progress, ProgressCallback, reporting
 from memtrader.engine.splice import Splice, splice
+from memtrader.engine.steps import whole_days
 from memtrader.errors import (
     ConfigError,
     InputError,
@@ -123,7 +124,7 @@ class Runner:
     progress: ProgressCallback | bool | None = None
     strategy: GivenStrategy = None
     is_morning: bool = False
-    """Whether to go on to each market's next open. The brief then has the warnings, and nothing is exported."""
+    """Whether to go on to each market's next open. The brief then has the warnings."""
 
     def start(self, config: Config, keep_data: bool = False) -> Run:
         """Create the run folder and decide every day. `keep_data` copies the dataset into that folder."""
@@ -170,8 +171,7 @@ class Runner:
                 self._save(journal, joined)
                 with closed_afterwards(strategy, is_whole_run=True):
                     self._write(config, joined, strategy, models, journal)
-                del plan, joined, strategy  # Exporting a large run needs the memory that these hold.
-                return self._export()
+                return self._run()
 
     def resume(self, settings: Settings, catch_up: CatchUp) -> Run:
         return self._go_on(partial(self._resumption, settings=settings), catch_up)
@@ -213,7 +213,7 @@ class Runner:
             joined = splice(plan, journal, manifest.model_copy(update=amended))
             del plan
             if self.is_morning and _is_idle(joined, before):
-                return self._export()
+                return self._run()
             spent = spending_after(journal, manifest)
             with (
                 lent(self.strategy),
@@ -230,8 +230,7 @@ class Runner:
                             catch_up(journal, config, strategy)
                         self._save(journal, replace(joined, manifest=manifest))
                         self._write(config, joined, strategy, models, journal)
-                    del joined, strategy
-                    return self._export()
+                    return self._run()
 
     def _resumption(self, journal: Journal, settings: Settings) -> Resumption:
         manifest, last_day = journal.manifest(), journal.last_day()
@@ -257,14 +256,14 @@ class Runner:
         return Resumption(config, amended, make_plan(config, stored=amended, decide_ahead=is_forward))
 
     def _refresh(self, config: Config, journal: Journal, stored: Config) -> Run:
-        """Give a finished run its new spending caps and token prices, and restore any of its files that are missing."""
+        """Give a finished run its new spending caps and token prices, and restore a missing vector store."""
         if stored != (manifest := journal.manifest()).config:
             with journal.transaction():
                 journal.set_manifest(manifest.model_copy(update={"config": stored}))
                 journal.set_spending(Meter(config.prices, earlier=journal.spending()).spending())
             self.folder.save_config(stored)
         Recorder(self.folder, journal, config).close()
-        return self._export()
+        return self._run()
 
     def _save(self, journal: Journal, joined: Splice) -> None:
         """Save the settings and what the dataset has gained, before any new day is decided."""
@@ -305,7 +304,7 @@ class Runner:
                     models.send_ahead("intake", engine.readings())
                 for steps in run_days(engine, plan, strategy, report):
                     bars = [pair for step in steps for pair in plan.bars_of(step.day, step.tickers)]
-                    checkpoint = engine.checkpoint.model_copy(deep=True)
+                    checkpoint = engine.checkpoint.model_dump_json()
                     day = FinishedDay(steps, bars, joined.scales, list(engine.limits()), checkpoint)
                     recorder.add(day, models, sitting, may_wait=_is_free(steps, strategy))
                 recorder.commit(models, sitting)
@@ -321,7 +320,6 @@ class Runner:
                         recorder.add_usage(models)
                         if isinstance(stop, TemplateFailedError):
                             journal.set_manifest(journal.manifest().model_copy(update={"has_failed_template": True}))
-                    self._export()
                 raise
 
     @contextmanager
@@ -351,11 +349,8 @@ class Runner:
     def _quoted_path(self) -> str:
         return shlex.quote(str(self.folder.path))
 
-    def _export(self) -> Run:
-        run = Run(self.folder.path)
-        if not self.is_morning:
-            self.folder.save_decisions(line for lines in run.decision_batches() for line in lines)
-        return run
+    def _run(self) -> Run:
+        return Run(self.folder.path)
 
 
 def _is_free(steps: Sequence[StepRecord], strategy: Strategy) -> bool:

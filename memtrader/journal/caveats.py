@@ -132,7 +132,7 @@ def _refusals(journal: Journal, ticker: str, since: Bookmark) -> Iterator[Notice
 def _splices(journal: Journal, ticker: str, since: Bookmark) -> Iterator[str]:
     last, before = _last_bar_read(journal, ticker, since)
     query = "SELECT date, scale FROM bars WHERE ticker = ? AND date > ? ORDER BY date"
-    for day, scale in journal.rows(query, ticker, last):
+    for day, scale in journal.each(query, ticker, last):
         if scale != before:
             yield (
                 f"{ticker}: the dataset's past prices were rescaled by {before / scale:.5g}, as after a dividend or a "

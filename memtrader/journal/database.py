@@ -29,6 +29,8 @@ day_of = cache(date.fromisoformat)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=vars)
 _manifest = lru_cache(maxsize=1)(Manifest.model_validate_json)
 T = TypeVar("T")
+CACHE_KILOBYTES = 64_000
+"""SQLite's own 2,000 are too few to hold the ends of the indexes, of which each ticker has its own."""
 _INDEX_FOR_RESUMING = re.compile(r"CREATE INDEX IF NOT EXISTS [^;]+;")
 
 
@@ -36,8 +38,10 @@ class Journal:
     def __init__(self, path: Path, writable: bool = False) -> None:
         self.path = path
         self._kept: dict[Hashable, Any] | None = None
+        self._last_kept: tuple[object, dict[Hashable, Any]] = (None, {})
         try:
             self._db = (open_for_writing if writable else open_for_reading)(path)
+            self._db.execute(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
             if writable:
                 self._db.executescript("".join(_INDEX_FOR_RESUMING.findall(SCHEMA.read_text(encoding="utf-8"))))
         except (sqlite3.Error, OSError, ValueError, LookupError, TypeError) as error:
@@ -60,6 +64,7 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._last_kept = (None, {})
         self._db.close()
 
     @contextmanager
@@ -76,13 +81,22 @@ class Journal:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Open a transaction for reading only, in which the bars and the decisions are read once for all who ask."""
-        self._kept = {}
-        try:
-            with self.transaction():
+        """Open a transaction for reading only, in which the bars and the decisions are read once for all who ask.
+
+        A later snapshot shares them too, unless another connection has written to the journal in between.
+        """
+        if self._kept is not None:
+            yield
+            return
+        with self.transaction():
+            ((version,),) = self.rows("PRAGMA data_version")
+            if self._last_kept[0] != (state := (version, self._db.total_changes)):
+                self._last_kept = (state, {})
+            self._kept = self._last_kept[1]
+            try:
                 yield
-        finally:
-            self._kept = None
+            finally:
+                self._kept = None
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
         """Return what `read` gives, which within a snapshot is shared, and so must not be changed."""
@@ -93,8 +107,20 @@ class Journal:
         return cast(T, self._kept[key])
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
-        try:
+        with self._explaining():
             return self._db.execute(query, values).fetchall()
+
+    def each(self, query: str, *values: object) -> Iterator[tuple[Any, ...]]:
+        """Yield a query's rows as plain tuples, which for a whole table is quicker and takes less memory."""
+        with self._explaining():
+            cursor = self._db.cursor()
+            cursor.row_factory = None
+            yield from cursor.execute(query, values)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.Error as error:
             raise RunFolderError(f"{self.path} cannot be read ({error}).") from error
 
@@ -111,6 +137,9 @@ class Journal:
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint.model_validate_json(self.rows("SELECT json FROM checkpoint")[0]["json"])
+
+    def lists_documents(self) -> bool:
+        return self.checkpoint().lists_documents(self.manifest().config.run)
 
     def decided_days(self, ticker: str) -> list[DecidedDay]:
         rows = self.rows("SELECT date, number, made_at FROM days WHERE ticker = ? ORDER BY date", ticker)
@@ -184,7 +213,10 @@ class Journal:
         query = "SELECT date, scale, open, close, high, low, volume FROM bars WHERE ticker = ? ORDER BY date"
         return self.once(
             (query, ticker),
-            lambda: [(Bar(day_of(d), *prices), scale) for d, scale, *prices in self.rows(query, ticker)],
+            lambda: [
+                (Bar(day_of(d), *prices), 1.0 if scale == 1 else scale)
+                for d, scale, *prices in self.each(query, ticker)
+            ],
         )
 
     def rates(self) -> dict[str, dict[date, float]]:
@@ -258,8 +290,11 @@ class Journal:
     def set_manifest(self, manifest: Manifest) -> None:
         self._db.execute("UPDATE manifest SET json = ?", (manifest.model_dump_json(),))
 
-    def set_checkpoint(self, checkpoint: Checkpoint) -> None:
-        self._db.execute("UPDATE checkpoint SET json = ?", (checkpoint.model_dump_json(),))
+    def set_checkpoint(self, as_json: str) -> None:
+        self._db.execute("UPDATE checkpoint SET json = ?", (as_json,))
+
+    def set_intake(self, ticker: str, day: str, counts: str) -> None:
+        self._db.execute("UPDATE days SET intake = ? WHERE ticker = ? AND date = ?", (counts, ticker, day))
 
     def set_delistings(self, days: Mapping[str, date]) -> None:
         self.insert("delistings", [(ticker, str(day)) for ticker, day in days.items()], "OR REPLACE")

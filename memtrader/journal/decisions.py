@@ -1,15 +1,16 @@
 """Reads decisions from a journal, as the dicts that `--json` prints, and works out their outcomes from its bars."""
 
 import json
-import sqlite3
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
-from typing import Any
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE
 from memtrader.config import AGENT, MEMORY
-from memtrader.journal.database import Journal
+from memtrader.journal.database import Journal, day_of
 from memtrader.journal.portfolio import read_bars
 from memtrader.journal.timing import Timings
 from memtrader.market.outcomes import Move, move_after, overnight_gap, was_right
@@ -21,13 +22,40 @@ from memtrader.text.sentences import marked_if_cut
 
 DecisionRecord = dict[str, Any]
 BATCH = 10_000
-_DAYS = """SELECT date, ticker, scored, made_at, recorded_at, decision, problem, probabilities, stance, position,
-                  intake, dropped, conviction, weight, settled_on, change, gap, was_right, reflection
-           FROM days LEFT JOIN outcomes USING (date, ticker)"""
 TITLE_CHARACTERS = 200
 """How many characters of each document's title are kept."""
+_indexes = itemgetter(*INDEX_KEYS.values())
 LONGEST_CALL = 600
 """The characters of a tool call's arguments that are shown."""
+
+
+class _Row(NamedTuple):
+    """A decision's row of the table `days`, joined with any row that it has in `outcomes`."""
+
+    date: str
+    ticker: str
+    scored: int
+    made_at: str
+    recorded_at: str | None
+    decision: str | None
+    problem: str | None
+    probabilities: str | None
+    stance: str
+    position: int
+    intake: str
+    dropped: int
+    conviction: float | None
+    weight: float | None
+    settled_on: str
+    change: float | None
+    gap: float | None
+    was_right: int | None
+    reflection: int | None
+
+
+def _rows(journal: Journal, rest: str, *values: object) -> list[_Row]:
+    query = f"SELECT {', '.join(_Row._fields)} FROM days LEFT JOIN outcomes USING (date, ticker) {rest}"
+    return list(map(_Row._make, journal.each(query, *values)))
 
 
 class Prices:
@@ -38,6 +66,7 @@ class Prices:
         self.timings = timings or Timings(journal)
         self._journal, self.config, self._benchmark = journal, manifest.config, manifest.origin.benchmark
         self.rules, self.earlier_release = manifest.config.rules, manifest.earlier_release
+        self.horizon, self._is_daily = self.config.agent.horizon, self.config.run.schedule is Schedule.DAILY
         self._bars: dict[str, list[Bar]] = {}
         self._days: dict[str, list[date]] = {}
 
@@ -50,69 +79,72 @@ class Prices:
         """Return the index of the bar in which that day's decision is filled."""
         if ticker not in self._days:
             self._days[ticker] = [bar.day for bar in self.bars(ticker)]
-        return bisect_left(self._days[ticker], date.fromisoformat(day))
+        return bisect_left(self._days[ticker], day_of(day))
 
     def span(self, ticker: str, day: str) -> int | None:
         """Return the number of bars from that day's decision to the next, or None while there is no next."""
-        if self.config.run.schedule is Schedule.DAILY:
+        if self._is_daily:
             return 1
         ((following,),) = self._journal.rows("SELECT min(date) FROM days WHERE ticker = ? AND date > ?", ticker, day)
         return max(1, self.fill(ticker, following) - self.fill(ticker, day)) if following else None
 
     def move(self, ticker: str, day: str, horizon: int = 1) -> Move | None:
         """Return the move from that day's fill over the horizon, or up to the next decision's fill if that is later."""
-        index = self.bars(self._benchmark) if self._benchmark and self._benchmark != ticker else []
         span = self.span(ticker, day)
-        return (
-            move_after(self.bars(ticker), self.fill(ticker, day), max(span, horizon), index, self.rules)
-            if span
-            else None
-        )
+        return self.move_from(ticker, self.fill(ticker, day), max(span, horizon)) if span else None
+
+    def move_from(self, ticker: str, filled: int, days: int) -> Move | None:
+        index = self.bars(self._benchmark) if self._benchmark and self._benchmark != ticker else []
+        return move_after(self.bars(ticker), filled, days, index, self.rules)
+
+
+def prices_of(journal: Journal) -> Prices:
+    return journal.once(Prices, lambda: Prices(journal))
 
 
 def lines(journal: Journal, condition: str = "true", *values: object) -> list[DecisionRecord]:
     """Return the scored decisions by date and then ticker. Only this package may pass an SQL `condition`."""
-    rows = journal.rows(f"{_DAYS} WHERE scored AND {condition} ORDER BY date, ticker", *values)
-    return _lines(Prices(journal), rows)
+    rows = _rows(journal, f"WHERE scored AND {condition} ORDER BY date, ticker", *values)
+    return _lines(prices_of(journal), rows)
 
 
 def batches(journal: Journal, first: str, last: str, ticker: str | None) -> Iterator[list[DecisionRecord]]:
     """Yield the scored decisions between two dates, in batches of whole days."""
-    prices = Prices(journal)
+    prices = prices_of(journal)
     days = [
         day
         for (day,) in journal.rows("SELECT DISTINCT date FROM days WHERE date BETWEEN ? AND ? ORDER BY 1", first, last)
     ]
     size = max(1, BATCH // (1 if ticker else len(prices.config.run.tickers)))
-    query = f"{_DAYS} WHERE scored AND date BETWEEN ? AND ? AND ticker = coalesce(?, ticker) ORDER BY date, ticker"
+    query = "WHERE scored AND date BETWEEN ? AND ? AND ticker = coalesce(?, ticker) ORDER BY date, ticker"
     for start in range(0, len(days), size):
-        yield _lines(prices, journal.rows(query, days[start], days[start : start + size][-1], ticker))
+        yield _lines(prices, _rows(journal, query, days[start], days[start : start + size][-1], ticker))
 
 
 def days_of(
     journal: Journal, ticker: str, condition: str = "true", *values: object, prices: Prices | None = None
 ) -> list[DecisionRecord]:
     """Return a ticker's decisions, warm-up included, each with the agent's state and the id of its lesson."""
-    rows = journal.rows(f"{_DAYS} WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
+    rows = _rows(journal, f"WHERE ticker = ? AND {condition} ORDER BY date", ticker, *values)
     return [
         line
-        | {"warmup": not row["scored"], "stance": row["stance"] or None, "position": row["position"]}
-        | {"intake": json.loads(row["intake"]), "cut": row["dropped"], "reflection_id": row["reflection"]}
-        for line, row in zip(_lines(prices or Prices(journal), rows), rows, strict=True)
+        | {"warmup": not row.scored, "stance": row.stance or None, "position": row.position}
+        | {"intake": _parsed(row.intake).copy(), "cut": row.dropped, "reflection_id": row.reflection}
+        for line, row in zip(_lines(prices or prices_of(journal), rows), rows, strict=True)
     ]
 
 
 def verdicts(journal: Journal, prices: Prices, wanted: Collection[tuple[str, str]]) -> list[bool | None]:
     """Tell whether each valid decision among these tickers and days was right. It is None where that is not judged."""
-    rows = journal.rows(f"{_DAYS} WHERE date >= ? AND decision NOT NULL", min((day for _, day in wanted), default="9"))
+    rows = _rows(journal, "WHERE date >= ? AND decision NOT NULL", min((day for _, day in wanted), default="9"))
 
-    def verdict(row: sqlite3.Row) -> bool | None:
-        if row["change"] is not None and not prices.earlier_release:  # The agent's own verdict needs no bars.
-            return None if row["was_right"] is None else bool(row["was_right"])
-        outcome = _outcome(row, Action(json.loads(row["decision"])[ACTION_KEY]), prices)
+    def verdict(row: _Row) -> bool | None:
+        if row.change is not None and not prices.earlier_release:  # The agent's own verdict needs no bars.
+            return None if row.was_right is None else bool(row.was_right)
+        outcome = _outcome(row, prices)
         return outcome["right"] if outcome else None
 
-    return [verdict(row) for row in rows if (row["ticker"], row["date"]) in wanted]
+    return [verdict(row) for row in rows if (row.ticker, row.date) in wanted]
 
 
 def in_full(journal: Journal, day: DecisionRecord) -> DecisionRecord:
@@ -236,8 +268,7 @@ def action(line: Mapping[str, Any]) -> str:
 
 
 def cited(line: Mapping[str, Any]) -> list[int]:
-    indexes = (line["decision"][key] for key in INDEX_KEYS.values()) if line["decision"] else ()
-    return [index for index in indexes if index != NONE]
+    return [index for index in _indexes(line["decision"]) if index != NONE] if line["decision"] else []
 
 
 def _in_context(journal: Journal, day: DecisionRecord, key: str) -> Any:
@@ -245,64 +276,77 @@ def _in_context(journal: Journal, day: DecisionRecord, key: str) -> Any:
     return json.loads(journal.rows(query, f"$.{key}", day["date"], day["ticker"])[0][0] or "null")
 
 
-def _lines(prices: Prices, rows: Sequence[sqlite3.Row]) -> list[DecisionRecord]:
-    lines = list(map(_line, rows))
-    for line, row in zip(lines, rows, strict=True):
-        line["timing"] = prices.timings.of(row["ticker"], row["date"])
-        line["reason_by"] = _author_of_reason(row, prices) if row["decision"] else None
-        line["outcome"] = _outcome(row, Action(action(line)), prices) if row["decision"] else None
-    return lines
+def _lines(prices: Prices, rows: Sequence[_Row]) -> list[DecisionRecord]:
+    timing, is_strategy = prices.timings.of, prices.config.run.strategy not in (AGENT, MEMORY)
+    return [
+        {
+            "date": row.date,
+            "ticker": row.ticker,
+            "status": "ok" if row.decision else FAILED,
+            "decision": _parsed(row.decision).copy() if row.decision else None,
+            "problem": row.problem,
+            "made_at": row.made_at,
+            "recorded_at": row.recorded_at,
+            "signal": {"conviction": row.conviction, "weight": row.weight},
+            "probabilities": row.probabilities and json.loads(row.probabilities),
+            "timing": timing(row.ticker, row.date),
+            "reason_by": row.decision and ("strategy" if is_strategy else _author_of_reason(row, prices)),
+            "outcome": _outcome(row, prices),
+        }
+        for row in rows
+    ]
 
 
-def _author_of_reason(row: sqlite3.Row, prices: Prices) -> str:
+def _author_of_reason(row: _Row, prices: Prices) -> str:
     config, earlier = prices.config, prices.earlier_release
-    if config.run.strategy not in (AGENT, MEMORY):
-        return "strategy"
-    settings = earlier if earlier and earlier.decided(row["ticker"], row["date"]) else config.agent
+    settings = earlier if earlier and earlier.decided(row.ticker, row.date) else config.agent
     is_written = config.run.strategy == AGENT and (config.agent.mode != "calibrated" or settings.write_reason)
     return "model" if is_written else "code"
 
 
-def _outcome(row: sqlite3.Row, decided: Action, prices: Prices) -> DecisionRecord | None:
+def _outcome(row: _Row, prices: Prices) -> DecisionRecord | None:
     """Return a decision's outcome: the one that the agent learned from, or else the one that the bars give."""
-    ticker, day, horizon, earlier = row["ticker"], row["date"], prices.config.agent.horizon, prices.earlier_release
+    if not row.decision:
+        return None
+    ticker, day, earlier, rules = row.ticker, row.date, prices.earlier_release, prices.rules
     bars, filled, span = prices.bars(ticker), prices.fill(ticker, day), prices.span(ticker, day)
-    days, position = max(span or 1, horizon), prices.rules.position_after(row["position"], decided, row["weight"])
+    decided, days = _action_in(row.decision), max(span or 1, prices.horizon)
+    position = rules.position_after(row.position, decided, row.weight)
     # Releases 0.1 and 0.2 judged only buys and sells, and only up to a close. Their days keep those figures.
     is_to_close = bool(earlier and earlier.decided(ticker, day))
-    move = prices.move(ticker, day, 1 if is_to_close else horizon)
-    if row["change"] is not None and is_to_close == bool(earlier and earlier.decided(ticker, row["settled_on"])):
-        change, gap, settled_on = row["change"], row["gap"], row["settled_on"]
-        right = None if row["was_right"] is None else bool(row["was_right"])
+    move = prices.move_from(ticker, filled, span if is_to_close else days) if span else None
+    if row.change is not None and is_to_close == bool(earlier and earlier.decided(ticker, row.settled_on)):
+        change, gap, settled_on = row.change, row.gap, row.settled_on
+        right = None if row.was_right is None else bool(row.was_right)
     elif span and filled < len(bars):
-        last = filled + days - (is_to_close and prices.rules.fills_at_open(bars[filled].open))
+        last = filled + days - (is_to_close and rules.fills_at_open(bars[filled].open))
         if last >= len(bars):
             return None
-        change = bars[last].close / prices.rules.fill_price(bars[filled].open, bars[filled].close) - 1
-        change = move.stock if move and not is_to_close else change
+        if move and not is_to_close:
+            change = move.stock
+        else:
+            change = bars[last].close / rules.fill_price(bars[filled].open, bars[filled].close) - 1
         right = was_right(decided, 0 if is_to_close else position, change)
-        gap, settled_on = overnight_gap(bars, filled), str(bars[last].day)
+        gap, settled_on = overnight_gap(bars, filled), bars[last].day.isoformat()
     else:
         return None
-    judged = {
+    return {
         "return": change,
         "right": right,
         "gap": gap,
         "settled_on": settled_on,
         "days": None if is_to_close else days,
+        "earned": move and position * move.stock + 0.0,
+        "market": move and move.market,
     }
-    return judged | {"earned": move and position * move.stock + 0.0, "market": move and move.market}
 
 
-def _line(row: sqlite3.Row) -> DecisionRecord:
-    return {
-        "date": row["date"],
-        "ticker": row["ticker"],
-        "status": "ok" if row["decision"] else FAILED,
-        "decision": json.loads(row["decision"] or "null"),
-        "problem": row["problem"],
-        "made_at": row["made_at"],
-        "recorded_at": row["recorded_at"],
-        "signal": {"conviction": row["conviction"], "weight": row["weight"]},
-        "probabilities": row["probabilities"] and json.loads(row["probabilities"]),
-    }
+@lru_cache(maxsize=4096)
+def _parsed(stored: str) -> dict[str, Any]:
+    """Parse a stored object, which is then shared. A rule's decisions repeat a few texts many times."""
+    return dict(json.loads(stored))
+
+
+@lru_cache(maxsize=4096)
+def _action_in(stored: str) -> Action:
+    return Action(_parsed(stored)[ACTION_KEY])

@@ -97,7 +97,7 @@ def _as_known_in_time(instructions: Sequence[Instruction], timed: Timed) -> list
         elif not waiting:
             known.append(instruction)
         elif instruction.action:
-            known += [*(replace(missed, day=instruction.day) for missed in waiting), instruction]
+            known += [*(missed._replace(day=instruction.day) for missed in waiting), instruction]
             waiting = []
     return known
 
@@ -118,4 +118,4 @@ def _with_short_past(instructions: list[Instruction], ticker: str, market: Marke
     if not past or len((market.universe.spans or {}).get(ticker, ())) > 1:  # Leaving the universe closes a position.
         return instructions
     last_of_kind = {(each.action, each.weight and side_of(each.weight)): n for n, each in enumerate(past)}
-    return [*(replace(past[n], day=past[-1].day) for n in sorted(last_of_kind.values())), *instructions[len(past) :]]
+    return [*(past[n]._replace(day=past[-1].day) for n in sorted(last_of_kind.values())), *instructions[len(past) :]]

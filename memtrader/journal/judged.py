@@ -3,11 +3,14 @@
 import json
 from collections.abc import Collection, Iterator
 from datetime import date, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from memtrader.agent.decision import ACTION_KEY, INDEX_KEYS, NONE, REASON_KEY
 from memtrader.journal.database import Journal, day_of
-from memtrader.journal.decisions import Prices
+from memtrader.journal.decisions import TITLE_CHARACTERS, Prices
+from memtrader.journal.writing import unlisted_arrivals
+from memtrader.market.view import Timeline
 from memtrader.memory.layers import POST_MORTEM, Layer
 from memtrader.rules import Action
 
@@ -46,16 +49,20 @@ def judged_decisions(journal: Journal, prices: Prices, ticker: str) -> Iterator[
     query = """SELECT date, decision, position, conviction, weight FROM days
                WHERE ticker = ? AND scored AND decision NOT NULL ORDER BY date"""
     bars, earlier = len(prices.bars(ticker)), prices.earlier_release
-    for day, stored, before, conviction, weight in journal.rows(query, ticker):
-        horizon = 1 if earlier and earlier.decided(ticker, day) else prices.config.agent.horizon
+    for day, stored, before, conviction, weight in journal.each(query, ticker):
+        horizon = 1 if earlier and earlier.decided(ticker, day) else prices.horizon
         fill, span = prices.fill(ticker, day), prices.span(ticker, day)
         if span and fill + (days := max(span, horizon)) < bars:
-            decision = json.loads(stored)
-            position = prices.rules.position_after(before, action := Action(decision[ACTION_KEY]), weight)
-            cited = tuple(layer for layer, key in INDEX_KEYS.items() if decision[key] != NONE)
-            yield JudgedDecision(
-                ticker, day_of(day), action, position, fill, days, conviction, cited, decision[REASON_KEY]
-            )
+            action, cited, reason = _parts(stored)
+            position = prices.rules.position_after(before, action, weight)
+            yield JudgedDecision(ticker, day_of(day), action, position, fill, days, conviction, cited, reason)
+
+
+@lru_cache(maxsize=4096)
+def _parts(stored: str) -> tuple[Action, tuple[Layer, ...], str]:
+    decision = json.loads(stored)
+    cited = tuple(layer for layer, key in INDEX_KEYS.items() if decision[key] != NONE)
+    return Action(decision[ACTION_KEY]), cited, decision[REASON_KEY]
 
 
 def latest_opens(journal: Journal) -> list[datetime]:
@@ -64,16 +71,21 @@ def latest_opens(journal: Journal) -> list[datetime]:
     return [datetime.fromisoformat(opens) for opens, _ in journal.rows(query)]
 
 
-def headlines(journal: Journal, ticker: str) -> list[Headline]:
+def headlines(journal: Journal, ticker: str, timeline: Timeline | None) -> list[Headline]:
     """Return the recent documents that reached a ticker's decisions, warm-up included, in date order.
 
-    What the agent dropped unread is left out, and so are the old filings that a run's first day brings.
+    What the agent dropped unread is left out, and so are the old filings that a run's first day brings. Those that
+    the journal does not list are read from the `timeline`, if there is one.
     """
     query = """SELECT date, kind, title FROM documents
                WHERE ticker = ? AND fate NOT IN ('too_old', 'empty', 'duplicate', 'over_cap', 'refused')
                      AND julianday(date) - julianday(substr(published_at, 1, 10)) <= ? ORDER BY date"""
     oldest = journal.manifest().config.run.schedule.days * 7 // 5 + LONG_WEEKEND
-    return [Headline(day_of(day), kind, title or "") for day, kind, title in journal.rows(query, ticker, oldest)]
+    found = [Headline(day_of(day), kind, title or "") for day, kind, title in journal.rows(query, ticker, oldest)]
+    for day, arrivals in unlisted_arrivals(journal, ticker, timeline) if timeline else ():
+        recent = (a.document for a in arrivals if (day_of(day) - a.document.day).days <= oldest)
+        found += [Headline(day_of(day), d.kind, (d.title or d.text)[:TITLE_CHARACTERS]) for d in recent]
+    return found
 
 
 def reflections(journal: Journal, wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Reflections]:

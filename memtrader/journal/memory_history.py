@@ -20,7 +20,7 @@ def memory_history(journal: Journal, config: MemoryConfig, ticker: str, until: d
     if not journal.rows("SELECT 1 FROM memories WHERE ticker = ? LIMIT 1", ticker):
         return []
     facts = "json_extract(lesson, '$.facts')"
-    with journal.transaction():
+    with journal.snapshot():
         decided = {day["date"]: day for day in logged.days_of(journal, ticker, "date <= ?", key[1])}
         numbers = dict(map(tuple, journal.rows("SELECT date, number FROM days WHERE ticker = ? AND date <= ?", *key)))
         texts = journal.rows(f"SELECT id, kind, text, sentiment, born, {facts} FROM memories WHERE ticker = ?", ticker)

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from memtrader.agent.context import Forecast
 from memtrader.journal.database import Journal
-from memtrader.journal.decisions import Prices
+from memtrader.journal.decisions import Prices, prices_of
 from memtrader.journal.writing import read_intakes
 from memtrader.memory.layers import ENDINGS, PATTERN
 from memtrader.memory.regression import NewsRegression
@@ -65,7 +65,7 @@ class Patterns(Viewable):
 
 
 def read_patterns(journal: Journal, tickers: Sequence[str], is_enabled: bool) -> Patterns:
-    prices = Prices(journal)
+    prices = prices_of(journal)
     tickers = [ticker for ticker in tickers if journal.rows("SELECT 1 FROM memories WHERE ticker = ? LIMIT 1", ticker)]
     patterns = [pattern for ticker in tickers for pattern in _patterns(journal, prices, ticker)]
     return Patterns(patterns, _record(journal, prices, tickers), is_enabled)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date, datetime
 from functools import cache
+from sys import intern
 
 from memtrader.agent.decision import ACTION_KEY, REASON_KEY
 from memtrader.backtest.ledger import Terms
@@ -27,16 +28,17 @@ def read_market(journal: Journal, tickers: Iterable[str], start: date | None, en
 
 
 def read_quoted_market(journal: Journal, tickers: Iterable[str], start: date | None, end: date | None = None) -> Market:
-    bars, hours = {}, dict[str, dict[date, Hours]]()
+    bars, hours, last = {}, dict[str, dict[date, Hours]](), dict[date, Hours]()
     session = cache(lambda opens, closes: (datetime.fromisoformat(opens), datetime.fromisoformat(closes)))
     for ticker in tickers:
         earlier = journal.rows("SELECT date, close FROM earlier_closes WHERE ticker = ? ORDER BY date", ticker)
         bars[ticker] = [Bar(date.fromisoformat(day), None, close) for day, close in earlier]
         bars[ticker] += read_bars(journal, ticker, end or date.max)
-        timed = journal.rows(
+        timed = journal.each(
             "SELECT date, opens_at, closes_at FROM bars WHERE ticker = ? AND opens_at NOT NULL", ticker
         )
-        hours[ticker] = {day_of(day): session(opens, closes) for day, opens, closes in timed}
+        own = {day_of(day): session(opens, closes) for day, opens, closes in timed}
+        hours[ticker] = last = last if own == last else own  # Most tickers have the same sessions, and share them.
     manifest = journal.manifest()
     market = Market(bars, hours, start or date.min, journal.delistings(), manifest.periods_per_year)
     return replace(market, universe=manifest.universe, starts=manifest.origin.starts, turns=manifest.turns)
@@ -52,8 +54,9 @@ def read_instructions(
 
     def read() -> dict[str, list[Instruction]]:
         found = defaultdict(list)
-        for ticker, day, action, *signal in journal.rows(query, *values):
-            found[ticker].append(Instruction(day_of(day), actions.get(action), *signal))
+        for ticker, day, action, conviction, weight, volatility, reason in journal.each(query, *values):
+            signal = (actions.get(action), conviction, weight, volatility, intern(reason or ""))
+            found[ticker].append(Instruction(day_of(day), *signal))
         return found
 
     every = journal.once((query, values), read)

@@ -35,7 +35,8 @@ class FinishedDay(NamedTuple):
     scales: Mapping[str, float]
     limits: Sequence[Limit]
     """All the limits that the run has hit so far."""
-    checkpoint: Checkpoint
+    checkpoint: str
+    """The checkpoint after the day, as JSON."""
 
 
 class Recorder:
@@ -111,6 +112,7 @@ class Recorder:
 def start_after(journal: Journal, config: Config, last_days: Mapping[str, date], checkpoint: Checkpoint) -> Start:
     """Return the run's state after each ticker's last day. `checkpoint` is the one that those days left."""
     banks, pasts, instructions = {}, {}, read_instructions(journal, config.run.tickers, with_warmup=True)
+    is_listed = checkpoint.lists_documents(config.run)
     for ticker in config.run.tickers:
         day = last_days.get(ticker, date.min)
         instructions[ticker] = [each for each in instructions[ticker] if each.day <= day]
@@ -120,7 +122,7 @@ def start_after(journal: Journal, config: Config, last_days: Mapping[str, date],
             days += [bar.day for bar, _ in journal.bars(ticker)]
         read = journal.fingerprints(ticker)
         read = read - later if (later := journal.fingerprints(ticker, after=day)) else read
-        pasts[ticker] = Past(max((each for each in days if each <= day), default=None), read)
+        pasts[ticker] = Past(max((each for each in days if each <= day), default=None), read, is_listed)
     return Start(banks, pasts, checkpoint, instructions, edits=journal.manifest().edits)
 
 

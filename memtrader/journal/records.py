@@ -1,5 +1,6 @@
 """The records that a run writes to its journal, and reads back in order to resume."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -8,17 +9,18 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel, JsonValue
 
 from memtrader.backtest.config import PortfolioConfig
-from memtrader.config import AGENT, MEMORY, Config
+from memtrader.config import AGENT, MEMORY, Config, RunConfig
 from memtrader.llm.knowledge import Knowledge
 from memtrader.market.prices import Bar
 from memtrader.market.universe import Universe
 from memtrader.memory.edits import Edit
 from memtrader.results import Notice
+from memtrader.rules import Schedule
 
 if TYPE_CHECKING:  # Reading a run loads neither the agent nor NumPy.
     from memtrader.backtest.sessions import Instruction, Turn
     from memtrader.llm.embeddings import Vector
-    from memtrader.market.view import Arrival, MarketView, Past
+    from memtrader.market.view import Arrival, MarketView, Past, Timeline
     from memtrader.memory.bank import MemoryBank
     from memtrader.strategy.services import Activity
     from memtrader.strategy.signal import Signal
@@ -133,6 +135,10 @@ class Checkpoint(BaseModel):
 
     def warn(self, notice: Notice) -> None:
         self.notices = list(dict.fromkeys([*self.notices, notice]))
+
+    def lists_documents(self, run: RunConfig) -> bool:
+        """Tell whether the journal lists the run's documents. It does so once anything depends on them."""
+        return self.reads_documents or run.strategy in (AGENT, MEMORY) or run.schedule is Schedule.NEWS
 
 
 class EarlierRelease(BaseModel):
@@ -279,3 +285,6 @@ class StepRecord:
     activity: "Activity"
     tickers: tuple[str, ...]
     """The tickers that trade on this day, whether or not they were due to decide."""
+    lists_documents: bool = True
+    unlisted: Mapping[str, "Timeline"] = field(default_factory=dict)
+    """Each ticker's timeline, if the strategy asks for its first document here. Earlier ones are then listed too."""

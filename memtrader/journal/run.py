@@ -3,8 +3,9 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext, suppress
+from copy import copy
+from dataclasses import dataclass, replace
 from datetime import date
 from html import escape
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import TYPE_CHECKING
 
 from memtrader.config import AGENT, MEMORY, Config, Settings, flatten
 from memtrader.errors import ConfigError, NothingScoredError, RunFolderError
+from memtrader.garbage import collecting_seldom
 from memtrader.journal import decisions as logged
-from memtrader.journal.database import Journal
+from memtrader.journal.database import Journal, day_of
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import RunFolder
 from memtrader.journal.forward_record import forward_record, with_backtested
@@ -38,6 +40,14 @@ Weights = dict[str, tuple[list[date], "array[float]"]]
 """The days of each ticker's fills, and its share of the equity after each."""
 
 
+@dataclass
+class _WorkedOut:
+    """A run's weights and results, each with the state of the journal that it was computed from."""
+
+    weights: tuple[object, Weights] | None = None
+    results: "tuple[object, Results] | None" = None
+
+
 class Run:
     """A stored run, from which decisions, memories and results are read. It has the run's `path` and `config`."""
 
@@ -46,9 +56,8 @@ class Run:
         self._folder = RunFolder(self.path)
         with self._folder.journal() as journal:
             self.config: Config = journal.manifest().config
-        self._weights: tuple[object, Weights] | None = None
-        self._results: tuple[object, Results] | None = None
-        """The cached results, with the state of the journal that they were computed from."""
+        self._journal: Journal | None = None
+        self._worked_out = _WorkedOut()
 
     def __repr__(self) -> str:
         run = self.config.run
@@ -63,6 +72,20 @@ class Run:
     def strategy(self) -> str:
         """The name of the run's strategy, without the path of its file."""
         return class_name(self.config.run.strategy)
+
+    @contextmanager
+    def kept_open(self) -> Iterator["Run"]:
+        """Yield the same run with its journal kept open, so that several readings load its bars only once."""
+        with self._folder.journal() as journal:
+            opened = copy(self)
+            opened._journal = journal
+            yield opened
+
+    @contextmanager
+    def reading(self) -> Iterator[Journal]:
+        """Yield the journal as it is at one moment."""
+        with nullcontext(self._journal) if self._journal else self._folder.journal() as journal, journal.snapshot():
+            yield journal
 
     def plot(self) -> "Figure":
         """Plot the run's equity and drawdown beside those of the baselines."""
@@ -142,10 +165,11 @@ class Run:
           decided, its position afterwards, and the lesson drawn later.
 
         For a strategy other than `agent` and `memory`, `stance` is null, `prompt` and `reply` are those of its last
-        request, `intake` has only `arrived` and `late`, and a document's fate is `read` or `unread`.
+        request, `intake` has only `arrived` and `late`, and a document's fate is `read` or `unread`. If the strategy
+        has never asked for a document, `documents` and `intake` are empty.
         """
         ticker, day = self._ticker(ticker), str(self._date(day))
-        with self._folder.journal() as journal, journal.transaction():
+        with self.reading() as journal:
             for record in self._weighed(journal, logged.days_of(journal, ticker, "date = ?", day)):
                 action = Action(logged.action(record)) if record["decision"] else None
                 after = self.config.rules.position_after(record["position"], action, record["signal"]["weight"])
@@ -230,7 +254,7 @@ class Run:
         from memtrader.journal.patterns import read_patterns
 
         is_enabled = self.config.memory.patterns and self.config.run.strategy in (AGENT, MEMORY)
-        with self._folder.journal() as journal, journal.transaction():
+        with self.reading() as journal:
             return read_patterns(journal, self._tickers(ticker), is_enabled)
 
     def decisions_frame(self) -> "pd.DataFrame":
@@ -296,43 +320,45 @@ class Run:
         return with_trials(results, Trial.of(self.path.absolute(), config, results, self.config.run.end))
 
     def own_results(self) -> "Results":
-        stamp = self._folder.stamp()
-        if not self._results or self._results[0] != stamp:
-            self._results = (stamp, self._score({}))
-        return self._results[1]
+        stamp, known = self._folder.stamp(), self._worked_out
+        if not known.results or known.results[0] != stamp:
+            known.results = (stamp, self._score({}))
+        return known.results[1]
 
     def read_for_scoring(self, settings: Settings) -> "RunRecord":
         from memtrader.journal.scoring import read_run
 
         config = self.config.for_scoring(settings)
         tickers = [self._ticker(ticker) for ticker in config.run.tickers]
-        return read_run(self._folder, self.config, config, tickers, settings=dict(flatten(settings)))
+        with self.reading() as journal:
+            return read_run(journal, self._folder, self.config, config, tickers, settings=dict(flatten(settings)))
 
+    @collecting_seldom()
     def _score(self, settings: Settings) -> "Results":
         config, record = self.config.for_scoring(settings), self.read_for_scoring(settings)
         results, tickers = record.score(config), list(record.inputs.decisions)
-        with self._folder.journal() as journal, journal.transaction():
+        with self.reading() as journal:
             changes = listed_changes(journal.manifest().changes)
-            forward = forward_record(journal, logged.Prices(journal), config, tickers)
+            forward = forward_record(journal, logged.prices_of(journal), config, tickers)
         forward = forward and with_backtested(forward, results.growth("agent"), results.growth("buy_and_hold"))
         return replace(results, strategy=self.strategy, forward=forward, changes=changes)
 
     def _batches(self, window: tuple[date, date], ticker: str | None) -> Iterator[list[DecisionRecord]]:
-        with self._folder.journal() as journal, journal.transaction():
+        with self.reading() as journal:
             for lines in logged.batches(journal, str(window[0]), str(window[1]), ticker):
                 yield self._weighed(journal, lines)
 
     def _weighed(self, journal: Journal, lines: list[DecisionRecord]) -> list[DecisionRecord]:
         """Add to each decision its ticker's `weight` after the fill, which is None in the warm-up or with no bar."""
         progress = tuple(journal.rows("SELECT (SELECT max(rowid) FROM days), max(rowid) FROM bars")[0])
-        if not self._weights or self._weights[0] != progress:
+        known, first = self._worked_out, str(self.config.run.start or "")
+        if not known.weights or known.weights[0] != progress:
             weights = read_portfolio(journal).weights
-            self._weights = (progress, {t: (list(own), array("d", own.values())) for t, own in weights.items()})
+            known.weights = (progress, {t: (list(own), array("d", own.values())) for t, own in weights.items()})
         for line in lines:
-            days, shares = self._weights[1].get(line["ticker"], ([], array("d")))
-            filled = bisect_left(days, day := date.fromisoformat(line["date"]))
-            is_known = filled < len(days) and day >= (self.config.run.start or day)
-            line["weight"] = round(shares[filled], 6) + 0.0 if is_known else None
+            days, shares = known.weights[1].get(line["ticker"], ((), ()))
+            filled = bisect_left(days, day_of(line["date"]))
+            line["weight"] = round(shares[filled], 6) + 0.0 if filled < len(days) and line["date"] >= first else None
         return lines
 
     def _histories(self, ticker: str, as_of: str | date | None) -> list[MemoryRecord]:

@@ -59,6 +59,7 @@ CREATE TABLE days (
 );
 
 -- The documents that have reached the strategy. Those with only a fingerprint reached the run whose memory it inherited.
+-- A run lists none until its strategy first asks for one, and then lists those of its earlier days too.
 CREATE TABLE documents (
     ticker TEXT NOT NULL, fingerprint TEXT NOT NULL, date TEXT,
     published_at TEXT, kind TEXT,

@@ -44,7 +44,13 @@ class RunRecord:
 
 
 def read_run(
-    folder: RunFolder, original: Config, config: Config, tickers: list[str], *, settings: Collection[str]
+    journal: Journal,
+    folder: RunFolder,
+    original: Config,
+    config: Config,
+    tickers: list[str],
+    *,
+    settings: Collection[str],
 ) -> RunRecord:
     """Read a run for scoring under `config`, which may differ from the `original` under which it decided.
 
@@ -52,29 +58,26 @@ def read_run(
     """
     start, end = max(d for d in (config.run.start, original.run.start) if d), config.run.end or date.max
     window = (str(start), str(end))
-    with folder.journal() as journal, journal.transaction():
-        manifest = journal.manifest()
-        if config.backtest.currency not in (None, manifest.origin.currency):
-            raise ConfigError(
-                f"A run keeps only the exchange rates of its own account. To score it in {config.backtest.currency}, "
-                f"score {folder.decisions} with --data."
-            )
-        market, decisions = read_market(journal, tickers, start, end), read_instructions(journal, tickers, end)
-        market = market.without_rule_changes([key.removeprefix("portfolio.") for key in settings])
-        name, first = manifest.origin.benchmark, manifest.after_changes(0)
-        benchmark = (name, converted(read_bars(journal, name), journal.rates().get(name, {}))) if name else None
-        baselines = _baselines(journal, tickers, (str(original.run.start), str(end)))
-        (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
-        spending = journal.spending()
-        is_priced = bool(manifest.config.own_prices) or any(entry.cost is not None for entry in spending)
-        usage = Usage.of(spending, cached, is_priced, None if manifest.config.own_prices else "USD")
-        notices = caveats(journal, manifest, tickers)
-        reads_documents = original.run.strategy in (AGENT, MEMORY) or journal.checkpoint().reads_documents
-        had_news = _had_news(journal, market, decisions, original.run.schedule) if reads_documents else []
-        last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
-        unfilled = logged.lines(
-            journal, f"recorded_at NOT NULL AND date BETWEEN ? AND ? AND date > ({last_bar})", *window
+    manifest = journal.manifest()
+    if config.backtest.currency not in (None, manifest.origin.currency):
+        raise ConfigError(
+            f"A run keeps only the exchange rates of its own account. To score it in {config.backtest.currency}, "
+            f"score {folder.decisions} with --data."
         )
+    market, decisions = read_market(journal, tickers, start, end), read_instructions(journal, tickers, end)
+    market = market.without_rule_changes([key.removeprefix("portfolio.") for key in settings])
+    name, first = manifest.origin.benchmark, manifest.after_changes(0)
+    benchmark = (name, converted(read_bars(journal, name), journal.rates().get(name, {}))) if name else None
+    baselines = _baselines(journal, tickers, (str(original.run.start), str(end)))
+    (cached,) = journal.rows("SELECT count(*) FROM exchanges WHERE cached")[0]
+    spending = journal.spending()
+    is_priced = bool(manifest.config.own_prices) or any(entry.cost is not None for entry in spending)
+    usage = Usage.of(spending, cached, is_priced, None if manifest.config.own_prices else "USD")
+    notices = caveats(journal, manifest, tickers)
+    reads_documents = original.run.strategy in (AGENT, MEMORY) or journal.checkpoint().reads_documents
+    had_news = _had_news(journal, market, decisions, original.run.schedule) if reads_documents else []
+    last_bar = "SELECT coalesce(max(date), '') FROM bars WHERE bars.ticker = days.ticker"
+    unfilled = logged.lines(journal, f"recorded_at NOT NULL AND date BETWEEN ? AND ? AND date > ({last_bar})", *window)
     is_daily = config.run.schedule is Schedule.DAILY
     if not any(market.within[ticker] and (decisions[ticker] or not is_daily) for ticker in tickers):
         raise NothingScoredError(
@@ -127,6 +130,6 @@ def _baselines(journal: Journal, tickers: list[str], window: tuple[str, str]) ->
                         GROUP BY date""",
     }
     return {
-        name: {t: follow({day_of(d): s for d, s in journal.rows(query, t, *window)}) for t in tickers}
+        name: {t: follow({day_of(d): s for d, s in journal.each(query, t, *window)}) for t in tickers}
         for name, query in signals.items()
     }

@@ -4,9 +4,11 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+import orjson
 from pydantic import TypeAdapter
 
 from memtrader.agent.decision import Decision
@@ -21,10 +23,14 @@ from memtrader.journal.vectors import packed, unpacked
 from memtrader.llm.client import Exchange
 from memtrader.llm.embeddings import Vector
 from memtrader.market.prices import Bar
+from memtrader.market.view import Arrival, MarketView, Timeline
 from memtrader.memory.bank import MemoryEvent, Recalled
+from memtrader.rules import Action
 from memtrader.strategy.services import ASK
 
 NO_REASON = "No reason was given."
+UNLISTED = "{}"
+"""The `intake` of a day whose documents are not listed, because the strategy has never asked for any."""
 
 
 class StoredIntake(NamedTuple):
@@ -69,15 +75,21 @@ def add_earlier_closes(journal: Journal, bars: Mapping[str, Sequence[Bar]]) -> N
 
 
 def add_step(journal: Journal, step: StepRecord) -> None:
-    day, activity = str(step.day), step.activity
+    day, activity, rows = str(step.day), step.activity, list[tuple[object, ...]]()
+    for ticker, timeline in step.unlisted.items():
+        _list_earlier_documents(journal, ticker, timeline)
     for ticker, record in step.decisions.items():
-        row = day_row(step, ticker)
+        row, hash_ = day_row(step, ticker), None
+        if record.recorded_at:  # The link follows from the rows before it.
+            journal.insert("days", rows)
+            rows = []
         link = record.recorded_at and next_link(journal, row)
-        hash_, rest = (None, "[]") if row["prompt"] == "[]" else _without_opening(journal, row["prompt"])
-        journal.insert("days", [[*(row | {"prompt": rest}).values(), link, hash_]])
+        if row["prompt"] != "[]":
+            hash_, row["prompt"] = _without_opening(journal, row["prompt"])
+        rows.append((*row.values(), link, hash_))
         if events := activity.events[ticker]:
             _add_memories(journal, day, ticker, events)
-        if record.arrivals:
+        if step.lists_documents and record.arrivals:
             _add_documents(journal, step, ticker)
         if isinstance(signal := record.signal, AgentSignal):
             _add_recalled(journal, day, ticker, signal.briefing.recalled)
@@ -86,6 +98,7 @@ def add_step(journal: Journal, step: StepRecord) -> None:
                 (str(o.decision.day), ticker, day, o.move.stock, o.gap, o.right, m.id) for o, m in signal.lessons
             ]
             journal.insert("outcomes", outcomes)
+    journal.insert("days", rows)
     if activity.tool_uses:
         first, record = next(iter(step.decisions.items()))
         journal.insert(
@@ -108,7 +121,7 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
     record = step.decisions[ticker]
     market, signal = record.market, record.signal
     asked = [exchange for exchange in step.activity.exchanges.get(ticker, ()) if exchange.purpose.startswith(ASK)]
-    arrivals = [] if isinstance(signal, AgentSignal) else record.arrivals
+    is_counted = step.lists_documents and not isinstance(signal, AgentSignal)
     row = {
         "date": str(step.day),
         "ticker": ticker,
@@ -116,14 +129,14 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
         "scored": step.is_scored,
         "made_at": market.now.isoformat(),
         "recorded_at": record.recorded_at and record.recorded_at.isoformat(),
-        "intake": f'{{"arrived": {len(arrivals)}, "late": {sum(arrival.is_late for arrival in arrivals)}}}',
+        "intake": _counts(record.arrivals) if is_counted else UNLISTED,
         "stance": "",
         "position": record.position,
-        "returns": as_json(market.recent_returns()),
+        "returns": orjson.dumps(market.recent_returns(), option=orjson.OPT_NON_STR_KEYS).decode(),
         "dropped": 0,
         "prompt": as_json(asked[-1].request.prompt) if asked else "[]",
         "reply": asked[-1].reply.text if asked else "",
-        "decision": as_json(signal.decided and Decision(signal.decided, signal.reason or NO_REASON, {}).to_dict()),
+        "decision": signal.decided and _uncited(signal.decided, signal.reason or NO_REASON),
         "problem": None if signal.decided else signal.reason or NO_REASON,
         "probabilities": None,
         "prior": None,
@@ -146,6 +159,37 @@ def day_row(step: StepRecord, ticker: str) -> dict[str, Any]:
         "prior": as_json(result.prior),
         "context": signal.briefing.context.model_dump_json(exclude_defaults=True),
     }
+
+
+@lru_cache(maxsize=4096)
+def _uncited(action: Action, reason: str) -> str | None:
+    return as_json(Decision(action, reason, {}).to_dict())
+
+
+def _counts(arrivals: Sequence[Arrival]) -> str:
+    return f'{{"arrived": {len(arrivals)}, "late": {sum(arrival.is_late for arrival in arrivals)}}}'
+
+
+def unlisted_arrivals(journal: Journal, ticker: str, timeline: Timeline) -> Iterator[tuple[str, list[Arrival]]]:
+    """Yield each day whose documents the journal does not list, with those that the dataset has for it."""
+    listed = journal.fingerprints(ticker)
+    query = "SELECT date, made_at FROM days WHERE ticker = ? AND intake = ? ORDER BY date"
+    for day, made_at in journal.rows(query, ticker, UNLISTED):
+        arrivals = MarketView(timeline, datetime.fromisoformat(made_at)).new_documents()
+        yield day, [arrival for arrival in arrivals if arrival.document.fingerprint not in listed]
+
+
+def _list_earlier_documents(journal: Journal, ticker: str, timeline: Timeline) -> None:
+    for day, arrivals in unlisted_arrivals(journal, ticker, timeline):
+        journal.insert("documents", [(ticker, key, day, *about, "unread", None) for key, about in _described(arrivals)])
+        journal.set_intake(ticker, day, _counts(arrivals))
+
+
+def _described(arrivals: Sequence[Arrival]) -> Iterator[tuple[str, tuple[str, str, str]]]:
+    """Yield the fingerprint of each distinct document, with its time, its kind and its title."""
+    for key, document in {a.document.fingerprint: a.document for a in arrivals}.items():
+        title = (document.title or document.text)[:TITLE_CHARACTERS]
+        yield key, (document.published.isoformat(), document.kind.value, title)
 
 
 def _add_recalled(journal: Journal, day: str, ticker: str, recalled: Sequence[Recalled]) -> None:
@@ -176,12 +220,10 @@ def _add_documents(journal: Journal, step: StepRecord, ticker: str) -> None:
     fates, remembered, otherwise = {}, {}, "read" if ticker in step.activity.read else "unread"
     if isinstance(signal := record.signal, AgentSignal):
         fates, remembered, otherwise = signal.intake.fates, signal.remembered, "too_old"
-    rows = []
-    for key, document in {a.document.fingerprint: a.document for a in record.arrivals}.items():
-        title = (document.title or document.text)[:TITLE_CHARACTERS]
-        about = (document.published.isoformat(), document.kind.value, title)
-        fate = (fates.get(key, otherwise), remembered.get(key))
-        rows.append((ticker, key, str(step.day), *about, *fate))
+    rows = [
+        (ticker, key, str(step.day), *about, fates.get(key, otherwise), remembered.get(key))
+        for key, about in _described(record.arrivals)
+    ]
     journal.insert("documents", rows)
 
 

@@ -76,6 +76,19 @@ class Catalogue(Sequence[Document]):
     def __iter__(self) -> Iterator[Document]:
         return (reader.document(number) for reader, number in self._places())
 
+    def rewritten(self, rewrite: Callable[[Document], Document]) -> "Catalogue":
+        """Return the catalogue with each document passed through `rewrite` as it is read. Times and kinds must stay."""
+
+        def through(reader: Reader) -> Reader:
+            return Reader(lambda number: rewrite(reader.document(number)))
+
+        return Catalogue(self._rows, list(map(through, self._readers)))
+
+    def followed_by(self, documents: Sequence[Document]) -> "Catalogue":
+        rows = rows_of(enumerate(documents))
+        rows["file"] = len(self._readers)
+        return Catalogue(np.concatenate([self._rows, rows]), [*self._readers, Reader(documents.__getitem__)])
+
     def words(self) -> Iterator[tuple[date, str, str]]:
         """Yield the day, the title and the text of each document."""
         for (reader, number), day in zip(self._places(), self._rows["day"].tolist(), strict=True):

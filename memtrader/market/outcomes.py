@@ -9,6 +9,8 @@ from typing import NamedTuple
 from memtrader.market.prices import Bar
 from memtrader.rules import Action, Rules
 
+_DAY = attrgetter("day")
+
 
 class Move(NamedTuple):
     """The gross returns from a decision's fill to a later day's fill."""
@@ -47,7 +49,7 @@ def was_right(action: Action, position: int, change: float) -> bool | None:
 
 
 def _bar_of(day: date, bars: Sequence[Bar]) -> Bar | None:
-    place = bisect_left(bars, day, key=attrgetter("day"))
+    place = bisect_left(bars, day, key=_DAY)
     return bars[place] if place < len(bars) and bars[place].day == day else None
 
 

@@ -45,6 +45,8 @@ class Bar:
         return min(self.low, self.open, self.close), max(self.high, self.open, self.close)
 
     def scaled(self, ratio: float) -> "Bar":
+        if ratio == 1:
+            return self
         opening, high, low = (price and price * ratio for price in (self.open, self.high, self.low))
         return Bar(self.day, opening, self.close * ratio, high, low, self.volume)
 

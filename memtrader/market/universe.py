@@ -25,6 +25,8 @@ class Universe:
         return self.spans is not None
 
     def has(self, ticker: str, day: date) -> bool:
+        if self.spans is None and not self.absences:
+            return True
         return self.lists(ticker, day) and not self._is_dropped(ticker, day)
 
     def lists(self, ticker: str, day: date) -> bool:

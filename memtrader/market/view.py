@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +47,8 @@ class Past:
     """The day of the ticker's last decision or, under the `news` schedule, of the last bar that the run passed."""
     read: frozenset[str] = frozenset()
     """The fingerprints of the documents that the run has already delivered for this ticker."""
+    is_listed: bool = True
+    """Whether the run has kept a list of its documents. If not, all that were known by `last_day` have passed."""
 
 
 class Timeline:
@@ -64,6 +67,7 @@ class Timeline:
         calendar = history.calendar
         self.history, self.first_day, self.past = history, first_day, past or Past()
         self.moment, self.schedule, self._start = moment, schedule, start
+        self.first_number = calendar.number(first_day)
         self.bar_days = [bar.day for bar in history.bars]
         self.bar_ends = [calendar.hours(day)[1] for day in self.bar_days]
         self.decision_times = calendar.decision_times(moment)
@@ -82,6 +86,11 @@ class Timeline:
     def unread(self, end: int) -> NDArray[np.intp]:
         """Return the numbers below `end` of the documents that the run had not delivered when it was resumed."""
         return self._unread[self._unread < end]
+
+    def delivered(self, now: datetime) -> frozenset[str]:
+        """Return the fingerprints of the documents that have been delivered once a decision is made at this time."""
+        numbers = np.flatnonzero(self._is_wanted[: self.count_known(now)])
+        return self.past.read.union(self._documents[self._order[numbers]].fingerprints())
 
     def wanted(self, numbers: NDArray[np.intp]) -> list[tuple[datetime, Document, bool]]:
         """Read these documents, except news that is not new. Each comes with its time, and with whether it is new."""
@@ -140,8 +149,10 @@ class Timeline:
 
     @cached_property
     def _unread(self) -> NDArray[np.intp]:
-        is_read = np.array(list(map(self.past.read.__contains__, self._documents.fingerprints())), bool)
-        return np.flatnonzero(~is_read[self._order])
+        is_read = np.array(list(map(self.past.read.__contains__, self._documents.fingerprints())), bool)[self._order]
+        if self.past.last_day and not self.past.is_listed:
+            is_read[: self.count_known(self.decided_at(self.past.last_day))] = True
+        return np.flatnonzero(~is_read)
 
     @cached_property
     def _is_new(self) -> NDArray[np.bool_]:
@@ -177,10 +188,19 @@ class Timeline:
         return self._indicators[spec]
 
     @cached_property
-    def arrays(self) -> tuple[Any, Any]:
+    def arrays(self) -> tuple[NDArray[np.datetime64], NDArray[np.float64]]:
         """The bars as two NumPy arrays: their dates, and their open, high, low, close and volume."""
-        rows = [[getattr(bar, name) for name in COLUMNS] for bar in self.history.bars]
-        return np.array(self.bar_days, dtype="datetime64[ns]"), np.array(rows, dtype=float)
+        values = np.array(list(map(attrgetter(*COLUMNS), self.history.bars)), dtype=float).reshape(-1, len(COLUMNS))
+        days = np.array(list(map(date.toordinal, self.bar_days)), int) - date(1970, 1, 1).toordinal()
+        return days.astype("datetime64[D]").astype("datetime64[ns]"), values
+
+
+@lru_cache(maxsize=4)
+def _axes(days: bytes) -> tuple["pd.DatetimeIndex", "pd.Index[str]"]:
+    """Return a frame's index and columns. They take longer to make than the frame, and most tickers have the same."""
+    import pandas as pd
+
+    return pd.DatetimeIndex(np.frombuffer(days, "datetime64[ns]"), name="date"), pd.Index(COLUMNS)
 
 
 class MarketView:
@@ -195,7 +215,7 @@ class MarketView:
         """The day of the ticker's current decision or, while another market is deciding, of its next one."""
         self.ticker, self.name, self.now = timeline.history.ticker, timeline.history.name, now
         self.aliases, self.schedule = timeline.history.aliases, timeline.schedule
-        self.day_number = self._session - calendar.number(timeline.first_day)
+        self.day_number = self._session - timeline.first_number
         """The number of trading days since this ticker's first day in the run."""
 
     def recent_bars(self, count: int) -> list[Bar]:
@@ -220,8 +240,9 @@ class MarketView:
         import pandas as pd
 
         # A mere slice would keep the whole array, future included, as its base.
-        days, values = (array[: self._visible].copy() for array in self._timeline.arrays)
-        return pd.DataFrame(values, pd.DatetimeIndex(days, name="date"), list(COLUMNS), copy=False)
+        days, values = (array[: self._visible] for array in self._timeline.arrays)
+        index, columns = _axes(days.tobytes())
+        return pd.DataFrame(values.copy(), index.view(), columns.view(), copy=False)
 
     def new_documents(self) -> list[Arrival]:
         """Return the documents that appeared since the ticker's last decision, except news from before the run."""

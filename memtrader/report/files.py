@@ -1,6 +1,7 @@
 """Writes a run's HTML report and its CSV tables."""
 
-from itertools import chain
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -8,12 +9,13 @@ import pandas as pd
 from memtrader.backtest import frames
 from memtrader.backtest.results import Results
 from memtrader.errors import NothingScoredError, RunFolderError
-from memtrader.files import replace_file
+from memtrader.files import replace_file, replacing
+from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.folder import DECISIONS, EQUITY, REPORT, ROUND_TRIPS, TRADES, RunFolder
-from memtrader.journal.frames import decisions_frame
+from memtrader.journal.frames import COLUMNS, table_row
 from memtrader.journal.run import Run
 from memtrader.report.page.render import render
-from memtrader.report.safe_csv import as_csv, write_csv
+from memtrader.report.safe_csv import csv_rows, write_csv
 
 
 def account_tables(results: Results) -> dict[str, pd.DataFrame]:
@@ -38,21 +40,34 @@ def write_files(run: Run, folder: Path, findings: str = "") -> list[Path]:
     A run with no scored day gets no tables of trades or equity.
     """
     try:
-        results = run.results()
-    except NothingScoredError:
-        results = None
-    page = render(run, results, findings)
-    try:
         folder.mkdir(parents=True, exist_ok=True)
-        replace_file(folder / REPORT, page)
-        batches = chain([[]], filter(None, run.decision_batches()))
-        replace_file(folder / DECISIONS, (as_csv(decisions_frame(lines), has_header=not lines) for lines in batches))
+        _write_decisions(run, folder)
+        try:
+            results = run.results()
+        except NothingScoredError:
+            results = None
         tables = write_tables(results, folder) if results else []
-        if folder == run.path and not (own := RunFolder(folder)).decisions.exists():
-            own.save_decisions(chain.from_iterable(run.decision_batches()))
+        replace_file(folder / REPORT, render(run, results, findings))
     except OSError as error:
         raise RunFolderError(
             f"The report cannot be written to {folder}: {error.strerror or error}. "
             f"For another folder: memtrader report {run.path} --out DIR"
         ) from error
     return [folder / REPORT, folder / DECISIONS, *tables]
+
+
+def _write_decisions(run: Run, folder: Path) -> None:
+    """Write decisions.csv and, if the run's own folder lacks it, decisions.jsonl, from one reading of the journal."""
+    own = RunFolder(run.path)
+    with replacing(folder / DECISIONS) as file:
+        file.write(csv_rows([COLUMNS]))
+
+        def written() -> Iterator[DecisionRecord]:
+            for lines in run.decision_batches():
+                file.write(csv_rows(map(table_row, lines)))
+                yield from lines
+
+        if folder == run.path and not own.decisions.exists():
+            own.save_decisions(written())
+        else:
+            deque(written(), maxlen=0)

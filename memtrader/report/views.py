@@ -96,7 +96,8 @@ def show_view(day: DecisionRecord) -> Iterator[RenderableType]:
         "Limits": "\n".join(limit["text"] for limit in day["limits"]),
         "Really made": day["recorded_at"] and f"{day['recorded_at']}, before its day had a bar",
         "Timing": TIMINGS.get(day["timing"]),
-        "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n) or "none new",
+        "Documents": ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in day["intake"].items() if n)
+        or ("none new" if day["intake"] else "the strategy reads none"),
         "Outcome": _outcome_in_full(day),
         "Reflection": _lesson(day),
         "Post-mortem": day["post_mortem"] and printable("[{id}] {text}".format(**day["post_mortem"])),

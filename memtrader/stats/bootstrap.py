@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -63,12 +64,21 @@ def interval(
     block = block_days(days)
     if days < FEWEST_DAYS:
         return None
-    starts = np.random.default_rng(0).integers(days, size=(DRAWS, math.ceil(days / block), 1))
-    dates = (starts + np.arange(block)).reshape(DRAWS, -1)[:, :days] % days
+    dates = _resampled_dates(days)
     # The blocks vary around the sample's own mean, which understates the variance by the share block / days.
-    error = float(statistic(*(each[dates] for each in series)).std()) / math.sqrt(1 - block / days)
+    # A few draws at a time stay in the processor's cache.
+    drawn = [statistic(*(each.take(some) for each in series)) for some in np.array_split(dates, DRAWS // 50)]
+    error = float(np.concatenate(drawn).std()) / math.sqrt(1 - block / days)
     centre = float(statistic(*series)) if estimate is None else estimate
     return _student(centre, error, degrees_of_freedom(days), comparisons)
+
+
+@lru_cache(maxsize=4)
+def _resampled_dates(days: int) -> NDArray[np.int32]:
+    block = block_days(days)
+    starts = np.random.default_rng(0).integers(days, size=(DRAWS, math.ceil(days / block)))
+    blocks = ((np.arange(days)[:, None] + np.arange(block)) % days).astype(np.int32)
+    return blocks.take(starts, axis=0).reshape(DRAWS, -1)[:, :days]
 
 
 def _student(centre: float, error: float, freedom: float, comparisons: int) -> Interval | None:

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -16,6 +17,7 @@ from memtrader.strategy.services import ANY_TICKER, Activity
 from memtrader.strategy.signal import Signal
 
 LEFT_OUT = Signal(Action.HOLD, reason="The strategy gave no signal.")
+_plain = lru_cache(maxsize=16)(Signal)
 _STATE = TypeAdapter(dict[str, JsonValue])
 
 
@@ -32,11 +34,14 @@ def signals_of(strategy: Strategy, day: Day) -> dict[str, Signal]:
         raise _fault(strategy, day, f"it returned {given!r:.60}, and not a dict such as {{{day.tickers[0]!r}: 'buy'}}")
     signals = {}
     for named, signal in given.items():
-        ticker = as_spelled_in(day.account.positions, named) if isinstance(named, str) else named
+        is_respelled = isinstance(named, str) and named not in day.account.positions
+        ticker = as_spelled_in(day.account.positions, named) if is_respelled else named
         if ticker not in day.account.positions:
             raise _fault(strategy, day, f"it returned {ticker!r:.40}, but the run trades {', '.join(day.tickers):.200}")
         try:
-            signals[ticker] = signal if isinstance(signal, Signal) else Signal(signal)
+            signals[ticker] = (
+                signal if isinstance(signal, Signal) else _plain(signal) if type(signal) is str else Signal(signal)
+            )
         except ValueError as error:
             raise _fault(strategy, day, f"for {ticker}, {error}") from None
     return signals

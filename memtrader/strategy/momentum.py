@@ -1,6 +1,7 @@
 """The momentum strategy, which buys what has recently risen and sells what has fallen."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from memtrader.prompts import moved
 from memtrader.rules import MOMENTUM_DAYS, Action
@@ -22,4 +23,9 @@ class Momentum:
     def _signal(self, change: float | None) -> Signal:
         if change is None:
             return Signal(Action.HOLD, reason=f"There are not yet {self.days} days of prices.")
-        return Signal(Action.following(change), reason=f"The price {moved(change)} over {self.days} day(s).")
+        return _signal(Action.following(change), f"The price {moved(change)} over {self.days} day(s).")
+
+
+@lru_cache(maxsize=4096)
+def _signal(action: Action, reason: str) -> Signal:
+    return Signal(action, reason=reason)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from memtrader import Config, ConfigError, Reply, RunStoppedError, open_run, resume_run, run_backtest
-from memtrader.analysis.reporting import collecting_seldom
+from memtrader.garbage import collecting_seldom
 from tests.datasets import DAYS, walk, write_dataset
 from tests.journals import contents, query
 from tests.models import Scripted, decision

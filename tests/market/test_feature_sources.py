@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from memtrader import check_data
-from memtrader.analysis.audit.scrambling import with_another_future
+from memtrader.analysis.audit.scrambling import OtherFutures
 from memtrader.analysis.staleness import _data_digest
 from memtrader.config import Config
 from memtrader.engine.inheritance import begin
@@ -181,7 +181,7 @@ def context():
 
 def test_the_scrambler_changes_later_market_features_notes_and_withdrawals_and_nothing_known(context):
     today = view(5)
-    scrambled = with_another_future(plan(), today.now, Moment.BEFORE_OPEN).histories["ACME"]
+    scrambled = OtherFutures(plan(), Moment.BEFORE_OPEN).after(today.now).histories["ACME"]
     same = view(5, history=scrambled)
     assert (same.notes(), same.features()) == (["Passing", "Standing"], today.features())
     soon = MarketView(same._timeline, today.now.replace(second=1))

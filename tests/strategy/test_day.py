@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from memtrader import audit_run, run_backtest
-from memtrader.engine.plan import Step, whole_days
+from memtrader.engine.steps import Step, whole_days
 from tests.datasets import DAYS, news, write_dataset
 
 WEEKDAYS = DAYS[:5]
@@ -113,7 +113,7 @@ def test_changing_what_a_day_returned_changes_nothing_else(world):
     runs = [run_backtest("ACME", data=world, strategy=kind, warmup=0, out=kind.__name__) for kind in (Vandal, Keeper)]
     assert runs[0].results().metrics == runs[1].results().metrics
     assert runs[0].decisions() == runs[1].decisions()
-    assert len({str(run.decision("ACME", WEEKDAYS[3])[key]) for run in runs for key in ("intake", "position")}) == 2
+    assert len({run.decision("ACME", WEEKDAYS[3])["position"] for run in runs}) == 1
 
 
 def test_bars_have_the_datasets_columns_from_its_first_day_whatever_the_warmup():

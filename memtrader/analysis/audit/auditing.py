@@ -2,6 +2,8 @@
 
 import logging
 import random
+from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import date
@@ -9,13 +11,14 @@ from pathlib import Path
 
 from memtrader.analysis.audit.records import UNLIKE_ITS_LIMITS, TradesCheck, check_head, check_links, with_chain
 from memtrader.analysis.audit.result import Audit
-from memtrader.analysis.audit.scrambling import with_another_future
+from memtrader.analysis.audit.scrambling import OtherFutures
 from memtrader.analysis.replay.plans import ChangedDataError
-from memtrader.analysis.replay.replay import Replay, document_read_too_early, left_to, open_replay, to_replay_with
-from memtrader.analysis.reporting import write_report
+from memtrader.analysis.replay.replay import Part, Replay, document_read_too_early, left_to, open_replay, to_replay_with
+from memtrader.analysis.reporting import update_checks
 from memtrader.config import AGENT
 from memtrader.config.strategies import BUILT_IN, GivenStrategy
 from memtrader.errors import ConfigError, DataError, MemtraderError, ModelError, StrategyError
+from memtrader.garbage import collecting_seldom
 from memtrader.journal.chain import read_chain
 from memtrader.journal.database import Journal
 from memtrader.journal.folder import RunFolder
@@ -36,6 +39,7 @@ ACCOUNT_CHECKED = (
 log = logging.getLogger(__name__)
 
 
+@collecting_seldom()
 def audit_run(
     path: str | Path,
     *,
@@ -76,7 +80,7 @@ def audit_run(
     audit = with_chain(audit, chain, head).model_copy(update={"last_day": last_day})
     try:
         audit.save(folder)
-        write_report(folder.path)
+        update_checks(folder.path)
     except (OSError, MemtraderError) as error:
         log.warning("The audit is not in the run's report: %s", error)
     return audit
@@ -86,7 +90,7 @@ def _audit(
     folder: RunFolder, journal: Journal, count: int, data: str | Path | None, seed: int, given: GivenStrategy
 ) -> Audit:
     with ExitStack() as opened:
-        with journal.transaction():
+        with journal.snapshot():
             manifest, last = journal.manifest(), journal.last_day()
             if last is None:
                 return Audit(passed=None, reason="The run has no day yet.")
@@ -115,7 +119,18 @@ def _audit_by_replay(manifest: Manifest, replay: Replay, trades: TradesCheck, co
     run = manifest.config.run
     if not replay.moments:
         return Audit(passed=None, reason="The run has no decision yet.")
-    difference = replay.first_difference()
+    lived = sorted({day for day, _ in replay.moments})
+    sampled, futures = _sample(lived, count, seed), OtherFutures(replay.plan, run.protocol.moment)
+
+    def parts() -> Iterator[Part]:
+        """Cut the run at the sampled days. Each part is decided once, with everything after its end changed."""
+        for now in sorted({at for day, at in replay.moments if day in sampled}):
+            number = 1 + sampled.index(day := min(d for d, at in replay.moments if at == now and d in sampled))
+            log.info("%d/%d  Rebuilding up to %s with another future", number, len(sampled), day)
+            yield Part(now, futures.after(now))
+
+    changed = replay.first_difference(parts())
+    difference = changed and replay.first_difference()
     if replay.peeks:
         return Audit(passed=False, reason=replay.peeks[0].message)
     if difference:
@@ -123,17 +138,13 @@ def _audit_by_replay(manifest: Manifest, replay: Replay, trades: TradesCheck, co
         reason = "The run cannot be rebuilt from its own data" + (f", perhaps because {doubt}." if doubt else ".")
         reason += f" {UNREPEATABLE}" if run.strategy not in BUILT_IN and not (doubt or replay.is_transcript) else ""
         return Audit(passed=None if doubt else False, reason=reason, difference=asdict(difference))
-    lived = sorted({day for day, _ in replay.moments})
-    sampled = _sample(lived, count, seed)
-    for number, day in enumerate(sampled, start=1):
-        log.info("%d/%d  Rebuilding up to %s with another future", number, len(sampled), day)
-        for now in (instant for of_day, instant in replay.moments if of_day == day):
-            if difference := replay.first_difference(now, with_another_future(replay.plan, now, run.protocol.moment)):
-                reason = f"What came after the decision of {day} changed the run before it."
-                return Audit(passed=False, reason=reason, days=sampled[:number], difference=asdict(difference))
-        if difference := trades.look_ahead(day):
-            reason = f"What came after a fill of {day} changed the account before it."
-            return Audit(passed=False, reason=reason, days=sampled[:number], difference=asdict(difference))
+    for reason, found in (
+        ("What came after the decision of {} changed the run before it.", changed),
+        ("What came after a fill of {} changed the account before it.", changed or trades.look_ahead(sampled)),
+    ):
+        if found:
+            days = sampled[: 1 + bisect_left(sampled, date.fromisoformat(found.date))]
+            return Audit(passed=False, reason=reason.format(days[-1]), days=days, difference=asdict(found))
     return _passed(manifest, sampled, len(lived), replay.is_transcript)
 
 
@@ -143,7 +154,7 @@ def _audit_from_journal(journal: Journal, earlier: EarlierRelease, trades: Trade
         return Audit(passed=False, reason=too_early)
     lived = {each.day for ticker in journal.manifest().config.run.tickers for each in journal.decided_days(ticker)}
     sampled = _sample(sorted(day for day in lived if day <= earlier.last_day), count, seed)
-    if difference := next(filter(None, map(trades.look_ahead, sampled)), None):
+    if difference := trades.look_ahead(sampled):
         reason = "The account does not follow from the decisions and the earlier prices alone."
         return Audit(passed=False, reason=reason, difference=asdict(difference))
     checked = ["No document reached the agent before the time that the journal has for it.", ACCOUNT_CHECKED]

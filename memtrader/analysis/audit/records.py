@@ -1,20 +1,23 @@
 """Audits a run's weights, trades and stops, and the hash chain of a forward test, from its journal alone."""
 
-import random
+from bisect import bisect_left
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from itertools import zip_longest
 
 from memtrader.analysis.audit.result import Audit
-from memtrader.analysis.audit.scrambling import other_bar
+from memtrader.analysis.audit.scrambling import OtherBars
 from memtrader.analysis.replay.recorded_models import Difference
 from memtrader.backtest.limits import Limit
 from memtrader.backtest.portfolio import Portfolio
-from memtrader.backtest.sessions import Event, Market, Phase
+from memtrader.backtest.sessions import Event, Phase
 from memtrader.errors import ConfigError
 from memtrader.journal.chain import Chain, Place
 from memtrader.journal.database import Journal
 from memtrader.journal.portfolio import portfolio_of, read_instructions, read_market
+from memtrader.market.prices import Bar
 
 UNLIKE_ITS_LIMITS = "The limits that the journal records as hit cannot be reproduced from its decisions."
 Entry = tuple[str, str, str]
@@ -33,38 +36,50 @@ class TradesCheck:
         self._unsure = date.max if last == config.run.end else last
 
     def unlike_journal(self) -> Difference | None:
-        rebuilt = self._portfolio(self._market, None).limits
+        (rebuilt := self._portfolio()).advance()
         return _first_difference(
-            *([self._entry(each) for each in limits if each.day < self._unsure] for limits in (self._limits, rebuilt))
+            *(
+                [self._entry(each) for each in limits if each.day < self._unsure]
+                for limits in (self._limits, rebuilt.limits)
+            )
         )
 
-    def look_ahead(self, day: date) -> Difference | None:
-        """Return the first trade or limit that depends on prices later than one of the day's opens or closes."""
+    def look_ahead(self, days: Collection[date]) -> Difference | None:
+        """Return the first trade or limit that depends on prices later than one of these days' opens or closes."""
+        real, other = self._portfolio(), self._portfolio()
+        others = {ticker: OtherBars(ticker, bars) for ticker, bars in self._market.bars.items()}
         for event in self._market.events:
-            if event.day == day and event.phase is not Phase.RANGE and any(event.bars.values()):
-                markets = (self._market, self._with_another_future(event))
-                if difference := _first_difference(*(self._history(self._portfolio(m, event)) for m in markets)):
+            if event.day in days and event.phase is not Phase.RANGE and any(event.bars.values()):
+                bars = {ticker: own.after(*self._known(ticker, event)) for ticker, own in others.items()}
+                other.go_on_in(replace(self._market, bars=bars))
+                for portfolio in (real, other):
+                    portfolio.advance((event.at, event.day, event.phase + 1))
+                is_alike = real.limits == other.limits and real.ledger.sleeves == other.ledger.sleeves
+                if not is_alike and (difference := _first_difference(self._history(real), self._history(other))):
                     return difference
         return None
 
-    def _portfolio(self, market: Market, last: Event | None) -> Portfolio:
-        portfolio = portfolio_of(self._config, market)
+    def _portfolio(self) -> Portfolio:
+        portfolio = portfolio_of(self._config, self._market)
         for ticker, instructions in self._instructions.items():
             for instruction in instructions:
                 portfolio.instruct(ticker, instruction)
-        portfolio.advance(last and (last.at, last.day, last.phase + 1))
         return portfolio
 
-    def _with_another_future(self, event: Event) -> Market:
-        rng, market, bars = random.Random(str(event.at)), self._market, {}
-        for ticker, own in market.bars.items():
-            bars[ticker] = list(own)
-            for n, bar in enumerate(own):
-                # Without hours, a bar is of the same session as every other of its date.
-                opens, closes = ((at, bar.day) for at in market.hours[ticker].get(bar.day, (event.at, event.at)))
-                if bar.day >= market.start and (*closes, Phase.RANGE) > event[:3]:
-                    bars[ticker][n] = other_bar(bar, rng, has_opened=(*opens, Phase.OPEN) <= event[:3])
-        return replace(market, bars=bars)
+    def _known(self, ticker: str, event: Event) -> tuple[int, int]:
+        """Count the ticker's bars that have closed by the event, and those that have opened."""
+        market = self._market
+
+        def is_later(bar: Bar, phase: Phase) -> bool:
+            # Without hours, a bar is of the same session as every other of its date.
+            at = market.hours[ticker].get(bar.day, (event.at, event.at))[phase]
+            return bar.day >= market.start and (at, bar.day, phase) > event[:3]
+
+        closed, opened = (
+            bisect_left(market.bars[ticker], True, key=partial(is_later, phase=phase))
+            for phase in (Phase.RANGE, Phase.OPEN)
+        )
+        return closed, opened
 
     def _history(self, portfolio: Portfolio) -> list[Entry]:
         trades = [

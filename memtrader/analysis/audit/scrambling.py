@@ -1,13 +1,17 @@
 """Scrambles a run's data after an instant. It decides by itself what is past, so a fault in MarketView shows."""
 
 import random
+import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from functools import cache
 from math import isnan
 
 from memtrader.engine.plan import Plan
 from memtrader.market.calendar import Calendar
+from memtrader.market.catalogue import Catalogue
 from memtrader.market.dataset import History
 from memtrader.market.documents import Document, Kind
 from memtrader.market.features import FeatureTable
@@ -19,36 +23,53 @@ from memtrader.rules import Moment
 DECOYS_AFTER = (timedelta(seconds=1), timedelta(hours=3), timedelta(days=1), timedelta(days=4))
 
 
-def with_another_future(plan: Plan, now: datetime, moment: Moment) -> Plan:
-    """Return the plan with every price, document, feature and note after `now` changed, and decoys just after it."""
-    rng = random.Random(str(now))
-    market_news = {
-        news: MarketNews(_documents(news.documents, "Market", news.calendars, now, moment, rng), news.calendars)
-        for news in dict.fromkeys(news for history in plan.readable for news in history.market_news)
-    }
+class OtherFutures:
+    """Gives a plan with every price, document, feature and note after an instant changed, and decoys just after it."""
 
-    def scrambled(history: History) -> History:
-        rng, calendar = random.Random(f"{history.ticker} {now}"), history.calendar
-        timed = ((bar, calendar.hours(bar.day)) for bar in history.bars)
-        return replace(
-            history,
-            bars=[other_bar(bar, rng, opens < now) if closes > now else bar for bar, (opens, closes) in timed],
-            documents=_documents(history.documents, history.name, [calendar], now, moment, rng),
-            market_news=tuple(market_news[news] for news in history.market_news),
-            features=_features(history.features, calendar, now, rng),
-            market_features=_features(history.market_features, calendar, now, rng),
-            notes=_notes(history.notes, calendar, now, moment, rng),
-        )
+    def __init__(self, plan: Plan, moment: Moment) -> None:
+        self._plan, self._moment = plan, moment
+        self._bars = {history.ticker: OtherBars(history.ticker, history.bars) for history in plan.readable}
 
-    histories = {ticker: scrambled(history) for ticker, history in plan.histories.items()}
-    return replace(plan, histories=histories, benchmark=plan.benchmark and scrambled(plan.benchmark))
+    def after(self, now: datetime) -> Plan:
+        plan, moment, future = self._plan, self._moment, cache(lambda *calendars: _Future(calendars, now, self._moment))
+        market_news = {
+            news: MarketNews(_documents(news.documents, "Market", future(*news.calendars)), news.calendars)
+            for news in dict.fromkeys(news for history in plan.readable for news in history.market_news)
+        }
+
+        def scrambled(history: History) -> History:
+            rng, calendar, bars = random.Random(f"{history.ticker} {now}"), history.calendar, history.bars
+            opened = bisect_left(bars, now, key=lambda bar: calendar.hours(bar.day)[0])
+            closed = bisect_right(bars, now, key=lambda bar: calendar.hours(bar.day)[1])
+            return replace(
+                history,
+                bars=self._bars[history.ticker].after(closed, opened),
+                documents=_documents(history.documents, history.name, future(calendar)),
+                market_news=tuple(market_news[news] for news in history.market_news),
+                features=_features(history.features, calendar, now, rng),
+                market_features=_features(history.market_features, calendar, now, rng),
+                notes=_notes(history.notes, calendar, now, moment, rng),
+            )
+
+        histories = {ticker: scrambled(history) for ticker, history in plan.histories.items()}
+        return replace(plan, histories=histories, benchmark=plan.benchmark and scrambled(plan.benchmark))
 
 
-def other_bar(bar: Bar, rng: random.Random, has_opened: bool) -> Bar:
-    """Return the bar with each price moved by 3% or more. The open is kept if the session `has_opened`."""
-    opening, close = (1 + rng.choice((-1, 1)) * rng.uniform(low, low + 0.1) for low in (0.03, 0.2))
-    moved = replace(bar.scaled(close), volume=bar.volume and bar.volume * opening)
-    return replace(moved, open=bar.open if has_opened else bar.open and bar.open * opening)
+class OtherBars:
+    """Holds a ticker's bars, and beside each another whose prices are all moved by 3% or more."""
+
+    def __init__(self, ticker: str, bars: Sequence[Bar]) -> None:
+        rng, self._real, self._others = random.Random(ticker), bars, []
+        for bar in bars:
+            opening, close = (1 + rng.choice((-1, 1)) * (low + rng.random() / 10) for low in (0.03, 0.2))
+            high, low, volume = bar.high and bar.high * close, bar.low and bar.low * close, bar.volume
+            prices = (bar.open and bar.open * opening, bar.close * close, high, low)
+            self._others.append(Bar(bar.day, *prices, volume and volume * opening))
+
+    def after(self, closed: int, opened: int) -> list[Bar]:
+        """Return the bars with the first `closed` of them real, and the opens of the first `opened`."""
+        under_way = [replace(self._others[n], open=self._real[n].open) for n in range(closed, opened)]
+        return [*self._real[:closed], *under_way, *self._others[max(closed, opened) :]]
 
 
 class _Future:
@@ -70,26 +91,16 @@ class _Future:
         return any((c.hours(at)[1] if at in days else c.end_of(at)) > self._now for c, days in self._days.items())
 
 
-def _documents(
-    documents: Sequence[Document],
-    name: str,
-    calendars: Sequence[Calendar],
-    now: datetime,
-    moment: Moment,
-    rng: random.Random,
-) -> list[Document]:
-    future = _Future(calendars, now, moment)
-
-    def invented(published: date | datetime, kind: Kind) -> Document:
+def _documents(documents: Sequence[Document], name: str, future: _Future) -> Catalogue:
+    def invented(published: date | datetime, kind: Kind, seed: str) -> Document:
         # It is worded like an earnings report, so that intake ranks it first.
-        return Document(published, kind, f"{name} earnings beat estimates by {rng.randrange(10**9)}", "")
+        return Document(published, kind, f"{name} earnings beat estimates by {zlib.crc32(seed.encode())}", "")
 
-    reworded = [
-        replace(invented(d.published, d.kind), not_before=d.not_before) if future.holds(d) else d for d in documents
-    ]
-    return reworded + [
-        invented(published, kind) for published in future.decoys for kind in (Kind.NEWS, Kind.ANNOUNCEMENT)
-    ]
+    def reworded(d: Document) -> Document:
+        return replace(invented(d.published, d.kind, d.fingerprint), not_before=d.not_before) if future.holds(d) else d
+
+    decoys = [invented(at, kind, f"{at} {kind}") for at in future.decoys for kind in (Kind.NEWS, Kind.ANNOUNCEMENT)]
+    return Catalogue.of(documents).rewritten(reworded).followed_by(decoys)
 
 
 def _notes(

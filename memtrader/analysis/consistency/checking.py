@@ -17,7 +17,7 @@ from memtrader.analysis.replay.counterfactual import Choice, ReopenedRun, choose
 from memtrader.config import AGENT, Settings
 from memtrader.config.strategies import GivenStrategy, open_agent
 from memtrader.engine.loop import Engine
-from memtrader.engine.plan import Step
+from memtrader.engine.steps import Step
 from memtrader.errors import ConfigError, ModelError, NothingScoredError
 from memtrader.fintrust.leaders import SectorCompany
 from memtrader.fintrust.negation import negated
@@ -136,7 +136,7 @@ def strategy_trials(
             progress("days", len(trials) // len(Transformation), len(days))
             trials.extend(_StrategyDay(run, rewriter).trials(engine, step, day))
 
-    for _ in run.replay.steps(_last_instant(run, days), None, test):
+    for _ in run.replay.steps(_last_instant(run, days), test):
         pass
     return iter(trials)
 

@@ -9,29 +9,49 @@ from memtrader.analysis.mistakes.news import Company, read_news
 from memtrader.analysis.mistakes.result import Mistakes
 from memtrader.backtest.scoring import ScoringInput
 from memtrader.backtest.sessions import converted, fill_day
-from memtrader.errors import DataError, NothingScoredError
-from memtrader.journal.decisions import Prices
-from memtrader.journal.folder import RunFolder
+from memtrader.engine.plan import make_plan
+from memtrader.engine.steps import timelines_of
+from memtrader.errors import ConfigError, DataError, NothingScoredError
+from memtrader.journal.database import Journal
+from memtrader.journal.decisions import prices_of
 from memtrader.journal.judged import JudgedDecision, headlines, judged_decisions, latest_opens, reflections
 from memtrader.journal.run import Run
+from memtrader.market.view import Timeline
+from memtrader.results import Notice
 from memtrader.rules import Protocol, Rules
 
 NO_OUTCOME = "has no decision whose outcome is known. An outcome needs the prices at which the decision ends."
+NO_NEWS_GROUPS = (
+    "The decisions are not grouped by their news, since the strategy read none and its dataset is unusable."
+)
 
 
-def mistakes_of_run(run: Run) -> Mistakes:
-    with RunFolder(run.path).journal() as journal, journal.transaction():
-        prices, origin = Prices(journal), journal.manifest().origin
-        tickers = prices.config.run.tickers
+def mistakes_of_run(run: Run, reads_dataset: bool = True) -> Mistakes:
+    """Judge a run's decisions. If its strategy read no document, the news comes from the dataset, or is left out."""
+    with run.reading() as journal:
+        prices, origin = prices_of(journal), journal.manifest().origin
+        tickers, notices = prices.config.run.tickers, []
         if not (decisions := [each for ticker in tickers for each in judged_decisions(journal, prices, ticker)]):
             raise NothingScoredError(f"{run.path} {NO_OUTCOME}")
+        timelines = {}
+        if not journal.lists_documents():
+            try:
+                timelines = _timelines(journal, run) if reads_dataset else {}
+            except (DataError, ConfigError) as error:
+                notices.append(Notice("dataset", f"{NO_NEWS_GROUPS} {error}"))
         companies = (Company(t, origin.names[t], origin.aliases.get(t, ())) for t in tickers)
-        news = {company.ticker: read_news(company, headlines(journal, company.ticker)) for company in companies}
+        news = {c.ticker: read_news(c, headlines(journal, c.ticker, timelines.get(c.ticker))) for c in companies}
         bars = {ticker: prices.bars(ticker) for ticker in tickers}
+        news = news if any(own.kinds for own in news.values()) else {}
         found = measured_groups(
             decisions, bars, latest_opens(journal), prices.rules, news, partial(reflections, journal)
         )
-    return Mistakes(*found, notices=[])
+    return Mistakes(*found, notices=notices)
+
+
+def _timelines(journal: Journal, run: Run) -> dict[str, Timeline]:
+    config = run.config.with_settings({"run.data": run.path / (run.config.run.data or "")})
+    return timelines_of(make_plan(config, stored=journal.manifest()), config.run, {})
 
 
 def mistakes_of_file(evidence: ScoringInput, rules: Rules) -> Mistakes:

@@ -31,11 +31,13 @@ def plan_from_dataset(journal: Journal, config: Config, allows_loss: bool = Fals
     manifest, moment = journal.manifest(), config.run.protocol.moment
     joined = splice(make_plan(config, stored=manifest, decide_ahead=manifest.is_forward), journal, manifest)
     plan, histories, has_loss = joined.plan, dict(joined.plan.histories), False
+    is_listed = journal.lists_documents()
     for ticker, history in plan.histories.items():
         has_loss |= bool(lost := lost_documents(ticker, plan, journal))
         if lost and not allows_loss:
             raise ChangedDataError(f"{len(lost)} document(s) of {ticker} are changed or gone in the dataset.")
-        if decided := journal.decided_days(ticker):  # Documents may have been added to its past since.
+        # Documents may have been added to the run's past since.
+        if is_listed and (decided := journal.decided_days(ticker)):
             documents = Catalogue.of(history.documents)
             known, calendar = documents.known_by(history.calendar, moment), history.calendar
             is_kept = known > instant(decided[-1].made_at)

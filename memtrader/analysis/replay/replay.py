@@ -5,20 +5,28 @@ Each day that comes out is compared with the journal. `audit`, `replay`, `why` a
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from memtrader.agent.agent import MemoryAgent
 from memtrader.agent.context import Context, Surroundings
 from memtrader.agent.trader import AgentSignal
-from memtrader.analysis.replay.plans import as_it_was, plan_from_dataset, plan_from_journal, sittings_of, stretches
+from memtrader.analysis.replay.plans import (
+    Days,
+    as_it_was,
+    plan_from_dataset,
+    plan_from_journal,
+    sittings_of,
+    stretches,
+)
 from memtrader.analysis.replay.recorded_models import (
     UNEMBEDDED,
     Difference,
@@ -35,25 +43,35 @@ from memtrader.config import Config
 from memtrader.config.changes import state_after_change
 from memtrader.config.strategies import GivenStrategy, fresh, given_again, open_strategy, watched_dataset
 from memtrader.engine.loop import Engine
-from memtrader.engine.plan import NEVER, Plan, Step
+from memtrader.engine.plan import NEVER, Plan
+from memtrader.engine.steps import Step
 from memtrader.journal.database import Journal, day_of
 from memtrader.journal.portfolio import read_instructions
 from memtrader.journal.recorder import first_start, start_after
-from memtrader.journal.records import EarlierRelease, Start, StepRecord
+from memtrader.journal.records import EarlierRelease, Sitting, StepRecord
 from memtrader.journal.writing import day_row
 from memtrader.llm.cache import Cache
 from memtrader.llm.session import ModelSession
-from memtrader.market.view import MarketView, Past
+from memtrader.market.view import MarketView
 from memtrader.prompts import as_text, stored_prompt
-from memtrader.rules import Moment, Schedule
+from memtrader.rules import Moment
 from memtrader.strategy.day import Strategy
 from memtrader.strategy.loading import is_program, source_digest
 from memtrader.strategy.outside import closed_afterwards
 from memtrader.strategy.watching import PEEKED, watching
 
 SIGNAL = ("conviction", "weight", "volatility")
+COMPARED = ("prompt", "prior", "decision", *SIGNAL, "position")
+_compared = itemgetter(*COMPARED)
 TOOL_CALLS = "tool call"
 END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+
+
+class Part(NamedTuple):
+    """The decisions of a replay up to an instant, with the plan on which to make them."""
+
+    until: datetime
+    plan: Plan
 
 
 @contextmanager
@@ -142,7 +160,9 @@ class Replay:
         self._late = {ticker: dict[date, list[str]]() for ticker in tickers}
         """The documents that each ticker read on a day on which some had arrived late."""
         for ticker in tickers:
-            days = {day for (t, day), row in self._rows.items() if t == ticker and json.loads(row["intake"])["late"]}
+            days = {
+                day for (t, day), row in self._rows.items() if t == ticker and json.loads(row["intake"]).get("late")
+            }
             for fingerprint, day in journal.arrivals(ticker).items() if days else ():
                 if day in days:
                     self._late[ticker].setdefault(day_of(day), []).append(fingerprint)
@@ -173,45 +193,52 @@ class Replay:
     def steps(
         self,
         until: datetime = END_OF_TIME,
-        plan: Plan | None = None,
         before_step: Callable[[Engine, Step], None] = lambda *_: None,
+        parts: Iterable[Part] | None = None,
     ) -> Iterator[StepRecord]:
-        """Decide the run's days again, up to an instant. Raises DifferenceFound where one departs from the journal."""
+        """Decide the run's days again, up to an instant. Raises DifferenceFound where one departs from the journal.
+
+        With `parts`, the run stops at the end of each, and is resumed with the next part's plan.
+        """
+        start, count, strategy, reached = deepcopy(self._start), 0, None, dict.fromkeys(self._days, date.min)
         with ExitStack() as opened:
-            yield from self._steps(until, plan or self.plan, before_step, opened)
+            for plan, sitting, days_of in self._stretches([Part(until, self.plan)] if parts is None else parts):
+                era, models = self._eras[sitting.changes], self._models[sitting.changes]
+                if any(change.settings for change in era.changes[count:]):
+                    start.checkpoint.state = state_after_change(era.config, start.checkpoint.state)
+                if strategy is None or (sitting.changes != count and isinstance(strategy, MemoryAgent)):
+                    strategy = self._recorded_strategy(era.config, models)
+                    opened.enter_context(closed_afterwards(None if strategy is self._strategy else strategy))
+                count, reached = sitting.changes, reached | {t: own[-1] for t, own in days_of.items() if own}
+                unseen = {
+                    t: [key for d, keys in own.items() if d > reached[t] for key in keys]
+                    for t, own in self._late.items()
+                }
+                banks = {ticker: start.banks[ticker] for ticker in era.config.run.tickers}
+                part = as_it_was(plan, era, sitting, days_of, unseen)
+                engine = Engine(part, era.config, strategy, models, replace(start, banks=banks))
+                for step in engine.steps:
+                    before_step(engine, step)
+                    yield self._checked_step(engine, step, models.replies)
+                start.pasts.update(engine.pasts())
+                self.peeks += [notice for notice in engine.checkpoint.notices if notice.kind == PEEKED]
 
-    def _steps(
-        self, until: datetime, plan: Plan, before_step: Callable[[Engine, Step], None], opened: ExitStack
-    ) -> Iterator[StepRecord]:
-        start, moment = deepcopy(self._start), self._config.run.protocol.moment
-        lived = {}
-        for ticker, days in self._days.items():
-            end = next((day for day in days if self.clock.get((ticker, day), NEVER) > until), date.max)
-            timed = (day for day in days if plan.histories[ticker].calendar.decision_time(day, moment) <= until)
-            lived[ticker] = [day for day in timed if day < end]
-        count, strategy, reached = 0, None, dict.fromkeys(lived, date.min)
-        for sitting, days_of in stretches(self._sittings, lived, self._late):
-            era, models = self._eras[sitting.changes], self._models[sitting.changes]
-            if any(change.settings for change in era.changes[count:]):
-                start.checkpoint.state = state_after_change(era.config, start.checkpoint.state)
-            if strategy is None or (sitting.changes != count and isinstance(strategy, MemoryAgent)):
-                strategy = self._recorded_strategy(era.config, models)
-                opened.enter_context(closed_afterwards(None if strategy is self._strategy else strategy))
-            count, reached = sitting.changes, reached | {ticker: own[-1] for ticker, own in days_of.items() if own}
-            unseen = {
-                t: [key for d, keys in own.items() if d > reached[t] for key in keys] for t, own in self._late.items()
-            }
-            banks = {ticker: start.banks[ticker] for ticker in era.config.run.tickers}
-            part = as_it_was(plan, era, sitting, days_of, unseen)
-            engine = Engine(part, era.config, strategy, models, replace(start, banks=banks))
-            for step in engine.steps:
-                before_step(engine, step)
-                yield self._checked_step(engine, step, start, models.replies)
-            self.peeks += [notice for notice in engine.checkpoint.notices if notice.kind == PEEKED]
+    def _stretches(self, parts: Iterable[Part]) -> Iterator[tuple[Plan, Sitting, Days]]:
+        moment, done = self._config.run.protocol.moment, dict.fromkeys(self._days, 0)
+        for until, plan in parts:
+            lived: Days = {}
+            for ticker, days in self._days.items():
+                calendar, lived[ticker] = plan.histories[ticker].calendar, []
+                for day in days[done[ticker] :]:
+                    if max(self.clock.get((ticker, day), NEVER), calendar.decision_time(day, moment)) > until:
+                        break
+                    lived[ticker].append(day)
+                done[ticker] += len(lived[ticker])
+            yield from ((plan, *stretch) for stretch in stretches(self._sittings, lived, self._late))
 
-    def first_difference(self, until: datetime = END_OF_TIME, plan: Plan | None = None) -> Difference | None:
+    def first_difference(self, parts: Iterable[Part] | None = None) -> Difference | None:
         try:
-            for _ in self.steps(min(until, max((at for _, at in self.moments), default=until)), plan):
+            for _ in self.steps(max((at for _, at in self.moments), default=END_OF_TIME), parts=parts):
                 pass
         except DifferenceFound as found:
             return found.difference
@@ -257,8 +284,8 @@ class Replay:
             strategy.intake = RecordedIntake(**vars(strategy.intake), items=items)
         return strategy
 
-    def _checked_step(self, engine: Engine, step: Step, start: Start, replies: Replies) -> StepRecord:
-        """Run one step and compare it with the journal. `start` follows along, so that another engine can go on."""
+    def _checked_step(self, engine: Engine, step: Step, replies: Replies) -> StepRecord:
+        """Run one step and compare it with the journal."""
         replies.today = str(step.day)
         try:
             record = engine.run(step)
@@ -271,10 +298,6 @@ class Replay:
         for ticker in step.tickers:
             if difference := self._difference(record, ticker):
                 raise DifferenceFound(difference)
-            arrivals = record.decisions[ticker].arrivals if ticker in record.decisions else []
-            if ticker in record.decisions or self._config.run.schedule is Schedule.NEWS:
-                read = {arrival.document.fingerprint for arrival in arrivals}
-                start.pasts[ticker] = Past(step.day, start.pasts[ticker].read | read)
         return record
 
     def _difference(self, record: StepRecord, ticker: str) -> Difference | None:
@@ -286,8 +309,10 @@ class Replay:
         signal = record.decisions[ticker].signal
         settled = signal.lessons if isinstance(signal, AgentSignal) else []
         outcomes = [(str(outcome.decision.day), outcome.move.stock, outcome.right) for outcome, _ in settled]
-        stored = _as_text(self._rows[key], self._changes[key], self._outcomes[key])
-        rebuilt = _as_text(day_row(record, ticker), changes, outcomes)
+        then = (_compared(self._rows[key]), self._changes.get(key, []), self._outcomes.get(key, []))
+        if then == (now := (_compared(day_row(record, ticker)), changes, outcomes)):
+            return None
+        stored, rebuilt = _as_text(*then), _as_text(*now)
         for what in stored:
             if stored[what] != rebuilt[what]:
                 return Difference(*key, what, *first_unlike(stored[what], rebuilt[what]))
@@ -299,11 +324,13 @@ def _by_day(read: Callable[[str], Iterable[Any]], tickers: Iterable[str]) -> dic
     grouped = defaultdict(list)
     for ticker in tickers:
         for day, *rest in read(ticker):
-            grouped[ticker, day].append(rest)
+            grouped[ticker, day].append(tuple(rest))
     return grouped
 
 
-def _as_text(row: Mapping[str, Any], changes: Iterable[Any], outcomes: Iterable[Any]) -> dict[str, str]:
+def _as_text(values: Iterable[Any], changes: Iterable[Any], outcomes: Iterable[Any]) -> dict[str, str]:
+    """Word a decision's parts with their numbers rounded, since another processor may differ in the last digits."""
+    row = dict(zip(COMPARED, values, strict=True))
     prior = json.loads(row["prior"] or "null")
     return {
         "memories": "\n".join("[{}] {} {} {:.6f} {}".format(*change) for change in changes),

@@ -17,7 +17,6 @@ from memtrader.journal.database import Journal
 from memtrader.journal.decisions import DecisionRecord
 from memtrader.journal.memory_history import MemoryRecord, memory_history
 from memtrader.journal.records import Manifest
-from memtrader.journal.timing import Timings
 from memtrader.llm.backend import stored_reply
 from memtrader.memory.layers import NOTE, PASSAGE, PATTERN
 from memtrader.prompts import stored_prompt
@@ -44,7 +43,6 @@ EDITS = ("pinned", "unpinned", "withdrawn")
 @dataclass(frozen=True)
 class TickerContents:
     days: int
-    calls: Counter[Call]
     parts: dict[str, str]
     """The compressed JSON of the ticker's `outline` (days, prices and trades), `memories` and daily `details`."""
     listed_days: int
@@ -58,19 +56,20 @@ class TickerContents:
 def contents(
     journal: Journal,
     manifest: Manifest,
-    timings: Timings,
     ticker: str,
     results: Results | None,
     ends: Sequence[str],
     limits: Sequence[Limit],
+    calls: Counter[Call],
 ) -> TickerContents:
     """Select and compress what the report holds about one ticker.
 
     `ends` lists the days of the decisions that opened and closed its round trips, the largest profit or loss first.
-    Those days are the first to get details, after any failed decisions.
+    Those days are the first to get details, after any failed decisions. The ticker's judged decisions are added to
+    `calls`.
     """
     share = len(manifest.config.run.tickers)
-    decided = logged.days_of(journal, ticker, prices=logged.Prices(journal, timings))
+    decided = logged.days_of(journal, ticker)
     room = max(1, MOST_DETAILED_DAYS // share)
     latest = sorted(decided, key=lambda day: (day["decision"] is None, day["date"]), reverse=True)
     listed = sorted(latest[: max(1, MOST_LISTED_DAYS // share)], key=lambda day: day["date"])
@@ -96,11 +95,11 @@ def contents(
         **_market(journal, ticker, results, since),
     }
     outcomes = ((day["date"], day["outcome"]) for day in decided if day["outcome"] and not day["warmup"])
-    calls = Counter(Call(day, each["right"], each["return"] > 0) for day, each in outcomes if each["right"] is not None)
+    calls.update(Call(day, each["right"], each["return"] > 0) for day, each in outcomes if each["right"] is not None)
     parts = {"outline": outline, "memories": list(map(_memory, kept)), "details": details}
     packs = {name: packed_json(part) for name, part in parts.items()}
     counts = (len(listed), len(details), len(kept), len(every))
-    return TickerContents(len(decided), calls, packs, *counts, list(edited.values()))
+    return TickerContents(len(decided), packs, *counts, list(edited.values()))
 
 
 def _edited(memory: MemoryRecord) -> MemoryRecord:

@@ -1,5 +1,7 @@
 """Prepares the data for the report's charts and tables of performance: equity, weights, round trips and limits."""
 
+import heapq
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import date
@@ -35,7 +37,10 @@ def charts_and_tables(results: Results) -> dict[str, Any]:
     total = equity.sum(axis=1)
     return {
         "curves": [curve(key, results.name_of(key), results.growth(key)) for key in results.sleeves],
-        "days": {str(day): _day(row, total[day]) for day, row in profits.iterrows()},  # type: ignore[call-overload]
+        "days": {
+            str(day): _day(row.tolist(), list(sleeves), worth)
+            for (day, worth), row in zip(total.items(), profits.fillna(0).to_numpy(), strict=True)
+        },
         "marks": _marks(results),
         "weights": _weights(values.div(total.where(total > 0), axis=0)),
         "tickers": [_ticker(results, ticker) for ticker in results.tickers],
@@ -96,12 +101,12 @@ def _decided_on(trade: Trade | None) -> str | None:
     return str(trade.decision.day) if trade and trade.decision else None
 
 
-def _day(profits: "pd.Series[float]", equity: float) -> dict[str, Any]:
+def _day(profits: list[float], tickers: list[str], equity: float) -> dict[str, Any]:
     """Return a day's profit and return, and the tickers that contributed most in the same direction."""
-    profit = float(profits.sum())
-    movers = profits.nsmallest(MOVERS) if profit < 0 else profits.nlargest(MOVERS)
+    profit = math.fsum(profits)
+    movers = heapq.nlargest(MOVERS, zip(tickers, profits, strict=True), key=lambda pair: pair[1] * profit)
     gain = profit / (equity - profit) if equity > profit else 0.0
-    named = [[ticker, round(own, 2)] for ticker, own in movers.items() if own * profit > 0]
+    named = [[ticker, round(own, 2)] for ticker, own in movers if own * profit > 0]
     return {"profit": round(profit, 2), "gain": round(gain, 5), "movers": named}
 
 

@@ -12,17 +12,15 @@ from memtrader.backtest.forward import forward_in_words
 from memtrader.backtest.frames import equity_frame
 from memtrader.backtest.metrics import Metrics
 from memtrader.backtest.results import Results
-from memtrader.backtest.verdict import verdict
+from memtrader.backtest.verdict import Call, verdict
 from memtrader.backtest.views import portfolio_in_words, rows_for
 from memtrader.config import AGENT, MEMORY
 from memtrader.journal.caveats import caveats
 from memtrader.journal.editing import edit_memory
-from memtrader.journal.folder import RunFolder
 from memtrader.journal.listed_changes import listed_changes
 from memtrader.journal.patterns import PatternRecord, history_in_words, record_in_words
 from memtrader.journal.records import Manifest
 from memtrader.journal.run import Run
-from memtrader.journal.timing import Timings
 from memtrader.llm.providers import is_served
 from memtrader.report.page import performance_data
 from memtrader.report.page.contents import TickerContents, contents
@@ -75,18 +73,18 @@ def render(run: Run, results: Results | None, findings: str) -> str:
     """Return the report's HTML. `findings` is the HTML that analyses of the run, such as an audit, add to it."""
     trips = performance_data.largest_trips(results) if results else []
     ends = performance_data.ends_of_trips(trips)
-    limits = defaultdict(list)
+    limits, calls = defaultdict(list), Counter[Call]()
     for limit in results.limits if results else []:
         limits[limit.ticker].append(limit)
-    with RunFolder(run.path).journal() as journal:
+    with run.reading() as journal:
         manifest, spending, cached = journal.manifest(), journal.spending(), journal.cached_calls()
-        config, timings = manifest.config, Timings(journal)
-        tickers = {t: contents(journal, manifest, timings, t, results, ends[t], limits[t]) for t in config.run.tickers}
+        config = manifest.config
+        tickers = {t: contents(journal, manifest, t, results, ends[t], limits[t], calls) for t in config.run.tickers}
+        lists_documents = journal.lists_documents()
         notices = results.notices if results else caveats(journal, manifest, list(tickers))
     is_agent, learned = config.run.strategy == AGENT, run.patterns()
     patterns = sorted(learned.patterns, key=lambda p: (not p["alive"], -p["times_shown"]))[:MOST_PATTERNS]
     names = {name: results.name_of(name) for name in results.sleeves} if results else {}
-    calls = Counter(call for part in tickers.values() for call in part.calls.elements())
     packs = {f"{name}-{n}": pack for n, each in enumerate(tickers.values()) for name, pack in each.parts.items()}
     packs["trips"] = packed_json(list(map(performance_data.trip_row, trips)))
     packs["limits"] = packed_json(performance_data.limit_rows(results, manifest) if results else [])
@@ -122,7 +120,7 @@ def render(run: Run, results: Results | None, findings: str) -> str:
         settings={key: setting_in_words(value) for key, value in used_settings(manifest).items() if value is not None},
         is_local=not any(is_served(job.model) for job in (config.llm, config.intake_llm, config.embeddings)),
         capped=_what_is_capped(tickers.values(), results, len(learned.patterns)),
-        data=data,
+        data=data | {"lists_documents": lists_documents},
         packs=packs,
     )
 

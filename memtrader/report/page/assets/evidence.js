@@ -109,7 +109,7 @@ function documentsPart({ ticker }, detail, heading, found) {
   const last = detail.copies > 0 && el("li", el("div.row.about", `${detail.copies} more were exact copies of these.`));
   const list = el("details.documents", el("summary", `${uses.length} arrived: ${counts.join("; ")}`), el("ul.rows", documents.map(row), last));
   list.open = documents.some(({ isFound }) => isFound);
-  return [el(heading, "The day's documents"), uses.length ? list : el("p.quiet", "No document arrived.")];
+  return [el(heading, "The day's documents"), uses.length ? list : el("p.quiet", RUN.lists_documents ? "No document arrived." : "This strategy reads no documents.")];
 }
 
 function toolCallsPart({ ticker }, day, detail) {
