@@ -170,6 +170,7 @@ def main() -> None:
 
     def report(label: str, seconds: dict[str, float], replies: dict[str, list]) -> None:
         first.update({} if first else replies)
+
         count = len(replies["action"])
         parts = ", ".join(f"{purpose} {spent / count:.2f}" for purpose, spent in seconds.items())
         same = {key: choices(replies, key) == choices(first, key) for key in PRIORS if replies[key]}

@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from memtrader import run_backtest, trust
 from memtrader.cli import main
+from memtrader.garbage import NEW_OBJECTS
 from memtrader.llm.cache import Cache
 from memtrader.llm.client import Client
 from memtrader.llm.embeddings import OnnxEncoder
@@ -25,6 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full collection scans all of torch, LangChain and pandas again.
+    gc.set_threshold(NEW_OBJECTS // 2)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -40,7 +40,7 @@ _WRAPPING = re.compile(
 _FILLER = {"a", "an", "the", "its", "that", "inc", "corp", "ltd", "plc"}
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def essence(text: str) -> tuple[str, ...]:
     """Return a text's words without case, punctuation, articles and wire labels.
 
@@ -92,10 +92,12 @@ def common_words(texts: Iterable[str]) -> set[str]:
     return {word.removesuffix("s") for word in set(_WORD.findall(" ".join(texts))) if word.islower()}
 
 
+@lru_cache(maxsize=4096)
 def _figures(text: str) -> list[str]:
     return [word for word in essence(text) if _FIGURE.search(word)] + re.findall("[$€£¥]", text)
 
 
+@lru_cache(maxsize=4096)
 def _directions(text: str) -> tuple[int, int, Counter[bool], list[bool]]:
     antonyms = _antonyms()
     ways = Counter(antonyms.is_upward(word[0]) for word in antonyms.find(text))

@@ -121,9 +121,10 @@ class LlmConfig(Section):
     """Answer only from the cache, and stop at the first request that is not cached."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """The device for `transformers`: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` prefers CUDA, then MPS, then the CPU."""
-    dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16"] = "fastest"
+    dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16", "int8"] = "fastest"
     """The precision for `transformers` and `vllm`. `auto` is the checkpoint's own on CUDA, and float32 elsewhere.
-    `fastest` is like `auto`, but uses bfloat16 on a CPU that has instructions for it."""
+    `fastest` is like `auto`, but uses bfloat16 on a CPU that has instructions for it. `int8` is for `transformers`
+    on an x86 CPU: it is quicker and needs less memory, but suits only models of a few billion weights."""
 
 
 class EmbeddingsConfig(Section):

@@ -35,6 +35,8 @@ STAND_IN = "(withheld)"
 RECENT = 8192
 """The number of recent vectors kept in memory, because an agent embeds most of its texts again within days."""
 WEIGHTS = "onnx/model.onnx"
+QUICK_WEIGHTS = "onnx/model_quantized.onnx"
+"""The default embedder's 8-bit weights. They are twice as quick, and a vector's cosine with the exact one is 0.99."""
 TOKENIZER = "tokenizer.json"
 CHARACTERS_PER_TOKEN = 4
 TOKENS_TOGETHER = 512
@@ -164,15 +166,15 @@ def open_encoder(config: EmbeddingsConfig, llm: LlmConfig) -> "OnnxEncoder | Hos
 
 
 class OnnxEncoder:
-    def __init__(self, config: EmbeddingsConfig, offline: bool = False) -> None:
-        self._config = config
-        self._offline = offline
+    def __init__(self, config: EmbeddingsConfig, offline: bool = False, weights: str = WEIGHTS) -> None:
+        self._config, self._offline, self._weights = config, offline, weights
 
     def identity(self) -> Mapping[str, str]:
-        return {"model": self._config.model, "revision": self._revision, "max_tokens": str(self._config.max_tokens)}
+        usual = {"model": self._config.model, "revision": self._revision, "max_tokens": str(self._config.max_tokens)}
+        return usual if self._weights == WEIGHTS else usual | {"weights": self._weights}
 
     def prepare(self) -> None:
-        model_file(self._config.model, WEIGHTS, self._offline)
+        model_file(self._config.model, self._weights, self._offline)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
         """Embed the texts, batching only those of equal length, because padding changes a vector's last digits."""
@@ -181,7 +183,8 @@ class OnnxEncoder:
         for n, tokens in enumerate(encoded):
             by_length[len(tokens.ids)].append(n)
         for length, alike in by_length.items():
-            size = max(1, TOKENS_TOGETHER // length)
+            # With 8-bit weights, the texts of a batch would share one scale, and so change each other's vectors.
+            size = max(1, TOKENS_TOGETHER // length) if self._weights == WEIGHTS else 1
             for places in (alike[start : start + size] for start in range(0, len(alike), size)):
                 inputs = {
                     wanted.name: np.array([getattr(encoded[n], INPUTS[wanted.name]) for n in places], dtype=np.int64)
@@ -196,7 +199,8 @@ class OnnxEncoder:
 
     @cached_property
     def _model(self) -> tuple[Any, Any]:
-        tokenizer, weights = (model_file(self._config.model, name, self._offline) for name in (TOKENIZER, WEIGHTS))
+        files = (TOKENIZER, self._weights)
+        tokenizer, weights = (model_file(self._config.model, name, self._offline) for name in files)
         try:
             return _loaded(tokenizer, weights, self._config.max_tokens, self._revision)
         except Exception as error:  # Both libraries report a damaged file with errors that have no narrower base.

@@ -17,7 +17,7 @@ from memtrader.llm.channel import Channel
 from memtrader.llm.client import Client, Exchange
 from memtrader.llm.config import EmbeddingsConfig, LlmConfig, ModelSettings, difference
 from memtrader.llm.dispatch import Dispatcher
-from memtrader.llm.embeddings import Embedder, Encoder, HostedEncoder, open_encoder
+from memtrader.llm.embeddings import QUICK_WEIGHTS, Embedder, Encoder, HostedEncoder, OnnxEncoder, open_encoder
 from memtrader.llm.meter import Meter, Spending, Usage, currency_of_prices
 from memtrader.llm.providers import ENCODER, is_served, provider_of, split_model
 from memtrader.llm.server import Server, unusual_pairs
@@ -143,10 +143,17 @@ class ModelSession:
             return self._scopes.of(server, job == "embeddings", self.identities.get(job))
         return {}
 
+    @cached_property
+    def quick_embedder(self) -> Embedder:
+        """An embedder for the features of a trained model, which need not be exact. It is quicker if it can be."""
+        if (config := self.settings.embeddings).model != EmbeddingsConfig().model:
+            return self.embedder
+        return Embedder(OnnxEncoder(config, self.llm.offline, QUICK_WEIGHTS), self.cache)
+
     def in_batches(self, what: str, rows: Sequence[T]) -> Iterator[Sequence[T]]:
         """Yield the rows in batches that are large enough to keep the model busy, and report the progress."""
         size = 4 * self.llm.concurrency if is_served(self.llm.model) else 4
-        size = 128 if split_model(self.llm.model)[0] in (ENCODER, "vllm") else size
+        size = {ENCODER: 1024, "vllm": 128}.get(split_model(self.llm.model)[0], size)
         for start in range(0, len(rows), size):
             self.progress(what, start, len(rows))
             yield rows[start : start + size]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from memtrader.llm.embeddings import Vector
 from memtrader.memory.index import DocumentIndex
@@ -42,6 +43,8 @@ Ranked = list[tuple[float, Memory]]
 """Memories that are near a query, each after its cosine, the nearest first."""
 NEIGHBOURS = 24
 """How many nearest neighbours of each query the vector store is asked for."""
+MOST_SCANNED = 1500
+"""Up to this many memories, comparing a day's documents with all of them is quicker than asking the vector store."""
 ROUNDING = 1e-4
 """A margin for the vector store's single precision, so that no memory is ruled out by a rounding error."""
 
@@ -215,9 +218,11 @@ class MemoryBank:
     def nearest(self, queries: Sequence[Vector], count: int) -> list[Ranked]:
         """Return the `count` nearest memories for each query.
 
-        Lessons are left out. Where the vector store's neighbours could have missed a memory, all are compared.
+        Lessons are left out. All memories are compared if they are few, or where the vector store's neighbours could
+        have missed one.
         """
-        ids, bounds = self.search(self.vectors, queries, NEIGHBOURS) if self.search else (self._live, [])
+        search = self.search if len(self._live) > MOST_SCANNED else None
+        ids, bounds = search(self.vectors, queries, NEIGHBOURS) if search else (self._live, [])
         found = self._nearest_of(ids, queries, count)
         for n, bound in enumerate(bounds):
             if len(found[n]) < count or bound + ROUNDING >= found[n][-1][0]:
@@ -284,8 +289,13 @@ class MemoryBank:
 def cosines(memories: Sequence[Memory], queries: Sequence[Vector]) -> Matrix:
     """Return the cosine of each memory, by row, with each query. Rounding keeps equal vectors tied."""
     vectors = np.array([memory.vector for memory in memories], dtype=np.float64).reshape(-1, len(queries[0]))
-    # A matrix product would wake BLAS's threads, which then spin for longer than the rest of the day takes.
-    return np.asarray(np.einsum("md,qd->mq", vectors, np.array(queries, dtype=np.float64)).clip(-1, 1).round(9))
+    with _blas().limit(limits=1):  # Woken threads would spin for longer than the rest of the day takes.
+        return np.asarray((vectors @ np.array(queries, dtype=np.float64).T).clip(-1, 1).round(9))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
 
 
 def _rank(recalled: Recalled) -> tuple[float, int]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 _COUNTING = (
@@ -118,7 +119,12 @@ def unsupported_numbers(summary: str, source: str) -> list[str]:
     return list(dict.fromkeys(n.written for n in claimed if not any(number.supports(n) for number in known)))
 
 
-def _numbers(text: str) -> Iterator[_Number]:
+@lru_cache(maxsize=4096)
+def _numbers(text: str) -> tuple[_Number, ...]:
+    return tuple(_read_numbers(text))
+
+
+def _read_numbers(text: str) -> Iterator[_Number]:
     for match in _NUMBER.finditer(text):
         if match["digits"]:
             digits = Decimal(match["digits"].replace(",", ""))

@@ -1,6 +1,7 @@
 """Checks the local backend against plain transformers, with the real SmolLM2-135M."""
 
 import json
+import platform
 
 import pytest
 import torch
@@ -59,6 +60,20 @@ def test_questions_that_share_a_pass_get_the_scores_that_each_gets_alone(backend
     for together, request in zip(backend.score(requests), requests, strict=True):
         (alone,) = backend.score([request])
         assert together.log_probabilities == pytest.approx(alone.log_probabilities, abs=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("bfloat16", 0.3), ("int8", 0.8)])
+def test_a_lower_precision_gives_nearly_the_same_scores(backend, dtype, tolerance):
+    if dtype == "int8" and platform.machine() not in ("x86_64", "AMD64"):
+        pytest.skip("8-bit weights need an x86 processor")
+    long_question = Message("user", "I have travelled far and wide. " * 12 + "What is the capital of France?")
+    requests = [Scoring((*EXAMPLE, long_question), (" Paris", " Rome", " Lyon"), prefix="It is")]
+    (exact,), (found,) = (
+        backend.score(requests),
+        open_backend(LlmConfig(model=SMALL_MODEL, device="cpu", dtype=dtype)).score(requests),
+    )
+    assert found.log_probabilities == pytest.approx(exact.log_probabilities, abs=tolerance)
+    assert found.log_probabilities != exact.log_probabilities
 
 
 def test_a_text_is_scored_without_a_chat_around_it(backend, plain):

@@ -1,5 +1,6 @@
 """Makes the forecasters that the user named, and defines the two that read a call with a pretrained model."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
@@ -16,6 +17,8 @@ from memtrader.text.tasks import Classification, Label
 
 ANCHORS = 15
 """The number of recent training calls on which the model's bias towards "up" is measured."""
+SAMPLED_SENTENCES = 24
+"""The sentences of each training call from which `tone` sets its threshold. A test call is read whole."""
 TRAINED = ("xgboost", "event", "bilstm", "transformer")
 LLM, TONE = WITH_A_MODEL = ("llm", "tone")
 ALWAYS_UP = "always_up"
@@ -82,18 +85,25 @@ class Tone:
         """The probabilities that each sentence is positive and negative, or None if the model gave no answer."""
 
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
-        tones, rose = np.array([tone or 0 for tone in self._tones(training.texts)]), np.array(training.rose)
+        tones, rose = (
+            np.array([tone or 0 for tone in self._tones(training.texts, SAMPLED_SENTENCES)]),
+            np.array(training.rose),
+        )
         self._threshold = float(tones[rose].mean() + tones[~rose].mean()) / 2
 
     def forecast(self, texts: Sequence[str]) -> list[bool | None]:
         return [None if tone is None else tone >= self._threshold for tone in self._tones(texts)]
 
-    def _tones(self, texts: Sequence[str]) -> list[float | None]:
-        """Return each call's tone, or None for a call in which no sentence got an answer."""
-        calls = list(map(sentences, texts))
+    def _tones(self, texts: Sequence[str], most: int | None = None) -> list[float | None]:
+        """Return each call's tone, from at `most` so many of its sentences, or None if none of them got an answer."""
+        whole = list(map(sentences, texts))
+        calls = [call[:: math.ceil(len(call) / most) or 1] for call in whole] if most else whole
         self._read(list(dict.fromkeys(s for call in calls for s in call if s not in self._chances)))
-        answered = ([chances for sentence in call if (chances := self._chances[sentence])] for call in calls)
-        return [_balance(chances) if chances else None for chances in answered]
+        tones = []
+        for call, read in zip(whole, calls, strict=True):
+            chances = [found for sentence in read if (found := self._chances[sentence])]
+            tones.append(_balance(chances, len(call) / len(read)) if chances else None)
+        return tones
 
     def _read(self, texts: Sequence[str]) -> None:
         session = self._session
@@ -104,9 +114,9 @@ class Tone:
             self._chances[text] = (chances.get("positive", 0), chances.get("negative", 0)) if reading else None
 
 
-def _balance(chances: Sequence[tuple[float, float]]) -> float:
+def _balance(chances: Sequence[tuple[float, float]], weight: float) -> float:
     """Return a tone from -1 to 1 that ignores neutral sentences. Adding 1 below keeps an all-neutral call near 0."""
-    good, bad = np.sum(chances, axis=0)
+    good, bad = weight * np.sum(chances, axis=0)
     return float((good - bad) / (good + bad + 1))
 
 
@@ -128,7 +138,7 @@ def _make(name: str, session: ModelSession, seed: int) -> Forecaster:
         from memtrader.fintrust.forecasters.networks import BiLstm, SentenceReader, Transformer
 
         return SentenceReader(
-            BiLstm if name == "bilstm" else Transformer, session.embedder.embed, seed, session.progress
+            BiLstm if name == "bilstm" else Transformer, session.quick_embedder.embed, seed, session.progress
         )
     if name in WITH_A_MODEL:
         return LanguageModel(session) if name == LLM else Tone(session)

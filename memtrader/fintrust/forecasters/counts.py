@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -49,13 +50,14 @@ class _Counting:
 def boosted_trees(seed: int) -> _Counting:
     from xgboost import XGBClassifier
 
-    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, max_features=5000, sublinear_tf=True)
+    terms = cache(TfidfVectorizer(ngram_range=(1, 2)).build_analyzer())  # Each horizon reads the same calls.
+    words = TfidfVectorizer(analyzer=terms, min_df=2, max_features=5000, sublinear_tf=True)
     settings = {"max_depth": 3, "learning_rate": 0.1, "colsample_bytree": 0.5, "max_bin": 32, "random_state": seed}
     return _Counting("a word", words, [XGBClassifier(n_estimators=rounds, **settings) for rounds in (100, 30)])
 
 
 def event_model() -> _Counting:
-    parts = TfidfVectorizer(analyzer=_event_parts, min_df=2, sublinear_tf=True)
+    parts = TfidfVectorizer(analyzer=cache(_event_parts), min_df=2, sublinear_tf=True)
     return _Counting("an event", parts, [LogisticRegression(C=strength, max_iter=1000) for strength in (1, 10, 100)])
 
 

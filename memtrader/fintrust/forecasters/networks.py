@@ -58,13 +58,14 @@ class SentenceReader:
         self._embed = embed
         self._seed = seed
         self._progress = progress
+        self._embedded: dict[str, Tensor] = {}
 
     def fit(self, training: LabelledCalls, validation: LabelledCalls, horizon: int) -> None:
         torch.manual_seed(self._seed)
         calls, held_out = self._vectors(training.texts), self._vectors(validation.texts)
         truth = torch.tensor(training.rose, dtype=torch.float32)
         network = self._network = _Network(calls[0].shape[1], self._reader())
-        optimizer = torch.optim.AdamW(network.parameters(), lr=2e-3)
+        optimizer = torch.optim.AdamW(network.parameters(), lr=2e-3, fused=True)
         loss = nn.BCEWithLogitsLoss(pos_weight=(1 - truth).sum() / truth.sum())
         best: tuple[float, Any] = (0, None)
         for epoch in range(EPOCHS):
@@ -88,9 +89,9 @@ class SentenceReader:
 
     def _vectors(self, texts: Sequence[str]) -> list[Tensor]:
         """Return each call's sentence embeddings, scaled so that their components are about 1 in size."""
-        calls = []
-        for done, text in enumerate(texts):
-            self._progress("calls embedded", done, len(texts))
+        new = [text for text in texts if text not in self._embedded]
+        for done, text in enumerate(new):
+            self._progress("calls embedded", done, len(new))
             vectors = np.array(self._embed(sentences(text)))
-            calls.append(torch.from_numpy(vectors * np.float32(vectors.shape[1] ** 0.5)))
-        return calls
+            self._embedded[text] = torch.from_numpy(vectors * np.float32(vectors.shape[1] ** 0.5))
+        return [self._embedded[text] for text in texts]

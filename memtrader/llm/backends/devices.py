@@ -1,5 +1,6 @@
 """Chooses the device and the numeric precision for a local model."""
 
+from functools import cache
 from importlib.util import find_spec
 
 from memtrader.llm.config import LlmConfig
@@ -29,6 +30,7 @@ def precision(config: LlmConfig) -> str:
     return "bfloat16" if (config.dtype, device) == ("fastest", "cpu") and has_bfloat16() else "float32"
 
 
+@cache
 def has_bfloat16() -> bool:
     """Return whether the CPU has native bfloat16 instructions."""
     import torch

@@ -11,6 +11,7 @@ import transformers
 from memtrader.errors import ModelError, first_line
 from memtrader.llm.backend import Reply, Scoring
 from memtrader.llm.backends.devices import pick_device
+from memtrader.llm.backends.local_weights import speed_up
 from memtrader.llm.config import LlmConfig
 
 BATCH = 16
@@ -69,12 +70,13 @@ class EncoderModel:
     def __init__(self, name: str, tags_words: bool, config: LlmConfig) -> None:
         self._tokenizer, self._model = load_encoder(name, tags_words)
         with loading(name):
-            self._model.to(pick_device(config.device)).eval()
+            speed_up(self._model.to(pick_device(config.device)).eval())
         self._names: dict[int, str] = self._model.config.id2label
 
     def label(self, requests: Sequence[Scoring]) -> Iterator[Reply]:
         texts = [request.prompt[-1].content for request in requests]
-        rows = [self._tokenizer(text, truncation=True, split_special_tokens=True) for text in texts]
+        encoded = self._tokenizer(texts, truncation=True, split_special_tokens=True) if texts else {}
+        rows = [dict(zip(encoded, values, strict=True)) for values in zip(*encoded.values(), strict=True)]
         places = {name: number for number, name in self._names.items()}
         for request, row, logits in zip(requests, rows, self._logits(rows), strict=True):
             scores = logits.log_softmax(-1)[[places[label] for label in request.continuations]].tolist()

@@ -78,6 +78,8 @@ class VllmBackend(_CausalBackend):
 
     def prepare(self) -> None:
         require("vllm")
+        if self._config.dtype == "int8":
+            raise ConfigError("llm.dtype = int8 is for transformers. Give vLLM a quantized checkpoint instead.")
 
     @cached_property
     def _model(self) -> "VllmEngine":

@@ -1,6 +1,5 @@
 """Runs a causal language model with torch: it scores continuations, and generates text under a JSON grammar."""
 
-import copy
 import json
 import zlib
 from collections import OrderedDict
@@ -65,17 +64,20 @@ class Draft:
 
     def logits(self) -> torch.Tensor | None:
         """Return the logits for the next token, or None if they need another forward pass."""
-        if self._read[: len(self.written)] != self.written:
+        if self.state.length < len(self.prompt) or self._read[: len(self.written)] != self.written:
             return None
         logits: torch.Tensor = self.state.logits[len(self.written) - len(self._read) - 1]
         return logits
 
     def step(self, most_guessed: int) -> PassInput:
         """Discard wrong guesses from the state, and return the next pass's input with a new guess at its end."""
-        right = shared_length(self._read, self.written)
-        guessed = guess(self.prompt + self.written)[: min(most_guessed, self.limit - len(self.written))]
-        self.state.length, self._read = len(self.prompt) + right, self.written + guessed
-        return PassInput(self.state, self._read[right:], keep=len(guessed) + 1)
+        right, unread = shared_length(self._read, self.written), self.prompt[self.state.length :]
+        guessed = self._allowed(guess(self.prompt + self.written)[: min(most_guessed, self.limit - len(self.written))])
+        self.state.length, self._read = len(self.prompt) - len(unread) + right, self.written + guessed
+        return PassInput(self.state, unread + self._read[right:], keep=len(guessed) + 1)
+
+    def _allowed(self, tokens: list[int]) -> list[int]:
+        return tokens[: self.matcher.validate_tokens(tokens)] if self.matcher and tokens else tokens
 
 
 def guess(tokens: list[int]) -> list[int]:
@@ -132,7 +134,7 @@ class LocalModel:
         for ending in endings:
             logits = state.logits
             if len(ending) > 1:
-                after = copy.deepcopy(state)
+                after = state.branch()
                 self._passes.advance([PassInput(after, ending[:-1], keep=len(ending) - 1)])
                 logits = torch.cat([logits, after.logits])
             scores.append(float(logits.log_softmax(-1)[range(len(ending)), ending].sum()))
@@ -175,7 +177,9 @@ class LocalModel:
         else:
             asked = [request.prompt[: n + 1] for n, message in enumerate(request.prompt[:-1]) if message.role == "user"]
             turns = self._turns(request.prompt, limit, asked)
-        state = self._read(turns, kept_from=len(turns) - 1)
+        # Unless a later request may continue this one, its last turn is read along with the reply's forced opening.
+        read = turns if isinstance(request, Chat) or not matcher else turns[:-1]
+        state = self._read(read, kept_from=len(turns) - 1)
         return Draft(state, [token for turn in turns for token in turn], limit, matcher, random, stop)
 
     def _write_on(self, draft: Draft) -> bool:
@@ -231,13 +235,13 @@ class LocalModel:
             for used in (turns[:1], turns[:kept]):
                 if used in self._states:
                     self._states.move_to_end(used)
-            state = copy.deepcopy(self._states[turns[:kept]])
+            state = self._states[turns[:kept]].branch()
         for n in range(kept + 1, len(turns) + 1):
             self._passes.advance([PassInput(state, turns[n - 1])])
             # The last turn serves follow-up questions, the one before it serves prompts with the same examples, and
             # the first serves those with the same instructions.
             if n == 1 or n >= kept_from:
-                self._states[turns[:n]] = copy.deepcopy(state)
+                self._states[turns[:n]] = state.branch()
         while len(self._states) > KEPT_STATES:
             self._states.popitem(last=False)
         return state

@@ -5,18 +5,22 @@ tokens are packed into one row without padding, and each token attends only to i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
 from transformers import AttentionInterface
 
+from memtrader.llm.backends.devices import has_bfloat16
+
 ATTENTION = "memtrader_side_by_side"
 # These architectures mix tokens only in plain causal attention. Any other reads one text at a time.
 PLAIN = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
-SPARE_ROOM = 64
 QUERY_BLOCK = 128
+CPU_QUERY_BLOCK = 32
+"""The number of tokens whose attention scores fit in a processor's cache."""
 ALIGNMENT = 16
 """CUDA's memory-efficient attention needs each row of a mask to begin at a multiple of this many elements."""
 
@@ -26,8 +30,26 @@ class State:
     """The model's state after reading some tokens: its key-value cache, and its logits for the next token."""
 
     cache: Any = None
+    """The model's own cache, if it reads one text at a time."""
     logits: Any = None
     length: int = 0
+    shared: dict[int, torch.Tensor] = field(default_factory=dict)
+    """Each layer's keys and values for the first tokens, which other states may hold too. No tensor is ever changed."""
+    own: dict[int, torch.Tensor] = field(default_factory=dict)
+    """Each layer's keys and values for the tokens after those."""
+
+    def branch(self) -> "State":
+        """Return a state that can read on by itself. It copies no keys, since many prompts have the same opening."""
+        if self.own:
+            self.shared, self.own = {layer: self.extended(layer) for layer in self.own}, {}
+        return State(deepcopy(self.cache), self.logits, self.length, self.shared)
+
+    def extended(self, layer: int, *new: torch.Tensor) -> torch.Tensor:
+        """Add new keys and values after a layer's first `length`, and return them all."""
+        shared = [self.shared[layer]] if self.shared else []
+        own = [self.own[layer][:, :, :, : self.length - sum(s.shape[3] for s in shared)]] if layer in self.own else []
+        self.own[layer] = torch.cat([*own, *new], dim=3)
+        return torch.cat([*shared, self.own[layer]], dim=3) if shared else self.own[layer]
 
 
 class PassInput(NamedTuple):
@@ -87,39 +109,33 @@ def _attend(layer: Any, query: Any, key: Any, value: Any, _mask: None, **given: 
     steps, masks, parts = given["steps"], given["masks"], []
     sizes, sharing = [len(step.tokens) for step in steps], query.shape[1] // key.shape[1]
     longest = max(step.state.length + len(step.tokens) for step in steps)
+    # On a CPU, torch's fused attention does not use bfloat16 instructions, and takes twice as long as its parts.
+    is_in_parts = query.is_cpu and query.dtype == torch.bfloat16 and has_bfloat16()
     queries, pairs = query.split(sizes, dim=2), torch.split(torch.stack([key, value]), sizes, dim=3)
     for step, own, pair in zip(steps, queries, pairs, strict=True):
-        keys, values = _stored(step.state, layer.layer_idx, pair)
+        keys, values = step.state.extended(layer.layer_idx, pair)
         end = step.state.length
         # Blocks of queries avoid comparing a long prompt's early tokens with late ones that are masked anyway.
-        for block in own.split(QUERY_BLOCK, dim=2):
+        for block in own.split(CPU_QUERY_BLOCK if is_in_parts else QUERY_BLOCK, dim=2):
             size = block.shape[2]
             end += size
             # Blocks share a mask if their slices of it begin at aligned columns. Its rows are padded to stay aligned.
-            last = longest + (end - longest) % ALIGNMENT
+            last = size if is_in_parts else longest + (end - longest) % ALIGNMENT
             if (size, last) not in masks:
                 padded = block.new_full((size, last + -last % ALIGNMENT), -torch.inf)
                 masks[size, last] = padded.triu(last - size + 1).repeat(sharing, 1)
-            mask = masks[size, last][:, last - end : last]
             # Query heads that share a key head are merged, so that its keys are read only once.
-            grouped = block.reshape(1, key.shape[1], sharing * size, -1)
-            attended = torch.nn.functional.scaled_dot_product_attention(
-                grouped, keys[:, :, :end], values[:, :, :end], mask, scale=given["scaling"]
-            )
+            grouped, mask = block.reshape(1, key.shape[1], sharing * size, -1), masks[size, last]
+            if is_in_parts:
+                scores = (grouped * given["scaling"]) @ keys[:, :, :end].contiguous().mT
+                scores[..., -size:] += mask[:, :size]
+                attended = scores.softmax(-1) @ values[:, :, :end].contiguous()
+            else:
+                attended = torch.nn.functional.scaled_dot_product_attention(
+                    grouped, keys[:, :, :end], values[:, :, :end], mask[:, last - end : last], scale=given["scaling"]
+                )
             parts.append(attended.reshape(block.shape))
     return torch.cat(parts, dim=2).transpose(1, 2), None
-
-
-def _stored(state: State, layer: int, pair: torch.Tensor) -> torch.Tensor:
-    """Append new keys and values to a layer's cache and return it. Spare room avoids a copy for every token."""
-    state.cache = state.cache or {}
-    start, end = state.length, state.length + pair.shape[3]
-    stored: torch.Tensor = state.cache.get(layer, pair[:, :, :, :0])
-    if stored.shape[3] < end:
-        room = pair.new_empty(*pair.shape[:3], end - start + SPARE_ROOM, pair.shape[4])
-        stored = state.cache[layer] = torch.cat([stored[:, :, :, :start], room], dim=3)
-    stored[:, :, :, start:end] = pair
-    return stored
 
 
 AttentionInterface.register(ATTENTION, _attend)

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 import transformers
 
-from memtrader.errors import ModelError, first_line
+from memtrader.errors import ConfigError, ModelError, first_line
 from memtrader.llm.backends.devices import AS_SAVED, has_bfloat16, pick_device, precision
+from memtrader.llm.backends.int8 import Int8Linear
 from memtrader.llm.backends.local_passes import PLAIN
 from memtrader.llm.config import LlmConfig
 
@@ -16,6 +17,10 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
     """Return the tokenizer and the model, ready for inference."""
     device = pick_device(config.device)
     dtype = "auto" if precision(config) == AS_SAVED else precision(config)
+    if is_int8 := dtype == "int8":
+        if device != "cpu" or not _has_onednn():
+            raise ConfigError("llm.dtype = int8 runs only on an x86 processor. Set llm.device = cpu, or leave it out.")
+        dtype = "bfloat16" if has_bfloat16() else "float32"
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
@@ -25,8 +30,9 @@ def load(name: str, config: LlmConfig) -> tuple[Any, Any]:
         model.to(device).eval()
     except (OSError, ValueError, RuntimeError, AssertionError) as error:
         raise ModelError(f"{name} could not be loaded on {device}: {first_line(error)}") from error
+    if is_widened or is_int8:
+        _pack(model, getattr(torch, dtype), Int8Linear if is_int8 else None)
     if is_widened:
-        _pack(model, torch.float32)
         model.float()
     speed_up(model)
     return tokenizer, model
@@ -45,13 +51,16 @@ def speed_up(model: Any) -> None:
         _pack(model, model.dtype)
 
 
-def _pack(model: Any, dtype: torch.dtype) -> None:
+def _pack(model: Any, dtype: torch.dtype, layer: type[Int8Linear] | None = None) -> None:
     # The output layer stays in float32, because bfloat16 logits come in steps of an eighth and often tie.
     head = model.get_output_embeddings()
     for parent in list(model.modules()):
-        for child_name, child in parent.named_children():
+        for name, child in parent.named_children():
             if type(child) is torch.nn.Linear:
-                setattr(parent, child_name, _PackedLinear(child, torch.float32 if child is head else dtype))
+                packed = (
+                    _PackedLinear(child, torch.float32) if child is head else (layer or _PackedLinear)(child, dtype)
+                )
+                setattr(parent, name, packed)
 
 
 def _has_onednn() -> bool:
