@@ -9,14 +9,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import backtrader as bt
 import pandas as pd
 
 from benchmarks.workload import write_market
 from memtrader import run_backtest
-from memtrader.backtest import books
 from memtrader.rules import MOMENTUM_DAYS
 
 
@@ -40,26 +38,10 @@ def plain_cerebro(data: Path) -> str:
 
 
 def whole_run(data: Path) -> str:
-    marks, passes, execute = [], [], books.execute
-
-    def timed(*arguments):
-        began, statement = time.process_time(), execute(*arguments)
-        passes.append(time.process_time() - began)
-        return statement
-
-    def mark(progress):
-        if progress.done in (0, progress.total):
-            marks.append(time.process_time())
-
     tickers, began = sorted(path.stem for path in (data / "prices").iterdir()), time.process_time()
-    with patch.object(books, "execute", timed):
-        run = run_backtest(tickers, data=data, strategy="momentum", out=data.with_name("run"), progress=mark)
-        repr(run.results())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    return (
-        f"the loop: {marks[1] - marks[0]:.0f} s; its Backtrader pass: {passes[0]:.0f} s; "
-        f"in all: {time.process_time() - began:.0f} s and {peak:.0f} MB"
-    )
+    repr(run_backtest(tickers, data=data, strategy="momentum", out=data.with_name("run")).results())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return f"memtrader, with its statistics and report: {time.process_time() - began:.0f} s and {peak:.2f} GB"
 
 
 if __name__ == "__main__":

@@ -62,8 +62,10 @@ class Plain:
 
     def _write(self, request: Generation) -> Reply:
         prompt = torch.tensor([self._tokens.of_prompt(request.prompt)])
-        grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(request.schema), defaults=JSON_STYLE)
-        matcher = llguidance.LLMatcher(self._vocabulary, grammar)
+        schema = json.dumps(request.schema or {})
+        matcher = llguidance.LLMatcher(
+            self._vocabulary, llguidance.LLMatcher.grammar_from_json_schema(schema, defaults=JSON_STYLE)
+        )
 
         def allowed(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
             if ids.shape != prompt.shape:
@@ -71,7 +73,11 @@ class Plain:
             bits = np.unpackbits(np.frombuffer(matcher.compute_bitmask(), dtype=np.uint8), bitorder="little")
             return logits.masked_fill(torch.from_numpy(bits[: logits.shape[1]] == 0), -torch.inf)
 
-        options = {"logits_processor": [allowed], "max_new_tokens": LONGEST_REPLY, "do_sample": False}
+        options = {
+            "logits_processor": [allowed] * bool(request.schema),
+            "max_new_tokens": request.brief_tokens or LONGEST_REPLY,
+            "do_sample": False,
+        }
         written = self._model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)[0, prompt.shape[1] :]
         return Reply(self._tokenizer.decode(written, skip_special_tokens=True))
 
@@ -92,7 +98,8 @@ class Llama:
 
     def generate(self, requests: Sequence[Generation]) -> Iterator[Reply]:
         for request in requests:
-            yield Reply(self._ask(request, [], n_predict=LONGEST_REPLY, json_schema=request.schema)["content"])
+            grammar = {"json_schema": request.schema} if request.schema else {}
+            yield Reply(self._ask(request, [], n_predict=request.brief_tokens or LONGEST_REPLY, **grammar)["content"])
 
     def _ask(self, request: Generation | Scoring, lead: list[int], **options: object) -> dict:
         prompt, slot = self._tokens.of_prompt(request.prompt) + lead, self._slots[request.prompt[0].content]
@@ -143,6 +150,8 @@ def measure(engine, batches: list, days: int, clock=time.process_time) -> tuple[
     warming = {purpose: requests[:1] for day, purpose, requests in batches if day <= dates[0]}
     seconds, replies = defaultdict(float), defaultdict(list)
     timed = [(purpose, requests) for day, purpose, requests in batches if day in dates[1:] and purpose not in priors]
+    used = {purpose for purpose, _ in timed} if not isinstance(engine, Plain) else ()  # It has no cache to warm.
+    warming = {purpose: requests for purpose, requests in warming.items() if purpose in used}
     for is_timed, own in ((False, (warming | priors).items()), (True, timed)):
         for purpose, requests in own:
             began = clock()
@@ -170,7 +179,6 @@ def main() -> None:
 
     def report(label: str, seconds: dict[str, float], replies: dict[str, list]) -> None:
         first.update({} if first else replies)
-
         count = len(replies["action"])
         parts = ", ".join(f"{purpose} {spent / count:.2f}" for purpose, spent in seconds.items())
         same = {key: choices(replies, key) == choices(first, key) for key in PRIORS if replies[key]}

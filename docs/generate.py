@@ -13,7 +13,7 @@ import memtrader
 from memtrader import Config
 from memtrader.cli import app
 from memtrader.cli.listing import example
-from memtrader.config.presets import PRESETS, with_preset
+from memtrader.config.presets import PRESETS
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"
 RETURNED = (
@@ -35,7 +35,7 @@ def config_rows(section: BaseModel, prefix: str = "") -> Iterator[str]:
 
 
 def preset_rows() -> Iterator[str]:
-    settings = {name: with_preset(Config().with_settings({"agent.preset": name})).settings() for name in PRESETS}
+    settings = {name: Config().settings() | dict(table) for name, table in PRESETS.items()}
     yield from (f"| key | {' | '.join(f'`{name}`' for name in PRESETS)} |", "|---" * (len(PRESETS) + 1) + "|")
     for key in sorted({key for defaults in PRESETS.values() for key in defaults}):
         yield f"| `{key}` | {' | '.join(f'`{json.dumps(values[key])}`' for values in settings.values())} |"

@@ -15,7 +15,7 @@ from memtrader.backtest.ledger import RoundTrip, Sleeve, Terms, round_trips
 from memtrader.backtest.metrics import Metrics, by_finllm_formulas, from_equity
 from memtrader.backtest.portfolio import Instructions, Portfolio, Records
 from memtrader.backtest.sessions import Market
-from memtrader.rules import Moment
+from memtrader.rules import Moment, Protocol
 from memtrader.stats.bootstrap import Series
 
 
@@ -31,7 +31,8 @@ class Book:
 
     @cached_property
     def portfolio(self) -> Portfolio:
-        return self._followed(self.terms, Records.CLOSES)
+        needs_sides = self.in_backtrader or self.terms.rules.protocol is Protocol.FINLLM
+        return self._followed(self.terms, Records.CLOSES | (Records.SIDES if needs_sides else Records.NONE))
 
     @property
     def sleeves(self) -> dict[str, Sleeve]:
@@ -63,7 +64,7 @@ class Book:
 
     def exposures(self) -> Mapping[str, Mapping[date, float]]:
         """Return each ticker's signed position after each day's fill, where 1 is an equal share of the account."""
-        if self.is_all_in and self.config == PortfolioConfig() and not self.market.turns:
+        if self.in_backtrader and self.is_all_in and self.config == PortfolioConfig() and not self.market.turns:
             return {ticker: self.portfolio.sides[ticker] for ticker in self.sleeves}
         count, weights = len(self.sleeves), self._followed(self.terms, Records.WEIGHTS).weights
         return {t: {day: count * weight for day, weight in weights[t].items()} for t in self.sleeves}

@@ -30,7 +30,9 @@ class Records(Flag):
     NONE = 0
     WEIGHTS = auto()
     CLOSES = auto()
-    """Record each ticker's equity and position at every close, and the side that it targets at every fill."""
+    """Record each ticker's equity and position at every close."""
+    SIDES = auto()
+    """Record the side that each ticker targets at every fill."""
 
 
 class Portfolio:
@@ -41,7 +43,7 @@ class Portfolio:
         config: PortfolioConfig,
         made_at: Moment,
         is_final: bool = False,
-        records: Records = Records.CLOSES,
+        records: Records = Records.CLOSES | Records.SIDES,
     ) -> None:
         """Start an account in cash. `config` has the rules as the market's last turn leaves them.
 
@@ -331,7 +333,7 @@ class Portfolio:
             tickers, cut, has_freed=bool(self._short_of) and self.ledger.gross() < gross * (1 - NEGLIGIBLE)
         )
         decided = [ticker for ticker in tickers if ticker in self._expected] if self._records else []
-        for ticker in decided if Records.CLOSES in self._records else ():
+        for ticker in decided if Records.SIDES in self._records else ():
             self.sides[ticker][day] = self.targets[ticker].side
         if Records.WEIGHTS in self._records:
             equity, holdings = self.ledger.equity(), self.ledger.holdings

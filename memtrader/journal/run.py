@@ -117,8 +117,8 @@ class Run:
           `days` later: `agent.horizon`, or up to the next decision if that is later. `earned` is what the position made
           of that, before costs and the portfolio's rules, and `market` is the benchmark's return. The decision was
           `right` if it earned, or if selling avoided a loss, and that is null for holding no position. There are also
-          the overnight `gap` before the fill, and the day that it `settled_on`. A decision of release 0.1 or 0.2 keeps
-          its `return` and verdict, which end at a close, and has null for `days`.
+          the overnight `gap` before the fill, and the day that it `settled_on`. `days` is null if the
+          run was begun before outcomes were measured from fill to fill, and the `return` then ends at a close.
         """
         window = (self._date(start or date.min), self._date(end or date.max))
         if window[0] > window[1]:

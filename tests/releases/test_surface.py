@@ -14,6 +14,7 @@ from tests.models import ScriptedScorer
 from tests.releases.surface import keys, lost
 
 HERE = Path(__file__).parent
+RELEASES = ("0.1", "0.2", "0.3")
 # Each needs a gain for users, and a step in the changelog.
 REMOVED_ON_PURPOSE = re.compile(
     r"config agent\.feedback$|json .*\.agent\.feedback$"
@@ -40,6 +41,7 @@ def current(tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
 def test_nothing_that_a_release_promised_is_gone(current, release):
     gone = [line for line in lost(promised(release), current) if line != NO_LONGER_DIFFERS]
     assert [line for line in gone if not REMOVED_ON_PURPOSE.match(line)] == []
@@ -62,7 +64,7 @@ def test_every_template_still_gets_the_variables_that_a_release_promised(backtes
     Path("a.txt").write_text("Gold rises.")
     for command in ("classify --labels up,down", "summarize --headline", "entities"):
         assert cli("text", *command.split(), "a.txt", *server.flags).status == 0
-    wanted = (line.split()[1:] for release in ("0.1", "0.2") for line in promised(release) if line[:9] == "variable ")
+    wanted = (line.split()[1:] for release in RELEASES for line in promised(release) if line[:9] == "variable ")
     assert [(name, variable) for name, variable in wanted if variable not in passed[name.rstrip(":")]] == []
 
 

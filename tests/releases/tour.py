@@ -83,6 +83,8 @@ READERS_OF_0_2 = [
     "compare compact full",
     "orders wide --allow-stale",
 ]
+READERS_OF_0_3 = ["mistakes compact", "mistakes wide", "memory noted VELQ --layer long"]
+HAS_NOTES = hasattr(memtrader, "edit_memory")
 
 
 def backtest(name, out=None, settings=None):
@@ -140,6 +142,8 @@ def write():
     run("calls evaluate policy --sentiment-model none --out evaluation")
     if RELEASED_AGENT:
         _write_runs_of_0_2(run)
+    if HAS_NOTES:
+        _write_runs_of_0_3(run)
     return said
 
 
@@ -155,6 +159,16 @@ def _write_runs_of_0_2(run):
     run(f"resume wide --end {DAYS[30]}")
     with closing(Server()) as server:
         run("memorisation --data market", *server.flags)
+
+
+def _write_runs_of_0_3(run):
+    memtrader.run_backtest("VELQ", data="market", warmup=0, end="2024-01-05", backend=Scripted(), out="noted")
+    run("memory noted VELQ --note Dividends")
+    memtrader.resume_run("noted", end="2024-01-09", backend=Scripted())
+    run("sweep wide --vary backtest.cost_bps=0,20")
+    run(f"daily live {' '.join(WIDE[:2])} --data panel --strategy momentum --no-fetch --allow-stale")
+    run("memory-test --dry-run --decisions 2 --layers short")
+    run("trials")
 
 
 def _write_texts(run, server):
@@ -197,5 +211,6 @@ def _write_datasets(run):
 if __name__ == "__main__":
     os.environ["MEMTRADER_CACHE_DIR"] = str(Path("cache").resolve())
     written = write()
-    read = {command: printed(command) for command in READERS + READERS_OF_0_2 * bool(RELEASED_AGENT)}
+    readers = READERS + READERS_OF_0_2 * bool(RELEASED_AGENT) + READERS_OF_0_3 * HAS_NOTES
+    read = {command: printed(command) for command in readers}
     Path("printed.json").write_text(json.dumps(written | read))
