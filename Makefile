@@ -6,11 +6,13 @@ BIN := .venv/bin
 demo: .venv/runnable
 	$(BIN)/memtrader demo
 
+# Many tests start the command, which would compile the package each time where Python is told to write no bytecode.
 test: .venv/installed
+	$(BIN)/python -m compileall -q memtrader
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile -m "not slow"
 
 test-slow: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile -m slow
 
 test-wheel: .venv/installed
 	$(PYTHON) -m venv --clear build/wheel

@@ -80,6 +80,7 @@ def test_the_readmes_links_lead_somewhere():
     assert [link for link in links if not (ROOT / link).exists()] == []
 
 
+@pytest.mark.slow
 def test_every_key_of_the_statistics_is_documented(market, backtest):
     found = backtest("VELQ", market).results().to_dict()["statistics"]
     names = {*found, *found["return_gap"], *found["random_policies"], *found["years"][0]}

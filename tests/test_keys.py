@@ -56,6 +56,7 @@ def test_a_key_among_the_options_is_refused_without_being_shown(cli, server, mar
     assert (ran.status, "holds one of your keys" in ran.err, KEY in ran.err) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_a_key_reaches_only_its_server_and_no_library_reports_home(server, market, tmp_path):
     def echo(_):
         said = f"You sent {server.headers[-1]['Authorization']}."

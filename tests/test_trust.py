@@ -75,6 +75,7 @@ def test_every_command_that_takes_a_run_is_tried_here():
     assert [name for name in taking if not any(line.startswith(f"{name} ") for line in READS + CALLS)] == ["mcp"]
 
 
+@pytest.mark.slow
 def test_no_command_contacts_the_address_of_a_received_run(received, server, cli):
     received()
     for line in READS + CALLS:
@@ -84,6 +85,7 @@ def test_no_command_contacts_the_address_of_a_received_run(received, server, cli
     assert not trust.trust_file().exists()
 
 
+@pytest.mark.slow
 def test_no_command_runs_the_code_of_a_received_run(received, cli):
     Path("theirs.py").write_text(CODE)
     received("theirs.py:Theirs")
@@ -98,6 +100,7 @@ def test_no_command_runs_the_code_of_a_received_run(received, cli):
     assert Path("it-ran").exists()
 
 
+@pytest.mark.slow
 def test_no_command_hangs_on_the_templates_of_a_received_run(received, cli, monkeypatch):
     monkeypatch.setattr("memtrader.prompts.sandbox.SECONDS", 0.5)
     received()
@@ -114,6 +117,7 @@ def test_no_command_hangs_on_the_templates_of_a_received_run(received, cli, monk
     assert {"audit", "replay", "why", "resume", "backtest"} <= set(stopped)
 
 
+@pytest.mark.slow
 def test_trust_is_remembered_outside_the_run_and_the_pair_is_printed_each_time(received, server, cli):
     received()
     assert cli("resume", "RUN", "--end", "2024-01-05", "--trust").status == 0
@@ -137,6 +141,7 @@ def test_naming_half_of_a_received_pair_is_no_word_on_the_other_half(received, s
         assert (server.connections, bool(mine.decisions)) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_config_of_ones_own_is_ones_word_and_a_received_one_in_python_is_not(received, server):
     received()
     for config in (open_run("RUN").config, Config.load("RUN/config.toml")):
@@ -166,6 +171,7 @@ def test_only_a_providers_usual_key_at_its_own_address_needs_no_word(settings, n
         assert bool(Config().with_settings({section: settings}).pairs) == needs_word
 
 
+@pytest.mark.slow
 def test_an_ablations_plan_is_a_run_folders_word_too(market, server):
     window = {"run": {"tickers": "VELQ", "data": market, "end": DAY, "warmup": 0}}
     run_ablation(settings=window | server.settings, arms="today_only", out="theirs")

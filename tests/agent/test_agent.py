@@ -117,6 +117,7 @@ def test_a_run_starts_with_the_reports_that_would_still_be_alive(tmp_path, backt
     assert [exchange["purpose"] for exchange in first["exchanges"]] == ["decision"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("classic")
 def test_every_ten_reflections_bring_an_extended_one_to_the_long_layer(market, backtest):
     run = backtest("VELQ", market)
@@ -137,6 +138,7 @@ def test_prompts_hold_neither_price_levels_nor_dates(tmp_path, backtest):
     assert re.findall(r"\d,?\d{3}|March", sent) == []
 
 
+@pytest.mark.slow
 def test_a_tight_budget_drops_the_lowest_scored_memories_whole(market, backtest):
     by_score_alone = {"memory.patterns": False, "memory.links": 0}
     roomy, tight = (

@@ -57,6 +57,7 @@ def test_the_citation_follows_the_models_scores_and_not_the_labels(last_day, mod
     assert (json.loads(day["reply"]), day["reason_by"]) == (day["decision"], "model")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["compact", "classic"])
 def test_writing_no_reason_changes_no_action_and_no_citation(market, backtest, cli, preset):
     written, silent = (

@@ -113,6 +113,7 @@ def test_a_model_that_reads_no_links_is_not_asked_to(story):
     assert "link" not in {exchange["purpose"] for exchange in day["exchanges"]}
 
 
+@pytest.mark.slow
 def test_a_new_annual_report_supersedes_the_old_one_but_a_short_amendment_does_not(story):
     old = report(SUPPLIER, "2024-02-09")
     run = story(old, report(RIVAL, "2025-02-07"), on(12, FIRE))
@@ -123,6 +124,7 @@ def test_a_new_annual_report_supersedes_the_old_one_but_a_short_amendment_does_n
     assert linked(story(report(SUPPLIER), amendment, on(12, FIRE)), 12) == {FIRE: [SUPPLIER]}
 
 
+@pytest.mark.slow
 def test_a_result_finds_the_latest_forecast_for_its_period_and_measure_months_later(story):
     first, revised = "Acme guides to Q2 revenue of $3.6 billion", "Acme now guides to Q2 revenue of $4.8 billion"
     others = ("Acme guides to Q3 revenue of $4.4 billion", "Acme expects Q2 capital spending of $4.0 billion")
@@ -202,6 +204,7 @@ def test_passages_are_listed_only_once_recalled_or_when_asked_for(story):
     assert set(every) == {SUPPLIER, *report_sentences(random.Random(0))}
 
 
+@pytest.mark.slow
 def test_a_run_with_links_resumes_replays_and_passes_its_audit(story):
     documents = (
         report(SUPPLIER),

@@ -143,6 +143,7 @@ def test_a_stopped_run_resumes_to_the_same_patterns(learned, tmp_path):
     assert contents(resume_run("run").path) == contents(whole.path)
 
 
+@pytest.mark.slow
 def test_shared_memory_pools_tickers_across_time_zones_and_obeys_the_clock(tmp_path, backtest):
     tokyo = [day for day in Calendar("XTKS", DAYS[0], date(2025, 6, 1)).days if DAYS[0] <= day <= DAYS[29]]
     acme, kappa = story("Acme", DAYS[:30], lasting), story("Kappa", tokyo, lasting, 1, "T06:00+09:00")
@@ -176,6 +177,7 @@ def test_the_memory_strategy_needs_patterns(market, backtest):
         backtest("VELQ", market, strategy="memory", settings={"agent.preset": "classic"})
 
 
+@pytest.mark.slow
 def test_a_long_run_fits_far_less_often_than_daily_and_resumes_to_the_same(tmp_path, monkeypatch):
     fits, regression = [], patterns.NewsRegression
     monkeypatch.setattr(patterns, "NewsRegression", lambda *days: fits.append(days) or regression(*days))
@@ -187,6 +189,7 @@ def test_a_long_run_fits_far_less_often_than_daily_and_resumes_to_the_same(tmp_p
     assert contents(resumed.path) == contents(whole.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("does_news_tell", [False, True])
 def test_the_record_of_size_credits_what_news_tells_and_not_which_stock_moves_most(tmp_path, backtest, does_news_tell):
     rng = random.Random(3)

@@ -109,6 +109,7 @@ def test_the_full_briefing_has_rules_hours_the_market_features_and_the_gain(data
     assert audit_run(run.path, days=3).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [Scripted(lambda _: decision("buy", middle=1)), ScriptedScorer()])
 def test_a_filing_stays_in_the_prompt_for_its_quarter_however_its_citations_fare(data, backtest, model):
     run = backtest("ACME", data, backend=model)

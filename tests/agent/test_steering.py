@@ -106,6 +106,7 @@ def test_a_trade_that_the_trend_explains_cites_no_memory(run, data):
     assert ("over 20 days" in grammar, "under my rules" in grammar, "good for" in grammar) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_only_a_shared_pot_is_in_the_briefing(run):
     def buying():
         return Scripted(lambda _: decision("buy"))
@@ -128,6 +129,7 @@ def said_before(data, **settings):
     return " ".join(notice.message for notice in found.notices if notice.code == "unheeded")
 
 
+@pytest.mark.slow
 def test_what_cannot_steer_the_agent_is_said_before_the_run(data):
     hosted = {"llm.model": "openai"}
     assert said_before(data, **hosted) == ""

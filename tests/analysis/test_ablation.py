@@ -8,6 +8,8 @@ from memtrader import ConfigError, RunStoppedError, open_run, run_ablation
 from memtrader.market.synth import synthesize
 from tests.models import Scripted, decision
 
+pytestmark = pytest.mark.slow
+
 
 def by_lessons(request):
     """It follows what its lessons did on average, and without any it holds."""

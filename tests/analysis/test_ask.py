@@ -158,6 +158,7 @@ def test_a_masked_run_shows_no_name_and_no_date_and_cites_the_true_ids(backtest,
     assert (found.answer, found.cited[0].id) == ("See [ACME 2025-03-06].", "ACME 2025-03-06")
 
 
+@pytest.mark.slow
 def test_a_memory_is_marked_as_forgotten_only_once_it_was(backtest, tmp_path):
     # An importance of 50 falls to 15 after one day, and below the floor of 5 after two.
     path = backtest("ACME", dataset(tmp_path / "data"), backend=Trading(), settings={"memory.short.decay": 0.3}).path
@@ -166,6 +167,7 @@ def test_a_memory_is_marked_as_forgotten_only_once_it_was(backtest, tmp_path):
         assert f'news of 2025-03-05{remark}: "Zorblatt joins' in model.requests[0].text
 
 
+@pytest.mark.slow
 def test_the_prompt_fits_the_runs_budget(backtest, tmp_path):
     settings = {"agent.preset": "compact", "agent.prompt_tokens": 1380}
     headlines = [f"Item {n}: {'the canteen serves soup and bread, ' * 7}" for n in range(8)]

@@ -53,6 +53,7 @@ def test_a_planted_leak_is_caught_whether_or_not_the_audit_has_it_too(market, ba
     assert audit_run(run.path).passed is not True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -109,6 +109,7 @@ def test_a_missed_day_and_a_change_are_told_once(live):
     assert (later.missed, later.changes) == ({}, [])
 
 
+@pytest.mark.slow
 def test_only_new_warnings_are_told_and_a_second_split_is_new(time_machine):
     run, down = LiveRun(time_machine, backend=Scripted()), Notice("dataset", "Yahoo has no news of it.")
     assert [notice.code for notice in brief_of(run, 4).notices] == ["no_news"]
@@ -154,6 +155,7 @@ def test_a_damaged_record_of_what_was_told_starts_afresh(live):
     assert written_brief("decided", first.orders, [], []).to_dict() == first.to_dict()
 
 
+@pytest.mark.slow
 def test_reflections_are_told_on_the_morning_that_they_are_written_with_the_models_own_first(time_machine):
     documents = {"ACME": [news(f"{day}T02:00:00Z", f"Acme opens plant number {n}") for n, day in enumerate(DAYS[:12])]}
     settings = {"agent.horizon": 1, "agent.extended_reflection_every": 2}
@@ -190,6 +192,7 @@ def test_twenty_orders_fit_one_screen(live):
     assert (sum(line.side == "buy" for line in brief.orders.lines), len(lines) <= 50) == (20, True)
 
 
+@pytest.mark.slow
 def test_outside_text_stays_text_in_the_terminal_the_markdown_and_the_page(live, visit):
     reason = f"{HOSTILE}\n\n# Sell all ![x](y) *now* _now_ `now` &lt; @everyone https://example.invalid"
     run = live({4: {"ACME": Signal("buy", reason=reason)}})

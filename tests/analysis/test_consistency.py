@@ -74,6 +74,7 @@ def test_a_hold_does_not_test_negation_and_an_unknown_sector_does_not_test_trans
     assert "ACME has no sector" in found.warnings[0]
 
 
+@pytest.mark.slow
 def test_negated_news_is_labelled_afresh_so_an_agent_that_reads_only_labels_is_consistent(backtest, data):
     class ByLabel(Scripted):
         def score(self, requests):
@@ -90,6 +91,7 @@ def test_negated_news_is_labelled_afresh_so_an_agent_that_reads_only_labels_is_c
     assert negation.mean_shift < -0.5
 
 
+@pytest.mark.slow
 def test_an_agent_that_always_buys_is_caught_in_the_terminal_and_in_its_report(cli, server, data, visit):
     server.intercept = lambda body: decision("buy") if asks_for_decision(body) else None
     cli(
@@ -151,6 +153,7 @@ def test_any_strategy_that_reads_documents_can_be_tested(backtest, data, strateg
     assert "reversed" in (run.path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_memory_strategy_is_tested_too_and_one_that_reads_nothing_is_told_so(backtest, data):
     assert check_consistency(backtest("ACME", data, backend=None, strategy="memory"), days=2)["days"] == 2
     with pytest.raises(MemtraderError, match="nothing to test"):

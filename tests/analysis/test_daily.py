@@ -263,6 +263,7 @@ def test_new_portfolio_rules_leave_the_past_as_it_was(live):
     assert open_run(RUN).results().metrics["agent"].cumulative_return == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_new_instructions_reach_the_next_prompt_and_why_asks_under_the_old_ones(live):
     documents = {"ACME": [news(f"{day}T01:{n:02}:00Z", f"Acme opens plant {n}") for n, day in enumerate(DAYS[:6])]}
     run = live(["ACME"], None, documents, backend=ScriptedScorer())
@@ -282,6 +283,7 @@ def test_new_instructions_reach_the_next_prompt_and_why_asks_under_the_old_ones(
     assert replay_run(RUN).same
 
 
+@pytest.mark.slow
 def test_a_new_hosted_model_keeps_the_old_ones_cost_and_none_of_its_settings(morning, server):
     old = {
         "llm.base_url": server.url,
@@ -393,6 +395,7 @@ RULES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "schedule"), [(0, "daily"), (5, "daily"), (6, "weekly"), (3, "news")])
 def test_random_mornings_and_changes_pass_audit_and_replay(morning, seed, schedule):
     rng, every = random.Random(seed), ("ACME", "BOLT", "CORE", "7203.T")

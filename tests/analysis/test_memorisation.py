@@ -57,6 +57,7 @@ class Historian(Scripted):
             yield Reply(json.dumps({"label": request.labels[pick]}))
 
 
+@pytest.mark.slow
 def test_the_finding_reaches_the_summary_of_that_run_and_of_later_ones_unless_a_cutoff_is_given(history, backtest):
     from tests.memorisers import chronicle
 

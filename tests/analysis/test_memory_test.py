@@ -59,6 +59,7 @@ def test_no_held_out_text_is_among_those_that_were_tuned_on():
     assert not held_out & usual
 
 
+@pytest.mark.slow
 def test_a_dry_run_measures_recall_and_calls_no_model():
     result = check_memory(backend=(model := Scripted()), dry_run=True, **USUAL)
     assert model.requests == []
@@ -66,6 +67,7 @@ def test_a_dry_run_measures_recall_and_calls_no_model():
     assert (list(result.layers), result.usage.calls > 0) == (["short", "middle", "long", "reflection"], True)
 
 
+@pytest.mark.slow
 def test_a_model_that_uses_what_it_is_shown_is_right_and_falls_to_chance_without_the_layer():
     episodes = check_memory(backend=Scripted(), layers=LINKED, dry_run=True, **USUAL).episodes
     result = check_memory(backend=(model := Oracle(episodes)), layers=LINKED, **USUAL)
@@ -77,6 +79,7 @@ def test_a_model_that_uses_what_it_is_shown_is_right_and_falls_to_chance_without
         assert (without.recalled.value, without.right.value) == (0, 0.5)
 
 
+@pytest.mark.slow
 def test_the_recent_news_baseline_reaches_days_back_but_not_months():
     layers = check_memory(backend=Scripted(), arm="recent_news", layers=LINKED, dry_run=True, **USUAL).layers
     assert (layers["short"].recalled.value, layers["long"].recalled.value) == (1, 0)
@@ -89,6 +92,7 @@ def test_a_users_strategy_is_judged_by_its_own_prompts_and_asks_only_on_the_days
     assert len(model.requests) <= 3 * 16
 
 
+@pytest.mark.slow
 def test_the_episodes_hide_among_the_users_own_news(tmp_path, cli):
     own = [news(f"{day}T12:{n % 60:02}Z", f"Halden opens shop number {n}") for n, day in enumerate(DAYS[:60])]
     data = write_dataset(tmp_path / "data", {"HAL": walk(DAYS[:60])}, {"HAL": own}, '[names]\nHAL = "Halden Inc."')

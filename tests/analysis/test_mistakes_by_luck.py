@@ -22,6 +22,7 @@ def test_one_huge_loss_is_no_evidence():
     assert joint_p_values(np.array([[-50.0, *[0.1, -0.1] * 20]]))[0] > 0.4
 
 
+@pytest.mark.slow
 def test_one_run_in_twenty_with_no_edge_names_a_group():
     rng = np.random.default_rng(0)
     shares = [false_alarms(rng, replace(each, days=80, tickers=3), 40)[0] for each in NO_EDGE.values()]

@@ -25,6 +25,7 @@ def sent(tmp_path, monkeypatch, backtest):
     return send
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -57,6 +58,7 @@ def test_an_edited_outcome_is_found(sent):
     assert "decisions.jsonl does not follow" in replay_run(lines.parent).reason
 
 
+@pytest.mark.slow
 def test_any_edit_is_found(sent):
     path = sent(backend=Scripted(lambda _: decision("buy")), end="2024-01-31")
     edits = {

@@ -60,6 +60,7 @@ def grid(monkeypatch):
     return written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -79,6 +80,7 @@ def test_an_ablation_makes_its_arms_again_and_keeps_the_old_ones(ablate, change)
     assert len(open_run("study/full").decisions()) == 6
 
 
+@pytest.mark.slow
 def test_days_after_the_window_and_rewritten_files_change_nothing(ablate, server):
     ablate()
     write(days=9, items=[*NEWS, news(DAYS[8], "Acme is sued")])
@@ -87,6 +89,7 @@ def test_days_after_the_window_and_rewritten_files_change_nothing(ablate, server
     assert (Path("study/outdated").exists(), len(server.requests)) == (False, asked)
 
 
+@pytest.mark.slow
 def test_other_weights_behind_the_address_make_the_arms_again(ablate, server):
     server.on_decisions(decision("buy"))
     assert ablate().arms[0].decisions["buy"] == 6
@@ -95,6 +98,7 @@ def test_other_weights_behind_the_address_make_the_arms_again(ablate, server):
     assert [arm.decisions["sell"] for arm in ablate().arms] == [6, 6]
 
 
+@pytest.mark.slow
 def test_a_study_of_an_earlier_release_is_compared_with_its_journals(ablate):
     ablate()
     Path("study/inputs.json").unlink()
@@ -106,6 +110,7 @@ def test_a_study_of_an_earlier_release_is_compared_with_its_journals(ablate):
     assert Path("study/outdated/full-1").is_dir()
 
 
+@pytest.mark.slow
 def test_one_cap_covers_all_the_arms(ablate, server):
     ablate()
     total, in_first = len(server.requests), open_run("study/full").results().usage.calls
@@ -155,6 +160,7 @@ def test_a_sweep_notices_a_change_in_a_file_that_its_strategy_reads_and_not_in_o
     assert len(sweep_runs_left(file)) == 1
 
 
+@pytest.mark.slow
 def test_weights_that_cannot_be_checked_are_said_to_be_so(ablate, server, caplog):
     ablate(), ablate()
     assert "what it serves" not in caplog.text

@@ -118,6 +118,7 @@ def test_other_tickers_count_and_other_days_do_not(data):
     assert (found.count, found.on_other_tickers) == (2, 1)
 
 
+@pytest.mark.slow
 def test_a_lead_that_passes_alone_is_called_luck_once_the_other_tries_are_counted(data):
     days = pd.read_csv(data / "prices" / "VELQ.csv").iloc[:-1, 0]
     settings = {"backtest.cost_bps": 0}

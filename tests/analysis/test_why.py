@@ -20,6 +20,7 @@ class Windfall(ScriptedScorer):
         return (Reply(log_probabilities=(math.log(8) if "windfall" in r.text else -1, 0, -0.5)) for r in requests)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("classic")
 def test_the_memory_that_moves_a_decision_is_told_from_the_one_that_is_cited(data, cli, server, monkeypatch):
     def answer(body):

@@ -18,6 +18,7 @@ BARS = pd.DataFrame(walk(DAYS[:25]), columns=["date", "open", "close"])
 INDEXED = BARS.set_index(pd.DatetimeIndex(BARS.date).rename(None)).drop(columns="date")
 
 
+@pytest.mark.slow
 def test_the_notebook_goes_from_frames_to_a_plot_with_a_bar_and_no_error():
     notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "notebook.ipynb", as_version=4)
     NotebookClient(notebook, timeout=300).execute()
@@ -29,6 +30,7 @@ def test_the_notebook_goes_from_frames_to_a_plot_with_a_bar_and_no_error():
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 
+@pytest.mark.slow
 def test_fetching_and_a_served_model_work_inside_a_running_event_loop(publishers, server):
     publishers.filings = [("4", "2020-01-02", "")]
 
@@ -102,6 +104,7 @@ def test_a_frame_of_decisions_fills_at_the_next_open():
     assert min(results.plot().data[1].y) == pytest.approx(-results.metrics["agent"].max_drawdown)
 
 
+@pytest.mark.slow
 def test_results_read_as_their_commands_print_them_and_outside_text_stays_text(market, backtest):
     runs = [backtest("VELQ", market, end="2024-01-05", out=name) for name in ("<b>one", "two")]
     window = {"run.tickers": "VELQ", "run.data": market, "run.end": "2024-01-05", "run.warmup": 0}

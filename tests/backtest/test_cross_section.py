@@ -149,6 +149,7 @@ def test_a_run_is_ranked_by_its_signed_convictions_without_its_failures_and_runs
     assert lines["setting", "run.data"]["value"] == "data"
 
 
+@pytest.mark.slow
 def test_an_ablation_pairs_its_arms_rankings():
     documents = {t: [news(f"{day}T12:00:00Z", f"{t} wins order {day.day}") for day in DAYS[:26]] for t in TICKERS}
     data = write_dataset(Path("data"), {t: PRICES[t][:26] for t in TICKERS}, documents)
@@ -164,6 +165,7 @@ def test_an_ablation_pairs_its_arms_rankings():
     assert "max_news = 40" not in Path("out/classic/config.toml").read_text()
 
 
+@pytest.mark.slow
 def test_a_sweep_pairs_its_variants_rankings(data):
     Path("grid.toml").write_text(
         f'data = "data"\nstrategies = ["momentum"]\ntickers = [{json.dumps(TICKERS)}]\n[vary]\nstrategy.days = [2, 5]\n'

@@ -15,6 +15,7 @@ from tests.models import SMALL_MODEL, Scripted, decision
 METRICS = {"cumulative_return", "sharpe_ratio", "daily_volatility", "annualized_volatility", "max_drawdown"}
 
 
+@pytest.mark.slow
 def test_a_backtest_is_run_scored_listed_and_shown_as_json(cli, server, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-never-stored")
     assert json.loads(cli("data", "synth", "--out", "data", "--days", 8, "--json").out)["tickers"][:2] == [
@@ -46,6 +47,7 @@ def test_a_backtest_is_run_scored_listed_and_shown_as_json(cli, server, monkeypa
     assert not any(b"sk-never-stored" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_the_demo_runs_a_real_model_and_says_that_the_market_is_fictional(cli):
     ran = cli("demo", "--out", "run", "--model", SMALL_MODEL, "--set", "run.warmup=1", "--set", "run.end=2024-01-04")
     assert ran.status == 0

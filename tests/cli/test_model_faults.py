@@ -128,6 +128,7 @@ def test_an_address_where_nothing_listens_is_not_retried(server, run):
     assert (ran.status, "could not be reached" in ran.err, "tried" in ran.err) == (1, True, False)
 
 
+@pytest.mark.slow
 def test_passing_faults_leave_the_same_journal_as_an_undisturbed_run(server, run, tmp_path):
     calm = run(out="calm", end="2024-01-10")
     faults, times = [*[refusal(429, "Slow down", Retry_After="0.2")] * 3, refusal(500, "Oops"), DROP], []
@@ -149,6 +150,7 @@ def test_passing_faults_leave_the_same_journal_as_an_undisturbed_run(server, run
     assert [disturbed.err.count(said) for said in ("answered 429", "answered 500", "dropped the connection")] == [1] * 3
 
 
+@pytest.mark.slow
 def test_a_server_that_never_answers_times_out_is_retried_and_can_be_resumed(cli, server, run, tmp_path):
     run(out="calm", end="2024-01-08")
     fourth = server.decisions[3]
@@ -195,6 +197,7 @@ def test_a_server_that_reports_far_fewer_prompt_tokens_is_said_to_truncate(serve
     assert run(end="2024-01-05").err.count("truncates prompts") == warnings
 
 
+@pytest.mark.slow
 def test_a_spending_cap_on_day_three_is_a_clean_stop_and_resume_continues(cli, server, run, tmp_path):
     def costly(body):
         return completion(body, decision(), completion_tokens=400 if body in server.decisions else 0)

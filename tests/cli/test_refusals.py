@@ -44,6 +44,7 @@ def test_a_refused_filing_is_named_and_set_aside_and_costs_no_decision(cli, serv
     assert all("response_format" in body for body in server.decisions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["classic", "full"])
 def test_a_long_filing_whose_summary_is_refused_is_named_and_the_run_can_be_checked(cli, server, run, preset):
     refusing(server, OF_ONE_TEXT["deepseek"])
@@ -81,6 +82,7 @@ def test_no_credit_or_a_wrong_key_stops_within_two_calls_and_loses_no_day(cli, s
     assert not {"refused", "set_aside", "unlabelled"} & {notice["code"] for notice in results["notices"]}
 
 
+@pytest.mark.slow
 def test_a_template_that_fails_on_a_later_day_names_its_line_and_the_run_goes_on_once_it_is_mended(cli, run):
     Path("own").mkdir()
     source = "Say buy, sell or hold.\n{% if 'number 6' in memories|string %}{{ nothing.here }}{% endif %}"

@@ -54,6 +54,7 @@ def test_the_context_that_an_example_advises_holds_its_longest_prompt_and_reply(
     assert checked == {"llama-cpp", "vllm"}
 
 
+@pytest.mark.slow
 def test_an_option_given_as_a_flag_keeps_its_type_and_its_run_resumes(cli, server, market):
     options = ["--set", "llm.options.seed=7", "--set", "llm.options.chat_template_kwargs.enable_thinking=false"]
     cli("backtest", "VELQ", "--data", market, "--out", "run", *server.flags, *options, "--set", "llm.max_calls=1")
@@ -107,6 +108,7 @@ def test_models_check_finds_out_what_a_server_does(cli, server, behaviour, statu
     assert len(server.requests) == 2 * asked
 
 
+@pytest.mark.slow
 def test_models_check_tries_each_model_of_a_config(cli, server):
     server.intercept = lambda body: refusal(401, "no") if "input" in body else None
     hosted = ["--set", "embeddings.model=openai:e", "--set", f"embeddings.base_url={server.url}"]

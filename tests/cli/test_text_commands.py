@@ -192,6 +192,7 @@ def test_summaries_are_scored_beside_the_first_twenty_words(cli, server):
     assert (found["metrics"]["rouge1"], found["baseline_metrics"]["rouge1"]) == pytest.approx((3 / 4, 4 / 24))
 
 
+@pytest.mark.slow
 def test_a_suite_gives_one_table_and_plot_and_a_failing_model_stops_no_other(cli, reader, visit):
     answer = reader.intercept
     reader.intercept = lambda body: refusal(404, "No such model") if body["model"] == "gone" else answer(body)
@@ -237,6 +238,7 @@ def test_bad_input_is_refused_before_any_request(cli, server, arguments, message
     assert message in done.err
 
 
+@pytest.mark.slow
 def test_the_real_small_model_labels_and_finds_entities_in_the_strict_form(cli):
     Path("a.txt").write_text("Profit soared to a record at Orbazen.\nOrbazen went bankrupt after heavy losses.\n")
     options = ["a.txt", "--model", SMALL_MODEL, "--json"]

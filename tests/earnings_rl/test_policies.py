@@ -76,6 +76,7 @@ def test_those_that_remember_beat_the_mlp_where_the_cue_pays_three_sentences_lat
         assert sum(returns) / len(returns) > sum(mlp) / len(mlp) + 0.025
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_its_policy_and_seeds_are_pooled(train, evaluate):
     for name, seed in {"a": 0, "b": 0, "c": 1}.items():
         train(name, *BRIEF, "--policy", "gru", "--seed", seed)
@@ -199,6 +200,7 @@ def test_the_papers_account_trades_one_share_of_ten_thousand_for_free(train, eva
     )
 
 
+@pytest.mark.slow
 def test_the_page_of_the_papers_account_counts_its_shares(train, cli, visit, monkeypatch):
     train("policy", *BRIEF, "--until", "2025-02-27", "--account", "paper")
     monkeypatch.setattr("memtrader.earnings_rl.environment.ACTIONS", [Action.BUY] * 3)

@@ -1,11 +1,14 @@
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from tests.live_calls import START, write_bars
 from tests.speech import write_sound
 from tests.texts import json_lines
 
 
+@pytest.mark.slow
 def test_whisper_transcribes_synthesized_speech_into_a_transcript_that_can_be_prepared(cli, speech):
     done = cli("calls", "transcribe", speech[0], "--model", "openai/whisper-tiny", "--out", "call.tsv")
     assert done.status == 0, done.err

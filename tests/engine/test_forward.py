@@ -36,6 +36,7 @@ def without_real_times(run):
     return found | {"days": [(*row[:5], *row[6:-2], row[-1]) for row in found["days"]]}
 
 
+@pytest.mark.slow
 def test_a_run_extended_a_day_ahead_of_each_bar_equals_one_run_over_the_whole(data, backtest):
     run = backtest(["ACME", "BOLT"], data(6), warmup=2)
     for bars in range(6, 12):
@@ -77,6 +78,7 @@ def test_a_decision_at_the_close_waits_for_its_bar(data, backtest):
     assert extend(run, DAYS[5]).decisions()[-1]["date"] == str(DAYS[4])
 
 
+@pytest.mark.slow
 def test_a_late_document_goes_to_the_next_decision_once_at_its_true_age(data, backtest):
     run = extend(backtest("ACME", data(5)), DAYS[5])
     before = prompts(run.path, "ACME")
@@ -95,6 +97,7 @@ def test_documents_that_are_gone_stay_in_memory_and_are_reported(data, backtest)
     assert any("2 document(s) that the agent has read" in w for w in extend(run, DAYS[5]).results().warnings)
 
 
+@pytest.mark.slow
 def test_rescaled_prices_are_spliced_and_score_like_the_unscaled_ones(data, backtest):
     run = backtest("ACME", data(5), backend=Scripted(lambda _: decision("buy")))
     first = query(run.path, "SELECT * FROM bars")
@@ -129,6 +132,7 @@ def test_other_changes_to_the_past_are_refused_and_change_nothing(data, backtest
     assert (contents(run.path), (run.path / "config.toml").read_text()) == before
 
 
+@pytest.mark.slow
 def test_a_ticker_or_benchmark_whose_bars_lag_catches_up(data, backtest):
     def by_the_stock_alone(request):
         # While the benchmark lags, prompts and lessons lack the market's return.
@@ -144,6 +148,7 @@ def test_a_ticker_or_benchmark_whose_bars_lag_catches_up(data, backtest):
     assert metrics["agent"].trades > 3
 
 
+@pytest.mark.slow
 def test_a_decision_for_a_day_that_gets_no_bar_fills_on_the_next(data, backtest):
     hold, buy = (Scripted(lambda _, action=action: decision(action)) for action in ("hold", "buy"))
     run = extend(backtest("ACME", data(3), backend=hold, settings={"backtest.cost_bps": 0}), DAYS[3], buy)
@@ -171,6 +176,7 @@ def test_the_bar_of_a_day_still_in_progress_is_left_out(tmp_path):
     assert [bar.day for bar in dataset.bars("COIN")] == days[:2] or datetime.now(UTC).date() != today
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_coming_day_s_decision(cli, server, data):
     cli("backtest", "ACME", "--data", data(5), "--warmup", 0, "--out", "run", *server.flags)
     server.on_decisions(decision("sell", "The plant is late."))

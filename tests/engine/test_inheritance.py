@@ -18,6 +18,7 @@ def january(market, backtest):
     return backtest("VELQ", market, end="2024-01-19", backend=Scripted(cites_short))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("classic")
 def test_memories_keep_their_ids_importance_and_true_age_and_none_is_made_twice(january, market, backtest):
     before = contents(january.path)
@@ -38,6 +39,7 @@ def test_memories_keep_their_ids_importance_and_true_age_and_none_is_made_twice(
     assert (contents(january.path), heir.results().warnings) == (before, [])
 
 
+@pytest.mark.slow
 def test_by_default_the_run_begins_where_the_other_ended_and_then_needs_it_no_more(january, market, backtest):
     whole = backtest("VELQ", market, warmup=None, memory_from=january.path)
     part = backtest("VELQ", market, warmup=None, end="2024-01-24", memory_from=january.path)
@@ -72,6 +74,7 @@ def test_a_close_is_the_future_of_that_day_s_open(market, backtest):
         backtest("VELQ", market, start="2024-01-05", memory_from=at_the_close.path)
 
 
+@pytest.mark.slow
 def test_a_ticker_that_the_other_run_lacks_is_named(january, market, backtest, caplog):
     with pytest.raises(ConfigError, match="no day of ORBZ"):
         backtest("ORBZ", market, memory_from=january.path)
@@ -81,6 +84,7 @@ def test_a_ticker_that_the_other_run_lacks_is_named(january, market, backtest, c
     assert "has no memory of ORBZ" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_command_refuses_a_later_run_s_memory_as_bad_input(cli, server, january, market):
     backtest = ["backtest", "VELQ", "--data", market, "--memory-from", january.path, "--json", *server.flags]
     assert (cli(*backtest, "--start", "2024-01-04").status, server.requests) == (2, [])

@@ -14,6 +14,8 @@ from memtrader.llm.cache import Cache
 from tests.journals import contents, query
 from tests.processes import ERR, OUT, forked, status_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def arguments(server, market):
@@ -46,7 +48,6 @@ def hold_decisions_from(server, count):
 @pytest.mark.parametrize(
     ("stop", "server_answers"), [(signal.SIGINT, True), (signal.SIGTERM, False), (signal.SIGHUP, True)]
 )
-@pytest.mark.slow
 def test_a_signal_stops_cleanly_scores_the_days_so_far_and_says_how_to_go_on(
     cli, server, arguments, calm, tmp_path, stop, server_answers
 ):

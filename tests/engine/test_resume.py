@@ -63,6 +63,7 @@ def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(tmp_path, m
     assert stored_vectors(killed) == stored_vectors(calm) != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["compact", "classic"])
 def test_a_resumed_run_keeps_its_priors_and_pending_decisions(tmp_path, market, backtest, preset):
     arguments = {"warmup": 5, "settings": {"agent.horizon": 3, "agent.preset": preset}}
@@ -81,6 +82,7 @@ def test_a_transport_error_commits_nothing_of_its_day_and_the_rest_can_be_scored
     assert (results.days, "not finished" in results.warnings[-1]) == (12, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "error", "message"),
     [
@@ -110,12 +112,14 @@ def test_resuming_refuses_another_model(stopped):
         resume_run(stopped, backend=other)
 
 
+@pytest.mark.slow
 def test_a_run_and_its_dataset_may_move_and_limits_may_change(tmp_path, stopped):
     moved, data = stopped.rename(tmp_path / "moved"), (tmp_path / "data").rename(tmp_path / "elsewhere")
     run = resume_run(moved, backend=Scripted(), settings={"run.data": data, "llm.timeout": 9})
     assert (len(run.decisions()), run.config.llm.timeout) == (60, 9)
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_read_scored_and_resumed_without_its_dataset(tmp_path, stopped):
     before = resume_run(stopped, backend=Scripted()).results()
     shutil.rmtree(tmp_path / "data")

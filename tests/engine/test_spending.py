@@ -20,6 +20,7 @@ PRICES = {"llm.prompt_price": 2, "llm.output_price": 10}
 TICKERS = ["VELQ", "ORBZ"]
 
 
+@pytest.mark.slow
 def test_calls_tokens_and_cost_are_what_the_server_saw(server, market, backtest):
     cheap = {"intake.model": "openai:cheap", "intake.prompt_price": 0.5, "intake.output_price": 0}
     run = backtest(TICKERS, market, backend=None, settings=server.settings | PRICES | cheap)
@@ -31,6 +32,7 @@ def test_calls_tokens_and_cost_are_what_the_server_saw(server, market, backtest)
     assert query(run.path, "SELECT total(calls), total(cost) FROM spending") == [(calls, pytest.approx(cost))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("served", [True, False])
 def test_a_cap_on_calls_is_met_exactly_and_nothing_is_paid_twice(server, market, backtest, tmp_path, served):
     backend, settings = (None, server.settings) if served else (ScriptedScorer(), {})
@@ -79,6 +81,7 @@ def test_prices_set_after_a_run_has_finished_cover_it(market, backtest):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("classic")
 def test_a_dry_run_calls_and_writes_nothing_and_comes_close(cli, server, market):
     flags = ["--set", "llm.prompt_price=2", "--set", "llm.output_price=0", "--json", *server.flags]
@@ -151,6 +154,7 @@ def counted(path):
         return sum(entry.cost for entry in journal.spending())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("concurrency", "kills"), [(1, 10), (4, 3)])
 def test_kills_hide_no_call_from_the_cap_or_from_the_reported_cost(cli, server, market, concurrency, kills):
     cap, limits = 0.12, flags(server, max_cost=0.12, concurrency=concurrency, max_output_tokens=50)
@@ -175,6 +179,7 @@ def test_a_call_whose_reply_was_lost_counts_and_one_that_was_turned_away_does_no
     assert (usage.calls, usage.cost >= bill(server)) == (len(server.requests) - (not is_billed), is_billed)
 
 
+@pytest.mark.slow
 def test_one_cap_covers_runs_in_several_processes_through_kills_and_repeats(cli, server, market):
     def start(name):
         limits = flags(server, max_cost=0.1, repeat=ord(name), max_output_tokens=50)

@@ -37,6 +37,7 @@ def with_another_future(market, folder, decided_at, first_unseen_bar):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [Scripted, ScriptedScorer])
 @pytest.mark.parametrize(
     ("protocol", "decided_at", "first_unseen_bar"),
@@ -85,6 +86,7 @@ def test_a_window_that_ends_on_a_holiday_weekend_ends_on_the_last_trading_day(tm
     assert (results.end, results.warnings) == (date(2025, 4, 17), [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [Scripted, ScriptedScorer])
 def test_repeating_a_run_makes_no_model_call(market, backtest, model):
     backends = [model(), model()]
@@ -94,11 +96,13 @@ def test_repeating_a_run_makes_no_model_call(market, backtest, model):
     assert backends[1].requests == []
 
 
+@pytest.mark.slow
 def test_two_runs_in_one_process_share_no_memories(market, backtest):
     first, _, again = (backtest(ticker, market, end="2024-01-12") for ticker in ("VELQ", "ORBZ", "VELQ"))
     assert contents(first.path) == contents(again.path)
 
 
+@pytest.mark.slow
 @pytest.mark.fresh_vectors
 def test_adding_a_ticker_changes_no_other_tickers_prompts(market, backtest):
     alone, together = (backtest(tickers, market, backend=ScriptedScorer()) for tickers in ("VELQ", "ORBZ,VELQ"))

@@ -78,6 +78,7 @@ def of_release_0_2(store, _):
     shutil.move("old/ablation/full/memory", store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", [deleted, damaged, ahead_of_the_journal, of_release_0_2])
 def test_a_store_is_rebuilt_and_the_run_ends_like_an_undisturbed_one(market, backtest, mishap):
     def interrupt(progress):
@@ -102,6 +103,7 @@ def test_resuming_a_finished_run_rebuilds_its_deleted_store(market, backtest):
     assert stored_vectors(resume_run(run.path).path) == before != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_agent", [True, False])
 def test_a_store_that_cannot_be_written_stops_the_run_with_whole_days(market, backtest, diarist, monkeypatch, is_agent):
     def no_room(*_):
@@ -120,6 +122,7 @@ def test_a_store_that_cannot_be_written_stops_the_run_with_whole_days(market, ba
     assert contents(resumed.path) == contents(backtest("VELQ", market, **arguments).path)
 
 
+@pytest.mark.slow
 def test_a_utf_16_env_file_in_the_working_folder_does_not_break_chromas_import(market, diarist):
     Path(".env").write_text("NOTE=1\n", encoding="utf-16")
     command = ["backtest", "VELQ", "--data", market, "--strategy", diarist, "--warmup", "0", "--end", "2024-01-05"]

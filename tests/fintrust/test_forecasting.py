@@ -80,6 +80,7 @@ def test_a_constant_forecaster_fails_only_negation_and_one_that_reads_fails_noth
     )
 
 
+@pytest.mark.slow
 def test_each_trained_forecaster_learns_a_planted_signal_and_the_page_plots_it(cli, visit):
     found = forecast(cli, planted())["forecasters"]
     accuracies = {name: own["3"]["metrics"]["original"]["accuracy"]["value"] for name, own in found.items()}
@@ -261,6 +262,7 @@ def test_tone_never_bets_against_itself_and_a_neutral_call_has_a_forecast(rose):
         assert tone.forecast(["Margins rose.", "Margins fell.", "Thank you."]) == [True, False, False]
 
 
+@pytest.mark.slow
 def test_an_encoder_forecasts_by_tone_and_brings_a_warning_if_it_learned_from_later_texts(cli, tmp_path):
     texts, encoder = write_lines("texts.jsonl", [r | {"date": "2019-01-02"} for r in labelled(90)]), tmp_path / "e"
     quick = ["--learning-rate", "5e-3", "--epochs", "6"]

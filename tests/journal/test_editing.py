@@ -39,6 +39,7 @@ def shown(path, text, ticker="ACME"):
     return "".join("x" if text in day["prompt"] else "." for day in days)
 
 
+@pytest.mark.slow
 def test_a_note_and_a_pin_hold_from_the_next_decision_until_they_are_taken_back(run, cli):
     before, order = prompts(run, "ACME"), id_of(run, "Acme wins")
     done = cli("memory", run, "acme", "--note", "The founder is ill.", "--pin", order)
@@ -64,6 +65,7 @@ def test_a_forgotten_memory_is_never_recalled_again(backtest, data):
     assert replay_run(edited).same
 
 
+@pytest.mark.slow
 def test_a_forgotten_pattern_does_not_come_back_from_the_same_days(tmp_path, backtest):
     ticker, *_ = synthesize(tmp_path / "market", companies=1, days=90)
     made = backtest(ticker, tmp_path / "market", strategy="memory", backend=None, end="2024-04-15")
@@ -82,6 +84,7 @@ def test_a_note_without_a_ticker_is_for_all_and_the_mask_covers_it(backtest, dat
     assert (shown(path, "the company reports on [date]"), shown(path, "reports on [date]", "BOLT")) == ("..x", "..x")
 
 
+@pytest.mark.slow
 def test_a_waiting_edit_can_be_cancelled(run, cli, backtest, data):
     edit_memory(run, note="A slip.")
     assert json.loads(cli("memory", run, "--cancel", "--json").out) == {"edits": []}

@@ -102,6 +102,7 @@ def changed(time_machine):
     return run.path
 
 
+@pytest.mark.slow
 def test_the_commands_mark_missed_days_and_list_changes(changed, cli):
     assert f"{DAYS[5]} missed" in cli("log", changed).out
     assert "no part of the forward record" in cli("show", changed, "TA", DAYS[5]).out
@@ -117,6 +118,7 @@ def test_the_commands_mark_missed_days_and_list_changes(changed, cli):
     assert len((summary.out + summary.err).splitlines()) <= 60
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_record_the_changes_and_the_missed_days(changed, visit):
     page = visit(write_files(open_run(changed), changed)[0].resolve())
     expect(page.locator("#forward tbody tr").first).to_contain_text(f"{closing(6) / opening(4) - 1:+.2%}")

@@ -67,6 +67,7 @@ def test_what_expires_or_fails_in_a_batch_is_asked_again_and_nothing_else(run, s
     assert Counter(json.dumps(body["messages"]) for body in [*server.requests, *map(json.loads, apis.paid)]) == needed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["stopped while waiting", "the answer to its making is lost", "both"])
 def test_a_job_finds_its_batch_again_and_pays_once(run, cli, apis, mishap):
     calm = json.loads(run(*BATCH, out="calm").out)
@@ -82,6 +83,7 @@ def test_a_job_finds_its_batch_again_and_pays_once(run, cli, apis, mishap):
     assert sorted(apis.paid) == paid
 
 
+@pytest.mark.slow
 def test_a_batch_under_way_is_not_sent_again_for_another_key_or_output_limit(run, cli, apis):
     apis.on_poll = lambda _: (404, {"error": {"message": "No such batch."}})
     assert "Use the key that sent it" in run(*BATCH).err
@@ -101,6 +103,7 @@ def test_a_batch_that_is_too_large_for_the_queue_is_sent_in_parts(run, server, a
     assert len(singles(server)) <= 2
 
 
+@pytest.mark.slow
 def test_no_batch_can_take_a_run_past_its_cap(run, cli, server, apis):
     def asked():
         return sorted(json.dumps(body["messages"]) for body in [*singles(server), *map(json.loads, apis.paid)])

@@ -95,6 +95,7 @@ ANY_JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=None, database=None)
 @given(st.data(), ANY_JSON)
 def test_any_json_in_any_place_gives_a_chat_or_a_refusal(data, value):

@@ -9,6 +9,8 @@ from memtrader.market.synth import synthesize
 from tests.journals import contents
 from tests.servers import refusal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def five(tmp_path):

@@ -24,6 +24,7 @@ def granite():
     return open_backend(LlmConfig(model=f"transformers:{DEFAULT_MODEL}", device="cpu", max_output_tokens=60))
 
 
+@pytest.mark.slow
 def test_a_loop_uses_the_result_and_reads_only_the_new_tokens(granite, client_for, monkeypatch):
     client, starts, advance = client_for(granite), [], Passes.advance
     first = ask(client, tools=TOOLS).value
@@ -59,6 +60,7 @@ def test_a_call_that_is_cut_off_is_left_out(granite, client_for):
     assert (reply.text, reply.tool_calls, reply.truncated) == ("", (), True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "schema"), [(json_format(ORDER), ORDER), ({"type": "json_object"}, {"type": "object"})]
 )
@@ -87,6 +89,7 @@ def test_smollm3_is_shown_its_own_calls_and_marked_results():
     assert "<|im_start|>user\n<tool_response>\n41< |im_end|>\n</tool_response><|im_end|>" in text
 
 
+@pytest.mark.slow
 def test_a_model_whose_template_has_no_tools_is_a_config_error(client_for):
     with pytest.raises(ConfigError, match="SmolLM2-135M-Instruct cannot call tools"):
         ask(client_for(open_backend(LlmConfig(model=SMALL_MODEL, device="cpu"))), tools=TOOLS)

@@ -166,6 +166,7 @@ def test_a_server_that_answers_as_another_model_is_pointed_out(server, ask):
     assert ask("openai", Generation(REQUEST.prompt), name="other").notes == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["openai", "ollama"])
 def test_a_server_s_log_probabilities_calibrate_labels_and_actions(server, market, backtest, provider):
     def gloomy(body):
@@ -185,6 +186,7 @@ def test_a_server_s_log_probabilities_calibrate_labels_and_actions(server, marke
     assert all(math.isclose(sum(line["probabilities"].values()), 1) for line in lines)
 
 
+@pytest.mark.slow
 def test_calibration_stops_where_a_server_sends_no_probabilities_and_resumes_once_it_does(cli, server, market):
     ran = cli("backtest", "VELQ", "--data", market, "--out", "run", *server.flags, "--set", "agent.mode=calibrated")
     assert (ran.status, "sent no log-probabilities" in ran.err) == (1, True)

@@ -79,6 +79,7 @@ def test_azures_endpoint_works_however_it_is_pasted(server, address, monkeypatch
     assert (server.paths, server.headers[0]["api-key"]) == (["/openai/v1/chat/completions"], "the-key")
 
 
+@pytest.mark.slow
 def test_a_hosted_model_gets_one_schema_for_decisions_and_a_users_backend_gets_the_ids(run, server, backtest, market):
     run("anthropic:scripted", end="2024-01-31")
     assert len({json.dumps(schema_of(body)) for body in server.decisions}) == 1

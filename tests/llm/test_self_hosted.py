@@ -27,6 +27,7 @@ def run(backtest, market, server):
     return with_settings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("swap", SWAPS)
 def test_other_weights_get_their_own_replies_and_the_first_keep_theirs(run, server, swap):
     model, first, second = SWAPS[swap]
@@ -43,6 +44,7 @@ def test_a_server_is_asked_once_for_all_of_its_jobs(run, server):
     assert server.listed == ["/v1/models"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "listings",
     [{}, lm_studio(["first"]), {"/v1/models": lambda: b"<html>"}, {"/v1/models": lambda: {"data": [3]}}],
@@ -67,6 +69,7 @@ def test_a_run_does_not_resume_with_other_weights(run, server):
     assert len(resume_run(stop.value.path, settings={"llm.max_calls": 99}).decisions()) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listings", [llama_cpp("b.gguf"), {}], ids=["other weights", "no listing"])
 def test_an_embedders_vectors_are_not_those_of_earlier_weights(backtest, market, server, listings):
     settings, counts = {"embeddings.model": "llamacpp", "embeddings.base_url": server.url}, []
@@ -79,6 +82,7 @@ def test_an_embedders_vectors_are_not_those_of_earlier_weights(backtest, market,
     assert counts[0] == counts[1] > counts[2] == 0
 
 
+@pytest.mark.slow
 def test_offline_and_a_dry_run_go_by_what_the_server_last_said(run, server, market):
     hosted = {"embeddings.model": "openai:small", "embeddings.base_url": server.url}
     for server.listings, action in [(llama_cpp("a.gguf"), "buy"), (llama_cpp("b.gguf"), "sell")] * 2:

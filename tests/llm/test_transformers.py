@@ -45,6 +45,7 @@ def log_probability(plain, context, continuation):
     return sum(float(logs[n - 1, ids[n]]) for n in range(start, len(ids)))
 
 
+@pytest.mark.slow
 def test_label_scores_equal_those_of_one_plain_pass(backend, plain):
     labels = (" Paris", " Reykjavik, of course", " Rome")
     (reply,) = backend.score([Scoring(PROMPT, labels, prefix="It is")])
@@ -62,6 +63,7 @@ def test_questions_that_share_a_pass_get_the_scores_that_each_gets_alone(backend
         assert together.log_probabilities == pytest.approx(alone.log_probabilities, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tolerance"), [("bfloat16", 0.3), ("int8", 0.8)])
 def test_a_lower_precision_gives_nearly_the_same_scores(backend, dtype, tolerance):
     if dtype == "int8" and platform.machine() not in ("x86_64", "AMD64"):
@@ -104,6 +106,7 @@ def test_free_text_equals_plain_greedy_decoding(backend, plain):
     assert reply.text == tokenizer.decode(written, skip_special_tokens=True)
 
 
+@pytest.mark.slow
 def test_a_score_does_not_depend_on_what_was_asked_before(backend):
     request = Scoring((*EXAMPLE, Message("user", "And of Spain?")), ("Madrid", "Paris"))
     list(backend.score([Scoring(PROMPT, ("Paris",))]))
@@ -111,6 +114,7 @@ def test_a_score_does_not_depend_on_what_was_asked_before(backend):
     assert list(backend.score([request, request])) == 2 * list(fresh.score([request]))
 
 
+@pytest.mark.slow
 def test_replies_written_together_equal_those_written_alone(backend):
     schema = object_schema({"city": {"type": "string", "maxLength": 12}, "size": {"enum": ["large", "small"]}})
     requests = [
@@ -124,6 +128,7 @@ def test_replies_written_together_equal_those_written_alone(backend):
     assert len({reply.text for reply in together}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("temperature", [0, 0.7])
 def test_guessing_ahead_saves_passes_and_changes_no_reply(backend, monkeypatch, temperature):
     news = "Orders for the blue pumps rose by a third in May. Orders for the red valves fell by a tenth in June."

@@ -73,6 +73,7 @@ def batches(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 def test_scores_agree_with_the_transformers_provider_and_go_out_as_one_batch(batches):
     requests = [Scoring(PROMPT, ("buy", "sell", "wait and see"), '{"action": "'), Scoring((), ("Profit rose.", "No"))]
     ours = list(open_backend(LlmConfig(model=MODEL)).score(requests))
@@ -95,6 +96,7 @@ def test_each_request_carries_its_schema_and_limit_and_usage_statistics_are_off(
     assert mode_of(Config().agent, open_backend(Config().with_settings({"llm.model": MODEL}).llm)) == "generate"
 
 
+@pytest.mark.slow
 def test_a_call_is_read_from_its_tags_and_a_demanded_one_is_written_under_a_schema(batches, client_for):
     client, call = (
         client_for(open_backend(LlmConfig(model=f"vllm:{DEFAULT_MODEL}"))),

@@ -87,6 +87,7 @@ def random_history(rng):
     return table, pd.Series([math.prod(ratios[n + 1 :]) for n in range(len(ratios))])
 
 
+@pytest.mark.slow
 def test_raw_prices_with_their_splits_and_dividends_score_as_adjusted_ones_do():
     changed = 0
     for seed in range(12):

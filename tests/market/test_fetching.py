@@ -231,6 +231,7 @@ def test_yahoos_news_is_collected_from_fetch_to_fetch(fetch, publishers):
     assert [(d["published_at"], d["title"]) for d in stored_documents("AAPL")] == stories
 
 
+@pytest.mark.slow
 def test_a_backtest_without_data_fetches_it_and_says_what_it_found_before_the_model_is_called(
     cli, publishers, monkeypatch, capsys
 ):

@@ -34,6 +34,7 @@ def fundamentals(*columns):
     return {row["available_at"]: tuple(row[name] for name in columns) for row in rows}
 
 
+@pytest.mark.slow
 def test_a_backtest_with_no_key_at_all_has_dated_news_and_says_why_it_waits(cli, publishers, pauses, monkeypatch):
     monkeypatch.delenv("EDGAR_IDENTITY")
     monkeypatch.setattr("memtrader.llm.session.open_backend", lambda *_: Scripted())
@@ -264,6 +265,7 @@ def test_a_figure_is_seen_from_its_filing_and_a_restatement_from_its_own(restate
     ]
 
 
+@pytest.mark.slow
 def test_the_full_preset_reads_fundamentals_and_the_audit_notices_one_that_came_early(restated, backtest, monkeypatch):
     run = backtest("AAPL", "data", settings={"agent.preset": "full"})
     assert "quarter_revenue_millions" in prompts(run.path, "AAPL")["2025-03-06"].replace(" ", "_")

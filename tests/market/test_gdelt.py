@@ -202,6 +202,7 @@ def test_every_tickers_window_is_fetched_before_the_days_that_lead_up_to_it(cli,
     assert max(starts(publishers)[9:]) < "2025-03-19"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "strategy"), [(1, "agent"), (2, "momentum"), (3, "momentum")])
 def test_a_backtest_gets_every_week_from_a_gdelt_that_fails_most_requests(cli, publishers, no_key, seed, strategy):
     chance, publishers.article = random.Random(seed), "Its shares moved."

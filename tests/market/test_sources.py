@@ -190,6 +190,7 @@ def test_prices_news_and_reports_import_together_from(imported, shape):
     ]
 
 
+@pytest.mark.slow
 def test_an_imported_benchmark_is_scored_by_the_challenges_formula(imported, backtest):
     imported(BENCHMARKS["InvestorBench"], name="acme.json")
     metrics = backtest("ACME", "data", protocol="finllm").results().to_dict()["metrics"]

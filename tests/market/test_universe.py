@@ -42,6 +42,7 @@ def test_one_pot_keeps_no_cash_for_a_ticker_that_has_not_joined(data, backtest):
     assert run.decisions("ACME")[0]["weight"] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_no_model_is_asked_outside_the_spans_and_news_from_then_does_not_pile_up(data, backtest):
     run = backtest(["ACME", "BOLT"], data)
     asked = prompts(run.path, "BOLT")

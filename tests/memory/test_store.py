@@ -163,6 +163,7 @@ def test_a_damaged_store_is_rebuilt(tmp_path, caplog, files):
     assert (stored_vectors(tmp_path), "rebuilt from the journal" in caplog.text) == (as_bytes(A=live), True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("can_be_raised", [True, False])
 def test_three_hundred_tickers_are_searched_under_a_limit_of_256_open_files(tmp_path, monkeypatch, can_be_raised):
     if not can_be_raised:

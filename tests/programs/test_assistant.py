@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from memtrader import audit_run, open_run, run_backtest
@@ -24,6 +25,7 @@ def talk(arguments, conversation):
     return asyncio.run(connected())
 
 
+@pytest.mark.slow
 def test_an_assistant_trades_a_masked_run_over_two_chats_and_only_then_sees_the_results(data):
     async def first(use, _):
         day = await use("get_day")

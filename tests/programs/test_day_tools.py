@@ -110,6 +110,7 @@ def arguments_of(tool):
     return st.builds(dict.__or__, st.fixed_dictionaries(required, optional=values), st.just({}) | spoiled)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.tuples(*(st.tuples(st.just(name), arguments_of(tool)) for name, tool in tools_of(DayTools).items())),

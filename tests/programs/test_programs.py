@@ -67,6 +67,7 @@ def test_a_program_that_always_buys_equals_buy_and_hold_and_hears_of_the_end(tra
     assert (metrics["agent"], notes()) == (metrics["buy_and_hold"], ["finished"])
 
 
+@pytest.mark.slow
 def test_the_official_clients_work_and_a_repeat_calls_no_model(trade, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-users-own-key")
     server.intercept = lambda body: "Sell." if "recalls" in str(body) else "Buy."
@@ -126,6 +127,7 @@ use("get_prices", ticker="ACME")
     assert (actions(run), len(run.trades_frame())) == (["sell", "sell"], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -155,6 +157,7 @@ def programs_running():
     ]
 
 
+@pytest.mark.slow
 def test_no_process_outlives_a_run_that_is_killed(data, program):
     daemon = "os.system('setsid sh -c \"sleep 600 &\"'); note(1); __import__('time').sleep(600)"
     process = forked("backtest", "ACME", "--data", data, "--warmup", 0, "--strategy", program(daemon), "--out", RUN)
@@ -195,6 +198,7 @@ def test_a_program_whose_past_comes_out_otherwise_resumes_only_if_it_is_stateles
     assert any("edited" in warning for warning in run.results().warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_given", [True, False])
 def test_audit_and_replay_pass_with_the_program_or_with_its_recorded_calls(trade, program, is_given, caplog):
     caplog.set_level("INFO", "memtrader")
@@ -220,6 +224,7 @@ def test_the_audit_fails_if_a_tool_shows_the_future_or_a_decision_was_altered(tr
     assert audit_run("honest").passed is False
 
 
+@pytest.mark.slow
 def test_show_and_the_report_list_the_days_tool_calls(trade, program, cli, visit):
     trade(program(ASKING + "use('recall', ticker='ACME', query='<img src=x onerror=window.owned=1>\\x1b[2J', depth=1)"))
     shown = cli("show", RUN, "ACME", DAYS[3]).out
@@ -233,6 +238,7 @@ def test_show_and_the_report_list_the_days_tool_calls(trade, program, cli, visit
     assert page.evaluate("window.owned") is None
 
 
+@pytest.mark.slow
 def test_a_sweep_passes_its_arguments_and_its_runs_compare(data, program):
     strategy = program("decisions['ACME'] = day['arguments']['side']")
     settings = ["[settings]", f'"run.strategy" = {json.dumps(strategy)}', '"run.warmup" = 1']
@@ -244,6 +250,7 @@ def test_a_sweep_passes_its_arguments_and_its_runs_compare(data, program):
     assert "They disagree on" in repr(compare_runs(*runs))
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_programs_calls_and_daily_takes_a_program(trade, program, data):
     settings = {"run.tickers": "ACME", "run.data": data, "run.warmup": 0}
     assert (
@@ -255,6 +262,7 @@ def test_a_dry_run_counts_the_programs_calls_and_daily_takes_a_program(trade, pr
     assert (audit_run(RUN, days=1).passed, programs_running()) == (True, [])
 
 
+@pytest.mark.slow
 def test_the_memory_test_sees_what_a_program_recalls_into_its_prompts(program):
     code = """
 ticker = day["tickers"][0]
@@ -278,6 +286,7 @@ chat(str([today, recalled]))
     ]
 
 
+@pytest.mark.slow
 def test_the_langchain_example_calls_a_tool_and_then_decides(trade):
     class Calling(Scripted):
         def generate(self, requests):

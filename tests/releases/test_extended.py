@@ -86,12 +86,14 @@ def templates_of(run):
     return {path.name: path.read_text() for path in (run.path / "prompts").iterdir()}
 
 
+@pytest.mark.slow
 @runs([*tour.RUNS, "stopped"], ["compact", "full"])
 def test_todays_agent_and_templates_take_over_a_run(released, release, name):
     run = assert_is_taken_over(release, name, BACKENDS[name](), None if name == "stopped" else tour.LATER_END)
     assert templates_of(run) == Templates().files()
 
 
+@pytest.mark.slow
 @runs(["placebo", "horizon"], made.RUNS_OF_0_2)
 def test_a_run_with_unusual_settings_is_taken_over_and_learns_from_every_decision(variants, release, name):
     run = assert_is_taken_over(release, name, made.backend_of(name), made.LATER_END)
@@ -117,6 +119,7 @@ def test_a_run_that_stopped_before_its_first_day_is_wholly_todays(variants):
     assert audit_run("unbegun", days=1).passed
 
 
+@pytest.mark.slow
 def test_a_served_run_is_extended_and_tested_for_consistency_on_its_later_days_alone(released, release, server):
     settings = {"run.data": "market", "llm.base_url": server.url}
     with pytest.raises(RunFolderError, match=f"memtrader {release}"):
@@ -165,6 +168,7 @@ def test_a_tampered_document_time_is_caught_before_any_migration(released):
     assert (audit_run("generate-finllm").passed, replay_run("generate-finllm").same) == (False, False)
 
 
+@pytest.mark.slow
 @runs(["edited"], ["edited-compact", "edited-full"])
 def test_a_users_templates_survive_a_resume_and_render_in_a_new_run(variants, release, name):
     own, backend = {path.name: path.read_text() for path in Path(f"{name}-prompts").iterdir()}, made.backend_of(name)

@@ -39,6 +39,7 @@ def own_templates(*names):
     return {"prompts.folder": "own"}
 
 
+@pytest.mark.slow
 def test_everything_reads_as_it_did_then_and_no_file_changes(release, released):
     before = stored_files()
     # A migrated run has its cap on labels written out, and differs in agent.prompt where it differed in a template.

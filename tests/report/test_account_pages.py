@@ -11,6 +11,8 @@ from tests.datasets import DAYS, walk, write_dataset
 from tests.models import Scripted, decision
 from tests.mornings import LiveRun, Script
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stopped_out(backtest, tmp_path):

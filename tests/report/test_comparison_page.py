@@ -8,6 +8,8 @@ from tests.datasets import DAYS, write_dataset
 from tests.models import Scripted, decision
 from tests.mornings import Script
 
+pytestmark = pytest.mark.slow
+
 
 def rising(step, days=12):
     """Return bars that open at the last close, and then gain `step`."""

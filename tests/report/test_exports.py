@@ -32,6 +32,7 @@ def test_trades_and_equity_match_a_ledger_kept_by_other_means(tmp_path, backtest
     assert run.trades_frame({"backtest.cost_bps": 100})["fee"].iloc[0] == pytest.approx(1000 - 1000 / 1.01)
 
 
+@pytest.mark.slow
 def test_the_csv_files_hold_the_frames_and_the_returns_give_the_metrics(eventful):
     equity = pd.read_csv(eventful.path / "equity.csv", index_col="date", parse_dates=True)
     pd.testing.assert_frame_equal(equity, eventful.equity_frame(), check_index_type=False)

@@ -13,6 +13,7 @@ from tests.datasets import DAYS, walk, write_dataset
 from tests.hostile import HOSTILE, SPELLED_OUT
 from tests.models import Scripted, decision
 
+pytestmark = pytest.mark.slow
 TICKERS = [f"T{letter}" for letter in "ABCDEFGHIJKL"]
 
 
@@ -92,7 +93,6 @@ def tab_to(page, selector):
         "over the cap",
     ],
 )
-@pytest.mark.slow
 def test_the_page_is_usable(visit, kinds, kind, tmp_path):
     make, said = kinds[kind]
     page = visit(write_report(run := make(), tmp_path / "report")[0])

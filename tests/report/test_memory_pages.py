@@ -16,6 +16,7 @@ from tests.hostile import HOSTILE, SPELLED_OUT
 from tests.journals import query
 from tests.models import Scripted, decision
 
+pytestmark = pytest.mark.slow
 FLIP = 30
 SUPPLIER = "Norvale is the only supplier of the parts that we need most."
 FIRE = "Fire shuts the only plant of Norvale for a year"

@@ -1,5 +1,6 @@
 """The report's section on mistakes, in a real browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from memtrader import Signal, mistakes, run_backtest
@@ -7,6 +8,7 @@ from tests.datasets import DAYS, walk, write_dataset
 from tests.hostile import HOSTILE, SPELLED_OUT
 
 
+@pytest.mark.slow
 def test_a_worst_day_shows_its_reflection_and_opens_its_panel(visit, eventful):
     page, found = visit(eventful.path / "report.html"), mistakes(eventful)
     section, day = page.locator("#mistakes"), next(group for group in found.groups if group.name == "BOLT").worst[0]

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.models import Scripted, decision
 
+pytestmark = pytest.mark.slow
 PHONE = 360
 
 

@@ -12,6 +12,8 @@ from tests.hostile import SPELLED_OUT
 from tests.journals import query
 from tests.models import Scripted, decision
 
+pytestmark = pytest.mark.slow
+
 
 def click_marker(page, marker):
     """Plotly's points lie under a layer that takes the pointer."""

@@ -31,6 +31,7 @@ def test_a_wide_summary_begins_with_its_verdict_groups_its_warnings_and_fits(wid
     assert full.err.count("Warning:") > 30
 
 
+@pytest.mark.slow
 def test_a_wide_summary_still_fits_with_a_sentence_on_conviction(wide, cli, monkeypatch):
     def signal(_, change):
         change = change or 0

@@ -116,6 +116,7 @@ def test_a_search_finds_by_meaning_and_within_its_filters(printed, eventful):
     assert max(memory["date"] for memory in early) <= str(DAYS[2])
 
 
+@pytest.mark.slow
 def test_every_view_works_while_a_run_is_being_written(market, backtest, tmp_path, monkeypatch):
     other, seen = backtest("VELQ", market), {}
 
@@ -156,6 +157,7 @@ def test_compare_gives_the_figures_the_differences_and_the_disagreements(cli, pr
     assert [words in out for words in ("disagree on 2 of the 6", "2024-01-03", "2024-01-08")] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_compare_warns_of_another_mode_intake_or_documents(market, backtest, tmp_path):
     edited = shutil.copytree(market, tmp_path / "edited")
     with (edited / "documents/VELQ.jsonl").open("a") as file:

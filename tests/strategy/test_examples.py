@@ -32,6 +32,7 @@ class Mute(Scripted):
             yield Reply("I would rather not.") if "ORBZ" in request.text else reply
 
 
+@pytest.mark.slow
 def test_the_rule_is_long_while_its_fast_average_leads(backtest, market, visit):
     run = backtest("VELQ", market, strategy=RULE, settings={"strategy.fast": 2, "strategy.slow": 5})
     closes = [float(line.split(",")[4]) for line in (market / "prices/VELQ.csv").read_text().splitlines()[1:]]
@@ -43,6 +44,7 @@ def test_the_rule_is_long_while_its_fast_average_leads(backtest, market, visit):
     assert "agent" not in page.locator("body").inner_text().lower()
 
 
+@pytest.mark.slow
 def test_one_prompt_gets_its_form_from_a_real_model_and_a_repeat_is_free(backtest, market):
     arguments = {"strategy": ONE_PROMPT, "backend": None, "model": SMALL_MODEL, "end": "2024-01-03", "cache": "shared"}
     first, again = (backtest("VELQ", market, **arguments) for _ in range(2))
@@ -57,6 +59,7 @@ def test_a_ticker_that_the_model_failed_is_failed_and_not_held(backtest, market)
     assert run.decisions("VELQ", failed=True) == []
 
 
+@pytest.mark.slow
 def test_the_debate_is_capped_resumed_audited_and_shown(backtest, market, server, visit):
     settings = {"llm.model": "openai:scripted", "llm.base_url": server.url}
     arguments = {"strategy": DEBATE, "backend": None, "end": END}

@@ -79,6 +79,7 @@ def test_it_is_scored_logged_compared_and_audited(cli):
     assert "What your strategy read outside the dataset" in audit["cannot_see"][0]
 
 
+@pytest.mark.slow
 def test_a_sweep_varies_its_arguments_and_an_edit_makes_a_new_trial():
     Path("grids").mkdir()
     Path("grids/grid.toml").write_text(
@@ -93,6 +94,7 @@ def test_a_sweep_varies_its_arguments_and_an_edit_makes_a_new_trial():
     assert len(memtrader.sweep_runs_left("grids/grid.toml")) == 2
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_its_state_and_only_when_given_the_code(cli):
     # The streak of ACME is under way on that day.
     day = next(DAYS[n] for n in range(9, 30) if all(row[2] > row[1] for row in PRICES["ACME"][n - 2 : n]))
@@ -249,6 +251,7 @@ def test_sentiment_follows_the_datasets_labels_and_asks_a_model_only_for_the_res
     assert audit_run(run.path).passed
 
 
+@pytest.mark.slow
 def test_a_run_with_no_model_loads_and_downloads_none(tmp_path):
     script = """import sys, memtrader
 run = memtrader.run_backtest("ACME", data="data", strategy="mine.py:Streak", start="2025-04-08", warmup=0)

@@ -54,6 +54,7 @@ def read_back(form, header, rows, stored):
         return stored(folder=Path(folder, "data"))
 
 
+@pytest.mark.slow
 @given(
     form=forms,
     dates=days,
@@ -70,6 +71,7 @@ def test_prices_as_people_save_them_read_back_or_are_called_ambiguous(form, date
         assert read_back(form, ["date", "close"], rows, stored_prices) == [f"{d},,,,{c / 100:g}," for d, c in bars]
 
 
+@pytest.mark.slow
 @given(
     form=forms.filter(lambda form: form["spelling"] not in ("serial", "%Y%m%d")),
     dates=days,

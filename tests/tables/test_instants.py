@@ -32,6 +32,7 @@ def latest_reading(text, place):
     return moment and with_zone(moment, place).astimezone(UTC)
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(data=st.data(), second=st.integers(1_500_000_000, 1_790_000_000), micro=st.integers(0, 999_999))
 def test_an_instant_is_read_exactly_or_later_or_is_refused(data, second, micro):

@@ -39,6 +39,7 @@ def sentiment(encoder, tmp_path_factory):
     return folder / "model"
 
 
+@pytest.mark.slow
 def test_a_trained_folder_knows_its_task_and_labels_new_texts(cli, sentiment):
     found = json.loads(
         cli("text", "evaluate", write_lines("a.jsonl", labelled(60, 1)), "--model", sentiment, "--json").out
@@ -69,6 +70,7 @@ def test_an_encoder_refuses_what_it_was_not_trained_for(cli, sentiment, argument
     assert message in done.err
 
 
+@pytest.mark.slow
 def test_an_encoder_learns_entities_and_tags_a_text_longer_than_it_reads(cli, encoder):
     Path("train.conll").write_text(conll(100))
     Path("test.conll").write_text(conll(30, seed=1))
@@ -88,6 +90,7 @@ def test_the_default_recipe_is_the_papers():
     assert [recipe.for_rows(rows).batch_size for rows in (50, 500, 5000)] == [4, 10, 48]
 
 
+@pytest.mark.slow
 def test_an_encoder_with_one_answer_is_not_saved(cli, encoder):
     rows = [
         {"text": f"unknownword{chr(97 + n % 26) * (n // 26 + 1)}", "label": "a" if n % 9 else "b"} for n in range(100)
@@ -105,6 +108,7 @@ def test_an_encoder_that_finds_no_entity_is_not_saved(cli, encoder):
     assert ("finds no entity in any text" in done.err, Path("m").exists()) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_training_that_is_interrupted_goes_on_from_its_last_epoch(encoder, sentiment):
     steps = []
 
@@ -127,6 +131,7 @@ def test_copies_of_a_text_are_never_on_both_sides_of_the_split():
     assert {n % 20 for n in learning}.isdisjoint(n % 20 for n in held_out)
 
 
+@pytest.mark.slow
 def test_intake_takes_its_sentiment_from_the_folder_and_the_run_passes_its_audit(backtest, sentiment, tmp_path):
     rows = labelled(5, seed=2)
     documents = [news(f"{day}T12:00:00Z", row["text"]) for day, row in zip(DAYS[1:], rows, strict=False)]

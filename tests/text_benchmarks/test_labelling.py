@@ -39,6 +39,7 @@ def divides(request):
     return "no" if int(digits or 1) % 7 else "yes"
 
 
+@pytest.mark.slow
 def test_the_classifier_wins_against_a_poor_model_which_is_soon_dropped():
     model = Knowing(lambda _: "neutral")
     found = evaluate_texts(labelled(300, 1), train=labelled(300), backend=model, calibrate=False)
@@ -66,6 +67,7 @@ def test_copies_of_a_row_do_not_flatter_the_classifiers_trial():
     assert found.to_dict()["choice"]["trials"][0]["accuracy"] < 0.65
 
 
+@pytest.mark.slow
 def test_the_command_says_which_way_won_and_by_how_much(cli, server):
     server.intercept = lambda _: json.dumps({"label": "neutral"})
     files = [write_lines("a.jsonl", labelled(6, 1)), "--train", write_lines("b.jsonl", labelled(90))]

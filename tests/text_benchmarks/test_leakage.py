@@ -40,6 +40,7 @@ def leakage(cli, model, reference, *more):
     return cli("text", "leakage", *files, "--model", model, "--reference", reference, *more).out
 
 
+@pytest.mark.slow
 def test_a_model_trained_on_the_test_file_scores_clearly_lower(cli, models):
     cheat = json.loads(leakage(cli, models / "test", models / "train", "--json"))
     (honest,) = cheat["references"]

@@ -19,6 +19,7 @@ from memtrader.llm.hub import kind_of
 from tests.datasets import DAYS, news, walk, write_dataset
 from tests.texts import labelled, tiny_encoder, tiny_writer
 
+pytestmark = pytest.mark.slow
 QUICK = {"learning_rate": 1e-2, "epochs": 6, "batch_size": 16}
 SLOWER = {"learning_rate": 3e-3, "epochs": 6, "batch_size": 8}
 
