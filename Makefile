@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-wheel lint docs site
+.PHONY: demo test test-slow test-wheel lint docs site manual
 
 demo: .venv/runnable
 	$(BIN)/memtrader demo
@@ -32,6 +32,9 @@ docs: .venv/installed
 site: .venv/installed
 	$(BIN)/mkdocs build
 
+manual: .venv/installed
+	$(BIN)/mkdocs serve
+
 # Everything that the tests and the docs need.
 .venv/installed: .venv/runnable
 	$(BIN)/pip install --constraint constraints.txt --editable ".[local,ollama,anthropic,eval,rl,cluster,notify,mcp,dev]"
@@ -43,7 +46,9 @@ site: .venv/installed
 	$(PYTHON) -m venv .venv
 # On Linux, pip's torch brings several GB of CUDA libraries. With no GPU, uv fetches the CPU build. Failing that, pip's is used.
 ifeq ($(shell uname -s)$(shell command -v nvidia-smi)$(CI),Linux)
-	-$(BIN)/pip install --quiet uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu --constraint constraints.txt torch
+	$(BIN)/pip install --quiet uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu --constraint constraints.txt torch \
+		|| echo "torch's CPU build could not be fetched, so pip's usual build is installed instead."
 endif
-	$(BIN)/pip install --constraint constraints.txt --editable ".[local]"
+	@echo "Installing memtrader and its libraries, which takes a few minutes."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local]"
 	touch $@

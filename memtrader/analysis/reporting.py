@@ -35,7 +35,7 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> list[P
 def update_checks(path: Path) -> None:
     """Put a run's latest audit into its report, and write the whole report only if that part is missing."""
     page = path / REPORT
-    before, found, rest = (page.read_text(encoding="utf-8") if page.is_file() else "").partition(CHECKS_BEGIN)
+    before, found, rest = (page.read_text("utf-8", errors="replace") if page.is_file() else "").partition(CHECKS_BEGIN)
     if found:
         replace_file(page, before + _checks(Run(path)) + rest.partition(CHECKS_END)[2])
     else:

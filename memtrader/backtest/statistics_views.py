@@ -224,7 +224,7 @@ def trials_in_words(trials: Trials, span: Span) -> str:
     elsewhere = f", {trials.on_other_tickers:,} of them on other tickers" if trials.on_other_tickers else ""
     sentences = [f"You have tried {trials.count:,} variants {where}{elsewhere} (see: memtrader trials)."]
     if (lead := trials.lead) and lead.estimate > 0:
-        left = f"leaves {span.signed(lead.left).removeprefix('+')}" if lead.left > 0 else "leaves nothing"
+        left = f"leaves {span.signed(lead.left).removeprefix('+')}" if lead.left > 0 else "leaves no lead"
         fate = "The lead is still more than luck would explain." if lead.beats_luck else "The lead could be luck."
         sentences.append(
             f"Added up day by day, this one leads buying and holding by {span.size(lead.estimate)}. Luck alone would "

@@ -17,7 +17,7 @@ from memtrader.garbage import collecting_seldom
 from memtrader.journal import decisions as logged
 from memtrader.journal.database import Journal, day_of
 from memtrader.journal.decisions import DecisionRecord
-from memtrader.journal.folder import RunFolder
+from memtrader.journal.folder import OWN_DATA, RunFolder
 from memtrader.journal.forward_record import forward_record, with_backtested
 from memtrader.journal.listed_changes import listed_changes
 from memtrader.journal.memory_history import MemoryRecord, memory_history
@@ -316,6 +316,8 @@ class Run:
         from memtrader.journal.trials import Trial, with_trials
 
         results = self._score(settings) if settings else self.own_results()
+        if not settings and self.config.run.data == OWN_DATA:  # The demo is no variant that the user has tried.
+            return results
         config = self.config.for_scoring(settings) if settings else self.config
         return with_trials(results, Trial.of(self.path.absolute(), config, results, self.config.run.end))
 

@@ -88,6 +88,8 @@ class Ablation(Result):
         if self.fictional:
             yield Text(FICTIONAL, style="yellow")
         yield figures_table(_headings(self), _rows(self))
+        if self.arms[0].planted:
+            yield "Planted side is how often the agent took the side that this fictional market's hidden rules reward."
         for table in _ranking_tables(self):
             yield figures_table(table[0], table[1:])
         yield printable(f"The plot is in {Path(self.path, PAGE)}, beside the tables {', '.join(FILES)}.")
@@ -199,4 +201,4 @@ def _verdict(ablation: Ablation) -> Iterator[str]:
         yield "These days do not show that memory helped, or that it hurt: luck could explain every gap in return."
     yield from detectable_gap((gain, ablation.span) for _, gain in gains if not gain.excludes_zero)
     if len(others) > 1:
-        yield f"The intervals are widened to hold for all {len(others)} comparisons at once."
+        yield f"The intervals are widened to hold for the {len(others)} comparisons together."
