@@ -27,7 +27,7 @@ from memtrader.cli import main as memtrader
 from tests.live_calls import planted
 from tests.texts import labelled, tiny_encoder, write_lines
 
-DAYS, ROWS, CALLS = 15, 100, 3
+DAYS, ROWS, CALLS = 25, 100, 3
 """The small input: one ticker's days with 12 news items each, the rows of a text file, and the earnings calls."""
 
 

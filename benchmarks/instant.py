@@ -59,6 +59,8 @@ def _seeded(request: Generation | Scoring) -> random.Random:
 def filled(schema: Mapping[str, Any], rng: random.Random) -> object:
     if schema["type"] == "object":
         return {key: filled(part, rng) for key, part in schema["properties"].items()}
+    if schema["type"] == "array":
+        return []
     return rng.choice(schema["enum"]) if "enum" in schema else prose(rng)
 
 

@@ -54,6 +54,7 @@ def test_the_demo_runs_a_real_model_and_says_that_the_market_is_fictional(cli):
     assert "This market is fictional" in ran.out
     assert "0 failed" in ran.out
     assert "(calibrated)" in cli("show", "run", "VELQ", "2024-01-04").out
+    assert json.loads(cli("trials", "--json").out)["trials"] == []
 
 
 @pytest.mark.parametrize(
