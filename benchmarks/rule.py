@@ -1,6 +1,6 @@
 """The README's rule on a dataset, beside the same rule in backtesting.py, and then the run's `audit` and `score`.
 
-    pip install backtesting
+    pip install backtesting tomli-w
     python -m benchmarks.rule DATA START END
 
 Every measurement has a process of its own. A call's time leaves out the start of Python and the imports.
@@ -8,6 +8,7 @@ Every measurement has a process of its own. A call's time leaves out the start o
 
 import compileall
 import importlib
+import inspect
 import os
 import statistics
 import subprocess
@@ -16,7 +17,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.release import ROOT, cpu_seconds
+from benchmarks.release import ROOT, cpu_seconds, trees
 
 REPEATS = 3
 DAYS = 20
@@ -67,7 +68,7 @@ def called(job: str, run: str, data: str, start: str, end: str) -> None:
     elif job == "audit":
         assert memtrader.audit_run(run, strategy=Trend).passed
     else:
-        repr(memtrader.Run(run).results({"backtest.cost_bps": 20}))
+        repr(memtrader.open_run(run).results({"backtest.cost_bps": 20}))
     print(time.process_time() - began)
 
 
@@ -99,12 +100,29 @@ def measure(folder: str, data: str, start: str, end: str) -> dict[str, float]:
     }
 
 
+def score_of_release(folder: str, environment: dict[str, str], data: str, start: str, end: str) -> float:
+    def run(*arguments: str) -> None:
+        own = environment | {"MEMTRADER_CACHE_DIR": f"{folder}/cache"}
+        subprocess.run([sys.executable, "-m", "memtrader", *arguments], env=own, check=True, capture_output=True)
+
+    if not Path(folder, "run").exists():
+        Path(folder, "trend.py").write_text(f"DAYS = {DAYS}\n{inspect.getsource(Trend)}")
+        window = ("--data", data, "--start", start, "--end", end, "--strategy", f"{folder}/trend.py:Trend")
+        run("backtest", *tickers_of(data), *window, "--out", f"{folder}/run")
+    began = cpu_seconds()
+    run("score", f"{folder}/run", "--set", "backtest.cost_bps=20")
+    return cpu_seconds() - began
+
+
 def main(*window: str) -> None:
     compileall.compile_dir(ROOT / "memtrader", quiet=1)  # As an install does.
     rounds = []
     for _ in range(REPEATS):
         with TemporaryDirectory() as folder:
             rounds.append(measure(folder, *window))
+    with TemporaryDirectory() as folder, trees() as environments:
+        for each in rounds:
+            each["the last release's `score`"] = score_of_release(folder, environments["release"], *window)
     for name in rounds[0]:
         print(f"| {name} | {statistics.median(each[name] for each in rounds):.2f} s |")
 
