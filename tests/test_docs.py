@@ -56,6 +56,7 @@ def test_every_public_name_and_json_key_is_documented(market, backtest):
     assert all(getattr(memtrader, name).__name__ == name for name in memtrader.__all__)
 
 
+@pytest.mark.slow
 def test_every_key_of_a_dry_run_and_a_model_check_and_each_that_may_change_is_documented(market):
     estimate = memtrader.estimate_backtest(settings={"run.tickers": "VELQ", "run.data": market}, backend=Scripted())
     checkup = memtrader.check_models(backend=Scripted()).to_dict()

@@ -98,6 +98,7 @@ def test_the_models_own_reading_decides_the_day_and_the_passage_is_cited(story, 
     }
 
 
+@pytest.mark.slow
 def test_why_finds_that_the_decision_turns_on_the_passage(story):
     run = story(report(SUPPLIER), on(12, FIRE), backend=Reader())
     movers = {
@@ -106,6 +107,7 @@ def test_why_finds_that_the_decision_turns_on_the_passage(story):
     assert movers == {SUPPLIER, FIRE}
 
 
+@pytest.mark.slow
 def test_a_model_that_reads_no_links_is_not_asked_to(story):
     run = story(report(SUPPLIER), on(12, FIRE), backend=ScriptedScorer(), settings={"agent.read_links": False})
     day = run.decision("ACME", DAYS[12])

@@ -132,6 +132,7 @@ def test_the_agent_is_shown_a_pattern_can_cite_it_and_why_finds_it(tmp_path, bac
     assert pattern["source"] in [memory.id for memory in why.memories]
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_patterns(learned, tmp_path):
     def interrupt(progress):
         if progress.done == 33:

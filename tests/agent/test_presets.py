@@ -116,6 +116,7 @@ def test_a_filing_stays_in_the_prompt_for_its_quarter_however_its_citations_fare
     assert query(run.path, "SELECT count(*) FROM days WHERE prompt LIKE '%$840 million%'") == [(66,)]
 
 
+@pytest.mark.slow
 def test_good_news_of_another_company_tips_no_balance_and_is_gone_the_next_day(tmp_path, backtest):
     items = {"ACME": [news(f"{DAYS[0]}T12:00Z", "Halden Foods wins a large order", sentiment="positive")]}
     data = write_dataset(tmp_path / "data", {"ACME": walk(DAYS[:2]), "IDX": walk(DAYS[:2])}, items, NAMES)

@@ -65,6 +65,7 @@ def test_a_note_is_no_filing_and_is_masked(run):
     assert [(m["kind"], m["pinned"]) for m in made.memories() if "Avoid" in m["text"]] == [("note", True)]
 
 
+@pytest.mark.slow
 def test_the_users_parts_take_no_memorys_place(run):
     def recalled(**settings):
         made = run(backend=ScriptedScorer(), write_reason=False, **settings)
@@ -160,6 +161,7 @@ def test_a_wrong_setting_is_refused_with_its_cause(key, value, says):
         Config().with_settings({f"agent.{key}": value})
 
 
+@pytest.mark.slow
 def test_the_mask_covers_the_users_rules(run):
     for kind in ("short", "detailed"):
         assert "Buy the company on" in prompt(run(mask=True, prompt=kind, instructions="Buy Zorbex on dips."), 32)

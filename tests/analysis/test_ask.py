@@ -185,6 +185,7 @@ def test_outside_text_stays_text(run):
     assert ("\x1b" in repr(found), "[red]hello" in repr(found), "{{ 7 * 7 }}" in repr(found)) == (False, True, True)
 
 
+@pytest.mark.slow
 def test_the_command_changes_no_file_and_keeps_to_the_runs_model(cli, server, tmp_path):
     data = dataset(tmp_path / "data")
     cli("backtest", "ACME", "--data", data, "--warmup", 0, "--end", DAYS[2], "--out", "run", *server.flags)

@@ -48,6 +48,7 @@ def values(found):
     return [score.consistency and score.consistency.value for score in found.scores.values()]
 
 
+@pytest.mark.slow
 def test_an_agent_that_reads_its_news_is_consistent_and_its_run_stays_as_it_was(backtest, data):
     backend = Scripted(reads)
     run = backtest("ACME", data, backend=backend, start=DAYS[1], end=DAYS[8])

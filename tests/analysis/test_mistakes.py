@@ -125,6 +125,7 @@ def test_a_rising_market_does_not_make_sells_a_mistake():
     assert found.differing == []
 
 
+@pytest.mark.slow
 def test_the_agents_worst_day_has_its_reflections_and_failures_are_in_no_group(backtest):
     review = "I took a routine order for a sign of strength."
 

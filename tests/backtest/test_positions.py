@@ -117,6 +117,7 @@ def test_a_later_start_carries_in_the_places_and_the_rest_of_a_holding_period():
     assert (days_traded(scored), hit(scored)) == ([2, 4], [(2, "B", "max_positions")])
 
 
+@pytest.mark.slow
 def test_random_portfolios_never_hold_too_many_positions_or_close_one_too_soon():
     full, closed = 0, 0
     for seed in range(400):

@@ -67,6 +67,7 @@ def test_a_column_of_sizes_is_named_as_unused(scored):
     assert "The column(s) Order size are not used" in "".join(found["warnings"])
 
 
+@pytest.mark.slow
 def test_a_ticker_with_no_bar_in_the_window_is_left_out_and_takes_no_cash(backtest):
     data = write_dataset(Path("data"), {"ACME": walk(DAYS[:12]), "LATE": walk(DAYS[8:12])})
     run, alone = (backtest(tickers, data, end=DAYS[5]) for tickers in (["LATE", "ACME"], "ACME"))

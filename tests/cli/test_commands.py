@@ -164,6 +164,7 @@ def test_the_version_is_shown(cli):
     assert cli("--version").out == f"memtrader {version('memtrader')}\n"
 
 
+@pytest.mark.slow
 def test_help_lists_every_command_by_job_with_the_main_one_first_and_an_example_that_parses(cli):
     root, listed = get_command(app), cli("--help").out
     assert "Run a backtest:\n  backtest " in listed

@@ -87,6 +87,7 @@ def test_a_content_filter_costs_its_one_text_and_a_warning(server, run, tmp_path
     assert query(tmp_path / "run", "SELECT * FROM memories WHERE sentiment NOT NULL OR text LIKE 'Sorry%'") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stray", [refusal(400, "We could not parse the body."), (200, {"error": {"code": 502}})])
 @pytest.mark.usefixtures("classic")
 def test_one_stray_refusal_changes_nothing(server, run, tmp_path, stray):

@@ -88,6 +88,7 @@ def test_a_seed_repeats_its_policy_and_seeds_are_pooled(train, evaluate):
     assert ("reward shaped" in pooled["name"], "reward profit" in other["name"]) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["gru", "recurrent"])
 def test_a_stopped_training_ends_as_one_that_never_stopped(train, cli, monkeypatch, policy):
     brief, update, starts = ("--steps", 512, "--rollout", 128, "--epochs", 2, "--policy", policy), ppo._update, []
@@ -169,6 +170,7 @@ def test_later_calls_change_nothing_that_is_learned(train, calls):
     assert Path("a/policy.safetensors").read_bytes() == Path("b/policy.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_baselines_trade_by_the_same_account(train, evaluate, calls):
     train("policy", *BRIEF, "--until", "2025-02-27")
     call, fee = load_calls([calls])[-1], 0.002

@@ -51,6 +51,7 @@ def test_a_run_extended_a_day_ahead_of_each_bar_equals_one_run_over_the_whole(da
     assert (forward.metrics, forward.unfilled) == (whole.results().metrics, [])
 
 
+@pytest.mark.slow
 def test_a_decision_ahead_is_final_unscored_and_records_when_it_was_really_made(data, backtest):
     run = backtest("ACME", data(5))
     scored, before = run.results(), datetime.now(UTC) - timedelta(seconds=1)
@@ -188,6 +189,7 @@ def test_the_command_prints_the_coming_day_s_decision(cli, server, data):
     assert "Really made" in cli("show", "run", "ACME", DAYS[5]).out
 
 
+@pytest.mark.slow
 def test_a_failed_coming_decision_and_days_decided_only_afterwards_are_pointed_out(cli, server, data, time_machine):
     time_machine.move_to(f"{DAYS[5]}T13:10:00Z")
     cli("backtest", "ACME", "--data", data(5), "--warmup", 0, "--out", "run", *server.flags)

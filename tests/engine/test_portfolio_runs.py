@@ -161,6 +161,7 @@ def test_a_strategys_weights_are_traded_and_its_decisions_score_alike_as_a_file(
         assert "not used" not in "".join(again.warnings)
 
 
+@pytest.mark.slow
 def test_the_agents_conviction_is_the_probability_of_its_action(backtest, market):
     run = backtest("VELQ", market, backend=ScriptedScorer(), settings={"portfolio.sizing": "conviction"})
     buys = [line for line in run.decisions() if line["decision"]["investment_decision"] == "buy"]

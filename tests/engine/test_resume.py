@@ -105,6 +105,7 @@ def test_resuming_refuses_what_has_changed(tmp_path, stopped, file, old, new, er
     assert contents(stopped) == before
 
 
+@pytest.mark.slow
 def test_resuming_refuses_another_model(stopped):
     other = Scripted()
     other.identity = lambda: {"model": "other"}

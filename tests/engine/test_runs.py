@@ -33,6 +33,7 @@ def test_a_failed_decision_is_no_hold_and_is_not_remembered(market, backtest, pr
     assert "VELQ: 1 of 5 decisions failed." in run.results().warnings
 
 
+@pytest.mark.slow
 def test_five_failures_in_a_row_stop_the_run_with_advice(tmp_path, market, backtest):
     empty = Reply("", truncated=True)
     backend = replying(*[empty] * 8, decision(), *[empty] * 100)
@@ -71,6 +72,7 @@ def test_a_run_made_at_the_close_and_scored_as_realistic_fills_at_the_next_open(
     assert rescored.metrics["agent"].cumulative_return == pytest.approx(18 / 15 / 1.0005 - 1)
 
 
+@pytest.mark.slow
 def test_a_runs_own_config_repeats_it_with_its_own_templates(tmp_path, market, backtest):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/decision.j2").write_text("What now for {{ name }}?")

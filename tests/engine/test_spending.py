@@ -109,6 +109,7 @@ def test_a_dry_run_counts_the_steps_of_calibration(market, backtest):
     assert steps == pytest.approx(real, rel=0.3, abs=3)
 
 
+@pytest.mark.slow
 def test_offline_replays_without_the_server_or_its_key_and_stops_at_a_miss(server, market, backtest, monkeypatch):
     monkeypatch.setenv("MY_KEY", "any")
     hosted = {"embeddings.model": "openai:small", "embeddings.base_url": server.url, "llm.api_key_env": "MY_KEY"}

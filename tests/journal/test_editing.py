@@ -57,6 +57,7 @@ def test_a_note_and_a_pin_hold_from_the_next_decision_until_they_are_taken_back(
     assert cli("report", run).status == cli("memory", run, "ACME", order).status == 0
 
 
+@pytest.mark.slow
 def test_a_forgotten_memory_is_never_recalled_again(backtest, data):
     kept, edited = (backtest("ACME", data, end=DAYS[2], settings={"memory.reflection.top_k": 0}).path for _ in "ab")
     edit_memory(edited, forget=id_of(edited, "Acme loses"))
@@ -92,6 +93,7 @@ def test_a_waiting_edit_can_be_cancelled(run, cli, backtest, data):
     assert contents(go_on(run, 3).path) == contents(go_on(calm, 3).path)
 
 
+@pytest.mark.slow
 def test_another_run_inherits_neither_notes_nor_pins(run, backtest, data):
     edit_memory(run, "ACME", note="The founder is ill.", pin=id_of(run, "Acme loses"))
     heir = backtest("ACME", data, memory_from=go_on(run, 3).path)

@@ -54,6 +54,7 @@ def test_intake_goes_through_batches_at_half_the_price_and_the_run_is_the_same(r
     assert len(apis.batches) <= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["expired", "errored"])
 @pytest.mark.parametrize("bad_batches", [1, 99])
 def test_what_expires_or_fails_in_a_batch_is_asked_again_and_nothing_else(run, server, apis, fate, bad_batches):

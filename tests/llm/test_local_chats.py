@@ -80,6 +80,7 @@ def test_a_call_inside_the_tag_of_the_list_of_tools_is_a_call():
     assert with_tagged_calls(Reply("My <tools> are two.")) == Reply("My <tools> are two.")
 
 
+@pytest.mark.slow
 def test_smollm3_is_shown_its_own_calls_and_marked_results():
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM3-3B")
     said = Reply(tool_calls=(ToolCall("get_price", '{"ticker": "VELQ"}', "a"),))

@@ -83,6 +83,7 @@ def test_scores_agree_with_the_transformers_provider_and_go_out_as_one_batch(bat
     assert [(len(prompts), sampling.prompt_logprobs) for prompts, sampling in batches] == [(5, 0)]
 
 
+@pytest.mark.slow
 def test_each_request_carries_its_schema_and_limit_and_usage_statistics_are_off(batches):
     schema = object_schema({"n": {"type": "integer"}})
     backend = open_backend(LlmConfig(model=MODEL, options={"max_model_len": 4096}))

@@ -87,6 +87,7 @@ def test_the_mask_hides_an_alias_however_it_is_written(text, hidden):
     assert anonymous(text, "BRKW", "Brackwater", ("Zuvo", "Pippa's")) == hidden
 
 
+@pytest.mark.slow
 def test_a_learned_name_is_ranked_and_masked_and_survives_extension_and_audit(tmp_path, backtest):
     later = ["Quill parent Brackwater gains", "Brackwater's Quill unit grows"]
     data = dataset(tmp_path / "data", {0: TIES, 2: ["Zuvo wins an order", PLAIN[0]], 3: later, 5: ["Quill hires"]})

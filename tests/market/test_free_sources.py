@@ -206,6 +206,7 @@ def test_days_before_a_listing_are_not_asked_for_again(fetch, publishers, pauses
     assert (done.status, "no prices for NFLX" in done.err, sum(pauses)) == (2, True, 0)
 
 
+@pytest.mark.slow
 def test_a_ticker_that_alpha_vantage_calls_invalid_gets_its_news_from_the_next_source(cli, publishers, monkeypatch):
     monkeypatch.delenv("EDGAR_IDENTITY")
     monkeypatch.setenv("ALPHAVANTAGE_API_KEY", "the-key-of-the-test")

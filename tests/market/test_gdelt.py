@@ -194,6 +194,7 @@ def no_key(publishers, monkeypatch):
     monkeypatch.setattr("memtrader.llm.session.open_backend", lambda *_: Scripted())
 
 
+@pytest.mark.slow
 def test_every_tickers_window_is_fetched_before_the_days_that_lead_up_to_it(cli, publishers, no_key):
     publishers.news, publishers.gdelt_load = stories(200, 700, "2025-01-01T00:15"), in_turn(*["refused"] * 5)
     window = ("--start", "2025-03-19", "--end", "2025-03-28")
@@ -223,6 +224,7 @@ class Reading:
         return {ticker: "buy" if day.documents(ticker) else "hold" for ticker in day.tickers}
 
 
+@pytest.mark.slow
 def test_the_verdict_says_how_many_days_had_news_if_the_strategy_reads_it(fetch, publishers, backtest, cli):
     publishers.news = [(f"2025-03-{day}T10:{day}:00Z", "A story") for day in (11, 12, 13, 15, 17)]
     fetch("AAPL", *MARCH)

@@ -117,6 +117,7 @@ def test_the_field_that_is_missing_is_named_with_the_headings_seen(imported, con
     assert [words for words in says if words not in done.err] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ticker", "first"), [("ACME.NS", date(1996, 12, 23)), ("ACME.SI", date(2061, 3, 7))])
 def test_bars_outside_the_years_of_a_calendar_are_traded_with_a_warning(backtest, ticker, first):
     days = [day for n in range(16) if (day := first + timedelta(days=n)).weekday() < 5]

@@ -54,6 +54,7 @@ def test_an_assistant_trades_a_masked_run_over_two_chats_and_only_then_sees_the_
     assert (open_run("run").strategy, audit_run("run").passed) == ("mcp", True)
 
 
+@pytest.mark.slow
 def test_any_finished_run_is_reviewed_with_tools_that_only_read(data):
     async def review(use, tools):
         listed = await use("list_decisions", limit=1)

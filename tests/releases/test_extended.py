@@ -128,6 +128,7 @@ def test_a_served_run_is_extended_and_tested_for_consistency_on_its_later_days_a
     assert 0 < check_consistency("served")["days"] <= len(later) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.2"])
 def test_a_run_of_another_strategy_is_extended_and_checked_in_full(released):
     resume_run("wide", settings={"run.data": "panel"})
@@ -148,6 +149,7 @@ def test_a_new_run_starts_from_an_old_runs_memory(released):
     assert audit_run(run.path, days=1).passed
 
 
+@pytest.mark.slow
 def test_tampering_with_an_old_or_a_later_day_is_caught(released):
     extend("generate-realistic", Scripted(), tour.LATER_END)
     edits = {

@@ -6,13 +6,18 @@ from memtrader import audit_run, open_run, resume_run
 from tests.releases import tour, variants
 from tests.releases.comparing import differences
 
-pytestmark = pytest.mark.parametrize("release", ["0.3"])
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("release", ["0.3"])]
 
 
 def test_everything_reads_as_it_did_then(released):
     for command in tour.READERS + tour.READERS_OF_0_2 + tour.READERS_OF_0_3:
         if not command.startswith("sweep"):  # The names of its runs hold the path at which they were made.
-            assert list(differences(released[command], tour.printed(command))) == [], command
+            found = differences(released[command], tour.printed(command))
+            # The ledger has grown since a command printed its count of trials.
+            assert [each for each in found if ".trials." not in each] == [], command
+    then, now = (each[0]["trials"] for each in (released["trials"], tour.printed("trials")))
+    assert then
+    assert [trial for trial in then if trial not in now] == []
 
 
 @pytest.mark.usefixtures("variants")

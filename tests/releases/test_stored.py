@@ -61,6 +61,7 @@ def test_a_report_can_be_written_elsewhere_without_a_change_to_the_run():
     assert snapshot("generate-finllm") == before
 
 
+@pytest.mark.slow
 def test_the_cache_answers_the_requests_that_are_unchanged():
     settings = own_templates("sentiment") | {"agent.preset": "classic", "intake.ranking": "words"}
     backend = Scripted()
@@ -145,6 +146,7 @@ def test_an_ablation_keeps_its_arms_and_its_figures(released):
     assert [snapshot(f"ablation/{arm}") for arm in ("full", "today_only")] == before
 
 
+@pytest.mark.slow
 def test_an_ablation_never_mixes_two_agents_or_two_settings(cli, server):
     assert "cannot be compared" in cli(*tour.ABLATION.replace("today_only", "placebo").split()).err
     assert "portfolio.stop_loss = None, not 0.1" in cli(*tour.ABLATION.split(), "--set", "portfolio.stop_loss=0.1").err

@@ -9,6 +9,7 @@ from memtrader import mistakes, open_run
 from tests.datasets import snapshot
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("released", "variants")
 def test_every_stored_run_is_grouped_as_its_log_reads_and_stays_as_it_is():
     reflections = 0

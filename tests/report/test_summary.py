@@ -44,6 +44,7 @@ def test_a_wide_summary_still_fits_with_a_sentence_on_conviction(wide, cli, monk
     assert len((sure.out + sure.err).splitlines()) <= 60
 
 
+@pytest.mark.slow
 def test_routine_caps_are_counted_and_are_no_warnings(cli, market, backtest):
     run = backtest(["VELQ", "ORBZ"], market, end="2024-01-19", settings={"intake.max_news": 1})
     over = sum(run.decision(line["ticker"], line["date"])["intake"]["over_cap"] for line in run.decisions())

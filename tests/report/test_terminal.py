@@ -19,6 +19,7 @@ def printed(cli):
     return lambda *arguments: [json.loads(line) for line in cli(*arguments, "--json").out.splitlines()]
 
 
+@pytest.mark.slow
 def test_the_log_s_filters_combine(printed, eventful):
     every = printed("log", eventful.path)
     wanted = [

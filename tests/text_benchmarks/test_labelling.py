@@ -101,6 +101,7 @@ def test_a_measurement_does_not_hold_for_another_prompt():
     assert not calibrations.measured(Config().llm.model, Templates(None, "challenge"), task)
 
 
+@pytest.mark.slow
 def test_a_task_at_which_the_model_is_at_chance_is_refused_but_can_be_evaluated_or_trained(monkeypatch, server):
     task, settings = built_in()["sentiment"], {"llm.base_url": server.url}
     entry = {"prompt": calibrations.prompt_hash(Templates(), task), "scale": 1, "offsets": [0, 0, 0]}
