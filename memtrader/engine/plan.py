@@ -191,9 +191,8 @@ def make_plan(
     for ticker, history in ((ticker, history) for ticker, history in histories.items() if ticker not in dropped):
         warnings += dataset.price_warnings(ticker, own_bars[ticker])
         warnings += _document_notices(history, run.protocol, origin.first_days[ticker], days[-1])
-    for ticker in (t for t in histories if _goes_by_names(run) and t not in dropped):
-        if dataset.settings.aliases_of(ticker) is not None:
-            continue
+    unlisted_names = (t for t in histories if dataset.settings.aliases_of(t) is None and t not in dropped)
+    for ticker in unlisted_names if _goes_by_names(run) else ():
         if stored and stored.is_forward and len(days_of[ticker]) > stored.periods_per_year:
             # After a year, one more day's news changes nothing, and reading it all again would slow every morning.
             warnings += [each for each in stored.notices if (each.code, each.subject) == ("aliases", ticker)]

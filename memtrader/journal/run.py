@@ -75,7 +75,7 @@ class Run:
 
     @contextmanager
     def kept_open(self) -> Iterator["Run"]:
-        """Yield the same run with its journal kept open, so that several readings load its bars only once."""
+        # The copy keeps its journal open, so that several readings load the bars only once.
         with self._folder.journal() as journal:
             opened = copy(self)
             opened._journal = journal
@@ -83,7 +83,6 @@ class Run:
 
     @contextmanager
     def reading(self) -> Iterator[Journal]:
-        """Yield the journal as it is at one moment."""
         with nullcontext(self._journal) if self._journal else self._folder.journal() as journal, journal.snapshot():
             yield journal
 
